@@ -1,0 +1,3 @@
+from shadowd.cli.main import main
+
+main()

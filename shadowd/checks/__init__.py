@@ -1,0 +1,1 @@
+"""The Shadows that need no model."""

@@ -1,0 +1,1 @@
+"""The session: scheduling, budgets and delivery, with no I/O and no clock."""

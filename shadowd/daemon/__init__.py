@@ -1,0 +1,1 @@
+"""The protocol's methods, and carrying out the core's effects."""

@@ -1,0 +1,1 @@
+"""Files to validated definitions and config: parsing, dialects, layers and edits."""

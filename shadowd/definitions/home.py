@@ -1,0 +1,27 @@
+"""Where configuration and state live."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    config_dir: Path
+    state_dir: Path
+
+    @classmethod
+    def locate(cls, folder: Path | None) -> "Home":
+        """One given folder for both, or else the platform's two."""
+        if folder is not None:
+            folder = folder.expanduser().absolute()
+            return cls(folder, folder)
+        import platformdirs
+
+        return cls(
+            platformdirs.user_config_path("shadowd", appauthor=False),
+            platformdirs.user_state_path("shadowd", appauthor=False),
+        )
+
+    @property
+    def config_file(self) -> Path:
+        return self.config_dir / "config.json"

@@ -1,0 +1,1 @@
+"""Preparing a task and searching capabilities."""

@@ -1,0 +1,72 @@
+"""A conversation with a model, in no provider's terms."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import TypeAlias
+
+from shadowd.domain.codes import Thinking
+from shadowd.domain.json import JsonObject
+from shadowd.domain.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    input_schema: JsonObject
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    id: str
+    name: str
+    arguments: str
+    """JSON as the model wrote it, which may be broken."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput:
+    content: str
+    is_error: bool = False
+
+
+class Stop(StrEnum):
+    END = auto()
+    TOOL_USE = auto()
+    MAX_TOKENS = auto()
+    REFUSAL = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    text: str = ""
+    tool_uses: tuple[ToolUse, ...] = ()
+    stop: Stop = Stop.END
+    usage: Usage = Usage()
+    native: tuple[JsonObject, ...] = ()
+    """The provider's own blocks, thinking included, which it wants back unchanged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """Our answer to a reply: the outputs by `ToolUse.id`, and anything else to say."""
+
+    outputs: tuple[tuple[str, ToolOutput], ...] = ()
+    text: str = ""
+
+
+Exchange: TypeAlias = tuple[Reply, Response]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelRequest:
+    """In the order of the provider's prompt cache: the most stable part first."""
+
+    tools: tuple[ToolSpec, ...] = ()
+    system: tuple[str, ...] = ()
+    blocks: tuple[str, ...] = ()
+    """The start of the first user message, which other requests share."""
+    task: str
+    """The end of the first user message, which is this request's own."""
+    exchanges: tuple[Exchange, ...] = ()
+    thinking_level: Thinking | None = None

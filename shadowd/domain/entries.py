@@ -1,0 +1,52 @@
+"""The trajectory's numbered entries, and the views of them that runs receive."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from shadowd.domain.calls import ToolCall, ToolResult
+
+
+class EntryKind(StrEnum):
+    PROMPT = auto()
+    AGENT = auto()
+    TOOL = auto()
+    SUMMARY = auto()
+    NOTE = auto()
+    REPORT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A `TOOL` entry has a `call`, and a `result` once that arrives. The others have `text`."""
+
+    seq: int
+    kind: EntryKind
+    text: str = ""
+    call: ToolCall | None = None
+    result: ToolResult | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Consecutive entries with their rendering. Never extended, so that providers can cache it."""
+
+    entries: tuple[Entry, ...]
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What a model Shadow sees: the visible trajectory, narrowed by `capture` and `context`."""
+
+    blocks: tuple[Block, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """What a check sees: the newest entries, also from before a compaction."""
+
+    entries: tuple[Entry, ...]
+    since_seq: int
+    """The turn under review is the entries after this one."""
+    complete: bool
+    """Whether `entries` holds all that happened in the session."""

@@ -1,0 +1,55 @@
+"""Failures that a person or a host can act on. Each message names the cause and the fix."""
+
+from dataclasses import dataclass
+
+from shadowd.domain.codes import Level, Reason
+
+
+class ShadowdError(Exception):
+    """A failure whose message is fit to show: no traceback and no secret."""
+
+
+class InvalidInputError(ShadowdError):
+    """A value or a file that cannot be used."""
+
+    def __init__(self, problem: str, field: str = "") -> None:
+        super().__init__(problem)
+        self.field = field
+
+
+class NotFoundError(ShadowdError):
+    """An id that names nothing."""
+
+
+class ConflictError(ShadowdError):
+    """A request that the present state rules out."""
+
+
+class LimitError(ShadowdError):
+    """A request past a stated limit."""
+
+
+class UnavailableError(ShadowdError):
+    """Something that the request needs is switched off or out of reach."""
+
+
+class RunError(ShadowdError):
+    """Ends a run, or a single model request, as failed."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """Something to tell the person about, in a file if `path` is set."""
+
+    level: Level
+    message: str
+    path: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.path, self.line) if part is not None)
+        return f"{place}: {self.message}" if place else self.message

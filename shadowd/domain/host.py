@@ -1,0 +1,44 @@
+"""What a host says about itself and about a session."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from shadowd.domain.codes import Thinking
+from shadowd.domain.conversation import ToolSpec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HostTraits:
+    pulls: bool = False
+    confirms_reports: bool = False
+    can_wake: bool = True
+    serves_models: bool = False
+    shows_reports: bool = True
+    """False in a replay, whose recorded agent never saw them."""
+
+
+class CapabilityKind(StrEnum):
+    SKILL = auto()
+    MCP = auto()
+    TOOL = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Capability:
+    id: str
+    kind: CapabilityKind
+    description: str = ""
+    path: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setting:
+    """The main agent's surroundings. The texts are masked."""
+
+    cwd: str | None = None
+    """None in a replay without `--cwd`: no file may be looked at."""
+    model: str | None = None
+    thinking_level: Thinking | None = None
+    system_prompt: str | None = None
+    tools: tuple[ToolSpec, ...] = ()
+    capabilities: tuple[Capability, ...] = ()

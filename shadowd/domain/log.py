@@ -1,0 +1,22 @@
+"""The operator's log. It goes to stderr, since stdout is the protocol's."""
+
+import sys
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from structlog.typing import FilteringBoundLogger
+
+
+def log() -> "FilteringBoundLogger":
+    """Imported on first use: structlog pulls in rich, which a quiet daemon never needs."""
+    import structlog
+
+    logger: FilteringBoundLogger = structlog.wrap_logger(
+        structlog.WriteLogger(sys.stderr),
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.KeyValueRenderer(key_order=["timestamp", "level", "event"]),
+        ],
+    )
+    return logger

@@ -1,0 +1,48 @@
+"""What a Shadow finds, and the batches in which that reaches a host."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from shadowd.domain.codes import Delivery, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A verified quote from a file, from an entry, or (with neither) from the agent's rules."""
+
+    quote: str
+    path: str | None = None
+    seq: int | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    content: str
+    verdict: Verdict | None = None
+    severity: float | None = None
+    refs: tuple[int, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
+    data: Any = None
+    key: str | None = None
+    """A check's name for the fault. Its wording is a template, so only this tells repeats apart."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    id: str
+    shadow_id: str
+    name: str
+    run_id: str
+    captured_through_seq: int
+    finding: Finding
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    id: str
+    epoch: int
+    prompt_id: str | None
+    delivery: Delivery
+    wake: bool
+    text: str
+    reports: tuple[Report, ...]

@@ -1,0 +1,49 @@
+"""One run of one Shadow: what it starts with and what it ends with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
+from shadowd.domain.entries import Facts, Record
+from shadowd.domain.host import Setting
+from shadowd.domain.reports import Finding
+from shadowd.domain.shadow import Shadow
+from shadowd.domain.usage import Usage
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Run:
+    id: str
+    shadow: Shadow
+    epoch: int
+    triggers: tuple[Trigger, ...]
+    captured_through_seq: int
+    setting: Setting
+    view: Record | Facts
+    """A `Record` for a model Shadow and `Facts` for a check."""
+    note: str | None = None
+    model: str | None = None
+    inherits_model: bool = False
+    """Whether the model is the main agent's, and so may use the host's connection."""
+    timeout_seconds: float = 120
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Progress:
+    """A run's totals so far, which outlive a cancellation."""
+
+    stage: Stage = Stage.PREPARE
+    usage: Usage = Usage()
+    thinking_level: Thinking | None = None
+    tools: Mapping[str, int] = field(default_factory=dict)
+    first_token_ms: float | None = None
+    prefix_hash: str | None = None
+    """Equal for runs that can share a cached prefix."""
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    outcome: Outcome
+    findings: tuple[Finding, ...] = ()
+    reason: Reason | None = None
+    error: str | None = None

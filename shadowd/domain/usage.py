@@ -1,0 +1,34 @@
+"""Tokens and money, where "not reported" is not zero."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+_Number = TypeVar("_Number", int, float)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The four token counts do not overlap: `input` leaves out what the cache read or wrote."""
+
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return sum(n or 0 for n in (self.input, self.output, self.cache_read, self.cache_write))
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            _plus(self.input, other.input),
+            _plus(self.output, other.output),
+            _plus(self.cache_read, other.cache_read),
+            _plus(self.cache_write, other.cache_write),
+            _plus(self.cost_usd, other.cost_usd),
+        )
+
+
+def _plus(a: _Number | None, b: _Number | None) -> _Number | None:
+    return b if a is None else a if b is None else a + b

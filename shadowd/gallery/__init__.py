@@ -1,0 +1,1 @@
+"""Ready-made Shadows, as Markdown."""

@@ -1,0 +1,1 @@
+"""One small interface to models, and the only place that imports an SDK."""

@@ -1,0 +1,1 @@
+"""Recorded sessions through the live engine: readers, the driver and scoring."""

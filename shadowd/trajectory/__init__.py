@@ -1,0 +1,1 @@
+"""Messages to sanitized entries: intake, summarizers, masking and rendering."""

@@ -1,0 +1,1 @@
+"""Terminal text and the HTML page."""

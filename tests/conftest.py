@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def shared_data():
+    """Real transcripts and definitions, which are not part of the repository."""
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the folder of real transcripts and definitions is absent")
+    return SHARED_DATA
+
+
+@pytest.fixture(autouse=True)
+def _no_real_keys_or_home(monkeypatch, tmp_path_factory):
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "JINA_", "CONTEXT7_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("SHADOWD_HOME", str(tmp_path_factory.mktemp("default-home")))
