@@ -1,0 +1,179 @@
+"""Putting an adapter into a host, and taking it out.
+
+An installer only looks and plans. Its plan holds what is still to be done, so an installed host
+gives an empty plan: that one fact is `--dry-run`, a safe second run, and `doctor`'s check.
+"""
+
+import importlib
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from shadowd.definitions.home import Home
+from shadowd.domain.errors import InvalidInputError, UnavailableError
+
+HOSTS = {
+    "pi": "shadowd.hosts.pi.installer",
+    "claude-code": "shadowd.hosts.claude_code.installer",
+    "codex": "shadowd.hosts.codex.installer",
+    "opencode": "shadowd.hosts.opencode.installer",
+}
+
+_COMMAND_SECONDS = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """How a host starts shadowd, whatever its PATH."""
+
+    python: str
+    home: Path | None = None
+
+    @classmethod
+    def current(cls, home: Home) -> "Launch":
+        return cls(sys.executable, None if home == Home.locate(None) else home.config_dir)
+
+    @classmethod
+    def from_argv(cls, argv: Sequence[str]) -> "Launch":
+        return cls(argv[0], Path(argv[argv.index("--home") + 1]) if "--home" in argv else None)
+
+    def argv(self, command: str) -> list[str]:
+        # Without -P, a folder named shadowd in the user's project would be run instead of us.
+        home = ["--home", str(self.home)] if self.home else []
+        return [self.python, "-P", "-m", "shadowd", command, *home]
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    path: Path
+    text: str
+
+    def __str__(self) -> str:
+        return f"write {self.path}"
+
+    @property
+    def pending(self) -> bool:
+        return not self.path.is_file() or self.path.read_bytes() != self.text.encode()
+
+    def apply(self) -> None:
+        """Atomic. A link is followed and the mode kept, since dotfiles are often both."""
+        path = self.path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, "draft")
+            draft.write_bytes(self.text.encode())
+            if path.exists():
+                shutil.copymode(path, draft)
+            draft.replace(path)
+
+
+@dataclass(frozen=True, slots=True)
+class Remove:
+    """A file, or a folder that is shadowd's alone."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return f"remove {self.path}"
+
+    @property
+    def pending(self) -> bool:
+        return os.path.lexists(self.path)
+
+    def apply(self) -> None:
+        if self.path.is_dir() and not self.path.is_symlink():
+            shutil.rmtree(self.path)
+        else:
+            self.path.unlink()
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One of the host's own commands. The installer lists it only when it is needed."""
+
+    argv: tuple[str, ...]
+    pending: bool = True
+
+    def __str__(self) -> str:
+        return f"run {shlex.join(self.argv)}"
+
+    def apply(self) -> None:
+        output_of(self.argv)
+
+
+Step = Write | Remove | Run
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    steps: tuple[Step, ...]
+    left_to_do: tuple[str, ...] = ()
+    """What only the person can do. `install` and `doctor` both show it."""
+
+    @classmethod
+    def of(cls, steps: Iterable[Step], left_to_do: Iterable[str] = ()) -> "Plan":
+        """Leaves out the steps that would change nothing."""
+        return cls(tuple(step for step in steps if step.pending), tuple(left_to_do))
+
+
+class Installer(Protocol):
+    """A module in `HOSTS`. None of its functions changes anything."""
+
+    def install(self, launch: Launch) -> Plan: ...
+
+    def uninstall(self) -> Plan: ...
+
+    def installed(self) -> Launch | None:
+        """What the adapter now in the host would start, or None if there is no adapter."""
+
+
+def installer_for(host: str) -> Installer:
+    return cast(Installer, importlib.import_module(HOSTS[host]))
+
+
+def output_of(argv: Sequence[str]) -> str:
+    command = shlex.join(argv)
+    try:
+        done = subprocess.run(
+            [shutil.which(argv[0]) or argv[0], *argv[1:]],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_COMMAND_SECONDS,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UnavailableError(f"`{command}` could not be run: {error}") from error
+    if done.returncode:
+        raise UnavailableError(f"`{command}` failed: {(done.stderr or done.stdout).strip()}")
+    return done.stdout
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A host's JSON settings. A file that cannot be read is never written over."""
+    try:
+        content = path.read_bytes()
+        settings = json.loads(content) if content.strip() else {}
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise InvalidInputError(f"{path} cannot be read ({error}). Repair it first.") from error
+    if not isinstance(settings, dict):
+        raise InvalidInputError(f"{path} does not hold a JSON object. Repair it first.")
+    return settings
+
+
+def write_settings(path: Path, settings: dict[str, Any]) -> list[Step]:
+    """No step when the file already means the same, so that its layout is left alone."""
+    if settings == read_settings(path):
+        return []
+    return [Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n")]
