@@ -1,0 +1,132 @@
+"""Finds credentials by their own shape: vendors' keys, JWTs, private keys, passwords in URLs.
+
+Every search starts from a literal that a substring test has found first, and every quantifier
+that can fail is bounded or possessive, so the work is linear in the text.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+
+class Credential(NamedTuple):
+    start: int
+    end: int
+    label: str
+    """What to call it in a report."""
+
+
+PRIVATE_KEY = "a private key"
+URL_PASSWORD = "a password in a URL"
+JWT = "a JSON Web Token"
+
+# A key's literal prefix, the rest of it, and its label.
+_VENDORS = (
+    ("sk-", r"[\w-]{16,}", "an API key"),
+    ("k_live_", r"(?<=[sr]k_live_)\w{10,}", "a Stripe key"),
+    ("k_test_", r"(?<=[sr]k_test_)\w{10,}", "a Stripe test key"),
+    ("whsec_", r"[A-Za-z0-9+/=]{20,}", "a webhook secret"),
+    ("gh", r"[pousr]_[A-Za-z0-9]{20,}", "a GitHub token"),
+    ("github_pat_", r"\w{20,}", "a GitHub token"),
+    ("glpat-", r"[\w-]{16,}", "a GitLab token"),
+    ("AKIA", r"[A-Z0-9]{16,}", "an AWS access key"),
+    ("ASIA", r"[A-Z0-9]{16}\b", "an AWS access key"),
+    ("LTAI", r"[A-Za-z0-9]{12,}", "an Alibaba Cloud key"),
+    ("AKID", r"[A-Za-z0-9]{28,}", "a Tencent Cloud key"),
+    ("AIza", r"[\w-]{30,}", "a Google API key"),
+    ("GOCSPX-", r"[\w-]{20,}", "a Google client secret"),
+    ("ya29.", r"[\w.-]{20,}", "a Google access token"),
+    ("xox", r"[abeprs]-[\w-]{10,}", "a Slack token"),
+    ("xapp-", r"\d-[\w-]{10,}", "a Slack token"),
+    ("hooks.slack.com/services/", r"[\w/]{20,}", "a Slack webhook"),
+    ("discord.com/api/webhooks/", r"[\w/-]{40,}", "a Discord webhook"),
+    ("npm_", r"[A-Za-z0-9]{30,}", "an npm token"),
+    ("pypi-", r"Ag[\w-]{30,}", "a PyPI token"),
+    ("hf_", r"[A-Za-z0-9]{30,}", "a Hugging Face token"),
+    ("gsk_", r"[A-Za-z0-9]{30,}", "a Groq key"),
+    ("xai-", r"[A-Za-z0-9]{30,}", "an xAI key"),
+    ("pplx-", r"[A-Za-z0-9]{30,}", "a Perplexity key"),
+    ("r8_", r"[A-Za-z0-9]{30,}", "a Replicate token"),
+    ("jina_", r"[A-Za-z0-9]{20}[\w-]{10,}", "a Jina key"),
+    ("ctx7sk-", r"[\w-]{20,}", "a Context7 key"),
+    ("SG.", r"[\w-]{16,32}\.[\w-]{16,}", "a SendGrid key"),
+    ("dop_v1_", r"[a-f0-9]{40,}", "a DigitalOcean token"),
+    ("dckr_pat_", r"[\w-]{20,}", "a Docker token"),
+    ("shpat_", r"[a-fA-F0-9]{32,}", "a Shopify token"),
+    ("lin_api_", r"[A-Za-z0-9]{30,}", "a Linear key"),
+    ("hvs.", r"[\w-]{24,}", "a Vault token"),
+    ("AGE-SECRET-KEY-", r"[A-Z0-9]{40,}", PRIVATE_KEY),
+    ("eyJ", r"[\w-]{8,300}+\.[\w-]{8,}+(?:\.[\w-]*+)?", JWT),
+)
+# What may stand before a key: anything but a letter or digit, or else an escape such as \n or %3D.
+_BOUNDARY = r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[[0-9]m)|(?<=[\[;][0-9]{2}m)"
+_URL_PASSWORD = r"""://[^\s/:@"'\\]{0,100}+:([^\s/"'\\?]{1,200})@(?=[\w\[$<{])"""
+_KEY_HEADER = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+_BARE_KEY_BODY = r"(?:[A-Za-z0-9+/=\s]++|\\++[nr/])++(?=-----END)"
+_KEY_LINE = r"\\++[nrt]|([A-Za-z0-9+/=]++)"
+_WHOLE_KEY_LINE = 32
+_FIRST_LINE_GAP, _LINE_GAP = 160, 40
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """Most of these patterns are never needed, so none is compiled at start-up."""
+    return re.compile(pattern, re.ASCII)
+
+
+def shaped_credentials(text: str) -> Iterator[Credential]:
+    for prefix, rest, label in _VENDORS:
+        if prefix in text:
+            yield from _vendor_keys(text, prefix, rest, label)
+    if "PRIVATE KEY" in text:
+        for header in compiled(_KEY_HEADER).finditer(text):
+            yield from _key_lines(text, header.end())
+    if "@" in text and "://" in text:
+        for url in compiled(_URL_PASSWORD).finditer(text):
+            if not url[1].startswith(("$", "{", "<", "%s", "%(")):
+                yield Credential(*url.span(1), URL_PASSWORD)
+
+
+def _vendor_keys(text: str, prefix: str, rest: str, label: str) -> Iterator[Credential]:
+    lead = 1 if prefix.startswith("k_") else 0  # Stripe's prefixes differ in their first letter.
+    for key in _vendor_pattern(prefix, rest, lead).finditer(text):
+        if not _is_slug(key[0]):
+            yield Credential(key.start() - lead, key.end(), label)
+
+
+@cache
+def _vendor_pattern(prefix: str, rest: str, lead: int) -> re.Pattern[str]:
+    # The boundary is tested after the literal, since `re` skips fast only to a leading literal.
+    boundary = f"(?<=(?:{_BOUNDARY}).{{{len(prefix) + lead}}})"
+    return re.compile(re.escape(prefix) + boundary + rest, re.ASCII)
+
+
+def _is_slug(key: str) -> bool:
+    """Such as the CSS class `sk-toggleable__label-arrow`."""
+    words = key.replace("_", "-").split("-")
+    return key.startswith("sk-") and all(
+        len(word) < 14 and (not word or (word.isalpha() and word.islower()) or len(word) < 3)
+        for word in words
+    )
+
+
+def _key_lines(text: str, start: int) -> Iterator[Credential]:
+    """Line by line, since a key may be cut short, numbered, quoted or part of a diff."""
+    if bare := compiled(_BARE_KEY_BODY).match(text, start):
+        for line in compiled(_KEY_LINE).finditer(text, start, bare.end()):
+            if line[1]:
+                yield Credential(*line.span(), PRIVATE_KEY)
+        return
+    end = text.find("-----", start)
+    reach, inside = start + _FIRST_LINE_GAP, False
+    for line in compiled(_KEY_LINE).finditer(text, start, len(text) if end < 0 else end):
+        if line.start() > reach:
+            return
+        if not line[1]:
+            continue
+        if len(line[1]) >= _WHOLE_KEY_LINE:
+            reach, inside = line.end() + _LINE_GAP, True
+            yield Credential(*line.span(), PRIVATE_KEY)
+        elif inside and line.end() <= end <= line.end() + _LINE_GAP and not line[1].isdigit():
+            yield Credential(*line.span(), PRIVATE_KEY)

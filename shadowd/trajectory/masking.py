@@ -1,0 +1,65 @@
+"""Replaces credentials in text before it reaches a provider, the store or a log."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from shadowd.trajectory.assignments import named_credentials
+from shadowd.trajectory.credentials import Credential, shaped_credentials
+
+MASK = "[REDACTED]"
+_SHORTEST_REMEMBERED = 8
+_MOST_PASSES = 4
+_LINE = re.compile(r"[^\r\n]+")
+
+# Replaced whole and never changed in place, since threads read it.
+_remembered: frozenset[str] = frozenset()
+
+
+def remember_secrets(values: Iterable[str]) -> None:
+    """Masks these exact values from now on. Very short ones would mask ordinary words instead."""
+    global _remembered
+    forms = set()
+    for value in map(str.strip, values):
+        scheme, _, rest = value.partition(" ")
+        secret = rest.strip() if scheme.lower() in ("bearer", "basic", "token") else value
+        if len(secret) >= _SHORTEST_REMEMBERED and secret not in MASK:
+            forms |= {secret, json.dumps(secret)[1:-1]}
+    _remembered |= forms
+
+
+def mask(text: str) -> str:
+    """The text with each credential replaced. Idempotent, and keeps the number of lines."""
+    # Masking one credential can uncover the edge of another that was glued to it.
+    for _ in range(_MOST_PASSES):
+        found = find_credentials(text)
+        if not found:
+            break
+        text = _replace(text, found)
+    return text
+
+
+def find_credentials(text: str) -> list[Credential]:
+    """In order of position. They may overlap."""
+    found = (*shaped_credentials(text), *named_credentials(text), *_remembered_in(text))
+    return sorted(
+        (each for each in found if text[each.start : each.end] not in MASK),
+        key=lambda each: each.start,
+    )
+
+
+def _remembered_in(text: str) -> Iterator[Credential]:
+    for secret in _remembered:
+        start = text.find(secret)
+        while start >= 0:
+            yield Credential(start, start + len(secret), "a provider's key")
+            start = text.find(secret, start + len(secret))
+
+
+def _replace(text: str, found: list[Credential]) -> str:
+    pieces, position = [], 0
+    for start, end, _ in found:
+        if start >= position:
+            pieces += (text[position:start], _LINE.sub(MASK, text[start:end]))
+        position = max(position, end)
+    return "".join((*pieces, text[position:]))
