@@ -1,0 +1,119 @@
+"""How Pi, Claude Code and opencode are run against the scripted model."""
+
+from tests.hosts.support.host import Host
+from tests.hosts.support.sandbox import HOSTS, KEY
+from tests.support.model_server import call
+
+
+class Pi(Host):
+    name = "pi"
+    ready = "🐙"
+
+    def configure(self):
+        folder = self.sandbox.home / ".pi" / "agent"
+        provider = {
+            "baseUrl": f"{self.server.url}/v1",
+            "api": "openai-completions",
+            "apiKey": KEY,
+            "models": [{"id": "mock-1", "reasoning": True}],
+        }
+        settings = {
+            "defaultProvider": "scripted",
+            "defaultModel": "mock-1",
+            "enableInstallTelemetry": False,
+            "compaction": {"keepRecentTokens": 1},
+        }
+        self.sandbox.write(folder / "models.json", {"providers": {"scripted": provider}})
+        self.sandbox.write(folder / "settings.json", settings)
+        self.sandbox.env |= {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1"}
+        self.skills = folder / "skills"
+
+    def headless_argv(self, prompt):
+        return ["pi", "-p", prompt]
+
+    def terminal_argv(self):
+        return ["pi"]
+
+    def shell(self, command):
+        return call("bash", command=command)
+
+    def own_tool(self, name):
+        return name
+
+
+class ClaudeCode(Host):
+    name = "claude-code"
+    ready = "🐙"
+
+    def configure(self):
+        sandbox = self.sandbox
+        state = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
+            "projects": {str(sandbox.project): {"hasTrustDialogAccepted": True}},
+        }
+        permissions = {"allow": ["Bash(echo:*)"], "defaultMode": "default"}
+        sandbox.write(sandbox.home / ".claude.json", state)
+        sandbox.write(sandbox.home / ".claude" / "settings.json", {"permissions": permissions})
+        sandbox.env |= {
+            "ANTHROPIC_BASE_URL": self.server.url,
+            "ANTHROPIC_API_KEY": KEY,
+            "CLAUDE_CODE_TMPDIR": sandbox.env["TMPDIR"],
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "DISABLE_ERROR_REPORTING": "1",
+            "DISABLE_TELEMETRY": "1",
+        }
+        self.skills = sandbox.home / ".claude" / "skills"
+
+    def headless_argv(self, prompt):
+        return ["claude", "-p", prompt]
+
+    def terminal_argv(self):
+        return ["claude"]
+
+    def shell(self, command):
+        return call("Bash", command=command)
+
+    def own_tool(self, name):
+        return f"mcp__shadowd__{name}"
+
+    def is_side_request(self, request):
+        return not request.tools or "[SUGGESTION MODE" in request.last_text
+
+
+class Opencode(Host):
+    name = "opencode"
+    ready = "Ask anything"
+
+    def configure(self):
+        folder = self.sandbox.home / ".config" / "opencode"
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{self.server.url}/v1", "apiKey": KEY},
+            "models": {"mock-1": {}},
+        }
+        config = {"provider": {"scripted": provider}, "model": "scripted/mock-1"}
+        self.sandbox.write(folder / "opencode.json", config | {"share": "disabled"})
+        # opencode would otherwise try to download its plugin package.
+        needs = {"dependencies": {"@opencode-ai/plugin": "1.19.3"}}
+        self.sandbox.write(folder / "package.json", needs)
+        self.sandbox.write(folder / "package-lock.json", {"packages": {"": needs}})
+        (folder / "node_modules").symlink_to(HOSTS / "node_modules")
+        off = "AUTOUPDATE MODELS_FETCH LSP_DOWNLOAD DEFAULT_PLUGINS CLAUDE_CODE EXTERNAL_SKILLS"
+        self.sandbox.env |= {f"OPENCODE_DISABLE_{feature}": "1" for feature in off.split()}
+
+    def headless_argv(self, prompt):
+        return ["opencode", "run", *prompt.split()]
+
+    def terminal_argv(self):
+        return ["opencode"]
+
+    def shell(self, command):
+        return call("bash", command=command, description="Run a command")
+
+    def interrupt(self, terminal):
+        terminal.press("Escape")
+        terminal.wait_for("again to interrupt")
+        terminal.press("Escape")

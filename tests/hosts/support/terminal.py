@@ -1,0 +1,44 @@
+"""A host's terminal UI, driven through a tmux server of its own."""
+
+import shlex
+import subprocess
+
+from tests.hosts.support.sandbox import HOSTS, wait_until
+
+
+class Terminal:
+    def __init__(self, sandbox, argv):
+        self._sandbox = sandbox
+        command = f"exec {shlex.join(map(str, argv))}"
+        self._tmux("new-session", "-d", "-x", "180", "-y", "100", command)
+
+    def screen(self):
+        return self._tmux("capture-pane", "-p", "-J", "-S", "-")
+
+    def wait_for(self, text):
+        """Returns the first screen that shows `text`."""
+        return wait_until(
+            lambda: screen if text in (screen := self.screen()) else None,
+            lambda: f"{text!r} is not on the screen:\n{self.screen()}",
+        )
+
+    def press(self, *keys):
+        self._tmux("send-keys", *keys)
+
+    def submit(self, text):
+        """Enter follows only once the text is drawn, or the UI would take both for a paste."""
+        self._tmux("send-keys", "-l", text)
+        self.wait_for(text.strip())
+        self.press("Enter")
+
+    def _tmux(self, *arguments):
+        # The socket's path is relative because an absolute one may be over the length limit.
+        return subprocess.run(
+            [HOSTS / "bin" / "tmux", "-u", "-f", "/dev/null", "-S", "../tmux", *arguments],
+            cwd=self._sandbox.project,
+            env=self._sandbox.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+        ).stdout
