@@ -28,6 +28,20 @@ class Run:
     timeout_seconds: float = 120
 
 
+@dataclass(frozen=True, slots=True)
+class RunLabel:
+    """What is kept of a run once its view of the trajectory has been let go."""
+
+    id: str
+    shadow_id: str
+    name: str
+    epoch: int
+    triggers: tuple[Trigger, ...]
+    captured_through_seq: int
+    model: str | None = None
+    is_check: bool = False
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Progress:
     """A run's totals so far, which outlive a cancellation."""

@@ -1,0 +1,97 @@
+"""When reports leave the outbox, and when a `drain` returns.
+
+A push host gets reports as soon as they are ready. A pull host gets them in the reply to a drain,
+and only then are they judged. Either way nothing happens between judging and handing over.
+"""
+
+from math import inf
+
+from shadowd.core.context import SessionContext
+from shadowd.core.effects import Deliver, DrainDone
+from shadowd.core.events import DrainRequested
+from shadowd.core.outbox import Outbox, Waiting
+from shadowd.core.scheduler import Scheduler
+from shadowd.domain.codes import Reason
+from shadowd.domain.errors import LimitError
+from shadowd.domain.reports import Batch
+
+MAX_DRAINS = 1024
+
+
+class Courier:
+    def __init__(self, context: SessionContext, scheduler: Scheduler, outbox: Outbox) -> None:
+        self._context = context
+        self._scheduler = scheduler
+        self._outbox = outbox
+        self._drains: dict[DrainRequested, float] = {}
+        """With their deadlines, oldest first."""
+        self._held_until = -inf
+        """How long a host that cannot wake its agent keeps it waiting for us."""
+
+    @property
+    def deadlines(self) -> list[float]:
+        """Those still to come. What is overdue is waiting for a probe or a pull host."""
+        deadlines = list(self._drains.values())
+        if self._outbox.waiting:
+            deadlines += [self._outbox.window_end or -inf, self._held_until]
+        return [deadline for deadline in deadlines if deadline > self._context.now]
+
+    def hold(self) -> float:
+        """The seconds for which the host should keep its agent's answer open."""
+        context = self._context
+        seconds = context.config.completion_gate_seconds
+        expected = bool(self._scheduler.reviewers() or self._outbox.waiting)
+        holds = self._scheduler.gates_answer() or (expected and not context.traits.can_wake)
+        self._held_until = context.now + seconds if holds else -inf
+        return seconds if holds else 0
+
+    def add_drain(self, drain: DrainRequested) -> None:
+        if len(self._drains) >= MAX_DRAINS:
+            raise LimitError(f"A session takes at most {MAX_DRAINS} waiting drains.")
+        deadline = self._drains[drain] = self._context.now + drain.timeout_seconds
+        if self._context.now < self._held_until:
+            self._held_until = max(self._held_until, deadline)
+
+    def interrupt(self) -> None:
+        """The person has moved on, so nobody should be kept waiting."""
+        self._finish(list(self._drains), [])
+        self._held_until = -inf
+
+    def settle(self) -> None:
+        context, outbox = self._context, self._outbox
+        if not outbox.waiting and not self._drains:
+            return
+        quiet = self._scheduler.quiet
+        due = [drain for drain, end in self._drains.items() if quiet or end <= context.now]
+        stranded = not (context.traits.can_wake or context.agent.working)
+        if stranded and not self._drains and context.now >= self._held_until:
+            outbox.discard(Reason.AGENT_IDLE)
+        ready = self._ready(due)
+        if not outbox.verify(ready):
+            return
+        batches = outbox.release(ready) if ready else []
+        if not context.traits.pulls:
+            for batch in batches:
+                context.emit(Deliver(batch))
+            batches = []
+        self._finish(due, batches)
+
+    def _ready(self, due: list[DrainRequested]) -> list[Waiting]:
+        context, outbox = self._context, self._outbox
+        if not outbox.waiting or (context.traits.pulls and not any(d.takes for d in due)):
+            return []
+        window_end = outbox.window_end
+        closed = bool(due) or not self._scheduler.runs.active
+        closed = closed or (window_end is not None and window_end <= context.now)
+        # An answer's reviews wait for each other, until the host gives up waiting for them.
+        reviewed = not self._scheduler.reviewers() or any(d.timeout_seconds for d in due)
+        ready = [w for w in outbox.waiting if (reviewed if w.on_answer else closed)]
+        # Whatever goes out closes the window for the rest.
+        return [w for w in outbox.waiting if reviewed or not w.on_answer] if ready else []
+
+    def _finish(self, drains: list[DrainRequested], batches: list[Batch]) -> None:
+        running = tuple(self._scheduler.runs.active)
+        for drain in drains:
+            del self._drains[drain]
+            taken, batches = (batches, []) if drain.takes else ([], batches)
+            self._context.emit(DrainDone(drain.token, self._scheduler.quiet, running, tuple(taken)))

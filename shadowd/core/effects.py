@@ -1,0 +1,46 @@
+"""What a session asks the daemon to do."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from shadowd.domain.notices import Notice
+from shadowd.domain.reports import Batch, Report
+from shadowd.domain.runs import Run
+
+
+@dataclass(frozen=True, slots=True)
+class StartRun:
+    run: Run
+
+
+@dataclass(frozen=True, slots=True)
+class Deliver:
+    """Push the batch to the host."""
+
+    batch: Batch
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """Find out whether these reports' quotes are still in their files, and answer `Probed`."""
+
+    reports: tuple[Report, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class DrainDone:
+    token: int
+    quiet: bool
+    running: tuple[str, ...]
+    batches: tuple[Batch, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What the method that caused the event returns: a run id, a hold in seconds, or a batch."""
+
+    value: str | float | Batch
+
+
+# A `RunEnded` notice also tells the daemon to stop that run's work, if it is still going on.
+Effect: TypeAlias = StartRun | Deliver | Probe | DrainDone | Answer | Notice

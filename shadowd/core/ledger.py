@@ -1,0 +1,138 @@
+"""Batches from their hand-over on: confirmations, drops, and the count of follow-ups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from shadowd.core.context import SessionContext
+from shadowd.core.judge import Judge
+from shadowd.core.reactions import Reactions
+from shadowd.domain.codes import Delivery, Reason, ReportState
+from shadowd.domain.errors import NotFoundError
+from shadowd.domain.messages import AgentMessage, Echo, Message, Note
+from shadowd.domain.notices import ReportMoved
+from shadowd.domain.reports import Batch, Report
+from shadowd.trajectory.envelope import compose
+
+_BATCHES_KEPT = 128
+
+
+@dataclass(slots=True)
+class _Handed:
+    batch: Batch
+    counted: bool
+    """Whether it has used up a follow-up."""
+    open: bool = True
+
+
+class Ledger:
+    def __init__(self, context: SessionContext) -> None:
+        self._context = context
+        self._handed: dict[str, _Handed] = {}
+        self.judge = Judge(context)
+        self.reactions = Reactions(context)
+        self._follow_ups = 0
+        self._may_wake: dict[str, _Handed] = {}
+        """Steers that the host may yet use to start a turn, having received them too late."""
+        self._waking: str | None = None
+        """The follow-up that is the only sign so far that the agent is working."""
+
+    @property
+    def has_follow_up(self) -> bool:
+        return self._follow_ups < self._context.config.max_follow_ups
+
+    def hand_over(self, reports: Sequence[Report], *, wake: bool, counts: bool = True) -> Batch:
+        context, agent = self._context, self._context.agent
+        batch_id = context.new_id("b")
+        batch = Batch(
+            id=batch_id,
+            epoch=agent.epoch,
+            prompt_id=agent.prompt_id,
+            delivery=Delivery.STEER if agent.working else Delivery.FOLLOW_UP,
+            wake=wake,
+            text=compose(batch_id, reports, context.config.max_batch_chars),
+            reports=tuple(reports),
+        )
+        handed = self._handed[batch_id] = _Handed(batch, counted=counts and not agent.working)
+        self._follow_ups += handed.counted
+        if not agent.working:
+            agent.working = agent.woken = True
+            self._waking = batch_id
+            self._may_wake.clear()
+        elif wake and counts:
+            self._may_wake[batch_id] = handed
+        for report in reports:
+            context.emit(ReportMoved(report, ReportState.SENT))
+            if context.traits.shows_reports:
+                context.write(Echo(f"[{report.name}] {report.finding.content}"))
+                self.reactions.watch(report)
+        if len(self._handed) > _BATCHES_KEPT:
+            self._expire(self._handed.pop(next(iter(self._handed))))
+        return batch
+
+    def acknowledge(self, batch_id: str, *, injected: bool) -> None:
+        if (handed := self._handed.get(batch_id)) is None:
+            raise NotFoundError(f"This session has sent no batch {batch_id!r}.")
+        if injected:
+            self._close(handed, ReportState.CONFIRMED)
+        elif handed.open:
+            self._close(handed, ReportState.INBOX, Reason.HOST_DROPPED)
+            self._give_back(handed)
+
+    def hear_echo(self, echo: Echo) -> None:
+        if (handed := self._handed.get(echo.batch_id or "")) is None:
+            self._context.write(echo)
+            return
+        self._close(handed, ReportState.CONFIRMED)
+        if self._context.agent.working:
+            self._may_wake.pop(handed.batch.id, None)
+
+    def hear_agent(self, message: AgentMessage) -> None:
+        """Call this before the agent counts as working."""
+        if self._may_wake and not self._context.agent.working:
+            self._follow_ups += 1
+            self._context.agent.woken = True
+            self._may_wake.clear()
+        self._waking = None
+        self.reactions.observe(message)
+
+    def end_epoch(self) -> None:
+        for handed in self._handed.values():
+            self._expire(handed)
+        self.reactions.end_epoch()
+        self.judge = Judge(self._context)
+        self._follow_ups, self._waking = 0, None
+        self._may_wake.clear()
+
+    def recount(self, since_prompt: Sequence[Message]) -> None:
+        """An envelope right after an answer was a follow-up, whichever daemon sent it."""
+        talk = [message for message in since_prompt if isinstance(message, AgentMessage | Echo)]
+        self._follow_ups = sum(
+            isinstance(before, AgentMessage) and not before.calls and isinstance(after, Echo)
+            for before, after in pairwise(talk)
+        )
+
+    def _expire(self, handed: _Handed) -> None:
+        if self._context.traits.confirms_reports:
+            self._close(handed, ReportState.INBOX, Reason.UNCONFIRMED)
+
+    def _close(self, handed: _Handed, state: ReportState, reason: Reason | None = None) -> None:
+        if handed.open:
+            handed.open = False
+            for report in handed.batch.reports:
+                self._context.emit(ReportMoved(report, state, reason))
+
+    def _give_back(self, handed: _Handed) -> None:
+        context, batch = self._context, handed.batch
+        if batch.epoch != context.agent.epoch:
+            return
+        self._follow_ups -= handed.counted
+        self._may_wake.pop(batch.id, None)
+        if self._waking == batch.id:
+            context.agent.working, self._waking = False, None
+        for report in batch.reports:
+            self.judge.forget(report)
+            self.reactions.unwatch(report)
+        # The trajectory is append-only, and Shadows must not take the advice for given.
+        names = ", ".join(report.name for report in batch.reports)
+        context.write(Note(f"The last report from {names} did not reach the agent."))

@@ -1,0 +1,148 @@
+"""Reports between their run's end and their hand-over."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+from shadowd.core.context import SessionContext
+from shadowd.core.effects import Probe
+from shadowd.core.ledger import Ledger
+from shadowd.core.novelty import Gist
+from shadowd.core.runs import ActiveRun
+from shadowd.domain.codes import Policy, Reason, ReportState, Trigger
+from shadowd.domain.entries import Entry, Facts, Record
+from shadowd.domain.notices import ReportMade, ReportMoved
+from shadowd.domain.reports import Batch, Finding, Report
+
+# A pull host that never asks must not grow the session.
+MAX_WAITING = 256
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Waiting:
+    report: Report
+    policy: Policy
+    on_answer: bool
+    is_check: bool
+    manual: bool
+    since: float
+
+    @property
+    def quotes_files(self) -> bool:
+        return any(evidence.path for evidence in self.report.finding.evidence)
+
+
+class Outbox:
+    """Holds reports of the current epoch only: ending an epoch empties it."""
+
+    def __init__(self, context: SessionContext, ledger: Ledger) -> None:
+        self._context = context
+        self._ledger = ledger
+        self.waiting: list[Waiting] = []
+        self._probing: list[Waiting] = []
+        self.fresh: Collection[Waiting] = ()
+        """Those whose quotes were found in their files by the event being handled."""
+
+    def admit(self, active: ActiveRun, finding: Finding) -> Waiting | None:
+        context, run = self._context, active.run
+        report = Report(
+            id=context.new_id("r"),
+            shadow_id=run.shadow.id,
+            name=run.shadow.name,
+            run_id=run.id,
+            captured_through_seq=run.captured_through_seq,
+            finding=finding,
+        )
+        context.emit(ReportMade(report, _cited(run.view, finding)))
+        if run.shadow.delivery is Policy.NOTIFY:
+            self._to_inbox(report, Reason.NOTIFY)
+        elif run.epoch != context.agent.epoch:
+            self._to_inbox(report, Reason.STALE_EPOCH)
+        elif len(self.waiting) >= MAX_WAITING:
+            self._to_inbox(report, Reason.REPORT_LIMIT)
+        else:
+            on_answer = Trigger.COMPLETION in run.triggers and not active.manual
+            is_check = active.label.is_check
+            self.waiting.append(
+                Waiting(
+                    report, run.shadow.delivery, on_answer, is_check, active.manual, context.now
+                )
+            )
+            return self.waiting[-1]
+        return None
+
+    def discard(self, reason: Reason, which: Callable[[Waiting], bool] = lambda _: True) -> None:
+        for waiting in [waiting for waiting in self.waiting if which(waiting)]:
+            self.waiting.remove(waiting)
+            self._to_inbox(waiting.report, reason)
+
+    @property
+    def window_end(self) -> float | None:
+        opened = min((w.since for w in self.waiting if not w.on_answer), default=None)
+        window = self._context.config.result_batch_window_ms / 1000
+        return None if opened is None else opened + window
+
+    def verify(self, ready: Iterable[Waiting]) -> bool:
+        """Whether all are known to be still true. If not, a `Probe` is on its way."""
+        quoting = [waiting for waiting in ready if waiting.quotes_files]
+        if all(waiting in self.fresh for waiting in quoting):
+            return True
+        if not self._probing:
+            self._probing = quoting
+            self._context.emit(Probe(tuple(waiting.report for waiting in quoting)))
+        return False
+
+    def probed(self, stale: Collection[str]) -> None:
+        self.fresh, self._probing = self._probing, []
+        self.discard(Reason.EVIDENCE_CHANGED, lambda waiting: waiting.report.id in stale)
+
+    def objection(self, waiting: Waiting) -> Reason | None:
+        """Why the report would not go out if it were handed over now."""
+        idle = not self._context.agent.working
+        if idle and waiting.policy is Policy.STEER:
+            return Reason.AGENT_IDLE
+        if reason := self._ledger.judge.objection(waiting.report, on_answer=waiting.on_answer):
+            return reason
+        return Reason.FOLLOW_UP_LIMIT if idle and not self._ledger.has_follow_up else None
+
+    def release(self, ready: Iterable[Waiting]) -> list[Batch]:
+        """Judge the reports, and hand over those that pass, one batch for each policy."""
+        ledger = self._ledger
+        passed: dict[Policy, list[Report]] = {Policy.WAKE: [], Policy.STEER: []}
+        for waiting in sorted(ready, key=_most_severe_first):
+            report = waiting.report
+            self.waiting.remove(waiting)
+            # The repeat that an answer allows is not for two voices in one breath.
+            gist = Gist.of(report)
+            twice = any(gist.repeats(Gist.of(other)) for other in chain(*passed.values()))
+            if reason := Reason.DUPLICATE if twice else self.objection(waiting):
+                if reason is Reason.DUPLICATE:
+                    ledger.judge.note_duplicate(report)
+                self._to_inbox(report, reason)
+            else:
+                ledger.judge.note_sent(report, on_answer=waiting.on_answer)
+                passed[waiting.policy].append(report)
+        wake = ledger.has_follow_up and (
+            self._context.traits.can_wake or not self._context.agent.working
+        )
+        return [
+            ledger.hand_over(reports, wake=wake and policy is Policy.WAKE)
+            for policy, reports in passed.items()
+            if reports
+        ]
+
+    def _to_inbox(self, report: Report, reason: Reason) -> None:
+        self._context.emit(ReportMoved(report, ReportState.INBOX, reason))
+
+
+def _most_severe_first(waiting: Waiting) -> tuple[float, str]:
+    severity = waiting.report.finding.severity
+    return -(0.5 if severity is None else severity), waiting.report.shadow_id
+
+
+def _cited(view: Record | Facts, finding: Finding) -> tuple[Entry, ...]:
+    wanted = {*finding.refs, *(e.seq for e in finding.evidence if e.seq is not None)}
+    if not wanted:
+        return ()
+    groups = [view.entries] if isinstance(view, Facts) else [b.entries for b in view.blocks]
+    return tuple(entry for entry in chain.from_iterable(groups) if entry.seq in wanted)

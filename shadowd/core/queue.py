@@ -1,0 +1,108 @@
+"""Model Shadows that wait for a slot: at most one activation each."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from shadowd.core.budget import Budget
+from shadowd.core.context import SessionContext
+from shadowd.core.runs import Runs
+from shadowd.domain.codes import Decision, Outcome, Policy, Reason, Trigger
+from shadowd.domain.runs import RunResult
+from shadowd.domain.shadow import Shadow
+
+_URGENCY = {trigger: rank for rank, trigger in enumerate(Trigger)}
+
+
+@dataclass(slots=True)
+class Activation:
+    shadow: Shadow
+    triggers: list[Trigger]
+    """Most urgent first."""
+    run_id: str | None = None
+    """Set for a manual run, whose caller is told the id at once."""
+    note: str | None = None
+
+    def merge(self, triggers: Iterable[Trigger]) -> None:
+        self.triggers = sorted({*self.triggers, *triggers}, key=_URGENCY.__getitem__)
+
+    @property
+    def is_review(self) -> bool:
+        """Whether it waits to tell the agent something about the standing answer."""
+        automatic = self.run_id is None and self.shadow.delivery is not Policy.NOTIFY
+        return automatic and Trigger.COMPLETION in self.triggers
+
+    @property
+    def order(self) -> tuple[int, int, str]:
+        return _URGENCY[self.triggers[0]], -self.shadow.priority, self.shadow.id
+
+
+class Queue:
+    def __init__(self, context: SessionContext, runs: Runs, budget: Budget) -> None:
+        self._context = context
+        self._runs = runs
+        self._budget = budget
+        self.waiting: dict[str, Activation] = {}
+
+    def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> Activation:
+        activation = self.waiting.setdefault(shadow.id, Activation(shadow, []))
+        activation.merge(triggers)
+        return activation
+
+    def advance(self) -> dict[str, Decision]:
+        """Start what can start, then cut the queue to its limit. Says what left it, and why."""
+        left: dict[str, Decision] = {}
+        kept = 0
+        for activation in sorted(self.waiting.values(), key=lambda waiting: waiting.order):
+            shadow, triggers = activation.shadow, activation.triggers
+            manual = activation.run_id is not None
+            if not manual and (refusal := self._budget.refusal(triggers)):
+                left[shadow.id] = refusal
+            elif self.claim_slot(shadow):
+                self._runs.start(shadow, triggers, run_id=activation.run_id, note=activation.note)
+                left[shadow.id] = Decision.STARTED
+            elif manual or kept < self._context.config.max_queued:
+                kept += 1
+            else:
+                left[shadow.id] = Decision.QUEUE_FULL
+        for shadow_id in left:
+            del self.waiting[shadow_id]
+        return left
+
+    def claim_slot(self, shadow: Shadow) -> bool:
+        """Whether the Shadow may start now. A run that outlived its prompt makes way for it."""
+        running = self._runs.in_slots
+        own = [active for active in running if active.run.shadow.id == shadow.id]
+        free = self._context.config.max_parallel_shadows - len(running)
+        if free != 0:
+            return free > 0 and not own
+        for active in own or running:
+            if active.run.epoch != self._context.agent.epoch and not active.manual:
+                self._runs.end(active, RunResult(Outcome.ABORTED, reason=Reason.SUPERSEDED))
+                return True
+        return False
+
+    def withdraw(self, reason: Reason, which: Callable[[Activation, Trigger], bool]) -> None:
+        """Take away some reasons to run. An activation goes with its last one."""
+        for activation in list(self.waiting.values()):
+            activation.triggers = [t for t in activation.triggers if not which(activation, t)]
+            if activation.run_id and Trigger.MANUAL not in activation.triggers:
+                shadow, note = activation.shadow, activation.note
+                self._runs.end_unstarted(activation.run_id, shadow, note, reason)
+                activation.run_id = activation.note = None
+            if not activation.triggers:
+                del self.waiting[activation.shadow.id]
+
+    def refresh(self) -> None:
+        """Queued work follows its definition, and goes if that no longer asks for it."""
+        shadows, enabled = self._context.shadows, self._context.config.enabled
+
+        def is_unwanted(activation: Activation, trigger: Trigger) -> bool:
+            shadow = shadows.get(activation.shadow.id)
+            if not enabled or shadow is None or not shadow.needs_model:
+                return True
+            subscribed = shadow.enabled and trigger in shadow.triggers
+            return trigger is not Trigger.MANUAL and not subscribed
+
+        self.withdraw(Reason.CANCELLED, is_unwanted)
+        for shadow_id, activation in self.waiting.items():
+            activation.shadow = shadows[shadow_id]

@@ -1,0 +1,209 @@
+"""One conversation of one main agent, as a state machine.
+
+`handle` takes an event and the time, and returns effects. Nothing else goes in or out, so any race
+is just an order of events, and the same events always give the same effects.
+
+An event changes the parts that it concerns. Then the session settles: overdue runs time out,
+queued ones start, and ready reports leave.
+
+    triggers -> queue -> runs -> outbox -> (judge) -> ledger
+    `-------- scheduler ----'    `---- courier ----'
+"""
+
+from dataclasses import replace
+from typing import assert_never
+
+from shadowd.core import events
+from shadowd.core.budget import Budget
+from shadowd.core.context import SessionContext
+from shadowd.core.courier import Courier
+from shadowd.core.effects import Answer, Effect
+from shadowd.core.ledger import Ledger
+from shadowd.core.outbox import Outbox
+from shadowd.core.scheduler import Scheduler
+from shadowd.domain.calls import ToolResult
+from shadowd.domain.codes import Policy, Reason
+from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
+from shadowd.domain.notices import EntriesWritten
+
+
+class Session:
+    def __init__(self, opened: events.Opened) -> None:
+        self.context = context = SessionContext(opened.traits, opened.nonce)
+        self.budget = Budget(context)
+        self.scheduler = Scheduler(context, self.budget, opened.seed)
+        self.paused = False
+        self._ledger = Ledger(context)
+        self._outbox = Outbox(context, self._ledger)
+        self._courier = Courier(context, self.scheduler, self._outbox)
+
+    @property
+    def deadline(self) -> float | None:
+        """When the session next needs a `Ticked`."""
+        timeouts = [active.deadline for active in self.scheduler.runs.active.values()]
+        return min(timeouts + self._courier.deadlines, default=None)
+
+    def handle(self, event: events.Event, now: float) -> list[Effect]:
+        """A request that is refused raises `ShadowdError`, and changes nothing."""
+        context = self.context
+        context.now, context.effects = now, []
+        self._apply(event)
+        self._settle()
+        return context.effects
+
+    def _apply(self, event: events.Event) -> None:
+        context = self.context
+        match event:
+            case events.RunFinished():
+                self._finish_run(event)
+            case AgentMessage():
+                self._hear_agent(event)
+            case ToolResult():
+                context.agent.receive(event)
+                context.write(event)
+            case events.TurnEnded():
+                self._end_turn(event)
+            case Prompt():
+                self._hear_prompt(event)
+            case Echo():
+                self._ledger.hear_echo(event)
+            case Instructions() if context.setting.system_prompt is None:
+                context.setting = replace(context.setting, system_prompt=event.text)
+            case Instructions() | Note() | Summary():
+                context.write(event)
+            case events.DrainRequested():
+                self._courier.add_drain(event)
+            case events.RunProgressed():
+                self.scheduler.runs.progress(event.run_id, event.progress)
+            case events.Aborted():
+                self._stop(Reason.USER_TURN_ABORTED)
+                context.agent.abort(context.trajectory.seq)
+            case events.HistoryReplaced():
+                self._replace_history(event)
+            case events.Acknowledged():
+                self._ledger.acknowledge(event.batch_id, injected=event.injected)
+            case events.PauseSet():
+                self._set_paused(event.paused)
+            case events.RunRequested():
+                context.emit(Answer(self.scheduler.run_now(event.shadow_id, event.note)))
+            case events.RetryRequested():
+                context.emit(Answer(self.scheduler.retry(event.run_id)))
+            case events.CancelRequested():
+                self.scheduler.cancel_one(event.run_id)
+            case events.SendRequested():
+                self._ledger.judge.note_sent(event.report, on_answer=True)
+                context.emit(
+                    Answer(self._ledger.hand_over([event.report], wake=True, counts=False))
+                )
+            case events.Configured():
+                self._configure(event)
+            case events.Described():
+                context.setting = event.setting
+            case events.Charged():
+                self.budget.usage += event.usage
+                self.budget.charge(event.usage.tokens, context.agent.epoch)
+            case events.SpentToday():
+                self.budget.spent_today = event.usd
+            case events.Probed():
+                self._outbox.probed(event.stale)
+            case events.Closed():
+                self._stop(event.reason)
+                self._ledger.end_epoch()
+            case events.Ticked():
+                pass
+            case _:
+                assert_never(event)
+
+    def _settle(self) -> None:
+        scheduler, now = self.scheduler, self.context.now
+        if scheduler.runs.active:
+            scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
+        if scheduler.queue.waiting:
+            scheduler.queue.advance()
+        self._courier.settle()
+        self._outbox.fresh = ()
+
+    def _configure(self, event: events.Configured) -> None:
+        context, seed = self.context, event.config.random_seed
+        if seed is not None and seed != context.config.random_seed:
+            self.scheduler.seed(seed)
+        context.config = event.config
+        context.shadows = {shadow.id: shadow for shadow in event.shadows}
+        self.scheduler.queue.refresh()
+        if not event.config.enabled:
+            self.scheduler.cancel_all(Reason.CANCELLED)
+            self._outbox.discard(Reason.CANCELLED)
+
+    def _hear_prompt(self, prompt: Prompt) -> None:
+        self.scheduler.cancel_automatic(
+            Reason.USER_MESSAGE_RECEIVED,
+            spare=lambda active: active.run.shadow.delivery is Policy.NOTIFY,
+        )
+        self._open_epoch(prompt.id, working=True)
+        self.context.write(prompt)
+
+    def _open_epoch(self, prompt_id: str | None, *, working: bool) -> None:
+        self._outbox.discard(Reason.STALE_EPOCH)
+        self._courier.interrupt()
+        self._ledger.end_epoch()
+        self.budget.open_epoch()
+        self.context.agent.open_epoch(prompt_id, working=working, seq=self.context.trajectory.seq)
+
+    def _hear_agent(self, message: AgentMessage) -> None:
+        agent = self.context.agent
+        if agent.answer is not None:
+            self.scheduler.cancel_reviews(checks_too=True)
+            self._outbox.discard(Reason.SUPERSEDED, lambda waiting: waiting.on_answer)
+        self._ledger.hear_agent(message)
+        agent.speak(message)
+        self.context.write(message)
+
+    def _end_turn(self, event: events.TurnEnded) -> None:
+        context, agent = self.context, self.context.agent
+        final = event.ok and not agent.called_tool if event.final is None else event.final
+        turn = agent.end_turn(final=final, seq=context.trajectory.seq)
+        self._ledger.reactions.end_turn()
+        if not (self.paused or agent.aborted):
+            self.scheduler.end_turn(turn, self._ledger.judge.cooling)
+            if final:
+                context.emit(Answer(self._courier.hold()))
+
+    def _finish_run(self, event: events.RunFinished) -> None:
+        if (active := self.scheduler.runs.active.get(event.run_id)) is None:
+            return
+        self.scheduler.runs.end(active, event.result)
+        for finding in event.result.findings:
+            waiting = self._outbox.admit(active, finding)
+            # The agent is about to answer again, so paying for a review of this answer is waste.
+            decisive = waiting and waiting.is_check and waiting.on_answer
+            if waiting and decisive and not self._outbox.objection(waiting):
+                self.scheduler.cancel_reviews(checks_too=False)
+
+    def _replace_history(self, event: events.HistoryReplaced) -> None:
+        context = self.context
+        messages = list(event.messages)
+        instructions = next((m for m in messages if isinstance(m, Instructions)), None)
+        if instructions and context.setting.system_prompt in (None, instructions.text):
+            context.setting = replace(context.setting, system_prompt=instructions.text)
+            messages.remove(instructions)
+        compacted = event.reason is events.HistoryReason.COMPACTION
+        context.emit(EntriesWritten(context.trajectory.replace(messages, keep_facts=compacted)))
+        if compacted:
+            return
+        prompts = [(at, m.id) for at, m in enumerate(messages) if isinstance(m, Prompt)]
+        start, prompt_id = prompts[-1] if prompts else (0, None)
+        self.scheduler.cancel_all(Reason.HISTORY_REPLACED)
+        self._open_epoch(prompt_id, working=False)
+        if event.reason is events.HistoryReason.RESUME:
+            self._ledger.recount(messages[start:])
+
+    def _set_paused(self, paused: bool) -> None:
+        self.paused = paused
+        if paused:
+            self.scheduler.cancel_automatic(Reason.SHADOW_PAUSED, spare=lambda _: False)
+            self._outbox.discard(Reason.SHADOW_PAUSED, lambda waiting: not waiting.manual)
+
+    def _stop(self, reason: Reason) -> None:
+        self.scheduler.cancel_all(reason)
+        self._outbox.discard(reason)
+        self._courier.interrupt()

@@ -1,0 +1,64 @@
+"""Which of a Shadow's triggers a turn fires."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from random import Random
+
+from shadowd.core.agent import Turn
+from shadowd.domain.codes import Decision, Trigger
+from shadowd.domain.config import Config, HeartbeatTurns
+from shadowd.domain.shadow import Shadow
+
+
+def turn_triggers(turn: Turn) -> list[Trigger]:
+    """Those that fire alike for every Shadow, most urgent first."""
+    fired = (
+        (Trigger.COMPLETION, turn.answered),
+        (Trigger.FAILURE, turn.failed),
+        (Trigger.MUTATION, turn.mutated),
+        (Trigger.TOOL_TURN, bool(turn.tools)),
+    )
+    return [trigger for trigger, fires in fired if fires]
+
+
+def matches_model(shadow: Shadow, model: str | None) -> bool:
+    if not shadow.active_for_models:
+        return True
+    full = model or ""
+    names = (full, full.partition("/")[2] or full)
+    return any(fnmatchcase(name, glob) for glob in shadow.active_for_models for name in names)
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """The session's roll for one turn, or None if the turn does not qualify for one."""
+
+    roll: float | None
+    fired: bool
+
+    @classmethod
+    def throw(cls, turn: Turn, config: Config, dice: Random) -> "Heartbeat":
+        needs_tool = config.heartbeat_turns is HeartbeatTurns.TOOL
+        if (needs_tool and not turn.tools) or not _used_any(config.heartbeat_tools, turn):
+            return cls(None, fired=False)
+        roll = dice.random()
+        return cls(roll, roll < config.heartbeat_probability)
+
+    def throw_for(
+        self, shadow: Shadow, turn: Turn, dice: Random
+    ) -> tuple[Decision | None, float | None]:
+        """Why the Shadow's heartbeat does not fire, if so, and its own roll.
+
+        Nothing here depends on what is running, or timing would change the later rolls.
+        """
+        without_tool = shadow.heartbeat_needs_tool and not turn.tools
+        if self.roll is None or without_tool or not _used_any(shadow.activation_tools, turn):
+            return Decision.TOOL_FILTER, None
+        if not self.fired and not shadow.rolls_alone:
+            return Decision.HEARTBEAT_MISSED, None
+        roll = dice.random()
+        return (None if roll < shadow.activation_probability else Decision.ROLL_MISSED), roll
+
+
+def _used_any(tools: tuple[str, ...], turn: Turn) -> bool:
+    return not tools or not turn.tools.isdisjoint(tools)

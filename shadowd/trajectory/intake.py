@@ -1,0 +1,106 @@
+"""Where a raw message is sanitized, once, and let go."""
+
+from shadowd.domain.calls import ToolCall, ToolResult
+from shadowd.domain.config import Config
+from shadowd.domain.json import JsonObject
+from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
+from shadowd.trajectory import shapes
+from shadowd.trajectory.envelope import find_echoes
+from shadowd.trajectory.masking import mask
+from shadowd.trajectory.summarizers import describe_call, describe_result
+
+MAX_TEXT_CHARS = 200_000
+_MAX_OPEN_CALLS = 1000
+# Masked and then dropped, so that a cut through a credential leaves no half of it behind.
+_CUT_MARGIN = 8000
+
+
+def clean_text(text: str) -> str:
+    """Masked, and with its middle left out if it is very long."""
+    if len(text) <= MAX_TEXT_CHARS:
+        return mask(shapes.well_formed(text))
+    half = MAX_TEXT_CHARS // 2
+    head = mask(shapes.well_formed(text[:half]))[:-_CUT_MARGIN]
+    tail = mask(shapes.well_formed(text[-half:]))[_CUT_MARGIN:]
+    return f"{head}\n[… about {len(text) - len(head) - len(tail):,} characters left out …]\n{tail}"
+
+
+class Intake:
+    """One for each session, since a result is summarized in the light of its call."""
+
+    def __init__(self) -> None:
+        self._open_calls: dict[str, ToolCall] = {}
+        self._unnamed_calls = 0
+
+    def sanitize(self, raw: JsonObject, config: Config) -> list[Message]:
+        match raw["role"]:
+            case "assistant":
+                return self._assistant(raw, config)
+            case "tool" | "toolResult" | "function":
+                return [self._result(shapes.result_of(raw), config)]
+            case "user":
+                return self._user(raw, config)
+            case "summary" | "compactionSummary" | "branchSummary":
+                text = shapes.text_of(raw.get("content") or raw.get("summary"))
+                return [Summary(clean_text(text))]
+            case "bashExecution":
+                if raw.get("excludeFromContext"):
+                    return []
+                return [Note(clean_text(f"The user ran: {raw.get('command')}"))]
+            case "system" | "developer":
+                text = clean_text(shapes.text_of(raw.get("content")))
+                return [*find_echoes(text)] or [Instructions(text)]
+            case _:
+                return _injected(clean_text(shapes.text_of(raw.get("content"))), raw)
+
+    def _user(self, raw: JsonObject, config: Config) -> list[Message]:
+        content, origin = raw.get("content"), raw.get("origin")
+        results: list[Message] = [self._result(r, config) for r in shapes.results_in(content)]
+        text = clean_text(shapes.text_of(content))
+        if results and not text.strip():
+            return results
+        if origin in ("host", "shadow"):
+            return [*results, *_injected(text, raw)]
+        if origin != "user" and (echoes := find_echoes(text)):
+            return [*results, *echoes]
+        prompt_id = raw.get("id")
+        return [*results, Prompt(text, None if prompt_id is None else str(prompt_id))]
+
+    def _assistant(self, raw: JsonObject, config: Config) -> list[Message]:
+        text = clean_text(shapes.text_of(raw.get("content") or raw.get("refusal"))).strip()
+        if raw.get("origin") == "host":
+            return [Note(text)] if text else []
+        return [AgentMessage(text, tuple(self._call(c, config) for c in shapes.calls_of(raw)))]
+
+    def _call(self, raw: shapes.RawCall, config: Config) -> ToolCall:
+        name = clean_text(raw.name)[:200]
+        call_id = raw.id or self._made_up_id()
+        call = describe_call(call_id, name, raw.arguments, config.argument_disclosure)
+        self._open_calls.pop(call_id, None)
+        self._open_calls[call_id] = call
+        if len(self._open_calls) > _MAX_OPEN_CALLS:
+            del self._open_calls[next(iter(self._open_calls))]
+        return call
+
+    def _result(self, raw: shapes.RawResult, config: Config) -> ToolResult:
+        call_id = raw.call_id or next(iter(self._open_calls), None) or self._made_up_id()
+        call = self._open_calls.pop(call_id, None) or ToolCall(id=call_id, name="unknown")
+        return describe_result(
+            call,
+            shapes.well_formed(raw.text),
+            is_error=raw.is_error,
+            exit_code=raw.exit_code,
+            disclosure=config.result_disclosure,
+        )
+
+    def _made_up_id(self) -> str:
+        self._unnamed_calls += 1
+        return f"unnamed-{self._unnamed_calls}"
+
+
+def _injected(text: str, raw: JsonObject) -> list[Message]:
+    if echoes := find_echoes(text):
+        return [*echoes]
+    if not text.strip():
+        return []
+    return [Echo(text) if raw.get("origin") == "shadow" else Note(text)]

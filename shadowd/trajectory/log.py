@@ -1,0 +1,158 @@
+"""A session's numbered entries, bounded in size."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from shadowd.domain.calls import ToolCall, ToolResult
+from shadowd.domain.entries import Block, Entry, EntryKind, Facts, Record
+from shadowd.domain.messages import AgentMessage, Echo, Message, Prompt, Summary
+from shadowd.domain.shadow import Capture, Context
+from shadowd.trajectory.render import make_block
+
+MAX_FACTS = 1000
+# Twice what a context window of a million tokens holds, so no Shadow misses what is dropped.
+MAX_VISIBLE_SIZE = 8_000_000
+_ENTRY_OVERHEAD = 400
+_PROMPTS_KEPT = 20
+
+_TEXT_KINDS = {Prompt: EntryKind.PROMPT, Summary: EntryKind.SUMMARY, Echo: EntryKind.REPORT}
+_CAPTURE_STARTS = {
+    Capture.SINCE_COMPACTION: EntryKind.SUMMARY,
+    Capture.SINCE_PROMPT: EntryKind.PROMPT,
+}
+
+
+class Trajectory:
+    """Holds two lists of the same entries: what Shadows may see, and what checks go by.
+
+    The visible one is the sealed blocks and then the tail, and a compaction replaces it.
+    """
+
+    def __init__(self) -> None:
+        self.seq = 0
+        self._blocks: list[Block] = []
+        self._tail: list[Entry] = []
+        self._size = 0
+        self._facts: list[Entry] = []
+        self._complete = True
+
+    def add(self, message: Message) -> tuple[Entry, ...]:
+        """The entries that the message added or completed."""
+        if not self._facts and isinstance(message, AgentMessage | Summary):
+            self._complete = False
+        if isinstance(message, ToolResult):
+            return (self._add_result(message),)
+        entries = self._number(message)
+        for entry in entries:
+            self._append(entry)
+        return entries
+
+    def replace(self, messages: Iterable[Message], *, keep_facts: bool) -> tuple[Entry, ...]:
+        """Start the visible entries afresh, and return them."""
+        kept = (self._facts, self._complete) if keep_facts and self._facts else None
+        self._blocks, self._tail, self._size = [], [], 0
+        self._facts, self._complete = [], True
+        for message in messages:
+            self.add(message)
+            if isinstance(message, Summary):
+                self._complete = False
+        if kept:
+            self._facts, self._complete = kept
+        return tuple(self._tail)
+
+    def record(self, capture: Capture, context: Context) -> Record:
+        """Seals the tail: a block ends where a run started."""
+        if self._tail:
+            self._blocks.append(make_block(self._tail))
+            self._tail = []
+        blocks = self._blocks
+        if capture in _CAPTURE_STARTS:
+            blocks = _from_last(_CAPTURE_STARTS[capture], blocks)
+        if context is Context.MINIMAL:
+            blocks = [kept for block in blocks if (kept := _without_notes(block)).entries]
+        return Record(tuple(blocks))
+
+    def facts(self, since_seq: int) -> Facts:
+        whole = self._complete and len(self._facts) <= MAX_FACTS
+        return Facts(tuple(self._facts[-MAX_FACTS:]), since_seq, whole)
+
+    def _number(self, message: Message) -> tuple[Entry, ...]:
+        assert not isinstance(message, ToolResult)
+        if not isinstance(message, AgentMessage):
+            kind = _TEXT_KINDS.get(type(message), EntryKind.NOTE)
+            return (Entry(self._next_seq(), kind, message.text),)
+        text = [Entry(self._next_seq(), EntryKind.AGENT, message.text)] if message.text else []
+        return (*text, *(Entry(self._next_seq(), EntryKind.TOOL, call=c) for c in message.calls))
+
+    def _next_seq(self) -> int:
+        self.seq += 1
+        return self.seq
+
+    def _append(self, entry: Entry) -> None:
+        self._tail.append(entry)
+        self._facts.append(entry)
+        if len(self._facts) >= 2 * MAX_FACTS:
+            del self._facts[:-MAX_FACTS]
+            self._complete = False
+        self._size += _size(entry)
+        if self._size > MAX_VISIBLE_SIZE:
+            self._forget_older_half()
+
+    def _add_result(self, result: ToolResult) -> Entry:
+        fact = _complete_call(self._facts, result)
+        if entry := _complete_call(self._tail, result) or self._complete_sealed(result) or fact:
+            return entry
+        # Nobody can tell what this call was, so the checks must not trust an absence any more.
+        self._complete = False
+        call = ToolCall(id=result.call_id, name="unknown", digest=result.call_id)
+        entry = Entry(self._next_seq(), EntryKind.TOOL, call=call, result=result)
+        self._append(entry)
+        return entry
+
+    def _complete_sealed(self, result: ToolResult) -> Entry | None:
+        """A run that starts in mid-turn seals calls which are still open."""
+        for back, block in enumerate(self._blocks[:-17:-1], start=1):
+            entries = list(block.entries[-MAX_FACTS:])
+            if entry := _complete_call(entries, result):
+                self._blocks[-back] = make_block((*block.entries[:-MAX_FACTS], *entries))
+                return entry
+        return None
+
+    def _forget_older_half(self) -> None:
+        older = [*chain.from_iterable(block.entries for block in self._blocks), *self._tail]
+        newer: list[Entry] = []
+        room = MAX_VISIBLE_SIZE // 2
+        while len(older) > 1 and room > 0:
+            newer.append(older.pop())
+            room -= _size(newer[-1])
+        prompts = [entry for entry in older[:-1] if entry.kind is EntryKind.PROMPT]
+        gap = Entry(older[-1].seq, EntryKind.NOTE, "Older entries are left out, but for prompts.")
+        self._blocks, self._tail = [], [*prompts[-_PROMPTS_KEPT:], gap, *reversed(newer)]
+        self._size = sum(map(_size, self._tail))
+
+
+def _size(entry: Entry) -> int:
+    return _ENTRY_OVERHEAD + (len(entry.call.arguments) if entry.call else len(entry.text))
+
+
+def _complete_call(entries: list[Entry], result: ToolResult) -> Entry | None:
+    for index in range(len(entries) - 1, max(len(entries) - MAX_FACTS, 0) - 1, -1):
+        entry = entries[index]
+        if entry.call and entry.call.id == result.call_id and entry.result is None:
+            entries[index] = Entry(entry.seq, entry.kind, call=entry.call, result=result)
+            return entries[index]
+    return None
+
+
+def _from_last(kind: EntryKind, blocks: Sequence[Block]) -> list[Block]:
+    for index in reversed(range(len(blocks))):
+        entries = blocks[index].entries
+        for start in reversed(range(len(entries))):
+            if entries[start].kind is kind:
+                return [make_block(entries[start:]), *blocks[index + 1 :]]
+    return list(blocks)
+
+
+def _without_notes(block: Block) -> Block:
+    entries = [entry for entry in block.entries if entry.kind is not EntryKind.NOTE]
+    return block if len(entries) == len(block.entries) else make_block(entries)

@@ -1,0 +1,121 @@
+"""The protocol's, OpenAI Chat's, Anthropic's and Pi's message shapes, read as one."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from shadowd.domain.json import JsonObject
+
+_CALL_BLOCKS = ("tool_use", "toolCall", "tool_call")
+_PLACEHOLDERS = {
+    "image": "[image]",
+    "image_url": "[image]",
+    "input_image": "[image]",
+    "input_audio": "[audio]",
+    "document": "[file]",
+    "file": "[file]",
+    "input_file": "[file]",
+}
+# Only these are read, so a kind of thinking block that is new to us is dropped as well.
+_TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
+
+
+@dataclass(frozen=True, slots=True)
+class RawCall:
+    id: str | None
+    name: str
+    arguments: object
+
+
+@dataclass(frozen=True, slots=True)
+class RawResult:
+    call_id: str | None
+    text: str
+    is_error: bool
+    exit_code: int | None
+
+
+def text_of(content: object) -> str:
+    """The visible text: no thinking, tool call or tool result."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(text for block in _blocks(content) if (text := _block_text(block)))
+
+
+def calls_of(message: JsonObject) -> list[RawCall]:
+    blocks = [b for b in _blocks(message.get("content")) if b.get("type") in _CALL_BLOCKS]
+    return [_call(block) for block in (*blocks, *_blocks(message.get("tool_calls")))]
+
+
+def results_in(content: object) -> list[RawResult]:
+    """Anthropic puts results into a user message."""
+    return [result_of(block) for block in _blocks(content) if block.get("type") == "tool_result"]
+
+
+def result_of(message: JsonObject) -> RawResult:
+    content = message.get("content")
+    # A host may pass a tool's structured output as it is.
+    structured = isinstance(content, Mapping) and "type" not in content
+    exit_code = _first(message, "exit_code", "exitCode")
+    return RawResult(
+        _id(_first(message, "tool_call_id", "tool_use_id", "toolCallId")),
+        json.dumps(content, ensure_ascii=False) if structured else text_of(content),
+        _first(message, "is_error", "isError") is True,
+        exit_code if type(exit_code) is int else None,
+    )
+
+
+def _blocks(content: object) -> Iterator[JsonObject]:
+    for block in content if isinstance(content, list) else (content,):
+        if isinstance(block, dict):
+            yield block
+        elif isinstance(block, str):
+            yield {"type": "text", "text": block}
+
+
+def _block_text(block: JsonObject) -> str:
+    kind = str(block.get("type"))
+    if kind in _TEXT_FIELDS:
+        text = block.get(_TEXT_FIELDS[kind])
+        return text if isinstance(text, str) else ""
+    return _PLACEHOLDERS.get(kind, "")
+
+
+def _call(block: JsonObject) -> RawCall:
+    inner = _first(block, "function", "custom")
+    body = inner if isinstance(inner, dict) else block
+    arguments = _first(body, "arguments", "input")
+    name = str(body.get("name") or "unknown")
+    return RawCall(_id(block.get("id")), name, {} if arguments is None else _parsed(arguments))
+
+
+def _parsed(arguments: object) -> object:
+    if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
+        try:
+            parsed = json.loads(arguments)
+            # Escapes inside the string may spell lone surrogates that the transport never saw.
+            if "\\ud" in arguments or "\\uD" in arguments:
+                return json.loads(well_formed(json.dumps(parsed, ensure_ascii=False)))
+        except (ValueError, RecursionError):
+            return arguments
+        return parsed
+    return arguments
+
+
+def well_formed(text: str) -> str:
+    """Lone surrogates, which no SDK can send, become U+FFFD."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _first(mapping: JsonObject, *keys: str) -> Any:
+    for key in keys:
+        if (value := mapping.get(key)) is not None:
+            return value
+    return None
+
+
+def _id(value: object) -> str | None:
+    return None if value is None or value == "" else str(value)[:200]
