@@ -1,0 +1,1 @@
+"""One reader for each transcript format: records in, protocol events out."""

@@ -1,0 +1,93 @@
+"""The Agent Trajectory Interchange Format. Each agent step is one turn."""
+
+from collections.abc import Sequence
+
+from shadowd.domain.json import JsonObject
+from shadowd.replay.readers.base import Reader, UnknownRecordError
+from shadowd.replay.readers.values import (
+    json_object,
+    leading_exit_code,
+    seconds,
+    text_of,
+    tool_call,
+)
+
+_FINISHING_TOOLS = ("finish", "submit", "mark_task_complete")
+
+
+class AtifReader(Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_text = ""
+
+    @staticmethod
+    def claims(head: Sequence[JsonObject]) -> bool:
+        return str(head[0].get("schema_version")).startswith("ATIF")
+
+    def _read(self, record: JsonObject) -> None:
+        turns = self._turns
+        if "schema_version" in record:
+            turns.describe(model=(record.get("agent") or {}).get("model_name"))
+            return
+        turns.at = seconds(record.get("timestamp"))
+        text, extra = text_of(record.get("message")), record.get("extra") or {}
+        match record["source"]:
+            case "agent":
+                self._read_agent_step(record, text, extra)
+            case "user" if extra.get("is_sidechain"):
+                turns.note(text)
+            case "user":
+                turns.prompt(text)
+                self._last_text = ""
+            case "system" if (extra.get("context_management") or {}).get("type") == "compaction":
+                turns.compact(text)
+            case "system" if turns.context.tip or turns.open:
+                turns.note(text)
+            case "system":
+                turns.instruct(text)
+            case _:
+                raise UnknownRecordError
+
+    def _read_agent_step(self, step: JsonObject, text: str, extra: JsonObject) -> None:
+        turns = self._turns
+        calls = [
+            tool_call(call["tool_call_id"], call["function_name"], call.get("arguments"))
+            for call in step.get("tool_calls") or ()
+        ]
+        results = (step.get("observation") or {}).get("results") or ()
+        final = not calls and not results and extra.get("stop_reason") != "tool_use"
+        for call in calls:
+            if call["name"] in _FINISHING_TOOLS:
+                final = True
+                text = "\n\n".join(filter(None, (text, call["arguments"].get("message"))))
+        if not calls and results:
+            text, calls, final = _terminal_step(text, step.get("step_id"))
+        # Converters repeat a call's text in each of its steps, or make some up.
+        filler = any(text == f"Executed {call['name']} {call['id']}" for call in calls)
+        repeated = text == self._last_text and not final
+        self._last_text = text
+
+        # The agent went on unprompted, so its last step was no answer.
+        turns.end_turn(final=False)
+        turns.describe(model=step.get("model_name"))
+        final = final and not step.get("is_copied_context")
+        turns.say("" if filler or repeated else text, calls, final)
+        for index, result in enumerate(results):
+            body = text_of(result.get("content"))
+            turns.result(
+                result.get("source_call_id") or calls[min(index, len(calls) - 1)]["id"],
+                body,
+                is_error=extra.get("tool_result_is_error"),
+                exit_code=leading_exit_code(body),
+            )
+
+
+def _terminal_step(text: str, step_id: object) -> tuple[str, list[JsonObject], bool]:
+    """Terminus calls no tool: its message is JSON that lists what to type into a terminal."""
+    reply = json_object(text[text.find("{") : text.rfind("}") + 1]) or {}
+    if "commands" not in reply:
+        return text, [tool_call(f"step-{step_id}", "observe", {})], False
+    typed = "".join(command["keystrokes"] for command in reply["commands"]).strip()
+    said = "\n\n".join(filter(None, (reply.get("analysis"), reply.get("plan"))))
+    call = tool_call(f"step-{step_id}", "bash", {"command": typed})
+    return said, [call], reply.get("task_complete") is True

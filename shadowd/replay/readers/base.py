@@ -1,0 +1,43 @@
+"""What every reader is: an object that is fed records and gives back protocol events."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from shadowd.domain.json import JsonObject
+from shadowd.replay.readers.turns import Event, Turns
+
+# What reading a record of an unexpected shape raises. Catching these in one place lets each reader
+# be written for the format as it should be.
+_MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+class UnknownRecordError(ValueError):
+    """A record of a type that the reader has never heard of."""
+
+
+class Reader(ABC):
+    def __init__(self) -> None:
+        self.skipped = 0
+        """How many records were malformed or of an unknown type."""
+        self._turns = Turns()
+
+    @staticmethod
+    @abstractmethod
+    def claims(head: Sequence[JsonObject]) -> bool:
+        """Whether a file that starts with these records is in this format."""
+
+    def feed(self, record: JsonObject) -> list[Event]:
+        """The events that this record completes. A turn comes out whole, once it is over."""
+        try:
+            self._read(record)
+        except _MISSHAPEN:
+            self.skipped += 1
+        return self._turns.take()
+
+    def finish(self) -> list[Event]:
+        """End the turn in progress. Whoever tails a live file may go on feeding afterwards."""
+        self._turns.end_turn()
+        return self._turns.take()
+
+    @abstractmethod
+    def _read(self, record: JsonObject) -> None: ...

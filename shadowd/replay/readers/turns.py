@@ -1,0 +1,198 @@
+"""Puts what a reader finds into the protocol's order.
+
+Hosts write one model call as several records, mixed with tool results and injected text. The
+protocol wants one assistant message, its results, then `turn_end`. So a turn is held until it is
+over, and text injected meanwhile follows it, which is also when the agent saw it.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from shadowd.domain.json import JsonObject
+from shadowd.replay.readers.context import Context
+
+_HOLDS_ENVELOPE = re.compile(r"(?:<|&lt;)shadow-report\b")
+
+
+class Event(NamedTuple):
+    """A protocol method and its params, with the Unix time at which it happened, if known."""
+
+    method: str
+    params: JsonObject
+    at: float | None = None
+
+
+@dataclass(slots=True)
+class Turn:
+    at: float | None
+    texts: list[str] = field(default_factory=list)
+    calls: list[JsonObject] = field(default_factory=list)
+    unanswered: set[str] = field(default_factory=set)
+    final: bool | None = None
+    results: list[Event] = field(default_factory=list)
+    notes: list[Event] = field(default_factory=list)
+    record_ids: list[object] = field(default_factory=list)
+
+
+def holds_envelope(text: str) -> bool:
+    return _HOLDS_ENVELOPE.search(text) is not None
+
+
+def user_message(text: str, *, typed: bool) -> dict[str, Any]:
+    """A person may ask about an envelope, so typed text is an echo only if it is nothing else."""
+    if typed:
+        bare = text.strip()
+        echoed = bare.startswith("<shadow-report") and bare.endswith("</shadow-report>")
+    else:
+        echoed = holds_envelope(text)
+    origin = "shadow" if echoed else "user" if typed else "host"
+    return {"role": "user", "content": text, "origin": origin}
+
+
+class Turns:
+    def __init__(self) -> None:
+        self.at: float | None = None
+        """The time of the record being read."""
+        self.open: Turn | None = None
+        self.context = Context()
+        self._events: list[Event] = []
+        self._setting: dict[str, str] = {}
+
+    def take(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def emit(self, method: str, params: JsonObject) -> None:
+        self._events.append(Event(method, params, self.at))
+
+    def describe(self, **setting: object) -> None:
+        """Pass on whichever of `cwd`, `model` and `system_prompt` are news."""
+        news = {
+            name: value
+            for name, value in setting.items()
+            if value and isinstance(value, str) and self._setting.get(name) != value
+        }
+        if news:
+            self.emit("session_update" if self._setting else "session_start", news)
+            self._setting.update(news)
+
+    def instruct(self, text: str) -> None:
+        """The first system message is the system prompt, and later ones are notes."""
+        if "system_prompt" in self._setting or holds_envelope(text):
+            self.note(text)
+        else:
+            self.describe(system_prompt=text)
+
+    def prompt(self, text: str, prompt_id: object = None) -> None:
+        self.end_turn()
+        message = user_message(text, typed=True)
+        if isinstance(prompt_id, str):
+            message["id"] = prompt_id
+        self._send(Event("message", message, self.at))
+
+    def note(self, text: str, *, from_shadow: bool = False) -> None:
+        if not text.strip():
+            return
+        message = user_message(text, typed=False)
+        if from_shadow:
+            message["origin"] = "shadow"
+        event = Event("message", message, self.at)
+        if self.open:
+            self.open.notes.append(event)
+        else:
+            self._send(event)
+
+    def say(self, text: str, calls: Iterable[JsonObject] = (), final: bool | None = None) -> None:
+        """Add to the model call in progress, or start one. `final` is what the host said of it."""
+        turn = self.open = self.open or Turn(self.at)
+        turn.at, turn.final = self.at, final
+        if text.strip():
+            turn.texts.append(text)
+        for call in calls:
+            turn.calls.append(call)
+            turn.unanswered.add(call["id"])
+
+    def result(
+        self, call_id: object, text: str, *, is_error: object = False, exit_code: object = None
+    ) -> None:
+        message: dict[str, Any] = {"role": "tool", "tool_call_id": str(call_id), "content": text}
+        if type(exit_code) is int:
+            message["exit_code"] = exit_code
+        if is_error or message.get("exit_code"):
+            message["is_error"] = True
+        event = Event("message", message, self.at)
+        if self.open:
+            self.open.results.append(event)
+            self.open.unanswered.discard(str(call_id))
+        else:
+            self._send(event)
+
+    def end_if_answered(self) -> None:
+        if self.open and self.open.calls and not self.open.unanswered:
+            self.end_turn()
+
+    def end_turn(self, final: bool | None = None) -> None:
+        if turn := self.open:
+            if final is None:
+                final = turn.final
+            if final is None:
+                final = bool(turn.texts) and not turn.calls
+            self._close(turn, Event("turn_end", {"final": final}, _end_time(turn)))
+
+    def fail(self) -> None:
+        """The model call ended in an error."""
+        if self.open:
+            self._close(self.open, Event("turn_end", {"outcome": "error"}, self.at))
+
+    def abort(self) -> None:
+        event = Event("abort", {}, self.at)
+        if self.open:
+            self._close(self.open, event)
+        else:
+            self._events.append(event)
+
+    def mark(self, record_id: object) -> None:
+        """Name the record just read, so that a later one can refer back to it."""
+        if not isinstance(record_id, str | int):
+            return
+        if self.open:
+            self.open.record_ids.append(record_id)
+        else:
+            self.context.mark(record_id)
+
+    def compact(self, summary: str, kept: Iterable[JsonObject] = ()) -> None:
+        self.end_turn()
+        content = summary or "The host compacted the conversation and recorded no summary."
+        messages = [{"role": "summary", "content": content}, *kept]
+        self.context.move_to(0)
+        for message in messages:
+            self.context.add(message)
+        self.emit("history", {"reason": "compaction", "messages": messages})
+
+    def branch(self, position: int) -> None:
+        self.end_turn()
+        if position != self.context.tip:
+            self.emit("history", {"reason": "branch", "messages": self.context.move_to(position)})
+
+    def _close(self, turn: Turn, ending: Event) -> None:
+        self.open = None
+        message: dict[str, Any] = {"role": "assistant", "content": "\n\n".join(turn.texts)}
+        if turn.calls:
+            message["tool_calls"] = turn.calls
+        for event in (Event("message", message, turn.at), *turn.results):
+            self._send(event)
+        self._events.append(ending)
+        for event in turn.notes:
+            self._send(event)
+        if turn.record_ids:
+            self.context.mark(*turn.record_ids)
+
+    def _send(self, event: Event) -> None:
+        self.context.add(event.params)
+        self._events.append(event)
+
+
+def _end_time(turn: Turn) -> float | None:
+    return max((at for at in (turn.at, *(r.at for r in turn.results)) if at), default=None)

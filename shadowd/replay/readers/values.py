@@ -1,0 +1,80 @@
+"""The spellings of text, time, models and tool calls that the formats share."""
+
+import json
+import math
+import re
+from datetime import datetime
+from typing import Any
+
+from shadowd.domain.json import JsonObject
+
+_IMAGES = ("image", "image_url", "input_image", "local_image")
+_EXIT_CODE = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,10})\b")
+_MILLISECONDS_FROM = 1e11  # As seconds, this would be the year 5138.
+
+
+def text_of(content: Any) -> str:
+    """The visible text of a string or a list of blocks: no thinking, and no image data."""
+    if isinstance(content, str):
+        return content
+    if content is None:
+        return ""
+    if isinstance(content, dict):
+        content = [content]
+    parts = []
+    for block in content:
+        if isinstance(block, str):
+            parts.append(block)
+        elif block.get("type") in _IMAGES:
+            parts.append("[image]")
+        elif block.get("text") and block.get("type") not in ("thinking", "reasoning"):
+            parts.append(block["text"])
+    return "\n".join(parts)
+
+
+def blocks_of(content: Any, kind: str) -> list[JsonObject]:
+    if not isinstance(content, list):
+        return []
+    return [block for block in content if isinstance(block, dict) and block.get("type") == kind]
+
+
+def tool_call(call_id: object, name: object, arguments: Any) -> JsonObject:
+    """Arguments that are no JSON object, such as a patch, become the one argument `input`."""
+    if isinstance(arguments, str):
+        arguments = json_object(arguments) or ({"input": arguments} if arguments != "{}" else {})
+    elif not isinstance(arguments, dict):
+        arguments = {} if arguments is None else {"input": arguments}
+    return {"id": str(call_id), "name": str(name), "arguments": arguments}
+
+
+def json_object(text: str) -> JsonObject | None:
+    if not text.lstrip().startswith("{"):
+        return None
+    try:
+        parsed: JsonObject = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    return parsed
+
+
+def leading_exit_code(text: str) -> int | None:
+    found = _EXIT_CODE.match(text)
+    return int(found[1]) if found else None
+
+
+def model_name(provider: object, model: object) -> str | None:
+    if not model or not isinstance(model, str):
+        return None
+    return f"{provider}/{model}" if provider else model
+
+
+def seconds(moment: object) -> float | None:
+    """Unix time, from ISO 8601 or from a count of seconds or milliseconds."""
+    try:
+        if isinstance(moment, str):
+            return datetime.fromisoformat(moment).timestamp()
+        if isinstance(moment, int | float) and math.isfinite(moment):
+            return moment / 1000 if moment > _MILLISECONDS_FROM else moment
+    except (ValueError, OverflowError, OSError):
+        pass  # Only the pace depends on it, so a bad time does not cost the record.
+    return None

@@ -1,0 +1,119 @@
+"""A file's bytes as JSON records, whether it has one a line or is a single document."""
+
+import gzip
+import io
+import json
+import zlib
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.json import JsonObject
+
+MAX_LINE_CHARS = 64 * 1024 * 1024
+_GZIP = b"\x1f\x8b"
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_CUT_SHORT = (EOFError, zlib.error, gzip.BadGzipFile)
+_NOT_JSON = (ValueError, RecursionError)
+_DECODER = json.JSONDecoder(strict=False)
+
+
+class Records:
+    """A document comes as its header, with its list emptied, and then each item."""
+
+    def __init__(self, stream: io.BufferedReader) -> None:
+        self.damaged = 0
+        """How many lines were not one whole record."""
+        self.syntax_error: str | None = None
+        """Why a file that starts like a JSON document is none."""
+        self._stream = stream
+
+    def read(self) -> Generator[JsonObject, None, None]:
+        try:
+            with self._open_text() as text:
+                yield from self._read(text)
+        except _CUT_SHORT:
+            self.damaged += 1
+
+    def _open_text(self) -> io.TextIOWrapper:
+        stream: io.BufferedReader | gzip.GzipFile = self._stream
+        if self._stream.peek(4).startswith(_ZSTANDARD):
+            raise InvalidInputError("it is compressed with Zstandard; unpack it with `zstd -d`")
+        if self._stream.peek(2).startswith(_GZIP):
+            stream = gzip.GzipFile(fileobj=self._stream)
+        encoding = json.detect_encoding(stream.peek(4)[:4])
+        return io.TextIOWrapper(stream, encoding, errors="replace")
+
+    def _read(self, text: io.TextIOWrapper) -> Iterator[JsonObject]:
+        lines = self._lines(text)
+        head = [next(lines, "")]
+        if head[0].lstrip().startswith(("{", "[")) and not _is_whole(head[0]):
+            head.append(next(lines, ""))
+            if not _is_whole(head[1]):
+                document = "".join(head) + text.read()
+                try:
+                    value = _DECODER.decode(document.strip().rstrip("\x1a"))
+                except _NOT_JSON as error:
+                    self.syntax_error = str(error)
+                    # Damaged first lines look the same, but records still start in column 0.
+                    head = [line for line in document.split("\n") if line.strip()]
+                    self.damaged += sum(not line.startswith("{") for line in head)
+                    head = [line for line in head if line.startswith("{")]
+                else:
+                    del document
+                    yield from self._unpack(value)
+                    return
+        for source in (filter(None, head), lines):
+            for line in source:
+                try:
+                    value = _DECODER.decode(line)
+                except _NOT_JSON:
+                    self.damaged += 1
+                    value = _salvage(line)
+                yield from self._unpack(value)
+
+    def _lines(self, text: io.TextIOWrapper) -> Iterator[str]:
+        while line := text.readline(MAX_LINE_CHARS):
+            if len(line) == MAX_LINE_CHARS and not line.endswith("\n"):
+                self.damaged += 1
+                while line and not line.endswith("\n"):
+                    line = text.readline(1 << 20)
+            elif not line.isspace():
+                # Files that were joined with `cat` have a BOM in the middle.
+                yield line.removeprefix("\ufeff")
+
+    def _unpack(self, value: Any) -> Iterator[JsonObject]:
+        for record in value if isinstance(value, list) else (value,):
+            if not isinstance(record, dict):
+                self.damaged += 1
+                continue
+            items = None
+            if "type" not in record and "role" not in record:
+                items = record.get("messages") or record.get("steps") or record.get("input")
+            if isinstance(items, list):
+                yield {**record, "messages": [], "steps": [], "input": []}
+                self.damaged += sum(not isinstance(item, dict) for item in items)
+                yield from (item for item in items if isinstance(item, dict))
+            else:
+                yield record
+
+
+def _is_whole(line: str) -> bool:
+    try:
+        return isinstance(_DECODER.decode(line), dict | list)
+    except _NOT_JSON:
+        return False
+
+
+def _salvage(line: str) -> list[Any]:
+    """The whole objects at the start of a line, as when two writers raced for it."""
+    found = []
+    start = line.find("{") if line.lstrip(" \t\0").startswith("{") else -1
+    while start >= 0:
+        try:
+            value, end = _DECODER.raw_decode(line, start)
+        except _NOT_JSON:
+            break
+        found.append(value)
+        start = line.find("{", end)
+    return found

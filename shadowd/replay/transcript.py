@@ -1,0 +1,74 @@
+"""Opens a recorded session of any format as a stream of protocol events."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import chain, islice
+from pathlib import Path
+
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.json import JsonObject
+from shadowd.replay.readers.formats import FORMATS, detect
+from shadowd.replay.readers.turns import Event
+from shadowd.replay.records import Records
+
+STDIN = Path("-")
+# Most formats show in a few records; bookkeeping rows can push the first telling one far down.
+_HEAD_SIZES = (8, 40, 400)
+
+
+class UnknownFormatError(InvalidInputError):
+    """A file that holds no session."""
+
+
+class Transcript:
+    def __init__(self, records: Records, stream: Iterator[JsonObject]) -> None:
+        head: list[JsonObject] = []
+        for size in _HEAD_SIZES:
+            head += islice(stream, size - len(head))
+            if name := detect(head):
+                break
+        else:
+            raise UnknownFormatError(_why_unknown(records))
+        self.format = name
+        self._records = records
+        self._stream = chain(head, stream)
+        self._reader = FORMATS[name]()
+
+    @property
+    def skipped_lines(self) -> int:
+        return self._records.damaged + self._reader.skipped
+
+    def events(self) -> Iterator[Event]:
+        feed = self._reader.feed
+        for record in self._stream:
+            yield from feed(record)
+        yield from self._reader.finish()
+
+
+@contextmanager
+def open_transcript(path: Path) -> Iterator[Transcript]:
+    """Raises `InvalidInputError` for a file that cannot be read or is in no known format."""
+    try:
+        stream = _open(path)
+    except OSError as error:
+        raise InvalidInputError(f"{path}: {error.strerror}") from None
+    records = Records(stream)
+    with stream, closing(records.read()) as reading:
+        try:
+            transcript = Transcript(records, reading)
+        except InvalidInputError as error:
+            raise type(error)(f"{path}: {error}") from None
+        yield transcript
+
+
+def _open(path: Path) -> io.BufferedReader:
+    if path == STDIN:
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    return path.open("rb")
+
+
+def _why_unknown(records: Records) -> str:
+    cause = f" (it is not valid JSON: {records.syntax_error})" if records.syntax_error else ""
+    return f"not a transcript in any known format{cause}. The formats are: {', '.join(FORMATS)}"
