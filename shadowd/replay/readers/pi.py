@@ -36,7 +36,7 @@ class PiReader(Reader):
         turns.at = seconds(record.get("timestamp"))
         if "parentId" in record and record["parentId"] != self._last_id:
             self._leave_branch(record["parentId"])
-        self._last_id = record.get("id")
+        self._last_id = record.get("id", self._last_id)
         try:
             self._read_entry(record)
         finally:
