@@ -4,6 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
+from shadowd.domain.bounds import (
+    Actions,
+    Count,
+    Days,
+    Dollars,
+    Integer,
+    Positive,
+    Probability,
+    RunSeconds,
+    Slots,
+    ToolCalls,
+    Turns,
+    WaitMilliseconds,
+    WaitSeconds,
+)
 from shadowd.domain.codes import Thinking
 from shadowd.domain.shadow import Dialect
 
@@ -41,15 +56,15 @@ class Overflow(StrEnum):
 class Price:
     """US dollars for a million tokens. Cache prices default to `input`."""
 
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelConfig:
-    context_window: int | None = None
+    context_window: Positive | None = None
     thinking_levels: tuple[Thinking, ...] | None = None
     price: Price | None = None
 
@@ -79,16 +94,16 @@ class DiscoveryConfig:
     capability_prediction: bool = False
     action_prediction: bool = False
     shell_actions: bool = False
-    max_suggested_actions: int = 3
+    max_suggested_actions: Actions = 3
     model: str | None = None
     thinking_level: Thinking | None = None
-    timeout_seconds: float = 20
+    timeout_seconds: RunSeconds = 20
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DebugRetention:
-    max_logs_per_shadow: int | None = None
-    max_total_bytes: int | None = None
+    max_logs_per_shadow: Count | None = None
+    max_total_bytes: Count | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -96,37 +111,37 @@ class Config:
     enabled: bool = True
     dialect: Dialect | None = None
 
-    heartbeat_probability: float = 1 / 3
+    heartbeat_probability: Probability = 1 / 3
     heartbeat_turns: HeartbeatTurns = HeartbeatTurns.ALL
     heartbeat_tools: tuple[str, ...] = ()
-    random_seed: int | None = None
-    max_parallel_shadows: int = 2
-    max_queued: int = 32
+    random_seed: Integer | None = None
+    max_parallel_shadows: Slots = 2
+    max_queued: Count = 32
 
     default_shadow_model: str | None = None
     default_thinking_level: Thinking | None = Thinking.LOW
-    default_shadow_timeout_seconds: float = 120
-    default_max_turns: int = 8
-    default_max_tool_calls: int = 16
+    default_shadow_timeout_seconds: RunSeconds = 120
+    default_max_turns: Turns = 8
+    default_max_tool_calls: ToolCalls = 16
 
-    max_runs_per_prompt: int = 16
-    soft_budget_tokens: int | None = None
+    max_runs_per_prompt: Count = 16
+    soft_budget_tokens: Count | None = None
     frugal_model: str | None = None
-    hard_budget_tokens: int | None = 2_000_000
-    daily_budget_usd: float | None = None
+    hard_budget_tokens: Count | None = 2_000_000
+    daily_budget_usd: Dollars | None = None
 
-    result_batch_window_ms: float = 400
-    max_batch_chars: int = 8000
-    max_reports_per_prompt: int = 6
-    max_follow_ups: int = 2
-    completion_gate_seconds: float = 10
-    headless_drain_seconds: float = 30
+    result_batch_window_ms: WaitMilliseconds = 400
+    max_batch_chars: Positive = 8000
+    max_reports_per_prompt: Count = 6
+    max_follow_ups: Count = 2
+    completion_gate_seconds: WaitSeconds = 10
+    headless_drain_seconds: WaitSeconds = 30
 
     argument_disclosure: ArgumentDisclosure = ArgumentDisclosure.MASKED
     result_disclosure: ResultDisclosure = ResultDisclosure.SUMMARY
     on_overflow: Overflow = Overflow.TRIM
 
-    store_retention_days: int = 90
+    store_retention_days: Days = 90
     debug_retention: DebugRetention = DebugRetention()
     discovery: DiscoveryConfig = DiscoveryConfig()
     providers: Mapping[str, ProviderConfig] = field(default_factory=dict)

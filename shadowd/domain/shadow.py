@@ -4,6 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
+from shadowd.domain.bounds import (
+    Count,
+    Integer,
+    Positive,
+    Probability,
+    RunSeconds,
+    ToolCalls,
+    Turns,
+)
 from shadowd.domain.codes import Policy, Thinking, Trigger
 from shadowd.domain.json import JsonObject
 
@@ -49,19 +58,19 @@ class Shadow:
     debug: bool = False
 
     triggers: tuple[Trigger, ...] = (Trigger.HEARTBEAT,)
-    activation_probability: float = 0.3
+    activation_probability: Probability = 0.3
     activation_tools: tuple[str, ...] = ()
-    every_steps: int = 5
-    final_response_rounds: int = 0
+    every_steps: Positive = 5
+    final_response_rounds: Count = 0
     trigger_instructions: Mapping[Trigger, str] = field(default_factory=dict)
-    priority: int = 0
+    priority: Integer = 0
     active_for_models: tuple[str, ...] = ()
 
     run_with_model: str | None = None
     thinking_level: Thinking | None = None
-    timeout_seconds: float | None = None
-    max_turns: int | None = None
-    max_tool_calls: int | None = None
+    timeout_seconds: RunSeconds | None = None
+    max_turns: Turns | None = None
+    max_tool_calls: ToolCalls | None = None
     tools: tuple[str, ...] = ()
     default_tools: bool = True
     required_tools: tuple[str, ...] = ()

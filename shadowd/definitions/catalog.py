@@ -1,0 +1,71 @@
+"""Everything that the files say for one working directory, at one moment."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from shadowd.definitions.definition import Definition, read_definition
+from shadowd.definitions.firing import firing_rate
+from shadowd.definitions.layers import Origin, Scope, merge
+from shadowd.definitions.masking import masked
+from shadowd.definitions.schema import to_json
+from shadowd.definitions.source import Source
+from shadowd.domain.config import Config
+from shadowd.domain.errors import Problem
+from shadowd.domain.json import JsonObject
+from shadowd.domain.shadow import Shadow
+
+# A stranger's files get this much of the event loop; the rest are listed by file name.
+_INERT_BYTES = 48 * 1024
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Catalog:
+    config: Config = field(default_factory=Config)
+    shadows: tuple[Shadow, ...] = ()
+    """Effective, sorted by id, disabled ones included."""
+    problems: tuple[Problem, ...] = ()
+    holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    """The whole of holdout-keys.json. It applies to the Shadows that set `holdout`."""
+    project_root: Path | None = None
+    origins: Mapping[str, Origin] = field(default_factory=dict)
+    inert: tuple[Source, ...] = ()
+    """The definition files of an untrusted project layer, parsed only to be listed."""
+
+    def listing(self) -> list[JsonObject]:
+        """One row for each id. An inert file over a home Shadow is its `untrusted_overlay`."""
+        rows = {
+            shadow.id: _row(shadow, self.origins.get(shadow.id))
+            | {"firing_rate": firing_rate(shadow, self.config), "trusted": True}
+            for shadow in self.shadows
+        }
+        for definition in self._inert_definitions():
+            if definition.id in rows:
+                rows[definition.id]["untrusted_overlay"] = definition.source.path
+            else:
+                shadow, origin = merge({Scope.PROJECT: definition}, {})
+                inert = {"firing_rate": "never (project not trusted)", "trusted": False}
+                row = _row(replace(shadow, enabled=False, output_schema=None), origin)
+                rows[definition.id] = row | inert
+        return [rows[shadow_id] for shadow_id in sorted(rows)]
+
+    def shown_config(self) -> JsonObject:
+        shown: JsonObject = masked(to_json(self.config))
+        return shown
+
+    def _inert_definitions(self) -> Iterator[Definition]:
+        size = 0
+        for source in self.inert:
+            size += len(source.data)
+            definition = read_definition(source) if size <= _INERT_BYTES else None
+            # A file that is no definition may be a link to anything: show none of it.
+            yield (
+                definition
+                if definition and definition.is_valid
+                else Definition(source.name[:-3], source)
+            )
+
+
+def _row(shadow: Shadow, origin: Origin | None) -> dict[str, object]:
+    place = {"path": origin and origin.path, "sources": dict(origin.sources) if origin else {}}
+    return {**to_json(shadow), **place}

@@ -1,0 +1,80 @@
+"""The ready-made Shadows, and loading or installing one by name."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from shadowd import gallery
+from shadowd.definitions.document import errors
+from shadowd.definitions.folder import Folder
+from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
+from shadowd.definitions.home import Home
+from shadowd.definitions.layers import Scope, by_id, resolve
+from shadowd.definitions.library import Library
+from shadowd.definitions.source import Source, read_source, write_source
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.shadow import Check, Shadow
+
+STARTERS = (*map(str, Check), "completion")
+
+
+@dataclass(frozen=True, slots=True)
+class Installed:
+    id: str
+    path: Path
+    is_new: bool
+
+
+def gallery_shadows() -> tuple[Shadow, ...]:
+    return resolve({Scope.USER: _entries().values()}, {}, ()).shadows
+
+
+def load_shadow(reference: str | Path, home: Home | None = None) -> Shadow:
+    """One definition, by path or else by gallery name. `home` supplies the held-out strings."""
+    path, entries = os.path.expanduser(reference), _entries()
+    source = entries[path] if path in entries and not os.path.isfile(path) else read_source(path)
+    if source is None:
+        raise InvalidInputError(
+            f"{path} is neither a file nor in the gallery ({', '.join(entries)})"
+        )
+    holdout, _ = read_holdout(read_source(str(home.config_dir / HOLDOUT_FILE)) if home else None)
+    resolved = resolve({Scope.USER: [source]}, {}, holdout)
+    if not resolved.shadows:
+        raise InvalidInputError("\n".join(map(str, errors(resolved.problems))))
+    return resolved.shadows[0]
+
+
+def install(home: Home, names: Iterable[str]) -> list[Installed]:
+    """Copy gallery entries into the home. One whose id or file name is taken is left alone."""
+    entries, names = _entries(), list(dict.fromkeys(names))
+    for name in names:
+        if name not in entries:
+            raise InvalidInputError(f"the gallery has no {name!r}; it has {', '.join(entries)}")
+    library = Library(home)
+    library.ensure_config()
+    present = by_id(library.home_snapshot().definitions)
+    results = []
+    for name in names:
+        path = (
+            Path(present[name][0].source.path)
+            if name in present
+            else home.config_dir / f"{name}.md"
+        )
+        is_new = not os.path.lexists(path)
+        if is_new:
+            write_source(Source(str(path), entries[name].data))
+        results.append(Installed(name, path, is_new))
+    return results
+
+
+def install_starters(home: Home) -> list[str]:
+    """Put the starters in a home that has no definition, and return their ids; else `[]`."""
+    if Library(home).home_snapshot().definitions:
+        return []
+    return [entry.id for entry in install(home, STARTERS)]
+
+
+def _entries() -> dict[str, Source]:
+    sources = Folder(os.path.dirname(gallery.__file__)).snapshot().definitions
+    return {source.name.removesuffix(".md"): source for source in sources}

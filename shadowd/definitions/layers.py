@@ -1,0 +1,132 @@
+"""From the definitions of the home and of a project to effective Shadows."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import Any
+
+from shadowd.definitions import dialects
+from shadowd.definitions.definition import Definition, read_definition
+from shadowd.definitions.document import Key
+from shadowd.definitions.rules import faults
+from shadowd.definitions.schema import field_types
+from shadowd.definitions.source import Source
+from shadowd.domain.codes import Trigger
+from shadowd.domain.errors import Problem
+from shadowd.domain.shadow import Check, Dialect, Shadow
+
+_CHECK_TRIGGERS = {
+    Check.FALSE_COMPLETION: (Trigger.COMPLETION,),
+    Check.PHANTOM_FILE: (Trigger.COMPLETION,),
+    Check.STUCK_LOOP: (Trigger.TOOL_TURN,),
+    Check.TEST_TAMPERING: (Trigger.TOOL_TURN,),
+    Check.SECRET_LEAK: (Trigger.MUTATION,),
+}
+_PATTERN_TRIGGERS = (Trigger.TOOL_TURN, Trigger.COMPLETION)
+
+
+class Scope(StrEnum):
+    USER = auto()
+    PROJECT = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The topmost file of a Shadow, and for each field `default` or the scope that set it."""
+
+    path: str
+    sources: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    shadows: tuple[Shadow, ...]
+    origins: Mapping[str, Origin]
+    problems: tuple[Problem, ...]
+
+
+def by_id(sources: Iterable[Source]) -> dict[str, list[Definition]]:
+    found: dict[str, list[Definition]] = defaultdict(list)
+    for definition in map(read_definition, sources):
+        found[definition.id].append(definition)
+    return dict(found)
+
+
+def resolve(
+    layers: Mapping[Scope, Iterable[Source]], settings: Mapping[Key, Any], held_out: Collection[str]
+) -> Resolved:
+    """A fault in any file of an id removes that Shadow: half of a definition is not run."""
+    stacks: dict[str, dict[Scope, Definition]] = defaultdict(dict)
+    problems: list[Problem] = []
+    broken: set[str] = set()
+    for scope, sources in layers.items():
+        for shadow_id, claims in by_id(sources).items():
+            stacks[shadow_id][scope] = claims[0]
+            for claim in claims:
+                problems += claim.problems
+                if rivals := [other.source.name for other in claims if other is not claim]:
+                    message = f"{shadow_id!r} is also the id of {rivals[0]}, so neither runs"
+                    problems.append(claim.error("id", f"{message}; change or remove one"))
+                if rivals or not claim.is_valid:
+                    broken.add(shadow_id)
+    shadows: list[Shadow] = []
+    origins: dict[str, Origin] = {}
+    for shadow_id in sorted(stacks.keys() - broken):
+        stack = stacks[shadow_id]
+        shadow, origin = merge(stack, settings)
+        found = [
+            _author(stack, name).error(name, fault) for name, fault in faults(shadow, held_out)
+        ]
+        problems += found
+        if not found:
+            shadows.append(shadow)
+            origins[shadow_id] = origin
+    return Resolved(tuple(shadows), origins, tuple(problems))
+
+
+def merge(stack: Mapping[Scope, Definition], settings: Mapping[Key, Any]) -> tuple[Shadow, Origin]:
+    """`stack` holds the files of one id, the lowest first."""
+    base, top = next(iter(stack.values())), list(stack.values())[-1]
+    dialect = _dialect(stack.values(), settings.get(("dialect",)))
+    given: dict[str, Any] = {}
+    sources = dict.fromkeys(field_types(Shadow), "default") | {"id": str(next(iter(stack)))}
+    for scope, definition in stack.items():
+        fields = dict(definition.fields)
+        if "tools" in fields and (definition.is_square or dialect is Dialect.PI_SQUARE):
+            fields.setdefault("default_tools", False)
+        if "trigger_instructions" in fields:
+            both = given.get("trigger_instructions", {}) | fields["trigger_instructions"]
+            fields["trigger_instructions"] = {key: text for key, text in both.items() if text}
+        given |= fields
+        sources |= dict.fromkeys(fields, str(scope))
+
+    defaults: dict[str, Any] = {"name": base.id, **dialects.SHADOW_DEFAULTS[dialect]}
+    if given.get("check"):
+        defaults["triggers"] = _CHECK_TRIGGERS[given["check"]]
+    elif given.get("pattern"):
+        defaults["triggers"] = _PATTERN_TRIGGERS
+    if ("default_shadow_timeout_seconds",) not in settings:
+        defaults["timeout_seconds"] = dialects.CONFIG_DEFAULTS[dialect].get(
+            "default_shadow_timeout_seconds"
+        )
+    given.update(id=base.id, dialect=dialect)
+    shadow = Shadow(**defaults | given)
+    return shadow, Origin(top.source.path, sources)
+
+
+def _dialect(stack: Collection[Definition], of_config: Dialect | None) -> Dialect | None:
+    fields = {name: value for layer in stack for name, value in layer.fields.items()}
+    if fields.get("dialect"):
+        return Dialect(fields["dialect"])
+    # Only the lowest file: an overlay's `promptVersion` must not change what it inherits.
+    if next(iter(stack)).is_square:
+        return Dialect.PI_SQUARE
+    # No original system has checks, so none has defaults for them.
+    return None if fields.get("check") or fields.get("pattern") else of_config
+
+
+def _author(stack: Mapping[Scope, Definition], name: str) -> Definition:
+    """The file to blame for a field: the topmost that sets it, or else the topmost."""
+    layers = list(stack.values())
+    return ([layer for layer in layers if name in layer.fields] or layers)[-1]

@@ -1,0 +1,57 @@
+"""Finds the project around a working directory."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+LAYER_FOLDER = ".shadowd"
+_LAYER_FOLDERS = (LAYER_FOLDER, os.path.join(".pi", "shadow-minds"))
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """Links are resolved. Plain strings, since this is worked out before every turn."""
+
+    cwd: str
+    root: str
+    layer: str | None
+    layer_owner: str
+    """The folder that holds the layer, or would. It may be above `root`."""
+
+
+def project_root(cwd: Path) -> Path:
+    """The nearest folder with a project layer or `.git`, else `cwd`."""
+    return Path(find_project(cwd).root)
+
+
+def find_project(cwd: Path, home: str | None = None) -> Project:
+    """A home that is itself named `.shadowd` is no project's layer. Never raises."""
+    try:
+        start = os.path.realpath(cwd)
+    except (OSError, ValueError):
+        return Project(str(cwd), str(cwd), None, str(cwd))
+    root = None
+    for folder in ancestry(start):
+        prefix = folder.rstrip(os.sep) + os.sep
+        for name in _LAYER_FOLDERS:
+            layer = prefix + name
+            # `access` reports absence without the cost of an exception.
+            if os.access(layer, os.F_OK) and os.path.isdir(layer) and not _same(layer, home):
+                return Project(start, root or folder, layer, folder)
+        if root is None and os.access(prefix + ".git", os.F_OK):
+            root = folder
+    return Project(start, root or start, None, root or start)
+
+
+def ancestry(folder: str) -> Iterator[str]:
+    yield folder
+    while (parent := os.path.dirname(folder)) != folder:
+        yield (folder := parent)
+
+
+def _same(layer: str, home: str | None) -> bool:
+    try:
+        return home is not None and os.path.samefile(layer, home)
+    except OSError:
+        return False

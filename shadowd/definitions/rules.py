@@ -1,0 +1,79 @@
+"""What must hold of a Shadow once its layers are merged."""
+
+import functools
+import json
+import math
+import re
+import warnings
+from collections.abc import Collection, Iterator
+
+from shadowd.domain.codes import Trigger
+from shadowd.domain.shadow import Shadow
+
+_MAX_PATTERN_CHARS = 4000
+_MAX_REPEATS = 20_000
+_OUTSIDE_REFERENCE = re.compile(r'"\$(?:dynamicRef|ref)": "(?!#)')
+
+
+def faults(shadow: Shadow, held_out: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each is a field, and what is wrong with it."""
+    if shadow.check is not None and shadow.pattern is not None:
+        yield "pattern", "cannot be combined with `check`; give each a file of its own"
+    if shadow.check is None and not shadow.body:
+        what = "what this Shadow looks for" if shadow.needs_model else "the report"
+        yield "body", f"is empty; write {what} below the closing `---`"
+    if shadow.completion_gate and Trigger.COMPLETION not in shadow.triggers:
+        yield "completion_gate", "needs the `completion` trigger; add it to `triggers`"
+    if shadow.holdout and shadow.id not in held_out:
+        yield (
+            "holdout",
+            f'needs {{"{shadow.id}": ["text to hide"]}} in the home\'s holdout-keys.json',
+        )
+    if shadow.pattern is not None and (fault := _pattern_fault(shadow.pattern)):
+        yield "pattern", fault
+    if shadow.output_schema is not None and (
+        fault := _schema_fault(json.dumps(shadow.output_schema))
+    ):
+        yield "output_schema", fault
+
+
+@functools.lru_cache(maxsize=256)
+def _pattern_fault(pattern: str) -> str | None:
+    if not pattern:
+        return "is empty; write a regular expression, or remove the field"
+    if "\b" in pattern:
+        return "in double quotes `\\b` is a backspace; put the expression in single quotes"
+    if len(pattern) > _MAX_PATTERN_CHARS or _repeats(pattern) > _MAX_REPEATS:
+        return "is too large; shorten it, or lower its {n} counts"
+    import regex
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            regex.compile(pattern)
+    except (regex.error, RecursionError, ValueError, LookupError, OverflowError) as error:
+        return f"is not a regular expression ({error}); put `\\` before a symbol meant literally"
+    return None
+
+
+def _repeats(pattern: str) -> int:
+    """An upper bound on what compiling unrolls: the counts of nested groups multiply."""
+    counts = re.findall(r"(\)?)\s*\{(\d+)", pattern)
+    of_groups = math.prod(int(count) or 1 for group, count in counts if group)
+    return of_groups * max((int(count) or 1 for group, count in counts if not group), default=1)
+
+
+@functools.lru_cache(maxsize=256)
+def _schema_fault(encoded: str) -> str | None:
+    if _OUTSIDE_REFERENCE.search(encoded):
+        return "a `$ref` must start with `#`; copy the other schema into `$defs`"
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    schema = json.loads(encoded)
+    try:
+        json.dumps(schema, allow_nan=False)
+        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
+    except SchemaError as error:
+        return f"is not a JSON Schema ({error.message[:200]}); correct {error.json_path}"
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        return "is not a JSON Schema; use finite numbers, and a URL or nothing for `$schema`"
+    return None

@@ -1,0 +1,133 @@
+"""`config.json`: what one file sets, and the Config that the layers add up to."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from shadowd.definitions import dialects
+from shadowd.definitions.document import Document, Key, parse_json
+from shadowd.definitions.masking import VARIABLE_NAME
+from shadowd.definitions.schema import Reader, build
+from shadowd.definitions.source import Source, UnreadableError
+from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
+from shadowd.domain.errors import Problem
+from shadowd.domain.json import JsonObject
+
+# These decide where keys and code are sent. Only a person editing the home's file sets them.
+GUARDED = ("providers", "services")
+# A project may switch these off, never on.
+_ONE_WAY = (("enabled",), ("discovery", "shell_actions"))
+
+_SECTIONS: Mapping[Key, type] = {
+    (): Config,
+    ("discovery",): DiscoveryConfig,
+    ("debug_retention",): DebugRetention,
+}
+_FOREIGN_SECTIONS = {key[:end] for key in dialects.CONFIG_NAMES for end in range(1, len(key))}
+_URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The valid values of one file, under our names."""
+
+    values: Mapping[Key, Any] = field(default_factory=dict, repr=False)
+    problems: tuple[Problem, ...] = ()
+
+
+def read_settings(source: Source | None, *, project: bool = False) -> Settings:
+    if source is None:
+        return Settings()
+    try:
+        return check_settings(parse_json(source), project=project)
+    except UnreadableError as error:
+        return Settings(problems=(error.problem,))
+
+
+def check_settings(document: Document, *, project: bool) -> Settings:
+    reader = Reader(document)
+    values: dict[Key, Any] = {}
+    spelt: dict[Key, Key] = {}
+    written = dict(leaves(document.data))
+    provider = written.pop(dialects.DISCOVERY_PROVIDER, None)
+    for key, value in written.items():
+        ours = our_key(key)
+        if key[-1] in dialects.IDLE_KEYS:
+            continue
+        if key[-1] in dialects.REPLACED_KEYS:
+            reader.warn(key, f"has no effect; {dialects.REPLACED_KEYS[key[-1]]}")
+        elif ours in spelt:
+            reader.error(key, f"means the same as `{'.'.join(spelt[ours])}`; keep one of the two")
+        elif project and ours[0] in GUARDED:
+            reader.warn(key, "is ignored in a project; move it to the home's config.json")
+        elif ours[:-1] not in _SECTIONS:
+            reader.warn(key, "unknown key, which has no effect; docs/reference.md lists the keys")
+        else:
+            spelt[ours] = key
+            if provider and key == ("capabilityDiscovery", "model"):
+                value = f"{provider}/{value}"
+            checked = reader.field(_SECTIONS[ours[:-1]], ours[-1], _in_our_unit(key, value), key)
+            if project and ours in _ONE_WAY and checked.get(ours[-1]):
+                reader.warn(key, "is ignored: only the home's config.json can turn this on")
+            elif checked:
+                values[ours] = checked[ours[-1]]
+    _check_routes(values, reader)
+    return Settings(values, tuple(reader.problems))
+
+
+def effective_config(values: Mapping[Key, Any]) -> Config:
+    given = dict(dialects.CONFIG_DEFAULTS[values.get(("dialect",))])
+    for key, value in values.items():
+        section = given.setdefault(key[0], {}) if len(key) > 1 else given
+        section[key[-1]] = value
+    return build(Config, given)
+
+
+def leaves(data: JsonObject, within: Key = ()) -> Iterator[tuple[Key, Any]]:
+    """Each setting as it is written. Layers and updates merge at this grain."""
+    for name, value in data.items():
+        key = (*within, name)
+        if isinstance(value, Mapping) and (key in _SECTIONS or key in _FOREIGN_SECTIONS):
+            yield from leaves(value, key)
+        else:
+            yield key, value
+
+
+def our_key(key: Key) -> Key:
+    return dialects.CONFIG_NAMES.get(key, key)
+
+
+def _in_our_unit(key: Key, value: Any) -> Any:
+    if (
+        key[-1] not in dialects.DIVISORS
+        or type(value) not in (int, float)
+        or not abs(value) < 2**53
+    ):
+        return value
+    scaled = value / dialects.DIVISORS[key[-1]]
+    return (round(scaled) or None) if key[-1].endswith("Chars") else scaled
+
+
+def _check_routes(values: dict[Key, Any], reader: Reader) -> None:
+    """A bad URL stays, so that its traffic fails rather than go to the preset's address."""
+    url_advice = "should be a URL that starts with https:// or http://"
+    for name, url in values.get(("services",), {}).items():
+        if not _URL.fullmatch(url):
+            reader.error(("services", name), url_advice)
+    for name, provider in values.get(("providers",), {}).items():
+        key = ("providers", name)
+        if not re.fullmatch(r"[^/\s]+", name):
+            reader.error(key, "a provider's name cannot hold `/` or a space; rename it")
+        if provider.get("base_url") and not _URL.fullmatch(provider["base_url"]):
+            reader.error((*key, "base_url"), url_advice)
+        if provider.get("api_key_env") and not VARIABLE_NAME.fullmatch(provider["api_key_env"]):
+            advice = "should be the name of an environment variable, such as MY_API_KEY, not a key"
+            reader.error((*key, "api_key_env"), advice)
+            # Not removed: the provider would then be sent the key of its preset.
+            provider["api_key_env"] = "INVALID_API_KEY_ENV"
+        for header, value in list(provider.get("headers", {}).items()):
+            if not _HEADER.fullmatch(f"{header}\n{value}"):
+                reader.error((*key, "headers"), "write each header as one line of ASCII text")
+                del provider["headers"][header]

@@ -1,0 +1,121 @@
+"""One file's bytes: read without blocking, decoded as it was saved, replaced atomically."""
+
+import codecs
+import contextlib
+import os
+import re
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import InvalidInputError, Problem, UnavailableError
+
+MAX_BYTES = 256 * 1024
+
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+_NEWLINE = re.compile(r"\r*\n|\r")
+# Opening a named pipe would otherwise wait for a writer.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+class UnreadableError(InvalidInputError):
+    """A file of which nothing can be used, and which is therefore never rewritten."""
+
+    def __init__(self, path: str, message: str, line: int | None = None) -> None:
+        self.problem = Problem(Level.ERROR, message, path, line)
+        super().__init__(str(self.problem))
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A file's content at one moment, or why it could not be had."""
+
+    path: str
+    data: bytes = field(default=b"", repr=False)
+    failure: str | None = None
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    def text(self) -> str:
+        """Without a byte-order mark, and with `\\n` for every line ending."""
+        return _NEWLINE.sub("\n", self._decoded())
+
+    def rewritten(self, text: str) -> "Source":
+        """Other text, in this file's encoding and line endings."""
+        mark, encoding = self._encoding()
+        ending = _NEWLINE.search(self._decoded())
+        text = _NEWLINE.sub(ending[0] if ending else "\n", text)
+        data = mark + text.encode(encoding, "replace")
+        if len(data) > MAX_BYTES:
+            raise InvalidInputError(f"the file would be over {MAX_BYTES:,} bytes; shorten it")
+        return Source(self.path, data)
+
+    def _encoding(self) -> tuple[bytes, str]:
+        return next(
+            (pair for pair in _MARKS.items() if self.data.startswith(pair[0])), (b"", "utf-8")
+        )
+
+    def _decoded(self) -> str:
+        if self.failure:
+            raise UnreadableError(self.path, self.failure)
+        mark, encoding = self._encoding()
+        advice = "this is not UTF-8 text; save the file as UTF-8"
+        try:
+            text = self.data[len(mark) :].decode(encoding)
+        except UnicodeDecodeError as error:
+            line = self.data.count(b"\n", 0, len(mark) + error.start) + 1
+            raise UnreadableError(self.path, advice, line) from None
+        if "\0" in text:
+            raise UnreadableError(self.path, advice, text.count("\n", 0, text.index("\0")) + 1)
+        return text
+
+
+def read_source(path: str) -> Source | None:
+    """None if nothing is there. Never raises."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return Source(path, failure="this is not a regular file; remove or rename it")
+        with open(os.open(path, _READ_FLAGS), "rb") as file:
+            data = file.read(MAX_BYTES + 1) or b""
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        if os.path.islink(path):
+            return Source(path, failure="this link leads nowhere; mend or remove it")
+        return None
+    except OSError as error:
+        return Source(path, failure=f"cannot be read ({error.strerror}); check its permissions")
+    if len(data) > MAX_BYTES:
+        return Source(path, failure=f"the file is over {MAX_BYTES:,} bytes; shorten it")
+    return Source(path, data)
+
+
+def write_source(source: Source, *, private: bool = False) -> None:
+    """Readers see the old content or the new. A link stays a link, and a file keeps its mode."""
+    target = Path(os.path.realpath(source.path))
+    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        mode = 0o600 if private else 0o666
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            with contextlib.suppress(FileNotFoundError):
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            file.write(source.data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise unwritable(source.path, error) from None
+
+
+def unwritable(path: str, error: OSError) -> UnavailableError:
+    return UnavailableError(
+        f"{path} was not changed ({error.strerror}); check the folder's permissions and free space"
+    )
