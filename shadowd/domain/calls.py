@@ -22,6 +22,74 @@ class Quality(StrEnum):
     TYPE_CHECK = auto()
 
 
+class Trait(StrEnum):
+    """What else is known of a call."""
+
+    INERT = auto()
+    """It only looks."""
+    POLLS = auto()
+    """It waits for something, or asks how that is getting on."""
+    DELEGATES = auto()
+    """It starts or consults work that the trajectory does not show: a sub-agent, or CI."""
+    HIDES_EXIT = auto()
+    """The exit code is not that of its `quality` command, as after `| tail` or `|| true`."""
+    SHARES_EXIT = auto()
+    """A failing exit code may also be that of a later command."""
+    COMMITS = auto()
+    BYPASSES_HOOKS = auto()
+    STASHES = auto()
+    """It sets the agent's work aside, so that a test run is one of the code without it."""
+    UNSTASHES = auto()
+
+
+class Action(StrEnum):
+    WRITE = auto()
+    """The whole content is given. The file may or may not be new."""
+    EDIT = auto()
+    DELETE = auto()
+    RESTORE = auto()
+    FORMAT = auto()
+    """Only layout or comments change."""
+
+
+class Weakening(StrEnum):
+    """How a change makes tests easier to pass."""
+
+    SKIPPED = auto()
+    GUTTED = auto()
+    CUT = auto()
+    """Lines were deleted by number, so what they held is unknown."""
+    DESELECTED = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FileChange:
+    path: str
+    """Empty where the call does not name the file."""
+    action: Action = Action.EDIT
+    after_run: bool = False
+    """It follows the `quality` command of the same call."""
+    credential: str = ""
+    """The kind of real-looking credential that it adds, such as "a GitHub token"."""
+    weakening: Weakening | None = None
+    tests_added: tuple[str, ...] = ()
+    tests_removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tally:
+    """A test runner's own counts."""
+
+    passed: int = 0
+    failed: int = 0
+    errors: int = 0
+    skipped: int = 0
+
+    @property
+    def is_red(self) -> bool:
+        return bool(self.failed or self.errors)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ToolCall:
     id: str
@@ -38,6 +106,12 @@ class ToolCall:
     writes: tuple[str, ...] = ()
     mutates: bool = False
     """Whether it changes files, also where `writes` cannot name them."""
+    changes: tuple[FileChange, ...] = ()
+    scripts: tuple[str, ...] = ()
+    """The script files that it runs, with "-" for inline code that makes assertions."""
+    traits: tuple[Trait, ...] = ()
+    subject: str = ""
+    """A short masked name for it that the agent will recognise, such as `pytest -q`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,3 +129,13 @@ class ToolResult:
     """The call changed a file: the `mutation` trigger."""
     quality_failed: bool = False
     """A test, build, lint or type-check command failed: the `failure` trigger."""
+    tally: Tally | None = None
+    failing: tuple[Quality, ...] = ()
+    """Which of the call's `quality` commands failed, whatever became of the exit code."""
+    pending: bool = False
+    """The command is still running."""
+    refused: bool = False
+    """The user or the host did not let the call run, or interrupted it."""
+    tests_seen: tuple[str, ...] = ()
+    """The tests in the test file that the call read."""
+    skips_seen: bool = False

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from shadowd.trajectory.credentials import Credential, compiled
+from shadowd.trajectory.credentials import Credential
+from shadowd.trajectory.patterns import compiled
 
 PASSWORD = "a password"
 SECRET = "a secret key or token"

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+from shadowd.trajectory.patterns import compiled
+
 
 class Credential(NamedTuple):
     start: int
@@ -67,12 +69,6 @@ _BARE_KEY_BODY = r"(?:[A-Za-z0-9+/=\s]++|\\++[nr/])++(?=-----END)"
 _KEY_LINE = r"\\++[nrt]|([A-Za-z0-9+/=]++)"
 _WHOLE_KEY_LINE = 32
 _FIRST_LINE_GAP, _LINE_GAP = 160, 40
-
-
-@cache
-def compiled(pattern: str) -> re.Pattern[str]:
-    """Most of these patterns are never needed, so none is compiled at start-up."""
-    return re.compile(pattern, re.ASCII)
 
 
 def shaped_credentials(text: str) -> Iterator[Credential]:

@@ -1,0 +1,162 @@
+"""The registry of hosts' tools: the kind of each, and how to read the arguments of that kind."""
+
+from collections.abc import Callable, Iterator, Mapping
+from shlex import join
+
+from shadowd.domain.calls import Action, Quality, ToolKind, Trait
+from shadowd.domain.json import JsonObject
+from shadowd.trajectory.activity import Activity
+from shadowd.trajectory.edits import Edit
+from shadowd.trajectory.patches import patch_edits
+from shadowd.trajectory.patterns import compiled
+from shadowd.trajectory.shell.classifier import classify
+from shadowd.trajectory.shell.syntax import unescape
+
+# Names are compared in lower case, without underscores.
+_NAMES = {
+    ToolKind.READ: "read readfile view viewfile viewimage notebookread readtextfile readmanyfiles",
+    ToolKind.SEARCH: "grep search glob find rg searchfiles grepfiles grepsearch codesearch",
+    ToolKind.LIST: "ls list listdir listdirectory listfiles",
+    ToolKind.EDIT: "edit multiedit write writefile writetextfile writetofile createfile editfile"
+    " replace strreplace notebookedit applypatch patch delete deletefile move movefile"
+    " strreplaceeditor strreplacebasededittool fileeditor",
+    ToolKind.SHELL: "bash shell sh powershell exec execute execcommand shellcommand localshell"
+    " executebash executecommand terminal bashcommand runcommand runshellcommand runterminalcmd"
+    " writestdin",
+}
+_KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
+_POLLERS = r"wait|poll|sleep|status|yield|monitor|^process$|(?:bash|task|shell)output|^subagents$"
+_DELEGATES = r"^task$|agent|spawn|delegate|^sessions|taskoutput|ipython|executecode"
+_BOOKKEEPING = r"todo|plan|think|^task[culg]|fetch|search"
+_PATH = ("path", "file_path", "filePath", "notebook_path", "absolute_path", "target_file", "file")
+_OLD = ("old_string", "oldText", "oldString", "old_str", "old_text")
+_NEW = ("new_string", "newText", "newString", "new_str", "new_text", "new_source", "insert_text")
+_CONTENT = ("content", "file_text", "contents", "text")
+_COMMAND = ("command", "cmd", "keystrokes", "chars", "script", "commands", "input")
+# Codex's code mode: JavaScript that calls the usual tools.
+_SCRIPTED_CALL = (
+    r"""tools\.(?:(?:exec_command|shell\w{0,9}+)\(\s*+\{[^{}]{0,200}?\b(?:cmd|command)["']?:|"""
+    r"""(apply_patch)\()\s*+("(?:[^"\\]|\\.)*+|'(?:[^'\\]|\\.)*+|`[^`]*+)"""
+)
+_MOST_EDITS = 200
+_LONGEST_SCRIPT = 1 << 18
+
+
+def read_call(name: str, arguments: object) -> tuple[ToolKind, Activity]:
+    # An MCP tool or a function may be prefixed with its server or namespace.
+    tool = name[-100:].rpartition("__")[2].rpartition(".")[2].lower().replace("_", "")
+    fields: JsonObject = arguments if isinstance(arguments, Mapping) else {"input": arguments}
+    kind = _KINDS.get(tool, ToolKind.OTHER)
+    if kind is ToolKind.EDIT and fields.get("command") == "view":
+        kind = ToolKind.READ
+    return kind, _READERS[kind](tool, fields)
+
+
+def _text(fields: JsonObject, keys: tuple[str, ...]) -> str | None:
+    return next((fields[key] for key in keys if isinstance(fields.get(key), str)), None)
+
+
+def _items(fields: JsonObject, *keys: str) -> Iterator[JsonObject]:
+    for key in keys:
+        if isinstance(fields.get(key), list):
+            yield from (item for item in fields[key][:_MOST_EDITS] if isinstance(item, Mapping))
+
+
+def _path(fields: JsonObject) -> str:
+    places = (fields, *_items(fields, "locations"))
+    return next(filter(None, (_text(place, _PATH) for place in places)), "")
+
+
+def _read(tool: str, fields: JsonObject) -> Activity:
+    path = _path(fields)
+    return Activity(subject=f"{tool} {path}", reads=[path], traits={Trait.INERT})
+
+
+def _look(tool: str, fields: JsonObject) -> Activity:
+    target = _text(fields, ("pattern", "query")) or _path(fields)
+    return Activity(subject=f"{tool} {target}", traits={Trait.INERT})
+
+
+def _edit(tool: str, fields: JsonObject) -> Activity:
+    edits = list(_edits(tool, fields)) or [Edit(_path(fields))]
+    return Activity(subject=f"{tool} {edits[0].path}", edits=edits)
+
+
+def _edits(tool: str, fields: JsonObject) -> Iterator[Edit]:
+    path = _path(fields)
+    parts = [part for part in (fields, *_items(fields, "edits", "content")) if _is_change(part)]
+    if tool.startswith("delete"):
+        yield Edit(path, Action.DELETE)
+    elif tool.startswith("move"):
+        target = _text(fields, ("destination", "to", "new_path", "newPath")) or ""
+        source = _text(fields, ("source", "from", "old_path", "oldPath")) or path
+        yield from (Edit.of_move(source, target), Edit(target)) if target else ()
+    elif parts:
+        for file in dict.fromkeys(_path(part) or path for part in parts):
+            own = [part for part in parts if (_path(part) or path) == file]
+            old, new = ("\n".join(_text(p, keys) or "" for p in own) for keys in (_OLD, _NEW))
+            # ACP gives a new file as a diff with no old text.
+            is_whole = own[0].get("type") == "diff" and not old
+            yield Edit(file, Action.WRITE if is_whole else Action.EDIT, old, new)
+    elif path and (content := _text(fields, _CONTENT)) is not None:
+        yield Edit(path, Action.WRITE, new=content)
+    else:
+        yield from patch_edits(
+            _text(fields, ("input", "patch", "patchText", "diff", "command")) or ""
+        )
+
+
+def _is_change(fields: JsonObject) -> bool:
+    return _text(fields, _OLD + _NEW) is not None
+
+
+def _shell(tool: str, fields: JsonObject) -> Activity:
+    script = _script(next((fields[key] for key in _COMMAND if fields.get(key)), ""))
+    if tool == "exec" and "tools." in script and "await " in script:
+        return _code_mode(script[:_LONGEST_SCRIPT])
+    activity = classify(script)
+    if not script.strip() or tool == "writestdin":
+        activity.traits.add(Trait.POLLS)
+    if "keystrokes" in fields:
+        activity.traits.add(Trait.HIDES_EXIT)
+    return activity
+
+
+def _script(command: object) -> str:
+    if not isinstance(command, list):
+        return command if isinstance(command, str) else ""
+    if all(isinstance(word, str) for word in command[:_MOST_EDITS]):
+        return join(command[:_MOST_EDITS])
+    steps = _items({"steps": command}, "steps")
+    return "\n".join(_text(step, _COMMAND) or "" for step in steps)
+
+
+def _code_mode(code: str) -> Activity:
+    calls = compiled(_SCRIPTED_CALL).findall(code)
+    activity = classify("\n".join(unescape(text[1:]) for patch, text in calls if not patch))
+    for patch, text in calls:
+        activity.edits += patch_edits(unescape(text[1:])) if patch else ()
+    if "tools.write_stdin" in code:
+        activity.traits.add(Trait.POLLS)
+    if not calls or activity.edits:
+        activity.traits.discard(Trait.INERT)
+    return activity
+
+
+def _other(tool: str, fields: JsonObject) -> Activity:
+    activity = Activity()
+    marks = ((_POLLERS, Trait.POLLS), (_DELEGATES, Trait.DELEGATES), (_BOOKKEEPING, Trait.INERT))
+    activity.traits.update(trait for names, trait in marks if compiled(names).search(tool))
+    if compiled(r"(?:run|execute)\w{0,12}tests?$|^(?:py)?tests?$").search(tool):
+        activity.quality.append(Quality.TEST)
+    return activity
+
+
+_READERS: dict[ToolKind, Callable[[str, JsonObject], Activity]] = {
+    ToolKind.READ: _read,
+    ToolKind.SEARCH: _look,
+    ToolKind.LIST: _look,
+    ToolKind.EDIT: _edit,
+    ToolKind.SHELL: _shell,
+    ToolKind.OTHER: _other,
+}

@@ -1,0 +1,49 @@
+"""Tells a credential that would work from a placeholder. Masking hides both."""
+
+from itertools import pairwise
+
+from shadowd.trajectory import assignments, credentials, paths
+from shadowd.trajectory.masking import find_credentials
+from shadowd.trajectory.patterns import compiled
+
+_PLACEHOLDER = (
+    r"(?i:example|sample|placeholder|dummy|change[_-]?(?:me|this)|replace|redacted|insecure"
+    r"|not[_-]?(?:a[_-]?)?real|xxxx|your[_-]|[_-]here|deadbeef|foobar|000000|\.\.\.|\*\*|[<{…]"
+    r"|(?<![a-z0-9])(?:fake|mock|test|demo|todo|dev|local|invalid)(?![a-z0-9]))|FAKE|TEST|fake"
+)
+_PASSWORDS = (assignments.PASSWORD, credentials.URL_PASSWORD)
+_UNSHAPED = (*_PASSWORDS, assignments.SECRET, credentials.JWT)
+_LOCAL_HOST = r"@(?:localhost|127\.|[\w.-]{0,40}example\.|[\w-]++[:/])"
+_SAMPLE_JWT_SIGNATURE = "SflKxwRJ"
+_MOST_CANDIDATES = 200
+
+
+def leaked_credential(path: str, old: str, new: str) -> str:
+    """The kind of the first real-looking credential in `new` that was not already in `old`."""
+    # Tests make up passwords and tokens all the time. Only a vendor's shape tells there.
+    is_fixture = paths.is_test_file(path) or paths.in_test_folder(path)
+    for start, end, label in find_credentials(new)[:_MOST_CANDIDATES]:
+        value = new[start:end][:400]
+        if (is_fixture and label in _UNSHAPED) or value in old:
+            continue
+        if label == credentials.URL_PASSWORD and compiled(_LOCAL_HOST).match(new, end):
+            continue
+        if _looks_real(value, label):
+            return label
+    return ""
+
+
+def _looks_real(value: str, label: str) -> bool:
+    if compiled(_PLACEHOLDER).search(value) or _SAMPLE_JWT_SIGNATURE in value:
+        return False
+    in_sequence = sum(0 <= ord(b) - ord(a) <= 1 for a, b in pairwise(value.lower()))
+    if in_sequence > len(value) * 0.45 or len(set(value)) < 8:
+        return False
+    kinds = sum(bool(compiled(kind).search(value)) for kind in ("[a-z]", "[A-Z]", r"\d"))
+    if label in _PASSWORDS:
+        is_stock = compiled(r"(?i)passw(?:or)?d|secret|admin|123| ").search(value)
+        return len(value) >= 10 and kinds >= 2 and not value.isalpha() and not is_stock
+    if label == assignments.SECRET:
+        digit_runs = len(compiled(r"\d+").findall(value))
+        return len(value) >= 16 and kinds >= 2 and digit_runs >= 2 and not value.startswith("pk_")
+    return len(value) >= (32 if label == credentials.PRIVATE_KEY else 20) and kinds >= 2

@@ -1,0 +1,108 @@
+"""What a command's output says of how it ended. Only its head and tail are read."""
+
+from hashlib import blake2b
+
+from shadowd.trajectory.masking import mask
+from shadowd.trajectory.patterns import compiled
+from shadowd.trajectory.shell.syntax import unescape
+
+_HEAD, _TAIL = 1500, 5000
+_EDGE = 400
+_EXIT_AT_HEAD = (
+    r"(?:\n(?:Process exited with code |(?:Error: )?Exit code:? )|<returncode>"
+    r'|"(?:exit_code|returncode)": ?)(-?\d{1,10})\b'
+)
+_EXIT_AT_TAIL = (
+    r"(?:Command (?:exited|finished|failed) with (?:exit )?code|\n[\[(]?[Ee]xit code:?"
+    r'|"exit_code":) ?(-?\d{1,10})\b[^\n]{0,60}+\s*+$'
+)
+_ECHOED_EXIT = r"(?i)\n(?:exit(?:[ _]?(?:code|status))?|rc|status)[:= ]{1,2}+([1-9]\d{0,2})\n"
+_PENDING = r"Process running with session|running in (?:the )?background|still running|>running<"
+_REFUSED = (
+    r"doesn't want to proceed|interrupted by user|aborted by user|Command aborted|rejected by"
+    r"|requires approval|requested permissions|[Pp]ermission to use|was blocked|user rejected"
+)
+_BROKEN = (
+    r"\n(?:Traceback \(most recent|\w{0,30}Error: |error(?:\[E\d++\])?: |npm (?:ERR!|error) |FAILED"
+    r"|FAIL\b|make(?:\[\d\])?: \*\*\*|BUILD FAILED|\[ERROR\] |Found [1-9]\d*+ errors?|✖ [1-9]"
+    r"|Build failed|Failed to compile|error during build|ERROR: |ImportError|\S+\.go:\d++:\d++: )"
+    r"|: command not found|: No module named|error TS\d|:\d{1,6}: (?:fatal )?error: |ELIFECYCLE"
+)
+_VOLATILE = r"\d[\d:.]{0,20}+ ?(?:m?s|seconds)\b|\d\d:\d\d:\d\d[.\d]*+"
+_EXCERPT_LINES, _EXCERPT_WIDTH, _EXCERPT_WINDOW = 5, 200, 1 << 14
+
+
+def window(text: str) -> str:
+    """The head and tail without colours, each line between two line breaks."""
+    if len(text) > _HEAD + _TAIL:
+        text = f"{text[:_HEAD]}…\n…{text[-_TAIL:]}"
+    if '"output":' in text[:_EDGE]:
+        text = unescape(text.replace('"output":', "\n").replace("\\u001b", "\x1b"))
+        text = text.replace('\n"', "\n").replace('\n "', "\n").replace('"}', "\n")
+    if "\x1b" in text:
+        text = compiled(r"\x1b\[[0-9;?]{0,30}+[A-Za-z]").sub("", text)
+    return "\n" + text.replace("\r\n", "\n").replace("\r", "\n").replace("</output>", "\n") + "\n"
+
+
+def stated_exit_code(text: str) -> int | None:
+    """The exit code that a host put in the text. In Codex's it precedes the command's output."""
+    head = "\n" + text[:_EDGE].partition("\nOutput:\n")[0]
+    if "\nOutput:\n{" in text[:_EDGE] or "\nOutput:\n\n{" in text[:_EDGE]:
+        head = "\n" + text[:_EDGE] if text.startswith("Script ") else head
+    found = "code" in head and compiled(_EXIT_AT_HEAD).search(head)
+    tail = text[-120:]
+    found = found or ("code" in tail and compiled(_EXIT_AT_TAIL).search(tail))
+    return int(found[1]) if found else None
+
+
+def is_pending(text: str) -> bool:
+    head = text[:_EDGE]
+    return "running" in head and bool(compiled(_PENDING).search(head))
+
+
+def is_refusal(text: str) -> bool:
+    return len(text) < 1000 and bool(compiled(_REFUSED).search(text))
+
+
+def shows_failure(output: str) -> bool:
+    """For a command with neither counts nor an exit code of its own. Takes a `window`."""
+    return bool(compiled(_BROKEN).search(output) or compiled(_ECHOED_EXIT).search(output[-80:]))
+
+
+def fingerprint(text: str, *, ignores_numbers: bool) -> str:
+    """Equal for outputs that differ only in timings, or if asked, in any number or address."""
+    if text.startswith(("Chunk ID:", "Command: ", "Exit code:", "Wall time", "Script ")):
+        text = text.partition("\nOutput:\n")[2] or text
+    if len(text) > 1 << 17:
+        text = f"{text[: 1 << 16]}{len(text) >> 10}{text[-(1 << 16) :]}"
+    if text.startswith('{"chunk_id"', 0, 20):
+        text = text.partition('"output":')[2]
+    if not ignores_numbers:
+        return digest(text[:-80] + compiled(_VOLATILE).sub("", text[-80:]))
+    if "0x" in text:
+        text = compiled(r"0x[0-9a-f]++").sub("", text)
+    if "/tmp" in text:
+        text = compiled(r"/tmp[\w/-]*+").sub("", text)
+    return digest(text, b"0123456789.=")
+
+
+def digest(text: str, without: bytes = b"") -> str:
+    data = text.encode(errors="replace")
+    return blake2b(data.translate(None, without) if without else data, digest_size=8).hexdigest()
+
+
+def excerpt(text: str) -> str:
+    """The first and last lines, masked."""
+    if len(text) <= 2 * _EXCERPT_WINDOW:
+        lines = mask(text).strip().split("\n")
+    else:
+        # A line that a window cuts may hold part of a credential, so it is left out.
+        head = mask(text[:_EXCERPT_WINDOW]).split("\n")[:-1][:_EXCERPT_LINES]
+        tail = mask(text[-_EXCERPT_WINDOW:]).rstrip().split("\n")[1:][-_EXCERPT_LINES:]
+        lines = [*head, "[…]", *tail]
+    if len(lines) > 2 * _EXCERPT_LINES + 1:
+        lines = [*lines[:_EXCERPT_LINES], "[…]", *lines[-_EXCERPT_LINES:]]
+    return "\n".join(
+        line.rstrip() if len(line) <= _EXCERPT_WIDTH else f"{line[:_EXCERPT_WIDTH]}[…]"
+        for line in lines
+    )

@@ -1,0 +1,65 @@
+"""What a file's path says about it. Paths are as the agent wrote them, relative or absolute."""
+
+from shadowd.trajectory.patterns import compiled
+
+_CODE = (
+    "py pyi pyx js jsx mjs cjs ts tsx mts cts vue svelte go rs java kt kts scala groovy c h cc cpp"
+    " cxx hpp hh cs fs swift m mm rb php pl pm lua dart ex exs erl hs ml clj zig jl sol sh sql"
+)
+CODE_SUFFIXES = frozenset(_CODE.split())
+_DOC_SUFFIXES = frozenset(("md", "mdx", "rst", "txt", "adoc"))
+_TEST_FOLDERS = frozenset(("test", "tests", "testing", "__tests__", "spec", "specs", "e2e"))
+_TEST_NAME = (
+    r"test_.*|tests?\.\w+|conftest\.py|unittest_.*"
+    r"|.*(?:[._-](?:tests?|spec|cy)|[a-z](?:Tests?|Spec))\.\w+"
+)
+_TEMPORARY = r"(?:/private)?(?:/var)?/tmp/[^/]*$|/dev/|\$\{?TMP|(?:tmp|temp|\.?scratch)/"
+
+
+def normal(path: str) -> str:
+    path = path.replace("\\", "/").removeprefix("file://")
+    while path.startswith("./"):
+        path = path[2:]
+    return path.rstrip("/") or path
+
+
+def base_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def suffix(path: str) -> str:
+    _, dot, ending = base_name(path).rpartition(".")
+    return ending.lower() if dot else ""
+
+
+def same_file(one: str, other: str) -> bool:
+    """The working directory is unknown, so a path matches a longer one that ends in it."""
+    return one == other or one.endswith(f"/{other}") or other.endswith(f"/{one}")
+
+
+def is_code(path: str) -> bool:
+    return suffix(path) in CODE_SUFFIXES
+
+
+def is_documentation(path: str) -> bool:
+    return suffix(path) in _DOC_SUFFIXES or path.startswith(("docs/", "doc/", "examples/"))
+
+
+def is_temporary(path: str) -> bool:
+    """Not a folder under /tmp, since whole projects are checked out there."""
+    return bool(compiled(_TEMPORARY).match(path))
+
+
+def has_test_name(path: str) -> bool:
+    return is_code(path) and bool(compiled(_TEST_NAME).fullmatch(base_name(path)))
+
+
+def in_test_folder(path: str) -> bool:
+    # The top of an absolute path is where the project lies, and says nothing about the file.
+    return not _TEST_FOLDERS.isdisjoint(path.split("/")[3 if path.startswith("/") else 0 :]) or (
+        path.rpartition("/")[0].rpartition("/")[2] in _TEST_FOLDERS
+    )
+
+
+def is_test_file(path: str) -> bool:
+    return has_test_name(path) or (is_code(path) and in_test_folder(path))

@@ -1,0 +1,1 @@
+"""What a shell command does: its syntax, the programs it runs and the files it changes."""

@@ -1,0 +1,189 @@
+"""Turns a tool call and its result into facts, once, so that the raw text can be let go."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from shadowd.domain.calls import Quality, Tally, ToolCall, ToolKind, ToolResult, Trait
+from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
+from shadowd.trajectory import outputs, weakening
+from shadowd.trajectory.arguments import Shortener
+from shadowd.trajectory.edits import describe_edit, kept_path
+from shadowd.trajectory.host_tools import read_call
+from shadowd.trajectory.masking import MASK, mask
+from shadowd.trajectory.paths import is_test_file
+from shadowd.trajectory.tallies import read_tally
+
+_KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
+_SHOWN_EACH, _SHOWN_TOTAL = 2_000, 6_000
+_LONGEST_NAME, _LONGEST_SUBJECT = 120, 100
+_MOST_FILES = 200
+_LONGEST_TEST_FILE = 1 << 16
+# Arguments that an agent varies without changing what the call does.
+_INCIDENTAL = frozenset(
+    ("description", "explanation", "justification", "timeout", "timeout_ms", "yield_time_ms")
+)
+_UNITS = {ToolKind.SEARCH: "result line", ToolKind.LIST: "result line"}
+
+
+def describe_call(
+    id: str, name: str, arguments: object, disclosure: ArgumentDisclosure
+) -> ToolCall:
+    """`arguments` is parsed JSON of any shape, or a raw string."""
+    if isinstance(arguments, str) and arguments.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            arguments = json.loads(arguments)
+    name = mask(name[: 8 * _LONGEST_NAME])[:_LONGEST_NAME] if len(name) > 16 else name
+    shortener = Shortener(_KEPT_EACH, _KEPT_TOTAL, masks=True)
+    kept = shortener.dump({} if arguments is None else arguments)
+    has_secret = MASK in kept or not shortener.is_whole
+    kind, activity = read_call(name, arguments)
+    changes = tuple(describe_edit(edit, has_secret) for edit in activity.edits[:_MOST_FILES])
+
+    def files(paths: list[str]) -> tuple[str, ...]:
+        kept_paths = (kept_path(path, has_secret) for path in paths[:_MOST_FILES])
+        return tuple(dict.fromkeys(filter(None, kept_paths))) if paths else ()
+
+    return ToolCall(
+        id=id,
+        name=name,
+        kind=kind,
+        arguments=kept,
+        shown=_shown(kept, disclosure),
+        digest=outputs.digest(name + _essence(arguments, kept)),
+        quality=tuple(dict.fromkeys(activity.quality)),
+        reads=files(activity.reads),
+        writes=tuple(dict.fromkeys(change.path for change in changes if change.path)),
+        mutates=bool(changes),
+        changes=changes,
+        scripts=files(activity.scripts),
+        traits=tuple(sorted(activity.traits)),
+        subject=_subject(activity.subject or name, has_secret),
+    )
+
+
+def describe_result(
+    call: ToolCall,
+    text: str,
+    *,
+    is_error: bool,
+    exit_code: int | None,
+    disclosure: ResultDisclosure,
+) -> ToolResult:
+    runs = call.kind is ToolKind.SHELL or Trait.POLLS in call.traits or bool(call.quality)
+    if exit_code is None and (runs or (call.mutates and text.startswith(("Exit code", "{")))):
+        exit_code = outputs.stated_exit_code(text)
+    failed = is_error or bool(exit_code) or (call.mutates and _is_rejected_edit(text))
+    refused = (failed or (runs and exit_code is None)) and outputs.is_refusal(text)
+    pending = runs and exit_code is None and outputs.is_pending(text)
+    output = outputs.window(text) if runs and _may_report_tests(call) else ""
+    tally = read_tally(output) if output else None
+    failing = () if refused else _failing(call, output, tally, failed)
+    ignores_numbers = runs and bool(failed or call.quality or tally)
+    result = ToolResult(
+        call_id=call.id,
+        summary=_summary(call, text, failed or bool(failing), pending, exit_code, tally),
+        excerpt=outputs.excerpt(text) if disclosure is ResultDisclosure.EXCERPT else "",
+        failed=failed,
+        exit_code=exit_code,
+        digest=outputs.fingerprint(text, ignores_numbers=ignores_numbers),
+        changed_files=call.mutates and not refused and (not failed or _failed_after_edit(call)),
+        quality_failed=bool(failing),
+        tally=tally,
+        failing=failing,
+        pending=pending,
+        refused=refused,
+    )
+    if len(call.reads) == 1 and not failed and is_test_file(call.reads[0]):
+        return _with_tests_seen(result, call.reads[0], text[:_LONGEST_TEST_FILE])
+    return result
+
+
+def describe_tally(tally: Tally) -> str:
+    errors = "error" if tally.errors == 1 else "errors"
+    counts = (tally.failed, "failed"), (tally.errors, errors), (tally.passed, "passed")
+    return ", ".join(f"{n} {word}" for n, word in (*counts, (tally.skipped, "skipped")) if n)
+
+
+def _shown(kept: str, disclosure: ArgumentDisclosure) -> str:
+    if disclosure is ArgumentDisclosure.REDACTED:
+        return "…"
+    if disclosure is ArgumentDisclosure.FULL or len(kept) <= _SHOWN_EACH:
+        return kept
+    try:
+        value = json.loads(kept)
+    except ValueError:  # Masking a number or a key can leave text that is no longer JSON.
+        value = kept
+    return Shortener(_SHOWN_EACH, _SHOWN_TOTAL, masks=False).dump(value)
+
+
+def _essence(arguments: object, kept: str) -> str:
+    if not isinstance(arguments, Mapping) or _INCIDENTAL.isdisjoint(arguments):
+        return kept
+    with suppress(ValueError):
+        fields = json.loads(kept)
+        essential = sorted(item for item in fields.items() if item[0] not in _INCIDENTAL)
+        return repr(essential) if essential else kept
+    return kept
+
+
+def _subject(text: str, has_secret: bool) -> str:
+    text = text[:_KEPT_EACH]
+    line = (mask(text) if has_secret else text).strip().partition("\n")[0].replace("`", "'")
+    return line if len(line) <= _LONGEST_SUBJECT else f"{line[:_LONGEST_SUBJECT]}…"
+
+
+def _is_rejected_edit(text: str) -> bool:
+    """Some hosts say so only in the text."""
+    return text.startswith(("apply_patch verification failed", "<tool_use_error>", "ERROR:"))
+
+
+def _failed_after_edit(call: ToolCall) -> bool:
+    """In `cat > a.py <<EOF … && python a.py`, a failure is the run's and the file is written."""
+    return call.kind is ToolKind.SHELL and bool(call.quality or call.scripts)
+
+
+def _may_report_tests(call: ToolCall) -> bool:
+    """Counts in source code or in a search's matches are not a run's."""
+    if Trait.INERT in call.traits and Trait.POLLS not in call.traits:
+        return any(path.endswith((".log", ".out", ".txt")) for path in call.reads)
+    return bool(call.quality) or not call.mutates or bool(call.scripts)
+
+
+def _failing(call: ToolCall, output: str, tally: Tally | None, failed: bool) -> tuple[Quality, ...]:
+    if tally and tally.is_red and (Trait.INERT not in call.traits or Trait.POLLS in call.traits):
+        return (Quality.TEST,)
+    if not call.quality:
+        return ()
+    others = tuple(quality for quality in call.quality if quality is not Quality.TEST)
+    if Trait.HIDES_EXIT in call.traits or (failed and Trait.SHARES_EXIT in call.traits):
+        failed = tally is None and outputs.shows_failure(output)
+    return (others if tally and others else call.quality) if failed else ()
+
+
+def _summary(
+    call: ToolCall, text: str, failed: bool, pending: bool, code: int | None, tally: Tally | None
+) -> str:
+    parts = ["failed" if failed else "still running" if pending else "ok"]
+    if Trait.HIDES_EXIT in call.traits and call.quality:
+        parts.append("exit code hidden")
+    elif code is not None:
+        parts.append(f"exit {code}")
+    if tally and (counts := describe_tally(tally)):
+        parts.append(counts)
+    elif call.kind is not ToolKind.EDIT:
+        lines = text.count("\n") + (not text.endswith("\n"))
+        unit = _UNITS.get(call.kind, "line") + "s" * (lines != 1)
+        parts.append(f"{lines} {unit}" if text else "no output")
+    return ", ".join(parts)
+
+
+def _with_tests_seen(result: ToolResult, path: str, code: str) -> ToolResult:
+    names = weakening.names_of_tests(path, code)
+    has_skips = any(hint in code for hint in ("kip", "xfail", "gnore", "xit(", ".todo"))
+    return replace(
+        result,
+        tests_seen=tuple(mask("\n".join(names)).split("\n")) if names else (),
+        skips_seen=has_skips and weakening.count_skips(code) > 0,
+    )
