@@ -1,0 +1,31 @@
+"""The files that hold credentials, known by their names."""
+
+import fnmatch
+import re
+from pathlib import PurePath
+
+_FOLDERS = frozenset({".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store"})
+_FILES = """
+    .env .env.* .env-* .env_* *.env .envrc .dev.vars .netrc _netrc .npmrc .pypirc .pgpass .my.cnf
+    .htpasswd .git-credentials .dockercfg .s3cfg .boto .vault-token .*_history kubeconfig
+    id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx
+    *.tfvars *.tfstate *.tfstate.backup auth.json holdout-keys.json .secrets
+    credentials .credentials *credentials.json credentials.toml credentials.y*ml credentials.xml
+    secrets.json secrets.toml secrets.y*ml client_secret*.json service[-_]account*.json
+"""
+_FILE = re.compile("|".join(map(fnmatch.translate, _FILES.split())))
+_TOOL_SETTINGS = frozenset({(".docker", "config.json"), ("gh", "hosts.yml")})
+_HARMLESS_ENDINGS = (".example", ".sample", ".template", ".dist", ".pub")
+
+
+def is_credential(path: PurePath, *, folder: bool = False) -> bool:
+    """Ignores case, and the dots and spaces that Windows drops from the end of a name."""
+    parts = tuple(part.lower().rstrip(". ") for part in path.parts)
+    if not _FOLDERS.isdisjoint(parts):
+        return True
+    if folder or not parts:
+        return False
+    name = parts[-1].partition(":")[0]
+    return parts[-2:] in _TOOL_SETTINGS or bool(
+        _FILE.match(name) and not name.endswith(_HARMLESS_ENDINGS)
+    )

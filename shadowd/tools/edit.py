@@ -1,0 +1,55 @@
+"""`edit`: replace one passage, and leave every other byte as it was."""
+
+import threading
+
+from pydantic import Field
+
+from shadowd.tools.errors import ToolError
+from shadowd.tools.files import MAX_FILE_BYTES, encoding_of, read_bytes, replace_file
+from shadowd.tools.project import Project
+from shadowd.tools.threads import in_thread
+from shadowd.tools.tool import Arguments, Scope, Tool
+
+_ONE_AT_A_TIME = threading.Lock()
+"""Or one of two edits to the same file would be lost."""
+
+
+class Edit(Arguments):
+    path: str
+    old_text: str = Field(min_length=1)
+    new_text: str = Field(max_length=MAX_FILE_BYTES)
+
+
+async def _run(arguments: Edit, scope: Scope) -> str:
+    await in_thread(lambda: _edit(arguments, scope.project))
+    return f"Edited {arguments.path}."
+
+
+def _edit(arguments: Edit, project: Project) -> None:
+    file = project.writable(arguments.path)
+    with _ONE_AT_A_TIME:
+        data = read_bytes(file, MAX_FILE_BYTES)
+        if len(data) > MAX_FILE_BYTES:
+            raise ToolError(f"{arguments.path} is over {MAX_FILE_BYTES:,} bytes: too long to edit.")
+        encoding = encoding_of(file, data)
+        try:
+            text = _replace(data.decode(encoding, "surrogateescape"), arguments)
+            replace_file(file, text.encode(encoding, "surrogateescape"))
+        except UnicodeError:
+            raise ToolError(f"{arguments.path} is not valid {encoding}.") from None
+
+
+def _replace(text: str, arguments: Edit) -> str:
+    old, new = arguments.old_text, arguments.new_text
+    # `read` shows no carriage returns, so the model writes none.
+    if "\r\n" in text and not ("\n" in old and old in text and old[0] != "\n"):
+        old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
+    count = text.count(old)
+    if count == 0:
+        raise ToolError("old_text is not in the file. Read it again and copy the passage exactly.")
+    if count > 1:
+        raise ToolError(f"old_text occurs {count} times. Add surrounding lines to single one out.")
+    return text.replace(old, new)
+
+
+TOOL = Tool("edit", "Replace the one occurrence of old_text in a project file.", Edit, _run)

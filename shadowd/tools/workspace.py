@@ -1,0 +1,60 @@
+"""A project's files on this machine, for the checks and for verifying evidence."""
+
+import os
+from pathlib import PurePath
+
+from shadowd.tools.deadline import Deadline
+from shadowd.tools.errors import ToolError
+from shadowd.tools.files import read_text
+from shadowd.tools.ignores import ignores_in
+from shadowd.tools.output import masked
+from shadowd.tools.project import Project
+from shadowd.tools.walk import Walk
+
+_LOCATE_SECONDS = 2
+
+
+class LocalWorkspace:
+    """Knows nothing of what lies outside the project. No method raises."""
+
+    def __init__(self, cwd: str) -> None:
+        self._project = Project(cwd)
+
+    def contains(self, path: str) -> bool:
+        try:
+            self._project.resolve(path)
+        except (OSError, ToolError):
+            return False
+        return True
+
+    def exists(self, path: str) -> bool:
+        try:
+            return os.path.exists(self._project.resolve(path))
+        except (OSError, ToolError):
+            return False
+
+    def locate(self, path: str) -> str | None:
+        if self.exists(path):
+            return path
+        if os.path.isabs(path):
+            return None
+        ending = "/" + PurePath(path).as_posix()
+        try:
+            walk = Walk(self._project, self._project.root(), Deadline(_LOCATE_SECONDS))
+            found = next((node.name for node in walk if node.name.endswith(ending)), None)
+        except (OSError, ToolError):
+            return path  # A project that cannot be listed rules nothing out.
+        return found or (None if walk.complete else path)
+
+    def is_ignored(self, path: str) -> bool:
+        try:
+            target = self._project.resolve(path)
+            return ignores_in(self._project.root()) is None or self._project.is_ignored(target)
+        except (OSError, ToolError):
+            return False
+
+    def read(self, path: str) -> str | None:
+        try:
+            return masked(read_text(self._project.readable(path)).text)
+        except (OSError, ToolError):
+            return None
