@@ -8,12 +8,14 @@ from typing import TypeAlias
 
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.json import JsonObject
 
 Key: TypeAlias = tuple[str, ...]
 
 MAX_DEPTH = 32
+MAX_FIELD_CHARS = 64 * 1024
+MAX_VALUES = 2000
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[\[\]{}]')
 
 
@@ -55,6 +57,18 @@ def parse_json(source: Source) -> Document:
     if not isinstance(data, dict):
         raise UnreadableError(source.path, 'must hold one object: {"key": value}', 1)
     return Document(source.path, data, _key_lines(source.path, text))
+
+
+def request_document(fields: JsonObject) -> Document:
+    """The fields of a request, held to what a file may hold before any work is done on them."""
+    text = json.dumps(fields, ensure_ascii=False)
+    if len(text) > MAX_FIELD_CHARS or text.count(",") > MAX_VALUES:
+        raise InvalidInputError("the fields are too large; move prose into the body", "fields")
+    try:
+        _key_lines("", text)
+    except UnreadableError as error:
+        raise InvalidInputError(error.problem.message, "fields") from None
+    return Document("", fields)
 
 
 def _key_lines(path: str, text: str) -> dict[Key, int]:

@@ -31,7 +31,7 @@ class Snapshot:
 
     @property
     def definitions(self) -> list[Source]:
-        return [self.files[name] for name in sorted(self.files) if _is_definition(name)]
+        return [self.files[name] for name in sorted(self.files) if is_definition(name)]
 
     @property
     def digest(self) -> str:
@@ -69,7 +69,7 @@ class Folder:
         stamps = {
             entry.name: _settled_stamp(entry.path, now)
             for entry in entries
-            if entry.name in self._sidecars or _is_definition(entry.name)
+            if entry.name in self._sidecars or is_definition(entry.name)
         }
         if stamps != self._stamps or None in stamps.values():
             self._last, self._stamps = self._reread(stamps), stamps
@@ -91,7 +91,7 @@ class Folder:
         return Snapshot(self._path, files)
 
 
-def _is_definition(name: str) -> bool:
+def is_definition(name: str) -> bool:
     # Editors and macOS leave `.#name.md` and `._name.md` beside the real file.
     return name[-3:].lower() == ".md" and name[0] != "." and name.lower() != "readme.md"
 

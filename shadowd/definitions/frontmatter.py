@@ -11,13 +11,11 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from shadowd.definitions.document import MAX_DEPTH, Document, Key
+from shadowd.definitions.document import MAX_DEPTH, MAX_FIELD_CHARS, MAX_VALUES, Document, Key
 from shadowd.definitions.source import Source, UnreadableError
 
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^---[^\S\n]*(?:\n|\Z)", re.MULTILINE)
-_MAX_CHARS = 64 * 1024
-_MAX_VALUES = 2000
 _TOO_COMPLEX = "the front matter is too large or too deeply nested; move prose into the body"
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
@@ -66,7 +64,7 @@ class FrontMatter:
 
     def _compose(self) -> Node | None:
         text = self.parts.yaml
-        if len(text) > _MAX_CHARS:
+        if len(text) > MAX_FIELD_CHARS:
             raise self._error(_TOO_COMPLEX)
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -94,7 +92,7 @@ class FrontMatter:
         depth = 0
         for number, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
             depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            if number > _MAX_VALUES or depth > MAX_DEPTH:
+            if number > MAX_VALUES or depth > MAX_DEPTH:
                 raise self._error(_TOO_COMPLEX, event.start_mark)
 
     def _mapping(self, node: MappingNode, key: Key, depth: int) -> dict[str, Any]:
@@ -113,7 +111,7 @@ class FrontMatter:
 
     def _value(self, node: Node, key: Key, depth: int) -> Any:
         # Counted again, since an alias is one event but may stand for millions of values.
-        if next(self._values) > _MAX_VALUES or depth > MAX_DEPTH:
+        if next(self._values) > MAX_VALUES or depth > MAX_DEPTH:
             raise self._error(_TOO_COMPLEX, node.start_mark)
         kind = str(node.tag).removeprefix(_STANDARD_TAG)
         if isinstance(node, MappingNode) and kind == "map":

@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from shadowd.definitions.document import Document, Key
 from shadowd.domain.bounds import Cap
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.json import JsonObject
 
 T = TypeVar("T")
@@ -171,3 +171,11 @@ def _explain(error: ValidationError, *, quote: bool) -> str:
     if quote and isinstance(found, str | int | float) and len(repr(found)) <= 24:
         return f"{found!r} {rule}"
     return rule
+
+
+def refuse(problems: Iterable[Problem]) -> None:
+    """Raise the first of these as the answer to a request."""
+    for problem in problems:
+        raise InvalidInputError(
+            str(problem) if problem.path else problem.message, getattr(problem, "field", "")
+        )

@@ -1,0 +1,250 @@
+"""Changes to definitions and config: proposed with a diff, and written only once confirmed."""
+
+import difflib
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from shadowd.definitions import config_edit, yaml_edit
+from shadowd.definitions.consent import Consent
+from shadowd.definitions.definition import ID, ID_RULE, read_definition
+from shadowd.definitions.definition_edit import updated_definition
+from shadowd.definitions.document import errors
+from shadowd.definitions.folder import CONFIG_FILE, Snapshot, is_definition
+from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
+from shadowd.definitions.layers import Scope, by_id, resolve
+from shadowd.definitions.library import Library
+from shadowd.definitions.project import LAYER_FOLDER
+from shadowd.definitions.schema import refuse
+from shadowd.definitions.settings import read_settings
+from shadowd.definitions.source import Source, read_source, unwritable, write_source
+from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from shadowd.domain.json import JsonObject
+
+LIFETIME_SECONDS = 15 * 60
+MAX_PENDING = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    id: str
+    path: str
+    diff: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Edit:
+    """None is no file."""
+
+    scope: Scope
+    path: str
+    before: Source | None
+    after: Source | None
+    owner: str | None = None
+    """The project folder that the file must stay inside."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    scope: Scope
+    folder: Snapshot
+    owner: str | None = None
+
+    def edit(self, before: Source | None, after: Source | None) -> _Edit:
+        path = next(source.path for source in (before, after) if source)
+        return _Edit(self.scope, path, before, after, self.owner)
+
+    def blank(self, name: str, data: bytes) -> Source:
+        return Source(os.path.join(self.folder.path, name), data)
+
+
+class Changes:
+    def __init__(self, library: Library, clock: Callable[[], float] = time.monotonic) -> None:
+        self._library = library
+        self._clock = clock
+        self._pending: dict[str, tuple[float, _Edit]] = {}
+
+    def create_shadow(
+        self, *, id: str, fields: JsonObject, body: str | None, scope: str, cwd: Path | None
+    ) -> Change:
+        place = self._place(scope, cwd)
+        if existing := _file_of(id, place):
+            raise ConflictError(f"{id!r} already exists in {existing.path}; update it instead")
+        return self._write_shadow(id, place, None, fields, (), body)
+
+    def update_shadow(
+        self,
+        *,
+        id: str,
+        fields: JsonObject,
+        body: str | None,
+        unset: Sequence[str],
+        scope: str,
+        cwd: Path | None,
+    ) -> Change:
+        """In a project, updating a Shadow of the home writes an overlay of just these fields."""
+        place = self._place(scope, cwd)
+        existing = _file_of(id, place)
+        if existing is None and id not in by_id(self._library.home_snapshot().definitions):
+            raise self._not_found(id, place, cwd)
+        return self._write_shadow(id, place, existing, fields, unset, body)
+
+    def set_enabled(self, *, id: str, enabled: bool, scope: str, cwd: Path | None) -> Change:
+        fields = {"enabled": enabled}
+        return self.update_shadow(id=id, fields=fields, body=None, unset=(), scope=scope, cwd=cwd)
+
+    def delete_shadow(self, *, id: str, scope: str, cwd: Path | None) -> Change:
+        place = self._place(scope, cwd)
+        existing = _file_of(id, place)
+        if existing is None:
+            raise self._not_found(id, place, cwd)
+        return self._propose(place.edit(existing, None), Source.text)
+
+    def update_config(
+        self, *, fields: JsonObject, unset: Sequence[str], scope: str, cwd: Path | None
+    ) -> Change:
+        place = self._place(scope, cwd)
+        before = place.folder.files.get(CONFIG_FILE)
+        start = before or place.blank(CONFIG_FILE, config_edit.BLANK)
+        after = config_edit.updated_config(
+            start, fields, unset, project=place.scope is Scope.PROJECT
+        )
+        return self._propose(place.edit(before, after), config_edit.shown_text)
+
+    def confirm(self, change_id: str, approve: bool) -> bool:
+        """Whether the change was applied. Either way it is spent."""
+        deadline, edit = self._pending.pop(change_id, (0, None))
+        if edit is None or self._clock() > deadline:
+            raise NotFoundError("this change is unknown, spent or expired; propose it again")
+        if not approve:
+            return False
+        _check_inside(edit)
+        if read_source(edit.path) != edit.before:
+            raise ConflictError(f"{edit.path} changed after the diff was made; propose it again")
+        consent = self._consent_after(edit) if edit.scope is Scope.PROJECT else None
+        _apply(edit)
+        if consent is not None:
+            consent.save(self._library.home)
+        return True
+
+    def _consent_after(self, edit: _Edit) -> Consent | None:
+        """Trust covers what was trusted plus this diff, whatever else is on disk by now."""
+        folder, name = os.path.split(edit.path)
+        layer, consent = self._library.layer_snapshot(folder), Consent.load(self._library.home)
+        return (
+            consent.trusting(layer.replacing(name, edit.after)) if consent.trusts(layer) else None
+        )
+
+    def _place(self, scope: str, cwd: Path | None) -> _Place:
+        if scope == Scope.USER:
+            place = _Place(Scope.USER, self._library.home_snapshot())
+        elif scope != Scope.PROJECT:
+            raise InvalidInputError('the scope is "user" or "project"', "scope")
+        elif cwd is None or not os.path.isdir(cwd):
+            raise InvalidInputError("the session's folder does not exist; set its `cwd`", "scope")
+        else:
+            project = self._library.project(cwd)
+            path = project.layer or os.path.join(project.root, LAYER_FOLDER)
+            if os.path.realpath(path) == os.path.realpath(self._library.home.config_dir):
+                raise InvalidInputError(f'{path} is the home; use the scope "user"', "scope")
+            place = _Place(Scope.PROJECT, self._library.layer_snapshot(path), project.layer_owner)
+        if place.folder.failure:
+            raise InvalidInputError(f"{place.folder.path}: {place.folder.failure}")
+        return place
+
+    def _write_shadow(
+        self,
+        shadow_id: str,
+        place: _Place,
+        before: Source | None,
+        fields: JsonObject,
+        unset: Sequence[str],
+        body: str | None,
+    ) -> Change:
+        given = {name: value for name, value in fields.items() if value is not None}
+        if given.pop("id", shadow_id) != shadow_id:
+            raise InvalidInputError(
+                "an id cannot be changed; create a Shadow with the new id", "id"
+            )
+        start = before or place.blank(f"{shadow_id}.md", yaml_edit.BLANK)
+        if not is_definition(start.name):
+            raise InvalidInputError(
+                f"{start.name} is not read as a Shadow; choose another id", "id"
+            )
+        if before is None and os.path.lexists(start.path):
+            raise ConflictError(f"{start.path} holds a Shadow with another id; rename that file")
+        after = updated_definition(start, given, unset, body)
+        self._check(after, place)
+        return self._propose(place.edit(before, after), Source.text)
+
+    def _check(self, after: Source, place: _Place) -> None:
+        home = self._library.home_snapshot()
+        settings = dict(read_settings(home.files.get(CONFIG_FILE)).values)
+        layers = {place.scope: [after]}
+        if place.scope is Scope.PROJECT:
+            below = by_id(home.definitions).get(read_definition(after).id, [])
+            layers = {Scope.USER: [definition.source for definition in below], **layers}
+            settings |= read_settings(place.folder.files.get(CONFIG_FILE), project=True).values
+        holdout, _ = read_holdout(home.files.get(HOLDOUT_FILE))
+        refuse(errors(resolve(layers, settings, holdout).problems))
+
+    def _not_found(self, shadow_id: str, place: _Place, cwd: Path | None) -> NotFoundError:
+        known = [row["id"] for row in self._library.catalog(cwd).listing()]
+        if shadow_id in known:
+            other = Scope.PROJECT if place.scope is Scope.USER else Scope.USER
+            advice = f'it is defined in the scope "{other}"'
+        else:
+            advice = f"there are: {', '.join(known[:30])}" if known else "there are none yet"
+        return NotFoundError(f"no Shadow {shadow_id!r} in {place.folder.path}; {advice}")
+
+    def _propose(self, edit: _Edit, show: Callable[[Source], str]) -> Change:
+        _check_inside(edit)
+        change = Change(f"c-{os.urandom(12).hex()}", edit.path, _diff(edit, show))
+        self._pending[change.id] = (self._clock() + LIFETIME_SECONDS, edit)
+        if len(self._pending) > MAX_PENDING:
+            del self._pending[next(iter(self._pending))]
+        return change
+
+
+def _file_of(shadow_id: str, place: _Place) -> Source | None:
+    if not ID.fullmatch(shadow_id):
+        raise InvalidInputError(ID_RULE, "id")
+    claims = by_id(place.folder.definitions).get(shadow_id, [])
+    if len(claims) > 1:
+        paths = " and ".join(claim.source.path for claim in claims)
+        raise ConflictError(f"{paths} share the id {shadow_id!r}; change or remove one by hand")
+    return claims[0].source if claims else None
+
+
+def _check_inside(edit: _Edit) -> None:
+    """A cloned repository's links must not steer a write, or a diff, to some other file."""
+    if edit.owner is None:
+        return
+    if os.path.islink(edit.path) or not Path(os.path.realpath(edit.path)).is_relative_to(
+        edit.owner
+    ):
+        raise InvalidInputError(f"{edit.path} is behind a link; edit the real file by hand")
+
+
+def _apply(edit: _Edit) -> None:
+    if edit.after is None:
+        try:
+            os.unlink(edit.path)
+        except OSError as error:
+            raise unwritable(edit.path, error) from None
+    elif edit.after != edit.before:
+        is_home_config = edit.scope is Scope.USER and edit.after.name == CONFIG_FILE
+        write_source(edit.after, private=is_home_config)
+
+
+def _diff(edit: _Edit, show: Callable[[Source], str]) -> str:
+    def side(source: Source | None) -> tuple[list[str], str]:
+        if source is None:
+            return [], "/dev/null"
+        return show(source).removesuffix("\n").split("\n"), edit.path
+
+    (old, old_name), (new, new_name) = side(edit.before), side(edit.after)
+    lines = difflib.unified_diff(old, new, old_name, new_name, lineterm="")
+    return "".join(f"{line}\n" for line in lines)
