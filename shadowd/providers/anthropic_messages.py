@@ -1,0 +1,174 @@
+"""Anthropic's Messages API."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import anthropic
+
+from shadowd.domain.codes import Thinking
+from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
+from shadowd.domain.json import JsonObject
+from shadowd.domain.usage import Usage
+from shadowd.providers import api
+from shadowd.providers.failures import BrokenStreamError
+from shadowd.providers.routes import Endpoint
+from shadowd.providers.watchdog import Channel
+
+_TAKES_A_BUDGET = re.compile(r"claude-(3-7|(haiku|sonnet|opus)-4(-[015])?(-\d{8})?$)")
+_BUDGETS = {Thinking.MINIMAL: 1024, Thinking.LOW: 2048, Thinking.MEDIUM: 8192, Thinking.HIGH: 16384}
+_MAX_TOKENS = 32_000
+_STOPS = {
+    "tool_use": Stop.TOOL_USE,
+    "max_tokens": Stop.MAX_TOKENS,
+    "model_context_window_exceeded": Stop.MAX_TOKENS,
+    "refusal": Stop.REFUSAL,
+}
+_DELTAS = {
+    "text_delta": ("text", Channel.TEXT),
+    "thinking_delta": ("thinking", Channel.THINKING),
+    "signature_delta": ("signature", None),
+    "input_json_delta": ("partial_json", Channel.ARGUMENTS),
+}
+_COUNTS = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
+
+
+class MessagesClient(api.Client):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._sdk = anthropic.AsyncAnthropic(
+            # With no key at all, the SDK would look for one in the environment and on disk.
+            api_key=endpoint.key or "unused",
+            base_url=endpoint.base_url,
+            max_retries=0,
+            open_telemetry=False,
+            http_client=anthropic.DefaultAsyncHttpxClient(**api.http_settings()),
+        )
+        self._headers = api.own_headers(endpoint, "anthropic", anthropic.Omit())
+        is_gateway = self._sdk.base_url.host != "api.anthropic.com"
+        if endpoint.key and is_gateway and endpoint.key_variable != "ANTHROPIC_AUTH_TOKEN":
+            named = {name.lower() for name, _ in endpoint.headers}
+            if "x-api-key" not in named:
+                self._headers["x-api-key"] = endpoint.key
+
+    def thinking_levels(self, model_id: str) -> Sequence[Thinking]:
+        if _TAKES_A_BUDGET.search(model_id):
+            return (Thinking.OFF, *_BUDGETS)
+        return [level for level in Thinking if level is not Thinking.MINIMAL]
+
+    def body(self, request: ModelRequest, options: api.Options) -> JsonObject:
+        marked = api.Extra.CACHE_HINTS in options.extras
+        max_tokens = min(_MAX_TOKENS, options.context_window // 4)
+        body: dict[str, Any] = {"model": options.model_id, "stream": True, "max_tokens": max_tokens}
+        if request.tools:
+            body["tools"] = [
+                {"name": t.name, "description": t.description, "input_schema": t.input_schema}
+                for t in request.tools
+            ]
+        if system := api.text_parts(request.system, marked):
+            body["system"] = system
+        opening = api.text_parts(request.blocks, marked) + api.text_parts([request.task], False)
+        messages: list[dict[str, Any]] = [{"role": "user", "content": opening}]
+        for reply, response in request.exchanges:
+            messages.append({"role": "assistant", "content": reply.native or _said(reply)})
+            messages.append({"role": "user", "content": _answered(response)})
+        if marked and request.exchanges:
+            messages[-1]["content"][-1] |= api.CACHE_MARKER
+        return body | _thinking(options, max_tokens) | {"messages": messages}
+
+    def reader(self) -> api.Reader:
+        return _Reader()
+
+    async def post(self, body: bytes) -> Any:
+        return await self._sdk.post(
+            "/v1/messages",
+            cast_to=object,
+            content=body,
+            options={"headers": self._headers},
+            stream=True,
+            stream_cls=anthropic.AsyncStream[object],
+        )
+
+    async def aclose(self) -> None:
+        await self._sdk.close()
+
+
+def _thinking(options: api.Options, max_tokens: int) -> dict[str, Any]:
+    level = options.thinking_level
+    if level is None or level is Thinking.OFF:  # Newer models refuse `disabled`.
+        return {}
+    if _TAKES_A_BUDGET.search(options.model_id):
+        budget = min(_BUDGETS.get(level, max_tokens), max_tokens * 3 // 4)
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+    return {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}}
+
+
+def _said(reply: Reply) -> list[JsonObject]:
+    blocks = api.text_parts([reply.text.strip()], False) + [_use(use) for use in reply.tool_uses]
+    return blocks or api.text_parts([api.NO_TEXT], False)
+
+
+def _use(use: ToolUse) -> JsonObject:
+    return {"type": "tool_use", "id": use.id, "name": use.name, "input": api.parsed_arguments(use)}
+
+
+def _answered(response: Response) -> list[JsonObject]:
+    results: list[JsonObject] = [
+        {
+            "type": "tool_result",
+            "tool_use_id": use_id,
+            "content": output.content or api.NO_TEXT,
+            "is_error": output.is_error,
+        }
+        for use_id, output in response.outputs
+    ]
+    return results + api.text_parts([response.text], False)
+
+
+class _Reader(api.Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, dict[str, Any]] = {}
+        self._usage: dict[str, Any] = {}
+        self._stop_reason = ""
+
+    def take(self, event: JsonObject) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._count(event["message"])
+            case "content_block_start":
+                block = self._blocks[event["index"]] = dict(event["content_block"])
+                self.watchdog.watch(Channel.ARGUMENTS, block.get("name", ""))
+            case "content_block_delta" if event["delta"].get("type") in _DELTAS:
+                key, channel = _DELTAS[event["delta"]["type"]]
+                block, piece = self._blocks[event["index"]], event["delta"][key]
+                block[key] = (block.get(key) or "") + piece
+                if channel:
+                    self.watchdog.watch(channel, piece)
+            case "message_delta":
+                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._count(event)
+            case "message_stop":
+                self.stop = _STOPS.get(self._stop_reason, Stop.END)
+            case "error":
+                raise BrokenStreamError(event)
+
+    def reply(self, stop: Stop) -> Reply:
+        text = ""
+        uses: list[ToolUse] = []
+        native: list[JsonObject] = []
+        for block in self._blocks.values():
+            if block["type"] == "tool_use":
+                arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
+                uses.append(ToolUse(block["id"], block["name"], arguments))
+                native.append(_use(uses[-1]))
+            elif block["type"] != "text":
+                native.append(block)
+            elif block["text"].strip():
+                text += block["text"]
+                native.append({"type": "text", "text": block["text"]})
+        usage = Usage(*(api.token_count(self._usage, key) for key in _COUNTS))
+        return Reply(text=text, tool_uses=tuple(uses), stop=stop, usage=usage, native=tuple(native))
+
+    def _count(self, holder: JsonObject) -> None:
+        self._usage |= {key: n for key, n in (holder.get("usage") or {}).items() if n is not None}

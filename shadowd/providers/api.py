@@ -1,0 +1,152 @@
+"""What each API's file provides, and the few conversions that they share.
+
+Requests go through the SDKs' `post` rather than `create`, which walks every block against its
+types and so stalls the loop on a long trajectory. It also lets the messages come last in a body.
+"""
+
+import hashlib
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from shadowd.domain.codes import Thinking
+from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
+from shadowd.domain.json import JsonObject
+from shadowd.domain.usage import Usage
+from shadowd.providers.routes import Endpoint
+from shadowd.providers.watchdog import Watchdog
+
+_Omit = TypeVar("_Omit")
+
+CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
+NO_TEXT = "(no text)"
+"""Stands in for an empty message, which the APIs refuse."""
+
+
+class Extra(Enum):
+    """A part of a request that some servers refuse, and that it can do without."""
+
+    CACHE_HINTS = auto()
+    STREAM_USAGE = auto()
+    REASONING_REPLAY = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    model_id: str
+    context_window: int
+    thinking_level: Thinking | None
+    extras: frozenset[Extra]
+
+
+class Reader(ABC):
+    """Builds one reply from its stream's events."""
+
+    def __init__(self) -> None:
+        self.watchdog = Watchdog()
+        self.stop: Stop | None = None
+        """Set by the terminal event."""
+
+    def has_begun(self, event: JsonObject) -> bool:
+        """Whether the event shows that the model has read the prompt."""
+        return True
+
+    @abstractmethod
+    def take(self, event: JsonObject) -> None: ...
+
+    @abstractmethod
+    def reply(self, stop: Stop) -> Reply: ...
+
+
+class Client(ABC):
+    """One endpoint, through its SDK. Building one blocks: do it in a thread."""
+
+    def thinking_levels(self, model_id: str) -> Sequence[Thinking]:
+        """The levels worth trying with a model whose config lists none."""
+        return tuple(Thinking)
+
+    @abstractmethod
+    def body(self, request: ModelRequest, options: Options) -> JsonObject: ...
+
+    @abstractmethod
+    def reader(self) -> Reader: ...
+
+    @abstractmethod
+    async def post(self, body: bytes) -> AbstractAsyncContextManager[AsyncIterator[Any]]: ...
+
+    @abstractmethod
+    async def aclose(self) -> None: ...
+
+
+def http_settings() -> dict[str, Any]:
+    import httpx2
+
+    return {
+        # A redirect would carry the provider's headers to another host.
+        "follow_redirects": False,
+        # A thinking model may be silent for long: the run's own timeout ends a stall.
+        "timeout": httpx2.Timeout(None, connect=10),
+        # Long enough to outlast a turn of the main agent, which saves a TLS handshake.
+        "limits": httpx2.Limits(max_keepalive_connections=16, keepalive_expiry=60),
+    }
+
+
+def own_headers(endpoint: Endpoint, sdk: str, omit: _Omit) -> dict[str, str | _Omit]:
+    """Overrides what an SDK takes from the environment and would send to any provider."""
+    lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
+    ambient = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    ambient += ["OpenAI-Organization", "OpenAI-Project"]
+    layers: list[tuple[str, str | _Omit]] = [
+        *((name, omit) for name in ambient if endpoint.provider != sdk),
+        ("Authorization", f"Bearer {endpoint.key}" if endpoint.key else omit),
+        *endpoint.headers,
+    ]
+    # The last of each name wins, in the spelling that the SDK knows it by.
+    spelling = {name.lower(): name for name, _ in reversed(layers)}
+    return {spelling[name.lower()]: value for name, value in layers}
+
+
+def cache_key(request: ModelRequest) -> str:
+    """Sends requests that begin alike to the same cache."""
+    head = "\0".join((*(tool.name for tool in request.tools), *request.system))
+    return hashlib.sha256(head.encode(errors="replace")).hexdigest()[:16]
+
+
+def text_parts(texts: Sequence[str], marked: bool) -> list[JsonObject]:
+    """Text blocks, with a cache marker on the last if `marked`."""
+    parts: list[JsonObject] = [{"type": "text", "text": text} for text in texts if text]
+    if parts and marked:
+        parts[-1] = {**parts[-1], **CACHE_MARKER}
+    return parts
+
+
+def parsed_arguments(use: ToolUse) -> JsonObject:
+    """Broken arguments are replayed as none, since servers refuse a history that holds them."""
+    try:
+        arguments = json.loads(use.arguments, parse_constant=str)
+    except (ValueError, RecursionError):
+        return {}
+    return arguments if isinstance(arguments, dict) else {}
+
+
+def replayable_arguments(use: ToolUse) -> str:
+    return use.arguments if parsed_arguments(use) else "{}"
+
+
+def token_count(usage: JsonObject, key: str) -> int | None:
+    count = usage.get(key)
+    return count if type(count) is int and count >= 0 else None
+
+
+def openai_usage(usage: JsonObject, given: str, made: str) -> Usage:
+    """OpenAI's input total includes the cached tokens, and ours does not."""
+    total = token_count(usage, given)
+    details = usage.get(f"{given}_details") or {}
+    read, write = token_count(details, "cached_tokens"), token_count(details, "cache_write_tokens")
+    fresh = None if total is None else max(0, total - (read or 0) - (write or 0))
+    return Usage(fresh, token_count(usage, made), read, write)

@@ -1,0 +1,120 @@
+"""What a failed attempt means, whichever SDK or server it came from."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+
+from shadowd.domain.codes import Reason
+from shadowd.domain.errors import RunError
+from shadowd.providers.routes import Endpoint, Route
+from shadowd.trajectory.masking import mask
+
+_OVERFLOW = re.compile(
+    "context[_ ](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
+    "|input token count.{0,40}exceeds|request_too_large",
+    re.IGNORECASE,
+)
+_MARKUP = re.compile(r"<(!doctype|/?(html|head|body|h1|title|div|p|script))\b", re.IGNORECASE)
+_MAX_DETAIL = 300
+
+
+class BrokenStreamError(Exception):
+    """A stream that carried an error, or that stopped short."""
+
+    def __init__(self, body: object) -> None:
+        super().__init__()
+        self.body = body
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    detail: str
+    """What the provider said, which may hold anything."""
+    code: str = ""
+    status: int | None = None
+    """None if the connection failed, or the stream did after it began."""
+    retry_after: float = 0
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        """Both SDKs' errors have a `body`, and a `response` if the server answered."""
+        body = getattr(error, "body", None)
+        if isinstance(body, Mapping):
+            body = body.get("error") or body
+        code = ""
+        if isinstance(body, Mapping):
+            code = " ".join(str(body.get(key) or "") for key in ("code", "type", "param"))
+            body = body.get("message") or body
+        response = getattr(error, "response", None)
+        if response is None or response.is_success:
+            # Only the name: an HTTP library's own message may quote a header.
+            cause = type(error.__cause__ or error).__name__
+            return cls(str(body or f"no usable answer ({cause})"), code)
+        return cls(str(body or ""), code, response.status_code, _retry_after(response.headers))
+
+    @property
+    def is_overflow(self) -> bool:
+        return self.status == 413 or (self.status != 429 and self.mentions(_OVERFLOW))
+
+    @property
+    def is_transient(self) -> bool:
+        passing = self.status is None or self.status in (408, 409, 429) or self.status >= 500
+        return passing and not self.is_overflow
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether any other request to this provider would have failed too."""
+        return self.is_transient or self.status in (401, 402)
+
+    def mentions(self, words: re.Pattern[str]) -> bool:
+        return bool(words.search(f"{self.code} {self.detail}"))
+
+    def to_error(self, route: Route) -> RunError:
+        reason, advice = self._advice(route)
+        status = f"HTTP {self.status}" if self.status else ""
+        said = ": ".join(filter(None, (status, presentable(self.detail, route.endpoint))))
+        return RunError(reason, f"{route.name} failed: {said.rstrip('.')}. {advice}".strip())
+
+    def _advice(self, route: Route) -> tuple[Reason, str]:
+        entry = f"providers.{route.endpoint.provider}"
+        if self.is_overflow:
+            return Reason.CONTEXT_OVERFLOW, f"Set the model's context_window under {entry}.models."
+        if self.status == 404:
+            return Reason.MODEL_UNAVAILABLE, f"Check the model's id and {entry}.base_url."
+        advice = ""
+        if self.status in (401, 403):
+            variable = route.endpoint.key_variable
+            advice = f"Check the key in {variable}." if variable else f"Set {entry}.api_key_env."
+        elif self.retry_after:
+            advice = f"It asks for a wait of {self.retry_after:.0f} s."
+        elif self.status is None:
+            advice = f"If this recurs, check the network and {entry}.base_url."
+        elif self.status < 400:
+            advice = f"Redirects are not followed: put the final URL in {entry}.base_url."
+        return Reason.PROVIDER_ERROR, advice
+
+
+def presentable(text: str, endpoint: Endpoint | None = None) -> str:
+    """One short line, with no markup and none of the secrets that a server may echo."""
+    if _MARKUP.search(text):
+        return "an HTML page in place of an answer"
+    if endpoint:
+        for value in (endpoint.key or "", *(value for _, value in endpoint.headers)):
+            for secret in (
+                word for word in value.split() if len(word) >= 8 or word == endpoint.key
+            ):
+                text = text.replace(secret, "[masked]")
+    line = " ".join(mask(text[: _MAX_DETAIL * 20]).split())
+    return line if len(line) <= _MAX_DETAIL else f"{line[:_MAX_DETAIL]}…"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    value = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return max(0, float(value))
+    with suppress(ValueError):
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    return 0

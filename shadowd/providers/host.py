@@ -1,0 +1,164 @@
+"""A model reached over the host's own connection, with `shadow-model-call`."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from shadowd.domain.codes import Reason, Thinking
+from shadowd.domain.config import Config
+from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
+from shadowd.domain.errors import RunError
+from shadowd.domain.json import JsonObject
+from shadowd.domain.ports import HostLink
+from shadowd.domain.usage import Usage
+from shadowd.providers.api import NO_TEXT, parsed_arguments
+from shadowd.providers.failures import Failure, presentable
+from shadowd.providers.loading import load
+from shadowd.providers.prices import cost
+from shadowd.providers.routes import assumed_window, model_config
+
+_STOPS = {
+    "max_tokens": Stop.MAX_TOKENS,
+    "max_output_tokens": Stop.MAX_TOKENS,
+    "length": Stop.MAX_TOKENS,
+    "refusal": Stop.REFUSAL,
+    "content_filter": Stop.REFUSAL,
+}
+
+
+class _Function(BaseModel):
+    name: str = ""
+    arguments: Any = None
+
+
+class _Call(_Function):
+    id: str | None = None
+    function: _Function | None = None
+
+
+class _Block(_Call):
+    type: str = ""
+    text: str | None = None
+    input: Any = None
+
+
+class _Message(BaseModel):
+    """The protocol's shape, or the OpenAI Chat, Anthropic or Pi message that a host holds."""
+
+    content: str | list[_Block] | None = None
+    tool_calls: list[_Call] | None = None
+    error: str | None = Field(default=None, alias="errorMessage")
+
+
+class _Usage(BaseModel):
+    input: NonNegativeInt | None = None
+    output: NonNegativeInt | None = None
+    cache_read: NonNegativeInt | None = None
+    cache_write: NonNegativeInt | None = None
+    cost_usd: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class _Result(BaseModel):
+    message: _Message
+    stop_reason: str | None = None
+    usage: _Usage | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HostModel:
+    """The host does its own retrying."""
+
+    link: HostLink
+    session_id: str
+    run_id: str
+    name: str
+    config: Config
+
+    @property
+    def context_window(self) -> int:
+        return model_config(self.name, self.config).context_window or assumed_window(self.name)
+
+    def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
+        stated = model_config(self.name, self.config).thinking_levels
+        levels = tuple(Thinking) if stated is None else stated
+        return next((level for level in wanted if level in levels), None)
+
+    async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+        try:
+            answer = await self.link.request("shadow-model-call", self._params(request))
+            result = _Result.model_validate(answer)
+        except ConnectionError as error:
+            raise self._failure(str(error)) from None
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"])) or "result"
+            raise self._failure(f"its answer has no valid {place}") from None
+        reply = _reply(result)
+        if result.stop_reason in ("error", "aborted"):
+            raise self._failure(result.message.error or reply.text or result.stop_reason)
+        on_start()
+        if reply.usage.cost_usd is not None or not reply.usage.tokens:
+            return reply
+        price = await load(lambda: cost(self.name, reply.usage, self.config))
+        return replace(reply, usage=replace(reply.usage, cost_usd=price))
+
+    def _params(self, request: ModelRequest) -> JsonObject:
+        return {
+            "session_id": self.session_id,
+            "run_id": self.run_id,
+            "model": self.name,
+            "system": "\n\n".join(request.system),
+            "messages": _messages(request),
+            "tools": [
+                {"name": t.name, "description": t.description, "input_schema": t.input_schema}
+                for t in request.tools
+            ],
+            "thinking_level": request.thinking_level,
+        }
+
+    def _failure(self, detail: str) -> RunError:
+        reason = Reason.CONTEXT_OVERFLOW if Failure(detail).is_overflow else Reason.PROVIDER_ERROR
+        return RunError(reason, f"The host could not call {self.name}: {presentable(detail)}")
+
+
+def _messages(request: ModelRequest) -> list[JsonObject]:
+    opening = "".join(request.blocks) + request.task
+    messages: list[JsonObject] = [{"role": "user", "content": opening}]
+    for reply, response in request.exchanges:
+        calls = [
+            {"id": use.id, "name": use.name, "arguments": parsed_arguments(use)}
+            for use in reply.tool_uses
+        ]
+        text = reply.text or ("" if calls else NO_TEXT)
+        messages.append({"role": "assistant", "content": text, "tool_calls": calls})
+        messages += (
+            {"role": "tool", "tool_call_id": id_, "content": out.content, "is_error": out.is_error}
+            for id_, out in response.outputs
+        )
+        if response.text:
+            messages.append({"role": "user", "content": response.text})
+    return messages
+
+
+def _reply(result: _Result) -> Reply:
+    content = result.message.content or ""
+    blocks = [_Block(type="text", text=content)] if isinstance(content, str) else content
+    calls = [
+        *(result.message.tool_calls or ()),
+        *(block for block in blocks if block.type in ("tool_use", "toolCall")),
+    ]
+    return Reply(
+        text="".join(block.text or "" for block in blocks if block.type == "text"),
+        tool_uses=tuple(_use(call, number) for number, call in enumerate(calls)),
+        stop=_STOPS.get(result.stop_reason or "", Stop.TOOL_USE if calls else Stop.END),
+        usage=Usage(**(result.usage or _Usage()).model_dump()),
+    )
+
+
+def _use(call: _Call, number: int) -> ToolUse:
+    function = call.function or call
+    given = function.arguments or getattr(call, "input", None) or {}
+    arguments = given if isinstance(given, str) else json.dumps(given)
+    return ToolUse(call.id or f"call_{number}", function.name, arguments)

@@ -1,0 +1,138 @@
+"""The Chat Completions API, as the many servers that copy it speak it."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
+from shadowd.domain.json import JsonObject
+from shadowd.domain.usage import Usage
+from shadowd.providers import api
+from shadowd.providers.failures import BrokenStreamError
+from shadowd.providers.openai_client import OpenAiClient, effort
+from shadowd.providers.watchdog import Channel
+
+_STOPS = {"length": Stop.MAX_TOKENS, "content_filter": Stop.REFUSAL}
+_CHANNELS = {
+    "content": Channel.TEXT,
+    "refusal": Channel.TEXT,
+    "reasoning_content": Channel.THINKING,
+    "reasoning": Channel.THINKING,
+}
+
+
+class ChatClient(OpenAiClient):
+    path = "/chat/completions"
+
+    def body(self, request: ModelRequest, options: api.Options) -> JsonObject:
+        body: dict[str, Any] = {"model": options.model_id, "stream": True}
+        if api.Extra.STREAM_USAGE in options.extras:
+            body["stream_options"] = {"include_usage": True}
+        if request.tools:
+            functions = (
+                {"name": t.name, "description": t.description, "parameters": t.input_schema}
+                for t in request.tools
+            )
+            body["tools"] = [{"type": "function", "function": function} for function in functions]
+        if api.Extra.CACHE_HINTS in options.extras:
+            body["prompt_cache_key"] = api.cache_key(request)
+        if options.thinking_level:
+            body["reasoning_effort"] = effort(options.thinking_level)
+        messages = _opening(request, options)
+        for reply, response in request.exchanges:
+            messages += reply.native or [_said(reply)]
+            for use_id, output in response.outputs:
+                messages.append({"role": "tool", "tool_call_id": use_id, "content": output.content})
+            if response.text:
+                messages.append({"role": "user", "content": response.text})
+        return body | {"messages": messages}
+
+    def reader(self) -> api.Reader:
+        return _Reader()
+
+
+def _opening(request: ModelRequest, options: api.Options) -> list[JsonObject]:
+    system: object = "\n\n".join(request.system)
+    user: object = "".join(request.blocks) + request.task
+    if api.Extra.CACHE_HINTS in options.extras and "claude" in options.model_id:
+        # Behind a gateway too, these models cache only what is marked.
+        system = api.text_parts(request.system, True)
+        user = api.text_parts(request.blocks, True) + api.text_parts([request.task], False)
+    roles = {"system": system, "user": user}
+    return [{"role": role, "content": content} for role, content in roles.items() if content]
+
+
+def _said(reply: Reply) -> dict[str, Any]:
+    if not reply.tool_uses:
+        return {"role": "assistant", "content": reply.text or api.NO_TEXT}
+    calls = [
+        {
+            "id": use.id,
+            "type": "function",
+            "function": {"name": use.name, "arguments": api.replayable_arguments(use)},
+        }
+        for use in reply.tool_uses
+    ]
+    return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}
+
+
+@dataclass(slots=True)
+class _Call:
+    id: str
+    name: str = ""
+    arguments: str = ""
+    signature: JsonObject = field(default_factory=dict)
+
+
+class _Reader(api.Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._texts = dict.fromkeys(_CHANNELS, "")
+        self._calls: list[_Call] = []
+        self._open_calls: dict[int | None, _Call] = {}
+        self._usage = Usage()
+
+    def take(self, event: JsonObject) -> None:
+        if usage := event.get("usage"):
+            self._usage = api.openai_usage(usage, "prompt_tokens", "completion_tokens")
+        for choice in event.get("choices") or ():
+            delta = choice.get("delta") or {}
+            for key, channel in _CHANNELS.items():
+                if isinstance(piece := delta.get(key), str):
+                    self._texts[key] += piece
+                    self.watchdog.watch(channel, piece)
+            for part in delta.get("tool_calls") or ():
+                self._take_call(part)
+            if (reason := choice.get("finish_reason")) == "error":
+                raise BrokenStreamError(choice.get("error") or "the reply ended in an error")
+            if reason:
+                self.stop = _STOPS.get(reason, Stop.END)
+
+    def _take_call(self, part: JsonObject) -> None:
+        """Some servers leave out the id or the index, or give every call the same index."""
+        call = self._open_calls.get(part.get("index"))
+        if call is None or (part.get("id") or call.id) != call.id:
+            call = _Call(part.get("id") or f"call_{len(self._calls)}")
+            self._open_calls[part.get("index")] = call
+            self._calls.append(call)
+        function = part.get("function") or {}
+        name, arguments = function.get("name") or "", function.get("arguments") or ""
+        piece = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.name = call.name or name
+        call.arguments += piece
+        if "extra_content" in part:
+            call.signature = {"extra_content": part["extra_content"]}
+        self.watchdog.watch(Channel.ARGUMENTS, name + piece)
+
+    def reply(self, stop: Stop) -> Reply:
+        text = self._texts["content"]
+        uses = tuple(ToolUse(call.id, call.name, call.arguments or "{}") for call in self._calls)
+        message = _said(Reply(text=text, tool_uses=uses))
+        for said, call in zip(message.get("tool_calls", ()), self._calls, strict=True):
+            said |= call.signature
+        message |= {key: t for key in ("reasoning_content", "reasoning") if (t := self._texts[key])}
+        if self._texts["refusal"]:
+            stop = Stop.REFUSAL
+        elif uses and stop is Stop.END:
+            stop = Stop.TOOL_USE
+        return Reply(text=text, tool_uses=uses, stop=stop, usage=self._usage, native=(message,))

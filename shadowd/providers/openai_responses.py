@@ -1,0 +1,143 @@
+"""OpenAI's Responses API, with nothing stored on the server."""
+
+import re
+from typing import Any
+
+from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
+from shadowd.domain.json import JsonObject
+from shadowd.domain.usage import Usage
+from shadowd.providers import api
+from shadowd.providers.failures import BrokenStreamError
+from shadowd.providers.openai_client import OpenAiClient, effort
+from shadowd.providers.watchdog import Channel
+
+_TAKES_BREAKPOINTS = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
+_BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_CHANNELS = {
+    "response.output_text.delta": Channel.TEXT,
+    "response.refusal.delta": Channel.TEXT,
+    "response.reasoning_text.delta": Channel.THINKING,
+    "response.reasoning_summary_text.delta": Channel.THINKING,
+    "response.function_call_arguments.delta": Channel.ARGUMENTS,
+}
+
+
+class ResponsesClient(OpenAiClient):
+    path = "/responses"
+
+    def body(self, request: ModelRequest, options: api.Options) -> JsonObject:
+        body: dict[str, Any] = {"model": options.model_id, "stream": True, "store": False}
+        if request.tools:
+            body["tools"] = [
+                {
+                    "type": "function",
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.input_schema,
+                    "strict": False,
+                }
+                for tool in request.tools
+            ]
+        if request.system:
+            body["instructions"] = "\n\n".join(request.system)
+        if api.Extra.CACHE_HINTS in options.extras:
+            body["prompt_cache_key"] = api.cache_key(request)
+        if api.Extra.REASONING_REPLAY in options.extras:
+            body["include"] = ["reasoning.encrypted_content"]
+        if options.thinking_level:
+            body["reasoning"] = {"effort": effort(options.thinking_level)}
+        items: list[JsonObject] = [{"role": "user", "content": _opening(request, options)}]
+        for reply, response in request.exchanges:
+            items += [*(reply.native or _said(reply)), *_answered(response)]
+        return body | {"input": items}
+
+    def reader(self) -> api.Reader:
+        return _Reader()
+
+
+def _opening(request: ModelRequest, options: api.Options) -> list[JsonObject]:
+    if api.Extra.CACHE_HINTS in options.extras and _TAKES_BREAKPOINTS.match(options.model_id):
+        # A request only finds the cache at breakpoints that it holds itself, so each one stays.
+        shared = [_part(block) | _BREAKPOINT for block in request.blocks]
+        return [*shared, _part(request.task)]
+    return [_part("".join(request.blocks) + request.task)]
+
+
+def _part(text: str) -> dict[str, Any]:
+    return {"type": "input_text", "text": text}
+
+
+def _said(reply: Reply) -> list[JsonObject]:
+    content = [{"type": "output_text", "text": reply.text or api.NO_TEXT}]
+    message: JsonObject = {"type": "message", "role": "assistant", "content": content}
+    calls = [_call(use) for use in reply.tool_uses]
+    return [message, *calls] if reply.text or not calls else calls
+
+
+def _call(use: ToolUse) -> JsonObject:
+    arguments = api.replayable_arguments(use)
+    return {"type": "function_call", "call_id": use.id, "name": use.name, "arguments": arguments}
+
+
+def _answered(response: Response) -> list[JsonObject]:
+    items: list[JsonObject] = [
+        {"type": "function_call_output", "call_id": use_id, "output": output.content}
+        for use_id, output in response.outputs
+    ]
+    return [*items, {"role": "user", "content": response.text}] if response.text else items
+
+
+class _Reader(api.Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: list[JsonObject] = []
+        self._usage = Usage()
+
+    def has_begun(self, event: JsonObject) -> bool:
+        waiting = "response.created", "response.queued", "response.in_progress"
+        return event.get("type") not in waiting
+
+    def take(self, event: JsonObject) -> None:
+        match event.get("type"):
+            case kind if kind in _CHANNELS:
+                self.watchdog.watch(_CHANNELS[kind], event["delta"])
+            case "response.output_item.done":
+                self._items.append(event["item"])
+                self.watchdog.watch(Channel.ARGUMENTS, event["item"].get("name", ""))
+            case "response.completed" | "response.incomplete":
+                self._finish(event["response"])
+            case "response.failed":
+                raise BrokenStreamError(event["response"].get("error") or "the response failed")
+            case "error":
+                raise BrokenStreamError(event)
+
+    def _finish(self, response: JsonObject) -> None:
+        self._items = response.get("output") or self._items
+        self._usage = api.openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        self.stop = Stop.END
+        if response.get("status") == "incomplete":
+            filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
+            self.stop = Stop.REFUSAL if filtered else Stop.MAX_TOKENS
+
+    def reply(self, stop: Stop) -> Reply:
+        parts: list[JsonObject] = []
+        uses: list[ToolUse] = []
+        native: list[JsonObject] = []
+        for item in self._items:
+            if item["type"] == "function_call":
+                uses.append(ToolUse(item["call_id"], item["name"], item.get("arguments") or "{}"))
+                native.append({**item, **_call(uses[-1])})
+            elif item["type"] == "message":
+                parts += item.get("content") or ()
+                native.append(item)
+            elif item.get("encrypted_content") or item.get("content"):
+                native.append(item)  # A bare id would name reasoning that was never stored.
+        if any(part.get("type") == "refusal" for part in parts):
+            stop = Stop.REFUSAL
+        return Reply(
+            text="".join(part.get("text") or "" for part in parts),
+            tool_uses=tuple(uses),
+            stop=Stop.TOOL_USE if uses and stop is Stop.END else stop,
+            usage=self._usage,
+            native=tuple(native),
+        )

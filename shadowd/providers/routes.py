@@ -1,0 +1,165 @@
+"""From a model's name to where it is served and with which key. Imports no SDK."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from shadowd.domain.codes import Reason
+from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
+from shadowd.domain.errors import RunError
+
+
+@dataclass(frozen=True, slots=True)
+class _Preset:
+    api: Api
+    base_url: str
+    key_variables: tuple[str, ...] = ()
+    url_variable: str = ""
+
+
+_PRESETS = {
+    "anthropic": _Preset(
+        Api.ANTHROPIC,
+        "https://api.anthropic.com",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+        "ANTHROPIC_BASE_URL",
+    ),
+    "openai": _Preset(
+        Api.OPENAI_RESPONSES, "https://api.openai.com/v1", ("OPENAI_API_KEY",), "OPENAI_BASE_URL"
+    ),
+    "openrouter": _Preset(Api.OPENAI_CHAT, "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
+    "ollama": _Preset(Api.OPENAI_CHAT, "http://localhost:11434/v1"),
+}
+_NO_PRESET = _Preset(Api.OPENAI_CHAT, "")
+_BARE_IDS = {"anthropic": re.compile("claude-"), "openai": re.compile(r"gpt-|o\d(-|$)")}
+_OTHER_SDK_SECRETS = (
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "ANTHROPIC_IDENTITY_TOKEN",
+    "ANTHROPIC_WEBHOOK_SIGNING_KEY",
+    "OPENAI_ADMIN_KEY",
+    "OPENAI_CUSTOM_HEADERS",
+    "OPENAI_WEBHOOK_SECRET",
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Endpoint:
+    """All that a connection depends on: equal endpoints share a client."""
+
+    provider: str
+    api: Api
+    base_url: str
+    key_variable: str | None = None
+    key: str | None = field(default=None, repr=False)
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    endpoint: Endpoint
+    model_id: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.endpoint.provider}/{self.model_id}"
+
+
+def resolve(name: str | None, config: Config) -> Route:
+    """Raises `RunError`, whose message is the same for as long as the cause is."""
+    if not name:
+        raise _unavailable(
+            "No model is known for Shadows. Set default_shadow_model in config.json, "
+            "as in: shadowd config set default_shadow_model anthropic/claude-haiku-4-5"
+        )
+    provider, model_id = split_name(name, config)
+    if not provider or not model_id:
+        raise _unavailable(
+            f"The model '{name}' has no known provider. Name a model as PROVIDER/ID in "
+            "default_shadow_model or run_with_model."
+        )
+    return Route(_endpoint(provider, config), model_id)
+
+
+def split_name(name: str, config: Config) -> tuple[str | None, str]:
+    """The provider and the id. A bare id finds the provider that lists it, or its maker."""
+    provider, slash, model_id = name.partition("/")
+    if slash and (provider in config.providers or provider in _PRESETS):
+        return provider, model_id
+    listing = next((key for key, entry in config.providers.items() if name in entry.models), None)
+    if listing is None and slash:
+        return provider, model_id
+    return listing or next((key for key, ids in _BARE_IDS.items() if ids.match(name)), None), name
+
+
+def model_config(name: str, config: Config) -> ModelConfig:
+    provider, model_id = split_name(name, config)
+    entry = config.providers.get(provider or "", ProviderConfig())
+    return entry.models.get(model_id, ModelConfig())
+
+
+def assumed_window(name: str) -> int:
+    """The context window of a model that neither the config nor the price list knows."""
+    return 200_000 if "claude" in name else 128_000
+
+
+def key_variables(config: Config) -> frozenset[str]:
+    """Every environment variable that may hold a provider's key or headers."""
+    named = (entry.api_key_env for entry in config.providers.values() if entry.api_key_env)
+    preset = (variable for entry in _PRESETS.values() for variable in entry.key_variables)
+    return frozenset((*named, *preset, *_OTHER_SDK_SECRETS))
+
+
+def _endpoint(provider: str, config: Config) -> Endpoint:
+    if provider not in config.providers and provider not in _PRESETS:
+        known = ", ".join(sorted({*_PRESETS, *config.providers}))
+        raise _unavailable(
+            f"The provider '{provider}' is unknown. Add it under providers in config.json, or set "
+            f"default_shadow_model to a model of one of these: {known}."
+        )
+    entry = config.providers.get(provider, ProviderConfig())
+    preset = _PRESETS.get(provider, _NO_PRESET)
+    base_url = entry.base_url or _variable(preset.url_variable) or preset.base_url
+    if not _is_http(base_url):
+        source = f"providers.{provider}.base_url in config.json"
+        if not entry.base_url and preset.url_variable:
+            source = preset.url_variable
+        raise _unavailable(f"The provider '{provider}' needs an http or https URL in {source}.")
+    variables = (entry.api_key_env,) if entry.api_key_env else preset.key_variables
+    variable = _key_variable(provider, variables) if variables else None
+    return Endpoint(
+        provider=provider,
+        api=entry.api or preset.api,
+        base_url=base_url,
+        key_variable=variable,
+        key=variable and _variable(variable),
+        headers=tuple(entry.headers.items()),
+    )
+
+
+def _key_variable(provider: str, variables: tuple[str, ...]) -> str:
+    variable = next(filter(_variable, variables), None)
+    if variable is None:
+        raise _unavailable(
+            f"The provider '{provider}' has no API key. Set {variables[0]} in the environment "
+            "that starts your agent, then restart it."
+        )
+    if not re.fullmatch("[ -~]+", _variable(variable)):
+        raise _unavailable(f"{variable} holds a character that no API key has. Set it again.")
+    return variable
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _is_http(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _unavailable(message: str) -> RunError:
+    return RunError(Reason.MODEL_UNAVAILABLE, message)

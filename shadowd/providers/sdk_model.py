@@ -1,0 +1,132 @@
+"""A model reached through an SDK: one retry policy round the whole stream."""
+
+import json
+import random
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import trio
+
+from shadowd.domain.codes import Thinking
+from shadowd.domain.config import Config
+from shadowd.domain.conversation import ModelRequest, Reply
+from shadowd.domain.errors import RunError
+from shadowd.providers.api import Client, Extra, Options
+from shadowd.providers.breaker import Breaker
+from shadowd.providers.failures import BrokenStreamError, Failure
+from shadowd.providers.prices import cost
+from shadowd.providers.routes import Route, assumed_window, model_config
+
+RETRY_DELAYS = (0.5, 1.5)
+LONGEST_RETRY_AFTER = 10
+# After the terminal event: time for the usage and the stream's end, which frees the connection.
+_EPILOGUE_SECONDS = 2
+_THINKING_WORDS = re.compile("thinking|reasoning|effort|output_config", re.IGNORECASE)
+_EXTRA_WORDS = {
+    Extra.REASONING_REPLAY: re.compile("encrypted", re.IGNORECASE),
+    Extra.CACHE_HINTS: re.compile("prompt_cache|cache_control"),
+    Extra.STREAM_USAGE: re.compile("stream_options|include_usage"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """What is known of a model beyond the config. It outlives a run."""
+
+    listed_window: int | None
+    refused: set[Thinking | Extra] = field(default_factory=set)
+
+
+@dataclass(frozen=True, slots=True)
+class SdkModel:
+    route: Route
+    config: Config
+    client: Client
+    breaker: Breaker
+    traits: Traits
+
+    @property
+    def name(self) -> str:
+        return self.route.name
+
+    @property
+    def context_window(self) -> int:
+        stated = model_config(self.name, self.config).context_window
+        return stated or self.traits.listed_window or assumed_window(self.name)
+
+    def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
+        stated = model_config(self.name, self.config).thinking_levels
+        levels = self.client.thinking_levels(self.route.model_id) if stated is None else stated
+        supported = set(levels) - self.traits.refused
+        return next((level for level in wanted if level in supported), None)
+
+    async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+        self.breaker.check()
+        delays = iter(RETRY_DELAYS)
+        while True:
+            options = self._options(request)
+            body = self._encode(request, options)
+            try:
+                reply = await self._attempt(body, on_start)
+            except RunError:
+                raise
+            except Exception as error:  # The SDKs' own, the network's, and events of any shape.
+                failure = Failure.of(error)
+            else:
+                self.breaker.succeeded()
+                price = cost(self.name, reply.usage, self.config)
+                return replace(reply, usage=replace(reply.usage, cost_usd=price))
+            if not self._learn_refusal(failure, request, options):
+                await trio.sleep(self._delay(failure, next(delays, None)))
+
+    def _options(self, request: ModelRequest) -> Options:
+        return Options(
+            model_id=self.route.model_id,
+            context_window=self.context_window,
+            thinking_level=self.thinking_level([request.thinking_level]),
+            extras=frozenset(Extra) - self.traits.refused,
+        )
+
+    def _encode(self, request: ModelRequest, options: Options) -> bytes:
+        body = self.client.body(request, options)
+        text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=dict)
+        return text.encode(errors="replace")  # A model, too, can write half a surrogate pair.
+
+    async def _attempt(self, body: bytes, on_start: Callable[[], None]) -> Reply:
+        reader = self.client.reader()
+        begun = False
+        with trio.CancelScope() as epilogue:
+            async with await self.client.post(body) as events:
+                async for event in events:
+                    if not begun and (begun := reader.has_begun(event)):
+                        on_start()
+                    reader.take(event)
+                    if reader.stop:
+                        epilogue.deadline = trio.current_time() + _EPILOGUE_SECONDS
+        if reader.stop is None:
+            raise BrokenStreamError("the stream ended before the reply was complete")
+        return reader.reply(reader.stop)
+
+    def _learn_refusal(self, failure: Failure, request: ModelRequest, sent: Options) -> bool:
+        """Whether the server objected to something that the next attempt can leave out."""
+        if failure.status not in (400, 422) or failure.is_overflow:
+            return False
+        for extra, words in _EXTRA_WORDS.items():
+            if extra in sent.extras and failure.mentions(words):
+                self.traits.refused.add(extra)
+                return True
+        # Later in a conversation, such words are about the replayed thinking, not the parameter.
+        if sent.thinking_level and not request.exchanges and failure.mentions(_THINKING_WORDS):
+            self.traits.refused.add(sent.thinking_level)
+            return True
+        return False
+
+    def _delay(self, failure: Failure, backoff: float | None) -> float:
+        """How long to wait before the next attempt. Raises `RunError` if there is to be none."""
+        if backoff and failure.is_transient and failure.retry_after <= LONGEST_RETRY_AFTER:
+            return max(failure.retry_after, backoff * random.uniform(0.5, 1))
+        error = failure.to_error(self.route)
+        if failure.is_outage:
+            self.breaker.failed(error, failure.retry_after)
+        raise error
