@@ -1,0 +1,83 @@
+"""One run of a model Shadow. The core owns the timeout, and ends a run by cancelling it."""
+
+import re
+
+from shadowd.domain.codes import Outcome, Reason, Stage
+from shadowd.domain.config import Config
+from shadowd.domain.conversation import Reply, Response, Stop
+from shadowd.domain.errors import RunError
+from shadowd.domain.runs import Run, RunResult
+from shadowd.runner.briefing import Briefing, Limits
+from shadowd.runner.dialogue import Dialogue
+from shadowd.runner.dispatch import Dispatcher
+from shadowd.runner.holdout import Holdout
+from shadowd.runner.outside import Outside
+from shadowd.runner.tally import Tally
+from shadowd.runner.wording import say
+
+__all__ = ["Outside", "review"]
+
+_REMINDER_CHARS = 300
+_ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
+_ANSWER = re.compile(r"\A\W*(NO_FINDINGS|NOT_RELEVANT)|(NO_FINDINGS|NOT_RELEVANT)\W*\Z")
+
+
+async def review(run: Run, config: Config, outside: Outside) -> RunResult:
+    limits = Limits.of(run.shadow, config)
+    tally = Tally(outside.on_progress)
+    briefing = Briefing.of(run, limits, outside.toolbox.specs, Holdout(outside.holdout))
+    dialogue = Dialogue(run, config, outside, briefing, tally)
+    dispatcher = Dispatcher(run.shadow, outside, tally, limits.tool_calls)
+    turns = limits.turns
+    try:
+        await dialogue.fit()
+        if limits.allow_plan(run.shadow):
+            plan = await dialogue.ask(with_tools=False)
+            turns -= 1
+            dialogue.answer(
+                Reply(text=plan.text), _announcing(Response(text=say("planned")), turns)
+            )
+        result = await _converse(dialogue, dispatcher, turns)
+    except RunError as error:
+        return _failed(error.reason, str(error))
+    if dispatcher.refusals and result.outcome is not Outcome.REPORT:
+        tally.update(stage=Stage.VALIDATE)
+        message = "Every report it made was refused. Set debug: true on the Shadow to see why."
+        return _failed(Reason.INVALID_REPORT, message)
+    return result
+
+
+async def _converse(dialogue: Dialogue, dispatcher: Dispatcher, turns: int) -> RunResult:
+    reminded = False
+    while turns:
+        reply = await dialogue.ask()
+        turns -= 1
+        if reply.tool_uses:
+            response = await dispatcher.carry_out(reply.tool_uses, dialogue.briefing)
+        elif answer := _ANSWER.search(reply.text):
+            return RunResult(_ANSWERS[answer[1] or answer[2]])
+        elif reply.stop is Stop.MAX_TOKENS:
+            message = "The reply ran out of output tokens. Lower the Shadow's thinking_level."
+            return _failed(Reason.PROVIDER_MAX_TOKENS, message)
+        elif len(reply.text) > _REMINDER_CHARS and turns and not reminded:
+            response, reminded = Response(text=say("reminder")), True
+        else:
+            return RunResult(Outcome.SILENT)
+        if dispatcher.finding:
+            dialogue.answer(reply, response)
+            return RunResult(Outcome.REPORT, (dispatcher.finding,))
+        if dispatcher.overdrawn:
+            turns = min(turns, 1)
+        dialogue.answer(reply, _announcing(response, turns))
+    limit = "max_tool_calls" if dispatcher.overdrawn else "max_turns"
+    return _failed(Reason.TURN_LIMIT, f"It was still calling tools when it reached its {limit}.")
+
+
+def _announcing(response: Response, turns_left: int) -> Response:
+    if turns_left != 1:
+        return response
+    return Response(response.outputs, f"{response.text} {say('last_turn')}".strip())
+
+
+def _failed(reason: Reason, message: str) -> RunResult:
+    return RunResult(Outcome.FAILED, reason=reason, error=message)

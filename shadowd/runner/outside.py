@@ -1,0 +1,19 @@
+"""What a run needs from the world."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from shadowd.domain.ports import Model, RunLog, Toolbox, Workspace
+from shadowd.domain.runs import Progress
+from shadowd.runner.warming import WarmPrefixes
+
+
+@dataclass(frozen=True, slots=True)
+class Outside:
+    model: Model
+    toolbox: Toolbox
+    workspace: Workspace | None
+    log: RunLog | None
+    holdout: tuple[str, ...]
+    prefixes: WarmPrefixes
+    on_progress: Callable[[Progress], None]
