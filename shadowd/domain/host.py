@@ -42,3 +42,15 @@ class Setting:
     system_prompt: str | None = None
     tools: tuple[ToolSpec, ...] = ()
     capabilities: tuple[Capability, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SessionLabel:
+    """One opening of a session. Entry numbers start afresh with each."""
+
+    id: str
+    session_id: str
+    """The host's name for it."""
+    client: str
+    project: str
+    confirms_reports: bool = False

@@ -5,7 +5,9 @@ from typing import Protocol
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Response, ToolOutput, ToolSpec, ToolUse
+from shadowd.domain.host import SessionLabel
 from shadowd.domain.json import JsonObject
+from shadowd.domain.notices import Notice
 from shadowd.domain.runs import RunResult
 
 
@@ -66,6 +68,13 @@ class RunLog(Protocol):
     def responded(self, response: Response) -> None: ...
 
     def finished(self, result: RunResult) -> None: ...
+
+
+class Journal(Protocol):
+    """Whatever keeps a session's notices: the store, or a replay's timeline."""
+
+    def note(self, session: SessionLabel, notice: Notice) -> None:
+        """Never raises and never blocks."""
 
 
 class HostLink(Protocol):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from shadowd.domain.codes import Delivery, Verdict
+from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,3 +46,16 @@ class Batch:
     wake: bool
     text: str
     reports: tuple[Report, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InboxItem:
+    """A report as the store has it."""
+
+    report: Report
+    session_id: str
+    project: str
+    created_at: float
+    state: ReportState
+    reason: Reason | None
+    read: bool

@@ -1,0 +1,65 @@
+"""Frames to JSON values and back."""
+
+import json
+import re
+from typing import Any, NoReturn
+
+from shadowd.rpc.errors import Code, RpcError
+
+MAX_NESTING = 200
+
+_SURROGATE_HINT = re.compile(r"\\u[dD][89a-fA-F]")
+# Escaped backslashes and whole pairs are matched too, so that only lone halves reach the group.
+_ESCAPES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
+
+
+def decode(frame: bytes) -> Any:
+    """Invalid UTF-8 and lone surrogates become U+FFFD: one bad character costs no message."""
+    text = frame.decode("utf-8", "replace").removeprefix("\ufeff")
+    if _SURROGATE_HINT.search(text):
+        text = _ESCAPES.sub(lambda found: "\ufffd" if found[1] else found[0], text)
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise RpcError(Code.PARSE_ERROR, "Parse error", str(error)) from None
+
+
+def encode(value: object) -> bytes:
+    """ASCII, since some line readers also split at U+2028."""
+    try:
+        return _ENCODER.encode(value).encode()
+    except ValueError:
+        # A model or a definition supplied NaN or an infinity, which JSON can only spell as null.
+        return encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
+
+
+def may_be_too_deep(frame: bytes) -> bool:
+    return frame.count(b"[") + frame.count(b"{") > MAX_NESTING
+
+
+def is_too_deep(value: object) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_NESTING):
+        if not level:
+            return False
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def too_deep() -> RpcError:
+    return RpcError(Code.OVER_LIMIT, f"Nesting may be at most {MAX_NESTING} levels deep.")

@@ -1,0 +1,119 @@
+"""Opening the store: private to its owner, versioned, and shared by any number of daemons."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from shadowd.domain.errors import InvalidInputError
+
+FORMAT_VERSION = 1
+FILE_NAME = "store.sqlite3"
+_BUSY_SECONDS = 2
+
+
+def open_database(state_dir: Path) -> sqlite3.Connection:
+    """Creates the store if there is none. Raises `sqlite3.Error` or `OSError`."""
+    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = state_dir / FILE_NAME
+    create_private(path)
+    db = _connect(str(path))
+    try:
+        _ensure_schema(db)
+        _use_write_ahead_log(db)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def open_in_memory() -> sqlite3.Connection:
+    db = _connect(":memory:")
+    _ensure_schema(db)
+    return db
+
+
+@contextlib.contextmanager
+def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
+    """For commands. Where there is no store yet they see an empty one, and none is created."""
+    path = state_dir / FILE_NAME
+    try:
+        with contextlib.closing(
+            open_database(state_dir) if path.exists() else open_in_memory()
+        ) as db:
+            yield db
+    except (sqlite3.Error, PermissionError) as error:
+        raise InvalidInputError(f"{path}: {explain(error)}") from error
+
+
+@contextlib.contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    """Takes the write lock first: SQLite does not wait for one that is needed halfway."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def create_private(path: Path) -> None:
+    """SQLite gives its side files the same permissions."""
+    with contextlib.suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+
+def is_busy(error: Exception) -> bool:
+    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+
+
+def explain(error: Exception) -> str:
+    if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return "The store is damaged, and was left as it is. Move it away to start a new one."
+    if isinstance(error, sqlite3.NotSupportedError):
+        return str(error)
+    cause = error.strerror if isinstance(error, OSError) else error
+    return f"The store cannot be used ({cause}). Check the disk's free space and the permissions."
+
+
+def _code(error: Exception) -> int:
+    code: int = getattr(error, "sqlite_errorcode", 0)
+    return code & 0xFF
+
+
+def _connect(target: str) -> sqlite3.Connection:
+    db = sqlite3.connect(target, timeout=_BUSY_SECONDS, isolation_level=None)
+    db.row_factory = sqlite3.Row
+    return db
+
+
+def _version(db: sqlite3.Connection) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > FORMAT_VERSION:
+        raise sqlite3.NotSupportedError(
+            f"The store has format {version}, and this shadowd reads {FORMAT_VERSION}. Upgrade it."
+        )
+    return version
+
+
+def _ensure_schema(db: sqlite3.Connection) -> None:
+    if _version(db):
+        return
+    with transaction(db):
+        if _version(db):
+            return
+        for statement in Path(__file__).with_name("schema.sql").read_text("utf-8").split(";"):
+            db.execute(statement)
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _use_write_ahead_log(db: sqlite3.Connection) -> None:
+    """Switching does not wait for other connections as statements do, so we do the waiting."""
+    for attempts_left in reversed(range(20)):
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if not (attempts_left and is_busy(error)):
+                raise
+            time.sleep(0.05)
+    db.execute("PRAGMA synchronous = NORMAL")

@@ -1,0 +1,56 @@
+"""The reports that did not reach an agent, and what a person can do with them."""
+
+import sqlite3
+from dataclasses import dataclass, replace
+
+from shadowd.domain.codes import ReportState
+from shadowd.domain.errors import ConflictError, NotFoundError
+from shadowd.domain.reports import InboxItem
+from shadowd.store.rows import REPORTS, item_of
+from shadowd.store.writes import NEXT_REVISION
+
+
+@dataclass(frozen=True, slots=True)
+class Inbox:
+    """All of it, or the part that belongs to one project or one session."""
+
+    db: sqlite3.Connection
+    project: str | None = None
+    session_key: str | None = None
+
+    def items(self) -> list[InboxItem]:
+        return self._select("state = :match ORDER BY at DESC, revision DESC", ReportState.INBOX)
+
+    def find(self, report_id: str) -> InboxItem:
+        found = self._select("reports.id = :match", report_id)
+        if not found:
+            raise NotFoundError(f"There is no report {report_id!r} in this inbox.")
+        if found[0].state not in (ReportState.INBOX, ReportState.DISMISSED):
+            raise ConflictError(f"Report {report_id} is {found[0].state}, and not in the inbox.")
+        return found[0]
+
+    def mark_read(self, report_id: str) -> InboxItem:
+        item = self.find(report_id)
+        self.db.execute("UPDATE reports SET read = 1 WHERE id = ?", (report_id,))
+        return replace(item, read=True)
+
+    def move(self, report_id: str, state: ReportState) -> InboxItem:
+        item = self.find(report_id)
+        self.db.execute(
+            f"UPDATE reports SET read = 1, state = ?, revision = {NEXT_REVISION} WHERE id = ?",
+            (state, report_id),
+        )
+        return replace(item, state=state, read=True)
+
+    def delete(self, report_id: str) -> InboxItem:
+        item = self.find(report_id)
+        self.db.execute("DELETE FROM reports WHERE id = ?", (report_id,))
+        return replace(item, state=ReportState.DISMISSED, read=True)
+
+    def _select(self, condition: str, match: str) -> list[InboxItem]:
+        rows = self.db.execute(
+            f"{REPORTS} WHERE (:project IS NULL OR project = :project)"
+            f" AND (:key IS NULL OR key = :key) AND {condition}",
+            {"project": self.project, "key": self.session_key, "match": match},
+        )
+        return [item_of(row) for row in rows]

@@ -1,0 +1,106 @@
+"""Rows back to the domain's types."""
+
+import json
+import sqlite3
+
+from shadowd.domain.calls import ToolCall, ToolResult
+from shadowd.domain.codes import (
+    Decision,
+    Outcome,
+    Reason,
+    ReportState,
+    Stage,
+    Thinking,
+    Trigger,
+    Verdict,
+)
+from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.notices import Ruling, RunEnded, Scheduled
+from shadowd.domain.reports import Evidence, Finding, InboxItem, Report
+from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.usage import Usage
+
+REPORTS = (
+    "SELECT reports.*, session_id, project FROM reports"
+    " JOIN sessions ON sessions.id = reports.session"
+)
+
+
+def item_of(row: sqlite3.Row) -> InboxItem:
+    """From a row of `REPORTS`."""
+    stored = json.loads(row["finding"])
+    finding = Finding(
+        content=stored["content"],
+        verdict=stored["verdict"] and Verdict(stored["verdict"]),
+        severity=stored["severity"],
+        refs=tuple(stored["refs"]),
+        evidence=tuple(Evidence(e["quote"], e["path"], e["seq"]) for e in stored["evidence"]),
+        data=stored["data"],
+        key=stored["key"],
+    )
+    report = Report(
+        id=row["id"],
+        shadow_id=row["shadow_id"],
+        name=row["name"],
+        run_id=row["run_id"],
+        captured_through_seq=row["seq"],
+        finding=finding,
+    )
+    return InboxItem(
+        report=report,
+        session_id=row["session_id"],
+        project=row["project"],
+        created_at=row["at"],
+        state=ReportState(row["state"]),
+        reason=row["reason"] and Reason(row["reason"]),
+        read=bool(row["read"]),
+    )
+
+
+def run_of(row: sqlite3.Row) -> RunEnded:
+    triggers = tuple(map(Trigger, json.loads(row["triggers"])))
+    label = RunLabel(
+        row["id"],
+        row["shadow_id"],
+        row["name"],
+        row["epoch"],
+        triggers,
+        row["seq"],
+        row["model"],
+        bool(row["is_check"]),
+    )
+    progress = Progress(
+        stage=Stage(row["stage"]),
+        usage=usage_of(row),
+        thinking_level=row["thinking_level"] and Thinking(row["thinking_level"]),
+        tools=json.loads(row["tools"]),
+        first_token_ms=row["first_token_ms"],
+        prefix_hash=row["prefix_hash"],
+    )
+    outcome, reason = Outcome(row["outcome"]), row["reason"] and Reason(row["reason"])
+    return RunEnded(label, outcome, reason, row["error"], row["duration_ms"], progress)
+
+
+def usage_of(row: sqlite3.Row) -> Usage:
+    return Usage(
+        row["input"], row["output"], row["cache_read"], row["cache_write"], row["cost_usd"]
+    )
+
+
+def turn_of(row: sqlite3.Row) -> Scheduled:
+    rulings = tuple(
+        Ruling(shadow_id, Decision(decision), trigger and Trigger(trigger), roll)
+        for shadow_id, decision, trigger, roll in json.loads(row["rulings"])
+    )
+    return Scheduled(row["seq"], row["roll"], bool(row["fired"]), rulings)
+
+
+def entry_of(
+    seq: int, kind: str, tool: str | None, text: str, summary: str | None, failed: int | None
+) -> Entry:
+    if tool is None:
+        return Entry(seq, EntryKind(kind), text)
+    result = (
+        None if summary is None else ToolResult(call_id="", summary=summary, failed=bool(failed))
+    )
+    return Entry(seq, EntryKind.TOOL, call=ToolCall(id="", name=tool, shown=text), result=result)

@@ -1,0 +1,184 @@
+"""A daemon's access to the store: one thread that writes and reads, in the order asked."""
+
+import contextlib
+import queue
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import trio
+
+from shadowd.domain import notices
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import Problem, UnavailableError
+from shadowd.domain.host import SessionLabel
+from shadowd.store import database, liveness, writes
+
+_T = TypeVar("_T")
+_ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved, notices.Reacted)
+# Past this, only reports are still queued: a stuck disk must not grow the daemon.
+_MAX_QUEUED = 20_000
+_LINGER_SECONDS = 0.1
+_QUERY_SECONDS = 5
+_MAX_REPORTS_IN_MEMORY = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class _Note:
+    session: SessionLabel
+    at: float
+    notice: notices.Notice
+
+
+@dataclass(frozen=True, slots=True)
+class _Query:
+    read: Callable[[sqlite3.Connection], Any]
+    result: Future[Any]
+
+
+class Store:
+    """If the file fails, it says so once, and from then on keeps the inbox in memory."""
+
+    def __init__(self, state_dir: Path, on_problem: Callable[[Problem], None]) -> None:
+        self.daemon = secrets.token_hex(8)
+        self._state_dir = state_dir
+        self._on_problem = on_problem
+        self._trio = trio.lowlevel.current_trio_token()
+        self._jobs: queue.SimpleQueue[_Note | _Query | None] = queue.SimpleQueue()
+        self._urgent = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="store", daemon=True)
+        self._lock: liveness.DaemonLock | None = None
+        self._in_memory = False
+        self._thread.start()
+
+    def note(self, session: SessionLabel, notice: notices.Notice) -> None:
+        if isinstance(notice, _ABOUT_REPORTS):
+            self._submit(_Note(session, time.time(), notice))
+        elif not isinstance(notice, notices.RunStarted | Problem):
+            if not self._in_memory and self._jobs.qsize() < _MAX_QUEUED:
+                self._jobs.put(_Note(session, time.time(), notice))
+            if isinstance(notice, notices.RunEnded) and notice.progress.usage.cost_usd:
+                self._urgent.set()
+
+    async def query(self, read: Callable[[sqlite3.Connection], _T]) -> _T:
+        """Sees every notice that was given before it."""
+        result: Future[_T] = Future()
+        done = trio.Event()
+        result.add_done_callback(lambda _: self._on_loop(done.set))
+        self._submit(_Query(read, result))
+        with trio.move_on_after(_QUERY_SECONDS):
+            await done.wait()
+            return result.result()
+        result.cancel()
+        raise UnavailableError("Another process has the store locked. Try again in a moment.")
+
+    def recover(self, db: sqlite3.Connection) -> None:
+        """For use within a query: daemons may have died since this one started."""
+        if not self._in_memory:
+            liveness.recover(db, self._state_dir)
+
+    async def aclose(self, seconds: float) -> None:
+        self._submit(None)
+        await trio.to_thread.run_sync(self._thread.join, seconds)
+
+    def _submit(self, job: _Note | _Query | None) -> None:
+        self._jobs.put(job)
+        self._urgent.set()
+
+    def _on_loop(self, call: Callable[..., object], *arguments: object) -> None:
+        with contextlib.suppress(trio.RunFinishedError):
+            self._trio.run_sync_soon(call, *arguments)
+
+    def _work(self) -> None:
+        self._persist(self._open)
+        while True:
+            job = self._jobs.get()
+            # Routine rows collect into one transaction, which spares the disk and the event loop.
+            if isinstance(job, _Note):
+                self._urgent.wait(_LINGER_SECONDS)
+            self._urgent.clear()
+            notes = []
+            while isinstance(job, _Note):
+                notes.append(job)
+                if self._jobs.empty():
+                    break
+                job = self._jobs.get()
+            if notes:
+                self._persist(partial(self._write, notes))
+            if isinstance(job, _Query) and job.result.set_running_or_notify_cancel():
+                self._persist(partial(self._answer, job))
+            elif job is None:
+                break
+        self._db.close()
+        if self._lock:
+            self._lock.release()
+
+    def _persist(self, step: Callable[[], None]) -> None:
+        """Waits out another writer, and carries on in memory if the file itself fails."""
+        while True:
+            try:
+                return step()
+            except (sqlite3.Error, OSError) as error:
+                if not database.is_busy(error):
+                    self._fall_back(error)
+
+    def _open(self) -> None:
+        if self._in_memory:
+            return
+        self._db = database.open_database(self._state_dir)
+        self._lock = self._lock or liveness.DaemonLock(self._state_dir, self.daemon)
+        liveness.recover(self._db, self._state_dir)
+        liveness.remove_dead_locks(self._state_dir)
+
+    def _write(self, notes: list[_Note]) -> None:
+        db = self._db
+        with database.transaction(db):
+            for note in {note.session.id: note for note in notes}.values():
+                writes.write_session(db, note.session, self.daemon, note.at)
+            for note in notes:
+                if not self._in_memory or isinstance(note.notice, _ABOUT_REPORTS):
+                    # A number or a name that SQLite cannot hold costs its own row and no other.
+                    with contextlib.suppress(OverflowError, ValueError):
+                        writes.write_notice(db, note.session.id, note.at, note.notice)
+            if self._in_memory:
+                db.execute(
+                    "DELETE FROM reports WHERE rowid <= (SELECT max(rowid) FROM reports) - ?",
+                    (_MAX_REPORTS_IN_MEMORY,),
+                )
+
+    def _answer(self, query: _Query) -> None:
+        try:
+            query.result.set_result(query.read(self._db))
+        except sqlite3.Error:
+            raise
+        except Exception as error:
+            query.result.set_exception(error)
+
+    def _fall_back(self, error: Exception) -> None:
+        if self._in_memory:
+            raise error
+        failed: sqlite3.Connection | None = getattr(self, "_db", None)
+        self._db, self._in_memory = database.open_in_memory(), True
+        if failed is not None:
+            with contextlib.closing(failed), contextlib.suppress(sqlite3.Error):
+                _copy_inbox(failed, self._db)
+        message = f"{database.explain(error)} Reviews go on, but the inbox lasts only until exit."
+        path = str(self._state_dir / database.FILE_NAME)
+        self._on_loop(self._on_problem, Problem(Level.WARNING, message, path))
+
+
+def _copy_inbox(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
+    """A full or read-only store can still be read."""
+    for table, condition in (
+        ("sessions", "id IN (SELECT session FROM reports WHERE state = 'inbox')"),
+        ("reports", "state = 'inbox' AND json_valid(finding)"),
+    ):
+        for row in source.execute(f"SELECT * FROM {table} WHERE {condition}"):
+            target.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", tuple(row))

@@ -1,0 +1,132 @@
+"""Notices to rows."""
+
+import json
+import sqlite3
+from dataclasses import asdict
+
+from shadowd.domain import notices
+from shadowd.domain.codes import Reason, ReportState
+from shadowd.domain.entries import Entry
+from shadowd.domain.host import SessionLabel
+from shadowd.domain.reports import Report
+
+NEXT_REVISION = "(SELECT coalesce(max(revision), 0) + 1 FROM reports)"
+_CITED_CHARS = 600
+_DAY = 24 * 3600
+
+
+def session_key(session: SessionLabel, daemon: str) -> str:
+    """Every host that names no session calls it "default", so there the daemon tells them apart."""
+    instance = daemon if session.session_id == "default" else None
+    return json.dumps([session.client, session.project, session.session_id, instance])
+
+
+def write_session(db: sqlite3.Connection, session: SessionLabel, daemon: str, at: float) -> None:
+    db.execute(
+        "INSERT INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+        " SET key = excluded.key, project = excluded.project, active_at = excluded.active_at",
+        (
+            session.id,
+            session_key(session, daemon),
+            session.session_id,
+            session.client,
+            session.project,
+            daemon,
+            session.confirms_reports,
+            at,
+            at,
+        ),
+    )
+
+
+def write_notice(db: sqlite3.Connection, session: str, at: float, notice: notices.Notice) -> None:
+    match notice:
+        case notices.EntriesWritten():
+            rows = [(session, *_outline(entry)) for entry in notice.entries]
+            db.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)", rows)
+        case notices.Scheduled():
+            rulings = [[r.shadow_id, r.decision, r.trigger, r.roll] for r in notice.rulings]
+            db.execute(
+                "INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?)",
+                (session, at, notice.seq, notice.roll, notice.fired, _json(rulings)),
+            )
+        case notices.RunEnded():
+            _write_run(db, session, at, notice)
+        case notices.ReportMade():
+            _write_report(db, session, at, notice.report, ReportState.WAITING, None)
+            cited = _json([_citation(entry) for entry in notice.cited])
+            db.execute("UPDATE reports SET cited = ? WHERE id = ?", (cited, notice.report.id))
+        case notices.ReportMoved():
+            _write_report(db, session, at, notice.report, notice.state, notice.reason)
+        case notices.Reacted():
+            db.execute(
+                "UPDATE reports SET reaction = ? WHERE id = ?", (notice.reaction, notice.report_id)
+            )
+
+
+def prune(db: sqlite3.Connection, now: float, retention_days: int) -> None:
+    """Unread reports stay, however old they are."""
+    cutoff = (now - retention_days * _DAY,)
+    old = "(SELECT id FROM sessions WHERE active_at < ?)"
+    for table in ("entries", "turns", "runs"):
+        db.execute(f"DELETE FROM {table} WHERE session IN {old}", cutoff)
+    db.execute(
+        f"DELETE FROM reports WHERE session IN {old}"
+        " AND state != 'waiting' AND (read OR state != 'inbox')",
+        cutoff,
+    )
+    db.execute(
+        "DELETE FROM sessions WHERE active_at < ? AND id NOT IN (SELECT session FROM reports)",
+        cutoff,
+    )
+
+
+def _write_run(db: sqlite3.Connection, session: str, at: float, ended: notices.RunEnded) -> None:
+    run, progress = ended.run, ended.progress
+    usage = progress.usage
+    row = (
+        *(run.id, session, at, run.shadow_id, run.name, run.epoch, _json(run.triggers)),
+        *(run.captured_through_seq, run.model, run.is_check, ended.outcome, ended.reason),
+        *(ended.error, progress.stage, ended.duration_ms, progress.thinking_level),
+        *(usage.input, usage.output, usage.cache_read, usage.cache_write, usage.cost_usd),
+        *(progress.first_token_ms, progress.prefix_hash, _json(dict(progress.tools))),
+    )
+    db.execute(f"INSERT INTO runs VALUES ({', '.join('?' * len(row))})", row)
+
+
+def _write_report(
+    db: sqlite3.Connection,
+    session: str,
+    at: float,
+    report: Report,
+    state: ReportState,
+    reason: Reason | None,
+) -> None:
+    db.execute(
+        "INSERT INTO reports"
+        " (id, session, at, run_id, shadow_id, name, seq, finding, state, reason, revision)"
+        f" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {NEXT_REVISION}) ON CONFLICT (id) DO UPDATE"
+        " SET state = excluded.state, reason = excluded.reason, revision = excluded.revision",
+        (
+            *(report.id, session, at, report.run_id, report.shadow_id, report.name),
+            *(report.captured_through_seq, _json(asdict(report.finding)), state, reason),
+        ),
+    )
+
+
+def _outline(entry: Entry) -> tuple[int, str, str | None, str | None, bool | None]:
+    call, result = entry.call, entry.result
+    summary, failed = (result.summary, result.failed) if result else (None, None)
+    return entry.seq, entry.kind, call.name if call else None, summary, failed
+
+
+def _citation(entry: Entry) -> list[object]:
+    seq, kind, tool, summary, failed = _outline(entry)
+    text = entry.call.shown if entry.call else entry.text
+    if len(text) > _CITED_CHARS:
+        text = f"{text[:_CITED_CHARS]}…"
+    return [seq, kind, tool, text, summary, failed]
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,155 @@
+"""What a host sends about itself, its sessions and their runs."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from shadowd.domain.codes import Thinking
+from shadowd.domain.host import CapabilityKind
+from shadowd.wire.base import Params, SessionParams
+
+PROTOCOL_VERSION = 1
+_Seconds = Annotated[float, Field(ge=0)]
+
+
+class Client(Params):
+    name: str | None = None
+    version: str | None = None
+
+
+class InitializeParams(Params):
+    protocol_version: int = Field(
+        PROTOCOL_VERSION, ge=1, description="The highest that the host speaks."
+    )
+    client: Client | None = None
+    delivery: Literal["push", "pull"] = Field(
+        "push", description="With `pull`, batches come only in the result of `drain`."
+    )
+    confirms_reports: bool = Field(
+        False, description="A batch still unconfirmed when its epoch ends goes to the inbox."
+    )
+    can_wake: bool = Field(True, description="Whether the host can start a turn by itself.")
+    serves_models: bool = Field(False, description="Whether the host answers `shadow-model-call`.")
+
+
+class HostTool(Params):
+    """A tool of the host's that a Shadow may be granted."""
+
+    name: str = Field(min_length=1)
+    description: str | None = None
+    input_schema: dict[str, Any] | None = None
+
+
+class HostCapability(Params):
+    """A skill or a tool that discovery may suggest."""
+
+    id: str = Field(min_length=1)
+    kind: CapabilityKind = Field(strict=False)
+    description: str | None = None
+    path: str | None = None
+
+
+class SettingParams(SessionParams):
+    """Only what is named changes."""
+
+    cwd: str | None = Field(None, pattern=r"^[^\x00]+$")
+    model: str | None = Field(None, description="The main agent's, as `provider/id`.")
+    thinking_level: Thinking | None = Field(None, strict=False)
+    system_prompt: str | None = None
+    tools: list[HostTool] | None = None
+    capabilities: list[HostCapability] | None = None
+    unset: list[
+        Literal["cwd", "model", "thinking_level", "system_prompt", "tools", "capabilities"]
+    ] = Field([], description="The fields to clear.")
+
+
+class HostMessage(Params):
+    """In the protocol's shape, or unchanged from OpenAI Chat, Anthropic Messages or Pi."""
+
+    model_config = ConfigDict(extra="allow")
+
+    role: Literal[
+        "user",
+        "assistant",
+        "tool",
+        "summary",
+        "system",
+        "developer",
+        "function",
+        "toolResult",
+        "bashExecution",
+        "custom",
+        "compactionSummary",
+        "branchSummary",
+    ]
+    content: Any = Field(None, description="Text, or a list of content blocks.")
+    id: Any = Field(None, description="A prompt's id, which batches repeat as `prompt_id`.")
+    origin: Literal["user", "host", "shadow"] | None = Field(
+        None, description="Who wrote a `user` message. Only the person's opens an epoch."
+    )
+    tool_calls: list[dict[str, Any]] | None = Field(
+        None, description="Each with `id`, `name` and `arguments`."
+    )
+    tool_call_id: str | int | None = None
+    is_error: bool | None = None
+    exit_code: int | None = None
+
+    @model_validator(mode="after")
+    def _has_usable_content(self) -> Self:
+        if self.content is None and self.role == "user":
+            raise ValueError("content: a user message needs it")
+        if not isinstance(self.content, str | list | dict | None):
+            raise ValueError("content: should be text or a list of blocks")
+        return self
+
+
+class MessageParams(HostMessage, SessionParams):
+    """One message, with its fields beside `session_id`."""
+
+
+class TurnEndParams(SessionParams):
+    outcome: Literal["ok", "error", "aborted"] = "ok"
+    final: bool | None = Field(
+        None, description="By default: the outcome is `ok` and the last message called no tool."
+    )
+
+
+class HistoryParams(SessionParams):
+    messages: list[HostMessage]
+    reason: Literal["resume", "compaction", "branch"] = "resume"
+
+
+class DrainParams(SessionParams):
+    timeout_seconds: _Seconds | None = Field(
+        None, description="By default `headless_drain_seconds`; 0 only takes what is ready."
+    )
+
+
+class AckParams(SessionParams):
+    id: str = Field(description="A batch's.")
+    outcome: Literal["injected", "dropped"] = "injected"
+
+
+class RunParams(SessionParams):
+    shadow_id: str
+    note: str | None = Field(None, description="Shown to the Shadow in this run alone.")
+
+
+class RunIdParams(SessionParams):
+    run_id: str
+
+
+class InboxListParams(SessionParams):
+    scope: Literal["session", "project"] = "session"
+
+
+class InboxSendParams(InboxListParams):
+    report_id: str
+
+
+class InboxUpdateParams(InboxSendParams):
+    action: Literal["read", "dismiss", "delete"]
+
+
+class ShutdownParams(Params):
+    drain_seconds: _Seconds = 0

@@ -1,0 +1,91 @@
+"""What the session methods return."""
+
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from shadowd.domain.codes import Trigger
+from shadowd.wire.events import FinishedRunData, RunData, UsageData
+from shadowd.wire.management import ProblemData
+from shadowd.wire.reports import BatchData, InboxData
+
+
+class Empty(TypedDict):
+    """An object with no fields."""
+
+
+class ServerData(TypedDict):
+    name: str
+    version: str
+
+
+class InitializeResult(TypedDict):
+    protocol_version: int
+    server: ServerData
+    methods: list[str]
+
+
+class EpochResult(TypedDict):
+    epoch: int
+
+
+class SeqResult(EpochResult):
+    """`seq` is the number of the entry that was written or completed last."""
+
+    seq: int
+
+
+class TurnEndResult(EpochResult):
+    """A host that can should `drain` for `hold_seconds` before it lets the answer settle."""
+
+    started: list[str]
+    hold_seconds: float
+
+
+class AbortResult(TypedDict):
+    cancelled: list[str]
+
+
+class DrainResult(TypedDict):
+    """`batches` is filled for a pull host alone."""
+
+    quiet: bool
+    running: list[str]
+    batches: list[BatchData]
+
+
+class PausedResult(TypedDict):
+    paused: bool
+
+
+class RunIdResult(TypedDict):
+    run_id: str
+
+
+class QueuedData(TypedDict):
+    """Only a manual run has its id while it is queued."""
+
+    shadow_id: str
+    triggers: list[Trigger]
+    run_id: str | None
+
+
+class StatusResult(EpochResult):
+    """`recent` is oldest first. `dropped_events` counts those that a slow reader has lost."""
+
+    paused: bool
+    running: list[RunData]
+    queued: list[QueuedData]
+    recent: list[FinishedRunData]
+    shadows: list[dict[str, Any]]
+    problems: list[ProblemData]
+    config: dict[str, Any]
+    usage: UsageData
+    indicator: str
+    dropped_events: int
+
+
+class InboxResult(TypedDict):
+    """Newest first."""
+
+    reports: list[InboxData]
