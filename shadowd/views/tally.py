@@ -1,0 +1,62 @@
+"""What each Shadow did and cost, over one session or many."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from shadowd.domain.codes import Decision, Outcome
+from shadowd.domain.notices import RunEnded
+from shadowd.domain.usage import Usage
+
+
+@dataclass(slots=True)
+class Tally:
+    name: str
+    runs: int = 0
+    model_runs: int = 0
+    sent: int = 0
+    held: int = 0
+    """Reports that went to the inbox."""
+    usage: Usage = field(default_factory=Usage)
+    unpriced_runs: int = 0
+    failures: Counter[str] = field(default_factory=Counter)
+    decisions: Counter[Decision] = field(default_factory=Counter)
+
+    def count(self, ended: RunEnded) -> None:
+        self.name = ended.run.name
+        self.runs += 1
+        if ended.outcome is Outcome.FAILED:
+            self.failures[ended.error or str(ended.reason)] += 1
+        if not ended.run.is_check:
+            usage = ended.progress.usage
+            answered = ended.outcome not in (Outcome.FAILED, Outcome.ABORTED) or usage.tokens > 0
+            self.model_runs += 1
+            self.usage += usage
+            self.unpriced_runs += answered and usage.cost_usd is None
+
+    def absorb(self, other: "Tally") -> None:
+        self.runs += other.runs
+        self.model_runs += other.model_runs
+        self.sent += other.sent
+        self.held += other.held
+        self.usage += other.usage
+        self.unpriced_runs += other.unpriced_runs
+        self.failures += other.failures
+        self.decisions += other.decisions
+
+
+def by_shadow(sessions: Iterable[Mapping[str, Tally]]) -> dict[str, Tally]:
+    merged: dict[str, Tally] = {}
+    for tallies in sessions:
+        for shadow_id, tally in tallies.items():
+            total = merged.setdefault(shadow_id, Tally(tally.name))
+            total.name = tally.name if tally.runs else total.name
+            total.absorb(tally)
+    return dict(sorted(merged.items()))
+
+
+def together(tallies: Iterable[Tally]) -> Tally:
+    total = Tally("All together")
+    for tally in tallies:
+        total.absorb(tally)
+    return total

@@ -1,0 +1,95 @@
+"""A timeline's reports, and the totals by Shadow, for a terminal."""
+
+from collections.abc import Mapping
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from shadowd.domain.entries import Entry
+from shadowd.views import words
+from shadowd.views.tally import Tally, together
+from shadowd.views.text import plain
+from shadowd.views.timeline import Card, Timeline, clip
+
+
+def make_console(*, stderr: bool = False) -> Console:
+    """One that reads no markup or emoji codes into what it prints."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def new_table(*headings: str, figures: int) -> Table:
+    """A name, then that many columns of figures, then any of words."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, header_style="bold")
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if 0 < index <= figures else "left")
+    return table
+
+
+def show_timeline(console: Console, timeline: Timeline) -> None:
+    console.print(plain(timeline.title), style="bold", soft_wrap=True)
+    console.print(plain(" · ".join(timeline.details)), style="dim")
+    cards = timeline.reporting_cards()
+    prompt = None
+    for card in cards:
+        if card.prompt and card.prompt is not prompt:
+            prompt = card.prompt
+            console.print(Padding(_entry_line(prompt, "cyan"), (1, 0, 0, 2), expand=False))
+        _show_card(console, timeline, card)
+    if not cards:
+        console.print("  No reports.")
+    console.print()
+
+
+def show_totals(console: Console, tallies: Mapping[str, Tally]) -> None:
+    table = new_table("Shadow", "Runs", "Sent", "Inbox", "Tokens", "Cost", figures=5)
+    total = together(tallies.values())
+    for tally in (*tallies.values(), *([total] if len(tallies) > 1 else [])):
+        counts = (f"{number:,}" for number in (tally.runs, tally.sent, tally.held))
+        style = "bold" if tally is total else None
+        table.add_row(
+            plain(tally.name), *counts, words.tokens(tally), words.cost(tally), style=style
+        )
+    console.print(table)
+    for tally in tallies.values():
+        if not tally.runs and (cause := words.why_not_run(tally)):
+            console.print(plain(f"{tally.name} never ran: {cause}."), style="dim")
+    show_failures(console, tallies)
+
+
+def show_failures(console: Console, tallies: Mapping[str, Tally]) -> None:
+    for tally in tallies.values():
+        for error, times in tally.failures.most_common(3):
+            line = f"{tally.name} failed {words.count(times, 'time')}: {error}"
+            console.print(plain(line), style="red", soft_wrap=True)
+
+
+def _show_card(console: Console, timeline: Timeline, card: Card) -> None:
+    seq = card.run.captured_through_seq
+    turn = timeline.turn_at(seq)
+    for shown in card.reports:
+        colour = "yellow" if shown.was_sent else "blue"
+        heading = Text.assemble(
+            (plain(f"● {card.run.name}"), f"bold {colour}"),
+            (f" at {f'turn {turn}' if turn else f'#{seq}'} · ", "dim"),
+            (words.fate(shown, replayed=True), colour),
+        )
+        console.print(Padding(heading, (1, 0, 0, 2), expand=False))
+        finding = shown.report.finding
+        lines = [Text(plain(finding.content))]
+        lines += [
+            _entry_line(timeline.entries[n], "dim") for n in finding.refs if n in timeline.entries
+        ]
+        for line in lines:
+            console.print(Padding(line, (0, 0, 0, 4), expand=False))
+
+
+def _entry_line(entry: Entry, style: str) -> Text:
+    if entry.call:
+        result = entry.result.summary if entry.result else "no result"
+        said = f"{entry.call.name} {clip(words.gist(entry.call), 60)} → {result}"
+    else:
+        said = f"{words.SPEAKERS[entry.kind]}: {clip(' '.join(entry.text.split()), 140)}"
+    return Text(plain(f"#{entry.seq} {said}"), style)

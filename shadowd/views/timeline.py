@@ -1,0 +1,168 @@
+"""A session as the views show it, built from the core's notices."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from shadowd.domain import notices
+from shadowd.domain.codes import Outcome, Reaction, Reason, ReportState
+from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.errors import Problem
+from shadowd.domain.reports import Report
+from shadowd.domain.runs import RunLabel
+from shadowd.views.tally import Tally
+
+_MAX_TEXT_CHARS = 6000
+_MAX_ARGUMENT_CHARS = 1500
+_SENT = (ReportState.SENT, ReportState.CONFIRMED)
+
+
+@dataclass(slots=True)
+class ShownReport:
+    report: Report
+    state: ReportState = ReportState.WAITING
+    reason: Reason | None = None
+    reaction: Reaction | None = None
+
+    @property
+    def was_sent(self) -> bool:
+        return self.state in _SENT
+
+
+@dataclass(slots=True)
+class Card:
+    """One run. `ended` is None while it is still going on."""
+
+    run: RunLabel
+    prompt: Entry | None
+    ended: notices.RunEnded | None = None
+    reports: list[ShownReport] = field(default_factory=list)
+
+    @property
+    def is_routine(self) -> bool:
+        """A check that found nothing, as most do on most turns."""
+        return self.run.is_check and self.ended is not None and self.ended.outcome is Outcome.SILENT
+
+
+@dataclass(frozen=True, slots=True)
+class Stretch:
+    """Entries up to the end of a turn, or up to where a run started, and the runs that saw them."""
+
+    entries: list[Entry]
+    turn: int | None
+    scheduled: notices.Scheduled | None
+    cards: list[Card]
+
+    @property
+    def has_report(self) -> bool:
+        return any(card.reports for card in self.cards)
+
+
+class Timeline:
+    """Unless `complete`, it keeps only totals and the runs that reported, in bounded memory."""
+
+    def __init__(self, title: str, *, complete: bool = True, names: Mapping[str, str] = {}) -> None:
+        self.title = title
+        self.details: list[str] = []
+        """Short facts to show under the title."""
+        self.entries: dict[int, Entry] = {}
+        self.tallies = {shadow_id: Tally(name) for shadow_id, name in names.items()}
+        self.problems: dict[Problem, None] = {}
+        self.cards: dict[str, Card] = {}
+        self._complete = complete
+        self._reports: dict[str, ShownReport] = {}
+        self._turn_ends: list[int] = []
+        self._schedules: dict[int, notices.Scheduled] = {}
+        self._prompt: Entry | None = None
+
+    def add(self, notice: notices.Notice) -> None:
+        match notice:
+            case notices.EntriesWritten():
+                for entry in notice.entries:
+                    if entry.kind is EntryKind.PROMPT:
+                        self._prompt = _clipped(entry)
+                    if self._complete:
+                        self.entries[entry.seq] = _clipped(entry)
+            case notices.Scheduled():
+                self._turn_ends.append(notice.seq)
+                for ruling in notice.rulings:
+                    self._tally(ruling.shadow_id).decisions[ruling.decision] += 1
+                if self._complete:
+                    self._schedules.setdefault(notice.seq, notice)
+            case notices.RunStarted() if self._complete:
+                self._card(notice.run)
+            case notices.RunEnded():
+                self._tally(notice.run.shadow_id).count(notice)
+                if self._complete or notice.outcome is Outcome.REPORT:
+                    self._card(notice.run).ended = notice
+            case notices.ReportMade():
+                self._add_report(notice)
+            case notices.ReportMoved() if notice.report.id in self._reports:
+                self._move_report(self._reports[notice.report.id], notice)
+            case notices.Reacted() if notice.report_id in self._reports:
+                self._reports[notice.report_id].reaction = notice.reaction
+            case Problem():
+                self.problems[notice] = None
+
+    def reporting_cards(self) -> list[Card]:
+        cards = (card for card in self.cards.values() if card.reports)
+        return sorted(cards, key=lambda card: (card.run.captured_through_seq, card.run.shadow_id))
+
+    def turn_at(self, seq: int) -> int | None:
+        """The number of the reviewed turn that holds this entry."""
+        index = bisect_left(self._turn_ends, seq)
+        return index + 1 if index < len(self._turn_ends) else None
+
+    def stretches(self) -> Iterator[Stretch]:
+        cards: dict[int, list[Card]] = defaultdict(list)
+        for card in self.cards.values():
+            cards[card.run.captured_through_seq].append(card)
+        entries: list[Entry] = []
+        for seq in sorted({*self.entries, *self._schedules, *cards}):
+            if seq in self.entries:
+                entries.append(self.entries[seq])
+            if seq in self._schedules or seq in cards:
+                yield Stretch(entries, self.turn_at(seq), self._schedules.get(seq), cards[seq])
+                entries = []
+        if entries:
+            yield Stretch(entries, None, None, [])
+
+    def _tally(self, shadow_id: str) -> Tally:
+        if shadow_id not in self.tallies:
+            self.tallies[shadow_id] = Tally(shadow_id)
+        return self.tallies[shadow_id]
+
+    def _card(self, run: RunLabel) -> Card:
+        prompt = self._prompt
+        if prompt and prompt.seq > run.captured_through_seq:
+            prompt = None
+        return self.cards.setdefault(run.id, Card(run, prompt))
+
+    def _add_report(self, made: notices.ReportMade) -> None:
+        report = made.report
+        for entry in made.cited:
+            self.entries.setdefault(entry.seq, _clipped(entry))
+        # The store lets go of an old run before it lets go of that run's unread report.
+        label = RunLabel(
+            report.run_id, report.shadow_id, report.name, 0, (), report.captured_through_seq
+        )
+        self._reports[report.id] = ShownReport(report)
+        self._card(label).reports.append(self._reports[report.id])
+
+    def _move_report(self, shown: ShownReport, moved: notices.ReportMoved) -> None:
+        tally = self._tally(shown.report.shadow_id)
+        tally.sent += (moved.state in _SENT) - shown.was_sent
+        tally.held += (moved.state is ReportState.INBOX) - (shown.state is ReportState.INBOX)
+        shown.state, shown.reason = moved.state, moved.reason
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+def _clipped(entry: Entry) -> Entry:
+    if call := entry.call:
+        shown = clip(call.shown, _MAX_ARGUMENT_CHARS)
+        return replace(entry, call=replace(call, arguments="{}", shown=shown))
+    return replace(entry, text=clip(entry.text, _MAX_TEXT_CHARS))

@@ -1,0 +1,116 @@
+"""Codes and numbers in the words that the terminal and the page both use."""
+
+import json
+
+from shadowd.domain.calls import ToolCall
+from shadowd.domain.codes import Decision, Outcome, Reason, ReportState
+from shadowd.domain.entries import EntryKind
+from shadowd.views.tally import Tally
+from shadowd.views.timeline import Card, ShownReport, clip
+
+SPEAKERS = {
+    EntryKind.PROMPT: "User",
+    EntryKind.AGENT: "Agent",
+    EntryKind.TOOL: "Tool",
+    EntryKind.SUMMARY: "Summary",
+    EntryKind.NOTE: "Host",
+    EntryKind.REPORT: "Shadow",
+}
+_DECISIONS = {
+    Decision.QUEUED: "waited for a slot",
+    Decision.MERGED: "already waiting for a slot",
+    Decision.MODEL_MISMATCH: "not active for this model",
+    Decision.NOT_TRIGGERED: "no trigger fired",
+    Decision.HEARTBEAT_MISSED: "the session's heartbeat roll missed",
+    Decision.ROLL_MISSED: "its own roll missed",
+    Decision.TOOL_FILTER: "the turn used none of its tools",
+    Decision.NO_SLOT: "no slot was free",
+    Decision.QUEUE_FULL: "the queue was full",
+    Decision.ROUNDS_SPENT: "its rounds for this prompt were spent",
+    Decision.REPORT_TURN: "a report started the turn",
+    Decision.COOLING_DOWN: "cooling down after repeating itself",
+    Decision.RUN_BUDGET: "max_runs_per_prompt was reached",
+    Decision.TOKEN_BUDGET: "hard_budget_tokens was reached",
+    Decision.DAILY_BUDGET: "daily_budget_usd was spent",
+}
+_REASONS = {
+    Reason.USER_MESSAGE_RECEIVED: "a new prompt arrived",
+    Reason.USER_TURN_ABORTED: "the user interrupted the agent",
+    Reason.SHADOW_TIMEOUT: "it timed out",
+    Reason.NOTIFY: "this Shadow only notifies",
+    Reason.STALE_EPOCH: "a new prompt had arrived",
+    Reason.AGENT_IDLE: "the agent had already answered",
+    Reason.DUPLICATE: "already said",
+    Reason.EVIDENCE_CHANGED: "the quoted code has changed",
+    Reason.REPORT_LIMIT: "max_reports_per_prompt was reached",
+    Reason.FOLLOW_UP_LIMIT: "max_follow_ups was reached",
+    Reason.LOW_VALUE: "not worth an interruption",
+}
+_TELLING_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.4f}"
+
+
+def cost(tally: Tally, per: int = 1) -> str:
+    """An unknown price is never shown as zero."""
+    amount = tally.usage.cost_usd
+    if amount is None:
+        return "unknown" if tally.unpriced_runs else "$0"
+    return f"{'over ' if tally.unpriced_runs else ''}{dollars(amount / per)}"
+
+
+def tokens(tally: Tally, per: int = 1) -> str:
+    if tally.unpriced_runs and not tally.usage.tokens:
+        return "not reported"
+    return f"{tally.usage.tokens / per:,.0f}"
+
+
+def decision(code: Decision) -> str:
+    return _DECISIONS.get(code) or code.replace("_", " ")
+
+
+def reason(code: Reason) -> str:
+    return _REASONS.get(code) or code.replace("_", " ").lower()
+
+
+def why_not_run(tally: Tally) -> str:
+    """The commonest cause."""
+    ran = (Decision.STARTED, Decision.QUEUED)
+    causes = [(code, n) for code, n in tally.decisions.most_common() if code not in ran]
+    return f"{decision(causes[0][0])} ({count(causes[0][1], 'turn')})" if causes else ""
+
+
+def outcome(card: Card) -> str:
+    ended = card.ended
+    if ended is None:
+        return "still running"
+    if ended.outcome is Outcome.SILENT:
+        return "found nothing"
+    words = ended.outcome.replace("_", " ")
+    return f"{words}: {reason(ended.reason)}" if ended.reason else words
+
+
+def fate(shown: ShownReport, replayed: bool) -> str:
+    if shown.was_sent:
+        reaction = f", and seemingly {shown.reaction}" if shown.reaction else ""
+        return "would reach the agent" if replayed else f"sent to the agent{reaction}"
+    if shown.state is ReportState.INBOX and shown.reason:
+        return f"inbox: {reason(shown.reason)}"
+    return str(shown.state)
+
+
+def gist(call: ToolCall) -> str:
+    """The one argument that says what the call does, else all of them."""
+    try:
+        arguments = json.loads(call.shown)
+    except (ValueError, RecursionError):
+        arguments = None
+    values = map(arguments.get, _TELLING_ARGUMENTS) if isinstance(arguments, dict) else ()
+    telling = next((value for value in values if value and isinstance(value, str)), call.shown)
+    return clip(" ".join(telling.split()), 120)
