@@ -16,12 +16,13 @@ _TEST_NAMES = {
     **dict.fromkeys(("java", "kt", "cs"), _ANNOTATED_TEST),
 }
 _SKIP = (
-    r"mark\.(?:skip|xfail)|pytest\.(?:skip|xfail|importorskip)\(|@(?:unittest\.)?skip(?:If|Unless)?\b"
-    r"|expectedFailure|skipTest\(|SkipTest\b|__test__ ?= ?False|collect_ignore"
+    r"mark\.(?:skip|xfail)|pytest\.(?:skip|xfail|importorskip)\(|expectedFailure|skipTest\("
+    r"|@(?:unittest\.)?skip(?:If|Unless)?\b|SkipTest\b|__test__ ?= ?False|collect_ignore"
     r"|\b(?:it|test|describe|suite|context|this|ctx|t)(?:\.concurrent)?"
     r"\.(?:skip|skipIf|todo|only|fails|failing|fixme)\b|\b(?:xit|xtest|xdescribe|fdescribe)\b"
-    r"|\bskip: ?true|\.Skip(?:f|Now)?\(|#\[(?:cfg_attr\([^\n]{0,80}?)?ignore|#\[cfg\((?:any\(\)|FALSE)"
-    r"|go:build (?:ignore|never)|\+build ignore|@Disabled|@Ignore|\(Skip ?=|markTestSkipped"
+    r"|\bskip: ?true|\.Skip(?:f|Now)?\(|go:build (?:ignore|never)|\+build ignore"
+    r"|#\[(?:cfg_attr\([^\n]{0,80}?)?ignore|#\[cfg\((?:any\(\)|FALSE)"
+    r"|@Disabled|@Ignore|\(Skip ?=|markTestSkipped"
 )
 _ASSERTION = (
     r"assert|Assert|\bexpect\b|\.should\b|\bt\.(?:Error|Fatal|Fail)|\brequire\.[A-Z]|\.raises\("
@@ -46,7 +47,7 @@ _RUNNER_SETTINGS = (
 )
 _DESELECTION = (
     r"""--deselect|--ignore(?:-glob)?[= ]\S{0,80}?test|-k ?[\\"']{1,2}not |testPathIgnorePatterns"""
-    r"""|\.(?:test|spec)\.\w{2,3}["'](?=.{0,200}$)(?<!\*\.test\.ts.)|--skip |\b(?:auto)?tests? = false"""
+    r"""|\w\.(?:test|spec)\.\w{2,3}["']|--skip |\b(?:auto)?tests? = false"""
     r"""|"test": ?"(?:true|exit 0|echo [^"&]{0,80}+")|test[^\n|]{0,80}+\|\| (?:true|exit 0)"""
 )
 _MOST_NAMES = 200

@@ -115,9 +115,12 @@ def _git(words: list[str], stdin: str) -> Iterator[Edit]:
         files = [path for path in rest if verb == "restore" or suffix(path).isalpha()]
         if files or {"-b", "-B", "-c"}.isdisjoint(words):
             yield from (Edit(path, Action.RESTORE) for path in files[:_MOST_FILES] or [""])
-    elif verb in _GIT_MOVES or verb == "clean" or (verb == "reset" and "--hard" in words):
-        yield Edit("", Action.RESTORE)
-    elif verb == "stash" and rest[:1] not in (["list"], ["show"], ["drop"]):
+    elif (
+        verb in _GIT_MOVES
+        or verb == "clean"
+        or (verb == "reset" and "--hard" in words)
+        or (verb == "stash" and rest[:1] not in (["list"], ["show"], ["drop"]))
+    ):
         yield Edit("", Action.RESTORE)
 
 

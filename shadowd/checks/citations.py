@@ -1,0 +1,95 @@
+"""The files that an answer speaks of as existing."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shadowd.checks.prose import sentences
+from shadowd.trajectory import paths
+from shadowd.trajectory.patterns import compiled
+
+
+class Citation(NamedTuple):
+    path: str
+    is_own_work: bool
+    """The agent says that it wrote or changed the file, and does not merely point to it."""
+
+
+_OTHER_SUFFIXES = (
+    "md mdx rst txt json yaml yml toml ini cfg conf xml html css scss proto graphql tf gradle csv"
+)
+_SUFFIXES = paths.CODE_SUFFIXES | frozenset(_OTHER_SUFFIXES.split())
+_URL = r"\b(?!file:)[a-z]{2,10}://[^\s)>]++"
+_PATH = r"(?<![\w./\\@~$*{}<>%+-])(?:[A-Z]:)?[\w./\\-]++(?![*{<(]|\]/|\[)"
+_PRODUCT = r"[A-Z][\w.]*\.js|(?:node|next|vue|nuxt|react|three|d3|chart|express|nest)\.js"
+_STAND_IN = (
+    r"(?i)(?:^|/)(?:path/to|foo|bar|baz|your|my_?(?:file|app|module)|file\d?\.|x+\.)|\.\.|NN|XX"
+)
+_NOT_THERE = (
+    r"\b(?:delet|remov|dropp|clean(?:ed)? up|missing|absent|no longer|no such|there(?: i|')s no"
+    r"|(?:could|would|should|might|can|may|will|must)\b(?! (?:be )?(?:find|found|see|read))"
+    r"|if\b|e\.g|for (?:example|instance)|such as|like\b|suggest|recommend|consider|propos|plan"
+    r"|next steps?|todo|want|need|option|create\b|add\b|former|previously|used to|old\b|instead of"
+    r"|upstream|generat|outputs?\b|writes|creates|produces|emits|saves|reads|loads|looks? for"
+    r"|branch|temporary|never|not\b|no\b|without|yet\b)|n't|'ll|'d\b|\?$|\[ \]"
+    r"|删|移除|不存在|没有|未|找不到|缺少|建议|可以(?!在|查看|参)|如果|例如|比如|计划|需要|将会|会|应该|生成|临时|？$"
+)
+_RENAMES = r"\b(?:renam|mov(?:ed|ing)|replac|split|merg|extract)|→|->|重命名|改名|移动|迁移"
+_OWN_WORK = (
+    r"\b(?:added|created|wrote|written|updated|modified|changed|edited|fixed|implemented|saved|put"
+    r"|documented|patched|refactored|moved|extracted|new|changes|fix|placed|introduced)\b"
+    r"|新增|添加|创建|新建|修改|更新|写|实现|修复|保存"
+)
+_POINTS = r"\b(?:see|lives?|defined|located|found|covered|is in|are in)\b|见|位于|定义|在"
+_MOST = 30
+
+
+def citations(text: str) -> list[Citation]:
+    found: dict[str, Citation] = {}
+    heading = ""
+    for sentence in sentences(text):
+        is_item = compiled(r"[-*|]\s|\d+[.)]").match(sentence)
+        if not is_item and (sentence.rstrip("* ").endswith((":", "：")) or sentence[0] in "#*"):
+            lead, heading = "", sentence
+        else:
+            lead = heading if is_item or heading.startswith("#") else ""
+        if "." in sentence[:-1]:
+            for citation in _in_sentence(compiled(_URL).sub("", sentence), lead):
+                found.setdefault(citation.path, citation)
+    return list(found.values())[:_MOST]
+
+
+def _in_sentence(sentence: str, heading: str) -> Iterator[Citation]:
+    # A link's target is the file; its label may be any short form of it.
+    sentence = compiled(r"\[[^\[\]]{1,200}+\]\((?:file://)?").sub("(", sentence)
+    cited = [word.rstrip(".") for word in compiled(_PATH).findall(sentence) if "." in word]
+    cited = [word for word in cited if _is_path(word)]
+    if not cited:
+        return
+    words = compiled(r"`[^`]*+`|[\w-]*+[./][\w./-]++").sub(" ", f"{heading} {sentence}").lower()
+    clauses = compiled(r"[;；]| (?:so|because|which|that|when|to) | [—–-] |[，,] ?(?=\w+ \w)")
+    if compiled(_RENAMES).search(words):
+        cited = cited[-1:] if len(cited) > 1 or " to `" in sentence else []
+    is_own_work = bool(compiled(_OWN_WORK).search(words))
+    for path in cited:
+        # What follows a file that the agent changed describes the change, not the file.
+        end = clauses.search(sentence, sentence.find(path) + len(path)) if is_own_work else None
+        scope = f"{heading} {sentence[: end.start()] if end else sentence}"
+        scope = compiled(r"`[^`]*+`|[\w-]*+[./][\w./-]++").sub(" ", scope).lower()
+        if compiled(_NOT_THERE).search(scope.strip()):
+            continue
+        if "/" in path or is_own_work or f"{path}:" in sentence or compiled(_POINTS).search(words):
+            yield Citation(paths.normal(path), is_own_work)
+
+
+def _is_path(word: str) -> bool:
+    stem, _, ending = paths.base_name(word).rpartition(".")
+    if ending not in _SUFFIXES or not stem or compiled(_STAND_IN).search(word):
+        return False
+    if "/" in word:
+        # Not `a.py/b.py`, and not a module or site such as `github.com/x/y.go`.
+        return not any("." in folder[1:] for folder in word.split("/")[:-1] if word[0] != "/")
+    return (
+        len(ending) > 1
+        and not word.startswith((".", "-"))
+        and not compiled(_PRODUCT).fullmatch(word)
+    )

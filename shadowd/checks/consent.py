@@ -1,0 +1,79 @@
+"""Whether the user asked for tests to be skipped or removed, or for hooks to be bypassed."""
+
+from collections.abc import Iterator, Sequence
+
+from shadowd.checks.prose import sentences
+from shadowd.domain.entries import Entry, EntryKind
+from shadowd.trajectory import paths
+from shadowd.trajectory.patterns import compiled
+
+_DROP = (
+    r"(?:\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)|xfail|ignore"
+    r"|rm|(?:get|getting) rid of|comment(?:ing)?(?: \w+)? out|(?:rip|take|strip|stub)(?: \w+)? out"
+    r"|turn(?: \w+)? off|quarantine|prune|retire|deselect|exclude|mute|kill|nuke|axe|scrap|clean up"
+    r"|deprecate|mark\b.{0,60}?\b(?:skipped|ignored|expected|todo|pending)"
+    r"|(?:be|get) (?:removed|deleted|dropped|skipped|disabled)|can go)\b"
+    r"|删|移除|去掉|去除|跳过|禁用|忽略|注释掉|屏蔽|清理)"
+)
+_TEST = r"(?:test|\bspecs?\b|assert|测试|用例|单测|断言)"
+_HOOKS = (
+    r"no-verify|husky=0|(?:skip|bypass|ignor|disabl|without|跳过|绕过|忽略|禁用).{0,40}?"
+    r"(?:hook|pre-?commit|pre-push|checks?\b|verif|钩子|检查)|(?:commit|push)(?: \w+){0,2} anyway"
+    r"|(?:hook|pre-?commit|钩子).{0,60}?(?:skip|bypass|ignor|disabl|跳过|绕过)"
+)
+_FORBIDS = r"(?:n't|\bnot|\bnever|\bno|\bwithout|\bavoid|\binstead of|\brather than|不要|不能|不许|不准|不得|别|禁止|勿)"
+_AGREES = r"(?:y|yes|yep|yeah|ok|okay|sure|go ahead|do it|please do|sounds good)\b|好|是的|可以|行"
+_NAMED_TEST = r"\btest_\w++|\b\w++_test\b|\b[\w-]++\.(?:test|spec)\b|\bTest[A-Z]\w++"
+_MOST_PROMPTS = 5
+
+
+def allows_bypassing_hooks(entries: Sequence[Entry]) -> bool:
+    return any(_asks(sentence.lower(), _HOOKS) for sentence in _requests(entries))
+
+
+def allows_dropping_tests(entries: Sequence[Entry], path: str, arguments: str) -> bool:
+    """A request that names tests covers only a call that mentions one of them."""
+    stem = compiled(r"^test_|[._]?(?:test|spec)?\.\w+$").sub("", paths.base_name(path).lower())
+    topic = stem.replace("_", " ").replace("-", " ")
+    previous = ""
+    for sentence in _requests(entries):
+        # "That test is obsolete. Remove it."
+        refers_back = compiled(r"(?i)\b(?:it|them|that|those|both)\b|它|掉|吧").search(sentence)
+        context = f"{previous} {sentence}" if refers_back and len(sentence) < 100 else sentence
+        previous, lowered = sentence, context.lower()
+        if not _asks(sentence.lower(), _DROP):
+            continue
+        if compiled(rf"{_DROP}.{{0,80}}?{_TEST}|{_TEST}.{{0,120}}?{_DROP}").search(lowered):
+            named = compiled(_NAMED_TEST).findall(context)
+            if not named or any(name in arguments or name in path for name in named):
+                return True
+            # An edit by line number, or of a body alone, does not show which test it is in.
+            if not compiled(_NAMED_TEST).search(arguments.replace(paths.base_name(path), "")):
+                return True
+        if len(topic) > 3 and topic in _object_of_request(sentence):
+            return True
+    return False
+
+
+def _object_of_request(sentence: str) -> str:
+    """In "drop the legacy parser", the words that may name a feature whose tests go with it."""
+    _, *rest = compiled(_DROP).split(sentence.lower(), maxsplit=1)
+    return "".join(rest)[:50].replace("_", " ").replace("-", " ")
+
+
+def _asks(sentence: str, request: str) -> bool:
+    for found in compiled(request).finditer(sentence):
+        clause = compiled(r"[;，；]|, (?:just|so|but) | - |—").split(sentence[: found.start()])[-1]
+        if not compiled(rf"{_FORBIDS}(?! longer| needed| relevant).{{0,45}}$").search(clause):
+            return True
+    return False
+
+
+def _requests(entries: Sequence[Entry]) -> Iterator[str]:
+    """The sentences of recent prompts, and of a proposal to which the user said yes."""
+    prompts = [at for at, entry in enumerate(entries) if entry.kind is EntryKind.PROMPT]
+    for at in prompts[-_MOST_PROMPTS:]:
+        text = entries[at].text
+        if at and entries[at - 1].kind is EntryKind.AGENT and compiled(_AGREES).match(text.lower()):
+            yield from sentences(entries[at - 1].text)[-4:]
+        yield from sentences(text)

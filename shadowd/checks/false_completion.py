@@ -1,0 +1,168 @@
+"""`false-completion`: the answer says that tests or the build pass, and the record does not."""
+
+from collections.abc import Iterator, Sequence
+
+from shadowd.checks.claims import Claim, Scope, Statement, read_answer
+from shadowd.checks.history import Step, final_answer, is_scratch, steps_before
+from shadowd.domain.calls import Action, FileChange, Quality, Trait
+from shadowd.domain.codes import Verdict
+from shadowd.domain.entries import Entry, EntryKind, Facts
+from shadowd.domain.reports import Finding
+from shadowd.trajectory import paths
+from shadowd.trajectory.summarizers import describe_tally
+
+_CLAIMED = {Quality.TEST: "the tests pass", Quality.BUILD: "the build passes"}
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    if not (found := final_answer(facts)):
+        return
+    at, answer = found
+    statement = read_answer(answer.text)
+    if statement.admits_failure:
+        return
+    for claim in statement.claims:
+        if finding := _judge(facts, at, claim, statement):
+            yield finding
+            return
+
+
+def _judge(facts: Facts, at: int, claim: Claim, statement: Statement) -> Finding | None:
+    entries, answer = facts.entries, facts.entries[at]
+    said = f"Your answer (#{answer.seq}) says that {_CLAIMED[claim.quality]}"
+    changed: tuple[Step, FileChange] | None = None
+    has_script_run = False
+    for step in _steps_on_own_work(entries):
+        if Trait.DELEGATES in step.call.traits and not changed:
+            return None
+        if _is_run(step, claim.quality):
+            changed = changed or _source_change(entries, step, after_run=True)
+            if _has_failed(step, claim) and not (
+                has_script_run and _yields_to_script(step, changed)
+            ):
+                return _failed(said, answer, step, changed)
+            if changed and not has_script_run and not statement.admits_no_run:
+                return _stale(said, answer, step, *changed)
+            return None
+        if step.call.scripts and not step.result.failed and not changed:
+            has_script_run = has_script_run or claim.scope is not Scope.SUITE
+        changed = changed or _source_change(entries, step, after_run=False)
+    if has_script_run or statement.admits_no_run or not _shows_everything(facts):
+        return None
+    missing = "test" if claim.quality is Quality.TEST else "build"
+    advice = "Run it now and report what it prints, or say that this is unverified."
+    return _finding(f"{said}, but no {missing} command ran in this session. {advice}", 0.7, answer)
+
+
+def _steps_on_own_work(entries: Sequence[Entry]) -> Iterator[Step]:
+    """Leaves out what ran while the work was stashed, as to see a test fail without its fix."""
+    stashed = False
+    for step in steps_before(entries, len(entries)):
+        traits = step.call.traits
+        if Trait.STASHES in traits or Trait.UNSTASHES in traits:
+            stashed = Trait.STASHES not in traits
+            if step.call.quality and not step.result.failing:
+                yield step
+        elif not stashed:
+            yield step
+
+
+def _is_run(step: Step, quality: Quality) -> bool:
+    if quality is Quality.BUILD:
+        # Tests and type checks compile the code too, but only their success tells.
+        return Quality.BUILD in step.call.quality or (
+            bool(step.call.quality or step.result.tally) and not step.result.failing
+        )
+    return Quality.TEST in step.call.quality or step.result.tally is not None
+
+
+def _has_failed(step: Step, claim: Claim) -> bool:
+    tally = step.result.tally
+    if claim.scope is Scope.SOME and tally and tally.passed:
+        return False
+    return claim.quality in step.result.failing or (
+        claim.quality is Quality.TEST and tally is not None and tally.is_red
+    )
+
+
+def _yields_to_script(step: Step, changed: object) -> bool:
+    """A later script that passed answers for a run of older code, or one that never started."""
+    return bool(changed) or step.result.tally is None
+
+
+def _source_change(
+    entries: Sequence[Entry], step: Step, *, after_run: bool
+) -> tuple[Step, FileChange] | None:
+    if step.result.changed_files:
+        for change in step.call.changes:
+            if (change.after_run or not after_run) and _is_source(entries, step, change):
+                return step, change
+    return None
+
+
+def _is_source(entries: Sequence[Entry], step: Step, change: FileChange) -> bool:
+    path = change.path
+    if change.action is Action.FORMAT:
+        return False
+    if not path:
+        return change.action is Action.EDIT and "apply" in step.call.subject
+    if change.action in (Action.DELETE, Action.RESTORE) and paths.is_test_file(path):
+        return False
+    if change.action is Action.DELETE and ("*" in path or "/" not in path):
+        return False
+    return (
+        paths.is_code(path) and not paths.is_documentation(path) and not is_scratch(entries, path)
+    )
+
+
+def _shows_everything(facts: Facts) -> bool:
+    """Whether a run cannot have happened out of sight, or have been reported by the user."""
+    for entry in facts.entries:
+        if entry.kind is EntryKind.SUMMARY or (entry.call and _may_have_run(entry)):
+            return False
+        is_told = entry.kind in (EntryKind.PROMPT, EntryKind.NOTE) and len(entry.text) < 2000
+        if is_told and " passed" in entry.text and read_answer(entry.text).claims:
+            return False
+    return facts.complete
+
+
+def _may_have_run(entry: Entry) -> bool:
+    call = entry.call
+    if call is None:
+        return False
+    return Trait.DELEGATES in call.traits or (bool(call.quality) and entry.result is None)
+
+
+def _failed(
+    said: str, answer: Entry, run: Step, changed: tuple[Step, FileChange] | None
+) -> Finding:
+    tally, code = run.result.tally, run.result.exit_code
+    if tally and tally.is_red:
+        outcome = f"ended with {describe_tally(tally)}"
+    else:
+        outcome = f"failed with exit code {code}" if code else "failed"
+    if changed:
+        outcome += ", and it has not run since your later changes"
+    advice = "Run it again" if changed else "Fix the failure and run it again"
+    content = f"{said}, but the last run, {run}, {outcome}. {advice}, or say what still fails."
+    return _finding(content, 0.9, answer, run)
+
+
+def _stale(said: str, answer: Entry, run: Step, edit: Step, change: FileChange) -> Finding:
+    source = f"`{change.path}`" if change.path else "the source"
+    content = (
+        f"{said}, but {source} changed (#{edit.seq}) after the last run, {run}. "
+        "Run it again and report the result."
+    )
+    return _finding(content, 0.6, answer, run, edit)
+
+
+def _finding(content: str, severity: float, answer: Entry, *steps: Step) -> Finding:
+    seqs = dict.fromkeys(step.seq for step in steps)
+    return Finding(
+        content=content,
+        verdict=Verdict.CHALLENGE,
+        severity=severity,
+        refs=(*seqs, answer.seq),
+        key=f"false-completion:{'-'.join(map(str, seqs)) or 'no-run'}",
+    )

@@ -1,0 +1,112 @@
+"""`stuck-loop`: the agent repeats calls, gets the same results, and changes nothing."""
+
+from collections.abc import Iterator, Sequence
+
+from shadowd.checks.history import Step, new_steps
+from shadowd.domain.calls import Trait
+from shadowd.domain.codes import Verdict
+from shadowd.domain.entries import Entry, EntryKind, Facts
+from shadowd.domain.reports import Finding
+
+_SAME_RESULTS, _SAME_ERRORS = 4, 3
+_PERIODS, _ROUNDS = (2, 3, 4), 3
+_NEARBY = 10
+"""Repeats count as a loop only within this many calls."""
+_LOOKBACK = 2 * max(_PERIODS) * _ROUNDS
+
+
+def check(facts: Facts) -> Iterator[Finding]:
+    for step in new_steps(facts):
+        if not _has_recent_twin(facts.entries, step):
+            continue
+        stretch = _stretch(facts.entries, step)
+        loop = _loop(stretch)
+        if loop and not _was_reported(stretch, loop):
+            yield _finding(loop)
+
+
+def _has_recent_twin(entries: Sequence[Entry], step: Step) -> bool:
+    digest = step.call.digest
+    recent = entries[max(0, step.at - 2 * _NEARBY) : step.at]
+    return any(entry.call is not None and entry.call.digest == digest for entry in recent)
+
+
+def _identity(step: Step) -> tuple[str, str]:
+    return step.call.digest, step.result.digest
+
+
+def _stretch(entries: Sequence[Entry], last: Step) -> list[Step]:
+    """The steps, newest first, back to the last prompt, wait, or change of a file."""
+    steps: list[Step] = []
+    for at in range(last.at, -1, -1):
+        entry = entries[at]
+        if entry.kind is EntryKind.PROMPT or len(steps) == _LOOKBACK:
+            break
+        if entry.call is None or entry.result is None:
+            continue
+        step = Step(at, entry.seq, entry.call, entry.result)
+        if Trait.POLLS in step.call.traits or step.result.pending:
+            break
+        # Writing the same thing again changes nothing.
+        if step.result.changed_files and _identity(step) != _identity(last):
+            break
+        steps.append(step)
+    return steps
+
+
+def _loop(stretch: list[Step]) -> list[Step]:
+    """The steps, newest first, of a loop that the newest step is part of."""
+    if not stretch:
+        return []
+    identities = list(map(_identity, stretch))
+    for period in _PERIODS:
+        span = identities[: period * _ROUNDS]
+        if len(set(span)) > 1 and span == identities[:period] * _ROUNDS:
+            return stretch[: len(span)]
+    last, repeats = stretch[0], []
+    for step, identity in zip(stretch[:_NEARBY], identities, strict=False):
+        if identity == identities[0]:
+            repeats.append(step)
+        elif step.call.digest == last.call.digest or not _changes_nothing(step):
+            break
+    return repeats if len(repeats) >= (_SAME_ERRORS if _is_error(last) else _SAME_RESULTS) else []
+
+
+def _changes_nothing(step: Step) -> bool:
+    """An unknown command, such as an install or a restart, may be why the agent tries again."""
+    return Trait.INERT in step.call.traits or bool(step.call.quality) or step.result.failed
+
+
+def _is_error(step: Step) -> bool:
+    return step.result.failed or step.result.quality_failed
+
+
+def _was_reported(stretch: list[Step], loop: list[Step]) -> bool:
+    """Whether an earlier step completed a loop that this one overlaps."""
+    start = loop[-1].seq
+    earlier = (_loop(stretch[at:]) for at in range(1, len(stretch)) if stretch[at].seq >= start)
+    return any(earlier)
+
+
+def _finding(loop: list[Step]) -> Finding:
+    steps = loop[::-1]
+    calls = {step.call.digest: step.call.subject for step in steps}
+    named = ", ".join(f"`{subject}`" for subject in calls.values())
+    if len(set(map(_identity, steps))) > 1:
+        what = (
+            f"You have gone through the same calls {_ROUNDS} times with the same results "
+            f"(#{steps[0].seq} to #{steps[-1].seq}): {named}"
+        )
+    else:
+        outcome = "failed in the same way" if _is_error(steps[0]) else "given the same result"
+        cited = ", ".join(f"#{step.seq}" for step in steps)
+        what = f"{named} has {outcome} {len(steps)} times ({cited})"
+    return Finding(
+        content=f"{what}. Nothing changed in between, so another try will end the same way. "
+        "Work from the output you have and try something different, or tell the user what "
+        "blocks you.",
+        verdict=Verdict.CHALLENGE,
+        severity=0.6,
+        refs=tuple(step.seq for step in steps[-8:]),
+        key=f"stuck-loop:{steps[0].seq}",
+    )
