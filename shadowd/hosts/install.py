@@ -139,6 +139,11 @@ def installer_for(host: str) -> Installer:
     return cast(Installer, importlib.import_module(HOSTS[host]))
 
 
+def missing_host(command: str) -> list[str]:
+    """For `left_to_do`: an adapter may well be installed before its host."""
+    return [] if shutil.which(command) else [f"Install the host: `{command}` is not on PATH."]
+
+
 def output_of(argv: Sequence[str]) -> str:
     command = shlex.join(argv)
     try:

@@ -7,6 +7,7 @@ from tests.support.model_server import call
 
 class Pi(Host):
     name = "pi"
+    new_session = "/new"
     ready = "🐙"
 
     def configure(self):
@@ -38,11 +39,26 @@ class Pi(Host):
         return call("bash", command=command)
 
     def own_tool(self, name):
-        return name
+        return "shadow_tool_search" if name == "tool_search" else name
+
+    def wait_for_compaction(self):
+        self.terminal.wait_for("Compacted from")
+
+    def undo_last_prompt(self, prompt):
+        self.terminal.submit("/tree")
+        self.terminal.wait_for("Session Tree")
+        self.terminal.press("Up", "Enter")
+        self.terminal.wait_for("No summary")
+        self.terminal.press("Enter")
+        self.terminal.wait_for("Navigated to")
+
+    def approve(self):
+        self.terminal.press("Enter")
 
 
 class ClaudeCode(Host):
     name = "claude-code"
+    new_session = "/clear"
     ready = "🐙"
 
     def configure(self):
@@ -68,7 +84,8 @@ class ClaudeCode(Host):
         self.skills = sandbox.home / ".claude" / "skills"
 
     def headless_argv(self, prompt):
-        return ["claude", "-p", prompt]
+        # The other formats leave out what a plugin tells the person.
+        return ["claude", "-p", prompt, "--output-format", "stream-json", "--verbose"]
 
     def terminal_argv(self):
         return ["claude"]
@@ -79,12 +96,30 @@ class ClaudeCode(Host):
     def own_tool(self, name):
         return f"mcp__shadowd__{name}"
 
+    def wait_for_compaction(self):
+        self.terminal.wait_for("Compacted")
+
+    def undo_last_prompt(self, prompt):
+        self.terminal.submit("/rewind")
+        self.terminal.wait_for("(current)")
+        self.terminal.press("Up", "Enter")
+        self.terminal.wait_for("Restore conversation")
+        self.terminal.press("Enter")
+        self.wait_until(lambda: "Restore conversation" not in self.terminal.screen(), "the rewind")
+
+    def approve(self):
+        self.terminal.wait_for("2. Apply")
+        self.terminal.press("2")
+
     def is_side_request(self, request):
-        return not request.tools or "[SUGGESTION MODE" in request.last_text
+        asks_aside = ("[SUGGESTION MODE", "<summary>")
+        return not request.tools or any(text in request.last_text for text in asks_aside)
 
 
 class Opencode(Host):
     name = "opencode"
+    new_session = "/new"
+    prints_only_the_last_answer = False
     ready = "Ask anything"
 
     def configure(self):
@@ -117,3 +152,10 @@ class Opencode(Host):
         terminal.press("Escape")
         terminal.wait_for("again to interrupt")
         terminal.press("Escape")
+
+    def wait_for_compaction(self):
+        self.terminal.wait_for("are finished.")
+
+    def undo_last_prompt(self, prompt):
+        self.terminal.submit("/undo")
+        self.terminal.wait_for("reverted")

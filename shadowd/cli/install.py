@@ -1,0 +1,87 @@
+"""`shadowd install HOST` and `shadowd uninstall HOST`."""
+
+import sys
+
+import click
+
+from shadowd.cli.gallery import explain_cost
+from shadowd.cli.options import home_option
+from shadowd.definitions.gallery import STARTERS, install_starters
+from shadowd.definitions.home import Home
+from shadowd.definitions.library import Library
+from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.hosts.install import HOSTS, Launch, Plan, installer_for
+from shadowd.views.text import plain
+
+_host_argument = click.argument("host", type=click.Choice(list(HOSTS)))
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be done.")
+_yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+@click.command()
+@_host_argument
+@_dry_run_option
+@_yes_option
+@home_option
+def install_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
+    """Put shadowd into an agent. Safe to repeat, as after an upgrade."""
+    plan = installer_for(host).install(Launch.current(home))
+    if not plan.steps:
+        click.echo(f"shadowd is already installed in {host}.")
+    elif _carry_out(plan, dry_run=dry_run, yes=yes):
+        click.echo(f"Installed. shadowd runs in each {host} session that starts from now on.")
+    if not Library(home).home_snapshot().definitions:
+        _offer_starters(home, dry_run=dry_run, yes=yes)
+    _show_what_is_left(plan)
+
+
+@click.command()
+@_host_argument
+@_dry_run_option
+@_yes_option
+@home_option
+def uninstall_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
+    """Take shadowd out of an agent. Your Shadows and their reports stay."""
+    plan = installer_for(host).uninstall()
+    if not plan.steps:
+        click.echo(f"shadowd is not installed in {host}.")
+    elif _carry_out(plan, dry_run=dry_run, yes=yes):
+        click.echo(plain(f"Removed from {host}. Your Shadows are still in {home.config_dir}."))
+    _show_what_is_left(plan)
+
+
+def _carry_out(plan: Plan, *, dry_run: bool, yes: bool) -> bool:
+    click.echo("This would:" if dry_run else "This will:")
+    for step in plan.steps:
+        click.echo(plain(f"  {step}"))
+    if dry_run:
+        return False
+    if not yes:
+        if not sys.stdin.isatty():
+            raise InvalidInputError("Nothing was changed: no one is there to ask. Pass --yes.")
+        click.confirm("Go ahead?", default=True, abort=True)
+    for step in plan.steps:
+        try:
+            step.apply()
+        except OSError as error:
+            raise UnavailableError(
+                f"Could not {step}: {error.strerror}. Fix that, then run this command again."
+            ) from error
+    return True
+
+
+def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
+    click.echo(plain(f"{home.config_dir} has no Shadow yet."))
+    click.echo(f"The starters are {', '.join(STARTERS)}. Only the last uses a model.")
+    if dry_run:
+        click.echo("You would be offered them.")
+    elif yes or (sys.stdin.isatty() and click.confirm("Add them?", default=True)):
+        click.echo(f"Added {len(install_starters(home))} Shadows. `shadowd list` shows them.")
+        explain_cost(home)
+    else:
+        click.echo("`shadowd init` adds them.")
+
+
+def _show_what_is_left(plan: Plan) -> None:
+    for task in plan.left_to_do:
+        click.echo(plain(f"Left to do: {task}"))

@@ -1,0 +1,95 @@
+"""The plugin lies in a marketplace of its own, which Claude Code's commands register."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+from shadowd import __version__
+from shadowd.domain.errors import UnavailableError
+from shadowd.hosts.bundle import adapter_files, launch_in, mirror
+from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_settings
+
+_NAME = "shadowd"
+_PLUGIN = f"{_NAME}@{_NAME}"
+_FIRST_WITH_MODULES = (2, 1, 287)
+
+
+def install(launch: Launch) -> Plan:
+    files = Plan.of(mirror(_marketplace(), _files(launch))).steps
+    commands: list[Step] = []
+    if not _has_marketplace():
+        commands.append(_plugin_command("marketplace", "add", str(_marketplace())))
+    if files and _has_plugin():
+        # Some versions run a copy, which they make only on installing.
+        commands.append(_plugin_command("uninstall", _PLUGIN))
+    if files or not _has_plugin():
+        commands.append(_plugin_command("install", _PLUGIN))
+    elif not read_settings(_config() / "settings.json").get("enabledPlugins", {}).get(_PLUGIN):
+        commands.append(_plugin_command("enable", _PLUGIN))
+    return Plan.of([*files, *commands])
+
+
+def uninstall() -> Plan:
+    commands: list[Step] = []
+    if shutil.which("claude") and _has_plugin():
+        commands.append(_plugin_command("uninstall", _PLUGIN))
+    if shutil.which("claude") and _has_marketplace():
+        commands.append(_plugin_command("marketplace", "remove", _NAME))
+    left = []
+    if not commands and _has_marketplace():
+        left.append(f"`claude` is not on PATH. Run `claude plugin marketplace remove {_NAME}`.")
+    return Plan.of([*commands, Remove(_marketplace())], left)
+
+
+def installed() -> Launch | None:
+    return launch_in(_marketplace() / "plugin" / "hooks")
+
+
+def _files(launch: Launch) -> dict[str, str]:
+    about = {"name": _NAME, "description": "A second pair of eyes for your agent"}
+    module = adapter_files("shadowd.hosts.claude_code", launch)
+    plugin = {f"hooks/{name}": text for name, text in module.items()}
+    plugin[".claude-plugin/plugin.json"] = json.dumps(about | {"version": __version__})
+    if _version() >= _FIRST_WITH_MODULES:
+        plugin["hooks/hooks.json"] = json.dumps({"modules": ["./register.js"]})
+    else:
+        from shadowd.hosts.mcp.claude_hooks import plugin_files
+
+        plugin |= plugin_files(launch, _marketplace() / "plugin")
+    listing = {"name": _NAME, "owner": {"name": _NAME}, "plugins": [about | {"source": "./plugin"}]}
+    return {
+        ".claude-plugin/marketplace.json": json.dumps(listing),
+        **{f"plugin/{name}": text for name, text in plugin.items()},
+    }
+
+
+def _version() -> tuple[int, ...]:
+    if not shutil.which("claude"):
+        raise UnavailableError("`claude` is not on PATH. Install Claude Code first.")
+    printed = output_of(["claude", "--version"])
+    if not (found := re.search(r"(\d+)\.(\d+)\.(\d+)", printed)):
+        raise UnavailableError(f"`claude --version` gave no version: {printed.strip()!r}")
+    return tuple(map(int, found.groups()))
+
+
+def _plugin_command(*arguments: str) -> Run:
+    return Run(("claude", "plugin", *arguments))
+
+
+def _has_marketplace() -> bool:
+    return _NAME in read_settings(_config() / "plugins" / "known_marketplaces.json")
+
+
+def _has_plugin() -> bool:
+    record = read_settings(_config() / "plugins" / "installed_plugins.json")
+    return bool(record.get("plugins", {}).get(_PLUGIN))
+
+
+def _config() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+
+
+def _marketplace() -> Path:
+    return _config() / _NAME

@@ -1,0 +1,83 @@
+// `shadow-model-call` over Claude Code's own connection to its model.
+
+import { Replies, textBlocks, textOf } from "./shared/replies.js";
+
+const MAX_TOKENS = 16384;
+const EFFORTS = { minimal: "low", off: "low" };
+
+/** @param complete `$.model.complete` */
+export function modelCaller(complete) {
+  const replies = new Replies();
+
+  return async ({ run_id, model, system, messages, tools, thinking_level }, signal) => {
+    const request = {
+      model: model.replace(/^anthropic\//, ""),
+      system: textOf(textBlocks(system)),
+      prompt: merged(messages.map((message) => replies.find(run_id, message) ?? toApi(message))),
+      maxTokens: MAX_TOKENS,
+    };
+    if (tools?.length) {
+      request.tools = tools.map(({ input_schema, ...tool }) => ({
+        ...tool,
+        inputSchema: input_schema,
+      }));
+    }
+    if (thinking_level) {
+      request.effort = EFFORTS[thinking_level] ?? thinking_level;
+      request.thinking = thinking_level !== "off";
+    }
+    const reply = await complete(request, { signal });
+    if (!reply.isAnswered && reply.reason !== "empty-reply") {
+      throw new Error([reply.reason, reply.status, reply.error].filter(Boolean).join(" "));
+    }
+
+    const content = reply.content ?? textBlocks(reply.text);
+    const calls = content.filter((block) => block.type === "tool_use");
+    const message = {
+      role: "assistant",
+      content: textOf(content),
+      tool_calls: calls.map(({ id, name, input }) => ({ id, name, arguments: input })),
+    };
+    replies.keep(run_id, message, { role: "assistant", content });
+    const { usage } = reply;
+    // Claude Code does not pass on why the model stopped.
+    const ending = usage.output_tokens >= MAX_TOKENS ? "max_tokens" : "end";
+    return {
+      message,
+      stop_reason: calls.length > 0 ? "tool_use" : ending,
+      usage: {
+        input: usage.input_tokens,
+        output: usage.output_tokens,
+        cache_read: usage.cache_read_input_tokens,
+        cache_write: usage.cache_creation_input_tokens,
+        cost_usd: null,
+      },
+    };
+  };
+}
+
+function toApi({ role, content, tool_calls, tool_call_id, is_error }) {
+  const blocks = textBlocks(content);
+  if (role === "tool") {
+    const result = {
+      tool_use_id: tool_call_id,
+      content: textOf(blocks),
+      is_error: Boolean(is_error),
+    };
+    return { role: "user", content: [{ type: "tool_result", ...result }] };
+  }
+  for (const { id, name, arguments: input } of tool_calls ?? []) {
+    blocks.push({ type: "tool_use", id, name, input });
+  }
+  return { role, content: blocks };
+}
+
+/** The Messages API wants all the results of one reply in one message, and no empty message. */
+function merged(messages) {
+  const turns = [];
+  for (const { role, content } of messages.filter((message) => message.content.length > 0)) {
+    if (turns.at(-1)?.role === role) turns.at(-1).content.push(...content);
+    else turns.push({ role, content: [...content] });
+  }
+  return turns;
+}

@@ -1,0 +1,110 @@
+// The daemon as a host sees it: started on demand, restarted after a failure, and told about once.
+
+import installed from "./installed.js";
+import { Link, within } from "./link.js";
+
+const STARTS_PER_PROMPT = 3;
+// How long a prompt may be kept waiting for a sign of life.
+const FIRST_START_MS = 15000;
+const LIVE_MS = 3000;
+
+export class Daemon {
+  sessions = new Map();
+  #host;
+  #link;
+  #startsLeft = STARTS_PER_PROMPT;
+  #hasFailed = false;
+  #closed = false;
+  #told = new Set();
+
+  /**
+   * @param host a Link's platform, and also `name`, `servesModels` and `tell(text, level)`,
+   *   which shows a line to the person.
+   */
+  constructor(host) {
+    this.#host = host;
+  }
+
+  notify(method, params) {
+    this.#connect()?.notify(method, params);
+  }
+
+  /** Resolves to undefined if the daemon is out of reach. */
+  async request(method, params) {
+    return this.#connect()?.request(method, params);
+  }
+
+  /** A request that the daemon answers at once, made while the agent waits. It never rejects. */
+  promptly(method, params) {
+    const answer = this.request(method, params).catch(() => undefined);
+    const isStarting = !this.#link?.hasAnswered && !this.#hasFailed;
+    return within(this.#host, isStarting ? FIRST_START_MS : LIVE_MS, answer);
+  }
+
+  allowRestarts() {
+    this.#startsLeft = STARTS_PER_PROMPT;
+  }
+
+  tellOnce(text, level) {
+    if (this.#told.has(text)) return;
+    this.#told.add(text);
+    this.#host.tell(plain(text), level);
+  }
+
+  async close() {
+    this.#closed = true;
+    await this.#link?.close();
+  }
+
+  #connect() {
+    if (this.#link || this.#closed || this.#startsLeft === 0) return this.#link;
+    this.#startsLeft -= 1;
+    this.#link = new Link(installed.argv, this.#host, {
+      notified: (method, params) => this.#notified(method, params),
+      asked: (method, params, signal) =>
+        this.sessions.get(params.session_id).asked(method, params, signal),
+      lost: (cause) => this.#lost(cause),
+    });
+    const greeting = this.#link.request("initialize", {
+      protocol_version: 1,
+      client: { name: this.#host.name, version: installed.version },
+      confirms_reports: true,
+      serves_models: this.#host.servesModels,
+    });
+    greeting.catch((error) => this.tellOnce(`shadowd: ${error.message}`, "error"));
+    for (const session of this.sessions.values()) session.restore();
+    return this.#link;
+  }
+
+  #notified(method, params) {
+    if (params.kind === "diagnostic" && ["warning", "error"].includes(params.level)) {
+      const isNamed = !params.path || params.message.includes(params.path);
+      this.tellOnce(`shadowd: ${isNamed ? "" : `${params.path}: `}${params.message}`, params.level);
+    }
+    this.sessions.get(params.session_id)?.notified(method, params);
+  }
+
+  #lost(cause) {
+    // One that never got as far as answering will do no better a moment later.
+    if (!this.#link.hasAnswered) this.#startsLeft = 0;
+    this.#link = undefined;
+    for (const session of this.sessions.values()) session.lost();
+    if (this.#hasFailed) return;
+    this.#hasFailed = true;
+    this.tellOnce(
+      `shadowd stopped (${cause}). The agent carries on, and shadowd restarts if it can. ` +
+        "If its indicator stays away, run `shadowd doctor`.",
+      "warning",
+    );
+  }
+}
+
+/** Spells out the characters that could move the cursor, recolour or reorder a line. */
+export function plain(text) {
+  return text
+    .replaceAll("\r\n", "\n")
+    .replace(
+      /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g,
+      (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    );
+}

@@ -1,0 +1,158 @@
+// The line to one `shadowd serve`: framing, requests, and noticing that the daemon is gone.
+//
+// Nothing here may stall or break the host, so a request to a daemon that fails resolves to
+// undefined. How long an answer may take depends on the daemon's config, so requests have no
+// deadline of their own: while any is open, a silent daemon is pinged, and then given up on.
+// Silence is counted in ticks, not by the clock, so that a laptop's sleep is not taken for it.
+
+const TICK_MS = 1000;
+const PING_AT_TICK = 2;
+const FROZEN_AT_TICK = 15;
+const GOODBYE_MS = 2000;
+
+/** The daemon answered with an error. Its message is fit to show. */
+export class Refusal extends Error {}
+
+export class Link {
+  #platform;
+  #listener;
+  #child;
+  #exited;
+  #partial = "";
+  #lastId = 0;
+  #waiting = new Map();
+  #serving = new Map();
+  #silentTicks = 0;
+  #cancelTick;
+  #open = true;
+  hasAnswered = false;
+
+  /**
+   * @param platform `spawn(argv, {onText, onExit})` gives `{write, kill}`; `after(ms, action)`
+   *   gives a function that cancels it.
+   * @param listener `notified(method, params)`, `asked(method, params, signal)`, `lost(cause)`.
+   */
+  constructor(argv, platform, listener) {
+    this.#platform = platform;
+    this.#listener = listener;
+    this.#exited = new Promise((resolve) => {
+      this.#child = platform.spawn(argv, {
+        onText: (text) => this.#read(text),
+        onExit: (cause) => {
+          this.#lose(cause);
+          resolve();
+        },
+      });
+    });
+  }
+
+  notify(method, params) {
+    this.#write({ method, params });
+  }
+
+  request(method, params) {
+    if (!this.#open) return Promise.resolve(undefined);
+    const id = ++this.#lastId;
+    return new Promise((resolve, reject) => {
+      this.#waiting.set(id, { resolve, reject });
+      this.#write({ id, method, params });
+      this.#watch();
+    });
+  }
+
+  async close() {
+    this.notify("shutdown");
+    this.#release();
+    await within(this.#platform, GOODBYE_MS, this.#exited);
+    this.#child.kill();
+  }
+
+  #write(message) {
+    if (this.#open) this.#child.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  }
+
+  #read(text) {
+    const lines = (this.#partial + text).split("\n");
+    this.#partial = lines.pop();
+    this.#silentTicks = 0;
+    for (const message of lines.map(parse)) {
+      if (message?.jsonrpc && this.#open) this.#receive(message);
+    }
+  }
+
+  #receive({ id, method, params, result, error }) {
+    this.hasAnswered = true;
+    if (method === "shadow-cancel") this.#serving.get(params.id)?.abort();
+    else if (method && id === undefined) this.#listener.notified(method, params);
+    else if (method) this.#serve(id, method, params);
+    else if (this.#waiting.has(id)) {
+      const { resolve, reject } = this.#waiting.get(id);
+      this.#waiting.delete(id);
+      if (error) reject(refusal(error));
+      else resolve(result ?? {});
+    }
+  }
+
+  async #serve(id, method, params) {
+    const withdrawal = new AbortController();
+    this.#serving.set(id, withdrawal);
+    let answer;
+    try {
+      answer = { result: await this.#listener.asked(method, params, withdrawal.signal) };
+    } catch (error) {
+      answer = { error: { code: -32004, message: String(error?.message ?? error) } };
+    }
+    this.#serving.delete(id);
+    if (!withdrawal.signal.aborted) this.#write({ id, ...answer });
+  }
+
+  #watch() {
+    this.#cancelTick ??= this.#platform.after(TICK_MS, () => {
+      this.#cancelTick = undefined;
+      if (this.#waiting.size === 0) return;
+      this.#silentTicks += 1;
+      if (this.#silentTicks >= FROZEN_AT_TICK) return this.#lose("it no longer answered");
+      if (this.#silentTicks === PING_AT_TICK) this.#write({ id: "ping", method: "get_config" });
+      this.#watch();
+    });
+  }
+
+  #lose(cause) {
+    if (!this.#open) return;
+    this.#release();
+    this.#child.kill();
+    this.#listener.lost(cause);
+  }
+
+  #release() {
+    this.#open = false;
+    this.#cancelTick?.();
+    for (const { resolve } of this.#waiting.values()) resolve(undefined);
+    for (const withdrawal of this.#serving.values()) withdrawal.abort();
+    this.#waiting.clear();
+  }
+}
+
+/** What `promise` gives, or undefined after `ms`. */
+export function within(platform, ms, promise) {
+  return new Promise((resolve, reject) => {
+    const cancel = platform.after(ms, resolve);
+    promise.then(resolve, reject).finally(cancel);
+  });
+}
+
+// A Python start-up hook may print to stdout before the daemon runs.
+function parse(line) {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+}
+
+function refusal({ message, data }) {
+  const details = Array.isArray(data)
+    ? data.map(({ field, problem }) => `${field}: ${problem}`)
+    : [];
+  return new Refusal([message, ...details].join("\n"));
+}

@@ -1,0 +1,35 @@
+// `opencode run` stops listening when its agent first goes idle, and no hook before that can tell
+// an answer from text that a tool call will follow. It does wait for `dispose`, so follow-ups
+// happen there, with this file doing what `run` no longer does: printing, and refusing to ask.
+
+class Headless {
+  #isFinishing = false;
+
+  async finish(conversation) {
+    this.#isFinishing = true;
+    for (;;) {
+      await conversation.reviewed;
+      const batches = conversation.session.take({ waking: true });
+      if (batches.length === 0) return;
+      const { data } = await conversation.send(batches);
+      for (const part of data?.parts ?? []) if (part.type === "text") print(part);
+    }
+  }
+
+  handle(client, type, { id, sessionID }) {
+    if (!this.#isFinishing || type !== "permission.asked") return;
+    const path = { id: sessionID, permissionID: id };
+    client
+      .postSessionIdPermissionsPermissionId({ path, body: { response: "reject" } })
+      .catch(() => {});
+  }
+}
+
+function print(part) {
+  const event = { type: "text", timestamp: Date.now(), sessionID: part.sessionID, part };
+  const isJson = /--format[ =]json\b/.test(process.argv.join(" "));
+  process.stdout.write(`${isJson ? JSON.stringify(event) : part.text.trim()}\n`);
+}
+
+/** Undefined wherever a person may be present. */
+export const headless = process.argv.slice(2).includes("run") ? new Headless() : undefined;

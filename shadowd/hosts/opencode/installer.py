@@ -1,0 +1,27 @@
+"""opencode loads every file in its `plugins`, so no setting is touched."""
+
+import os
+from pathlib import Path
+
+from shadowd.hosts.bundle import adapter_files, launch_in, mirror
+from shadowd.hosts.install import Launch, Plan, Remove, Write, missing_host
+
+_ENTRY = 'export { shadowd } from "./shadowd/plugin.js";\n'
+
+
+def install(launch: Launch) -> Plan:
+    files = mirror(_folder(), adapter_files("shadowd.hosts.opencode", launch))
+    return Plan.of([*files, Write(_folder().with_suffix(".js"), _ENTRY)], missing_host("opencode"))
+
+
+def uninstall() -> Plan:
+    return Plan.of([Remove(_folder().with_suffix(".js")), Remove(_folder())])
+
+
+def installed() -> Launch | None:
+    return launch_in(_folder())
+
+
+def _folder() -> Path:
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
+    return config / "opencode" / "plugins" / "shadowd"

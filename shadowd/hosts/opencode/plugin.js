@@ -1,0 +1,101 @@
+// The opencode plugin. One daemon serves all the sessions of a project folder.
+
+import { Daemon } from "./shared/daemon.js";
+import { node } from "./shared/node.js";
+import { Conversation, isOurs } from "./conversation.js";
+import { headless } from "./headless.js";
+
+/** The hooks by folder. A headless follow-up makes opencode load the plugin a second time. */
+const loaded = new Map();
+
+export async function shadowd({ client, directory }) {
+  if (loaded.has(directory))
+    return { ...loaded.get(directory), event: undefined, dispose: undefined };
+
+  const conversations = new Map();
+  const tell = (message, variant) => {
+    if (headless) process.stderr.write(`${message}\n`);
+    else client.tui.showToast({ body: { message, variant, duration: 10000 } }).catch(() => {});
+  };
+  // It starts with the first prompt: opencode also loads plugins only to list its sessions.
+  const daemon = new Daemon({ ...node, name: "opencode", servesModels: false, tell });
+
+  /** Undefined for a sub-agent's session. */
+  async function conversationOf(id) {
+    if (!conversations.has(id)) {
+      const { data } = await client.session.get({ path: { id } });
+      const isMain = data && !data.parentID;
+      conversations.set(
+        id,
+        isMain ? await Conversation.open(daemon, client, data, tell) : undefined,
+      );
+    }
+    return conversations.get(id);
+  }
+
+  const hooks = {
+    async config(config) {
+      config.command ??= {};
+      config.command.shadow ??= {
+        description: "Show, run or pause your Shadows",
+        template: "shadow",
+      };
+    },
+
+    async "command.execute.before"({ command, sessionID, arguments: text }) {
+      if (command !== "shadow") return;
+      const answer = await (await conversationOf(sessionID))?.session.command(text);
+      if (answer) tell(answer.guide ? NO_MANAGEMENT : answer.text, "info");
+      // The only way to keep a command from going to the model.
+      throw new Error("shadowd has answered /shadow.");
+    },
+
+    "chat.message": harmless(async ({ sessionID }, { message, parts }) => {
+      if (!parts.some(isOurs)) await (await conversationOf(sessionID))?.prompted(message, parts);
+    }),
+
+    "experimental.chat.system.transform": harmless(({ sessionID }, { system }) =>
+      conversations.get(sessionID)?.sawSystemPrompt(system.join("\n\n")),
+    ),
+
+    "chat.params": harmless(({ sessionID, agent }) =>
+      conversations.get(sessionID)?.requesting(agent),
+    ),
+
+    "tool.execute.after": harmless(({ sessionID }) => conversations.get(sessionID)?.steer()),
+
+    event: harmless(({ event: { type, properties } }) => {
+      const id = properties.sessionID ?? properties.part?.sessionID ?? properties.info?.id;
+      const handled = conversations.get(id)?.handle(type, properties);
+      if (type === "session.deleted") conversations.delete(id);
+      headless?.handle(client, type, properties);
+      return handled;
+    }),
+
+    async dispose() {
+      try {
+        for (const conversation of conversations.values()) await headless?.finish(conversation);
+      } finally {
+        loaded.delete(directory);
+        await daemon.close();
+      }
+    },
+  };
+
+  /** An error in a hook would fail the agent's turn. */
+  function harmless(hook) {
+    return async (...args) => {
+      try {
+        await hook(...args);
+      } catch (error) {
+        daemon.tellOnce(`shadowd: ${error.message}`, "warning");
+      }
+    };
+  }
+
+  loaded.set(directory, hooks);
+  return hooks;
+}
+
+const NO_MANAGEMENT =
+  "In opencode the agent cannot change Shadows. Edit their files: see `shadowd list`.";

@@ -1,0 +1,176 @@
+// The Pi extension. Pi loads it anew for each session, so each session has a daemon of its own.
+
+import { Daemon } from "./shared/daemon.js";
+import { node } from "./shared/node.js";
+import { Session } from "./shared/session.js";
+import { agentTools, runAgentTool } from "./shared/tools.js";
+import { modelCaller } from "./model.js";
+
+const REPORT = "shadow-report";
+const CONTEXT = "shadow-context";
+// A tool named `tool_search` would displace Pi's own, which its MCP support depends on.
+const PI_NAMES = { tool_search: "shadow_tool_search" };
+
+export default function shadowd(pi) {
+  let daemon;
+  let session;
+  let toolsOffered;
+  let isUnanswered = false;
+
+  pi.on("session_start", (_event, ctx) => {
+    daemon = new Daemon({
+      ...node,
+      name: "pi",
+      servesModels: true,
+      tell: (text, level) => tell(ctx, text, level),
+    });
+    const host = {
+      indicate: (text) => ctx.ui.setStatus("shadowd", text),
+      batchArrived: () => wakeIfIdle(ctx),
+      callModel: modelCaller(ctx),
+    };
+    session = new Session(
+      daemon,
+      ctx.sessionManager.getSessionId(),
+      host,
+      setting(ctx),
+      visible(ctx),
+    );
+    toolsOffered = offerTools();
+  });
+
+  pi.on("input", async ({ text, source }) => {
+    if (source === "extension") session.message({ role: "user", origin: "host", content: text });
+    else session.prompt(text);
+    if (!(await toolsOffered)) toolsOffered = offerTools();
+  });
+
+  pi.on("before_agent_start", async (event, ctx) => {
+    session.update({ ...setting(ctx), capabilities: capabilities(event.systemPromptOptions) });
+    if (event.messageType === "custom") return undefined;
+    const content = await session.prepare(event.prompt);
+    return content && { message: { customType: CONTEXT, content, display: false } };
+  });
+
+  pi.on("message_end", ({ message }) => {
+    // `input` has told of the user's messages, and `take` of the reports.
+    if (message.role === "user" || message.customType === REPORT) return;
+    for (const translated of translate(message)) session.message(translated);
+  });
+
+  // Waiting is done here and not in `agent_before_settle`, which Esc cannot cut short.
+  pi.on("turn_end", async (event, ctx) => {
+    const { signal } = ctx;
+    if (event.outcome === "aborted" || signal?.aborted) return undefined;
+    session.update(setting(ctx));
+    const goesOn = event.toolResults.length > 0 || event.continue || ctx.hasPendingMessages();
+    isUnanswered = goesOn || event.outcome === "error";
+    if (isUnanswered) session.turnEnd(event.outcome === "error" ? "error" : "ok");
+    else await unlessAborted(signal, session.answered({ isHeadless: !ctx.hasUI }));
+    if (event.outcome === "error" || signal?.aborted) return undefined;
+
+    const batches = session.take({ waking: !goesOn, restate: !goesOn && ctx.mode === "print" });
+    if (batches.length === 0) return undefined;
+    const entries = batches.map((batch) => ({ type: "custom_message", ...asMessage(batch) }));
+    return { entries: [...event.entries, ...entries], continue: true };
+  });
+
+  pi.on("agent_settled", (event, ctx) => {
+    // An agent that stopped without an answer, as on a provider's error, is not to be woken.
+    if (event.aborted || isUnanswered) session.abort();
+    else wakeIfIdle(ctx);
+  });
+
+  pi.on("session_compact", (_event, ctx) => session.history(visible(ctx), "compaction"));
+  pi.on("session_tree", (_event, ctx) => session.history(visible(ctx), "branch"));
+  pi.on("model_select", (_event, ctx) => session.update(setting(ctx)));
+  pi.on("session_shutdown", () => daemon?.close());
+
+  pi.registerCommand("shadow", {
+    description: "Show, run, pause or change your Shadows",
+    async handler(text, ctx) {
+      const answer = await session.command(text);
+      if (answer.text) tell(ctx, answer.text, "info");
+      if (answer.guide) pi.sendUserMessage(answer.guide, { deliverAs: "followUp" });
+    },
+  });
+
+  function wakeIfIdle(ctx) {
+    if (!ctx.hasUI || !ctx.isIdle()) return;
+    for (const batch of session.take({ waking: true })) {
+      pi.sendMessage(asMessage(batch), { deliverAs: "steer", triggerTurn: true });
+    }
+  }
+
+  async function offerTools() {
+    const tools = await agentTools(session);
+    for (const { name, description, input_schema } of tools) {
+      pi.registerTool({
+        name: PI_NAMES[name] ?? name,
+        label: name,
+        description,
+        parameters: input_schema,
+        executionMode: "sequential",
+        async execute(_id, parameters, signal, _onUpdate, ctx) {
+          const ask = (path, diff) => ctx.ui.confirm(`Change ${path}?`, diff, { signal });
+          const result = await runAgentTool(session, name, parameters, ctx.hasUI ? ask : undefined);
+          return { content: [{ type: "text", text: JSON.stringify(result) }], details: {} };
+        },
+      });
+    }
+    return tools.length > 0;
+  }
+
+  function setting(ctx) {
+    return {
+      cwd: ctx.cwd,
+      model: ctx.model && `${ctx.model.provider}/${ctx.model.id}`,
+      thinking_level: ctx.thinkingLevel,
+      system_prompt: ctx.getSystemPrompt(),
+    };
+  }
+
+  function capabilities({ skills }) {
+    const tools = pi.getAllTools().filter((tool) => tool.exposure !== "hidden");
+    return [
+      ...skills
+        .filter((skill) => !skill.disableModelInvocation)
+        .map(({ name, description, filePath }) => capability("skill", name, description, filePath)),
+      ...tools.map(({ name, description }) =>
+        capability(name.startsWith("mcp__") ? "mcp" : "tool", name, description),
+      ),
+    ];
+  }
+}
+
+function capability(kind, name, description, path) {
+  return { id: `${kind}:${name}`, kind, description, path };
+}
+
+function tell(ctx, text, level) {
+  if (ctx.hasUI) ctx.ui.notify(text, level);
+  else process.stderr.write(`${text}\n`);
+}
+
+function asMessage(batch) {
+  return { customType: REPORT, content: batch.text, display: true };
+}
+
+function visible(ctx) {
+  return ctx.sessionManager.buildSessionProjection().messages.flatMap(translate);
+}
+
+/** The daemon reads Pi's own messages, once it is told whose the custom ones are. */
+function translate(message) {
+  if (message.role === "system" || message.customType === CONTEXT) return [];
+  if (message.role !== "custom") return [message];
+  const origin = message.customType === REPORT ? "shadow" : "host";
+  return [{ role: "user", origin, content: message.content }];
+}
+
+function unlessAborted(signal, promise) {
+  return new Promise((resolve) => {
+    signal?.addEventListener("abort", resolve, { once: true });
+    promise.then(resolve).finally(() => signal?.removeEventListener("abort", resolve));
+  });
+}

@@ -1,0 +1,232 @@
+"""`install`, `uninstall` and `doctor`, without any real host."""
+
+import json
+import os
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from shadowd.cli.main import main
+from shadowd.domain.errors import InvalidInputError
+from shadowd.hosts.install import Launch, Write, installer_for, read_settings, write_settings
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in for claude is a script")
+
+# Keeps the three records that the installer reads, as the real command does.
+CLAUDE = """\
+import json, os, pathlib, sys
+folder = pathlib.Path.home() / ".claude"
+def edit(name, key, entry, value):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data = json.loads(path.read_text()) if path.exists() else {}
+    table = data.setdefault(key, {}) if key else data
+    table.update({entry: value}) if value else table.pop(entry)
+    path.write_text(json.dumps(data))
+match sys.argv[1:]:
+    case ["--version"]:
+        print(os.environ.get("STAND_IN_VERSION", "2.1.358"), "(Claude Code)")
+    case ["plugin", "marketplace", verb, _]:
+        edit("plugins/known_marketplaces.json", None, "shadowd", verb == "add")
+    case ["plugin", verb, plugin]:
+        edit("plugins/installed_plugins.json", "plugins", plugin, verb != "uninstall")
+        edit("settings.json", "enabledPlugins", plugin, verb != "uninstall")
+"""
+HOSTS = ["pi", "claude-code", "opencode"]
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    """A person's home folder, with the hosts' commands on PATH."""
+    commands, home = tmp_path / "bin", tmp_path / "user"
+    commands.mkdir()
+    home.mkdir()
+    for name in ("claude", "pi", "opencode"):
+        (commands / name).write_text(f"#!{sys.executable} -S\n{CLAUDE}")
+        (commands / name).chmod(0o755)
+    for name in ("PI_CODING_AGENT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", str(commands))
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("SHADOWD_HOME", str(home / "my 'shadows' é"))
+    monkeypatch.chdir(home)
+    return home
+
+
+@pytest.fixture
+def shadows(user):
+    return user / "my 'shadows' é"
+
+
+def shadowd(*arguments, exits=0):
+    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    assert result.exit_code == exits, result.output
+    return result.output
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def problems(exits):
+    findings = json.loads(shadowd("doctor", "--json", exits=exits))["findings"]
+    return [finding for finding in findings if finding["health"] != "ok"]
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_install_is_safe_to_repeat_and_uninstall_undoes_it(user, shadows, host):
+    shadowd("install", host, "--yes")
+    installed = files(user)
+
+    assert installer_for(host).installed() == Launch(sys.executable, shadows)
+    assert problems(exits=0) == []
+    assert "already installed" in shadowd("install", host)
+    assert files(user) == installed
+
+    shadowd("uninstall", host, "--yes")
+    assert not list(user.rglob("*.js"))
+    assert (shadows / "completion.md").exists()
+    assert "not installed" in shadowd("uninstall", host)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_dry_run_names_the_files_and_writes_none(user, host):
+    assert "installed.js" in shadowd("install", host, "--dry-run", "--yes")
+    assert files(user) == {}
+
+
+def test_with_no_one_to_ask_nothing_is_written(user):
+    assert "--yes" in shadowd("install", "pi", exits=2)
+    assert files(user) == {}
+
+
+def test_a_home_that_has_a_shadow_gets_no_starters(user, shadows):
+    shadows.mkdir()
+    (shadows / "mine.md").write_text("---\nname: Mine\n---\nLook.")
+    shadowd("install", "pi", "--yes")
+
+    assert [path.name for path in shadows.glob("*.md")] == ["mine.md"]
+
+
+def test_the_default_home_is_not_written_into_the_adapter(user, monkeypatch):
+    monkeypatch.delenv("SHADOWD_HOME")
+    shadowd("install", "pi", "--yes")
+
+    assert installer_for("pi").installed() == Launch(sys.executable, None)
+
+
+def test_an_upgrade_removes_the_files_of_the_last_version(user):
+    shadowd("install", "pi", "--yes")
+    old = user / ".pi" / "agent" / "extensions" / "shadowd" / "old.js"
+    old.touch()
+    shadowd("install", "pi", "--yes")
+
+    assert not old.exists()
+
+
+def test_claude_code_moves_from_hooks_to_the_module_when_it_is_upgraded(user, monkeypatch):
+    plugin = user / ".claude" / "shadowd" / "plugin"
+    monkeypatch.setenv("STAND_IN_VERSION", "2.1.286")
+    shadowd("install", "claude-code", "--yes")
+    assert list(read_settings(plugin / "hooks" / "hooks.json")) == ["hooks"]
+    assert "already installed" in shadowd("install", "claude-code")
+
+    monkeypatch.setenv("STAND_IN_VERSION", "2.1.287")
+    shadowd("install", "claude-code", "--yes")
+    assert list(read_settings(plugin / "hooks" / "hooks.json")) == ["modules"]
+    assert not (plugin / ".mcp.json").exists()
+
+
+def test_a_missing_host_is_named(user, monkeypatch):
+    monkeypatch.setenv("PATH", str(user))
+
+    assert "`claude` is not on PATH" in shadowd("install", "claude-code", "--yes", exits=1)
+    assert "Left to do" in shadowd("install", "pi", "--yes")
+
+
+def test_a_folder_that_cannot_be_made_gives_a_clear_error(user):
+    (user / ".pi").write_text("a file")
+
+    assert "Could not write" in shadowd("install", "pi", "--yes", exits=1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_settings_that_already_mean_the_same_are_left_alone(tmp_path, encoding):
+    path = tmp_path / "settings.json"
+    path.write_bytes('{"é":\r\n 1}\r\n\r\n'.encode(encoding))
+
+    assert write_settings(path, {"é": 1}) == []
+
+
+@pytest.mark.parametrize("text", ['{"a": ', "[]"])
+def test_unreadable_settings_are_never_written_over(tmp_path, text):
+    path = tmp_path / "settings.json"
+    path.write_text(text)
+
+    with pytest.raises(InvalidInputError, match="Repair it"):
+        write_settings(path, {})
+
+
+def test_writing_keeps_a_link_and_its_files_mode(tmp_path):
+    real, link = tmp_path / "dotfiles.json", tmp_path / "settings.json"
+    real.touch(mode=0o600)
+    link.symlink_to(real)
+    Write(link, "{}").apply()
+
+    assert link.is_symlink()
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ("{}", 0o600)
+
+
+def test_doctor_tells_a_new_user_what_to_run(user):
+    output = shadowd("doctor")
+
+    assert "shadowd init" in output
+    assert "shadowd install" in output
+    assert files(user) == {}
+
+
+def test_doctor_names_a_missing_key_and_never_shows_one(user, shadows, monkeypatch):
+    shadowd("install", "pi", "--yes")
+    (shadows / "config.json").write_text('{"default_shadow_model": "claude-haiku-4-5"}')
+    [problem] = problems(exits=1)
+    assert "ANTHROPIC_API_KEY" in problem["fix"]
+
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-" + "value")
+    assert "made-up-" not in shadowd("doctor")
+
+
+def test_doctor_points_to_a_broken_definition(user, shadows):
+    shadowd("install", "pi", "--yes")
+    (shadows / "broken.md").write_text("---\ntriggers: [sometimes]\n---\nLook.")
+
+    [problem] = problems(exits=1)
+    assert "broken.md:2" in problem["message"]
+
+
+@pytest.mark.parametrize("damaged", ["index.js", "shared/installed.js"])
+def test_doctor_finds_a_damaged_adapter_and_install_mends_it(user, damaged):
+    shadowd("install", "pi", "--yes")
+    (user / ".pi" / "agent" / "extensions" / "shadowd" / damaged).write_text("")
+    [problem] = problems(exits=1)
+    assert problem["fix"].startswith("shadowd install pi")
+
+    shadowd("install", "pi", "--yes")
+    assert problems(exits=0) == []
+
+
+def test_doctor_finds_a_disabled_plugin(user):
+    shadowd("install", "claude-code", "--yes")
+    (user / ".claude" / "settings.json").write_text("{}")
+
+    [problem] = problems(exits=1)
+    assert "claude plugin enable" in problem["message"]
+
+
+def test_doctor_finds_an_adapter_whose_python_is_gone(user, shadows):
+    shadowd("init")
+    for step in installer_for("opencode").install(Launch(str(user / "python"), shadows)).steps:
+        step.apply()
+
+    [problem] = problems(exits=1)
+    assert "which is gone" in problem["message"]
