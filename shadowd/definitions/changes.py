@@ -13,13 +13,12 @@ from shadowd.definitions.definition import ID, ID_RULE, read_definition
 from shadowd.definitions.definition_edit import updated_definition
 from shadowd.definitions.document import errors
 from shadowd.definitions.folder import CONFIG_FILE, Snapshot, is_definition
-from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
-from shadowd.definitions.layers import Scope, by_id, resolve
+from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
 from shadowd.definitions.project import LAYER_FOLDER
 from shadowd.definitions.schema import refuse
-from shadowd.definitions.settings import read_settings
 from shadowd.definitions.source import Source, read_source, unwritable, write_source
+from shadowd.definitions.validation import resolve_draft
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from shadowd.domain.json import JsonObject
 
@@ -180,15 +179,13 @@ class Changes:
         return self._propose(place.edit(before, after), Source.text)
 
     def _check(self, after: Source, place: _Place) -> None:
-        home = self._library.home_snapshot()
-        settings = dict(read_settings(home.files.get(CONFIG_FILE)).values)
-        layers = {place.scope: [after]}
+        layers, project_config = {place.scope: [after]}, None
         if place.scope is Scope.PROJECT:
-            below = by_id(home.definitions).get(read_definition(after).id, [])
-            layers = {Scope.USER: [definition.source for definition in below], **layers}
-            settings |= read_settings(place.folder.files.get(CONFIG_FILE), project=True).values
-        holdout, _ = read_holdout(home.files.get(HOLDOUT_FILE))
-        refuse(errors(resolve(layers, settings, holdout).problems))
+            home = by_id(self._library.home_snapshot().definitions)
+            below = [definition.source for definition in home.get(read_definition(after).id, [])]
+            layers = {Scope.USER: below, **layers}
+            project_config = place.folder.files.get(CONFIG_FILE)
+        refuse(errors(resolve_draft(self._library, layers, project_config).problems))
 
     def _not_found(self, shadow_id: str, place: _Place, cwd: Path | None) -> NotFoundError:
         known = [row["id"] for row in self._library.catalog(cwd).listing()]

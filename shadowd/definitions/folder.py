@@ -9,6 +9,8 @@ from itertools import islice
 from typing import TypeAlias
 
 from shadowd.definitions.source import Source, read_source
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import Problem
 
 CONFIG_FILE = "config.json"
 _MAX_ENTRIES = 2000
@@ -28,6 +30,10 @@ class Snapshot:
     @property
     def is_empty(self) -> bool:
         return not self.files and self.failure is None
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [Problem(Level.ERROR, self.failure, self.path)] if self.failure else []
 
     @property
     def definitions(self) -> list[Source]:

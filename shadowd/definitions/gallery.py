@@ -8,12 +8,14 @@ from pathlib import Path
 from shadowd import gallery
 from shadowd.definitions.document import errors
 from shadowd.definitions.folder import Folder
+from shadowd.definitions.frontmatter import FrontMatter
 from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, by_id, resolve
 from shadowd.definitions.library import Library
 from shadowd.definitions.source import Source, read_source, write_source
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Check, Shadow
 
 STARTERS = (*map(str, Check), "completion")
@@ -28,6 +30,12 @@ class Installed:
 
 def gallery_shadows() -> tuple[Shadow, ...]:
     return resolve({Scope.USER: _entries().values()}, {}, ()).shadows
+
+
+def gallery_entry(name: str) -> tuple[JsonObject, str]:
+    """Its fields and its body."""
+    front = FrontMatter(_entry(name))
+    return front.document.data, front.parts.body
 
 
 def load_shadow(reference: str | Path, home: Home | None = None) -> Shadow:
@@ -47,15 +55,12 @@ def load_shadow(reference: str | Path, home: Home | None = None) -> Shadow:
 
 def install(home: Home, names: Iterable[str]) -> list[Installed]:
     """Copy gallery entries into the home. One whose id or file name is taken is left alone."""
-    entries, names = _entries(), list(dict.fromkeys(names))
-    for name in names:
-        if name not in entries:
-            raise InvalidInputError(f"the gallery has no {name!r}; it has {', '.join(entries)}")
+    entries = {name: _entry(name) for name in names}
     library = Library(home)
     library.ensure_config()
     present = by_id(library.home_snapshot().definitions)
     results = []
-    for name in names:
+    for name, entry in entries.items():
         path = (
             Path(present[name][0].source.path)
             if name in present
@@ -63,7 +68,7 @@ def install(home: Home, names: Iterable[str]) -> list[Installed]:
         )
         is_new = not os.path.lexists(path)
         if is_new:
-            write_source(Source(str(path), entries[name].data))
+            write_source(Source(str(path), entry.data))
         results.append(Installed(name, path, is_new))
     return results
 
@@ -73,6 +78,13 @@ def install_starters(home: Home) -> list[str]:
     if Library(home).home_snapshot().definitions:
         return []
     return [entry.id for entry in install(home, STARTERS)]
+
+
+def _entry(name: str) -> Source:
+    entries = _entries()
+    if name not in entries:
+        raise InvalidInputError(f"the gallery has no {name!r}; it has {', '.join(entries)}")
+    return entries[name]
 
 
 def _entries() -> dict[str, Source]:

@@ -72,7 +72,7 @@ class Library:
         return self._layer_folder(path).snapshot()
 
     def _build(self, home: Snapshot, project: Project | None, layer: Snapshot | None) -> Catalog:
-        problems = _folder_problems(home)
+        problems = home.problems
         settings = dict(self._settings(home, problems).values)
         consent = self._consent(home, problems)
         holdout, holdout_problems = read_holdout(home.files.get(HOLDOUT_FILE))
@@ -83,7 +83,7 @@ class Library:
         if layer is not None and consent.trusts(layer):
             overrides = read_settings(layer.files.get(CONFIG_FILE), project=True)
             settings |= overrides.values
-            problems += [*_folder_problems(layer), *overrides.problems]
+            problems += [*layer.problems, *overrides.problems]
             layers[Scope.PROJECT] = layer.definitions
         elif layer is not None:
             inert = layer.definitions
@@ -141,7 +141,3 @@ class Library:
             problems.append(error.problem)
         # What was off stays off, and nothing is trusted on the strength of a memory.
         return Consent(disabled=self._good_consent.disabled)
-
-
-def _folder_problems(folder: Snapshot) -> list[Problem]:
-    return [Problem(Level.ERROR, folder.failure, folder.path)] if folder.failure else []

@@ -63,7 +63,7 @@ def check_settings(document: Document, *, project: bool) -> Settings:
         elif project and ours[0] in GUARDED:
             reader.warn(key, "is ignored in a project; move it to the home's config.json")
         elif ours[:-1] not in _SECTIONS:
-            reader.warn(key, "unknown key, which has no effect; docs/reference.md lists the keys")
+            reader.warn(key, "unknown key; docs/reference.md lists the keys")
         else:
             spelt[ours] = key
             if provider and key == ("capabilityDiscovery", "model"):

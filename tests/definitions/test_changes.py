@@ -166,13 +166,13 @@ def test_a_linked_home_file_stays_a_link_and_keeps_its_mode(changes, define, hom
 @pytest.mark.parametrize("fields", ["tools: [read", "{name: A}", "name: &n A\ndescription: *n"])
 def test_a_file_that_cannot_be_edited_safely_is_left_alone(changes, define, fields):
     define("a", fields)
-    with pytest.raises(InvalidInputError, match="a.md"):
+    with pytest.raises(InvalidInputError, match=r"a\.md"):
         update(changes, {"name": "B", "debug": True})
 
 
 def test_an_unreadable_config_is_not_rewritten(changes, home):
     (home / "config.json").write_text('{"providers": {},}')
-    with pytest.raises(InvalidInputError, match="config.json:1"):
+    with pytest.raises(InvalidInputError, match=r"config\.json:1"):
         configure(changes, {"max_queued": 1})
 
 

@@ -1,0 +1,94 @@
+"""`shadowd list` and `shadowd validate`."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+
+from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.definitions.document import errors
+from shadowd.definitions.home import Home
+from shadowd.definitions.library import Library
+from shadowd.definitions.validation import path_problems, problems_here
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import Problem
+from shadowd.domain.json import JsonObject
+from shadowd.views.text import plain
+
+_COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
+
+
+@click.command("list")
+@home_option
+@json_option
+def list_command(home: Home, as_json: bool) -> None:
+    """List the Shadows in force here, and how often each runs."""
+    catalog = Library(home).catalog(Path())
+    listing = catalog.listing()
+    if as_json:
+        print_json({"shadows": listing, "problems": _as_json(catalog.problems)})
+        return
+    inherited = catalog.config.default_shadow_model or "the agent's"
+    rows = [_cells(row, inherited) for row in listing if not row["hidden"] or not row["trusted"]]
+    if rows:
+        print_table([("ID", "RUNS ON", "MODEL", "DELIVERY", "FROM", "NAME"), *rows])
+    if len(rows) < len(listing):
+        click.echo(f"{len(listing) - len(rows)} hidden; --json lists all.")
+    print_problems(catalog.problems)
+
+
+@click.command("validate")
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
+@home_option
+@json_option
+@click.pass_context
+def validate_command(
+    ctx: click.Context, files: tuple[Path, ...], home: Home, as_json: bool
+) -> None:
+    """Check definitions and config for mistakes.
+
+    FILE is a definition, a config.json, a holdout-keys.json or a folder of them. With none, the
+    home and this project's layer are checked. Exits 1 on an error, and 0 on warnings alone.
+    """
+    library = Library(home)
+    if files:
+        problems = [problem for path in files for problem in path_problems(library, path)]
+    else:
+        problems = problems_here(library, Path())
+    failed = len(errors(problems))
+    if as_json:
+        print_json({"valid": not failed, "problems": _as_json(problems)})
+    else:
+        print_problems(problems)
+        click.echo(f"{failed} error{'s' * (failed > 1)}." if failed else "No errors.")
+    ctx.exit(1 if failed else 0)
+
+
+def print_problems(problems: Iterable[Problem]) -> None:
+    for problem in problems:
+        level = click.style(f"{problem.level}:", fg=_COLOURS[problem.level])
+        click.echo(f"{level} {one_line(str(problem))}")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def one_line(text: str) -> str:
+    return plain(text).replace("\n", "\\n")
+
+
+def _cells(row: JsonObject, inherited_model: str) -> tuple[str, ...]:
+    model = "none" if row["check"] or row["pattern"] else row["run_with_model"] or inherited_model
+    scopes = [scope for scope in ("user", "project") if scope in row["sources"].values()]
+    return row["id"], row["firing_rate"], model, row["delivery"], "+".join(scopes), row["name"]
+
+
+def _as_json(problems: Iterable[Problem]) -> list[JsonObject]:
+    return [
+        {"level": found.level, "message": found.message, "path": found.path, "line": found.line}
+        for found in problems
+    ]

@@ -1,0 +1,159 @@
+"""`shadowd init` and `shadowd add`."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from shadowd.cli.changes import apply, note_if_inert, scope_option
+from shadowd.cli.definitions import one_line, print_problems, print_table
+from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.definitions.changes import Changes
+from shadowd.definitions.document import errors
+from shadowd.definitions.firing import firing_rate
+from shadowd.definitions.gallery import STARTERS, Installed, gallery_entry, gallery_shadows, install
+from shadowd.definitions.home import Home
+from shadowd.definitions.layers import Scope, by_id
+from shadowd.definitions.library import Library
+from shadowd.domain.config import Config
+
+_CHEAP_MODELS = {
+    "ANTHROPIC_API_KEY": "anthropic/claude-haiku-4-5",
+    "OPENAI_API_KEY": "openai/gpt-5-mini",
+}
+
+
+@click.command("init")
+@home_option
+@json_option
+def init_command(home: Home, as_json: bool) -> None:
+    """Install the five checks and the completion Shadow."""
+    _report(install(home, STARTERS), home, as_json)
+    if not as_json:
+        explain_cost(home)
+
+
+@click.command("add")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--body", metavar="TEXT", help="Create a Shadow of your own, which looks for this.")
+@scope_option
+@home_option
+@json_option
+def add_command(
+    names: tuple[str, ...], body: str | None, scope: Scope, home: Home, as_json: bool
+) -> None:
+    """Add Shadows from the gallery, or list the gallery."""
+    if body is not None and len(names) != 1:
+        raise click.UsageError("--body goes with one NAME: the id of the new Shadow.")
+    library = Library(home)
+    if not names:
+        _list_gallery(library, as_json)
+    elif body is None and scope is Scope.USER:
+        _report(install(home, names), home, as_json)
+    else:
+        changes = Changes(library)
+        wanted = {name: gallery_entry(name) if body is None else ({}, body) for name in names}
+        proposed = [
+            changes.create_shadow(id=name, fields=fields, body=text, scope=scope, cwd=Path())
+            for name, (fields, text) in wanted.items()
+        ]
+        if as_json:
+            for change in proposed:
+                changes.confirm(change.id, True)
+            added = [
+                Installed(name, Path(change.path), True)
+                for name, change in zip(wanted, proposed, strict=True)
+            ]
+            _report(added, home, as_json)
+        else:
+            apply(changes, proposed)
+        note_if_inert(library, scope)
+
+
+def explain_cost(home: Home) -> None:
+    """Say what the starters cost, and how to make that less."""
+    catalog = Library(home).catalog(None)
+    config = catalog.config
+    click.echo("\nThe checks use no model and cost nothing.")
+    review = next((s for s in catalog.shadows if s.id == "completion" and s.enabled), None)
+    if review is None:
+        return
+    model = review.run_with_model or config.default_shadow_model
+    payer = one_line(model) if model else "your agent's own model"
+    requests = review.max_turns or config.default_max_turns
+    click.echo(
+        f"`completion` reviews each final answer with {payer}.\n"
+        f"A review makes 1 to {requests} requests. Each carries the session without tool output:\n"
+        "at 20,000 tokens and $3 a million, that is $0.06 before any cache discount."
+    )
+    proposals = []
+    if model is None:
+        variable = next(filter(os.environ.get, _CHEAP_MODELS), next(iter(_CHEAP_MODELS)))
+        command = f"config set default_shadow_model {_CHEAP_MODELS[variable]}"
+        proposals.append((f"Review with a cheaper model (billed to {variable})", command))
+    if config.daily_budget_usd is None:
+        proposals.append(("Stop at $2 a day", "config set daily_budget_usd 2"))
+    proposals += [
+        ("Keep only the free checks", "disable completion"),
+        ("See what you spend", "stats"),
+    ]
+    usual = os.environ.get("SHADOWD_HOME")
+    is_usual = home == Home.locate(Path(usual) if usual else None)
+    suffix = "" if is_usual else f" --home {one_line(shlex.quote(str(home.config_dir)))}"
+    for purpose, command in proposals:
+        click.echo(f"\n{purpose}:\n  shadowd {command}{suffix}")
+
+
+def _report(entries: Sequence[Installed], home: Home, as_json: bool) -> None:
+    if as_json:
+        print_json(
+            {
+                "shadows": [
+                    {"id": entry.id, "path": str(entry.path), "added": entry.is_new}
+                    for entry in entries
+                ]
+            }
+        )
+        return
+    catalog = Library(home).catalog(None)
+    shadows = {shadow.id: shadow for shadow in catalog.shadows}
+    rows = []
+    for entry in entries:
+        shadow = shadows.get(entry.id)
+        about = (
+            shadow.description if shadow and entry.is_new else "Already there, and left as it is."
+        )
+        rows.append(("  added" if entry.is_new else "  kept", entry.path.name, about))
+    click.echo(f"In {one_line(str(home.config_dir))}:")
+    print_table(rows)
+    print_problems(errors(catalog.problems))
+
+
+def _list_gallery(library: Library, as_json: bool) -> None:
+    installed = by_id(library.home_snapshot().definitions)
+    entries = [
+        {
+            "id": shadow.id,
+            "description": shadow.description,
+            "needs_model": shadow.needs_model,
+            "firing_rate": firing_rate(shadow, Config()),
+            "installed": shadow.id in installed,
+        }
+        for shadow in sorted(gallery_shadows(), key=lambda shadow: shadow.needs_model)
+    ]
+    if as_json:
+        print_json({"gallery": entries})
+        return
+    rows = [
+        (
+            f"{'*' if entry['installed'] else ' '} {entry['id']}",
+            "model" if entry["needs_model"] else "free",
+            f"{entry['firing_rate']}",
+            f"{entry['description']}",
+        )
+        for entry in entries
+    ]
+    print_table([("  NAME", "COST", "RUNS ON", "WHAT IT DOES"), *rows])
+    click.echo("\n* is in your home. Add one with `shadowd add NAME`.")

@@ -1,0 +1,78 @@
+"""Finds what is wrong in files, also in those that are not in force."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from shadowd.definitions.folder import CONFIG_FILE, Snapshot
+from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
+from shadowd.definitions.home import Home
+from shadowd.definitions.layers import Resolved, Scope, resolve
+from shadowd.definitions.library import Library
+from shadowd.definitions.settings import read_settings
+from shadowd.definitions.source import Source, read_source
+from shadowd.domain.errors import InvalidInputError, Problem
+
+
+def problems_here(library: Library, cwd: Path) -> list[Problem]:
+    """Of the home and the project layer, trusted or not: a repository's CI never trusts it."""
+    problems = list(library.catalog(cwd).problems)
+    if layer := library.project(cwd).layer:
+        problems += layer_problems(library, library.layer_snapshot(layer))
+    return list(dict.fromkeys(problems))
+
+
+def path_problems(library: Library, path: Path) -> list[Problem]:
+    """Of a definition, a JSON file, a project layer, or a folder taken as a home."""
+    if path.is_dir():
+        if _is_layer(library, path):
+            return layer_problems(library, library.layer_snapshot(str(path)))
+        return list(Library(Home.locate(path)).catalog(None).problems)
+    source = read_source(str(path))
+    if source is None or source.failure:
+        raise InvalidInputError(f"{path}: {source.failure if source else 'no such file'}")
+    in_layer = _is_layer(library, path.parent)
+    if source.name == HOLDOUT_FILE:
+        return read_holdout(source)[1]
+    if path.suffix.lower() == ".json":
+        return list(read_settings(source, project=in_layer).problems)
+    if in_layer:
+        resolved = resolve_over_home(library, Snapshot(str(path.parent), {source.name: source}))
+    else:
+        beside = read_source(str(path.with_name(HOLDOUT_FILE)))
+        holdout, _ = read_holdout(beside or library.home_snapshot().files.get(HOLDOUT_FILE))
+        resolved = resolve({Scope.USER: [source]}, {}, holdout)
+    return [problem for problem in resolved.problems if problem.path == source.path]
+
+
+def layer_problems(library: Library, layer: Snapshot) -> list[Problem]:
+    """What would be wrong with this layer if it were trusted."""
+    own = {source.path for source in layer.files.values()}
+    resolved = resolve_over_home(library, layer)
+    return [
+        *layer.problems,
+        *read_settings(layer.files.get(CONFIG_FILE), project=True).problems,
+        *(problem for problem in resolved.problems if problem.path in own),
+    ]
+
+
+def resolve_draft(
+    library: Library, layers: Mapping[Scope, Iterable[Source]], project_config: Source | None = None
+) -> Resolved:
+    """What these files would come to under the home's config and held-out strings."""
+    home = library.home_snapshot().files
+    settings = {
+        **read_settings(home.get(CONFIG_FILE)).values,
+        **read_settings(project_config, project=True).values,
+    }
+    return resolve(layers, settings, read_holdout(home.get(HOLDOUT_FILE))[0])
+
+
+def resolve_over_home(library: Library, layer: Snapshot) -> Resolved:
+    layers = {Scope.USER: library.home_snapshot().definitions, Scope.PROJECT: layer.definitions}
+    return resolve_draft(library, layers, layer.files.get(CONFIG_FILE))
+
+
+def _is_layer(library: Library, folder: Path) -> bool:
+    layer = library.project(folder).layer
+    return layer is not None and os.path.realpath(layer) == os.path.realpath(folder)
