@@ -1,0 +1,109 @@
+"""Finds the newest session that a host recorded for a folder."""
+
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from shadowd.domain.errors import InvalidInputError
+from shadowd.replay.transcript import open_transcript
+
+_CLAUDE_NAME_CHARS = 200
+
+
+def _home(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser()
+
+
+def _pi(folder: Path, _scratch: Path) -> Iterator[Path]:
+    name = re.sub(r"[/\\:]", "-", str(folder).lstrip("/\\"))
+    sessions = _home("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions" / f"--{name}--"
+    return _newest_first(sessions.glob("*.jsonl"))
+
+
+def _claude_code(folder: Path, _scratch: Path) -> Iterator[Path]:
+    name = re.sub("[^A-Za-z0-9]", "-", str(folder))
+    if len(name) > _CLAUDE_NAME_CHARS:
+        name = f"{name[:_CLAUDE_NAME_CHARS]}-*"
+    found = (_home("CLAUDE_CONFIG_DIR", "~/.claude") / "projects").glob(f"{name}/*.jsonl")
+    return _newest_first(path for path in found if not path.name.startswith("agent-"))
+
+
+def _codex(folder: Path, _scratch: Path) -> Iterator[Path]:
+    for path in _newest_first((_home("CODEX_HOME", "~/.codex") / "sessions").rglob("*.jsonl")):
+        try:
+            with path.open("rb") as file:
+                meta = json.loads(file.readline())["payload"]
+            # A sub-agent's source is an object that names its parent.
+            is_ours = Path(meta["cwd"]) == folder and not isinstance(meta.get("source"), dict)
+        except (OSError, ValueError, LookupError, TypeError):
+            continue
+        if is_ours:
+            yield path
+
+
+def _opencode(folder: Path, scratch: Path) -> Iterator[Path]:
+    """Its sessions are rows in a database, so each is written out as `opencode export` would."""
+    database = _home("XDG_DATA_HOME", "~/.local/share").absolute() / "opencode" / "opencode.db"
+    with (
+        suppress(sqlite3.Error, ValueError),
+        closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as db,
+    ):
+        sessions = db.execute(
+            "SELECT id, time_updated FROM session WHERE directory = ? AND parent_id IS NULL"
+            " ORDER BY time_updated DESC",
+            [str(folder)],
+        )
+        for session_id, updated_ms in sessions.fetchall():
+            path = scratch / f"opencode-{re.sub('[^A-Za-z0-9_]', '', session_id)}.jsonl"
+            with path.open("w", encoding="ascii") as file:
+                file.writelines(f"{json.dumps(row)}\n" for row in _opencode_rows(db, session_id))
+            os.utime(path, (updated_ms / 1000, updated_ms / 1000))
+            yield path
+
+
+def _opencode_rows(db: sqlite3.Connection, session_id: str) -> Iterator[object]:
+    messages = "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id"
+    for message_id, info in db.execute(messages, [session_id]).fetchall():
+        parts = db.execute("SELECT data FROM part WHERE message_id = ? ORDER BY id", [message_id])
+        yield {
+            "info": {**json.loads(info), "id": message_id},
+            "parts": [json.loads(part) for (part,) in parts],
+        }
+
+
+HOSTS: dict[str, Callable[[Path, Path], Iterator[Path]]] = {
+    "pi": _pi,
+    "claude-code": _claude_code,
+    "codex": _codex,
+    "opencode": _opencode,
+}
+
+
+def latest_session(folder: Path, host: str | None, scratch: Path) -> Path:
+    """The newest in which the agent did something. The path may lie in `scratch`."""
+    names = [host] if host else list(HOSTS)
+    newest = (next(filter(_has_turn, HOSTS[name](folder, scratch)), None) for name in names)
+    for path in _newest_first(filter(None, newest)):
+        return path
+    raise InvalidInputError(
+        f"no session of {', '.join(names)} was recorded in {folder}; "
+        "run this where you started the agent, or name a transcript"
+    )
+
+
+def _newest_first(paths: Iterator[Path]) -> Iterator[Path]:
+    dated = []
+    for path in paths:
+        with suppress(OSError):
+            dated.append((path.stat().st_mtime, path))
+    return (path for _, path in sorted(dated, reverse=True))
+
+
+def _has_turn(path: Path) -> bool:
+    with suppress(InvalidInputError), open_transcript(path) as transcript:
+        return any(event.params.get("role") == "assistant" for event in transcript.events())
+    return False

@@ -1,0 +1,67 @@
+import json
+import os
+import re
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from shadowd.domain.errors import InvalidInputError
+from shadowd.replay.latest import latest_session
+from shadowd.replay.transcript import open_transcript
+from tests.support import transcripts as t
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    for variable in ("PI_CODING_AGENT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path / "hosts"))
+    return tmp_path / "my_app.v2"
+
+
+def record(project, place, records, modified):
+    path = project.parent / "hosts" / place
+    path.parent.mkdir(parents=True, exist_ok=True)
+    os.utime(t.write_lines(path, records), (modified, modified))
+    return path
+
+
+def codex_in(folder, **meta):
+    return [{"type": "session_meta", "payload": {"cwd": str(folder), **meta}}, *t.codex()[1:]]
+
+
+def test_the_newest_session_of_this_folder_wins_across_hosts(project, tmp_path):
+    pi_folder = f"sessions/--{'-'.join(project.parts[1:])}--"
+    claude_folder = f"projects/{re.sub('[^A-Za-z0-9]', '-', str(project))}"
+    pi = record(project, f"{pi_folder}/a.jsonl", t.pi(), 100)
+    codex = record(project, "sessions/2026/01/02/rollout-a.jsonl", codex_in(project), 200)
+    claude = record(project, f"{claude_folder}/a.jsonl", t.claude_code(), 300)
+    record(project, f"{claude_folder}/never-answered.jsonl", t.claude_code()[:2], 400)
+    record(project, "sessions/2026/01/03/rollout-b.jsonl", codex_in("/elsewhere"), 500)
+    child = codex_in(project, source={"subagent": "review"})
+    record(project, "sessions/2026/01/03/rollout-c.jsonl", child, 600)
+    found = [latest_session(project, host, tmp_path) for host in (None, "pi", "codex")]
+    assert found == [claude, pi, codex]
+
+
+def test_opencode_sessions_come_from_its_database(project, tmp_path):
+    path = tmp_path / "hosts" / "opencode" / "opencode.db"
+    path.parent.mkdir(parents=True)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("CREATE TABLE session (id, directory, parent_id, time_updated)")
+        db.execute("CREATE TABLE message (id, session_id, time_created, data)")
+        db.execute("CREATE TABLE part (id, message_id, data)")
+        db.execute("INSERT INTO session VALUES ('s', ?, NULL, 1000)", [str(project)])
+        for n, message in enumerate(t.opencode()["messages"]):
+            row = (f"m{n}", n, json.dumps(message["info"]))
+            db.execute("INSERT INTO message VALUES (?, 's', ?, ?)", row)
+            parts = [(at, f"m{n}", json.dumps(part)) for at, part in enumerate(message["parts"])]
+            db.executemany("INSERT INTO part VALUES (?, ?, ?)", parts)
+    with open_transcript(latest_session(project, None, tmp_path)) as transcript:
+        said = [event.params.get("content") for event in transcript.events()]
+    assert list(filter(None, said)) == [t.PROMPT, "Testing.", t.FAILURE, t.ANSWER]
+
+
+def test_a_folder_with_no_session_says_what_to_do(project, tmp_path):
+    with pytest.raises(InvalidInputError, match="where you started the agent"):
+        latest_session(project, None, tmp_path)
