@@ -1,8 +1,12 @@
+import contextlib
 import os
+import re
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.daemon import HomeFolder, Host
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -26,3 +30,29 @@ def _no_real_keys_or_home(monkeypatch, tmp_path_factory):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "JINA_", "CONTEXT7_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SHADOWD_HOME", str(tmp_path_factory.mktemp("default-home")))
+
+
+@pytest.fixture
+def home(tmp_path):
+    return HomeFolder(tmp_path / "home")
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir(exist_ok=True)
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def spawn(home, project):
+    """Starts real daemons on `home`, in `project`. None of them may meet a bug of its own."""
+    with contextlib.ExitStack() as stack:
+        hosts = []
+
+        def start(*arguments, cwd=project, env=None):
+            hosts.append(stack.enter_context(Host(home.path, *arguments, cwd=cwd, env=env)))
+            return hosts[-1]
+
+        yield start
+        for host in hosts:
+            assert not re.search("Traceback|Internal error|run crashed", host.stderr), host.stderr

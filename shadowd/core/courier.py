@@ -43,7 +43,7 @@ class Courier:
         expected = bool(self._scheduler.reviewers() or self._outbox.waiting)
         holds = self._scheduler.gates_answer() or (expected and not context.traits.can_wake)
         self._held_until = context.now + seconds if holds else -inf
-        return seconds if holds else 0
+        return float(seconds) if holds else 0.0
 
     def add_drain(self, drain: DrainRequested) -> None:
         if len(self._drains) >= MAX_DRAINS:

@@ -84,6 +84,17 @@ class Store:
         if not self._in_memory:
             liveness.recover(db, self._state_dir)
 
+    def prune(self, now: float, retention_days: int) -> None:
+        def delete_old(db: sqlite3.Connection) -> None:
+            with database.transaction(db):
+                writes.prune(db, now, retention_days)
+
+        self._submit(_Query(delete_old, Future()))
+
+    async def flush(self) -> None:
+        with contextlib.suppress(UnavailableError):
+            await self.query(lambda _: None)
+
     async def aclose(self, seconds: float) -> None:
         self._submit(None)
         await trio.to_thread.run_sync(self._thread.join, seconds)

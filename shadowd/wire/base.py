@@ -22,5 +22,5 @@ class SessionParams(Params):
     """The params that every session method takes."""
 
     session_id: str = Field(
-        DEFAULT_SESSION, max_length=1024, description="An unknown one opens a session."
+        default=DEFAULT_SESSION, max_length=1024, description="An unknown one opens a session."
     )

@@ -11,7 +11,7 @@ from shadowd.wire.reports import BatchData
 
 class ScopedParams(SessionParams):
     scope: Literal["user", "project"] = Field(
-        "user", description="`user` applies everywhere, `project` to this project alone."
+        default="user", description="`user` applies everywhere, `project` to this project alone."
     )
 
 
@@ -20,17 +20,21 @@ class ShadowIdParams(ScopedParams):
 
 
 class CreateShadowParams(ShadowIdParams):
-    fields: dict[str, Any] = Field({}, description="Frontmatter fields, such as `triggers`.")
-    body: str | None = Field(None, description="What the Shadow looks for, as Markdown.")
+    fields: dict[str, Any] = Field(
+        default={}, description="Frontmatter fields, such as `triggers`."
+    )
+    body: str | None = Field(default=None, description="What the Shadow looks for, as Markdown.")
 
 
 class UpdateShadowParams(CreateShadowParams):
-    unset: list[str] = Field([], description="Fields to return to their defaults.")
+    unset: list[str] = Field(default=[], description="Fields to return to their defaults.")
 
 
 class UpdateConfigParams(ScopedParams):
-    fields: dict[str, Any] = Field({}, description="Keys of config.json, with their new values.")
-    unset: list[str] = Field([], description="Keys to return to their defaults.")
+    fields: dict[str, Any] = Field(
+        default={}, description="Keys of config.json, with their new values."
+    )
+    unset: list[str] = Field(default=[], description="Keys to return to their defaults.")
 
 
 class ConfirmParams(SessionParams):
@@ -39,7 +43,7 @@ class ConfirmParams(SessionParams):
 
 
 class CommandParams(SessionParams):
-    text: str = Field("", description="What followed `/shadow`.")
+    text: str = Field(default="", description="What followed `/shadow`.")
 
 
 class ProblemData(TypedDict):

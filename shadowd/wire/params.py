@@ -1,8 +1,8 @@
 """What a host sends about itself, its sessions and their runs."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.host import CapabilityKind
@@ -19,17 +19,20 @@ class Client(Params):
 
 class InitializeParams(Params):
     protocol_version: int = Field(
-        PROTOCOL_VERSION, ge=1, description="The highest that the host speaks."
+        default=PROTOCOL_VERSION, ge=1, description="The highest that the host speaks."
     )
     client: Client | None = None
     delivery: Literal["push", "pull"] = Field(
-        "push", description="With `pull`, batches come only in the result of `drain`."
+        default="push", description="With `pull`, batches come only in the result of `drain`."
     )
     confirms_reports: bool = Field(
-        False, description="A batch still unconfirmed when its epoch ends goes to the inbox."
+        default=False,
+        description="A batch still unconfirmed when its epoch ends goes to the inbox.",
     )
-    can_wake: bool = Field(True, description="Whether the host can start a turn by itself.")
-    serves_models: bool = Field(False, description="Whether the host answers `shadow-model-call`.")
+    can_wake: bool = Field(default=True, description="Whether the host can start a turn by itself.")
+    serves_models: bool = Field(
+        default=False, description="Whether the host answers `shadow-model-call`."
+    )
 
 
 class HostTool(Params):
@@ -52,15 +55,15 @@ class HostCapability(Params):
 class SettingParams(SessionParams):
     """Only what is named changes."""
 
-    cwd: str | None = Field(None, pattern=r"^[^\x00]+$")
-    model: str | None = Field(None, description="The main agent's, as `provider/id`.")
-    thinking_level: Thinking | None = Field(None, strict=False)
+    cwd: str | None = Field(default=None, pattern=r"^[^\x00]+$")
+    model: str | None = Field(default=None, description="The main agent's, as `provider/id`.")
+    thinking_level: Thinking | None = Field(default=None, strict=False)
     system_prompt: str | None = None
     tools: list[HostTool] | None = None
     capabilities: list[HostCapability] | None = None
     unset: list[
         Literal["cwd", "model", "thinking_level", "system_prompt", "tools", "capabilities"]
-    ] = Field([], description="The fields to clear.")
+    ] = Field(default=[], description="The fields to clear.")
 
 
 class HostMessage(Params):
@@ -82,25 +85,28 @@ class HostMessage(Params):
         "compactionSummary",
         "branchSummary",
     ]
-    content: Any = Field(None, description="Text, or a list of content blocks.")
-    id: Any = Field(None, description="A prompt's id, which batches repeat as `prompt_id`.")
+    content: Any = Field(
+        default=None, validate_default=True, description="Text, or a list of content blocks."
+    )
+    id: Any = Field(default=None, description="A prompt's id, which batches repeat as `prompt_id`.")
     origin: Literal["user", "host", "shadow"] | None = Field(
-        None, description="Who wrote a `user` message. Only the person's opens an epoch."
+        default=None, description="Who wrote a `user` message. Only the person's opens an epoch."
     )
     tool_calls: list[dict[str, Any]] | None = Field(
-        None, description="Each with `id`, `name` and `arguments`."
+        default=None, description="Each with `id`, `name` and `arguments`."
     )
     tool_call_id: str | int | None = None
     is_error: bool | None = None
     exit_code: int | None = None
 
-    @model_validator(mode="after")
-    def _has_usable_content(self) -> Self:
-        if self.content is None and self.role == "user":
-            raise ValueError("content: a user message needs it")
-        if not isinstance(self.content, str | list | dict | None):
-            raise ValueError("content: should be text or a list of blocks")
-        return self
+    @field_validator("content")
+    @classmethod
+    def _is_usable(cls, content: object, info: ValidationInfo) -> object:
+        if content is None and info.data.get("role") == "user":
+            raise ValueError("a user message needs content")
+        if not isinstance(content, str | list | dict | None):
+            raise ValueError("should be text or a list of blocks")
+        return content
 
 
 class MessageParams(HostMessage, SessionParams):
@@ -110,7 +116,8 @@ class MessageParams(HostMessage, SessionParams):
 class TurnEndParams(SessionParams):
     outcome: Literal["ok", "error", "aborted"] = "ok"
     final: bool | None = Field(
-        None, description="By default: the outcome is `ok` and the last message called no tool."
+        default=None,
+        description="By default: the outcome is `ok` and the last message called no tool.",
     )
 
 
@@ -121,7 +128,7 @@ class HistoryParams(SessionParams):
 
 class DrainParams(SessionParams):
     timeout_seconds: _Seconds | None = Field(
-        None, description="By default `headless_drain_seconds`; 0 only takes what is ready."
+        default=None, description="By default `headless_drain_seconds`; 0 only takes what is ready."
     )
 
 
@@ -132,7 +139,7 @@ class AckParams(SessionParams):
 
 class RunParams(SessionParams):
     shadow_id: str
-    note: str | None = Field(None, description="Shown to the Shadow in this run alone.")
+    note: str | None = Field(default=None, description="Shown to the Shadow in this run alone.")
 
 
 class RunIdParams(SessionParams):

@@ -1,0 +1,85 @@
+"""A session's notices, on their way to the host and the journal."""
+
+from shadowd.core.session import Session
+from shadowd.daemon.resources import Resources
+from shadowd.domain import notices
+from shadowd.domain.codes import Level, Outcome, ReportState
+from shadowd.domain.errors import Problem
+from shadowd.domain.host import SessionLabel
+from shadowd.domain.reports import InboxItem
+from shadowd.wire.events import Announced, EventHead, shadow_event
+
+_PROBLEMS_KEPT = 32
+
+
+class Announcer:
+    def __init__(self, resources: Resources, session: Session, label: SessionLabel) -> None:
+        self._resources = resources
+        self._session = session
+        self._silent = resources.rehearsal is not None and not resources.rehearsal.sends_events
+        self._file_problems: tuple[Problem, ...] = ()
+        self._run_problems: dict[Problem, None] = {}
+        self._last_run_failed = False
+        self.label = label
+        self.unread: set[str] = set()
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*self._file_problems, *self._run_problems]
+
+    @property
+    def indicator(self) -> str:
+        session = self._session
+        running = len(session.scheduler.runs.active)
+        broken = self._last_run_failed or any(p.level is Level.ERROR for p in self._file_problems)
+        marks = (
+            (str(running), running),
+            ("off", not session.context.config.enabled),
+            ("⏸", session.paused),
+            (f"✉{len(self.unread)}", self.unread),
+            ("$", session.budget.spent),
+            ("!", broken),
+        )
+        return " ".join(["🐙", *(mark for mark, shown in marks if shown)])
+
+    def announce(self, notice: notices.Notice) -> None:
+        if journal := self._resources.journal:
+            journal.note(self.label, notice)
+        if not self._silent and isinstance(notice, Announced):
+            self._tell_host(notice)
+
+    def _tell_host(self, notice: Announced) -> None:
+        session = self._session
+        epoch = session.context.agent.epoch
+        if isinstance(notice, notices.RunEnded):
+            epoch = notice.run.epoch
+            if not notice.run.is_check and notice.outcome is not Outcome.ABORTED:
+                self._last_run_failed = notice.outcome is Outcome.FAILED
+        elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:
+            self.unread.add(notice.report.id)
+        head: EventHead = {
+            "session_id": self.label.session_id,
+            "epoch": epoch,
+            "running": len(session.scheduler.runs.active),
+            "indicator": self.indicator,
+        }
+        self._resources.host.notify("shadow-event", shadow_event(head, notice), droppable=True)
+
+    def dismissed(self, item: InboxItem) -> None:
+        """The store knows already, and a deleted report must not be written to it again."""
+        self._tell_host(notices.ReportMoved(item.report, ReportState.DISMISSED, item.reason))
+
+    def warn_once(self, problem: Problem) -> None:
+        if problem not in self._run_problems:
+            self._run_problems[problem] = None
+            if len(self._run_problems) > _PROBLEMS_KEPT:
+                del self._run_problems[next(iter(self._run_problems))]
+            self.announce(problem)
+
+    def files_changed(self, problems: tuple[Problem, ...]) -> None:
+        """What went wrong in runs may have been mended too, and is told again if it was not."""
+        known, self._file_problems = self._file_problems, problems
+        self._run_problems.clear()
+        for problem in problems:
+            if problem not in known:
+                self.announce(problem)

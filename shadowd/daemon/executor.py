@@ -1,0 +1,141 @@
+"""Carrying out runs. However one goes wrong, it ends as an event for the core."""
+
+import importlib
+import os
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import trio
+
+from shadowd.checks.registry import may_block, run_check
+from shadowd.core import events
+from shadowd.daemon.announcer import Announcer
+from shadowd.daemon.resources import Resources
+from shadowd.definitions.catalog import Catalog
+from shadowd.domain.codes import Level, Outcome, Reason
+from shadowd.domain.entries import Facts
+from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.host import HostTraits, Setting
+from shadowd.domain.log import log
+from shadowd.domain.ports import Workspace
+from shadowd.domain.runs import Run, RunResult
+from shadowd.providers.loading import load
+from shadowd.providers.routes import key_variables
+from shadowd.trajectory.masking import remember_secrets
+
+if TYPE_CHECKING:
+    from shadowd.daemon.reviewer import Reviewer
+
+# Such a failure repeats on every run until the person does something about it.
+_NEEDS_THE_PERSON = (Reason.MODEL_UNAVAILABLE, Reason.REQUIRED_TOOL_MISSING, Reason.SHADOW_TIMEOUT)
+_SILENT = RunResult(Outcome.SILENT)
+
+
+@dataclass(frozen=True, slots=True)
+class RunSite:
+    """The session that a run belongs to, with the files as they were when it started."""
+
+    session_id: str
+    catalog: Catalog
+    traits: HostTraits
+    feed: Callable[[events.Event], object]
+    announcer: Announcer
+
+
+class Executor:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._reviewer: Reviewer | None = None
+        self._prepared: set[str | None] = set()
+
+    def prepare(self, catalog: Catalog, setting: Setting, traits: HostTraits) -> None:
+        """Learn the keys to mask, and load in the background what the first model run needs."""
+        config = catalog.config
+        remember_secrets(os.environ[name] for name in key_variables(config) if name in os.environ)
+        remember_secrets(value for p in config.providers.values() for value in p.headers.values())
+        if not config.enabled or self._resources.rehearsal:
+            return
+        inherited = None if traits.serves_models else setting.model
+        models = {
+            shadow.run_with_model or config.default_shadow_model or inherited
+            for shadow in catalog.shadows
+            if shadow.enabled and shadow.needs_model
+        }
+        for model in models - self._prepared - (set() if traits.serves_models else {None}):
+            self._prepared.add(model)
+            self._resources.nursery.start_soon(self._preload, model, catalog)
+
+    def start(self, run: Run, site: RunSite) -> trio.CancelScope | None:
+        """The scope that cancels the run, unless it is too brief to need one."""
+        if isinstance(run.view, Facts) and not _check_blocks(run):
+            self._resources.after_reply.append(partial(self._check_inline, run, site))
+            return None
+        scope = trio.CancelScope()
+        self._resources.nursery.start_soon(self._run, run, site, scope)
+        return scope
+
+    async def reviewer(self) -> "Reviewer":
+        """Imported in a thread and on demand: a daemon that runs only checks never needs it."""
+        if self._reviewer is None:
+            module = await load(lambda: importlib.import_module("shadowd.daemon.reviewer"))
+            self._reviewer = self._reviewer or module.Reviewer(self._resources)
+        return self._reviewer
+
+    async def aclose(self) -> None:
+        if self._reviewer:
+            await self._reviewer.providers.aclose()
+
+    async def _preload(self, model: str | None, catalog: Catalog) -> None:
+        reviewer = await self.reviewer()
+        if model:
+            await reviewer.providers.preload(model, catalog.config)
+
+    def _check_inline(self, run: Run, site: RunSite) -> None:
+        try:
+            result = _check(run)
+        except Exception as error:
+            result = _failure(error, run, site)
+        site.feed(events.RunFinished(run.id, result))
+
+    async def _run(self, run: Run, site: RunSite, scope: trio.CancelScope) -> None:
+        with scope:
+            await trio.lowlevel.checkpoint_if_cancelled()
+            try:
+                if isinstance(run.view, Facts):
+                    result = await trio.to_thread.run_sync(_check, run, abandon_on_cancel=True)
+                else:
+                    result = await (await self.reviewer()).review(run, site)
+            except Exception as error:
+                result = _failure(error, run, site)
+            site.feed(events.RunFinished(run.id, result))
+
+
+def _check_blocks(run: Run) -> bool:
+    return may_block(run.shadow) and (run.setting.cwd is not None or run.shadow.check is None)
+
+
+def _check(run: Run) -> RunResult:
+    assert isinstance(run.view, Facts)
+    workspace: Workspace | None = None
+    if run.setting.cwd is not None and may_block(run.shadow):
+        from shadowd.tools.workspace import LocalWorkspace
+
+        workspace = LocalWorkspace(run.setting.cwd)
+    findings = run_check(run.shadow, run.view, workspace)
+    return RunResult(Outcome.REPORT, findings) if findings else _SILENT
+
+
+def _failure(error: Exception, run: Run, site: RunSite) -> RunResult:
+    if isinstance(error, RunError):
+        if error.reason in _NEEDS_THE_PERSON:
+            site.announcer.warn_once(Problem(Level.ERROR, str(error)))
+        outcome = Outcome.ABORTED if error.reason is Reason.SHADOW_TIMEOUT else Outcome.FAILED
+        return RunResult(outcome, reason=error.reason, error=str(error))
+    # The error's own text may quote a file or a key, so only its type and place are told.
+    kind, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    log().error("run crashed", shadow=run.shadow.id, error=kind, place=place)
+    message = f"shadowd has a bug ({kind}). Its stderr has the details for a bug report."
+    return RunResult(Outcome.FAILED, reason=Reason.INTERNAL_ERROR, error=message)

@@ -1,0 +1,198 @@
+"""A core session with the outside attached: files, timers, runs and the host."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+import trio
+
+from shadowd.core import events
+from shadowd.core.effects import Answer, Deliver, DrainDone, Effect, Probe, StartRun
+from shadowd.core.session import Session
+from shadowd.daemon.announcer import Announcer
+from shadowd.daemon.executor import Executor, RunSite
+from shadowd.daemon.probe import stale_reports
+from shadowd.daemon.resources import Resources
+from shadowd.definitions.catalog import Catalog
+from shadowd.domain.codes import Reason
+from shadowd.domain.config import Services
+from shadowd.domain.host import HostTraits, SessionLabel, Setting
+from shadowd.domain.notices import RunEnded
+from shadowd.domain.runs import Run
+from shadowd.trajectory.intake import Intake
+from shadowd.wire.reports import batch_data
+
+
+class LiveSession:
+    def __init__(
+        self,
+        session_id: str,
+        resources: Resources,
+        executor: Executor,
+        *,
+        client: str,
+        traits: HostTraits,
+        seed: int | None,
+        cwd: str | None,
+    ) -> None:
+        opened = events.Opened(
+            traits, secrets.token_hex(6), secrets.randbits(32) if seed is None else seed
+        )
+        self.id = session_id
+        self.core = Session(opened)
+        self.intake = Intake()
+        self.catalog = Catalog()
+        label = SessionLabel(
+            id=opened.nonce,
+            session_id=session_id,
+            client=client,
+            project="",
+            confirms_reports=traits.confirms_reports,
+        )
+        self.announcer = Announcer(resources, self.core, label)
+        self.on_epoch_end: list[Callable[[], None]] = []
+        """Called once, at the next prompt, abort, new history or close."""
+        self._resources = resources
+        self._executor = executor
+        self._seed = seed
+        self._cwd: Path | None = None
+        self._scopes: dict[str, trio.CancelScope] = {}
+        self._drains: dict[int, Callable[[DrainDone], None]] = {}
+        self._drain_tokens = count()
+        self._alarm: trio.CancelScope | None = None
+        self._closed = False
+        if resources.recorder:
+            resources.recorder.record(opened.nonce, session_id, trio.current_time(), opened, ())
+        self.describe(Setting(cwd=cwd))
+
+    @property
+    def epoch(self) -> int:
+        return self.core.context.agent.epoch
+
+    @property
+    def setting(self) -> Setting:
+        return self.core.context.setting
+
+    def feed(self, event: events.Event) -> list[Effect]:
+        """Hand the core an event, and carry out what it asks for."""
+        if self._closed:
+            return []
+        if self.catalog.config.daily_budget_usd is not None:
+            spent = self._resources.spending.today
+            if spent != self.core.budget.spent_today:
+                self._step(events.SpentToday(spent))
+        return self._step(event)
+
+    def describe(self, setting: Setting) -> None:
+        self._cwd = None if setting.cwd is None else Path(setting.cwd)
+        self.feed(events.Described(setting))
+        self.reload()
+        self._executor.prepare(self.catalog, self.setting, self.core.context.traits)
+
+    def reload(self) -> None:
+        catalog = self._resources.catalog(self._cwd)
+        if catalog is self.catalog:
+            return
+        self.catalog = catalog
+        project = str(catalog.project_root or self._cwd or "")
+        self.announcer.label = replace(self.announcer.label, project=project)
+        self._executor.prepare(catalog, self.setting, self.core.context.traits)
+        # What the core is told may be recorded, and headers and URLs may hold secrets.
+        config = replace(catalog.config, providers={}, services=Services())
+        if self._seed is not None:
+            config = replace(config, random_seed=self._seed)
+        self.feed(events.Configured(config, catalog.shadows))
+        self.announcer.files_changed(catalog.problems)
+
+    def drain(
+        self, seconds: float, *, takes: bool
+    ) -> DrainDone | Callable[[], Awaitable[DrainDone]]:
+        """The outcome if there is nothing to wait for, else the way to wait for it."""
+        if self._closed:
+            return DrainDone(0, quiet=True, running=(), batches=())
+        token = next(self._drain_tokens)
+        for effect in self.feed(events.DrainRequested(token, seconds, takes)):
+            if isinstance(effect, DrainDone) and effect.token == token:
+                return effect
+        outcome: list[DrainDone] = []
+        arrived = trio.Event()
+
+        def finish(done: DrainDone) -> None:
+            outcome.append(done)
+            arrived.set()
+
+        async def wait() -> DrainDone:
+            await arrived.wait()
+            return outcome[0]
+
+        self._drains[token] = finish
+        return wait
+
+    def close(self, reason: Reason) -> None:
+        self.feed(events.Closed(reason))
+        self._closed = True
+        if self._alarm:
+            self._alarm.cancel()
+
+    def _step(self, event: events.Event) -> list[Effect]:
+        now, agent = trio.current_time(), self.core.context.agent
+        epoch = agent.epoch
+        effects = self.core.handle(event, now)
+        if recorder := self._resources.recorder:
+            recorder.record(self.core.context.nonce, self.id, now, event, effects)
+        for effect in effects:
+            self._carry_out(effect)
+        if self.on_epoch_end and (
+            agent.epoch != epoch or isinstance(event, events.Aborted | events.Closed)
+        ):
+            while self.on_epoch_end:
+                self.on_epoch_end.pop()()
+        self._set_alarm()
+        return effects
+
+    def _carry_out(self, effect: Effect) -> None:
+        match effect:
+            case StartRun(run):
+                self._start(run)
+            case RunEnded():
+                if scope := self._scopes.pop(effect.run.id, None):
+                    scope.cancel()
+                self.announcer.announce(effect)
+            case Deliver(batch):
+                self._resources.host.notify("shadow-report", batch_data(self.id, batch))
+            case Probe():
+                self._resources.nursery.start_soon(self._probe, effect, self.setting.cwd)
+            case DrainDone():
+                if finish := self._drains.pop(effect.token, None):
+                    finish(effect)
+            case Answer():
+                pass
+            case _:
+                self.announcer.announce(effect)
+
+    def _start(self, run: Run) -> None:
+        site = RunSite(self.id, self.catalog, self.core.context.traits, self.feed, self.announcer)
+        if scope := self._executor.start(run, site):
+            self._scopes[run.id] = scope
+
+    async def _probe(self, probe: Probe, cwd: str | None) -> None:
+        self.feed(events.Probed(await stale_reports(probe.reports, cwd)))
+
+    def _set_alarm(self) -> None:
+        """An alarm that is left to ring too early does no harm, and saves a task on most turns."""
+        deadline = self.core.deadline
+        if deadline is None:
+            return
+        if self._alarm is None:
+            self._alarm = trio.CancelScope(deadline=deadline)
+            self._resources.nursery.start_soon(self._ring, self._alarm)
+        elif deadline < self._alarm.deadline:
+            self._alarm.deadline = deadline
+
+    async def _ring(self, alarm: trio.CancelScope) -> None:
+        with alarm:
+            await trio.sleep_forever()
+        self._alarm = None
+        self.feed(events.Ticked())

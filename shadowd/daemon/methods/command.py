@@ -1,0 +1,124 @@
+"""`/shadow`: a few fixed commands, and anything else as a request to the main agent."""
+
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.methods import inbox, runs
+from shadowd.domain.codes import Outcome
+from shadowd.domain.errors import NotFoundError, ShadowdError
+from shadowd.rpc.dispatch import Later
+from shadowd.views.status import HELP, inbox_text, status_text
+from shadowd.views.text import plain
+from shadowd.wire.management import CommandParams, CommandResult
+from shadowd.wire.params import (
+    InboxListParams,
+    InboxSendParams,
+    InboxUpdateParams,
+    RunIdParams,
+    RunParams,
+)
+
+_INBOX_SHOWN = 10
+
+
+def command(daemon: Daemon, params: CommandParams) -> Later:
+    async def wait() -> CommandResult:
+        for pattern, carry_out in _COMMANDS.items():
+            if found := re.fullmatch(pattern, params.text.strip(), re.DOTALL | re.IGNORECASE):
+                try:
+                    return await carry_out(daemon, params, *found.groups())
+                except ShadowdError as error:
+                    return {"text": plain(str(error))}
+        return _request(daemon, params)
+
+    return Later(wait, in_order=True)
+
+
+async def _overview(daemon: Daemon, params: CommandParams) -> CommandResult:
+    return {"text": f"{status_text(runs.status(daemon, params))}\n\n{HELP}"}
+
+
+async def _status(daemon: Daemon, params: CommandParams) -> CommandResult:
+    return {"text": status_text(runs.status(daemon, params))}
+
+
+async def _pause(daemon: Daemon, params: CommandParams) -> CommandResult:
+    runs.pause(daemon, params)
+    return {"text": "Shadows are paused in this session. /shadow resume starts them again."}
+
+
+async def _resume(daemon: Daemon, params: CommandParams) -> CommandResult:
+    runs.resume(daemon, params)
+    return {"text": "Shadows are running again."}
+
+
+async def _now(
+    daemon: Daemon, params: CommandParams, shadow_id: str | None, note: str | None
+) -> CommandResult:
+    if shadow_id is None:
+        return {"text": "Say which Shadow: /shadow now ID. /shadow status lists them."}
+    run = RunParams(session_id=params.session_id, shadow_id=shadow_id, note=note)
+    await _result(runs.run(daemon, run))
+    return {"text": plain(f"Running {shadow_id}.")}
+
+
+async def _retry(daemon: Daemon, params: CommandParams, run_id: str | None) -> CommandResult:
+    recent = runs.status(daemon, params)["recent"]
+    unfinished = [r["run_id"] for r in recent if r["outcome"] in (Outcome.FAILED, Outcome.ABORTED)]
+    if run_id is None and not unfinished:
+        raise NotFoundError("No recent run has failed or been cancelled.")
+    retry = RunIdParams(session_id=params.session_id, run_id=run_id or unfinished[-1])
+    await _result(runs.retry(daemon, retry))
+    return {"text": plain(f"Retrying {retry.run_id}.")}
+
+
+async def _inbox(daemon: Daemon, params: CommandParams) -> CommandResult:
+    listing = InboxListParams(session_id=params.session_id, scope="project")
+    reports = (await _result(inbox.inbox_list(daemon, listing)))["reports"]
+    for report in reports[:_INBOX_SHOWN]:
+        read = InboxUpdateParams(
+            session_id=params.session_id, report_id=report["id"], action="read"
+        )
+        await _result(inbox.inbox_update(daemon, read))
+    return {"text": inbox_text(reports, _INBOX_SHOWN)}
+
+
+async def _send(daemon: Daemon, params: CommandParams, report_id: str) -> CommandResult:
+    send = InboxSendParams(session_id=params.session_id, report_id=report_id)
+    return {"text": f"Sent {report_id}.", "batch": await _result(inbox.inbox_send(daemon, send))}
+
+
+async def _dismiss(daemon: Daemon, params: CommandParams, report_id: str) -> CommandResult:
+    update = InboxUpdateParams(session_id=params.session_id, report_id=report_id, action="dismiss")
+    await _result(inbox.inbox_update(daemon, update))
+    return {"text": f"Dismissed {report_id}."}
+
+
+def _request(daemon: Daemon, params: CommandParams) -> CommandResult:
+    shadows = runs.status(daemon, params)["shadows"]
+    guide = Template(Path(__file__).with_name("guide.txt").read_text("utf-8")).substitute(
+        shadows="\n".join(f"- {s['id']}: {s['firing_rate']}" for s in shadows) or "None yet.",
+        request=params.text.strip(),
+    )
+    return {"text": "Passing your request to the agent. You confirm any change.", "guide": guide}
+
+
+async def _result(outcome: object) -> Any:
+    return await outcome.wait() if isinstance(outcome, Later) else outcome
+
+
+_COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
+    r"|help": _overview,
+    r"status|list": _status,
+    r"pause": _pause,
+    r"resume": _resume,
+    r"now(?:\s+(\S+))?(?:\s+(.+))?": _now,
+    r"retry(?:\s+(\S+))?": _retry,
+    r"inbox": _inbox,
+    r"send\s+(r-\w+)": _send,
+    r"dismiss\s+(r-\w+)": _dismiss,
+}

@@ -1,0 +1,120 @@
+"""The events of the main agent's conversation, and handing reports back into it."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from shadowd.core import events
+from shadowd.core.effects import Answer, DrainDone, Effect, StartRun
+from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.live import LiveSession
+from shadowd.domain.messages import Message
+from shadowd.domain.notices import EntriesWritten, RunEnded
+from shadowd.rpc.dispatch import Later
+from shadowd.wire.base import SessionParams
+from shadowd.wire.params import (
+    AckParams,
+    DrainParams,
+    HistoryParams,
+    HostMessage,
+    MessageParams,
+    TurnEndParams,
+)
+from shadowd.wire.reports import batch_data
+from shadowd.wire.results import AbortResult, DrainResult, Empty, SeqResult, TurnEndResult
+
+_T = TypeVar("_T")
+
+
+def message(daemon: Daemon, params: MessageParams) -> SeqResult:
+    live = daemon.session(params.session_id)
+    if params.role == "user":
+        # So that a changed level of disclosure holds from the first message of a task.
+        live.reload()
+    seq = live.core.context.trajectory.seq
+    for sanitized in _sanitize(live, params):
+        written = next((e for e in live.feed(sanitized) if isinstance(e, EntriesWritten)), None)
+        seq = max(seq, written.entries[-1].seq) if written else seq
+    return {"seq": seq, "epoch": live.epoch}
+
+
+def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
+    live = daemon.session(params.session_id)
+    live.reload()
+
+    def end() -> TurnEndResult:
+        aborted = params.outcome == "aborted"
+        ended = events.TurnEnded(params.outcome == "ok", params.final)
+        effects = live.feed(events.Aborted() if aborted else ended)
+        return {
+            "epoch": live.epoch,
+            "started": [effect.run.id for effect in effects if isinstance(effect, StartRun)],
+            "hold_seconds": answer_in(effects, float) or 0,
+        }
+
+    return knowing_spending(daemon, live, end)
+
+
+def abort(daemon: Daemon, params: SessionParams) -> AbortResult:
+    effects = daemon.session(params.session_id).feed(events.Aborted())
+    return {"cancelled": [effect.run.id for effect in effects if isinstance(effect, RunEnded)]}
+
+
+def history(daemon: Daemon, params: HistoryParams) -> SeqResult:
+    live = daemon.session(params.session_id)
+    messages = tuple(sanitized for raw in params.messages for sanitized in _sanitize(live, raw))
+    live.feed(events.HistoryReplaced(events.HistoryReason(params.reason), messages))
+    return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
+
+
+def drain(daemon: Daemon, params: DrainParams, *, takes: bool = True) -> DrainResult | Later:
+    live = daemon.session(params.session_id)
+    seconds = params.timeout_seconds
+    if seconds is None:
+        seconds = live.catalog.config.headless_drain_seconds
+
+    def result(done: DrainDone) -> DrainResult:
+        batches = [batch_data(live.id, batch) for batch in done.batches]
+        return {"quiet": done.quiet, "running": list(done.running), "batches": batches}
+
+    # Checks that the last turn started take microseconds, and belong to what is ready.
+    daemon.catch_up()
+    outcome = live.drain(seconds, takes=takes)
+    if isinstance(outcome, DrainDone):
+        return result(outcome)
+
+    async def wait() -> DrainResult:
+        return result(await outcome())
+
+    return Later(wait)
+
+
+def drain_unanswered(daemon: Daemon, params: DrainParams) -> DrainResult | Later:
+    return drain(daemon, params, takes=False)
+
+
+def report_ack(daemon: Daemon, params: AckParams) -> Empty:
+    event = events.Acknowledged(params.id, injected=params.outcome == "injected")
+    daemon.session(params.session_id).feed(event)
+    return {}
+
+
+def knowing_spending(daemon: Daemon, live: LiveSession, act: Callable[[], _T]) -> _T | Later:
+    """Under a daily budget, what may start depends on what other daemons have spent."""
+    spending = daemon.resources.spending
+    if live.catalog.config.daily_budget_usd is None or not spending.is_stale:
+        return act()
+
+    async def refresh_first() -> _T:
+        await spending.refresh()
+        return act()
+
+    return Later(refresh_first, in_order=True)
+
+
+def answer_in(effects: list[Effect], kind: type[_T]) -> _T | None:
+    answers = (effect.value for effect in effects if isinstance(effect, Answer))
+    return next((answer for answer in answers if isinstance(answer, kind)), None)
+
+
+def _sanitize(live: LiveSession, raw: HostMessage) -> list[Message]:
+    return live.intake.sanitize(vars(raw) | (raw.model_extra or {}), live.catalog.config)

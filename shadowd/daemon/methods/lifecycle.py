@@ -1,0 +1,94 @@
+"""The beginning and end of the daemon and of its sessions."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import trio
+
+from shadowd import __version__
+from shadowd.daemon.daemon import Daemon
+from shadowd.domain.codes import Reason
+from shadowd.domain.conversation import ToolSpec
+from shadowd.domain.errors import ConflictError
+from shadowd.domain.host import Capability, Setting
+from shadowd.rpc.dispatch import Later
+from shadowd.trajectory.intake import clean_text
+from shadowd.wire.base import NoParams, SessionParams
+from shadowd.wire.methods import METHODS
+from shadowd.wire.params import PROTOCOL_VERSION, InitializeParams, SettingParams, ShutdownParams
+from shadowd.wire.results import Empty, EpochResult, InitializeResult
+
+
+def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:
+    if daemon.initialized or daemon.sessions:
+        raise ConflictError("initialize must come first, and only once.")
+    daemon.initialized = True
+    daemon.client = (params.client and params.client.name) or daemon.client
+    daemon.traits = replace(
+        daemon.traits,
+        pulls=params.delivery == "pull",
+        confirms_reports=params.confirms_reports,
+        can_wake=params.can_wake,
+        serves_models=params.serves_models,
+    )
+    return {
+        "protocol_version": min(params.protocol_version, PROTOCOL_VERSION),
+        "server": {"name": "shadowd", "version": __version__},
+        "methods": list(METHODS),
+    }
+
+
+def describe(daemon: Daemon, params: SettingParams) -> EpochResult:
+    default = Setting(cwd=daemon.resources.default_cwd)
+    changes = {name: getattr(default, name) for name in params.unset} | _named(params, default)
+    live = daemon.session(params.session_id, changes.get("cwd"))
+    live.describe(replace(live.setting, **changes))
+    return {"epoch": live.epoch}
+
+
+def session_end(daemon: Daemon, params: SessionParams) -> Empty:
+    if live := daemon.sessions.pop(params.session_id, None):
+        live.close(Reason.SESSION_ENDED)
+    return {}
+
+
+def shutdown(daemon: Daemon, params: ShutdownParams) -> Empty | Later:
+    if not params.drain_seconds:
+        daemon.close()
+        return {}
+
+    async def drain_first() -> Empty:
+        await daemon.drain_and_close(params.drain_seconds)
+        return {}
+
+    return Later(drain_first)
+
+
+def discover(_daemon: Daemon, _params: NoParams) -> Later:
+    def build() -> dict[str, Any]:
+        from shadowd.wire.schemas import openrpc
+
+        return openrpc()
+
+    return Later(lambda: trio.to_thread.run_sync(build), in_order=True)
+
+
+def _named(params: SettingParams, default: Setting) -> dict[str, Any]:
+    named: dict[str, Any] = {"model": params.model, "thinking_level": params.thinking_level}
+    if params.cwd is not None:
+        cwd = os.path.join(default.cwd or "", os.path.expanduser(params.cwd))
+        named["cwd"] = os.path.normpath(cwd)
+    if params.system_prompt is not None:
+        named["system_prompt"] = clean_text(params.system_prompt)
+    if params.tools is not None:
+        named["tools"] = tuple(
+            ToolSpec(t.name, clean_text(t.description or ""), t.input_schema or {"type": "object"})
+            for t in params.tools
+        )
+    if params.capabilities is not None:
+        named["capabilities"] = tuple(
+            Capability(c.id, c.kind, clean_text(c.description or ""), c.path)
+            for c in params.capabilities
+        )
+    return {name: value for name, value in named.items() if value is not None}

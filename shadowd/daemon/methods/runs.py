@@ -1,0 +1,78 @@
+"""Starting, stopping and looking at runs."""
+
+from collections.abc import Iterable
+
+from shadowd.core import events
+from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.methods.conversation import answer_in, knowing_spending
+from shadowd.domain.errors import Problem
+from shadowd.rpc.dispatch import Later
+from shadowd.trajectory.intake import clean_text
+from shadowd.wire.base import SessionParams
+from shadowd.wire.events import finished_run_data, run_data, usage_data
+from shadowd.wire.management import ProblemData
+from shadowd.wire.params import RunIdParams, RunParams
+from shadowd.wire.results import PausedResult, RunIdResult, StatusResult
+
+
+def pause(daemon: Daemon, params: SessionParams) -> PausedResult:
+    daemon.session(params.session_id).feed(events.PauseSet(paused=True))
+    return {"paused": True}
+
+
+def resume(daemon: Daemon, params: SessionParams) -> PausedResult:
+    daemon.session(params.session_id).feed(events.PauseSet(paused=False))
+    return {"paused": False}
+
+
+def run(daemon: Daemon, params: RunParams) -> RunIdResult | Later:
+    note = clean_text(params.note) if params.note else None
+    return _start(daemon, params.session_id, events.RunRequested(params.shadow_id, note))
+
+
+def retry(daemon: Daemon, params: RunIdParams) -> RunIdResult | Later:
+    return _start(daemon, params.session_id, events.RetryRequested(params.run_id))
+
+
+def cancel(daemon: Daemon, params: RunIdParams) -> RunIdResult:
+    daemon.session(params.session_id).feed(events.CancelRequested(params.run_id))
+    return {"run_id": params.run_id}
+
+
+def status(daemon: Daemon, params: SessionParams) -> StatusResult:
+    live = daemon.session(params.session_id)
+    live.reload()
+    core, scheduler = live.core, live.core.scheduler
+    queued = sorted(scheduler.queue.waiting.values(), key=lambda waiting: waiting.order)
+    return {
+        "epoch": live.epoch,
+        "paused": core.paused,
+        "running": [run_data(active.label) for active in scheduler.runs.active.values()],
+        "queued": [
+            {"shadow_id": q.shadow.id, "triggers": list(q.triggers), "run_id": q.run_id}
+            for q in queued
+        ],
+        "recent": [finished_run_data(ended) for ended, _ in scheduler.runs.recent.values()],
+        "shadows": [dict(row) for row in live.catalog.listing()],
+        "problems": problem_data([*live.announcer.problems, *daemon.problems.values()]),
+        "config": dict(live.catalog.shown_config()),
+        "usage": usage_data(core.budget.usage),
+        "indicator": live.announcer.indicator,
+        "dropped_events": daemon.dropped_events(),
+    }
+
+
+def problem_data(problems: Iterable[Problem]) -> list[ProblemData]:
+    return [
+        {"level": p.level, "message": p.message, "path": p.path, "line": p.line} for p in problems
+    ]
+
+
+def _start(daemon: Daemon, session_id: str, event: events.Event) -> RunIdResult | Later:
+    live = daemon.session(session_id)
+    live.reload()
+
+    def start() -> RunIdResult:
+        return {"run_id": answer_in(live.feed(event), str) or ""}
+
+    return knowing_spending(daemon, live, start)

@@ -1,0 +1,54 @@
+"""What the sessions of one daemon share."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, TypeAlias
+
+import trio
+
+from shadowd.core.effects import Effect
+from shadowd.core.events import Event, Opened
+from shadowd.daemon.spending import Spending
+from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.home import Home
+from shadowd.domain.errors import Problem
+from shadowd.domain.ports import HostLink, Journal, Model
+from shadowd.domain.runs import Run
+
+ModelSource: TypeAlias = Callable[[Run, Callable[[], Awaitable[Model]]], Awaitable[Model]]
+"""Given a run and the way to its real model, the model to use."""
+
+
+class Recorder(Protocol):
+    def record(
+        self, session: str, name: str, now: float, event: Event | Opened, effects: Sequence[Effect]
+    ) -> None:
+        """Never raises and never blocks."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rehearsal:
+    """Makes a daemon a replay's: no store, no tool that acts, and no `cwd` but a given one."""
+
+    catalog: Callable[[Path | None], Catalog]
+    journal: Journal | None = None
+    models: ModelSource | None = None
+    sends_events: bool = True
+
+
+@dataclass(slots=True, kw_only=True)
+class Resources:
+    nursery: trio.Nursery
+    home: Home
+    host: HostLink
+    catalog: Callable[[Path | None], Catalog]
+    journal: Journal | None
+    spending: Spending
+    recorder: Recorder | None
+    rehearsal: Rehearsal | None
+    on_problem: Callable[[Problem], None]
+    """For what concerns the whole daemon."""
+    default_cwd: str | None
+    after_reply: list[Callable[[], None]] = field(default_factory=list)
+    """Work of microseconds that the host's round trip should not include."""

@@ -1,0 +1,82 @@
+"""Handing the runner what one model run needs: its model, its tools and its log."""
+
+from functools import partial
+
+from shadowd.core import events
+from shadowd.daemon.executor import RunSite
+from shadowd.daemon.resources import Resources
+from shadowd.domain.codes import Outcome
+from shadowd.domain.errors import RunError
+from shadowd.domain.ports import Model
+from shadowd.domain.runs import Progress, Run, RunResult
+from shadowd.providers.host import HostModel
+from shadowd.providers.registry import Providers
+from shadowd.providers.routes import key_variables
+from shadowd.runner.loop import Outside, review
+from shadowd.runner.warming import WarmPrefixes
+from shadowd.store.debug_log import DebugLog
+from shadowd.tools.toolbox import grant
+from shadowd.tools.workspace import LocalWorkspace
+
+
+class Reviewer:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._prefixes = WarmPrefixes()
+        self.providers = Providers(resources.on_problem)
+
+    async def model(
+        self, site: RunSite, run_id: str, name: str | None, *, inherited: bool
+    ) -> Model:
+        """The host's connection, where offered, spares a key that merely lies about."""
+        config = site.catalog.config
+        if inherited and site.traits.serves_models:
+            return HostModel(self._resources.host, site.session_id, run_id, name or "", config)
+        return await self.providers.model(name, config)
+
+    async def review(self, run: Run, site: RunSite) -> RunResult:
+        config, state_dir = site.catalog.config, self._resources.home.state_dir
+        log = DebugLog(state_dir, run, config) if run.shadow.debug else None
+        result = RunResult(Outcome.ABORTED)
+        try:
+            result = await review(run, config, await self._outside(run, site, log))
+        except RunError as error:
+            result = RunResult(Outcome.FAILED, reason=error.reason, error=str(error))
+            raise
+        finally:
+            if log:
+                log.finished(result)
+        return result
+
+    async def _outside(self, run: Run, site: RunSite, log: DebugLog | None) -> Outside:
+        resources, catalog = self._resources, site.catalog
+        rehearsal = resources.rehearsal
+        toolbox = grant(
+            run,
+            catalog.config,
+            session_id=site.session_id,
+            host=resources.host,
+            hidden_env=key_variables(catalog.config),
+            shadow_folders=(resources.home.config_dir, resources.home.state_dir),
+            read_only=rehearsal is not None,
+            on_problem=site.announcer.warn_once,
+        )
+        real = partial(self.model, site, run.id, run.model, inherited=run.inherits_model)
+        counted = 0.0
+
+        def on_progress(progress: Progress) -> None:
+            nonlocal counted
+            cost = progress.usage.cost_usd or 0
+            resources.spending.add(cost - counted)
+            counted = cost
+            site.feed(events.RunProgressed(run.id, progress))
+
+        return Outside(
+            model=await (rehearsal.models(run, real) if rehearsal and rehearsal.models else real()),
+            toolbox=toolbox,
+            workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd),
+            log=log,
+            holdout=catalog.holdout.get(run.shadow.id, ()) if run.shadow.holdout else (),
+            prefixes=self._prefixes,
+            on_progress=on_progress,
+        )

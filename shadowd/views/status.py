@@ -1,0 +1,62 @@
+"""What `/shadow` shows: short plain text that fits any host's UI."""
+
+from collections.abc import Sequence
+
+from shadowd.views.text import plain
+from shadowd.wire.events import FinishedRunData, UsageData
+from shadowd.wire.reports import InboxData
+from shadowd.wire.results import StatusResult
+
+HELP = (
+    "/shadow status | pause | resume | now ID [note] | retry [RUN] | inbox | send REPORT | "
+    "dismiss REPORT\nAnything else goes to the agent, as a request to change the Shadows."
+)
+_RECENT_SHOWN = 5
+
+
+def status_text(status: StatusResult) -> str:
+    state = "paused" if status["paused"] else "watching" if status["config"]["enabled"] else "off"
+    counts = f"{len(status['running'])} running, {len(status['queued'])} queued"
+    shadows = [shadow for shadow in status["shadows"] if not shadow["hidden"]]
+    sections = {
+        "Shadows": [f"{shadow['id']}: {shadow['firing_rate']}" for shadow in shadows],
+        "Running": [f"{run['shadow_id']} ({run['run_id']})" for run in status["running"]],
+        "Recent": [_run_line(run) for run in status["recent"][-_RECENT_SHOWN:]],
+        "Problems": [
+            ":".join(
+                str(part) for part in (p["path"], p["line"], f" {p['message']}") if part
+            ).strip()
+            for p in status["problems"]
+        ],
+    }
+    lines = [f"{status['indicator']} · {state} · {counts} · {_spent(status['usage'])}"]
+    for title, rows in sections.items():
+        lines += [title, *(f"  {row}" for row in rows)] if rows else []
+    return plain("\n".join(lines))
+
+
+def inbox_text(reports: Sequence[InboxData], most: int) -> str:
+    if not reports:
+        return "The inbox is empty."
+    parts = [
+        f"{report['id']} · {report['name']} · {report['reason']}\n{report['content']}"
+        for report in reports[:most]
+    ]
+    if len(reports) > most:
+        parts.append(f"And {len(reports) - most} older: `shadowd inbox` lists them all.")
+    parts.append("/shadow send REPORT gives one to the agent; /shadow dismiss REPORT removes it.")
+    return plain("\n\n".join(parts))
+
+
+def _run_line(run: FinishedRunData) -> str:
+    details = " ".join(part for part in (run["reason"], run["error"]) if part)
+    return f"{run['shadow_id']}: {run['outcome']} {details}".rstrip() + f" ({run['run_id']})"
+
+
+def _spent(usage: UsageData) -> str:
+    counts = (usage["input"], usage["output"], usage["cache_read"], usage["cache_write"])
+    tokens = sum(count or 0 for count in counts)
+    if not tokens:
+        return "no tokens used"
+    cost = "cost unknown" if usage["cost_usd"] is None else f"${usage['cost_usd']:.4f}"
+    return f"{tokens:,} tokens, {cost}"
