@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _SECONDS = 10
 _MATCH_SECONDS = 1
+_MAX_SLOW_FILES = 2
 _MAX_LINE_CHARS = 300
 _MAX_REPEATS = 10_000
 
@@ -46,21 +47,24 @@ class _Search:
         self._deadline = deadline
         self._pattern = _compile(arguments.pattern, ignore_case=arguments.ignore_case)
         self._notes: dict[str, str] = {}
+        self._too_slow: list[str] = []
 
     def run(self) -> str:
         found: list[str] = []
         room = PAGE_CHARS
-        try:
-            for match in self._matches():
-                room -= len(match) + 1
-                if len(found) == self._arguments.limit or room < 0:
-                    self._notes["limit"] = "[There are more matches. Narrow the search.]"
-                    break
-                found.append(match)
-        except TimeoutError:
-            raise ToolError(
-                "The pattern backtracks too much. Simplify it: avoid nested repeats like (a+)+."
-            ) from None
+        for match in self._matches():
+            room -= len(match) + 1
+            if len(found) == self._arguments.limit or room < 0:
+                self._notes["limit"] = "[There are more matches. Narrow the search.]"
+                break
+            found.append(match)
+        if self._too_slow:
+            self._notes["slow"] = (
+                f"[The pattern backtracks too much in {', '.join(self._too_slow)}. "
+                "Simplify it: avoid nested repeats like (a+)+.]"
+            )
+            if not found:
+                raise ToolError("\n".join(self._notes.values()))
         lines = [match for match in found if match] or ["No matches."]
         return "\n".join([*lines, *self._notes.values()])
 
@@ -76,10 +80,10 @@ class _Search:
                 continue
             try:
                 yield from self._in_file(node.path, node.name)
-            except TimeoutError:
-                raise
             except (OSError, ToolError):
                 continue  # Binary, unreadable or just deleted.
+            if len(self._too_slow) == _MAX_SLOW_FILES:
+                self._deadline.expire()
         if not walk.complete:
             self._notes["time"] = "[Not all files were searched. Give a narrower path.]"
 
@@ -87,22 +91,28 @@ class _Search:
         file = read_text(path)
         if not file.whole:
             self._notes["size"] = f"[Long files such as {name} end at {MAX_FILE_BYTES:,} bytes.]"
-        if next(self._matching_lines(file.text), None) is None:
+        if next(self._matching_lines(file.text, name), None) is None:
             return
         # Searching the masked text keeps a series of guesses from spelling out a credential.
         text = masked(file.text).removesuffix("\n")
         lines = text.split("\n")
         around, shown_to = self._arguments.context, 0
-        for hit in self._matching_lines(text):
+        for hit in self._matching_lines(text, name):
             span = range(max(hit - around, shown_to), min(hit + around + 1, len(lines)))
             shown_to = span.stop
             yield "\n".join(f"{name}:{n + 1}:{clipped(lines[n], _MAX_LINE_CHARS)}" for n in span)
 
-    def _matching_lines(self, text: str) -> Iterator[int]:
+    def _matching_lines(self, text: str, name: str) -> Iterator[int]:
         """Searches the whole text at once, since that is when `regex` lets go of the GIL."""
         position = line = 0
         while text and position <= len(text):
-            found = self._pattern.search(text, position, concurrent=True, timeout=_MATCH_SECONDS)
+            try:
+                found = self._pattern.search(
+                    text, position, concurrent=True, timeout=_MATCH_SECONDS
+                )
+            except TimeoutError:
+                self._too_slow.append(name)
+                return
             if found is None:
                 return
             line += text.count("\n", position, found.start())

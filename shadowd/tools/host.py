@@ -11,7 +11,7 @@ from shadowd.tools.errors import ToolError
 # Hosts prefix the names of an extension's tools, as in `mcp__shadowd__create_shadow`.
 _OWN = re.compile(
     r"(^|[_.:/-])(shadowd($|[_.:/-])|list_shadows$|(create|update|enable|disable|delete)_shadow$)"
-    r"|^(shadow_)?(get|update)_(shadow_)?config$|^tool_search$",
+    r"|^(shadow_)?(get|update)_(shadow_)?config$|^(shadow_)?tool_search$",
     re.IGNORECASE,
 )
 _DELEGATING = re.compile(

@@ -11,6 +11,9 @@ from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
 from shadowd.tools.toolbox import grant
 from shadowd.trajectory.render import make_block
+from tests.support.project_files import person, project, put
+
+__all__ = ["person", "project", "put"]
 
 
 class Tools:
@@ -30,28 +33,6 @@ class Tools:
         output = await self.toolbox.call(ToolUse("c1", tool, json.dumps(arguments)))
         assert output.is_error, output.content
         return output.content
-
-
-@pytest.fixture(autouse=True)
-def _no_personal_git_settings(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path / "person"))
-    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
-
-
-@pytest.fixture
-def project(tmp_path):
-    (tmp_path / "project").mkdir()
-    return tmp_path / "project"
-
-
-@pytest.fixture
-def put(project):
-    def put(files):
-        for name, content in files.items():
-            (project / name).parent.mkdir(parents=True, exist_ok=True)
-            (project / name).write_bytes(content.encode() if isinstance(content, str) else content)
-
-    return put
 
 
 @pytest.fixture

@@ -221,6 +221,12 @@ async def test_runaway_pattern_is_stopped(granted, put, pattern, advice):
     assert advice in await granted().error("grep", pattern=pattern)
 
 
+async def test_one_slow_file_does_not_cost_the_other_matches(granted, put):
+    put({"a.min.js": "a" * 80 + "!", "b.txt": "aaa"})
+    found = await granted().ok("grep", pattern="^(a|aa)+$")
+    assert found.startswith("b.txt:1:aaa\n[The pattern backtracks too much in a.min.js.")
+
+
 async def test_cancelling_a_scan_stops_its_thread():
     started, stopped = trio.Event(), trio.Event()
     token = trio.lowlevel.current_trio_token()
