@@ -1,0 +1,72 @@
+"""`tool_search`: by name, by meaning, or by shared words."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from shadowd.discovery.advisor import Advisor, Answer, known_capabilities
+from shadowd.discovery.catalog import Catalog, listing_line
+from shadowd.discovery.wording import say, section
+from shadowd.domain.conversation import ModelRequest
+from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.tools.threads import in_thread
+from shadowd.trajectory.masking import mask
+from shadowd.wire.discovery import SearchMode
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    mode: SearchMode
+    matches: Sequence[Capability]
+    """Best first."""
+
+
+class _Choice(Answer):
+    suggestions: list[str]
+
+
+def by_name(catalog: Catalog, query: str) -> Found | None:
+    """None if the query is natural language. It blocks."""
+    text = query.strip().casefold()
+    if exact := [each for each in catalog.all if each.id.casefold() == text]:
+        return Found(SearchMode.EXACT, exact)
+    prefix, colon, rest = text.partition(":")
+    kind = next((kind for kind in CapabilityKind if colon and kind == prefix), None)
+    wanted = rest.strip() if kind else text
+    named = [
+        (name, each)
+        for name, each in zip(catalog.names, catalog.all, strict=True)
+        if kind is None or each.kind is kind
+    ]
+    if wanted in ("*", ""):
+        return Found(SearchMode.LIST, [each for _, each in named])
+    if exact := [each for name, each in named if name == wanted]:
+        return Found(SearchMode.EXACT, exact)
+    if kind is None:
+        return None
+    if starting := [each for name, each in named if name.startswith(wanted.removesuffix("*"))]:
+        return Found(SearchMode.PREFIX, starting)
+    ranked = catalog.rank(query.partition(":")[2])
+    return Found(SearchMode.BM25, [each for each in ranked if each.kind is kind])
+
+
+def by_words(catalog: Catalog, query: str) -> Found:
+    """It blocks."""
+    return Found(SearchMode.BM25, catalog.rank(query))
+
+
+async def by_meaning(catalog: Catalog, query: str, limit: int, advisor: Advisor) -> Found:
+    """Raises `RunError`."""
+    request = await in_thread(lambda: _request(catalog, query, limit, advisor.catalog_chars))
+    choice = await advisor.ask(request, _Choice)
+    return Found(SearchMode.SEMANTIC, known_capabilities(choice.suggestions, catalog))
+
+
+def _request(catalog: Catalog, query: str, limit: int, catalog_chars: int) -> ModelRequest:
+    quoted = json.dumps(mask(query), ensure_ascii=False)
+    listing = map(listing_line, catalog.shortlist(query, catalog_chars))
+    return ModelRequest(
+        system=(say("search_system"),),
+        blocks=(section("capabilities", listing),),
+        task=say("query", query=quoted) + say("suggestions_key", limit=limit),
+    )

@@ -1,0 +1,237 @@
+"""Discovery for one session: one preparation for each prompt, void once that prompt is past.
+
+A method is called in the order of the host's messages, decides at once what is to be done, and
+returns the part that waits. The modules that do the work are loaded only then, in a thread.
+"""
+
+import importlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+import trio
+
+from shadowd.core import events
+from shadowd.core.session import Session
+from shadowd.discovery.errand import Errand, Outside
+from shadowd.discovery.seen import Seen
+from shadowd.domain.calls import ToolResult
+from shadowd.domain.codes import Decision, Level, Reason
+from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.host import Setting
+from shadowd.domain.messages import AgentMessage, Prompt
+from shadowd.tools.threads import in_thread
+from shadowd.trajectory.masking import mask
+
+if TYPE_CHECKING:
+    from shadowd.discovery.catalog import Catalog
+    from shadowd.discovery.prepare import Preparation
+    from shadowd.discovery.search import Found
+
+_BUDGETS = {
+    Decision.DAILY_BUDGET: "daily_budget_usd is spent",
+    Decision.TOKEN_BUDGET: "hard_budget_tokens is spent",
+}
+
+
+@dataclass(slots=True)
+class _Attempt:
+    prompt: str
+    announced: bool
+    """Whether the prompt's `message` has arrived."""
+    errand: Errand | None = None
+    result: "Preparation | None" = None
+    done: trio.Event = field(default_factory=trio.Event)
+
+
+class Discovery:
+    def __init__(self, session: Session, outside: Outside) -> None:
+        self._session = session
+        self._context = session.context
+        self._outside = outside
+        self._seen = Seen()
+        self._catalog: Catalog | None = None
+        self._attempt: _Attempt | None = None
+        self._searches: set[Errand] = set()
+        self._prompt: str | None = None
+        """The start of the prompt that the agent is on."""
+        self._unasked = False
+
+    def observe(self, event: events.Event) -> None:
+        """Hears each event after the session has handled it."""
+        match event:
+            case AgentMessage() if self._context.config.discovery.action_prediction:
+                self._seen.hear_calls(event.calls, self._context.setting.cwd or "")
+            case ToolResult():
+                self._seen.hear_result(event)
+            case events.TurnEnded():
+                self._end_turn()
+            case Prompt():
+                self._hear_prompt(event.text)
+            case events.Aborted():
+                self._void(Reason.USER_TURN_ABORTED, searches_too=True)
+            case events.HistoryReplaced():
+                self._seen = Seen()
+                if event.reason is not events.HistoryReason.COMPACTION:
+                    self._void(Reason.HISTORY_REPLACED, searches_too=True)
+            case events.PauseSet(paused=True):
+                self._void(Reason.SHADOW_PAUSED)
+            case events.Configured() if not event.config.enabled:
+                self._void(Reason.CANCELLED, searches_too=True)
+            case events.Closed():
+                self._void(event.reason, searches_too=True)
+
+    def prepare(self, prompt: str) -> Callable[[], Awaitable["Preparation | None"]] | None:
+        """None if the answer is nothing, and is known at once. Asking again shares the answer."""
+        if not self._predicts:
+            return None
+        self._unasked = False
+        if self._attempt and self._attempt.prompt == prompt:
+            return partial(_outcome, self._attempt) if self._attempt.errand else None
+        self._void(Reason.SUPERSEDED)
+        self._attempt = attempt = _Attempt(prompt, announced=_start(prompt) == self._prompt)
+        if obstacle := self._obstacle(attempt):
+            self._tell(f"This prompt was not prepared: {obstacle}.")
+            return None
+        attempt.errand = Errand("prepare", self._session, self._outside)
+        return partial(self._prepare, attempt, attempt.errand)
+
+    def search(self, query: str, limit: int) -> Callable[[], Awaitable[tuple["Found", str | None]]]:
+        """What was found, and why no model was used if one should have been."""
+        config = self._context.config
+        errand = None
+        if config.enabled and (config.discovery.model or config.discovery.capability_prediction):
+            self._searches.add(errand := Errand("tool_search", self._session, self._outside))
+        return partial(self._search, query, limit, self._context.setting, errand)
+
+    @property
+    def _predicts(self) -> bool:
+        config = self._context.config
+        acts = config.discovery.action_prediction and config.discovery.max_suggested_actions > 0
+        return config.enabled and (config.discovery.capability_prediction or acts)
+
+    def _obstacle(self, attempt: _Attempt) -> str | None:
+        spent = self._session.budget.spent
+        if self._session.paused:
+            return "the session is paused"
+        if attempt.announced and self._context.agent.aborted:
+            return "it was aborted"
+        # Ahead of its message, the tokens on the count are those of the prompt before.
+        if spent and (attempt.announced or spent is Decision.DAILY_BUDGET):
+            return _BUDGETS[spent]
+        return None if attempt.prompt.strip() else "it has no text"
+
+    def _hear_prompt(self, text: str) -> None:
+        self._prompt = _start(text)
+        attempt = self._attempt
+        if attempt and not attempt.announced and _start(attempt.prompt) == self._prompt:
+            attempt.announced = True
+        else:
+            self._void(Reason.USER_MESSAGE_RECEIVED, searches_too=True)
+            self._unasked = True
+
+    def _end_turn(self) -> None:
+        self._seen.end_turn()
+        if self._unasked and self._predicts:
+            self._tell("This prompt was not prepared: the host did not call `prepare`.")
+        self._unasked = False
+        if not self._context.agent.working:
+            self._void(Reason.SUPERSEDED)
+            self._prompt = None
+
+    def _void(self, reason: Reason, *, searches_too: bool = False) -> None:
+        if self._attempt and self._attempt.errand:
+            self._attempt.errand.void(reason)
+        self._attempt = None
+        for errand in self._searches if searches_too else ():
+            errand.void(reason)
+
+    async def _prepare(self, attempt: _Attempt, errand: Errand) -> "Preparation | None":
+        try:
+            attempt.result = await self._try_preparing(attempt.prompt, errand)
+        except RunError as error:
+            what = "was dropped" if errand.voided_by else f"failed: {str(error).rstrip('.')}"
+            self._tell(
+                f"This prompt was not prepared: its preparation {what} "
+                f"({error.reason}; {errand.cost}).",
+                Level.INFO if errand.voided_by else Level.WARNING,
+            )
+        finally:
+            attempt.done.set()
+        return attempt.result
+
+    async def _try_preparing(self, prompt: str, errand: Errand) -> "Preparation | None":
+        context = self._context
+        config, recent = context.config.discovery, context.trajectory.facts(0).entries
+        if recent and _start(recent[-1].text) == _start(prompt):
+            recent = recent[:-1]
+        catalog = await self._load_catalog(context.setting)
+        from shadowd.discovery.plan import Task
+        from shadowd.discovery.prepare import prepare
+
+        task = Task(
+            prompt=prompt,
+            recent=recent,
+            catalog=catalog,
+            seen=dict(self._seen.files),
+            config=config,
+            scope=self._outside.scope(),
+        )
+        if not catalog.all and not task.action_budget:
+            self._tell("This prompt was not prepared: there are no capabilities to choose from.")
+            return None
+        preparation = await errand.run(partial(prepare, task))
+        for path, sighting in preparation.sightings.items():
+            self._seen.add(path, sighting)
+        self._tell(f"This prompt was prepared: {preparation.summary} ({errand.cost}).")
+        return preparation
+
+    async def _search(
+        self, query: str, limit: int, setting: Setting, errand: Errand | None
+    ) -> tuple["Found", str | None]:
+        try:
+            catalog = await self._load_catalog(setting)
+            from shadowd.discovery.search import by_meaning, by_name, by_words
+
+            if found := await in_thread(lambda: by_name(catalog, query)):
+                return found, None
+            error = None
+            if errand and (spent := self._session.budget.spent):
+                error = _BUDGETS[spent]
+            elif errand and catalog.all:
+                try:
+                    found = await errand.run(partial(by_meaning, catalog, query, limit))
+                except RunError as failure:
+                    error = f"{failure.reason}: {failure}"
+                how = f"fell back to shared words: {error}" if error else "asked a model"
+                self._tell(f"tool_search {how} ({errand.cost}).")
+            return found or await in_thread(lambda: by_words(catalog, query)), error
+        finally:
+            self._searches -= {errand}
+
+    async def _load_catalog(self, setting: Setting) -> "Catalog":
+        def load() -> "Catalog":
+            for name in ("prepare", "search"):
+                importlib.import_module(f"shadowd.discovery.{name}")
+            from shadowd.discovery.catalog import Catalog
+            from shadowd.discovery.skills import find_skills
+
+            fresh = Catalog(setting.capabilities or find_skills(setting.cwd))
+            return self._catalog if self._catalog and self._catalog.all == fresh.all else fresh
+
+        self._catalog = catalog = await in_thread(load)
+        return catalog
+
+    def _tell(self, message: str, level: Level = Level.INFO) -> None:
+        self._outside.tell(Problem(level, mask(message)))
+
+
+async def _outcome(attempt: _Attempt) -> "Preparation | None":
+    await attempt.done.wait()
+    return attempt.result
+
+
+def _start(prompt: str) -> str:
+    """Equal for a `prepare`'s prompt and its `message`, which intake has masked and may cut."""
+    return mask(prompt[:4000]).strip()[:1000]
