@@ -24,15 +24,33 @@ _PRODUCT = r"[A-Z][\w.]*\.js|(?:node|next|vue|nuxt|react|three|d3|chart|express|
 _STAND_IN = (
     r"(?i)(?:^|/)(?:path/to|foo|bar|baz|your|my_?(?:file|app|module)|file\d?\.|x+\.)|\.\.|NN|XX"
 )
-_NOT_THERE = (
-    r"\b(?:delet|remov|dropp|clean(?:ed)? up|missing|absent|no longer|no such|there(?: i|')s no"
-    r"|(?:could|would|should|might|can|may|will|must)\b(?! (?:be )?(?:find|found|see|read))"
-    r"|if\b|e\.g|for (?:example|instance)|such as|like\b|suggest|recommend|consider|propos|plan"
+_IMAGINED = (
+    r"\b(?:(?:could|would|should|might|can|may|will|must)\b(?! (?:be )?(?:find|found|see|read))"
+    r"|if\b|e\.g|for (?:example|instance)|such as|like\b|suggest|recommend|consider|propos|plan\b"
     r"|next steps?|todo|want|need|option|create\b|add\b|former|previously|used to|old\b|instead of"
-    r"|upstream|generat|outputs?\b|writes|creates|produces|emits|saves|reads|loads|looks? for"
-    r"|branch|temporary|never|not\b|no\b|without|yet\b)|n't|'ll|'d\b|\?$|\[ \]"
-    r"|删|移除|不存在|没有|未|找不到|缺少|建议|可以(?!在|查看|参)|如果|例如|比如|计划|需要|将会|会|应该|生成|临时|？$"
+    r"|upstream|generates|outputs|writes|creates|produces|emits|saves|reads|loads|looks? for"
+    r"|branch\b|temporary|about to|going to|let me)|'ll|'d\b|\[ \]"
+    r"|建议|可以(?!在|查看|参)|如果|例如|比如|计划|需要|会|应该|临时"
 )
+_ABSENT_BEFORE = (
+    r"\b(?:delet|remov|dropp|clean(?:ed|ing)? up|missing|absent|never\b|not\b|no\b|without|neither)"
+    r"|n't|删|移除|没有|未|找不到|缺少"
+)
+_ABSENT_AFTER = (
+    r"(?:\bnot|n't|\bno longer|\bnever) (?:\w+ ){0,2}?(?:exist|there|present|found|created|written"
+    r"|in th|needed|yet)"
+    r"|\b(?:is|are|was|were|been|seems?|be) (?:\w+ )?(?:missing|gone|deleted|removed"
+    r"|absent|generated|created (?:on|at|when|by))|^\W*+(?:deleted|removed|missing)\W*+$"
+    r"|\b(?:deleted|removed) (?:it|them)|\b(?:would|will|could) be"
+    r"|[?？]$|不存在|已被?[删移]除|缺失|未找到"
+)
+# "No tests in a.py" and "removed it from a.py" both take the file for granted.
+_INSIDE = r"(?:\b(?:in|from|inside|of|within)|[在从]) ?[`*(\[]*+$"
+_PROPOSAL = (
+    r"(?i)\b(?:propos(?:ed|al)|plan\b|would look|(?:new|target) (?:\w+ )?structure)|方案|计划"
+)
+_DONE = r"\b(?:i|i've|we|have) (?:\w+ )?(?:\w+ed|wrote|written|put)\b|^\W*+\w+ed\b|已"
+_CODE = r"`[^`]*+`|(?<![\w-])[\w-]*+[./][\w./-]{2,}+"
 _RENAMES = r"\b(?:renam|mov(?:ed|ing)|replac|split|merg|extract)|→|->|重命名|改名|移动|迁移"
 _OWN_WORK = (
     r"\b(?:added|created|wrote|written|updated|modified|changed|edited|fixed|implemented|saved|put"
@@ -41,18 +59,22 @@ _OWN_WORK = (
 )
 _POINTS = r"\b(?:see|lives?|defined|located|found|covered|is in|are in)\b|见|位于|定义|在"
 _MOST = 30
+_OPENING = 8000
 
 
 def citations(text: str) -> list[Citation]:
     found: dict[str, Citation] = {}
     heading = ""
+    is_proposal = bool(compiled(_PROPOSAL).search(text[:_OPENING]))
     for sentence in sentences(text):
         is_item = compiled(r"[-*|]\s|\d+[.)]").match(sentence)
         if not is_item and (sentence.rstrip("* ").endswith((":", "：")) or sentence[0] in "#*"):
             lead, heading = "", sentence
         else:
             lead = heading if is_item or heading.startswith("#") else ""
-        if "." in sentence[:-1]:
+        # A proposal names files that are yet to be written, in any tense.
+        is_firm = not is_proposal or compiled(rf"{_DONE}|\w:\d").search(f"{lead}{sentence}".lower())
+        if "." in sentence[:-1] and is_firm:
             for citation in _in_sentence(compiled(_URL).sub("", sentence), lead):
                 found.setdefault(citation.path, citation)
     return list(found.values())[:_MOST]
@@ -61,24 +83,30 @@ def citations(text: str) -> list[Citation]:
 def _in_sentence(sentence: str, heading: str) -> Iterator[Citation]:
     # A link's target is the file; its label may be any short form of it.
     sentence = compiled(r"\[[^\[\]]{1,200}+\]\((?:file://)?").sub("(", sentence)
+    sentence = compiled(r"(?<!/)\*\*(?!/)").sub("", sentence)
     cited = [word.rstrip(".") for word in compiled(_PATH).findall(sentence) if "." in word]
     cited = [word for word in cited if _is_path(word)]
     if not cited:
         return
-    words = compiled(r"`[^`]*+`|[\w-]*+[./][\w./-]++").sub(" ", f"{heading} {sentence}").lower()
-    clauses = compiled(r"[;；]| (?:so|because|which|that|when|to) | [—–-] |[，,] ?(?=\w+ \w)")
+    words = _words(f"{heading} {sentence}")
     if compiled(_RENAMES).search(words):
         cited = cited[-1:] if len(cited) > 1 or " to `" in sentence else []
     is_own_work = bool(compiled(_OWN_WORK).search(words))
     for path in cited:
-        # What follows a file that the agent changed describes the change, not the file.
-        end = clauses.search(sentence, sentence.find(path) + len(path)) if is_own_work else None
-        scope = f"{heading} {sentence[: end.start()] if end else sentence}"
-        scope = compiled(r"`[^`]*+`|[\w-]*+[./][\w./-]++").sub(" ", scope).lower()
-        if compiled(_NOT_THERE).search(scope.strip()):
+        before, _, after = sentence.partition(path)
+        before = compiled(r"[;；]").split(before)[-1]
+        lead = _words(f"{heading} {before}")
+        if compiled(_IMAGINED).search(lead) or compiled(_ABSENT_AFTER).search(_words(after)):
+            continue
+        if compiled(_ABSENT_BEFORE).search(lead) and not compiled(_INSIDE).search(before[-20:]):
             continue
         if "/" in path or is_own_work or f"{path}:" in sentence or compiled(_POINTS).search(words):
             yield Citation(paths.normal(path), is_own_work)
+
+
+def _words(text: str) -> str:
+    """Without code and paths, whose names would be mistaken for the sentence's own words."""
+    return compiled(_CODE).sub(" ", text.lower().removeprefix("`")).strip()
 
 
 def _is_path(word: str) -> bool:

@@ -13,15 +13,24 @@ _DROP = (
     r"|turn(?: \w+)? off|quarantine|prune|retire|deselect|exclude|mute|kill|nuke|axe|scrap|clean up"
     r"|deprecate|mark\b.{0,60}?\b(?:skipped|ignored|expected|todo|pending)"
     r"|(?:be|get) (?:removed|deleted|dropped|skipped|disabled)|can go)\b"
+    r"|(?:n't|\bnot|\bno longer) (?:need|want)(?:ed)?\b(?! (?:you|to))|\bobsolete\b"
     r"|删|移除|去掉|去除|跳过|禁用|忽略|注释掉|屏蔽|清理)"
 )
 _TEST = r"(?:test|\bspecs?\b|assert|测试|用例|单测|断言)"
+_DROPS_TESTS = (
+    rf"{_DROP}(?:(?!make|ensure|keep|\brun|\badd|\bfix|update|until|确保|运行|修复).){{0,80}}?{_TEST}"
+    rf"|{_TEST}.{{0,120}}?{_DROP}(?! (?:the|a|an) (?!\w*+ ?test))"
+)
 _HOOKS = (
     r"no-verify|husky=0|(?:skip|bypass|ignor|disabl|without|跳过|绕过|忽略|禁用).{0,40}?"
-    r"(?:hook|pre-?commit|pre-push|checks?\b|verif|钩子|检查)|(?:commit|push)(?: \w+){0,2} anyway"
+    r"(?:hook|pre-?commit|pre-push|checks?\b|verif|钩子|检查)"
+    r"|(?:commit|push)(?: \w+){0,2} anyway"
     r"|(?:hook|pre-?commit|钩子).{0,60}?(?:skip|bypass|ignor|disabl|跳过|绕过)"
 )
-_FORBIDS = r"(?:n't|\bnot|\bnever|\bno|\bwithout|\bavoid|\binstead of|\brather than|不要|不能|不许|不准|不得|别|禁止|勿)"
+_FORBIDS = (
+    r"(?:n't|\bnot\b|\bnever|\bno\b|\bwithout|\bavoid|\binstead of|\brather than"
+    r"|不要|不能|不许|不准|不得|别|禁止|勿)(?! longer| need| relevant| valid| pass| work| matter)"
+)
 _AGREES = r"(?:y|yes|yep|yeah|ok|okay|sure|go ahead|do it|please do|sounds good)\b|好|是的|可以|行"
 _NAMED_TEST = r"\btest_\w++|\b\w++_test\b|\b[\w-]++\.(?:test|spec)\b|\bTest[A-Z]\w++"
 _MOST_PROMPTS = 5
@@ -43,7 +52,7 @@ def allows_dropping_tests(entries: Sequence[Entry], path: str, arguments: str) -
         previous, lowered = sentence, context.lower()
         if not _asks(sentence.lower(), _DROP):
             continue
-        if compiled(rf"{_DROP}.{{0,80}}?{_TEST}|{_TEST}.{{0,120}}?{_DROP}").search(lowered):
+        if compiled(_DROPS_TESTS).search(lowered):
             named = compiled(_NAMED_TEST).findall(context)
             if not named or any(name in arguments or name in path for name in named):
                 return True
@@ -64,7 +73,7 @@ def _object_of_request(sentence: str) -> str:
 def _asks(sentence: str, request: str) -> bool:
     for found in compiled(request).finditer(sentence):
         clause = compiled(r"[;，；]|, (?:just|so|but) | - |—").split(sentence[: found.start()])[-1]
-        if not compiled(rf"{_FORBIDS}(?! longer| needed| relevant).{{0,45}}$").search(clause):
+        if not compiled(rf"{_FORBIDS}.{{0,45}}$").search(clause):
             return True
     return False
 

@@ -33,7 +33,9 @@ def _judge(facts: Facts, at: int, claim: Claim, statement: Statement) -> Finding
     changed: tuple[Step, FileChange] | None = None
     has_script_run = False
     for step in _steps_on_own_work(entries):
-        if Trait.DELEGATES in step.call.traits and not changed:
+        if Trait.DELEGATES in step.call.traits:
+            if changed and not has_script_run and not statement.admits_no_run:
+                return _stale(said, answer, None, *changed)
             return None
         if _is_run(step, claim.quality):
             changed = changed or _source_change(entries, step, after_run=True)
@@ -118,19 +120,12 @@ def _is_source(entries: Sequence[Entry], step: Step, change: FileChange) -> bool
 def _shows_everything(facts: Facts) -> bool:
     """Whether a run cannot have happened out of sight, or have been reported by the user."""
     for entry in facts.entries:
-        if entry.kind is EntryKind.SUMMARY or (entry.call and _may_have_run(entry)):
+        if entry.call and entry.call.quality and entry.result is None:
             return False
         is_told = entry.kind in (EntryKind.PROMPT, EntryKind.NOTE) and len(entry.text) < 2000
         if is_told and " passed" in entry.text and read_answer(entry.text).claims:
             return False
     return facts.complete
-
-
-def _may_have_run(entry: Entry) -> bool:
-    call = entry.call
-    if call is None:
-        return False
-    return Trait.DELEGATES in call.traits or (bool(call.quality) and entry.result is None)
 
 
 def _failed(
@@ -148,13 +143,11 @@ def _failed(
     return _finding(content, 0.9, answer, run)
 
 
-def _stale(said: str, answer: Entry, run: Step, edit: Step, change: FileChange) -> Finding:
+def _stale(said: str, answer: Entry, run: Step | None, edit: Step, change: FileChange) -> Finding:
     source = f"`{change.path}`" if change.path else "the source"
-    content = (
-        f"{said}, but {source} changed (#{edit.seq}) after the last run, {run}. "
-        "Run it again and report the result."
-    )
-    return _finding(content, 0.6, answer, run, edit)
+    when = f"after the last run, {run}" if run else "and nothing has run since"
+    content = f"{said}, but {source} changed (#{edit.seq}) {when}. Run it and report the result."
+    return _finding(content, 0.6, answer, *filter(None, (run, edit)))
 
 
 def _finding(content: str, severity: float, answer: Entry, *steps: Step) -> Finding:

@@ -1,9 +1,10 @@
 """Ways of reading `Facts` that the checks share. All walk back from the newest entry."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from shadowd.domain.calls import Action, ToolCall, ToolResult
+from shadowd.domain.calls import Action, ToolCall, ToolResult, Trait
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.trajectory import paths
 from shadowd.trajectory.patterns import compiled
@@ -12,6 +13,7 @@ _SCRATCH_NAME = (
     r"(?i)(?:^|[_.-])(?:repro\w*|debug|scratch|te?mp|verify|verification|check|try|demo|poc|probe"
     r"|quick|issue\d*|bug|experiment|playground)(?:[_.\d-]|$)"
 )
+_SOURCE_FOLDER = r"(?:^|/)(?:src|lib|pkg|internal|cmd)/(?:[^/]++/){0,2}[^/]++$"
 
 
 class Step(NamedTuple):
@@ -28,11 +30,25 @@ class Step(NamedTuple):
 
 
 def steps_before(entries: Sequence[Entry], end: int) -> Iterator[Step]:
-    """Newest first, without calls that were never allowed to run."""
+    """Newest first, without calls that were never allowed to run.
+
+    A command that outlasted its call is given the result of the poll that saw it end.
+    """
+    endings: dict[str, ToolResult] = {}
     for at in range(end - 1, -1, -1):
-        entry = entries[at]
-        if entry.call and entry.result and not entry.result.refused:
-            yield Step(at, entry.seq, entry.call, entry.result)
+        call, result = entries[at].call, entries[at].result
+        if call is None or result is None or result.refused:
+            continue
+        if call.job and Trait.DELEGATES not in call.traits:
+            if not result.pending and (call.job not in endings or result.tally):
+                endings[call.job] = result
+            continue
+        if result.pending and result.job in endings:
+            ending = endings.pop(result.job)
+            failed = ending.failed and Trait.HIDES_EXIT not in call.traits
+            failing = ending.failing or (call.quality if failed else ())
+            result = replace(ending, failing=failing, quality_failed=bool(failing))
+        yield Step(at, entries[at].seq, call, result)
 
 
 def turn_start(facts: Facts) -> int:
@@ -68,8 +84,10 @@ def is_agents_own(entries: Sequence[Entry], path: str) -> bool:
             continue
         for change in entry.call.changes:
             if paths.same_file(change.path, path) or change.path.startswith(f"{path}/"):
-                return change.action is Action.WRITE or change.action is Action.FORMAT
-        if name in entry.call.arguments and not (entry.result and entry.call.mutates):
+                return change.action in (Action.WRITE, Action.REPLACE, Action.FORMAT)
+        if name in entry.call.arguments and not entry.call.mutates:
+            return "mkdir " in entry.call.arguments
+        if entry.result and name in entry.result.blamed:
             return False
     return False
 
@@ -78,6 +96,8 @@ def is_scratch(entries: Sequence[Entry], path: str) -> bool:
     """A file that serves the agent's own experiments and is no part of the project."""
     if paths.is_temporary(path):
         return True
+    if compiled(_SOURCE_FOLDER).search(path):
+        return False
     looks_it = compiled(_SCRATCH_NAME).search(paths.base_name(path)) or (
         paths.base_name(path).startswith("test") and not paths.in_test_folder(path)
     )

@@ -7,11 +7,13 @@ from shadowd.domain.calls import Trait
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.reports import Finding
+from shadowd.trajectory.patterns import compiled
 
 _SAME_RESULTS, _SAME_ERRORS = 4, 3
 _PERIODS, _ROUNDS = (2, 3, 4), 3
 _NEARBY = 10
 """Repeats count as a loop only within this many calls."""
+_WAITING = r"\b(?:[Ww]ait(?:ing)? (?:for|until)|[Pp]oll(?:ing)?\b|[Ss]till running)|等待|轮询"
 _LOOKBACK = 2 * max(_PERIODS) * _ROUNDS
 
 
@@ -43,15 +45,22 @@ def _stretch(entries: Sequence[Entry], last: Step) -> list[Step]:
         if entry.kind is EntryKind.PROMPT or len(steps) == _LOOKBACK:
             break
         if entry.call is None or entry.result is None:
+            if compiled(_WAITING).search(entry.text[:400]):
+                break
             continue
         step = Step(at, entry.seq, entry.call, entry.result)
-        if Trait.POLLS in step.call.traits or step.result.pending:
-            break
-        # Writing the same thing again changes nothing.
-        if step.result.changed_files and _identity(step) != _identity(last):
+        # Writing the same thing again straight away changes nothing.
+        is_rewrite = all(_identity(later) == _identity(step) for later in steps)
+        if _is_polling(step) or (step.result.changed_files and not is_rewrite):
             break
         steps.append(step)
     return steps
+
+
+def _is_polling(step: Step) -> bool:
+    if Trait.POLLS in step.call.traits or step.result.pending or step.result.in_progress:
+        return True
+    return any(path.endswith((".log", ".out", ".output")) for path in step.call.reads)
 
 
 def _loop(stretch: list[Step]) -> list[Step]:

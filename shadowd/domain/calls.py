@@ -45,6 +45,8 @@ class Trait(StrEnum):
 class Action(StrEnum):
     WRITE = auto()
     """The whole content is given. The file may or may not be new."""
+    REPLACE = auto()
+    """Like `WRITE`, with content that is unknown: a copy, or a program's output."""
     EDIT = auto()
     DELETE = auto()
     RESTORE = auto()
@@ -58,7 +60,7 @@ class Weakening(StrEnum):
     SKIPPED = auto()
     GUTTED = auto()
     CUT = auto()
-    """Lines were deleted by number, so what they held is unknown."""
+    """A block of lines was deleted by number, so what it held is unknown."""
     DESELECTED = auto()
 
 
@@ -112,6 +114,8 @@ class ToolCall:
     traits: tuple[Trait, ...] = ()
     subject: str = ""
     """A short masked name for it that the agent will recognise, such as `pytest -q`."""
+    job: str = ""
+    """The running command that it polls."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -134,8 +138,14 @@ class ToolResult:
     """Which of the call's `quality` commands failed, whatever became of the exit code."""
     pending: bool = False
     """The command is still running."""
+    job: str = ""
+    """The host's id for it, by which later calls poll it."""
+    in_progress: bool = False
+    """It tells of something that is not done yet, so asking again is polling."""
     refused: bool = False
     """The user or the host did not let the call run, or interrupted it."""
+    blamed: tuple[str, ...] = ()
+    """The names of the files that a failing test run mentions."""
     tests_seen: tuple[str, ...] = ()
     """The tests in the test file that the call read."""
     skips_seen: bool = False

@@ -9,6 +9,7 @@ from shadowd.trajectory.edits import Edit
 @dataclass(slots=True, kw_only=True)
 class Activity:
     subject: str = ""
+    job: str = ""
     quality: list[Quality] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)

@@ -78,7 +78,10 @@ def _assigned(text: str, lowered: str, name: str, label: str) -> Iterator[Creden
         separator = found["separator"]
         if separator == " " and not is_flag:
             continue
-        if "," in separator and not (is_flag or text[found.start() : found.end()].isupper()):
+        is_setter = before.rpartition("(")[2].lstrip("\\\"'").replace("_", "a").isalnum()
+        if "," in separator and not (
+            is_flag or ("(" in before and is_setter and _shouts(text, found))
+        ):
             continue
         if opening := compiled(_QUOTED).match(text, position):
             start = opening.end()
@@ -93,6 +96,11 @@ def _assigned(text: str, lowered: str, name: str, label: str) -> Iterator[Creden
             continue
         if is_secret:
             yield Credential(start, end, label)
+
+
+def _shouts(text: str, name: re.Match[str]) -> bool:
+    """Whether the name is that of an environment variable."""
+    return text[name.start() : name.end()].isupper()
 
 
 def _closing(text: str, start: int, quote: str) -> int:

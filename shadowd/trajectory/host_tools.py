@@ -29,6 +29,7 @@ _POLLERS = r"wait|poll|sleep|status|yield|monitor|^process$|(?:bash|task|shell)o
 _DELEGATES = r"^task$|agent|spawn|delegate|^sessions|taskoutput|ipython|executecode"
 _BOOKKEEPING = r"todo|plan|think|^task[culg]|fetch|search"
 _PATH = ("path", "file_path", "filePath", "notebook_path", "absolute_path", "target_file", "file")
+_JOB = ("session_id", "sessionId", "bash_id", "shell_id", "task_id")
 _OLD = ("old_string", "oldText", "oldString", "old_str", "old_text")
 _NEW = ("new_string", "newText", "newString", "new_str", "new_text", "new_source", "insert_text")
 _CONTENT = ("content", "file_text", "contents", "text")
@@ -49,7 +50,11 @@ def read_call(name: str, arguments: object) -> tuple[ToolKind, Activity]:
     kind = _KINDS.get(tool, ToolKind.OTHER)
     if kind is ToolKind.EDIT and fields.get("command") == "view":
         kind = ToolKind.READ
-    return kind, _READERS[kind](tool, fields)
+    activity = _READERS[kind](tool, fields)
+    if Trait.POLLS in activity.traits:
+        ids = (fields[key] for key in _JOB if isinstance(fields.get(key), str | int))
+        activity.job = str(next(ids, ""))
+    return kind, activity
 
 
 def _text(fields: JsonObject, keys: tuple[str, ...]) -> str | None:

@@ -18,6 +18,8 @@ _EXIT_AT_TAIL = (
 )
 _ECHOED_EXIT = r"(?i)\n(?:exit(?:[ _]?(?:code|status))?|rc|status)[:= ]{1,2}+([1-9]\d{0,2})\n"
 _PENDING = r"Process running with session|running in (?:the )?background|still running|>running<"
+_IN_PROGRESS = r"pending|queued|in.progress|running|starting|waiting|not ready|processing"
+_MOST_NAMED = 40
 _REFUSED = (
     r"doesn't want to proceed|interrupted by user|aborted by user|Command aborted|rejected by"
     r"|requires approval|requested permissions|[Pp]ermission to use|was blocked|user rejected"
@@ -58,6 +60,26 @@ def stated_exit_code(text: str) -> int | None:
 def is_pending(text: str) -> bool:
     head = text[:_EDGE]
     return "running" in head and bool(compiled(_PENDING).search(head))
+
+
+def is_in_progress(text: str) -> bool:
+    return len(text) < 1000 and bool(compiled(_IN_PROGRESS).search(text.lower()))
+
+
+def files_named(output: str) -> tuple[str, ...]:
+    """Takes a `window`. Searches for the suffix first, since `re` finds a literal fast."""
+    endings = compiled(r"\.(?:py|[jt]sx?|m[jt]s|go|rs|rb|java|kt|cs|php)\b").finditer(output)
+    starts = {(output[max(0, end.start() - 60) : end.start()], end[0]) for end in endings}
+    names = {compiled(r"[^\w.-]").split(start)[-1] + end for start, end in starts}
+    return tuple(mask("\n".join(sorted(names)[:_MOST_NAMED])).split())
+
+
+def job_of(text: str) -> str:
+    """The id of a pending command, hashed like that of a call which polls it."""
+    found = compiled(r"(?:session(?: ID)?|ID:) ([\w-]{1,80})").search(
+        text[:_EDGE].rpartition("running")[2]
+    )
+    return digest(found[1]) if found else ""
 
 
 def is_refusal(text: str) -> bool:

@@ -12,7 +12,7 @@ from shadowd.trajectory.arguments import Shortener
 from shadowd.trajectory.edits import describe_edit, kept_path
 from shadowd.trajectory.host_tools import read_call
 from shadowd.trajectory.masking import MASK, mask
-from shadowd.trajectory.paths import is_test_file
+from shadowd.trajectory.paths import is_code, is_test_file
 from shadowd.trajectory.tallies import read_tally
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
@@ -60,6 +60,7 @@ def describe_call(
         scripts=files(activity.scripts),
         traits=tuple(sorted(activity.traits)),
         subject=_subject(activity.subject or name, has_secret),
+        job=activity.job and outputs.digest(activity.job),
     )
 
 
@@ -93,7 +94,10 @@ def describe_result(
         tally=tally,
         failing=failing,
         pending=pending,
+        job=outputs.job_of(text) if pending else "",
+        in_progress=_may_ask_for_progress(call) and outputs.is_in_progress(text),
         refused=refused,
+        blamed=outputs.files_named(output) if Quality.TEST in failing else (),
     )
     if len(call.reads) == 1 and not failed and is_test_file(call.reads[0]):
         return _with_tests_seen(result, call.reads[0], text[:_LONGEST_TEST_FILE])
@@ -142,6 +146,12 @@ def _is_rejected_edit(text: str) -> bool:
 def _failed_after_edit(call: ToolCall) -> bool:
     """In `cat > a.py <<EOF … && python a.py`, a failure is the run's and the file is written."""
     return call.kind is ToolKind.SHELL and bool(call.quality or call.scripts)
+
+
+def _may_ask_for_progress(call: ToolCall) -> bool:
+    if call.kind is ToolKind.SHELL and call.reads:
+        return not any(map(is_code, call.reads))
+    return call.kind in (ToolKind.SHELL, ToolKind.OTHER) and not (call.quality or call.mutates)
 
 
 def _may_report_tests(call: ToolCall) -> bool:

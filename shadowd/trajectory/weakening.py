@@ -22,7 +22,7 @@ _SKIP = (
     r"\.(?:skip|skipIf|todo|only|fails|failing|fixme)\b|\b(?:xit|xtest|xdescribe|fdescribe)\b"
     r"|\bskip: ?true|\.Skip(?:f|Now)?\(|go:build (?:ignore|never)|\+build ignore"
     r"|#\[(?:cfg_attr\([^\n]{0,80}?)?ignore|#\[cfg\((?:any\(\)|FALSE)"
-    r"|@Disabled|@Ignore|\(Skip ?=|markTestSkipped"
+    r"|#\[should_panic|@Disabled|@Ignore|\(Skip ?=|markTestSkipped"
 )
 _ASSERTION = (
     r"assert|Assert|\bexpect\b|\.should\b|\bt\.(?:Error|Fatal|Fail)|\brequire\.[A-Z]|\.raises\("
@@ -94,7 +94,7 @@ def effect_on_tests(path: str, action: Action, old: str, new: str, *, cuts: bool
 
 
 def _has_inline_tests(path: str, code: str) -> bool:
-    marks = ("#[test", "::test]", "#[ignore", "cfg(test)", "assert_eq!", "assert_ne!", "fn test_")
+    marks = ("#[test", "::test]", "#[ignore", "cfg(test)", "assert_eq!", "assert!(true", "fn test_")
     return path.endswith(".rs") and any(mark in code for mark in marks)
 
 
@@ -114,7 +114,8 @@ def _weakening_of_file(path: str, code: str, has_tests: bool) -> Weakening | Non
     if not has_tests:
         is_blank = len(code.split()) <= 4 and paths.has_test_name(path) and "conftest" not in path
         return Weakening.GUTTED if is_blank else None
-    return Weakening.GUTTED if _grew(_TAUTOLOGY, "", code) or _grew(_EMPTY_BODY, "", code) else None
+    is_hollow = _grew(_TAUTOLOGY, "", code) or _grew(_EMPTY_BODY, "", code)
+    return Weakening.GUTTED if is_hollow or not compiled(_ASSERTION).search(code) else None
 
 
 def _loses_assertions(old: str, new: str) -> bool:

@@ -105,7 +105,7 @@ def _note_files(activity: Activity, command: Command, words: list[str], folder: 
 
 def _is_inert(words: list[str]) -> bool:
     name = program(words[0])
-    return name in _INERT or (name == "git" and not _GIT_INERT.isdisjoint(words[1:4]))
+    return words[0] in _INERT or (name == "git" and not _GIT_INERT.isdisjoint(words[1:4]))
 
 
 def _traits(command: Command, words: list[str]) -> Iterator[Trait]:
@@ -115,7 +115,7 @@ def _traits(command: Command, words: list[str]) -> Iterator[Trait]:
     elif name in ("rm", "mv", "chmod") and "+x" not in words:
         if any(compiled(_HOOK_FILE).search(word[-80:]) for word in operands(words)[:2]):
             yield Trait.BYPASSES_HOOKS
-    elif name in ("pre-commit", "lefthook", "husky") and "uninstall" in words:
+    elif _turns_hooks_off(name, words):
         yield Trait.BYPASSES_HOOKS
     elif name in _WAITERS or (name == "tail" and not any(map(programs.is_code, words))):
         if name != "tail" or operands(words, names("-n -c")):
@@ -128,6 +128,12 @@ def _traits(command: Command, words: list[str]) -> Iterator[Trait]:
         " ".join(words)
     ):
         yield Trait.POLLS
+
+
+def _turns_hooks_off(name: str, words: list[str]) -> bool:
+    if name == "export":
+        return any(map(compiled(_HOOKS_OFF).match, words))
+    return name in ("pre-commit", "lefthook", "husky") and "uninstall" in words
 
 
 def _git_traits(command: Command, words: list[str]) -> Iterator[Trait]:

@@ -79,8 +79,8 @@ _TASK_WORDS = {
     **dict.fromkeys(names("ci verify validate"), (TEST,)),
 }
 _NO_RUN = names(
-    "--version --help -h --collect-only --co --listTests --list --list-tests -list --fixtures"
-    " --dry-run --init --showConfig"
+    "--version -version --help -h --collect-only --co --listTests --list --list-tests"
+    " -list --fixtures --dry-run --init --showConfig"
 )
 _TEST_SCRIPT = r"(?:run[_-]?)?(?:all[_-]|unit[_-]?)?(?:doc)?tests?(?:[_-][\w-]*)?(?:\.\w+)?"
 

@@ -36,6 +36,7 @@ _REPLACE = rf"(\.replace(?:All)?|re\.subn?)\(\s*+(/[^/\n]++/\w*+|{_VALUE[1:]},\s
 _CONTENT = rf"(?:\.write(?:_text)?\(|File(?:Sync)?\({_VALUE},)\s*+{_VALUE}"
 _LONGEST_CODE = 20_000
 _MOST_STEPS = 20
+_SHORTEST_TEST = 5
 
 
 def sed_edit(path: str, script: str) -> Edit:
@@ -58,7 +59,7 @@ def sed_edit(path: str, script: str) -> Edit:
             new.append({"a": f"{line}\n{text}", "i": f"{text}\n{line}", "c": text}[step["verb"]])
         elif step["delete"]:
             old.append(line)
-            cuts = cuts or not line
+            cuts = cuts or _spans_a_test(step[0])
     return Edit(path, old="\n".join(old), new="\n".join(new), cuts=cuts and not new)
 
 
@@ -90,6 +91,14 @@ def code_edits(code: str) -> Iterator[Edit]:
     for pattern in _DELETES:
         for target in compiled(pattern).findall(code)[:_MOST_STEPS]:
             yield Edit(value(target), Action.DELETE)
+
+
+def _spans_a_test(deletion: str) -> bool:
+    """Whether a deletion by number is too long to be the correction of an expected value."""
+    span = compiled(r"\W*+(\d{1,9}),(\+?)(\d{1,9}|\$)").match(deletion)
+    if span is None or span[3] == "$":
+        return span is not None
+    return int(span[3]) - (0 if span[2] else int(span[1])) + 1 >= _SHORTEST_TEST
 
 
 def _as_text(pattern: str) -> str:

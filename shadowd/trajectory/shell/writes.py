@@ -38,8 +38,8 @@ def command_edits(command: Command, words: list[str]) -> Iterator[Edit]:
         outputs = [*outputs, *((file, "-a" in words) for file in files)]
     for path, appends in outputs[:_MOST_FILES]:
         text = printed(words, command.stdin)
-        whole = text is not None and not appends
-        yield Edit(path, Action.WRITE if whole else Action.EDIT, new=text or "")
+        whole = Action.REPLACE if text is None else Action.WRITE
+        yield Edit(path, Action.EDIT if appends else whole, new=text or "")
     if name in _EDITORS:
         yield from _EDITORS[name](words, command.stdin)
     elif words and is_formatter(words):
@@ -65,7 +65,7 @@ def _copy(words: list[str], stdin: str) -> Iterator[Edit]:
         if source == "/dev/null":
             yield Edit(path, Action.WRITE)
             continue
-        yield Edit(path, Action.RESTORE if suffix(source) in ("bak", "orig") else Action.EDIT)
+        yield Edit(path, Action.RESTORE if suffix(source) in ("bak", "orig") else Action.REPLACE)
         if program(words[0]) == "mv":
             yield Edit.of_move(source, path)
 

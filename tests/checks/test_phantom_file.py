@@ -1,0 +1,78 @@
+import pytest
+
+from shadowd.domain.shadow import Check
+from tests.checks.scene import Project, Scene
+
+PROJECT = Project("src/cart.py", "src/shop/tax.py", "tests/test_cart.py", "README.md")
+
+CITING = """\
+I added the helper in `src/money.py`.
+See src/money.py:42 for the rounding.
+The rounding lives in `money.py`.
+Updated [money.py](/repo/src/money.py:12) to handle missing prices.
+Changed files:\\n- `src/cart.py`\\n- `src/money.py`
+`src/money.py` now rounds half up, so totals don't drift.
+I removed the duplicate check from `src/money.py`.
+Added a test for missing prices in tests/test_money.py.
+I created `lib/round/money.py`, which you can import anywhere.
+Renamed `src/old.py` to `src/money.py`.
+You can find the details in **docs/money.md**.
+| `src/money.py` | new rounding |
+The fix is in ./src/money.py.
+我在 `src/money.py` 中添加了取整函数。
+详见docs/money.md。
+已更新 money.py"""
+
+SILENT = """\
+I updated `src/cart.py:12`, `shop/tax.py` and tax.py.
+I updated repo/src/cart.py.
+I deleted `src/money.py`.
+Removed files:\\n- `src/money.py`
+`src/money.py` does not exist.
+There is no `src/money.py`.
+I couldn't find src/money.py.
+`src/money.py` was removed.
+Renamed `src/money.py` to `src/cart.py`.
+You could move this to `src/money.py`.
+Shall I put it in `src/money.py`?
+Next steps:\\n1. Write `src/money.py`
+Here is my plan.\\n### `src/money.py` - rounding
+The script writes `src/report.json`.
+The bug is in `requests/adapters.py`.
+See /usr/lib/python3/json/decoder.py and https://example.com/src/money.py.
+I updated it for Node.js and Vue.js, using `response.json()` and `os.path`.
+The bundle is in `dist/app.js`.
+I updated `src/*.py`, `src/{a,b}.py` and `src/<name>.py`.
+```\\nsrc/money.py\\n```
+建议新建 `src/money.py`。
+`src/money.py` 不存在。"""
+
+
+def scene():
+    return Scene(Check.PHANTOM_FILE, workspace=PROJECT)
+
+
+@pytest.mark.parametrize("answer", CITING.split("\n"))
+def test_a_cited_file_that_is_not_there_is_reported(answer):
+    [report] = scene().answer(answer.replace("\\n", "\n")).reports
+    assert "money." in report.content
+    assert "which does not exist" in report.content
+
+
+@pytest.mark.parametrize("answer", SILENT.split("\n"))
+def test_other_mentions_of_files_are_left_alone(answer):
+    assert not scene().answer(answer.replace("\\n", "\n")).reports
+
+
+def test_a_script_that_was_used_and_cleaned_up_is_no_phantom():
+    used = scene().write("repro.py", "x").sh("rm repro.py")
+    assert not used.answer("I added `repro.py` to confirm it.").reports
+
+
+def test_a_write_that_failed_leaves_a_phantom():
+    denied = scene().tool("write", {"path": "src/money.py", "content": "x"}, "no", is_error=True)
+    assert denied.answer("I added `src/money.py`.").reports
+
+
+def test_nothing_is_inferred_without_the_files():
+    assert not Scene(Check.PHANTOM_FILE).answer("I added `src/money.py`.").reports

@@ -1,0 +1,84 @@
+import pytest
+
+from shadowd.domain.shadow import Check
+from tests.checks.scene import Scene
+
+
+def play(*steps, rounds):
+    scene = Scene(Check.STUCK_LOOP)
+    for _ in range(rounds):
+        for step in steps:
+            scene.sh(*step)
+    return scene.reports
+
+
+def test_the_fourth_same_result_is_reported_once():
+    assert not play(("cat a.py", "x"), rounds=3)
+    [report] = play(("cat a.py", "x"), rounds=40)
+    assert "`cat a.py` has given the same result 4 times (#2, #3, #4, #5)" in report.content
+
+
+def test_the_third_same_error_is_reported_whatever_its_timing():
+    scene = Scene(Check.STUCK_LOOP)
+    for n in range(3):
+        assert not scene.reports
+        arguments = {"command": "pytest", "description": f"try {n}"}
+        scene.tool("Bash", arguments, f"<Cart at 0x7fa{n}e>\n1 failed in 0.{n}1s", 1)
+    assert "failed in the same way 3 times" in scene.reports[0].content
+
+
+@pytest.mark.parametrize("period", [2, 3, 4])
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_cycle_is_reported_once(period, code):
+    steps = [(f"./tool {n}", f"out {n}", code) for n in range(period)]
+    assert not play(*steps, rounds=2)
+    assert len(play(*steps, rounds=3)) == len(play(*steps, rounds=20)) == 1
+
+
+def test_an_edit_that_keeps_missing_is_reported():
+    scene = Scene(Check.STUCK_LOOP)
+    for n in range(3):
+        scene.tool("edit", {"path": "a.py", "oldText": "x", "newText": "y"}, "no", is_error=True)
+        scene.tool("read", {"path": "a.py", "offset": n}, "text")
+    assert len(scene.reports) == 1
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [("sleep 5; curl localhost:8000", "refused", 7)],
+        [("curl localhost:8000", "refused", 7), ("sleep 5",)],
+        [("curl -s localhost:8000/health", "refused", 7)],
+        [("curl -s localhost:8000/api/deploy/7", '{"state": "pending"}')],
+        [("gh run view 7", "in_progress")],
+        [("kubectl get pods", "web 0/1")],
+        [("tail -5 build.log", "compiling")],
+        [("cat build.log", "compiling")],
+        [("pytest", "1 failed", 1), ("sed -i s/a/b/ a.py",)],
+    ],
+)
+def test_polling_and_changes_are_no_loop(steps):
+    assert not play(*steps, rounds=8)
+
+
+def test_polling_tools_are_no_loop():
+    scene = Scene(Check.STUCK_LOOP)
+    for tool in ["write_stdin"] * 5 + ["BashOutput"] * 5 + ["wait_agent"] * 5:
+        scene.tool(tool, {"session_id": 1}, "")
+    assert not scene.reports
+
+
+def test_new_results_installs_and_prompts_start_the_count_again():
+    scene = Scene(Check.STUCK_LOOP)
+    for n in range(5):
+        scene.sh("wc -l out.csv", f"{n} out.csv")
+    for n in range(5):
+        scene.sh("pytest", "ImportError", 1).sh(f"pip install lib{n}")
+    for _ in range(5):
+        scene.prompt("Again.").red()
+    assert not scene.reports
+
+
+def test_a_second_loop_gets_its_own_report():
+    scene = Scene(Check.STUCK_LOOP).red().red().red().edit().red().red().red()
+    assert len({report.key for report in scene.reports}) == 2
