@@ -16,6 +16,7 @@ from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
 
 # A stranger's files get this much of the event loop; the rest are listed by file name.
+_INERT_FILES = 24
 _INERT_BYTES = 48 * 1024
 
 
@@ -55,9 +56,10 @@ class Catalog:
 
     def _inert_definitions(self) -> Iterator[Definition]:
         size = 0
-        for source in self.inert:
+        for number, source in enumerate(self.inert):
             size += len(source.data)
-            definition = read_definition(source) if size <= _INERT_BYTES else None
+            is_affordable = number < _INERT_FILES and size <= _INERT_BYTES
+            definition = read_definition(source) if is_affordable else None
             # A file that is no definition may be a link to anything: show none of it.
             yield (
                 definition

@@ -97,6 +97,7 @@ def _our_words(name: str, value: Any) -> Any:
     items = as_list(value)
     if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
         return value
+    items = [item.strip() for item in items]
     if name == "triggers":
         return [dialects.TRIGGER_NAMES.get(item, item) for item in items if item != Trigger.MANUAL]
     if name in ("tools", "required_tools"):

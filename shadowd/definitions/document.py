@@ -45,7 +45,7 @@ def parse_json(source: Source) -> Document:
         data = json.loads(text)
     except json.JSONDecodeError as error:
         advice = (
-            "check the quotes and commas (JSON allows no comments and no trailing comma)"
+            "check the quotes and commas (JSON allows no comment, trailing comma or ``` line)"
             if text.strip()
             else "an empty file should hold {}"
         )

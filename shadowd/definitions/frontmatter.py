@@ -16,6 +16,10 @@ from shadowd.definitions.source import Source, UnreadableError
 
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^---[^\S\n]*(?:\n|\Z)", re.MULTILINE)
+_LINE_START = re.compile(r"^[ \xa0-]*+(?:\w+:[ \xa0]+)?", re.MULTILINE)
+_STRAY_FIELDS = re.compile(r"\w+:(?s:.*)^---[^\S\n]*$", re.MULTILINE)
+# The YAML scanner is quadratic in open brackets, and looks ahead before it yields an event.
+_MAX_BRACKETS = 300
 _TOO_COMPLEX = "the front matter is too large or too deeply nested; move prose into the body"
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
@@ -40,6 +44,9 @@ def split(source: Source) -> Parts:
     if closing is None:
         message = "the front matter never ends; add a line `---` after the fields"
         raise UnreadableError(source.path, message, opening[0].count("\n"))
+    if closing.start() == opening.end() and _STRAY_FIELDS.match(text, closing.end()):
+        message = "a second `---` ends the front matter before its fields; remove this line"
+        raise UnreadableError(source.path, message, opening[0].count("\n") + 1)
     return Parts(
         opening[0], text[opening.end() : closing.start()], closing[0], text[closing.end() :]
     )
@@ -63,8 +70,9 @@ class FrontMatter:
         self.document = Document(source.path, data, self._lines)
 
     def _compose(self) -> Node | None:
-        text = self.parts.yaml
-        if len(text) > MAX_FIELD_CHARS:
+        # Text copied from a web page is indented with no-break spaces.
+        text = _LINE_START.sub(lambda start: start[0].replace("\xa0", " "), self.parts.yaml)
+        if len(text) > MAX_FIELD_CHARS or text.count("[") + text.count("{") > _MAX_BRACKETS:
             raise self._error(_TOO_COMPLEX)
         try:
             with warnings.catch_warnings(action="ignore"):

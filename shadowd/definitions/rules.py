@@ -19,9 +19,8 @@ def faults(shadow: Shadow, held_out: Collection[str]) -> Iterator[tuple[str, str
     """Each is a field, and what is wrong with it."""
     if shadow.check is not None and shadow.pattern is not None:
         yield "pattern", "cannot be combined with `check`; give each a file of its own"
-    if shadow.check is None and not shadow.body:
-        what = "what this Shadow looks for" if shadow.needs_model else "the report"
-        yield "body", f"is empty; write {what} below the closing `---`"
+    if shadow.needs_model and not shadow.body:
+        yield "body", "is empty; write what this Shadow looks for below the closing `---`"
     if shadow.completion_gate and Trigger.COMPLETION not in shadow.triggers:
         yield "completion_gate", "needs the `completion` trigger; add it to `triggers`"
     if shadow.holdout and shadow.id not in held_out:

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import astuple, replace
+from itertools import pairwise
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -45,12 +46,12 @@ def edit_definition(
 def _splice(text: str, key: Node, value: Node, fields: JsonObject, indent: str) -> str:
     start = key.start_mark.index
     spans = [*_spans(key), *_spans(value)]
-    last = max(text.find(":", key.end_mark.index) + 1, *(end for _, end in spans))
+    last = max([text.find(":", key.end_mark.index) + 1, *(end for _, end in spans)])
     if not isinstance(value, ScalarNode):
         last = max(last, _end(value))
     end = len(text[:last].rstrip())
     # Comments inside the old value move to the lines above the new one.
-    gaps = zip([stop for _, stop in spans], [*(begin for begin, _ in spans[1:]), end], strict=True)
+    gaps = [(left, right) for (_, left), (right, _) in pairwise([*spans, (end, end)])]
     comments = [found for left, right in gaps for found in _COMMENT.findall(text[left:right])]
     before = text[:start] + "".join(f"{comment}\n{indent}" for comment in comments)
     if key.value in fields:

@@ -33,6 +33,7 @@ def test_omitted_fields_take_their_defaults(library, define):
         CLEAN.replace("\n", "\r").encode(),
         ("\n \n" + CLEAN.replace("---", "--- \t") + "\n\n").encode(),
         CLEAN.rstrip().encode(),
+        CLEAN.replace(" [failure]", "\n  - failure").replace(" ", "\xa0").encode(),
     ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(library, home, saved):
@@ -132,6 +133,7 @@ def test_a_bad_definition_disables_only_itself_and_says_why(library, define, wri
 @pytest.mark.parametrize(
     ("saved", "line", "fix"),
     [
+        (b"---\n" + CLEAN.encode(), 2, "remove this line"),
         (b"", 1, "start the file"),
         (b"\n---\nname: A\n", 2, "add a line"),
         (b"\n\n---\nname: A\n---\n\n", 5, "below the closing"),
