@@ -1,0 +1,192 @@
+"""One ACP session: its events go to the daemon, and advice comes back as a steer or a follow-up.
+
+An editor shows a turn only while its `session/prompt` is unanswered. So the agent's response is
+withheld during the review, and follow-ups run under it as if the agent had never stopped.
+"""
+
+import re
+from dataclasses import dataclass
+
+import trio
+
+from shadowd.domain.json import JsonObject
+from shadowd.hosts.acp.peers import Peer
+from shadowd.hosts.acp.updates import Updates, prompt_text
+from shadowd.hosts.bridge.faults import contained
+from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.replay.readers.turns import Event, user_message
+
+STEERING = "_session/steering"
+_ONLY_WHILE_WORKING = {"steering": {"idleBehavior": "promptRequired"}}
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|~]")
+_CANCELLED = {"stopReason": "cancelled"}
+
+
+@dataclass(slots=True, eq=False)
+class Prompt:
+    """A `session/prompt` of the editor's that is still unanswered."""
+
+    id: object
+    withheld: bytes | None = None
+    working: bool = True
+    """Whether the agent is, on this prompt or on a follow-up."""
+    cancelled: bool = False
+
+
+@dataclass(slots=True)
+class Link:
+    """What the sessions of one connection share."""
+
+    nursery: trio.Nursery
+    editor: Peer
+    agent: Peer
+    steers: bool = False
+
+
+class Conversation:
+    def __init__(self, link: Link, session_id: str, session: Session) -> None:
+        self.session = session
+        self.prompt: Prompt | None = None
+        self._link = link
+        self._id = session_id
+        self._updates = Updates()
+        self._replayed: list[Event] | None = None
+        self._to_show: list[str] = []
+        self._speaking = False
+        session.on_report = lambda: link.nursery.start_soon(self._steer)
+
+    def begin_replay(self) -> None:
+        self.release()
+        self._updates, self._replayed = Updates(), []
+
+    def end_replay(self) -> None:
+        if self._replayed:
+            self.session.recall([*self._replayed, *self._updates.finish()])
+        self._updates, self._replayed = Updates(), None
+
+    def hear_update(self, update: JsonObject) -> None:
+        if self._replayed is not None:
+            self._replayed += self._updates.feed(update)
+            return
+        kind = update["sessionUpdate"]
+        if kind in ("agent_message_chunk", "agent_thought_chunk", "tool_call"):
+            # Our words wait for the end of the agent's, so as not to land in mid-sentence.
+            self._speaking = kind != "tool_call"
+            self._show()
+        if kind != "user_message_chunk":
+            self.session.tell(self._updates.feed(update))
+
+    def hear_prompt(self, request_id: object, blocks: list[JsonObject]) -> Prompt:
+        self.release()
+        self.hear_person(blocks)
+        self.prompt = Prompt(request_id)
+        return self.prompt
+
+    def hear_person(self, blocks: list[JsonObject]) -> None:
+        if self.prompt and not self.prompt.working:
+            self.release()
+        typed = Event("message", user_message(prompt_text(blocks), typed=True))
+        self.session.tell([*self._updates.finish(), typed])
+
+    def hear_cancel(self) -> None:
+        if prompt := self.prompt:
+            prompt.cancelled = True
+            # An agent at work still has updates to send, which must come before the response.
+            if not prompt.working:
+                self.release(_CANCELLED)
+        self.session.tell([Event("abort", {})])
+
+    def withholds(self, prompt: Prompt, response: JsonObject, line: bytes) -> bool:
+        """Whether the agent's response is to wait for a review."""
+        if prompt is not self.prompt:
+            return False
+        if not self._end_turn(prompt, response):
+            self._show()
+            self.prompt = None
+            return False
+        prompt.withheld = line
+        self._link.nursery.start_soon(self._review, prompt)
+        return True
+
+    def release(self, result: JsonObject | None = None) -> None:
+        """Answers a withheld prompt: as the agent did, unless given another `result`."""
+        self._show()
+        prompt, self.prompt = self.prompt, None
+        if prompt and prompt.withheld:
+            if result is None:
+                self._link.editor.output.write(prompt.withheld)
+            else:
+                self._link.editor.send({"id": prompt.id, "result": result})
+
+    def _end_turn(self, prompt: Prompt, response: JsonObject) -> bool:
+        """Whether the agent stopped because it had answered."""
+        prompt.working = self._speaking = False
+        self.session.tell(self._updates.finish())
+        reason = _result(response).get("stopReason")
+        if prompt.cancelled or reason == "cancelled":
+            self.session.tell([Event("abort", {})])
+            return False
+        if reason != "end_turn":
+            self.session.tell([Event("turn_end", {"outcome": "error"})])
+        return reason == "end_turn"
+
+    async def _review(self, prompt: Prompt) -> None:
+        result = None
+        with contained(self.session.warn):
+            result = await self._follow_up(prompt)
+        if prompt is self.prompt:
+            self.release(result)
+
+    async def _follow_up(self, prompt: Prompt) -> JsonObject | None:
+        """For as long as there is advice. Returns the result of a follow-up that was cut short."""
+        while prompt is self.prompt and (advice := await self.session.review()):
+            if prompt is not self.prompt:
+                self.session.drop(advice)
+                break
+            prompt.working = True
+            self._injected(advice)
+            response = await self._link.agent.request("session/prompt", self._params(advice))
+            if prompt is self.prompt and not self._end_turn(prompt, response):
+                if "error" in response and not prompt.cancelled:
+                    self.session.warn("The agent failed while it acted on that advice.")
+                return _CANCELLED if prompt.cancelled else _result(response) or None
+        return None
+
+    async def _steer(self) -> None:
+        prompt = self.prompt
+        if not (self._link.steers and prompt and prompt.working):
+            return
+        if not (advice := await self.session.take()):
+            return
+        params = {**self._params(advice), "_meta": _ONLY_WHILE_WORKING}
+        response = await self._link.agent.request(STEERING, params)
+        if _result(response).get("outcome") in ("injected", "startedNewTurn"):
+            self._injected(advice)
+            return
+        self.session.drop(advice)
+        # After a refusal, later advice waits for the answer rather than being lost the same way.
+        self._link.steers = "error" not in response
+
+    def _params(self, advice: Advice) -> JsonObject:
+        return {"sessionId": self._id, "prompt": [{"type": "text", "text": advice.text}]}
+
+    def _injected(self, advice: Advice) -> None:
+        self.session.confirm(advice)
+        self._to_show += advice.shown
+        self._show()
+
+    def _show(self) -> None:
+        if self._speaking or not self.prompt:
+            return
+        texts, self._to_show = [*self.session.take_notices(), *self._to_show], []
+        for text in texts:
+            quoted = _MARKDOWN.sub(r"\\\g<0>", text).replace("\n", "\n> ")
+            content = {"type": "text", "text": f"\n\n> {quoted}\n\n"}
+            update = {"sessionUpdate": "agent_message_chunk", "content": content}
+            params = {"sessionId": self._id, "update": update}
+            self._link.editor.send({"method": "session/update", "params": params})
+
+
+def _result(response: JsonObject) -> JsonObject:
+    result = response.get("result")
+    return result if isinstance(result, dict) else {}

@@ -1,0 +1,121 @@
+"""Which of the passing messages concern which session."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from shadowd.domain.json import JsonObject
+from shadowd.domain.log import log
+from shadowd.hosts.acp.conversation import STEERING, Conversation, Link, Prompt
+from shadowd.hosts.bridge.daemon import Supervisor
+from shadowd.hosts.bridge.session import Session
+
+_VERSION = 1
+_OPENING = ("session/new", "session/fork", "session/resume", "session/load")
+
+
+class Observer:
+    def __init__(self, link: Link, supervisor: Supervisor) -> None:
+        self._link = link
+        self._supervisor = supervisor
+        self._conversations: dict[str, Conversation] = {}
+        self._prompts: dict[object, tuple[Conversation, Prompt]] = {}
+        self._on_result: dict[object, Callable[[Any], None]] = {}
+        self._understands = True
+
+    def hear_editor(self, message: JsonObject) -> None:
+        """Every message of the editor's is passed on afterwards."""
+        if not self._understands:
+            return
+        match message:
+            case {"method": "initialize", "id": id}:
+                self._on_result[id] = self._initialized
+            case {"method": method, "id": id, "params": params} if method in _OPENING:
+                if method == "session/load":
+                    self._conversation(params["sessionId"]).begin_replay()
+                self._on_result[id] = partial(self._opened, method, params)
+            case {"method": "$/cancel_request", "params": {"requestId": id}}:
+                self._cancel_request(id)
+            case {"method": method, "params": {"sessionId": str(session_id)} as params}:
+                self._hear_in_session(method, message.get("id"), session_id, params)
+
+    def keeps(self, message: JsonObject, line: bytes) -> bool:
+        """Hears a message of the agent's. True if it is not to be passed on, or not yet."""
+        match message:
+            case {"method": "session/update", "params": {"sessionId": id, "update": update}}:
+                if conversation := self._conversations.get(id):
+                    _describe_model(conversation, update)
+                    conversation.hear_update(update)
+            case {"id": id} if "method" not in message:
+                if waiting := self._prompts.pop(id, None):
+                    return waiting[0].withholds(waiting[1], message, line)
+                if hear := self._on_result.pop(id, None):
+                    hear(message.get("result"))
+                return self._link.agent.claim(message)
+        return False
+
+    def release_all(self) -> None:
+        for conversation in self._conversations.values():
+            conversation.release()
+
+    def _hear_in_session(
+        self, method: str, request_id: object, session_id: str, params: JsonObject
+    ) -> None:
+        if method == "session/prompt":
+            prompted = self._conversation(session_id)
+            self._prompts[request_id] = prompted, prompted.hear_prompt(request_id, params["prompt"])
+        elif (conversation := self._conversations.get(session_id)) is None:
+            return
+        elif method == STEERING:
+            conversation.hear_person(params["prompt"])
+        elif method == "session/cancel":
+            conversation.hear_cancel()
+        elif method == "session/set_config_option":
+            self._on_result[request_id] = partial(_describe_model, conversation)
+        elif method == "session/set_model":
+            conversation.session.describe(model=params["modelId"])
+        elif method in ("session/close", "session/delete"):
+            conversation.release()
+            self._conversations.pop(session_id).session.end()
+
+    def _cancel_request(self, request_id: object) -> None:
+        for session_id, conversation in self._conversations.items():
+            if (prompt := conversation.prompt) and prompt.id == request_id:
+                if prompt.withheld and prompt.working:
+                    # The agent knows the follow-up under another id.
+                    cancel = {"method": "session/cancel", "params": {"sessionId": session_id}}
+                    self._link.agent.send(cancel)
+                conversation.hear_cancel()
+
+    def _initialized(self, result: object) -> None:
+        match result:
+            case {"protocolVersion": version} if version != _VERSION:
+                self._understands = False
+                log().warning("no_shadows_run", cause=f"shadowd knows ACP version {_VERSION} only")
+            case {"_meta": {"steering": {"supported": True}}}:
+                self._link.steers = True
+
+    def _opened(self, method: str, params: JsonObject, result: JsonObject | None) -> None:
+        is_new = method in ("session/new", "session/fork")
+        if session_id := ((result or {}) if is_new else params).get("sessionId"):
+            conversation = self._conversation(session_id)
+            conversation.end_replay()
+            conversation.session.describe(cwd=params.get("cwd"))
+            _describe_model(conversation, result)
+
+    def _conversation(self, session_id: str) -> Conversation:
+        if session_id not in self._conversations:
+            session = Session(self._supervisor, session_id)
+            self._conversations[session_id] = Conversation(self._link, session_id, session)
+        return self._conversations[session_id]
+
+
+def _describe_model(conversation: Conversation, source: object) -> None:
+    model = None
+    match source:
+        case {"configOptions": [*options]}:
+            chosen = (o.get("currentValue") for o in options if o.get("category") == "model")
+            model = next(chosen, None)
+        case {"models": {"currentModelId": model}}:
+            pass
+    conversation.session.describe(model=None if model == "default" else model)

@@ -1,0 +1,136 @@
+"""The agent's process, and the lines that pass between it and the editor."""
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+
+import trio
+
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.json import JsonObject
+from shadowd.hosts.acp.conversation import Link
+from shadowd.hosts.acp.observer import Observer
+from shadowd.hosts.acp.peers import Peer
+from shadowd.hosts.bridge.daemon import Supervisor
+from shadowd.hosts.bridge.faults import contained
+from shadowd.hosts.bridge.signals import cancel_on_signal
+from shadowd.rpc import codec
+from shadowd.rpc.errors import RpcError
+from shadowd.rpc.stdio import claim_stdio
+from shadowd.rpc.streams import Input, Output
+
+_MAX_BACKLOG = 16 * 1024 * 1024
+_EXIT_SECONDS = 5
+_TERMINATE_SECONDS = 1
+
+
+def run_proxy(agent_argv: Sequence[str], daemon_argv: Sequence[str]) -> int:
+    """The agent's exit code, or 0 if it was we who ended it."""
+    with _start(agent_argv) as agent:
+        try:
+            code = trio.run(_proxy, agent, daemon_argv)
+        finally:
+            _end(agent)
+    return 0 if code is None else code if code >= 0 else 128 - code
+
+
+def _start(argv: Sequence[str]) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            [shutil.which(argv[0]) or argv[0], *argv[1:]],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            # Agents are often started through a wrapper, and must end along with it.
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise InvalidInputError(
+            f"The agent `{argv[0]}` cannot be started ({error.strerror}). "
+            "An editor may have another PATH than your shell, so try its full path."
+        ) from None
+
+
+def _end(agent: "subprocess.Popen[bytes]") -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(agent.pid)], capture_output=True)
+        return
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        os.killpg(agent.pid, signal.SIGTERM)
+        agent.wait(_TERMINATE_SECONDS)
+    with contextlib.suppress(OSError):
+        os.killpg(agent.pid, signal.SIGKILL)
+
+
+async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -> int | None:
+    assert agent.stdin is not None
+    assert agent.stdout is not None
+    agent_stdin = agent.stdin
+    from_agent, to_agent = Input(agent.stdout.fileno()), Output(agent_stdin.fileno())
+    agent_done = trio.Event()
+
+    async def editor_side(observer: Observer) -> None:
+        def hear(message: JsonObject, line: bytes) -> bool:
+            observer.hear_editor(message)
+            return False
+
+        async with trio.open_nursery() as writing:
+            writing.start_soon(to_agent.pump)
+            await _relay(from_editor, to_agent, hear)
+            observer.release_all()
+            waiting.relative_deadline = _EXIT_SECONDS
+            await to_agent.wait_below(1)
+            writing.cancel_scope.cancel()
+        to_agent.gone.set()
+        agent_stdin.close()
+
+    async def agent_side(observer: Observer) -> None:
+        await _relay(from_agent, to_editor, observer.keeps)
+        agent_done.set()
+
+    with claim_stdio() as (from_editor, to_editor):
+        async with trio.open_nursery() as nursery:
+            link = Link(nursery, Peer(to_editor), Peer(to_agent))
+            observer = Observer(link, Supervisor(nursery, daemon_argv, "acp"))
+            nursery.start_soon(cancel_on_signal, nursery.cancel_scope)
+            nursery.start_soon(to_editor.pump)
+            nursery.start_soon(editor_side, observer)
+            nursery.start_soon(agent_side, observer)
+            with trio.CancelScope() as waiting:
+                await trio.to_thread.run_sync(agent.wait, abandon_on_cancel=True)
+            # A child of the agent may keep its output open for ever.
+            with trio.move_on_after(_TERMINATE_SECONDS):
+                await agent_done.wait()
+            observer.release_all()
+            with trio.move_on_after(_EXIT_SECONDS):
+                await to_editor.wait_below(1)
+            nursery.cancel_scope.cancel()
+    return agent.returncode
+
+
+async def _relay(source: Input, sink: Output, keeps: Callable[[JsonObject, bytes], bool]) -> None:
+    """Whole lines only, so that a message of ours never lands inside another."""
+    pending = bytearray()
+    while data := await source.read():
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            line = b"".join((pending, end, b"\n"))
+            pending.clear()
+            if not _is_kept(line, keeps):
+                sink.write(line)
+        pending += rest
+        await sink.wait_below(_MAX_BACKLOG)
+    if pending:
+        sink.write(bytes(pending))
+
+
+def _is_kept(line: bytes, keeps: Callable[[JsonObject, bytes], bool]) -> bool:
+    """Whatever we cannot make sense of is passed on."""
+    with contained(), contextlib.suppress(RpcError):
+        message = codec.decode(line)
+        return isinstance(message, dict) and keeps(message, line)
+    return False

@@ -1,0 +1,154 @@
+"""`shadowd serve` as a bridge's child.
+
+The engine has a process to itself so that the host's connection outlives it: a daemon that dies or
+freezes is replaced, and the agent goes on.
+"""
+
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import trio
+
+from shadowd import __version__
+from shadowd.domain.json import JsonObject
+from shadowd.rpc.connection import Connection
+from shadowd.rpc.dispatch import Request
+from shadowd.rpc.streams import Input, Output
+
+_ANSWER_SECONDS = 10
+_START_SECONDS = 20
+# Hosts give their own children about two seconds, and we must not be killed with ours still alive.
+_EXIT_SECONDS = 1.5
+_MAX_STARTS = 3
+_STARTS_WINDOW_SECONDS = 300
+_TRAITS = {"delivery": "pull", "can_wake": False, "confirms_reports": True}
+
+
+class Daemon:
+    """One process. It can be written to at once, before it has started."""
+
+    def __init__(self, client: str, listeners: "Listeners") -> None:
+        self._stdin, to_daemon = os.pipe()
+        from_daemon, self._stdout = os.pipe()
+        self._our_ends = (to_daemon, from_daemon)
+        self._output = Output(to_daemon)
+        self._connection = Connection(Input(from_daemon), self._output, cancel_method="$/cancel")
+        self._listeners = listeners
+        self._scope = trio.CancelScope()
+        self._started_by = trio.current_time() + _START_SECONDS
+        self.alive = True
+        about = {"name": client, "version": __version__}
+        self.notify("initialize", {"protocol_version": 1, "client": about, **_TRAITS})
+
+    def notify(self, method: str, params: JsonObject) -> None:
+        self._connection.notify(method, params)
+
+    async def request(self, method: str, params: JsonObject, wait: float = 0) -> Any:
+        """The result, or None after any failure. `wait` is how long the method itself may take."""
+        due = max(trio.current_time(), self._started_by) + wait + _ANSWER_SECONDS
+        with trio.move_on_at(due):
+            try:
+                result = await self._connection.request(method, params)
+            except ConnectionError:
+                return None
+            self._started_by = 0
+            return result
+        self._fail()
+        return None
+
+    async def run(self, argv: Sequence[str]) -> None:
+        process = None
+        try:
+            try:
+                with contextlib.suppress(OSError):
+                    process = await trio.lowlevel.open_process(
+                        argv, stdin=self._stdin, stdout=self._stdout
+                    )
+            finally:
+                os.close(self._stdin)
+                os.close(self._stdout)
+            with self._scope:
+                await self._listen()
+        finally:
+            if process:
+                await self._stop(process)
+            for end in self._our_ends:
+                os.close(end)
+
+    async def _listen(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._output.pump)
+            await self._connection.serve(
+                nursery,
+                {"shadow-event": self._hear},
+                on_bad_notification=lambda request, error: None,
+                after_frame=lambda: None,
+            )
+            self._fail()
+
+    def _hear(self, event: Request) -> None:
+        if isinstance(event.params, dict):
+            self._listeners.hear(event.params)
+
+    def _fail(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._scope.cancel()
+            self._listeners.hear(_STOPPED)
+
+    async def _stop(self, process: trio.Process) -> None:
+        with trio.CancelScope(shield=True):
+            if self.alive:
+                self.alive = False
+                self.notify("shutdown", {})
+                with trio.move_on_after(_EXIT_SECONDS):
+                    async with trio.open_nursery() as nursery:
+                        nursery.start_soon(self._output.pump)
+                        await process.wait()
+                        nursery.cancel_scope.cancel()
+            process.kill()
+            await process.wait()
+
+
+_STOPPED = {
+    "kind": "diagnostic",
+    "level": "error",
+    "message": "The daemon stopped, so some of this work may go unreviewed. "
+    "If that keeps happening, run `shadowd doctor`.",
+}
+
+
+class Listeners(dict[str, Callable[[JsonObject], None]]):
+    """By session id. An event of no known session concerns them all."""
+
+    def hear(self, event: JsonObject) -> None:
+        own = self.get(event.get("session_id", ""))
+        for listener in [own] if own else list(self.values()):
+            listener(event)
+
+
+class Supervisor:
+    """Starts a daemon when one is needed, unless the last few did not last."""
+
+    def __init__(self, nursery: trio.Nursery, argv: Sequence[str], client: str) -> None:
+        self.listeners = Listeners()
+        self._nursery = nursery
+        self._argv = argv
+        self._client = client
+        self._daemon: Daemon | None = None
+        self._starts: deque[float] = deque(maxlen=_MAX_STARTS)
+
+    def daemon(self) -> Daemon | None:
+        if self._daemon and self._daemon.alive:
+            return self._daemon
+        now = trio.current_time()
+        if len(self._starts) == _MAX_STARTS and now - self._starts[0] < _STARTS_WINDOW_SECONDS:
+            self.listeners.hear(_STOPPED)
+            return None
+        self._starts.append(now)
+        self._daemon = Daemon(self._client, self.listeners)
+        self._nursery.start_soon(self._daemon.run, self._argv)
+        return self._daemon

@@ -1,0 +1,158 @@
+"""One conversation, as a bridge tells it to whichever daemon is alive."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import trio
+
+from shadowd.domain.errors import Problem
+from shadowd.domain.json import JsonObject
+from shadowd.hosts.bridge.daemon import Daemon, Supervisor
+from shadowd.replay.readers.context import Context
+from shadowd.replay.readers.turns import Event
+from shadowd.views.text import plain
+
+MARK = "🐙"
+_DESCRIPTIONS = ("session_start", "session_update")
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    """The batches of one `drain`, which reach the agent together."""
+
+    batches: Sequence[JsonObject]
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(batch["text"] for batch in self.batches)
+
+    @property
+    def shown(self) -> list[str]:
+        reports = (report for batch in self.batches for report in batch["reports"])
+        return [plain(f"{MARK} {report['name']}: {report['content']}") for report in reports]
+
+
+class Session:
+    """Nothing here raises: without a daemon there is simply no advice."""
+
+    def __init__(self, supervisor: Supervisor, session_id: str) -> None:
+        self.on_report: Callable[[], None] = lambda: None
+        """Called when `take` may have something new."""
+        self._supervisor = supervisor
+        self._id = session_id
+        self._daemon: Daemon | None = None
+        self._setting: dict[str, object] = {}
+        self._context = Context()
+        self._interruptions = 0
+        self._warned: set[str] = set()
+        self._notices: list[str] = []
+
+    def describe(self, **setting: object) -> None:
+        """Passes on what is news."""
+        news = {k: v for k, v in setting.items() if v and self._setting.get(k) != v}
+        self._setting |= news
+        if news:
+            self._notify("session_update", news)
+
+    def tell(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if event.method in _DESCRIPTIONS:
+                self.describe(**event.params)
+            else:
+                self._link()
+                self._remember(event)
+                self._notify(event.method, event.params)
+
+    def recall(self, events: Iterable[Event]) -> None:
+        """The conversation so far, which is not to be reviewed again."""
+        self._context, self._daemon = Context(), None
+        for event in events:
+            self._remember(event)
+
+    async def take(self, seconds: float = 0) -> Advice | None:
+        before = self._interruptions
+        result = await self._ask("drain", {"timeout_seconds": seconds}, seconds)
+        if not (result and result["batches"]):
+            return None
+        advice = Advice(result["batches"])
+        if before != self._interruptions:
+            self.drop(advice)
+            return None
+        return advice
+
+    async def review(self, *, until: float = math.inf, headless: bool = False) -> Advice | None:
+        """Ends the agent's answer, and waits for as long as the daemon asks to hold it."""
+        before = self._interruptions
+        if not (ended := await self._ask("turn_end", {"final": True})):
+            return None
+        seconds = ended["hold_seconds"]
+        if headless and (answer := await self._ask("get_config", {})):
+            seconds = max(seconds, answer["config"]["headless_drain_seconds"])
+        seconds = min(seconds, max(until - trio.current_time(), 0))
+        return await self.take(seconds) if before == self._interruptions else None
+
+    def confirm(self, advice: Advice) -> None:
+        """As an echo, so that the next daemon too can count the follow-ups."""
+        self.tell([Event("message", {"role": "user", "content": advice.text, "origin": "shadow"})])
+
+    def drop(self, advice: Advice) -> None:
+        for batch in advice.batches:
+            self._notify("report_ack", {"id": batch["id"], "outcome": "dropped"})
+
+    def end(self) -> None:
+        self._notify("session_end", {})
+        if self._supervisor.listeners.get(self._id) == self._hear:
+            del self._supervisor.listeners[self._id]
+
+    def warn(self, text: str) -> None:
+        """The person is told each thing once."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self._notices.append(plain(f"{MARK} shadowd: {text}"))
+
+    def take_notices(self) -> list[str]:
+        notices, self._notices = self._notices, []
+        return notices
+
+    def _hear(self, event: JsonObject) -> None:
+        if event["kind"] == "run_finished" and event["outcome"] == "report":
+            self.on_report()
+        elif event["kind"] == "diagnostic" and event["level"] in ("warning", "error"):
+            place = event.get("path"), event.get("line")
+            self.warn(str(Problem(event["level"], event["message"], *place)))
+
+    def _notify(self, method: str, params: JsonObject) -> None:
+        """For what only the daemon that knows this session can make sense of."""
+        if self._daemon and self._daemon.alive:
+            self._daemon.notify(method, {**params, "session_id": self._id})
+
+    async def _ask(self, method: str, params: JsonObject, wait: float = 0) -> Any:
+        daemon = self._link()
+        return daemon and await daemon.request(method, {**params, "session_id": self._id}, wait)
+
+    def _link(self) -> Daemon | None:
+        """A daemon that knows the conversation so far."""
+        self._supervisor.listeners[self._id] = self._hear
+        daemon = self._supervisor.daemon()
+        if daemon is not self._daemon:
+            self._daemon = daemon
+            self._notify("session_start", self._setting)
+            if messages := self._context.move_to(self._context.tip):
+                self._notify("history", {"reason": "resume", "messages": messages})
+        return daemon
+
+    def _remember(self, event: Event) -> None:
+        match event.method:
+            case method if method in _DESCRIPTIONS:
+                self._setting |= event.params
+            case "message":
+                self._context.add(event.params)
+                self._interruptions += event.params.get("origin") == "user"
+            case "abort":
+                self._interruptions += 1
+            case "history":
+                self._context = Context()
+                for message in event.params["messages"]:
+                    self._context.add(message)

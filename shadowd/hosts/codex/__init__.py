@@ -1,0 +1,1 @@
+"""Codex: hooks that call the MCP bridge, and the rollout file that says the rest."""

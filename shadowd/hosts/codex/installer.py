@@ -1,0 +1,171 @@
+"""An MCP server in `config.toml`, the hooks that call it in `hooks.json`, and their token."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from shadowd.definitions.home import Home
+from shadowd.definitions.settings import effective_config, read_settings
+from shadowd.definitions.source import read_source
+from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.hosts import install as plans
+from shadowd.hosts.codex.files import HOST, codex_home, token_file
+from shadowd.hosts.install import Launch, Plan, Remove, Step, Write
+from shadowd.hosts.mcp.hooks import SERVER, hook_groups
+from shadowd.hosts.mcp.token import token_to_install
+from shadowd.providers.routes import key_variables
+
+# PreModelRequest is the first hook at which the rollout holds the whole of the last turn.
+_EVENTS = ("UserPromptSubmit", "PreModelRequest", "PostToolUse", "Stop", "Interrupt")
+# Codex gives an MCP server only the variables that are named for it.
+_VARIABLES = (
+    *("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "JINA_API_KEY", "CONTEXT7_API_KEY"),
+    *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"),
+)
+_REVIEW = (
+    "Start `codex` and trust shadowd's hooks when it says that hooks need review (or type /hooks). "
+    "Until then Codex skips them without a word."
+)
+_BOM = "\ufeff"
+
+
+class _Config:
+    """`config.toml`, with its comments, its order, and its BOM and line ends if it has them."""
+
+    def __init__(self) -> None:
+        self._path = codex_home() / "config.toml"
+        try:
+            self._text = self._path.read_bytes().decode() if self._path.exists() else ""
+            text = self._text.removeprefix(_BOM).replace("\r\n", "\n")
+            self.document: Any = tomlkit.parse(text)
+        except (OSError, ValueError, TOMLKitError) as error:
+            raise _unusable(self._path, f"cannot be read ({error})") from error
+        self._before = self.document.unwrap()
+        for keys in (("mcp_servers", SERVER), ("hooks", "state")):
+            if not isinstance(self.table(*keys), Mapping):
+                raise _unusable(self._path, f"has a `{'.'.join(keys)}` that is no table")
+
+    def table(self, *keys: str) -> Any:
+        found = self.document
+        for key in keys:
+            found = found.get(key, {}) if isinstance(found, Mapping) else None
+        return found
+
+    def steps(self) -> list[Step]:
+        if self.document.unwrap() == self._before:
+            return []
+        text = tomlkit.dumps(self.document).rstrip("\n") + "\n"
+        if not text.strip():
+            return [Remove(self._path)] if not self._path.is_symlink() else [Write(self._path, "")]
+        if "\r\n" in self._text:
+            text = text.replace("\n", "\r\n")
+        return [Write(self._path, _BOM * self._text.startswith(_BOM) + text)]
+
+
+def install(launch: Launch) -> Plan:
+    config, settings = _Config(), _read_hooks()
+    _put_server(config, launch)
+    token = token_to_install(token_file())
+    reviews, unreviewed = config.table("hooks", "state"), False
+    for event, group in hook_groups(HOST, SERVER, token, dict.fromkeys(_EVENTS, ())).items():
+        groups = settings.setdefault("hooks", {}).setdefault(event, [])
+        # In its old place, since Codex knows the person's other hooks by their positions.
+        at = next(_our_positions(groups), len(groups))
+        if groups[at : at + 1] != [group]:
+            groups[at : at + 1] = [group]
+            reviews.pop(_review_key(event, at), None)
+        unreviewed |= "trusted_hash" not in reviews.get(_review_key(event, at), {})
+    steps = [Write(token_file(), token, private=True), _write_hooks(settings), *config.steps()]
+    return Plan.of(steps, [*plans.missing_host("codex"), *[_REVIEW] * unreviewed])
+
+
+def uninstall() -> Plan:
+    config, settings = _Config(), _read_hooks()
+    servers, reviews = config.table("mcp_servers"), config.table("hooks", "state")
+    if servers.pop(SERVER, None) is not None and not servers:
+        del config.document["mcp_servers"]
+    hooks, moved_others = settings.get("hooks", {}), False
+    ours = {event: list(_our_positions(groups)) for event, groups in hooks.items()}
+    for event, positions in ours.items():
+        for at in reversed(positions):
+            del hooks[event][at]
+            reviews.pop(_review_key(event, at), None)
+            moved_others |= at < len(hooks[event])
+        if positions and not hooks[event]:
+            del hooks[event]
+    steps: list[Step] = []
+    if any(ours.values()):
+        is_empty = settings == {"hooks": {}} and not _hooks_file().is_symlink()
+        steps.append(Remove(_hooks_file()) if is_empty else _write_hooks(settings))
+    left = ["Codex will ask you to review the hooks that came after shadowd's."] * moved_others
+    return Plan.of([*steps, *config.steps(), Remove(token_file())], left)
+
+
+def installed() -> Launch | None:
+    if not (server := _Config().table("mcp_servers", SERVER)):
+        return None
+    try:
+        return Launch.from_argv([str(word) for word in (server["command"], *server["args"])])
+    except (LookupError, TypeError) as error:
+        raise UnavailableError(f"The server `{SERVER}` in Codex's config is damaged.") from error
+
+
+def _put_server(config: _Config, launch: Launch) -> None:
+    """Whatever else the person has set for the server stays, their own variables included."""
+    source = read_source(str(Home.locate(launch.home).config_file))
+    keys = key_variables(effective_config(read_settings(source).values))
+    server = config.table("mcp_servers", SERVER)
+    variables = list(server.get("env_vars", ()))
+    variables += [name for name in (*sorted(keys), *_VARIABLES) if name not in variables]
+    command, *arguments = launch.argv("mcp")
+    listed = tomlkit.array().multiline(True)
+    listed.extend(variables)
+    wanted = {"command": command, "args": arguments, "env_vars": listed}
+    if not server:
+        config.document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
+        config.table("mcp_servers")[SERVER] = wanted
+    else:
+        server.update({key: value for key, value in wanted.items() if server.get(key) != value})
+
+
+def _our_positions(groups: list[Any]) -> Iterator[int]:
+    for at, group in enumerate(groups):
+        match group:
+            case {"hooks": [{"type": "mcp_tool", "server": server}]} if server == SERVER:
+                yield at
+
+
+def _review_key(event: str, position: int) -> str:
+    """The name under which Codex records that a hook is trusted."""
+    words = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
+    return f"{_hooks_file().parent.resolve() / 'hooks.json'}:{words}:{position}:0"
+
+
+def _read_hooks() -> dict[str, Any]:
+    settings = plans.read_settings(_hooks_file())
+    hooks = settings.get("hooks", {})
+    if not (isinstance(hooks, dict) and all(isinstance(groups, list) for groups in hooks.values())):
+        raise _unusable(_hooks_file(), "does not hold a list for each event under `hooks`")
+    return settings
+
+
+def _write_hooks(settings: dict[str, Any]) -> Write:
+    """A file that already means the same keeps its layout."""
+    path = _hooks_file()
+    if settings == plans.read_settings(path):
+        return Write(path, path.read_bytes().decode(), private=True)
+    return Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n", private=True)
+
+
+def _hooks_file() -> Path:
+    return codex_home() / "hooks.json"
+
+
+def _unusable(path: Path, problem: str) -> InvalidInputError:
+    return InvalidInputError(f"{path} {problem}. Repair it first.")

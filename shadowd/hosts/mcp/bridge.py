@@ -1,0 +1,128 @@
+"""From a hook to its output: advice for the agent, and a message for the person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+
+import trio
+
+from shadowd.domain.json import JsonObject
+from shadowd.hosts.bridge.daemon import Supervisor
+from shadowd.hosts.bridge.faults import contained
+from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.hosts.codex import files as codex
+from shadowd.hosts.codex.follower import CodexFollower
+from shadowd.hosts.mcp import claude_hooks
+from shadowd.hosts.mcp.claude import ClaudeFollower
+from shadowd.hosts.mcp.follower import Follower, added_context
+from shadowd.hosts.mcp.hooks import STOP, Hook
+from shadowd.hosts.mcp.token import is_token
+
+_FOLLOWERS: dict[str, type[Follower]] = {
+    codex.HOST: CodexFollower,
+    claude_hooks.HOST: ClaudeFollower,
+}
+# Neither host tells a running MCP server that a session has ended.
+_MAX_SESSIONS = 16
+_LOOK_SECONDS = 0.5
+# Between the end of a hold and the hook's deadline, for a busy daemon to answer in.
+_MARGIN_SECONDS = 4
+_CLOSE = "</shadow-report>"
+
+
+@dataclass(slots=True)
+class _Outcome:
+    """The work on a hook is never cut short, but the host may stop waiting for it."""
+
+    done: trio.Event = field(default_factory=trio.Event)
+    advice: Advice | None = None
+    awaited: bool = True
+
+
+def is_from_a_hook(hook: Hook) -> bool:
+    kind = _FOLLOWERS.get(hook.text("host"))
+    return kind is not None and is_token(hook.fields.get("token"), kind.token_file())
+
+
+class Bridge:
+    def __init__(self, nursery: trio.Nursery, daemon_argv: Sequence[str]) -> None:
+        self._nursery = nursery
+        self._supervisors = {host: Supervisor(nursery, daemon_argv, host) for host in _FOLLOWERS}
+        self._followers: dict[tuple[str, str], Follower] = {}
+        """The least recently heard first."""
+        nursery.start_soon(self._keep_looking)
+
+    async def answer(self, hook: Hook) -> JsonObject:
+        """If this is cancelled, any advice goes to the inbox."""
+        follower, outcome = self._follower(hook), _Outcome()
+        self._nursery.start_soon(self._work, follower, hook, outcome)
+        try:
+            with trio.move_on_after(hook.seconds):
+                await outcome.done.wait()
+        except trio.Cancelled:
+            if outcome.advice:
+                follower.session.drop(outcome.advice)
+            raise
+        finally:
+            outcome.awaited = False
+        return _output(follower, hook, outcome.advice)
+
+    def _follower(self, hook: Hook) -> Follower:
+        host, session_id = hook.text("host"), hook.text("session_id")
+        # A sub-agent of Codex shares its parent's session id, but not its transcript.
+        key = session_id, hook.text("transcript_path")
+        follower = self._followers.pop(key, None)
+        if follower is None:
+            follower = _FOLLOWERS[host](Session(self._supervisors[host], session_id), key[1])
+        self._followers[key] = follower
+        if len(self._followers) > _MAX_SESSIONS:
+            self._followers.pop(next(iter(self._followers))).session.end()
+        return follower
+
+    async def _work(self, follower: Follower, hook: Hook, outcome: _Outcome) -> None:
+        with contained(follower.session.warn):
+            outcome.advice = await _advise(follower, hook)
+        if outcome.advice and not outcome.awaited:
+            follower.session.drop(outcome.advice)
+        outcome.done.set()
+
+    async def _keep_looking(self) -> None:
+        while True:
+            await trio.sleep(_LOOK_SECONDS)
+            if follower := next(reversed(self._followers.values()), None):
+                with contained(follower.session.warn):
+                    async with follower.lock:
+                        await follower.look()
+
+
+async def _advise(follower: Follower, hook: Hook) -> Advice | None:
+    session = follower.session
+    until = trio.current_time() + hook.seconds - _MARGIN_SECONDS
+    async with follower.lock:
+        if not await follower.hear(hook):
+            return None
+    if hook.name == STOP:
+        return await session.review(until=until, headless=follower.headless)
+    return await session.take() if hook.name == follower.steering_hook else None
+
+
+def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject:
+    output: JsonObject = {}
+    shown = follower.session.take_notices()
+    if advice and hook.name == STOP:
+        # Both hosts show a Stop hook's text themselves.
+        output = follower.follow_up(
+            _asking_again(advice.text) if follower.headless else advice.text
+        )
+    elif advice:
+        output = added_context(hook.name, advice.text)
+        shown += advice.shown
+    if advice:
+        follower.injected(advice)
+    return {**output, "systemMessage": "\n".join(shown)} if shown else output
+
+
+def _asking_again(text: str) -> str:
+    """Inside the envelope, since one with words beside it may be taken for the person's."""
+    request = (files("shadowd.hosts") / "javascript/prompts/restate.txt").read_text("utf-8")
+    return f"{text.removesuffix(_CLOSE)}\n{request.strip()}\n{_CLOSE}"

@@ -1,0 +1,144 @@
+"""Claude Code through its classic hooks.
+
+The transcript lags behind the hooks, so prompts, calls and answers come from their payloads. The
+transcript adds what no hook tells: the past, the system prompt, the text beside tool calls,
+compactions, rewinds and interrupts.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from shadowd.domain.json import JsonObject
+from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.hosts.mcp.claude_hooks import TOKEN_FILE
+from shadowd.hosts.mcp.follower import Follower, added_context
+from shadowd.hosts.mcp.hooks import STOP, Hook
+from shadowd.replay.readers.claude_code import ClaudeCodeReader
+from shadowd.replay.readers.turns import Event, Turns, user_message
+from shadowd.replay.readers.values import (
+    blocks_of,
+    leading_exit_code,
+    model_name,
+    text_of,
+    tool_call,
+)
+from shadowd.rpc import codec
+
+_PROMPT = "UserPromptSubmit"
+
+
+class ClaudeFollower(Follower):
+    steering_hook = "PostToolBatch"
+    reader_type = ClaudeCodeReader
+
+    def __init__(self, session: Session, transcript: str) -> None:
+        super().__init__(session, transcript)
+        self.headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
+        self._succeeded: set[str] = set()
+        self._said = ""
+        self._said_before: dict[object, str] = {}
+        """By tool call."""
+        self._lost_prompt = False
+        """An abort or a rewind may have been read after the hook of the prompt that followed it."""
+
+    @staticmethod
+    def token_file() -> Path:
+        return Path(
+            os.environ.get("CLAUDE_PLUGIN_ROOT") or _config() / "shadowd/plugin", TOKEN_FILE
+        )
+
+    @staticmethod
+    def session_folder() -> Path:
+        return _config() / "projects"
+
+    async def hear(self, hook: Hook) -> bool:
+        if hook.text("agent_id"):
+            return False
+        events = await self._read()
+        if self._is_new:
+            self._is_new = False
+            # At any other hook, the turn in progress is the one that the hook tells of.
+            self.session.recall(events + (self._reader.finish() if hook.name == _PROMPT else []))
+        else:
+            self._pass_on(events)
+        self.session.describe(
+            cwd=self._cwd(hook), model=model_name("anthropic", hook.text("model"))
+        )
+        if hook.name == _PROMPT:
+            self._hear_prompt(hook.text("prompt"))
+        elif hook.name == "PostToolUse":
+            self._succeeded.add(hook.text("tool_use_id"))
+        elif hook.name == self.steering_hook:
+            self._hear_calls(codec.decode(hook.text("tool_calls").encode()))
+        elif hook.name == STOP:
+            answer = {"role": "assistant", "content": hook.text("last_assistant_message")}
+            self.session.tell([Event("message", answer)])
+        return True
+
+    async def look(self) -> None:
+        if not self._is_new:
+            self._pass_on(await self._read())
+
+    def follow_up(self, text: str) -> JsonObject:
+        # Blocking would give the model the text twice, and show it as a failure.
+        return added_context(STOP, text)
+
+    def injected(self, advice: Advice) -> None:
+        self.session.confirm(advice)
+
+    @staticmethod
+    def _cwd(hook: Hook) -> str:
+        # The hook's own `cwd` follows the agent's shell into every subfolder.
+        return os.environ.get("CLAUDE_PROJECT_DIR") or hook.text("cwd")
+
+    def _hear_prompt(self, text: str) -> None:
+        message = user_message(text, typed=not text.lstrip().startswith("<task-notification>"))
+        self._lost_prompt &= message["origin"] != "user"
+        self.session.tell([Event("message", message)])
+
+    def _hear_calls(self, calls: Sequence[JsonObject]) -> None:
+        turns = Turns()
+        for call in calls:
+            call_id, body = call["tool_use_id"], text_of(call.get("tool_response"))
+            # A call that failed or was refused has no PostToolUse.
+            failed = call_id not in self._succeeded
+            made = tool_call(call_id, call["tool_name"], call.get("tool_input"))
+            turns.say(self._said_before.get(call_id, ""), [made])
+            exit_code = leading_exit_code(body) if failed else None
+            turns.result(call_id, body, is_error=failed, exit_code=exit_code)
+        turns.end_turn(final=False)
+        self._succeeded.clear()
+        self._said_before.clear()
+        self.session.tell(turns.take())
+
+    def _pass_on(self, events: Sequence[Event]) -> None:
+        last_prompt = max((at for at, event in enumerate(events) if _is_prompt(event)), default=-1)
+        for at, event in enumerate(events):
+            if event.method in ("session_start", "session_update"):
+                self.session.describe(**{**event.params, "cwd": None})
+            elif event.method == "history" or (event.method == "abort" and at > last_prompt):
+                self._lost_prompt |= event.params.get("reason") != "compaction"
+                self.session.tell([event])
+            elif self._lost_prompt and _is_prompt(event):
+                self._hear_prompt(event.params["content"])
+
+    def _notice(self, record: JsonObject) -> None:
+        message = record.get("message")
+        if record.get("isSidechain") or not isinstance(message, dict):
+            return
+        if record.get("type") != "assistant":
+            self._said = ""
+            return
+        for block in blocks_of(message.get("content"), "text"):
+            self._said += str(block.get("text", ""))
+        for block in blocks_of(message.get("content"), "tool_use"):
+            self._said_before[str(block.get("id"))], self._said = self._said, ""
+
+
+def _is_prompt(event: Event) -> bool:
+    return event.method == "message" and event.params.get("origin") == "user"
+
+
+def _config() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
