@@ -6,7 +6,15 @@ from typing import Any
 from pydantic import ValidationError
 
 from shadowd.daemon.daemon import Daemon
-from shadowd.daemon.methods import command, conversation, inbox, lifecycle, management, runs
+from shadowd.daemon.methods import (
+    command,
+    conversation,
+    discovery,
+    inbox,
+    lifecycle,
+    management,
+    runs,
+)
 from shadowd.domain import errors
 from shadowd.domain.json import JsonObject
 from shadowd.rpc.dispatch import Later, Request
@@ -43,6 +51,8 @@ HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {
     "confirm_change": management.confirm_change,
     "management_tools": management.management_tools,
     "command": command.command,
+    "prepare": discovery.prepare,
+    "tool_search": discovery.tool_search,
     "session_end": lifecycle.session_end,
     "shutdown": lifecycle.shutdown,
     "rpc.discover": lifecycle.discover,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 import trio
 
 from shadowd.core.session import Session
-from shadowd.domain.codes import Outcome, Reason
+from shadowd.domain.codes import Decision, Outcome, Reason
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.log import log
 from shadowd.domain.notices import RunEnded
@@ -26,6 +26,8 @@ _Result = TypeVar("_Result")
 class Outside:
     """What discovery needs from the daemon."""
 
+    spent: Callable[[], Awaitable[Decision | None]]
+    """The budget that rules out a request, if one does."""
     model: Callable[[RunLabel, bool], Awaitable[Model]]
     """Given whether the model is the main agent's. Raises `RunError`."""
     scope: Callable[[], "Scope"]

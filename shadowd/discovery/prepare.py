@@ -19,6 +19,7 @@ from shadowd.tools.errors import ToolError
 from shadowd.tools.files import read_text
 from shadowd.tools.output import masked
 from shadowd.tools.threads import in_thread
+from shadowd.wire.discovery import PreparedAction
 
 MAX_TOTAL_BYTES = 100_000
 _SHELL_SECONDS = 2
@@ -29,6 +30,12 @@ _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:shadowd-|shadow-report))", re.IGNORECASE
 class Done:
     action: Read | Shell
     text: str
+
+    @property
+    def data(self) -> PreparedAction:
+        if isinstance(self.action, Read):
+            return {"tool": "read", "path": self.action.path, "text": self.text}
+        return {"tool": "bash", "command": masked(self.action.command), "text": self.text}
 
 
 @dataclass(slots=True)

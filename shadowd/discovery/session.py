@@ -112,14 +112,10 @@ class Discovery:
         return config.enabled and (config.discovery.capability_prediction or acts)
 
     def _obstacle(self, attempt: _Attempt) -> str | None:
-        spent = self._session.budget.spent
         if self._session.paused:
             return "the session is paused"
         if attempt.announced and self._context.agent.aborted:
             return "it was aborted"
-        # Ahead of its message, the tokens on the count are those of the prompt before.
-        if spent and (attempt.announced or spent is Decision.DAILY_BUDGET):
-            return _BUDGETS[spent]
         return None if attempt.prompt.strip() else "it has no text"
 
     def _hear_prompt(self, text: str) -> None:
@@ -149,7 +145,7 @@ class Discovery:
 
     async def _prepare(self, attempt: _Attempt, errand: Errand) -> "Preparation | None":
         try:
-            attempt.result = await self._try_preparing(attempt.prompt, errand)
+            attempt.result = await self._try_preparing(attempt, errand)
         except RunError as error:
             what = "was dropped" if errand.voided_by else f"failed: {str(error).rstrip('.')}"
             self._tell(
@@ -161,8 +157,13 @@ class Discovery:
             attempt.done.set()
         return attempt.result
 
-    async def _try_preparing(self, prompt: str, errand: Errand) -> "Preparation | None":
-        context = self._context
+    async def _try_preparing(self, attempt: _Attempt, errand: Errand) -> "Preparation | None":
+        context, prompt = self._context, attempt.prompt
+        spent = await self._outside.spent()
+        # Ahead of its message, the tokens on the count are those of the prompt before.
+        if spent and (attempt.announced or spent is Decision.DAILY_BUDGET):
+            self._tell(f"This prompt was not prepared: {_BUDGETS[spent]}.")
+            return None
         config, recent = context.config.discovery, context.trajectory.facts(0).entries
         if recent and _start(recent[-1].text) == _start(prompt):
             recent = recent[:-1]
@@ -197,7 +198,7 @@ class Discovery:
             if found := await in_thread(lambda: by_name(catalog, query)):
                 return found, None
             error = None
-            if errand and (spent := self._session.budget.spent):
+            if errand and (spent := await self._outside.spent()):
                 error = _BUDGETS[spent]
             elif errand and catalog.all:
                 try:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from shadowd.wire import discovery as d
 from shadowd.wire import management as m
 from shadowd.wire import params as p
 from shadowd.wire import requests
@@ -74,6 +75,8 @@ METHODS = {
     "confirm_change": Method(m.ConfirmParams, m.ConfirmResult, "Apply or refuse a proposal."),
     "management_tools": Method(NoParams, m.ToolsResult, "The management methods, as tools."),
     "command": Method(m.CommandParams, m.CommandResult, "Carry out a `/shadow` command."),
+    "prepare": Method(d.PrepareParams, d.PrepareResult, "Gather what a prompt is likely to need."),
+    "tool_search": Method(d.ToolSearchParams, d.ToolSearchResult, "Look up skills and tools."),
     "session_end": Method(SessionParams, r.Empty, "Cancel a session's work and forget it."),
     "shutdown": Method(p.ShutdownParams, r.Empty, "Reply, then exit."),
     "rpc.discover": Method(NoParams, dict[str, Any], "The OpenRPC document."),

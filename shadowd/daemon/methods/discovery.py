@@ -1,0 +1,119 @@
+"""`prepare` and `tool_search`, and what a session's discovery gets from the daemon."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shadowd.core import events
+from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.executor import RunSite
+from shadowd.daemon.live import LiveSession
+from shadowd.domain.codes import Decision
+from shadowd.domain.notices import RunEnded
+from shadowd.domain.ports import Model
+from shadowd.domain.runs import RunLabel
+from shadowd.providers.routes import key_variables
+from shadowd.rpc.dispatch import Later
+from shadowd.wire.discovery import PrepareParams, PrepareResult, ToolSearchParams, ToolSearchResult
+
+if TYPE_CHECKING:
+    from shadowd.discovery.session import Discovery
+    from shadowd.tools.tool import Scope
+
+
+def prepare(daemon: Daemon, params: PrepareParams) -> PrepareResult | Later:
+    nothing: PrepareResult = {"suggestions": [], "actions": [], "context": ""}
+    live = daemon.session(params.session_id)
+    live.reload()
+    discovery = follow(daemon, live)
+    waiting = discovery.prepare(params.prompt) if discovery else None
+    if waiting is None:
+        return nothing
+
+    async def wait() -> PrepareResult:
+        preparation = await waiting()
+        if preparation is None:
+            return nothing
+        return {
+            "suggestions": [each.id for each in preparation.suggestions],
+            "actions": [done.data for done in preparation.done],
+            "context": preparation.context,
+        }
+
+    return Later(wait)
+
+
+def tool_search(daemon: Daemon, params: ToolSearchParams) -> Later:
+    live = daemon.session(params.session_id)
+    live.reload()
+    waiting = _discovery(daemon, live).search(params.query, params.limit)
+
+    async def wait() -> ToolSearchResult:
+        found, routing_error = await waiting()
+        return {
+            "mode": found.mode,
+            "total": len(found.matches),
+            "suggestions": [
+                {"id": c.id, "kind": c.kind, "description": c.description, "path": c.path}
+                for c in found.matches[: params.limit]
+            ],
+            "routing_error": routing_error,
+        }
+
+    return Later(wait)
+
+
+def follow(daemon: Daemon, live: LiveSession) -> "Discovery | None":
+    """The session's discovery if it prepares prompts, which from then on hears every event."""
+    config = live.catalog.config.discovery
+    wanted = config.capability_prediction or config.action_prediction
+    return _discovery(daemon, live) if wanted and not daemon.resources.rehearsal else None
+
+
+def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
+    if live.discovery is None:
+        # Only its small state machine: that loads the rest in a thread.
+        from shadowd.discovery.errand import Outside
+        from shadowd.discovery.session import Discovery
+
+        outside = Outside(
+            spent=partial(_spent, daemon, live),
+            model=partial(_model, daemon, live),
+            scope=partial(_scope, daemon, live),
+            account=partial(_account, daemon, live),
+            tell=live.announcer.announce,
+        )
+        live.discovery = Discovery(live.core, outside)
+    return live.discovery
+
+
+async def _spent(daemon: Daemon, live: LiveSession) -> Decision | None:
+    spending = daemon.resources.spending
+    if live.catalog.config.daily_budget_usd is not None and spending.is_stale:
+        await spending.refresh()
+        live.feed(events.SpentToday(spending.today))
+    return live.core.budget.spent
+
+
+async def _model(daemon: Daemon, live: LiveSession, label: RunLabel, inherited: bool) -> Model:
+    site = RunSite(live.id, live.catalog, live.core.context.traits, live.feed, live.announcer)
+    reviewer = await daemon.executor.reviewer()
+    return await reviewer.model(site, label.id, label.model, inherited=inherited)
+
+
+def _scope(daemon: Daemon, live: LiveSession) -> "Scope":
+    from shadowd.tools.project import Project
+    from shadowd.tools.tool import Scope
+
+    home = daemon.resources.home
+    return Scope(
+        project=Project(live.setting.cwd, (home.config_dir, home.state_dir)),
+        hidden_env=key_variables(live.catalog.config),
+    )
+
+
+def _account(daemon: Daemon, live: LiveSession, ended: RunEnded) -> None:
+    usage = ended.progress.usage
+    daemon.resources.spending.add(usage.cost_usd or 0)
+    live.feed(events.Charged(usage))
+    if journal := daemon.resources.journal:
+        journal.note(live.announcer.label, ended)
