@@ -78,7 +78,10 @@ class Folder:
             if entry.name in self._sidecars or is_definition(entry.name)
         }
         if stamps != self._stamps or None in stamps.values():
-            self._last, self._stamps = self._reread(stamps), stamps
+            self._last = self._reread(stamps)
+            # A read can fail for a passing reason, such as too many open files: try it again.
+            failed = [name for name, source in self._last.files.items() if source.failure]
+            self._stamps = stamps | dict.fromkeys(failed)
         return self._last
 
     def _reread(self, stamps: Mapping[str, _Stamp | None]) -> Snapshot:

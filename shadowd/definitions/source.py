@@ -13,6 +13,7 @@ from shadowd.domain.errors import InvalidInputError, Problem, UnavailableError
 
 MAX_BYTES = 256 * 1024
 
+_TOO_LARGE = f"the file is over {MAX_BYTES:,} bytes; shorten it"
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -80,8 +81,11 @@ class Source:
 def read_source(path: str) -> Source | None:
     """None if nothing is there. Never raises."""
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
             return Source(path, failure="this is not a regular file; remove or rename it")
+        if status.st_size > MAX_BYTES:
+            return Source(path, failure=_TOO_LARGE)
         with open(os.open(path, _READ_FLAGS), "rb") as file:
             data = file.read(MAX_BYTES + 1) or b""
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -90,9 +94,7 @@ def read_source(path: str) -> Source | None:
         return None
     except OSError as error:
         return Source(path, failure=f"cannot be read ({error.strerror}); check its permissions")
-    if len(data) > MAX_BYTES:
-        return Source(path, failure=f"the file is over {MAX_BYTES:,} bytes; shorten it")
-    return Source(path, data)
+    return Source(path, data) if len(data) <= MAX_BYTES else Source(path, failure=_TOO_LARGE)
 
 
 def write_source(source: Source, *, private: bool = False) -> None:

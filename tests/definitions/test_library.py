@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shutil
@@ -43,6 +44,19 @@ def test_only_changed_files_are_read_again(library, define, monkeypatch):
     library.catalog(None)
     library.catalog(None)
     assert read == [str(added)]
+
+
+def test_a_read_that_failed_is_tried_again(library, define, monkeypatch):
+    def out_of_descriptors(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    define("a")
+    later = time.time_ns() + 10**10
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr(os, "open", out_of_descriptors)
+        assert library.catalog(None).shadows == ()
+    assert len(library.catalog(None).shadows) == 1
 
 
 def test_a_same_size_rewrite_in_the_same_instant_is_seen(library, define):
