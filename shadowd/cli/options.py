@@ -22,6 +22,19 @@ home_option = click.option(
     help="Keep configuration and state in this folder (or set SHADOWD_HOME).",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+here_option = click.option(
+    "--here",
+    "project",
+    is_flag=True,
+    callback=lambda _ctx, _param, here: _this_project() if here else None,
+    help="Only this project's sessions.",
+)
+
+
+def _this_project() -> str:
+    from shadowd.definitions.project import project_root
+
+    return str(project_root(Path.cwd()))
 
 
 def print_json(data: object) -> None:

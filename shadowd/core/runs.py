@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
 from shadowd.core.effects import StartRun
-from shadowd.domain.codes import Outcome, Policy, Reason, Trigger
+from shadowd.domain.codes import Outcome, Policy, Reason, Stage, Trigger
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.notices import RunEnded, RunStarted
 from shadowd.domain.runs import Progress, Run, RunLabel, RunResult
@@ -14,6 +14,7 @@ from shadowd.domain.shadow import Shadow
 
 MAX_RECENT = 50
 _NO_PROGRESS = Progress()
+_CHECKING = Progress(stage=Stage.RUN)
 
 
 @dataclass(slots=True)
@@ -23,7 +24,7 @@ class ActiveRun:
     started_at: float
     answer: int | None
     """The answer that it reviews, which a later message from the agent makes void."""
-    progress: Progress = _NO_PROGRESS
+    progress: Progress
 
     @property
     def manual(self) -> bool:
@@ -77,7 +78,9 @@ class Runs:
         label = self._label(run.id, shadow, run.triggers, run.model)
         voidable = Trigger.COMPLETION in triggers and shadow.delivery is not Policy.NOTIFY
         answer = context.agent.answer if voidable and not manual else None
-        self.active[run.id] = ActiveRun(run, label, context.now, answer)
+        self.active[run.id] = ActiveRun(
+            run, label, context.now, answer, _CHECKING if facts else _NO_PROGRESS
+        )
         self._budget.count_start(shadow, triggers)
         context.emit(StartRun(run))
         context.emit(RunStarted(label))

@@ -6,11 +6,11 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import trio
 
-from shadowd.checks.registry import may_block, run_check
+from shadowd.checks.registry import run_check
 from shadowd.core import events
 from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.resources import Resources
@@ -50,6 +50,7 @@ class Executor:
         self._resources = resources
         self._reviewer: Reviewer | None = None
         self._prepared: set[str | None] = set()
+        self._scopes: dict[str, trio.CancelScope] = {}
 
     def prepare(self, catalog: Catalog, setting: Setting, traits: HostTraits) -> None:
         """Learn the keys to mask, and load in the background what the first model run needs."""
@@ -68,14 +69,16 @@ class Executor:
             self._prepared.add(model)
             self._resources.nursery.start_soon(self._preload, model, catalog)
 
-    def start(self, run: Run, site: RunSite) -> trio.CancelScope | None:
-        """The scope that cancels the run, unless it is too brief to need one."""
-        if isinstance(run.view, Facts) and not _check_blocks(run):
+    def start(self, run: Run, site: RunSite) -> None:
+        """Most checks take microseconds, and so need neither a task nor a thread."""
+        if isinstance(run.view, Facts) and run.shadow.pattern is None:
             self._resources.after_reply.append(partial(self._check_inline, run, site))
-            return None
-        scope = trio.CancelScope()
-        self._resources.nursery.start_soon(self._run, run, site, scope)
-        return scope
+        else:
+            self._spawn(run, site)
+
+    def stop(self, run_id: str) -> None:
+        if scope := self._scopes.pop(run_id, None):
+            scope.cancel()
 
     async def reviewer(self) -> "Reviewer":
         """Imported in a thread and on demand: a daemon that runs only checks never needs it."""
@@ -95,35 +98,56 @@ class Executor:
 
     def _check_inline(self, run: Run, site: RunSite) -> None:
         try:
-            result = _check(run)
+            result = _check(run, None if run.setting.cwd is None else _UNTOUCHED)
+        except _NeedsFilesError:
+            self._spawn(run, site)
+            return
         except Exception as error:
             result = _failure(error, run, site)
         site.feed(events.RunFinished(run.id, result))
+
+    def _spawn(self, run: Run, site: RunSite) -> None:
+        scope = self._scopes[run.id] = trio.CancelScope()
+        self._resources.nursery.start_soon(self._run, run, site, scope)
 
     async def _run(self, run: Run, site: RunSite, scope: trio.CancelScope) -> None:
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
             try:
                 if isinstance(run.view, Facts):
-                    result = await trio.to_thread.run_sync(_check, run, abandon_on_cancel=True)
+                    result = await trio.to_thread.run_sync(
+                        _check_files, run, abandon_on_cancel=True
+                    )
                 else:
                     result = await (await self.reviewer()).review(run, site)
             except Exception as error:
                 result = _failure(error, run, site)
+            self._scopes.pop(run.id, None)
             site.feed(events.RunFinished(run.id, result))
 
 
-def _check_blocks(run: Run) -> bool:
-    return may_block(run.shadow) and (run.setting.cwd is not None or run.shadow.check is None)
+class _NeedsFilesError(Exception):
+    """A check that was tried on the event loop must start again in a thread."""
 
 
-def _check(run: Run) -> RunResult:
+class _UntouchedWorkspace:
+    def _refuse(self, path: str) -> NoReturn:
+        raise _NeedsFilesError
+
+    contains = exists = locate = is_ignored = read = _refuse
+
+
+_UNTOUCHED = _UntouchedWorkspace()
+
+
+def _check_files(run: Run) -> RunResult:
+    from shadowd.tools.workspace import LocalWorkspace
+
+    return _check(run, None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd))
+
+
+def _check(run: Run, workspace: Workspace | None) -> RunResult:
     assert isinstance(run.view, Facts)
-    workspace: Workspace | None = None
-    if run.setting.cwd is not None and may_block(run.shadow):
-        from shadowd.tools.workspace import LocalWorkspace
-
-        workspace = LocalWorkspace(run.setting.cwd)
     findings = run_check(run.shadow, run.view, workspace)
     return RunResult(Outcome.REPORT, findings) if findings else _SILENT
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -20,9 +21,11 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.config import Services
 from shadowd.domain.host import HostTraits, SessionLabel, Setting
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.runs import Run
 from shadowd.trajectory.intake import Intake
 from shadowd.wire.reports import batch_data
+
+if TYPE_CHECKING:
+    from shadowd.discovery.session import Discovery
 
 
 class LiveSession:
@@ -52,13 +55,12 @@ class LiveSession:
             confirms_reports=traits.confirms_reports,
         )
         self.announcer = Announcer(resources, self.core, label)
-        self.on_epoch_end: list[Callable[[], None]] = []
-        """Called once, at the next prompt, abort, new history or close."""
+        self.discovery: Discovery | None = None
+        """Made when it is first needed."""
         self._resources = resources
         self._executor = executor
         self._seed = seed
         self._cwd: Path | None = None
-        self._scopes: dict[str, trio.CancelScope] = {}
         self._drains: dict[int, Callable[[DrainDone], None]] = {}
         self._drain_tokens = count()
         self._alarm: trio.CancelScope | None = None
@@ -74,6 +76,10 @@ class LiveSession:
     @property
     def setting(self) -> Setting:
         return self.core.context.setting
+
+    @property
+    def site(self) -> RunSite:
+        return RunSite(self.id, self.catalog, self.core.context.traits, self.feed, self.announcer)
 
     def feed(self, event: events.Event) -> list[Effect]:
         """Hand the core an event, and carry out what it asks for."""
@@ -137,28 +143,23 @@ class LiveSession:
             self._alarm.cancel()
 
     def _step(self, event: events.Event) -> list[Effect]:
-        now, agent = trio.current_time(), self.core.context.agent
-        epoch = agent.epoch
+        now = trio.current_time()
         effects = self.core.handle(event, now)
         if recorder := self._resources.recorder:
             recorder.record(self.core.context.nonce, self.id, now, event, effects)
         for effect in effects:
             self._carry_out(effect)
-        if self.on_epoch_end and (
-            agent.epoch != epoch or isinstance(event, events.Aborted | events.Closed)
-        ):
-            while self.on_epoch_end:
-                self.on_epoch_end.pop()()
+        if self.discovery:
+            self.discovery.observe(event)
         self._set_alarm()
         return effects
 
     def _carry_out(self, effect: Effect) -> None:
         match effect:
             case StartRun(run):
-                self._start(run)
+                self._executor.start(run, self.site)
             case RunEnded():
-                if scope := self._scopes.pop(effect.run.id, None):
-                    scope.cancel()
+                self._executor.stop(effect.run.id)
                 self.announcer.announce(effect)
             case Deliver(batch):
                 self._resources.host.notify("shadow-report", batch_data(self.id, batch))
@@ -171,11 +172,6 @@ class LiveSession:
                 pass
             case _:
                 self.announcer.announce(effect)
-
-    def _start(self, run: Run) -> None:
-        site = RunSite(self.id, self.catalog, self.core.context.traits, self.feed, self.announcer)
-        if scope := self._executor.start(run, site):
-            self._scopes[run.id] = scope
 
     async def _probe(self, probe: Probe, cwd: str | None) -> None:
         self.feed(events.Probed(await stale_reports(probe.reports, cwd)))

@@ -1,7 +1,6 @@
 """Opens a recorded session of any format as a stream of protocol events."""
 
 import io
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice
@@ -48,25 +47,23 @@ class Transcript:
 
 
 @contextmanager
-def open_transcript(path: Path) -> Iterator[Transcript]:
+def open_transcript(path: Path, name: str | None = None) -> Iterator[Transcript]:
     """Raises `InvalidInputError` for a file that cannot be read or is in no known format."""
-    try:
-        stream = _open(path)
-    except OSError as error:
-        raise InvalidInputError(f"{path}: {error.strerror}") from None
+    stream = open_bytes(path)
     records = Records(stream)
     with stream, closing(records.read()) as reading:
         try:
             transcript = Transcript(records, reading)
         except InvalidInputError as error:
-            raise type(error)(f"{path}: {error}") from None
+            raise type(error)(f"{name or path}: {error}") from None
         yield transcript
 
 
-def _open(path: Path) -> io.BufferedReader:
-    if path == STDIN:
-        return open(sys.stdin.fileno(), "rb", closefd=False)
-    return path.open("rb")
+def open_bytes(path: Path) -> io.BufferedReader:
+    try:
+        return open(0, "rb", closefd=False) if path == STDIN else path.open("rb")
+    except OSError as error:
+        raise InvalidInputError(f"{path}: {error.strerror}") from None
 
 
 def _why_unknown(records: Records) -> str:

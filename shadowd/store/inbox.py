@@ -1,6 +1,7 @@
 """The reports that did not reach an agent, and what a person can do with them."""
 
 import sqlite3
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from shadowd.domain.codes import ReportState
@@ -44,6 +45,7 @@ class Inbox:
 
     def delete(self, report_id: str) -> InboxItem:
         item = self.find(report_id)
+        self.db.execute("PRAGMA secure_delete = ON")
         self.db.execute("DELETE FROM reports WHERE id = ?", (report_id,))
         return replace(item, state=ReportState.DISMISSED, read=True)
 
@@ -54,3 +56,10 @@ class Inbox:
             {"project": self.project, "key": self.session_key, "match": match},
         )
         return [item_of(row) for row in rows]
+
+
+ACTIONS: dict[str, Callable[[Inbox, str], InboxItem]] = {
+    "read": Inbox.mark_read,
+    "dismiss": lambda inbox, report_id: inbox.move(report_id, ReportState.DISMISSED),
+    "delete": Inbox.delete,
+}

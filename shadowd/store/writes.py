@@ -10,7 +10,11 @@ from shadowd.domain.entries import Entry
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import Report
 
-NEXT_REVISION = "(SELECT coalesce(max(revision), 0) + 1 FROM reports)"
+# At least the time in milliseconds, so that it also rises after the newest report was deleted.
+NEXT_REVISION = (
+    "(SELECT max(coalesce(max(revision), 0) + 1,"
+    " CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)) FROM reports)"
+)
 _CITED_CHARS = 600
 _DAY = 24 * 3600
 

@@ -7,6 +7,7 @@ from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, N
 from shadowd.trajectory import shapes
 from shadowd.trajectory.envelope import find_echoes
 from shadowd.trajectory.masking import mask
+from shadowd.trajectory.recorded import recorded_call, recorded_result
 from shadowd.trajectory.summarizers import describe_call, describe_result
 
 MAX_TEXT_CHARS = 200_000
@@ -76,6 +77,8 @@ class Intake:
         name = clean_text(raw.name)[:200]
         call_id = raw.id or self._made_up_id()
         call = describe_call(call_id, name, raw.arguments, config.argument_disclosure)
+        if raw.recorded is not None:
+            call = recorded_call(raw.recorded, call)
         self._open_calls.pop(call_id, None)
         self._open_calls[call_id] = call
         if len(self._open_calls) > _MAX_OPEN_CALLS:
@@ -85,13 +88,14 @@ class Intake:
     def _result(self, raw: shapes.RawResult, config: Config) -> ToolResult:
         call_id = raw.call_id or next(iter(self._open_calls), None) or self._made_up_id()
         call = self._open_calls.pop(call_id, None) or ToolCall(id=call_id, name="unknown")
-        return describe_result(
+        result = describe_result(
             call,
             shapes.well_formed(raw.text),
             is_error=raw.is_error,
             exit_code=raw.exit_code,
             disclosure=config.result_disclosure,
         )
+        return result if raw.recorded is None else recorded_result(raw.recorded, result)
 
     def _made_up_id(self) -> str:
         self._unnamed_calls += 1

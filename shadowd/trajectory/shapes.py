@@ -26,6 +26,7 @@ class RawCall:
     id: str | None
     name: str
     arguments: object
+    recorded: object
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class RawResult:
     text: str
     is_error: bool
     exit_code: int | None
+    recorded: object
 
 
 def text_of(content: object) -> str:
@@ -63,6 +65,7 @@ def result_of(message: JsonObject) -> RawResult:
         json.dumps(content, ensure_ascii=False) if structured else text_of(content),
         _first(message, "is_error", "isError") is True,
         exit_code if type(exit_code) is int else None,
+        message.get("recorded"),
     )
 
 
@@ -87,7 +90,8 @@ def _call(block: JsonObject) -> RawCall:
     body = inner if isinstance(inner, dict) else block
     arguments = _first(body, "arguments", "input")
     name = str(body.get("name") or "unknown")
-    return RawCall(_id(block.get("id")), name, {} if arguments is None else _parsed(arguments))
+    parsed = {} if arguments is None else _parsed(arguments)
+    return RawCall(_id(block.get("id")), name, parsed, block.get("recorded"))
 
 
 def _parsed(arguments: object) -> object:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from shadowd.domain.usage import Usage
+from shadowd.views.stored import spent_text
 from shadowd.views.text import plain
-from shadowd.wire.events import FinishedRunData, UsageData
+from shadowd.wire.events import FinishedRunData
 from shadowd.wire.reports import InboxData
 from shadowd.wire.results import StatusResult
 
@@ -29,7 +31,8 @@ def status_text(status: StatusResult) -> str:
             for p in status["problems"]
         ],
     }
-    lines = [f"{status['indicator']} · {state} · {counts} · {_spent(status['usage'])}"]
+    spent = spent_text(Usage(**status["usage"]))
+    lines = [f"{status['indicator']} · {state} · {counts} · {spent}"]
     for title, rows in sections.items():
         lines += [title, *(f"  {row}" for row in rows)] if rows else []
     return plain("\n".join(lines))
@@ -51,12 +54,3 @@ def inbox_text(reports: Sequence[InboxData], most: int) -> str:
 def _run_line(run: FinishedRunData) -> str:
     details = " ".join(part for part in (run["reason"], run["error"]) if part)
     return f"{run['shadow_id']}: {run['outcome']} {details}".rstrip() + f" ({run['run_id']})"
-
-
-def _spent(usage: UsageData) -> str:
-    counts = (usage["input"], usage["output"], usage["cache_read"], usage["cache_write"])
-    tokens = sum(count or 0 for count in counts)
-    if not tokens:
-        return "no tokens used"
-    cost = "cost unknown" if usage["cost_usd"] is None else f"${usage['cost_usd']:.4f}"
-    return f"{tokens:,} tokens, {cost}"

@@ -98,6 +98,9 @@ class HostMessage(Params):
     tool_call_id: str | int | None = None
     is_error: bool | None = None
     exit_code: int | None = None
+    recorded: dict[str, Any] | None = Field(
+        default=None, description="Written by `shadowd convert` for a recording. Not for hosts."
+    )
 
     @field_validator("content")
     @classmethod

@@ -7,6 +7,7 @@ from shadowd.core import events
 from shadowd.core.effects import Answer, DrainDone, Effect, StartRun
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.live import LiveSession
+from shadowd.daemon.methods import discovery
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import EntriesWritten, RunEnded
 from shadowd.rpc.dispatch import Later
@@ -30,6 +31,7 @@ def message(daemon: Daemon, params: MessageParams) -> SeqResult:
     if params.role == "user":
         # So that a changed level of disclosure holds from the first message of a task.
         live.reload()
+        discovery.follow(daemon, live)
     seq = live.core.context.trajectory.seq
     for sanitized in _sanitize(live, params):
         written = next((e for e in live.feed(sanitized) if isinstance(e, EntriesWritten)), None)

@@ -11,18 +11,13 @@ from shadowd.domain.codes import ReportState
 from shadowd.domain.errors import UnavailableError
 from shadowd.domain.reports import Batch, InboxItem
 from shadowd.rpc.dispatch import Later
-from shadowd.store.inbox import Inbox
+from shadowd.store.inbox import ACTIONS, Inbox
 from shadowd.store.writes import session_key
 from shadowd.wire.params import InboxListParams, InboxSendParams, InboxUpdateParams
 from shadowd.wire.reports import BatchData, InboxData, batch_data, inbox_data
 from shadowd.wire.results import InboxResult
 
 _T = TypeVar("_T")
-_ACTIONS: dict[str, Callable[[Inbox, str], InboxItem]] = {
-    "read": Inbox.mark_read,
-    "dismiss": lambda inbox, report_id: inbox.move(report_id, ReportState.DISMISSED),
-    "delete": Inbox.delete,
-}
 
 
 def inbox_list(daemon: Daemon, params: InboxListParams) -> Later:
@@ -35,7 +30,7 @@ def inbox_list(daemon: Daemon, params: InboxListParams) -> Later:
 
 def inbox_update(daemon: Daemon, params: InboxUpdateParams) -> Later:
     async def wait() -> InboxData:
-        act = _ACTIONS[params.action]
+        act = ACTIONS[params.action]
         item = await _ask_about(daemon, params, lambda inbox: act(inbox, params.report_id))
         if params.action != "read":
             daemon.session(params.session_id).announcer.dismissed(item)

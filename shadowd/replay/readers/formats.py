@@ -12,9 +12,11 @@ from shadowd.replay.readers.messages import MessagesReader
 from shadowd.replay.readers.mini_swe_agent import MiniSweAgentReader
 from shadowd.replay.readers.opencode import OpencodeReader
 from shadowd.replay.readers.pi import PiReader
+from shadowd.replay.readers.recording import RecordingReader
 
 # The first to claim a file reads it, so the general formats come last.
 FORMATS: dict[str, type[Reader]] = {
+    "recording": RecordingReader,
     "events": EventsReader,
     "claude-code": ClaudeCodeReader,
     "pi": PiReader,

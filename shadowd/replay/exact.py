@@ -1,0 +1,80 @@
+"""`replay --exact`: a recording through the core alone, which must decide as it did then."""
+
+import json
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from shadowd.core import events
+from shadowd.core.effects import Effect
+from shadowd.core.session import Session
+from shadowd.domain.errors import InvalidInputError, ShadowdError
+from shadowd.domain.host import SessionLabel
+from shadowd.domain.json import JsonObject
+from shadowd.replay.recording import FORMAT_KEY, check_header, decisions, decode_event
+from shadowd.replay.records import Records
+from shadowd.replay.transcript import open_bytes
+
+Observer = Callable[[SessionLabel, Session, events.Event, list[Effect]], None]
+"""Is told of each event, once the session has handled it."""
+
+
+@dataclass(slots=True)
+class Verdict:
+    events: int = 0
+    decisions: int = 0
+    skipped_lines: int = 0
+    difference: str | None = None
+    """The first one. What follows it would differ too."""
+
+
+def verify(path: Path, observe: Observer | None = None) -> Verdict:
+    verdict = Verdict()
+    sessions: dict[str, tuple[SessionLabel, Session]] = {}
+    with open_bytes(path) as stream, closing((records := Records(stream)).read()) as rows:
+        header = next(rows, {})
+        if FORMAT_KEY not in header:
+            raise InvalidInputError(f"{path}: --exact needs a file from `shadowd serve --record`.")
+        check_header(header)
+        for row in rows:
+            try:
+                _play(row, sessions, verdict, observe)
+            except (KeyError, TypeError, ValueError):
+                verdict.skipped_lines += FORMAT_KEY not in row
+            if verdict.difference:
+                break
+    verdict.skipped_lines += records.damaged
+    return verdict
+
+
+def _play(
+    row: JsonObject,
+    sessions: dict[str, tuple[SessionLabel, Session]],
+    verdict: Verdict,
+    observe: Observer | None,
+) -> None:
+    event, key, recorded = decode_event(row), row["session"], row["decisions"]
+    if isinstance(event, events.Opened):
+        label = SessionLabel(id=key, session_id=row["session_id"], client="recording", project="")
+        sessions[key] = label, Session(event)
+        return
+    verdict.events += 1
+    place = f"Event {verdict.events} ({row['event']}, session {row['session_id']!r})"
+    if key not in sessions:
+        verdict.difference = f"{place} belongs to a session that the recording never opens."
+        return
+    label, session = sessions.pop(key) if isinstance(event, events.Closed) else sessions[key]
+    try:
+        effects = session.handle(event, float(row["now"]))
+    except ShadowdError as error:
+        verdict.difference = f"{place} was carried out then, and is refused now: {error}"
+        return
+    if observe:
+        observe(label, session, event, effects)
+    replayed = decisions(effects)
+    verdict.decisions += len(replayed)
+    if replayed != recorded:
+        verdict.difference = (
+            f"{place} differs.\n  recorded: {json.dumps(recorded)}\n  now: {json.dumps(replayed)}"
+        )

@@ -1,0 +1,81 @@
+"""One of our own recordings, as a transcript to review afresh."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from shadowd.core import events
+from shadowd.domain.calls import ToolResult
+from shadowd.domain.json import JsonObject
+from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
+from shadowd.replay.readers.base import Reader
+from shadowd.replay.recording import FORMAT_KEY, check_header, decode_event
+
+_ORIGINS = {Note: "host", Echo: "shadow"}
+
+
+class RecordingReader(Reader):
+    """What the Shadows did then is left out: only what the host said is replayed."""
+
+    @staticmethod
+    def claims(head: Sequence[JsonObject]) -> bool:
+        return bool(head) and FORMAT_KEY in head[0]
+
+    def _read(self, record: JsonObject) -> None:
+        if FORMAT_KEY in record:
+            check_header(record)
+        elif told := _as_host_said(decode_event(record)):
+            method, params = told
+            self._turns.at = float(record["at"])
+            self._turns.emit(method, {"session_id": record["session_id"], **params})
+
+
+def _as_host_said(event: object) -> tuple[str, dict[str, Any]] | None:
+    if isinstance(event, Message):
+        return "message", _message(event)
+    match event:
+        case events.TurnEnded():
+            return "turn_end", {"outcome": "ok" if event.ok else "error", "final": event.final}
+        case events.Aborted():
+            return "abort", {}
+        case events.HistoryReplaced():
+            messages = [_message(message) for message in event.messages]
+            return "history", {"reason": event.reason.value, "messages": messages}
+        case events.Described(setting):
+            return "session_update", {
+                "cwd": setting.cwd,
+                "model": setting.model,
+                "thinking_level": setting.thinking_level,
+                "system_prompt": setting.system_prompt,
+                "capabilities": [asdict(capability) for capability in setting.capabilities],
+            }
+        case events.PauseSet():
+            return "pause" if event.paused else "resume", {}
+    return None
+
+
+def _message(message: Message) -> dict[str, Any]:
+    match message:
+        case Prompt():
+            return {"role": "user", "origin": "user", "content": message.text, "id": message.id}
+        case Note() | Echo():
+            return {"role": "user", "origin": _ORIGINS[type(message)], "content": message.text}
+        case Summary():
+            return {"role": "summary", "content": message.text}
+        case Instructions():
+            return {"role": "system", "content": message.text}
+        case AgentMessage():
+            calls = [
+                {"id": c.id, "name": c.name, "arguments": c.arguments, "recorded": asdict(c)}
+                for c in message.calls
+            ]
+            return {"role": "assistant", "content": message.text, "tool_calls": calls}
+        case ToolResult():
+            return {
+                "role": "tool",
+                "tool_call_id": message.call_id,
+                "content": message.summary,
+                "is_error": message.failed,
+                "exit_code": message.exit_code,
+                "recorded": asdict(message),
+            }

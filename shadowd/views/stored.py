@@ -1,0 +1,67 @@
+"""The store's reports, runs and totals as terminal text."""
+
+import textwrap
+from collections import Counter
+from datetime import datetime
+from pathlib import PurePath
+
+from shadowd.domain.reports import InboxItem
+from shadowd.domain.usage import Usage
+from shadowd.store.feed import StoredRun
+from shadowd.store.stats import ShadowStats
+from shadowd.views.text import plain
+
+
+def report_text(item: InboxItem) -> str:
+    report = item.report
+    fate = " ".join(filter(None, (item.state, item.reason)))
+    parts = (_place(item.created_at, item.project), report.name, fate, report.id)
+    return plain(f"{' · '.join(parts)}\n{textwrap.indent(report.finding.content, '    ')}")
+
+
+def run_text(stored: StoredRun) -> str:
+    ended = stored.ended
+    outcome = " ".join(filter(None, (ended.outcome, ended.reason)))
+    parts = [_place(stored.at, stored.project), ended.run.name, outcome]
+    if not ended.run.is_check:
+        parts += [f"{ended.duration_ms / 1000:.1f} s", spent_text(ended.progress.usage)]
+    return plain(" · ".join(parts) + (f"\n    {ended.error}" if ended.error else ""))
+
+
+def stats_text(shadow_id: str, stats: ShadowStats) -> str:
+    share, first_token = stats.cache_share, stats.first_token_ms
+    rows = {
+        "runs": _counts(stats.outcomes, stats.reasons),
+        "reports": _counts(stats.reports, stats.inbox_reasons),
+    }
+    if stats.reactions:
+        rows["then"] = f"{_listed(stats.reactions)} (a heuristic)"
+    if stats.usage.tokens:
+        some_unpriced = stats.unpriced_runs and stats.usage.cost_usd is not None
+        unpriced = f", and {stats.unpriced_runs} runs of unknown cost" if some_unpriced else ""
+        rows["spent"] = spent_text(stats.usage) + unpriced
+        rows["cache share"] = "not reported" if share is None else f"{share:.0%} of input"
+    if first_token is not None:
+        rows["first token"] = f"{first_token:,.0f} ms (median)"
+    return plain("\n".join([shadow_id, *(f"  {name:<12} {text}" for name, text in rows.items())]))
+
+
+def spent_text(usage: Usage) -> str:
+    if not usage.tokens:
+        return "no tokens reported"
+    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    return f"{usage.tokens:,} tokens, {cost}"
+
+
+def _place(at: float, project: str) -> str:
+    return f"{datetime.fromtimestamp(at):%b %d %H:%M:%S} · {PurePath(project).name or project}"
+
+
+def _counts(counts: Counter[str], reasons: Counter[str]) -> str:
+    if not counts:
+        return "0"
+    return f"{counts.total():,}: {_listed(counts)}" + (f" ({_listed(reasons)})" if reasons else "")
+
+
+def _listed(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
