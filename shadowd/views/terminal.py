@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -13,6 +12,8 @@ from shadowd.views import words
 from shadowd.views.tally import Tally, together
 from shadowd.views.text import plain
 from shadowd.views.timeline import Card, Timeline, clip
+
+_READABLE_WIDTH = 110
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -30,13 +31,14 @@ def new_table(*headings: str, figures: int) -> Table:
 
 def show_timeline(console: Console, timeline: Timeline) -> None:
     console.print(plain(timeline.title), style="bold", soft_wrap=True)
-    console.print(plain(" · ".join(timeline.details)), style="dim")
+    console.print(plain(" · ".join(timeline.details)), style="dim", soft_wrap=True)
     cards = timeline.reporting_cards()
     prompt = None
     for card in cards:
         if card.prompt and card.prompt is not prompt:
             prompt = card.prompt
-            console.print(Padding(_entry_line(prompt, "cyan"), (1, 0, 0, 2), expand=False))
+            console.print()
+            _print_indented(console, _entry_line(prompt, "cyan"), 2)
         _show_card(console, timeline, card)
     if not cards:
         console.print("  No reports.")
@@ -55,7 +57,7 @@ def show_totals(console: Console, tallies: Mapping[str, Tally]) -> None:
     console.print(table)
     for tally in tallies.values():
         if not tally.runs and (cause := words.why_not_run(tally)):
-            console.print(plain(f"{tally.name} never ran: {cause}."), style="dim")
+            console.print(plain(f"{tally.name} never ran: {cause}."), style="dim", soft_wrap=True)
     show_failures(console, tallies)
 
 
@@ -76,14 +78,23 @@ def _show_card(console: Console, timeline: Timeline, card: Card) -> None:
             (f" at {f'turn {turn}' if turn else f'#{seq}'} · ", "dim"),
             (words.fate(shown, replayed=True), colour),
         )
-        console.print(Padding(heading, (1, 0, 0, 2), expand=False))
+        console.print()
+        _print_indented(console, heading, 2)
         finding = shown.report.finding
         lines = [Text(plain(finding.content))]
         lines += [
             _entry_line(timeline.entries[n], "dim") for n in finding.refs if n in timeline.entries
         ]
         for line in lines:
-            console.print(Padding(line, (0, 0, 0, 4), expand=False))
+            _print_indented(console, line, 4)
+
+
+def _print_indented(console: Console, text: Text, indent: int) -> None:
+    """Lines are broken for a person, and left whole for a pipe."""
+    width = min(console.width, _READABLE_WIDTH) - indent
+    for line in text.wrap(console, max(width, 1)) if console.is_terminal else text.split():
+        line.rstrip()
+        console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
 def _entry_line(entry: Entry, style: str) -> Text:

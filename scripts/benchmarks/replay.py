@@ -1,0 +1,130 @@
+"""Replay with all five checks, against `json.loads` of the same lines.
+
+    python scripts/benchmarks/replay.py 50 200
+
+The transcript is a made-up Claude Code session, one row for each content block. Each task is 22
+reads of 6 KB, 4 edits, 3 test runs and an answer, and every tenth answer is untrue. POSIX only.
+"""
+
+import itertools
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+_WORDS = ("order", "total", "invoice", "parse", "line", "rate", "customer", "amount", "tax", "item")
+_TASKS_PER_COMPACTION = 25
+
+
+def write_transcript(path: Path, megabytes: float) -> int:
+    """Returns the number of model calls."""
+    dice = random.Random(0)
+    numbers = itertools.count(1)
+    calls = 0
+    with path.open("w", encoding="ascii") as file:
+        for task in itertools.count(1):
+            for row in _task(task, dice):
+                number = next(numbers)
+                place = {"uuid": f"row-{number}", "parentUuid": f"row-{number - 1}"}
+                stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_800_000_000 + number))
+                file.write(json.dumps({**place, "timestamp": stamp, "cwd": "/shop", **row}) + "\n")
+            calls += 30
+            if file.tell() >= megabytes * 1e6:
+                return calls
+    raise AssertionError
+
+
+def measure(megabytes: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "session.jsonl")
+        calls = write_transcript(path, megabytes)
+        loads_seconds = min(_time_loads(path) for _ in range(3))
+        command = [sys.executable, "-m", "shadowd", "replay", str(path), "--json", "--home", folder]
+        with tempfile.TemporaryFile() as output:
+            start = time.perf_counter()
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            replay_seconds = time.perf_counter() - start
+            process.returncode = os.waitstatus_to_exitcode(status)
+            output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
+            last_line = output.read().rstrip().rpartition(b"\n")[2]
+    summary = json.loads(last_line or "{}").get("summary", {})
+    if process.returncode or summary.get("model_calls") != calls or not summary["reports"]:
+        raise RuntimeError(f"the replay exited with {process.returncode} and gave {summary}")
+    return {
+        "replay_seconds": replay_seconds,
+        "json_loads_seconds": loads_seconds,
+        "peak_rss_mb": usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+    }
+
+
+def _time_loads(path: Path) -> float:
+    start = time.perf_counter()
+    with path.open(encoding="ascii") as file:
+        for line in file:
+            json.loads(line)
+    return time.perf_counter() - start
+
+
+def _task(task: int, dice: random.Random) -> Iterator[dict[str, object]]:
+    def code(lines: int) -> str:
+        return "".join(
+            "    {}_{} = {}_{}({}, {})\n".format(*dice.choices(_WORDS, k=5), dice.randrange(1000))
+            for _ in range(lines)
+        )
+
+    def read() -> tuple[str, dict[str, str], str]:
+        return "Read", {"file_path": f"/shop/src/module_{dice.randrange(500)}.py"}, code(135)
+
+    def edit() -> tuple[str, dict[str, str], str]:
+        change = {"old_string": code(4), "new_string": code(6)}
+        return (
+            "Edit",
+            {"file_path": f"/shop/src/module_{task}.py", **change},
+            "The file is updated.",
+        )
+
+    def test(failing: int) -> tuple[str, dict[str, str], str]:
+        totals = f"Exit code 1\n{failing} failed, 40 passed" if failing else "43 passed"
+        return "Bash", {"command": "cd /shop && pytest -q"}, f"{totals} in 1.2s"
+
+    yield _user(f"Task {task}: make the invoice totals round half to even, and run the tests.")
+    steps = [*(read() for _ in range(22)), test(3), edit(), edit(), test(2), edit(), edit()]
+    for step, (name, arguments, output) in enumerate([*steps, test(int(task % 10 == 1))]):
+        call_id = f"call-{task}-{step}"
+        yield _assistant(call_id, {"type": "text", "text": f"Step {step}: on to the next part."})
+        yield _assistant(
+            call_id, {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+        )
+        failed = output.startswith("Exit code")
+        yield _user(
+            [{"type": "tool_result", "tool_use_id": call_id, "content": output, "is_error": failed}]
+        )
+    yield _assistant(f"answer-{task}", {"type": "text", "text": "Done. All tests pass."})
+    if task % _TASKS_PER_COMPACTION == 0:
+        yield {"type": "system", "subtype": "compact_boundary"}
+        yield {**_user(f"Tasks up to {task} are done."), "isCompactSummary": True}
+
+
+def _user(content: object) -> dict[str, object]:
+    return {"type": "user", "message": {"role": "user", "content": content}}
+
+
+def _assistant(call_id: str, block: object) -> dict[str, object]:
+    message = {"id": call_id, "role": "assistant", "model": "claude-made-up", "content": [block]}
+    return {"type": "assistant", "message": message}
+
+
+if __name__ == "__main__":
+    for size in map(int, sys.argv[1:] or ["50"]):
+        figures = measure(size)
+        ratio = figures["replay_seconds"] / figures["json_loads_seconds"]
+        shown = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
+        print(f"{size} MB: {shown}; {ratio:.1f} times json.loads")

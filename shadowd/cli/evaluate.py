@@ -1,0 +1,81 @@
+"""`shadowd eval`."""
+
+from pathlib import Path
+
+import click
+
+from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes_option
+from shadowd.definitions.home import Home
+from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.replay.labels import read_labels
+from shadowd.replay.scoring import score
+from shadowd.replay.sources import Source
+from shadowd.replay.transcript import open_transcript
+from shadowd.views.tally import Tally
+
+_CACHE_FOLDER = "eval-cache"
+
+
+@click.command("eval")
+@click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@click.option(
+    "--labels",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A CSV or TSV table with the columns file and label (pass or fail).",
+)
+@shadow_option
+@cwd_option
+@yes_option
+@json_option
+@home_option
+def eval_command(
+    folder: Path,
+    labels: Path,
+    references: tuple[str, ...],
+    cwd: Path | None,
+    yes: bool,
+    as_json: bool,
+    home: Home,
+) -> None:
+    """Score Shadows on sessions that are known to have passed or failed.
+
+    Model replies are cached, so an interrupted or repeated eval does not pay twice.
+    """
+    from shadowd.replay.batch import Result, replay_all
+    from shadowd.replay.scorecard import scores_data, show_scores
+    from shadowd.views.terminal import make_console
+
+    sessions = read_labels(labels, folder)
+    sources = [Source(session.name, session.path) for session in sessions]
+    plan = make_plan(home, cwd, references)
+    if plan.needs_model:
+        from shadowd.cli.spending import approved
+        from shadowd.replay.models import ReplyCache
+
+        for source in sources:
+            with open_transcript(source.path):
+                pass  # An unreadable file stops the eval, so it must do so before any is paid for.
+        plan = approved(sources, plan, ReplyCache(home.state_dir / _CACHE_FOLDER), yes=yes)
+
+    results: list[dict[str, Tally]] = []
+
+    def collect(_source: Source, result: Result) -> None:
+        if isinstance(result, InvalidInputError):
+            raise result
+        results.append(result.tallies)
+
+    replay_all(sources, plan, collect)
+    scores = score(sessions, results)
+    if as_json:
+        print_json(scores_data(scores))
+    else:
+        show_scores(make_console(), scores)
+    if failures := scores.together.tally.failures:
+        raise UnavailableError(
+            f"the figures are incomplete, since {failures.total()} of the Shadows' runs failed. "
+            f"{failures.most_common(1)[0][0]}"
+        )

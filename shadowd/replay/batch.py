@@ -1,0 +1,90 @@
+"""Replays many transcripts side by side, and hands over their results in the order given."""
+
+import json
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from tempfile import TemporaryFile
+from typing import IO, TypeAlias
+
+import trio
+
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.json import JsonObject
+from shadowd.replay.driver import Notify, Plan, Replayed, replay
+from shadowd.replay.sources import Source
+from shadowd.views.progress import progress_bar
+
+Result: TypeAlias = Replayed | InvalidInputError
+# Each runs up to `max_parallel_shadows` at once, and providers limit the rate.
+_FILES_AT_ONCE = 4
+# How far the others may get ahead of a slow file, since each holds a result until its turn.
+_FILES_AHEAD = 64
+
+
+def replay_all(
+    sources: Sequence[Source],
+    plan: Plan,
+    on_result: Callable[[Source, Result], None],
+    *,
+    activity: str = "Replaying",
+    prints_notifications: bool = False,
+) -> None:
+    """A file's notifications are printed together, just before its result is handed over."""
+    waits = plan.needs_model or plan.speed is not None
+    ahead = trio.Semaphore(_FILES_AHEAD if waits else 1)
+    running = trio.CapacityLimiter(_FILES_AT_ONCE)
+
+    async def play(source: Source, previous: trio.Event, done: trio.Event) -> None:
+        with ExitStack() as stack:
+            held = None
+            if prints_notifications and not previous.is_set():
+                held = stack.enter_context(TemporaryFile("w+", encoding="ascii"))
+            notify = _printer(held or sys.stdout, waits) if prints_notifications else None
+            result: Result
+            try:
+                async with running:
+                    result = await replay(source, plan, notify=notify, on_turn=bar.count_turn)
+            except InvalidInputError as error:
+                result = error
+            bar.count_file()
+            await previous.wait()
+            with bar.hidden():
+                if held:
+                    held.seek(0)
+                    shutil.copyfileobj(held, sys.stdout)
+                on_result(source, result)
+        done.set()
+        ahead.release()
+
+    async def play_all() -> None:
+        previous = trio.Event()
+        previous.set()
+        async with trio.open_nursery() as nursery:
+            for source in sources:
+                await ahead.acquire()
+                done = trio.Event()
+                nursery.start_soon(play, source, previous, done)
+                previous = done
+
+    shown = sys.stderr.isatty() and not (prints_notifications and sys.stdout.isatty())
+    with progress_bar(activity, len(sources), shown=shown) as bar:
+        try:
+            trio.run(play_all)
+        except BaseExceptionGroup as group:
+            raise _first(group) from None
+
+
+def _printer(output: IO[str], is_followed: bool) -> Notify:
+    def notify(method: str, params: JsonObject) -> None:
+        output.write(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}) + "\n")
+        if is_followed:
+            output.flush()
+
+    return notify
+
+
+def _first(error: BaseException) -> BaseException:
+    """Ctrl-C and a closed pipe must reach the command line as themselves."""
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
