@@ -122,7 +122,7 @@ def _answered(response: Response) -> list[JsonObject]:
         }
         for use_id, output in response.outputs
     ]
-    return results + api.text_parts([response.text], False)
+    return results + api.text_parts([response.text or ("" if results else api.NO_TEXT)], False)
 
 
 class _Reader(api.Reader):

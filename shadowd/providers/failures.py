@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
 from shadowd.providers.routes import Endpoint, Route
-from shadowd.trajectory.masking import mask
+from shadowd.trajectory.masking import MASK, mask
 
 _OVERFLOW = re.compile(
     "context[_ ](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
@@ -106,7 +106,7 @@ def presentable(text: str, endpoint: Endpoint | None = None) -> str:
             for secret in (
                 word for word in value.split() if len(word) >= 8 or word == endpoint.key
             ):
-                text = text.replace(secret, "[masked]")
+                text = text.replace(secret, MASK)
     line = " ".join(mask(text[: _MAX_DETAIL * 20]).split())
     return line if len(line) <= _MAX_DETAIL else f"{line[:_MAX_DETAIL]}…"
 

@@ -58,5 +58,7 @@ class Providers:
         if endpoint not in self._clients:
             module, name = _CLIENTS[endpoint.api]
             client = getattr(importlib.import_module(module), name)(endpoint)
+            with suppress(ImportError):  # Or the first request would import it, on the loop.
+                importlib.import_module("anyio._backends._trio")
             self._clients[endpoint] = client, Breaker(endpoint.provider, self._on_problem)
         self._traits.setdefault(route, Traits(listed_window(route.name, config)))

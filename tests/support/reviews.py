@@ -1,0 +1,95 @@
+"""Runs one model Shadow in this process, through the real SDKs and the real tools."""
+
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from shadowd.domain.codes import Trigger
+from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
+from shadowd.domain.entries import Entry, EntryKind, Record
+from shadowd.domain.host import Setting
+from shadowd.domain.runs import Progress, Run, RunResult
+from shadowd.domain.shadow import Shadow
+from shadowd.providers.registry import Providers
+from shadowd.runner.loop import Outside, review
+from shadowd.runner.warming import WarmPrefixes
+from shadowd.tools.toolbox import grant
+from shadowd.tools.workspace import LocalWorkspace
+from shadowd.trajectory.render import make_block
+
+MODEL = "mock/scripted"
+ENTRIES = (
+    Entry(1, EntryKind.PROMPT, "Fix the parser. Never touch the lexer."),
+    Entry(2, EntryKind.AGENT, "I rewrote src/gone.py and all tests pass."),
+)
+
+
+def config_for(server, api="openai-chat", model=None, provider=None, **keys):
+    entry = ProviderConfig(
+        api=Api(api),
+        base_url=server.provider(api)["base_url"],
+        models={"scripted": ModelConfig(**(model or {}))},
+        **(provider or {}),
+    )
+    return Config(providers={"mock": entry}, **keys)
+
+
+def make_run(blocks=(ENTRIES,), setting=None, note=None, **fields):
+    shadow = {"id": "critic", "name": "Critic", "body": "Look for false claims."} | fields
+    return Run(
+        id="run-1",
+        shadow=Shadow(**shadow),
+        epoch=1,
+        triggers=(Trigger.COMPLETION,),
+        captured_through_seq=2,
+        setting=setting or Setting(),
+        view=Record(tuple(map(make_block, blocks))),
+        note=note,
+        model=MODEL,
+    )
+
+
+@dataclass
+class Reviewed:
+    result: RunResult
+    progress: Progress
+
+    @property
+    def finding(self):
+        (finding,) = self.result.findings
+        return finding
+
+
+async def review_with(model, run, config, holdout=(), log=None, prefixes=None):
+    progress = []
+    toolbox = grant(
+        run,
+        config,
+        session_id="s",
+        host=None,
+        hidden_env=frozenset(),
+        shadow_folders=(),
+        read_only=False,
+        on_problem=print,
+    )
+    workspace = LocalWorkspace(run.setting.cwd) if run.setting.cwd else None
+    outside = Outside(
+        model, toolbox, workspace, log, holdout, prefixes or WarmPrefixes(), progress.append
+    )
+    result = await review(run, config, outside)
+    return Reviewed(result, progress[-1] if progress else Progress())
+
+
+async def reviewed(run, config, **outside):
+    async with aclosing(Providers(print)) as providers:
+        return await review_with(await providers.model(run.model, config), run, config, **outside)
+
+
+def in_turn(*answers):
+    """A script that gives these answers one after another, and the last one from then on."""
+    left = list(answers)
+
+    def script(request):
+        answer = left.pop(0) if len(left) > 1 else left[0]
+        return answer(request) if callable(answer) else answer
+
+    return script
