@@ -14,7 +14,8 @@ class Catalog:
     """Keep it while the capabilities stay the same: it holds their index. Its methods block."""
 
     def __init__(self, capabilities: Iterable[Capability]) -> None:
-        self.by_id = {capability.id: capability for capability in capabilities}
+        self.given = tuple(capabilities)
+        self.by_id = {capability.id: capability for capability in self.given}
         self.all = tuple(self.by_id.values())
 
     def rank(self, query: str) -> list[Capability]:

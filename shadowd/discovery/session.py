@@ -218,8 +218,8 @@ class Discovery:
             from shadowd.discovery.catalog import Catalog
             from shadowd.discovery.skills import find_skills
 
-            fresh = Catalog(setting.capabilities or find_skills(setting.cwd))
-            return self._catalog if self._catalog and self._catalog.all == fresh.all else fresh
+            capabilities, kept = setting.capabilities or find_skills(setting.cwd), self._catalog
+            return kept if kept and kept.given == capabilities else Catalog(capabilities)
 
         self._catalog = catalog = await in_thread(load)
         return catalog

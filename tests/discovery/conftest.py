@@ -1,3 +1,3 @@
-from tests.support.project_files import person, project, put
+from tests.support.project_files import person, put
 
-__all__ = ["person", "project", "put"]
+__all__ = ["person", "put"]

@@ -11,12 +11,6 @@ def person(monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def project(tmp_path):
-    (tmp_path / "project").mkdir()
-    return tmp_path / "project"
-
-
-@pytest.fixture
 def put(project):
     def put(files):
         for name, content in files.items():

@@ -11,9 +11,9 @@ from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
 from shadowd.tools.toolbox import grant
 from shadowd.trajectory.render import make_block
-from tests.support.project_files import person, project, put
+from tests.support.project_files import person, put
 
-__all__ = ["person", "project", "put"]
+__all__ = ["person", "put"]
 
 
 class Tools:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
-from shadowd.daemon.executor import RunSite
 from shadowd.daemon.live import LiveSession
 from shadowd.domain.codes import Decision
 from shadowd.domain.notices import RunEnded
@@ -95,9 +94,8 @@ async def _spent(daemon: Daemon, live: LiveSession) -> Decision | None:
 
 
 async def _model(daemon: Daemon, live: LiveSession, label: RunLabel, inherited: bool) -> Model:
-    site = RunSite(live.id, live.catalog, live.core.context.traits, live.feed, live.announcer)
     reviewer = await daemon.executor.reviewer()
-    return await reviewer.model(site, label.id, label.model, inherited=inherited)
+    return await reviewer.model(live.site, label.id, label.model, inherited=inherited)
 
 
 def _scope(daemon: Daemon, live: LiveSession) -> "Scope":
