@@ -1,19 +1,22 @@
 """Skills in the folders where agents keep them, for a host that sends no capabilities."""
 
 import os
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
-from shadowd.definitions.frontmatter import FrontMatter
-from shadowd.definitions.source import UnreadableError, read_source
+from shadowd.definitions.frontmatter import FrontMatter, split
+from shadowd.definitions.source import Source, UnreadableError, read_source
 from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.domain.json import JsonObject
 from shadowd.trajectory.masking import mask
 
 _IN_PROJECT = (".agents", ".claude", ".codex", ".pi", ".opencode")
 _IN_HOME = (".agents", ".claude", ".codex", ".pi/agent", ".config/opencode")
 _MAX_SKILLS = 1000
+_PLAIN_FIELD = re.compile(r"""^([\w-]+): +["']?(\w.*?)["']?$""", re.MULTILINE)
 
 
 def find_skills(cwd: str | None) -> tuple[Capability, ...]:
@@ -52,7 +55,7 @@ def _skill(file: Path, _version: tuple[int, int]) -> Capability | None:
     """None for a file that the agent's own host would not offer either."""
     source = read_source(str(file))
     try:
-        fields = FrontMatter(source).document.data if source else {}
+        fields = _fields(source) if source else {}
     except UnreadableError:
         return None
     name, description = fields.get("name") or file.parent.name, fields.get("description")
@@ -61,3 +64,11 @@ def _skill(file: Path, _version: tuple[int, int]) -> Capability | None:
     if str(fields.get("disable-model-invocation")).lower() == "true":
         return None
     return Capability(f"skill:{name}", CapabilityKind.SKILL, mask(description.strip()), str(file))
+
+
+def _fields(source: Source) -> JsonObject:
+    try:
+        return FrontMatter(source).document.data
+    except UnreadableError:
+        # People write `description: Use when: ...`, which is not YAML but leaves no doubt.
+        return dict(_PLAIN_FIELD.findall(split(source).yaml))

@@ -75,6 +75,12 @@ def test_skill_reads_the_same_however_it_was_saved(put, project, data):
     assert find_skills(str(project)) == (expected,)
 
 
+def test_skill_with_an_unquoted_colon_is_still_found(put, project):
+    put({".claude/skills/x/SKILL.md": "---\nname: 'ship'\ndescription: Use when: done.\n---\n"})
+    [skill] = find_skills(str(project))
+    assert (skill.id, skill.description) == ("skill:ship", "Use when: done.")
+
+
 def test_nearest_skill_wins_and_unusable_ones_are_left_out(put, project):
     put(
         {
