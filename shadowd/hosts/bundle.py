@@ -34,11 +34,11 @@ def adapter_files(package: str, launch: Launch) -> dict[str, str]:
     }
 
 
-def mirror(folder: Path, texts: Mapping[str, str]) -> list[Step]:
+def mirror(folder: Path, texts: Mapping[str, str], *, private: bool = False) -> list[Step]:
     """The steps that leave `folder` holding these files and no others."""
     wanted = {folder / name: text for name, text in texts.items()}
     stale = sorted(path for path in folder.rglob("*") if path.is_file() and path not in wanted)
-    return [*(Write(path, text) for path, text in wanted.items()), *map(Remove, stale)]
+    return [*(Write(path, text, private) for path, text in wanted.items()), *map(Remove, stale)]
 
 
 def launch_in(folder: Path) -> Launch | None:

@@ -55,13 +55,17 @@ class Launch:
 class Write:
     path: Path
     text: str
+    private: bool = False
+    """It holds a secret, so only its owner may read it."""
 
     def __str__(self) -> str:
         return f"write {self.path}"
 
     @property
     def pending(self) -> bool:
-        return not self.path.is_file() or self.path.read_bytes() != self.text.encode()
+        if not self.path.is_file() or self.path.read_bytes() != self.text.encode():
+            return True
+        return self.private and os.name != "nt" and bool(self.path.stat().st_mode & 0o077)
 
     def apply(self) -> None:
         """Atomic. A link is followed and the mode kept, since dotfiles are often both."""
@@ -70,7 +74,9 @@ class Write:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, "draft")
             draft.write_bytes(self.text.encode())
-            if path.exists():
+            if self.private:
+                draft.chmod(0o600)
+            elif path.exists():
                 shutil.copymode(path, draft)
             draft.replace(path)
 

@@ -178,6 +178,16 @@ def test_writing_keeps_a_link_and_its_files_mode(tmp_path):
     assert (real.read_text(), real.stat().st_mode & 0o777) == ("{}", 0o600)
 
 
+def test_a_private_file_that_others_can_read_is_written_again(tmp_path):
+    step = Write(tmp_path / "token", "same", private=True)
+    step.path.write_text("same")
+    step.path.chmod(0o644)
+    assert step.pending
+
+    step.apply()
+    assert (step.path.stat().st_mode & 0o777, step.pending) == (0o600, False)
+
+
 def test_doctor_tells_a_new_user_what_to_run(user):
     output = shadowd("doctor")
 

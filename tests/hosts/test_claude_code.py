@@ -1,7 +1,12 @@
+import threading
+from dataclasses import replace
+
 import pytest
 
 from tests.hosts.support import features, scenarios
 from tests.hosts.support.real_hosts import ClaudeCode
+from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn
+from tests.support.model_server import Answer, Call, call, report
 
 pytestmark = pytest.mark.hosts
 
@@ -21,3 +26,38 @@ class TestTerminal(scenarios.InTheTerminal, scenarios.PromptInMidRun):
 
 class TestFeatures(features.Conversation, features.Extras):
     pass
+
+
+def test_a_shadows_host_tool_passes_the_persons_permission_rules(host):
+    calls = [Call("Bash", {"command": command}) for command in ("echo granted", "touch refused")]
+    script = in_turn(Answer(calls=calls), SILENCE)
+    host.add_shadow("critic", script, triggers=["completion"], tools=["Bash"])
+    host.run()
+
+    allowed, refused = host.requests("critic")[1].tool_results
+    assert "granted" in allowed
+    assert "Not allowed" in refused
+    assert not (host.sandbox.project / "refused").exists()
+    assert len(host.requests()) == 1
+
+
+def test_a_rule_of_the_persons_still_governs_shadowds_own_tools(host):
+    tool = host.own_tool("get_config")
+    host.agent = in_turn(call(tool), "No luck.")
+    rule = f'{{"permissions": {{"ask": ["{tool}"]}}}}'
+    host.finish(host.sandbox.start(*host.headless_argv("Look"), "--settings", rule))
+
+    assert "max_follow_ups" not in host.requests()[1].tool_results[0]
+
+
+def test_a_review_may_outlast_the_time_that_claude_code_gives_a_hook(host):
+    """That is ten seconds, or forty on some builds."""
+    slow = replace(report(ADVICE), hold=threading.Event())
+    host.add_shadow("critic", in_turn(slow, SILENCE), triggers=["completion"])
+    child = host.start()
+    review = host.wait_for_request(1, of="critic")
+    assert not review.closed.wait(42)
+    slow.hold.set()
+    host.finish(child)
+
+    assert ADVICE in host.requests()[1].text

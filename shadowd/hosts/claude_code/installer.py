@@ -10,6 +10,7 @@ from shadowd import __version__
 from shadowd.domain.errors import UnavailableError
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_settings
+from shadowd.hosts.mcp.claude_hooks import plugin_files
 
 _NAME = "shadowd"
 _PLUGIN = f"{_NAME}@{_NAME}"
@@ -17,7 +18,8 @@ _FIRST_WITH_MODULES = (2, 1, 287)
 
 
 def install(launch: Launch) -> Plan:
-    files = Plan.of(mirror(_marketplace(), _files(launch))).steps
+    # Private, because the hooks of an older Claude Code hold the bridge's token.
+    files = Plan.of(mirror(_marketplace(), _files(launch), private=True)).steps
     commands: list[Step] = []
     if not _has_marketplace():
         commands.append(_plugin_command("marketplace", "add", str(_marketplace())))
@@ -55,8 +57,6 @@ def _files(launch: Launch) -> dict[str, str]:
     if _version() >= _FIRST_WITH_MODULES:
         plugin["hooks/hooks.json"] = json.dumps({"modules": ["./register.js"]})
     else:
-        from shadowd.hosts.mcp.claude_hooks import plugin_files
-
         plugin |= plugin_files(launch, _marketplace() / "plugin")
     listing = {"name": _NAME, "owner": {"name": _NAME}, "plugins": [about | {"source": "./plugin"}]}
     return {

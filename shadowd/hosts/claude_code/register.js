@@ -58,8 +58,7 @@ export function register(on) {
     }
     session.prompt(e.text);
     if (e.turnId) return next(e);
-    if (!hasTools) await offerTools($);
-    session.update(await inventory($));
+    await equip($);
     const context = await unhurried($, session.prepare(e.text));
     return next(context ? { ...e, context: [...(e.context ?? []), context] } : e);
   });
@@ -90,11 +89,18 @@ export function register(on) {
     return result;
   });
 
-  on("turn.complete", async ($, e, next) => {
+  // Waiting is done here because by `turn.complete` the terminal already shows the turn as done.
+  on("classic.Stop", async ($, e, next) => {
+    if (session && !e.agent_id) {
+      await unhurried($, session.answered({ isHeadless, signal: next.signal }));
+    }
+    return next(e);
+  });
+
+  on("turn.complete", ($, e, next) => {
     if (!session || e.agentId) return next(e);
     // An agent that stopped without an answer, as on a provider's error, is not to be woken.
-    if (e.reason === "answer") await unhurried($, session.answered({ isHeadless }));
-    else session.abort();
+    if (e.reason !== "answer") session.abort();
     isWorking = false;
     followUp($);
     return next(e);
@@ -135,8 +141,22 @@ export function register(on) {
   on("command.run", { command: "shadow" }, async ($, e) => {
     await open($);
     const { text, guide } = await unhurried($, session.command(e.args));
-    if (guide) $.clock.after(0, () => $.prompt.submit({ text: guide }));
+    if (guide) {
+      await equip($);
+      session.delegate(e.args);
+      // A prompt waits for the command to end, so it cannot be awaited here.
+      $.clock.after(0, () => $.prompt.submit({ text: guide }));
+    }
     return { text, isTextDisplayOnly: true };
+  });
+
+  // These tools write nothing until the person approves a diff, so asking first would be asking
+  // twice. A rule of the person's, or of their organization, still decides.
+  on("tool.check", { tool: /^mcp__shadowd__/ }, async ($, e, next) => {
+    const verdict = await next(e);
+    const { decision, rule, hook, plugin, ceiling } = verdict;
+    const isByDefault = decision === "ask" && !(rule || hook || plugin || ceiling);
+    return isByDefault ? { decision: "allow" } : verdict;
   });
 
   on("tool.run", { tool: /^mcp__shadowd__/ }, async ($, e) => {
@@ -191,12 +211,14 @@ function followUp($) {
   $.prompt.submit({ text: batches.map(({ text }) => text).join("\n\n") });
 }
 
-async function offerTools($) {
-  const tools = await unhurried($, agentTools(session));
+/** Gives the agent shadowd's tools, and the daemon the agent's surroundings. */
+async function equip($) {
+  const tools = hasTools ? [] : await unhurried($, agentTools(session));
   for (const { name, description, input_schema } of tools) {
     await $.tool.register({ name, description, inputSchema: input_schema });
   }
-  hasTools = tools.length > 0;
+  hasTools ||= tools.length > 0;
+  session.update(await inventory($));
 }
 
 /** The system prompt, the tools that a Shadow may be granted, and the capabilities. */

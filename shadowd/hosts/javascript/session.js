@@ -15,6 +15,7 @@ export class Session {
   /** The visible context, kept for the daemon's successor. */
   #journal = [];
   #promptId;
+  #isPrepared = true;
   #held = [];
   #unansweredAborts = 0;
   #isPaused = false;
@@ -62,10 +63,13 @@ export class Session {
     const id = crypto.randomUUID();
     this.message({ role: "user", origin: "user", content: text, id });
     this.#promptId = id;
+    this.#isPrepared = false;
   }
 
   /** What to put in front of the agent before its first request, if anything. */
   async prepare(prompt) {
+    if (this.#isPrepared) return undefined;
+    this.#isPrepared = true;
     // `prepare` may rightly take long, so it is not waited for unless the daemon is alive.
     if (!(await this.promptly("get_config"))) return undefined;
     return (await this.#quietly("prepare", { prompt }))?.context || undefined;
@@ -88,13 +92,18 @@ export class Session {
     this.#quietly("turn_end", { outcome, final: false });
   }
 
-  /** The agent has answered. Waits for the reviews when headless, and otherwise for a gate. */
-  async answered({ isHeadless }) {
-    const turn = this.#quietly("turn_end", { final: true });
-    if (isHeadless) return void (await this.#quietly("drain"));
-    if (!(await this.promptly("get_config"))) return;
-    const seconds = (await turn)?.hold_seconds;
-    if (seconds) await this.#quietly("drain", { timeout_seconds: seconds });
+  /**
+   * The agent has answered. Waits for the reviews when headless, and otherwise for a gate.
+   * @param signal the person's interrupt, which ends the wait
+   */
+  answered({ isHeadless, signal }) {
+    return new Promise((resolve) => {
+      signal?.addEventListener("abort", resolve, { once: true });
+      this.#awaitReviews(isHeadless).then(() => {
+        signal?.removeEventListener("abort", resolve);
+        resolve();
+      });
+    });
   }
 
   async abort() {
@@ -120,6 +129,12 @@ export class Session {
       this.message({ role: "user", origin: "shadow", content: batch.text });
     }
     return batches;
+  }
+
+  /** A free-form `/shadow` request goes to the agent, and is a prompt like any other. */
+  delegate(text) {
+    this.prompt(`/shadow ${text}`);
+    this.#isPrepared = true;
   }
 
   /** `/shadow TEXT`: gives `text` for the person, and perhaps a `guide` for the agent. */
@@ -168,6 +183,15 @@ export class Session {
     if (this.#isPaused) this.notify("pause");
     this.#promptId = this.#journal.findLast((message) => message.origin === "user")?.id;
     this.#refresh();
+  }
+
+  async #awaitReviews(isHeadless) {
+    const turn = this.#quietly("turn_end", { final: true });
+    if (isHeadless) await this.#quietly("drain");
+    else if (await this.promptly("get_config")) {
+      const seconds = (await turn)?.hold_seconds;
+      if (seconds) await this.#quietly("drain", { timeout_seconds: seconds });
+    }
   }
 
   #hold(batch) {

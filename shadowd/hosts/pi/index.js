@@ -66,7 +66,7 @@ export default function shadowd(pi) {
     const goesOn = event.toolResults.length > 0 || event.continue || ctx.hasPendingMessages();
     isUnanswered = goesOn || event.outcome === "error";
     if (isUnanswered) session.turnEnd(event.outcome === "error" ? "error" : "ok");
-    else await unlessAborted(signal, session.answered({ isHeadless: !ctx.hasUI }));
+    else await session.answered({ isHeadless: !ctx.hasUI, signal });
     if (event.outcome === "error" || signal?.aborted) return undefined;
 
     const batches = session.take({ waking: !goesOn, restate: !goesOn && ctx.mode === "print" });
@@ -91,7 +91,9 @@ export default function shadowd(pi) {
     async handler(text, ctx) {
       const answer = await session.command(text);
       if (answer.text) tell(ctx, answer.text, "info");
-      if (answer.guide) pi.sendUserMessage(answer.guide, { deliverAs: "followUp" });
+      if (!answer.guide) return;
+      session.delegate(text);
+      pi.sendUserMessage(answer.guide, { deliverAs: "followUp" });
     },
   });
 
@@ -166,11 +168,4 @@ function translate(message) {
   if (message.role !== "custom") return [message];
   const origin = message.customType === REPORT ? "shadow" : "host";
   return [{ role: "user", origin, content: message.content }];
-}
-
-function unlessAborted(signal, promise) {
-  return new Promise((resolve) => {
-    signal?.addEventListener("abort", resolve, { once: true });
-    promise.then(resolve).finally(() => signal?.removeEventListener("abort", resolve));
-  });
 }

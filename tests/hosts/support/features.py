@@ -5,10 +5,11 @@ import threading
 from dataclasses import replace
 
 from tests.hosts.support.host import TASK
-from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn, object_to_answers
-from tests.support.model_server import call, report
+from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn, object_to_answers, the_daemon
+from tests.support.model_server import call, report, stall
 
 NEW_SHADOW = {"id": "typos", "fields": {"triggers": ["completion"]}, "body": "Look for typos."}
+PREPARATION = {"suggestions": ["skill:grammar"], "actions": [{"tool": "read", "path": "parser.py"}]}
 
 
 def watch_answers(host):
@@ -71,6 +72,22 @@ class Conversation:
 
         assert "All tidy." not in ask(host, "Now the lexer", "Lexer done.").text
         assert len(host.sandbox.daemons()) == 1
+
+    def test_a_restarted_daemon_survives_an_interrupt(self, host):
+        watch_answers(host)
+        terminal = host.open_terminal()
+        ask(host, TASK, "All tidy.")
+        the_daemon(host).kill()
+        terminal.wait_for(host.notice)
+        host.agent = in_turn(stall())
+        terminal.submit("Now the lexer")
+        interrupted = host.wait_for_request(2)
+        restarted = the_daemon(host)
+        host.interrupt(terminal)
+        host.wait_until(interrupted.closed.is_set, "the interrupt")
+
+        assert "All tidy." in ask(host, " and the docs", "Docs done.").text
+        assert host.sandbox.daemons() == [restarted]
 
     def test_the_shadow_command_pauses_and_a_broken_definition_is_told_of(self, host):
         watch_answers(host)
@@ -166,9 +183,6 @@ class Extras:
         host.run()
 
         assert "Rewrites ambiguous productions" in host.requests()[1].tool_results[0]
-
-
-PREPARATION = {}
 
 
 def add_skill(host):

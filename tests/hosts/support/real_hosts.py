@@ -65,6 +65,7 @@ class ClaudeCode(Host):
         sandbox = self.sandbox
         state = {
             "hasCompletedOnboarding": True,
+            "hasSeenAutoDefaultNudge": True,
             "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
             "projects": {str(sandbox.project): {"hasTrustDialogAccepted": True}},
         }
