@@ -90,8 +90,10 @@ def replay_command(
     if page:
         _check_page(page, sources)
 
+    from shadowd.replay.driver import Plan
+
     plan = replace(
-        make_plan(home, cwd, references),
+        Plan(home=home, exact=True) if exact else make_plan(home, cwd, references),
         speed=(speed or 1) if pace == "recorded" else None,
         keeps_everything=page is not None,
     )
@@ -133,11 +135,16 @@ def _replay(sources: Sequence[Source], plan: "Plan", page: Path | None, as_json:
         else:
             replayed.append(result)
             _show_file(result, as_json)
+            if plan.exact:
+                verdict = result.difference or "Every decision was reproduced."
+                click.echo(plain(f"{source.name}: {verdict}"), err=as_json)
 
     replay_all(sources, plan, show, prints_notifications=as_json)
     if replayed:
         _conclude(replayed, page, as_json)
-    return 2 if unreadable or not replayed else 0
+    if unreadable or not replayed:
+        return 2
+    return int(any(result.difference for result in replayed))
 
 
 def _show_file(result: "Replayed", as_json: bool) -> None:

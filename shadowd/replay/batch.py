@@ -6,13 +6,14 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from tempfile import TemporaryFile
-from typing import IO, TypeAlias
+from typing import IO, TypeAlias, cast
 
 import trio
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.json import JsonObject
-from shadowd.replay.driver import Notify, Plan, Replayed, replay
+from shadowd.replay.audience import Notify
+from shadowd.replay.driver import Plan, Replayed, replay
 from shadowd.replay.sources import Source
 from shadowd.views.progress import progress_bar
 
@@ -21,6 +22,7 @@ Result: TypeAlias = Replayed | InvalidInputError
 _FILES_AT_ONCE = 4
 # How far the others may get ahead of a slow file, since each holds a result until its turn.
 _FILES_AHEAD = 64
+_encode = json.JSONEncoder(check_circular=False).encode
 
 
 def replay_all(
@@ -45,9 +47,9 @@ def replay_all(
             result: Result
             try:
                 async with running:
-                    result = await replay(source, plan, notify=notify, on_turn=bar.count_turn)
-            except InvalidInputError as error:
-                result = error
+                    result = await replay(source, plan, notify, bar.count_turn)
+            except* InvalidInputError as errors:
+                result = cast(InvalidInputError, _first(errors))
             bar.count_file()
             await previous.wait()
             with bar.hidden():
@@ -78,7 +80,7 @@ def replay_all(
 
 def _printer(output: IO[str], is_followed: bool) -> Notify:
     def notify(method: str, params: JsonObject) -> None:
-        output.write(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}) + "\n")
+        output.write(_encode({"jsonrpc": "2.0", "method": method, "params": params}) + "\n")
         if is_followed:
             output.flush()
 
@@ -86,5 +88,5 @@ def _printer(output: IO[str], is_followed: bool) -> Notify:
 
 
 def _first(error: BaseException) -> BaseException:
-    """Ctrl-C and a closed pipe must reach the command line as themselves."""
+    """Nurseries wrap errors, and Ctrl-C or a closed pipe must come out as itself."""
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -27,6 +27,9 @@ class Counts:
         event: events.Event | events.Opened,
         effects: Sequence[Effect],
     ) -> None:
+        self.add(event)
+
+    def add(self, event: events.Event | events.Opened) -> None:
         match event:
             case AgentMessage():
                 self.model_calls += 1

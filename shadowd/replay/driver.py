@@ -1,13 +1,17 @@
 """Plays one transcript to a daemon of its own, as its host would have."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
+from shadowd.core import events
+from shadowd.core.effects import Deliver, Effect
+from shadowd.core.session import Session
+from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.calls import call
 from shadowd.daemon.daemon import Daemon, open_daemon
-from shadowd.daemon.resources import ModelSource, Rehearsal
+from shadowd.daemon.resources import ModelSource, Rehearsal, Resources
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
@@ -15,20 +19,21 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.json import JsonObject
 from shadowd.domain.notices import Notice
+from shadowd.replay.audience import Audience, Notify
 from shadowd.replay.counts import Counts
+from shadowd.replay.exact import verify
 from shadowd.replay.pace import Pace
 from shadowd.replay.readers.turns import Event
 from shadowd.replay.sources import Source
-from shadowd.replay.transcript import open_transcript
+from shadowd.replay.transcript import Transcript, open_transcript
 from shadowd.rpc.errors import RpcError
 from shadowd.trajectory.masking import mask
 from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline
 from shadowd.views.words import count
 from shadowd.wire.base import DEFAULT_SESSION
+from shadowd.wire.reports import batch_data
 
-Notify: TypeAlias = Callable[[str, JsonObject], None]
-_SEED = 0
 # So that a turn's reports make one batch, whichever model happens to answer first.
 _ENDLESS_WINDOW_MS = 86_400_000
 
@@ -36,10 +41,12 @@ _ENDLESS_WINDOW_MS = 86_400_000
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
     home: Home
-    catalog: Catalog
+    catalog: Catalog = field(default_factory=Catalog)
     cwd: Path | None = None
     speed: float | None = None
     """How much faster than recorded; None waits for the runs after each turn."""
+    exact: bool = False
+    """Check a recording against the core, and run no Shadow."""
     models: ModelSource | None = None
     keeps_everything: bool = False
     """Whether the timelines hold every entry and run, which takes memory in proportion."""
@@ -56,6 +63,8 @@ class Replayed:
     counts: Counts
     timelines: list[Timeline]
     """One for each session in the file."""
+    difference: str | None
+    """Where an exact replay first decided otherwise than the recording."""
 
     @property
     def tallies(self) -> dict[str, Tally]:
@@ -68,66 +77,69 @@ class Replayed:
         return {"file": self.file, "format": self.format, **asdict(self.counts), **found}
 
 
-class _Audience:
-    """Stands in for the host and for the store."""
-
-    def __init__(self, source: Source, plan: Plan, notify: Notify | None) -> None:
-        self.timelines: dict[str, Timeline] = {}
-        self._source = source
-        self._plan = plan
-        self._notify = notify
-
-    def notify(self, method: str, params: JsonObject, *, droppable: bool = False) -> None:
-        if self._notify:
-            self._notify(method, params)
-
-    async def request(self, method: str, params: JsonObject) -> object:
-        raise ConnectionError("A replay has no host.")
-
-    def note(self, session: SessionLabel, notice: Notice) -> None:
-        if session.id not in self.timelines:
-            named = "" if session.session_id == DEFAULT_SESSION else f" ({session.session_id})"
-            self.timelines[session.id] = Timeline(
-                self._source.name + named,
-                complete=self._plan.keeps_everything,
-                names={shadow.id: shadow.name for shadow in self._plan.catalog.shadows},
-            )
-        self.timelines[session.id].add(notice)
-
-
 async def replay(
-    source: Source,
-    plan: Plan,
-    *,
-    notify: Notify | None = None,
-    on_turn: Callable[[], None] = lambda: None,
+    source: Source, plan: Plan, notify: Notify | None, on_turn: Callable[[], None]
 ) -> Replayed:
     """`notify` gets what `serve` would send. Raises `InvalidInputError` for an unreadable file."""
-    catalog, counts, audience = plan.catalog, Counts(), _Audience(source, plan, notify)
+    catalog, counts, difference = plan.catalog, Counts(), None
     if plan.speed is None:
         config = replace(catalog.config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
         catalog = replace(catalog, config=config)
+    audience = Audience(source.name, catalog.shadows, notify, complete=plan.keeps_everything)
     rehearsal = Rehearsal(
         catalog=lambda _: catalog, journal=audience, models=plan.models, sends_events=bool(notify)
     )
-    seed = _SEED if catalog.config.random_seed is None else None
-    with open_transcript(source.path, source.name) as transcript:
-        async with open_daemon(
-            plan.home, audience, seed=seed, recorder=counts, rehearsal=rehearsal
-        ) as daemon:
-            daemon.resources.default_cwd = str(plan.cwd) if plan.cwd else None
-            pace = Pace(daemon, plan.speed)
-            for event in transcript.events():
-                await pace.before(event.at)
-                counts.skipped_lines += not await _play(daemon, event)
-                if event.method == "turn_end":
-                    await pace.after_turn()
-                    on_turn()
-            await pace.settle()
-        counts.skipped_lines += transcript.skipped_lines
-    timelines = list(audience.timelines.values()) or [Timeline(source.name)]
-    timelines[0].details = _details(transcript.format, counts)
-    return Replayed(source.name, transcript.format, counts, timelines)
+    opening = partial(open_daemon, plan.home, audience, recorder=counts, rehearsal=rehearsal)
+    if plan.exact:
+        async with opening() as daemon:
+            format_name, difference = "recording", _reproduce(source, daemon.resources, counts)
+    else:
+        with open_transcript(source.path, source.name) as transcript:
+            # One seed for all would have every session of an eval roll alike.
+            seed = transcript.checksum if catalog.config.random_seed is None else None
+            async with opening(seed=seed) as daemon:
+                daemon.resources.default_cwd = str(plan.cwd) if plan.cwd else None
+                await _play_all(transcript, daemon, Pace(daemon, plan.speed), counts, on_turn)
+            format_name = transcript.format
+    timelines = audience.timelines
+    timelines[0].details = _details(format_name, counts)
+    return Replayed(source.name, format_name, counts, timelines, difference)
+
+
+def _reproduce(source: Source, resources: Resources, counts: Counts) -> str | None:
+    """The core alone decides. The daemon only tells the audience, as it told the host then."""
+    announcers: dict[str, Announcer] = {}
+
+    def observe(
+        label: SessionLabel, session: Session, event: events.Event, effects: list[Effect]
+    ) -> None:
+        counts.add(event)
+        if label.id not in announcers:
+            announcers[label.id] = Announcer(resources, session, label)
+        for effect in effects:
+            if isinstance(effect, Notice):
+                announcers[label.id].announce(effect)
+            elif isinstance(effect, Deliver):
+                resources.host.notify("shadow-report", batch_data(label.session_id, effect.batch))
+        if isinstance(event, events.Closed):
+            del announcers[label.id]
+
+    verdict = verify(source.path, observe)
+    counts.skipped_lines = verdict.skipped_lines
+    return verdict.difference
+
+
+async def _play_all(
+    transcript: Transcript, daemon: Daemon, pace: Pace, counts: Counts, on_turn: Callable[[], None]
+) -> None:
+    for event in transcript.events():
+        await pace.before(event.at)
+        counts.skipped_lines += not await _play(daemon, event)
+        if event.method == "turn_end":
+            await pace.after_turn()
+            on_turn()
+    await pace.settle()
+    counts.skipped_lines += transcript.skipped_lines
 
 
 async def _play(daemon: Daemon, event: Event) -> bool:

@@ -36,8 +36,9 @@ class Pace:
     async def settle(self) -> None:
         """Wait until every run has ended and its reports have gone out."""
         for live in list(self._daemon.sessions.values()):
-            wait = live.drain(_DRAIN_SECONDS, takes=False)
-            if callable(wait):
+            # A running Shadow has a timeout, and a waiting report has its batch window.
+            is_busy = live.core.deadline is not None
+            if is_busy and callable(wait := live.drain(_DRAIN_SECONDS, takes=False)):
                 await wait()
 
     async def _sleep(self, seconds: float) -> None:

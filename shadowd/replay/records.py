@@ -13,7 +13,7 @@ from shadowd.domain.json import JsonObject
 MAX_LINE_CHARS = 64 * 1024 * 1024
 _GZIP = b"\x1f\x8b"
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_CUT_SHORT = (EOFError, zlib.error, gzip.BadGzipFile)
+_CUT_SHORT = (EOFError, zlib.error, OSError)
 _NOT_JSON = (ValueError, RecursionError)
 _DECODER = json.JSONDecoder(strict=False)
 

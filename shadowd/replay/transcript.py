@@ -1,6 +1,7 @@
 """Opens a recorded session of any format as a stream of protocol events."""
 
 import io
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice
@@ -31,6 +32,8 @@ class Transcript:
         else:
             raise UnknownFormatError(_why_unknown(records))
         self.format = name
+        self.checksum = zlib.crc32(ascii(head).encode())
+        """Of how the session starts, whatever the file's name, encoding or compression."""
         self._records = records
         self._stream = chain(head, stream)
         self._reader = FORMATS[name]()
