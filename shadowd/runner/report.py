@@ -1,6 +1,7 @@
 """`report_to_main`: from a model's arguments to a verified, masked finding."""
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -15,10 +16,10 @@ from shadowd.domain.shadow import Shadow
 from shadowd.runner.briefing import Briefing
 from shadowd.runner.citations import false_citations
 from shadowd.runner.evidence import verify
+from shadowd.runner.scrubbing import scrubbed
 from shadowd.trajectory.masking import mask
 
 _MAX_PROBLEMS = 8
-_MAX_DEPTH = 64
 
 
 class _Quote(BaseModel):
@@ -66,18 +67,25 @@ def accept(
         refs=tuple(dict.fromkeys(given.refs or ())),
         # A verified quote comes from masked text; a path is only the model's word.
         evidence=tuple(Evidence(e.quote, e.path and clean(e.path), e.seq) for e in evidence),
-        data=_cleaned(data, clean),
+        data=scrubbed(data, clean),
     )
 
 
 def _parse(arguments: str) -> _Arguments:
     try:
-        return _Arguments.model_validate(from_json(arguments, allow_inf_nan=False))
+        return _Arguments.model_validate(_strict_json(arguments))
     except ValidationError as error:
         places = ((".".join(map(str, e["loc"])) or "arguments", e["msg"]) for e in error.errors())
         raise _refusal([f"{place}: {message}" for place, message in places]) from None
     except (ValueError, TypeError) as error:
         raise _refusal([f"arguments: not valid JSON ({error})"]) from None
+
+
+def _strict_json(text: str) -> object:
+    """Refuses what could not be passed on: half a surrogate pair, deep nesting, NaN and 1e999."""
+    value = from_json(text)
+    json.dumps(value, allow_nan=False)
+    return value
 
 
 def _ref_problems(given: _Arguments, briefing: Briefing) -> Iterator[str]:
@@ -90,7 +98,7 @@ def _unwrapped(data: object, shadow: Shadow) -> object:
     """The tool's schema cannot give `data` a type, so models often send it as JSON in a string."""
     if isinstance(data, str) and _data_problems(data, shadow):
         with suppress(ValueError):
-            return from_json(data, allow_inf_nan=False)
+            return _strict_json(data)
     return data
 
 
@@ -100,18 +108,6 @@ def _data_problems(data: object, shadow: Shadow) -> list[str]:
     from shadowd.runner.output_schema import mismatches
 
     return mismatches(data, shadow.output_schema)
-
-
-def _cleaned(data: object, clean: Callable[[str], str], depth: int = 0) -> object:
-    if depth > _MAX_DEPTH:
-        raise _refusal([f"data: nested more than {_MAX_DEPTH} deep"])
-    if isinstance(data, dict):
-        return {clean(key): _cleaned(value, clean, depth + 1) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_cleaned(value, clean, depth + 1) for value in data]
-    if data in (float("inf"), float("-inf")):
-        raise _refusal(["data: a number is too large"])
-    return clean(data) if isinstance(data, str) else data
 
 
 def _refusal(problems: list[str]) -> InvalidInputError:

@@ -1,7 +1,6 @@
 """Fits a trajectory into a model's context window."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from shadowd.domain.entries import Block, Entry, EntryKind
 from shadowd.runner.wording import say
@@ -9,14 +8,6 @@ from shadowd.trajectory.render import make_block
 
 _BYTES_PER_TOKEN = 3
 _SMALLEST_STEP = 256
-
-
-@dataclass(frozen=True, slots=True)
-class _Line:
-    """One entry's share of a block's text."""
-
-    entry: Entry
-    text: str
 
 
 def estimate_tokens(text: str) -> int:
@@ -41,32 +32,39 @@ def trim(blocks: Sequence[Block], room: int, hide: Callable[[str], str]) -> tupl
     `room`. So the cut stays put, and the prefix cached, while the trajectory grows by that much.
     """
     step = max(_SMALLEST_STEP, 1 << max(0, room // 4).bit_length())
-    split = [_lines(block, step // 2, hide) for block in blocks]
-    lines = [line for block in split for line in block]
-    excess = sum(estimate_tokens(line.text) for line in lines) - room
+    split = [_pieces(block, step // 2, hide) for block in blocks]
+    pieces = [piece for block in split for piece in block]
+    excess = sum(estimate_tokens(piece.text) for piece in pieces) - room
     to_drop = -(-excess // step) * step
-    dropped: list[int] = []
-    for line in lines[:-1]:
+    dropped: list[Entry] = []
+    for piece in pieces[:-1]:
         if to_drop <= 0:
             break
-        if line.entry.kind is not EntryKind.PROMPT:
-            dropped.append(line.entry.seq)
-            to_drop -= estimate_tokens(line.text)
+        if not _has_prompt(piece):
+            dropped += piece.entries
+            to_drop -= estimate_tokens(piece.text)
     if not dropped:
         return tuple(map(_join, split))
-    cut = dropped[-1]
-    prompts = [x for x in lines if x.entry.seq < cut and x.entry.kind is EntryKind.PROMPT]
-    notice = say("left_out", count=len(dropped), first=dropped[0], last=cut)
-    newest = ([line for line in block if line.entry.seq > cut] for block in split)
+    cut = dropped[-1].seq
+    prompts = [piece for piece in pieces if _has_prompt(piece) and piece.entries[0].seq < cut]
+    notice = say("left_out", count=len(dropped), first=dropped[0].seq, last=cut)
+    newest = ([piece for piece in block if piece.entries[0].seq > cut] for block in split)
     return (_join(prompts, notice), *(_join(block) for block in newest if block))
 
 
-def _lines(block: Block, longest: int, hide: Callable[[str], str]) -> list[_Line]:
-    """Holdouts are hidden first, since a cut through one would leave half of it showing."""
-    return [
-        _Line(entry, shorten(hide(make_block([entry]).text), longest)) for entry in block.entries
-    ]
+def _pieces(block: Block, longest: int, hide: Callable[[str], str]) -> list[Block]:
+    """What is kept or dropped as one: a small block whole, and otherwise each of its entries."""
+    if block.entries and estimate_tokens(block.text) <= longest and not _has_prompt(block):
+        return [block]
+    singles = (make_block([entry]) for entry in block.entries)
+    # Holdouts are hidden first, since a cut through one would leave half of it showing.
+    return [Block(single.entries, shorten(hide(single.text), longest)) for single in singles]
 
 
-def _join(lines: Sequence[_Line], heading: str = "") -> Block:
-    return Block(tuple(line.entry for line in lines), heading + "".join(x.text for x in lines))
+def _has_prompt(block: Block) -> bool:
+    return any(entry.kind is EntryKind.PROMPT for entry in block.entries)
+
+
+def _join(pieces: Sequence[Block], heading: str = "") -> Block:
+    entries = tuple(entry for piece in pieces for entry in piece.entries)
+    return Block(entries, heading + "".join(piece.text for piece in pieces))

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from shadowd.domain.config import Config, DebugRetention
 from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
@@ -18,7 +17,7 @@ from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.usage import Usage
-from shadowd.trajectory.masking import mask
+from shadowd.runner.scrubbing import scrubbed
 
 _STOPS = {Stop.END: "stop", Stop.TOOL_USE: "toolUse", Stop.MAX_TOKENS: "length"}
 _LOG_NAMES = "????-??-??T*Z_*.jsonl"
@@ -96,7 +95,7 @@ class DebugLog:
     def _entry(self, kind: str, **fields: object) -> None:
         parent, self._last_id = self._last_id, uuid.uuid4().hex[:8]
         head = {"id": self._last_id, "parentId": parent, "timestamp": _iso(datetime.now(UTC))}
-        self._later(lambda: self._append({"type": kind, **head, **_masked(fields)}))
+        self._later(lambda: self._append({"type": kind, **head, **scrubbed(fields)}))
 
     def _later(self, work: Callable[..., None], *arguments: object) -> None:
         def guarded() -> None:
@@ -141,14 +140,6 @@ def _prune(folder: Path, retention: DebugRetention) -> None:
                 expired.append(path)
     for path in set(expired) - _unfinished:
         path.unlink(missing_ok=True)
-
-
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {mask(key): _masked(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_masked(item) for item in value]
-    return mask(value) if isinstance(value, str) else value
 
 
 def _tool_call(use: ToolUse) -> JsonObject:

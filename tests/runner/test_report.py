@@ -137,14 +137,18 @@ def test_data_that_matches_the_schema_is_kept(submit, data):
     assert submit(data=data, shadow={"output_schema": SCHEMA}).data == {"risk": 2}
 
 
-def test_a_remote_ref_is_never_fetched(submit, server):
+@pytest.mark.filterwarnings("ignore:Automatically retrieving")
+def test_a_ref_to_another_document_is_never_fetched(submit, tmp_path):
+    (tmp_path / "anything.json").write_text("{}")
     with pytest.raises(RunError, match="another document"):
-        submit(data={}, shadow={"output_schema": {"$ref": f"{server.url}/schema"}})
+        submit(data={}, shadow={"output_schema": {"$ref": (tmp_path / "anything.json").as_uri()}})
 
 
 def test_a_credential_in_a_report_is_masked(submit):
     token = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
     assert token not in repr(submit(f"It uses {token}.", data={"found": [token]}))
+    data = {"password": "q7Lm" + "Zp2vX9rT", "file": "src/calc.py"}
+    assert submit(data=data).data == {"password": "[REDACTED]", "file": "src/calc.py"}
 
 
 async def test_a_refused_report_may_be_corrected(server):
