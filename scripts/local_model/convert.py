@@ -65,8 +65,7 @@ def add_weights(writer: gguf.GGUFWriter, config: dict, weights: dict) -> None:
             # llama.cpp rotates adjacent pairs of a head, where transformers rotates its halves.
             halves = values.reshape(heads, 2, -1, values.shape[1])
             values = halves.swapaxes(1, 2).reshape(values.shape)
-        stored = values if values.ndim == 1 else values.astype("float16")
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), stored)
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), values)
 
 
 if __name__ == "__main__":
