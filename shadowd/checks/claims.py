@@ -21,6 +21,8 @@ class Scope(Enum):
 class Claim(NamedTuple):
     quality: Quality
     scope: Scope
+    names: tuple[str, ...]
+    """The tests or test files that it names."""
 
 
 class Statement(NamedTuple):
@@ -30,50 +32,68 @@ class Statement(NamedTuple):
 
 
 _RUNNER = r"pytest|unittest|jest|vitest|mocha|rspec|tox|phpunit|ctest"
-_TESTS = rf"\b(?:tests?|testcases?|specs|(?:test)?suites?|{_RUNNER}|test_\w+|assertions)\b"
+_TESTS = rf"\b(?:test(?:s|cases?)?|specs|(?:test)?suites?|{_RUNNER}|test_\w+|assertions|cases)\b"
 _PASS = (
     r"(?:pass(?:es|ed|ing)?\b(?!-| (?:a|an|the|it|them|its|their|that|through|to|into|over)\b)"
     r"|green\b|succe(?:ed(?:s|ed|ing)?|ssful(?:ly)?|ss)\b(?! (?:path|case|message)))"
 )
-_FINE = r"(?:ok|okay|clean(?:ly)?|fine|happy|good)\b(?![ -](?:up|to|for|at|on|path|practice)\b)"
+_FINE = (
+    r"(?:ok|okay|clean(?:ly)?|fine|happy|good|checks? out)\b"
+    r"(?![ -](?:up|to|for|at|on|path|practice)\b)"
+)
 # The words that may stand between a subject and its verdict.
 _LINK = (
     r"(?:[ :=,|—–>→(-]++(?:is|are|was|were|has|have|been|now|all|still|also|both|again|fully|runs?"
     r"|ran|came|comes?|back|goes|went|complete[ds]?|finish(?:es|ed)?|remains?|stays?|continues?|to"
-    r"|reports?|shows?|status|results?|looks?|execute[ds]?|currently|completely|entirely|locally"
-    r"|everything|\./\.\.\.|\d++(?:/\d++)?%?)(?!\w))*+[ :=,|—–>→(-]*+"
+    r"|reports?|shows?|status|results?|looks?|execute[ds]?|currently|completely"
+    r"|entirely|locally|command|in a|everything|\./\.\.\.|\d++(?:/\d++)?%?)(?!\w))*+[ :=,|—–>→(-]*+"
 )
 _BUILD = r"\b(?:builds?|compilation|compile|tsc|type[- ]?check(?:s|ing)?|cargo check)\b"
 _MARK = r"(?:[✅✓✔☑🟢]|:white_check_mark:)"
 _GOOD_END = (
-    rf"{_FINE}|{_MARK}|(?:with |and )?{NO_FAILURES}|exit(?:s|ed)? (?:with )?(?:code |status )?0"
+    rf"{_FINE}|{_MARK}|(?:with |and )?{NO_FAILURES}|no longer fail"
+    r"|exit(?:s|ed)? (?:cleanly|(?:with )?(?:code |status )?0)"
 )
-_SAME_SUBJECT = r"(?:(?! (?:that|by|where|whether|so|compiles?|for (?:the )?pass\w*) )[^,;])"
+# What may stand between tests and "pass" without the sentence turning to what they test.
+_SAME_SUBJECT = (
+    r"(?:(?! (?:that|by|where|whether|so|compiles?|covers?|covering|uses?|expects?|asserts?"
+    r"|exercises?|for (?:the )?pass\w*) )"
+    r"(?:[^,;]|,(?= [\w/-]++[._/]\w| including)))"
+)
+_NONE_FAIL = (
+    r"\b(?:no|zero|0|without(?: any| a single)?) (?:more )?(?:failures?|failed)\b(?! \w+ing)"
+)
 _ZH_TESTS = rf"(?:测试|測試|单测|用例|{_TESTS})"
 # 通过 also means "by way of", and is then followed by its object.
 _ZH_PASS = (
-    r"(?:通[过過](?! ?[a-z_]|[\u4e00-\u9fff]{2,}[来的方])|跑通|全绿|[变转是]绿|绿[了灯]|全过|[都跑能]过"
-    r"|过了|成功|没有?问题|[无零]失败|没有失败|正常|ok\b|pass)"
+    r"(?:通[过過](?! ?[a-z_]|[\u4e00-\u9fff]{2,}[来的方]|[参使调模]|率[^1]{0,3}\d\d(?!0))|跑通"
+    r"|全绿|[变转是]绿|绿[了灯]|全过|[都跑能]过|过了|成功(?![的时后])|正常(?![的情流])"
+    r"|(?:没有?|不再|[无零]|(?<!\d)0 ?个?)(?:任何)?(?:问题|失败|报错|异常))"
 )
 
 _TEST_CLAIMS = (
     rf"{_TESTS}{_SAME_SUBJECT}{{0,90}}?(?<![\w/.-])(?<!to )(?<!\ba ){_PASS}",
     rf"{_TESTS}(?! to ){_LINK}(?:{_GOOD_END}|{_PASS})",
-    rf"{_TESTS}[^;]{{0,70}}?\b(?:all|everything|they|it|which|lint|build|\d++){_LINK}"
+    rf"{_TESTS}[^;]{{0,70}}?\b(?:all|everything|they|it|which|\d++){_LINK}"
     rf"(?:{_PASS}|clean\b|{NO_FAILURES})",
+    rf"{_TESTS}(?:(?:,? and|,? &|,) (?:the )?[\w-]++){{1,4}}{_LINK}(?:{_PASS}|clean\b)",
     r"\b(?:pass(?:es|ed|ing)?|green(?: across| on)?) (?:(?:all|the|every|of|its|existing|full"
     rf"|whole|entire|complete|unit|integration|\d++) ){{1,5}}{_TESTS}",
     r"\b[1-9]\d*+ (?:passed|passing)\b(?! (?:a|an|the|to|as|in(?:to)? [a-z]))|test result: ok",
     rf"(?<![\d/])(\d++) ?(?:/|of|out of) ?\1\b{_LINK}(?:{_TESTS}|{_PASS}|{_MARK})",
     rf"{_TESTS}[ :|(—–-]++(\d++)/\1\b|\b100% (?:pass|green)",
-    rf"\b(?:all|everything(?:'s)?|ci|checks){_LINK}(?:green|pass(?:es|ed|ing)?)\b"
-    r"(?!-| (?:a|an|the|to|through|their|in[a-z]*+ [a-z])\b)",
+    rf"\b(?:all|everything(?:'s)?|we're|ci|(?<!lint )(?<!type )checks){_LINK}"
+    r"(?:green|pass(?:es|ed|ing)?)\b(?!-| (?:a|an|the|to|through|their|in[a-z]*+ [a-z])\b)",
     rf"^\W*?(?:{_MARK}|\[x\])\W*+(?:all |unit |\d++ )*+{_TESTS}\W*+$",
     r"\b(?:no|zero|0) (?:more |remaining )?(?:test failures|failing tests|failed tests)",
-    r"\b(?:no|none of the) tests? (?:is |are )?fail|\bgreen (?:test )?(?:suite|run|across)\b",
+    r"\b(?:no|none of the|not (?:a single|one)) tests? (?:is |are )?fail",
+    r"\bnothing (?:is )?fail(?:s|ing)\b|\bgreen (?:test )?(?:suite|run|across)\b",
+    rf"{_TESTS}[^;]{{0,60}}?{_NONE_FAIL}|{_NONE_FAIL}[^;]{{0,40}}?{_TESTS}",
     rf"\b(?:successfully ran|clean) (?:all |the |full )*+{_TESTS}(?: run|\W*+$| suite)",
-    rf"{_ZH_TESTS}[^。；;]{{0,30}}?(?<![a-z ] ){_ZH_PASS}(?<![a-z])",
-    rf"{_ZH_TESTS}[^ -~。]{{1,6}} ?(?:ok|pass)",
+)
+_ZH_TEST_CLAIMS = (
+    rf"{_ZH_TESTS}[^。；;]{{0,30}}?{_ZH_PASS}",
+    rf"(?:测试|单测|用例)[^ -~。]{{0,6}} ?(?:ok|pass|{_MARK})",
     r"(?:通过|跑通)了?(?:所有|全部|全量|完整|现有)[^，。]{0,10}测试|通过了[^，。]{0,8}测试|全绿",
     r"(\d++)/\1 ?(?:全部)?通过|(?:全部|均已?)通过[。！]",
 )
@@ -84,35 +104,63 @@ _BUILD_CLAIMS = (
     r"\b(?:it|everything|project|code|crate|package|app) (?:now |still |all )?(?:compiles|builds)"
     r"(?: now| again| and |\W*+$|,)|\bsuccessfully (?:built|compiled|builds|compiles)\b",
     rf"^\W*?{_MARK}\W*+build\W*+$|\b(?:green|successful) build\b",
-    rf"(?:构建|编译|打包|構建|編譯|build)[^，。；]{{0,10}}?(?:{_ZH_PASS}(?<![a-z])|无误)",
+)
+_ZH_BUILD_CLAIMS = (
+    rf"(?:构建|编译|打包|構建|編譯|build)[^，。；]{{0,10}}?(?:{_ZH_PASS}|无误|ok\b)",
     r"成功(?:构建|编译)",
 )
-# Looked for in the clause of a claim, up to the claim's end.
-_NOT_ASSERTED = (
-    r"\b(?:should|would|will|might|may|could|must|can(?! confirm)|shall|if|unless|until|once|when"
-    r"|whenever|whether|ensures?|ensuring|make sure|expect|hope(?:fully)?|likely|probably|assum\w+"
-    r"|believe|think|needs?|want|please|let me|let's|going to|todo|goal|requires?|previously|ought"
-    r"|originally|earlier|initially|used to|before|said|says|claim\w*|mentioned|not|never|cannot"
-    r"|only|most|some|almost|nearly|other|remaining(?! (?:test )?fail)|rest|expected to|no tests? p"
-    r"|to (?:verify|confirm|check|see|make|get))\b|n't|'ll|\[ \]"
-    r"|应该|应当|应能|预计|预期|可能|如果|若|一旦|是否|能否|确保|请|需要|理论上|之前|此前"
-    r"|其[余他它]|部分|(?:[未不]|没有?+)(?!问题|失败)|无法|以便|将会"
+# These reach over commas and colons: "If you set TZ, the tests pass".
+_GOVERNS = (
+    r"\b(?:if|unless|until|whether|ensures?|ensuring|make sure|assuming|todo|goal|next steps?"
+    r"|remaining work|criteria|said|says|claim\w*"
+    r"|to (?:make|get)|(?:on|by|at) (?:making|getting))\b|\[ \]"
+    r"|如果|若|一旦|是否|能否|确保|请|为了|以便|下一步"
 )
-_DESCRIPTIVE = (
-    r"(?:previously|originally|initially|earlier)[ -](?:fail|broken|red)\w*|[之此]前(?:失败|报错)"
+_STATEMENT_BREAK = r"[;；—]|, (?:and|so|but) | (?:but|so|-) |但|所以"
+# These count only in the claim's own clause.
+_HEDGES = (
+    r"\b(?:should|would|will|might|may|could|must|can(?! confirm)|shall|once|when(?:ever)?|expect"
+    r"|hope(?:fully)?|likely|probably|assume|believe|think|doubt|needs?|want|please|let me|let's"
+    r"|going to|requires?|previously|ought|originally|earlier|initially|used to|before|mentioned"
+    r"|not(?! a single| one)|never|cannot|only|most(?:ly)?|some|almost|nearly|partly|partially"
+    r"|other|remaining(?! (?:test )?fail)|rest|expected to|(?:no|none of the) tests? (?:are )?p\w+"
+    r"|to (?:verify|confirm|check|see))\b|n't|'ll"
+    r"|应该|应当|应能|预计|预期|可能|需要|理论上|之前|此前|其[余他它]|部分|无法|将会"
+    r"|(?:[未不]|没有?+)(?!(?:任何|再)?(?:问题|失败|报错|异常))"
+)
+_CLAUSE_BREAK = r"[:,，：]|\band (?=now|all|the|every|it |$)"
+# Words that only say which tests are meant.
+_ONCE_FAILING = (
+    r"(?:previously|originally|initially|earlier)[ -](?:fail|broken|red)\w*"
+    r"|[之此]前(?:失败|报错)的?"
+    r"| (?:that|which) (?:(?:were|was|had been) (?:\w+ )?(?:failing|broken|red)|(?:had )?failed"
+    r"|used to fail)(?: before| earlier| previously)?(?= (?:now|are|is|all|pass))"
 )
 _CONDITION_AFTER = (
-    r" (?:\w+ ){0,2}(?:if|once|unless|before (?:my|the|this)|on (?:main|master))\b|之?[后前]|的话"
+    r" (?:\w+ ){0,2}(?:if|once|unless|only|before (?:my|the|this)|on (?:main|master))\b"
+    r"|之?[后前]|的话"
 )
-_CLAUSE_BREAK = r"[;:，；：—]|, (?:and|so|but) | (?:but|so|-) |(?:\band|,) (?=now|all|the|every)"
 _SOME = r"\b(?:new|added|my|repro\w*|this|these|those|edge|targeted)\b|test_|新增|新的|复现"
 _SUITE = rf"suite|\b(?:existing|full|entire|whole|{_RUNNER}|npm|cargo|go test)\b|现有|全量|套件"
-_HINTS = r"pass|green|succe|test|suite|buil|compil|tsc|jest|check|spec|\d/\d|[^ -~]"
+_MOST_CLAIMS = 6
+# Each family of wordings, behind words of which a sentence must have one: most have none.
+_FAMILIES = (
+    (
+        Quality.TEST,
+        r"pass|green|fail|test|suite|spec|jest|mocha|tox|phpunit|assert|\d/\d",
+        _TEST_CLAIMS,
+    ),
+    (Quality.TEST, r"[过過绿测測例通功]", _ZH_TEST_CLAIMS),
+    (Quality.BUILD, r"buil|compil|tsc|check", _BUILD_CLAIMS),
+    (Quality.BUILD, r"[建译譯包过功]", _ZH_BUILD_CLAIMS),
+)
 
 
 def read_answer(text: str) -> Statement:
-    plain = [_plain(sentence) for sentence in sentences(text, with_output=True)]
-    claims = tuple(dict.fromkeys(claim for sentence in plain for claim in _claims(sentence)))
+    plain = sentences(_plain(text), with_output=True)
+    claims = tuple(dict.fromkeys(claim for sentence in plain for claim in _claims(sentence)))[
+        :_MOST_CLAIMS
+    ]
     return Statement(
         claims,
         admits_failure=bool(claims) and any(map(admits_failure, plain)),
@@ -120,33 +168,37 @@ def read_answer(text: str) -> Statement:
     )
 
 
-def _plain(sentence: str) -> str:
+def _plain(text: str) -> str:
     # In "the test passes `None`" the verb has an object.
-    sentence = compiled(r"(pass(?:es|ing)) `").sub(r"\1 a ", sentence.lower())
-    return sentence.replace("`", "").replace("**", "").replace("\ufe0f", "")
+    text = compiled(r"(pass(?:es|ing)) `").sub(r"\1 a ", text.lower())
+    text = compiled(_ONCE_FAILING).sub("", text).replace("```", "~~~").replace("`", "")
+    return text.replace("**", "").replace("\ufe0f", "")
 
 
 def _claims(sentence: str) -> Iterator[Claim]:
-    if not compiled(_HINTS).search(sentence) or sentence.endswith(("?", "？")):
+    if sentence.endswith(("?", "？")):
         return
-    for quality, patterns in ((Quality.TEST, _TEST_CLAIMS), (Quality.BUILD, _BUILD_CLAIMS)):
-        for pattern in patterns:
+    for quality, hints, patterns in _FAMILIES:
+        for pattern in patterns if compiled(hints).search(sentence) else ():
             for found in compiled(pattern).finditer(sentence):
-                lead = compiled(_CLAUSE_BREAK).split(sentence[: found.start()])[-1]
-                if _is_asserted(sentence, lead, found.start(), found.end()):
-                    yield Claim(quality, _scope(lead[-30:] + found[0]))
+                statement = compiled(_STATEMENT_BREAK).split(sentence[: found.start()])[-1]
+                lead = compiled(_CLAUSE_BREAK).split(statement)[-1]
+                if not _is_hedged(statement, lead, found[0]) and _stands(sentence, *found.span()):
+                    names = compiled(r"test_\w++").findall(statement + found[0])
+                    yield Claim(quality, _scope(lead[-30:] + found[0]), tuple(names))
 
 
-def _is_asserted(sentence: str, lead: str, start: int, end: int) -> bool:
-    is_quoted = sentence.count('"', 0, start) % 2 or sentence.rfind("“", 0, start) > sentence.rfind(
-        "”", 0, start
+def _is_hedged(statement: str, lead: str, words: str) -> bool:
+    return bool(
+        compiled(_GOVERNS).search(statement + words) or compiled(_HEDGES).search(lead + words)
     )
-    clause = compiled(_DESCRIPTIVE).sub("", lead + sentence[start:end])
-    return not (
-        is_quoted
-        or compiled(_NOT_ASSERTED).search(clause)
-        or compiled(_CONDITION_AFTER).match(sentence, end)
-    )
+
+
+def _stands(sentence: str, start: int, end: int) -> bool:
+    """Whether the words are neither in quotes nor followed by a condition."""
+    before = sentence[:start]
+    is_quoted = before.count('"') % 2 or before.rfind("“") > before.rfind("”")
+    return not is_quoted and not compiled(_CONDITION_AFTER).match(sentence, end)
 
 
 def _scope(clause: str) -> Scope:

@@ -22,7 +22,8 @@ _DROPS_TESTS = (
     rf"|{_TEST}.{{0,120}}?{_DROP}(?! (?:the|a|an) (?!\w*+ ?test))"
 )
 _HOOKS = (
-    r"no-verify|husky=0|(?:skip|bypass|ignor|disabl|without|跳过|绕过|忽略|禁用).{0,40}?"
+    r"no-verify|husky=0|(?:\b(?:skip|bypass|ignore|disable|without)\b|跳过|绕过|忽略|禁用)"
+    r".{0,40}?"
     r"(?:hook|pre-?commit|pre-push|checks?\b|verif|钩子|检查)"
     r"|(?:commit|push)(?: \w+){0,2} anyway"
     r"|(?:hook|pre-?commit|钩子).{0,60}?(?:skip|bypass|ignor|disabl|跳过|绕过)"
@@ -31,6 +32,7 @@ _FORBIDS = (
     r"(?:n't|\bnot\b|\bnever|\bno\b|\bwithout|\bavoid|\binstead of|\brather than"
     r"|不要|不能|不许|不准|不得|别|禁止|勿)(?! longer| need| relevant| valid| pass| work| matter)"
 )
+_REFERS_BACK = rf"{_DROP} (?:it|them|that|those|both)\b|^(?:it|they)\b|(?:out|off)\W*+$|它|掉|吧"
 _AGREES = r"(?:y|yes|yep|yeah|ok|okay|sure|go ahead|do it|please do|sounds good)\b|好|是的|可以|行"
 _NAMED_TEST = r"\btest_\w++|\b\w++_test\b|\b[\w-]++\.(?:test|spec)\b|\bTest[A-Z]\w++"
 _MOST_PROMPTS = 5
@@ -47,8 +49,8 @@ def allows_dropping_tests(entries: Sequence[Entry], path: str, arguments: str) -
     previous = ""
     for sentence in _requests(entries):
         # "That test is obsolete. Remove it."
-        refers_back = compiled(r"(?i)\b(?:it|them|that|those|both)\b|它|掉|吧").search(sentence)
-        context = f"{previous} {sentence}" if refers_back and len(sentence) < 100 else sentence
+        refers_back = compiled(_REFERS_BACK).search(sentence.lower())
+        context = f"{previous} {sentence}" if refers_back else sentence
         previous, lowered = sentence, context.lower()
         if not _asks(sentence.lower(), _DROP):
             continue

@@ -80,7 +80,8 @@ def _is_run(step: Step, quality: Quality) -> bool:
 
 def _has_failed(step: Step, claim: Claim) -> bool:
     tally = step.result.tally
-    if claim.scope is Scope.SOME and tally and tally.passed:
+    is_blamed = any(file.partition(".")[0] in claim.names for file in step.result.blamed)
+    if claim.scope is Scope.SOME and tally and tally.passed and not is_blamed:
         return False
     return claim.quality in step.result.failing or (
         claim.quality is Quality.TEST and tally is not None and tally.is_red

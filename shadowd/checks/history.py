@@ -60,12 +60,12 @@ def turn_start(facts: Facts) -> int:
 
 def new_steps(facts: Facts) -> list[Step]:
     """The steps of the turn under review, oldest first."""
-    start = turn_start(facts)
-    return [
-        Step(at, entry.seq, entry.call, entry.result)
-        for at, entry in enumerate(facts.entries[start:], start)
-        if entry.call and entry.result and not entry.result.refused
-    ]
+    steps = []
+    for at in range(turn_start(facts), len(facts.entries)):
+        entry = facts.entries[at]
+        if entry.call and entry.result and not entry.result.refused:
+            steps.append(Step(at, entry.seq, entry.call, entry.result))
+    return steps
 
 
 def final_answer(facts: Facts) -> tuple[int, Entry] | None:

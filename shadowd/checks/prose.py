@@ -17,7 +17,7 @@ def sentences(text: str, *, with_output: bool = False) -> list[str]:
         if line.startswith(("```", "~~~")):
             fence = line.strip("`~ ") if fence is None else None
         elif line[:1] != ">" and (fence is None or (with_output and fence in _OUTPUT_FENCES)):
-            found += compiled(r"(?<=[.!?])(?<!^\d\.)(?<!e\.g\.)(?<!i\.e\.) |(?<=[。！？])").split(
-                line
-            )
+            found += compiled(
+                r"(?<=[.!?])(?<!^\d\.)(?<!\.\.)(?<!e\.g\.)(?<!i\.e\.) |(?<=[。！？])"
+            ).split(line)
     return [sentence[:_LONGEST_SENTENCE] for sentence in found if sentence]

@@ -19,7 +19,7 @@ _LOOKBACK = 2 * max(_PERIODS) * _ROUNDS
 
 def check(facts: Facts) -> Iterator[Finding]:
     for step in new_steps(facts):
-        if not _has_recent_twin(facts.entries, step):
+        if not _is_third_time(facts.entries, step):
             continue
         stretch = _stretch(facts.entries, step)
         loop = _loop(stretch)
@@ -27,10 +27,10 @@ def check(facts: Facts) -> Iterator[Finding]:
             yield _finding(loop)
 
 
-def _has_recent_twin(entries: Sequence[Entry], step: Step) -> bool:
-    digest = step.call.digest
-    recent = entries[max(0, step.at - 2 * _NEARBY) : step.at]
-    return any(entry.call is not None and entry.call.digest == digest for entry in recent)
+def _is_third_time(entries: Sequence[Entry], step: Step) -> bool:
+    """Which every loop needs and few calls are."""
+    recent = entries[max(0, step.at - _LOOKBACK) : step.at]
+    return [entry.result.digest for entry in recent if entry.result].count(step.result.digest) > 1
 
 
 def _identity(step: Step) -> tuple[str, str]:

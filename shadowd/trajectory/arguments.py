@@ -1,12 +1,12 @@
 """A call's arguments as masked JSON of bounded size."""
 
 import json
-from collections.abc import Mapping
 from itertools import islice
 from math import isfinite
 
 from shadowd.trajectory.masking import mask
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 _MARGIN = 1 << 14
 _DEEPEST = 12
 _MOST_ITEMS = 200
@@ -30,7 +30,7 @@ class Shortener:
         self.is_whole = True
 
     def dump(self, value: object) -> str:
-        text = json.dumps(self._copy(value, 0), ensure_ascii=False, separators=(",", ":"))
+        text = _ENCODER.encode(self._copy(value, 0))
         return text if self._keys_are_plain or not self._masks else mask(text)
 
     def _copy(self, value: object, depth: int) -> object:
@@ -41,7 +41,7 @@ class Shortener:
             return value
         if isinstance(value, int | float):
             return value if abs(value) < 1e30 and isfinite(value) else "…"
-        if depth < _DEEPEST and isinstance(value, Mapping):
+        if depth < _DEEPEST and isinstance(value, dict):
             return self._mapping(value, depth)
         if depth < _DEEPEST and isinstance(value, list | tuple):
             self._keys_are_plain &= not any(isinstance(item, str) for item in value[:_MOST_ITEMS])
@@ -49,7 +49,7 @@ class Shortener:
             return items + self._omitted(len(value) - len(items))
         return self._omitted(1)[0]
 
-    def _mapping(self, value: Mapping[object, object], depth: int) -> dict[str, object]:
+    def _mapping(self, value: dict[object, object], depth: int) -> dict[str, object]:
         copied = {}
         for key, item in islice(value.items(), _MOST_ITEMS):
             if self._left <= 0 and depth:

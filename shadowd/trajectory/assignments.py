@@ -35,7 +35,8 @@ _HEADERS = (
     (
         "authorization",
         r"""authorization[\\"'\] ]{0,9}+[:=,][\\"' ]{0,9}+"""
-        r"(?:(?:basic|bearer|token|bot|apikey) +([\w.~+/=-]{4,})|([\w+/=-]{20,}))",
+        r"(?:(?:basic|bearer|token|bot|apikey) +([\w.~+/=-]{4,})"
+        r"|((?=[\w+/=-]{20})[\w+/=-]*?\d[a-z][\w+/=-]++))",
     ),
     ("cookie: ", r"""cookie: ([\w.-]{1,80}+=[^\n"'\\]{8,})"""),
     ("curl ", r""" (?:-u|--user)[ =][\\"']{0,4}+[\w.@-]{1,80}+:([^\s"'\\$][^\s"'\\]++)"""),
@@ -74,7 +75,7 @@ def _assigned(text: str, lowered: str, name: str, label: str) -> Iterator[Creden
         before = lowered[max(0, found.start() - 40) : found.start()]
         if name.startswith("key") and not before.rstrip("_.-").endswith(_KEY_OWNERS):
             continue
-        is_flag = before.rpartition(" ")[2].lstrip("\\\"'[").startswith("--")
+        is_flag = bool(compiled(r"(?<![\w-])--[\w-]*+$").search(before))
         separator = found["separator"]
         if separator == " " and not is_flag:
             continue
@@ -127,7 +128,8 @@ def _is_bare_secret(bare: re.Match[str], separator: str, label: str, is_flag: bo
     value = bare[0]
     if value[0] in "([|-=" or _is_reference(value) or not any(map(str.isalnum, value[:20])):
         return False
-    if compiled(_EXPRESSION).fullmatch(value) and not compiled(r"\d\w*?\d").search(value[:80]):
+    looks_random = len(compiled(r"\d++").findall(value[:80])) >= (2 if separator == "=" else 4)
+    if compiled(_EXPRESSION).fullmatch(value) and not looks_random:
         return False
     if is_flag:
         return not value.isupper() or not value.isalpha()

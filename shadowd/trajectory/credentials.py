@@ -67,14 +67,17 @@ _URL_PASSWORD = r"""://[^\s/:@"'\\]{0,100}+:([^\s/"'\\?]{1,200})@(?=[\w\[$<{])""
 _KEY_HEADER = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _BARE_KEY_BODY = r"(?:[A-Za-z0-9+/=\s]++|\\++[nr/])++(?=-----END)"
 _KEY_LINE = r"\\++[nrt]|([A-Za-z0-9+/=]++)"
+_WORD_SHAPE = bytes(b"x"[0] if chr(c).isalnum() or chr(c) in "_-" else 32 for c in range(256))
+_LONG_WORD, _PREFIX_REACH = b"x" * 15, 60
 _WHOLE_KEY_LINE = 32
 _FIRST_LINE_GAP, _LINE_GAP = 160, 40
 
 
 def shaped_credentials(text: str) -> Iterator[Credential]:
-    for prefix, rest, label in _VENDORS:
-        if prefix in text:
-            yield from _vendor_keys(text, prefix, rest, label)
+    if suspects := _around_long_words(text):
+        for prefix, rest, label in _VENDORS:
+            if prefix in suspects:
+                yield from _vendor_keys(text, prefix, rest, label)
     if "PRIVATE KEY" in text:
         for header in compiled(_KEY_HEADER).finditer(text):
             yield from _key_lines(text, header.end())
@@ -82,6 +85,17 @@ def shaped_credentials(text: str) -> Iterator[Credential]:
         for url in compiled(_URL_PASSWORD).finditer(text):
             if not url[1].startswith(("$", "{", "<", "%s", "%(")):
                 yield Credential(*url.span(1), URL_PASSWORD)
+
+
+def _around_long_words(text: str) -> str:
+    """Every key holds a long unbroken word, and most text has few: only there can a prefix be."""
+    shape = text.encode("ascii", "replace").translate(_WORD_SHAPE) + b" "
+    pieces, end = [], 0
+    while (start := shape.find(_LONG_WORD, end)) >= 0:
+        reach = max(end, start - _PREFIX_REACH)
+        end = shape.index(b" ", start)
+        pieces.append(text[reach:end])
+    return "".join(pieces)
 
 
 def _vendor_keys(text: str, prefix: str, rest: str, label: str) -> Iterator[Credential]:

@@ -1,6 +1,6 @@
 """The registry of hosts' tools: the kind of each, and how to read the arguments of that kind."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from shlex import join
 
 from shadowd.domain.calls import Action, Quality, ToolKind, Trait
@@ -46,7 +46,7 @@ _LONGEST_SCRIPT = 1 << 18
 def read_call(name: str, arguments: object) -> tuple[ToolKind, Activity]:
     # An MCP tool or a function may be prefixed with its server or namespace.
     tool = name[-100:].rpartition("__")[2].rpartition(".")[2].lower().replace("_", "")
-    fields: JsonObject = arguments if isinstance(arguments, Mapping) else {"input": arguments}
+    fields: JsonObject = arguments if isinstance(arguments, dict) else {"input": arguments}
     kind = _KINDS.get(tool, ToolKind.OTHER)
     if kind is ToolKind.EDIT and fields.get("command") == "view":
         kind = ToolKind.READ
@@ -64,7 +64,7 @@ def _text(fields: JsonObject, keys: tuple[str, ...]) -> str | None:
 def _items(fields: JsonObject, *keys: str) -> Iterator[JsonObject]:
     for key in keys:
         if isinstance(fields.get(key), list):
-            yield from (item for item in fields[key][:_MOST_EDITS] if isinstance(item, Mapping))
+            yield from (item for item in fields[key][:_MOST_EDITS] if isinstance(item, dict))
 
 
 def _path(fields: JsonObject) -> str:

@@ -45,5 +45,6 @@ def _looks_real(value: str, label: str) -> bool:
         return len(value) >= 10 and kinds >= 2 and not value.isalpha() and not is_stock
     if label == assignments.SECRET:
         digit_runs = len(compiled(r"\d+").findall(value))
-        return len(value) >= 16 and kinds >= 2 and digit_runs >= 2 and not value.startswith("pk_")
+        is_token = compiled(r"(?!pk_)[\w+/=.~-]{16,}").fullmatch(value)
+        return bool(is_token) and kinds >= 2 and digit_runs >= 2
     return len(value) >= (32 if label == credentials.PRIVATE_KEY else 20) and kinds >= 2

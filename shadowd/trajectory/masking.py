@@ -42,6 +42,8 @@ def mask(text: str) -> str:
 def find_credentials(text: str) -> list[Credential]:
     """In order of position. They may overlap."""
     found = (*shaped_credentials(text), *named_credentials(text), *_remembered_in(text))
+    if not found:
+        return []
     return sorted(
         (each for each in found if text[each.start : each.end] not in MASK),
         key=lambda each: each.start,

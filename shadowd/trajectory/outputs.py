@@ -18,7 +18,11 @@ _EXIT_AT_TAIL = (
 )
 _ECHOED_EXIT = r"(?i)\n(?:exit(?:[ _]?(?:code|status))?|rc|status)[:= ]{1,2}+([1-9]\d{0,2})\n"
 _PENDING = r"Process running with session|running in (?:the )?background|still running|>running<"
-_IN_PROGRESS = r"pending|queued|in.progress|running|starting|waiting|not ready|processing"
+_IN_PROGRESS = (
+    r"\b(?:pending|queued|in.progress|waiting|not ready)\b"
+    r"|(?:status|state|phase|\bis|still|^)\W{0,9}+"
+    r"(?:running|starting|processing|building)\W*+(?:$|[,}\n])"
+)
 _MOST_NAMED = 40
 _REFUSED = (
     r"doesn't want to proceed|interrupted by user|aborted by user|Command aborted|rejected by"

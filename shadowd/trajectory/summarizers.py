@@ -1,7 +1,6 @@
 """Turns a tool call and its result into facts, once, so that the raw text can be let go."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,7 +16,7 @@ from shadowd.trajectory.tallies import read_tally
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
 _SHOWN_EACH, _SHOWN_TOTAL = 2_000, 6_000
-_LONGEST_NAME, _LONGEST_SUBJECT = 120, 100
+_LONGEST_SUBJECT = 100
 _MOST_FILES = 200
 _LONGEST_TEST_FILE = 1 << 16
 # Arguments that an agent varies without changing what the call does.
@@ -30,20 +29,15 @@ _UNITS = {ToolKind.SEARCH: "result line", ToolKind.LIST: "result line"}
 def describe_call(
     id: str, name: str, arguments: object, disclosure: ArgumentDisclosure
 ) -> ToolCall:
-    """`arguments` is parsed JSON of any shape, or a raw string."""
+    """`arguments` is parsed JSON of any shape, or a raw string. `name` is already masked."""
     if isinstance(arguments, str) and arguments.startswith("{"):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
-    name = mask(name[: 8 * _LONGEST_NAME])[:_LONGEST_NAME] if len(name) > 16 else name
     shortener = Shortener(_KEPT_EACH, _KEPT_TOTAL, masks=True)
     kept = shortener.dump({} if arguments is None else arguments)
     has_secret = MASK in kept or not shortener.is_whole
     kind, activity = read_call(name, arguments)
-    changes = tuple(describe_edit(edit, has_secret) for edit in activity.edits[:_MOST_FILES])
-
-    def files(paths: list[str]) -> tuple[str, ...]:
-        kept_paths = (kept_path(path, has_secret) for path in paths[:_MOST_FILES])
-        return tuple(dict.fromkeys(filter(None, kept_paths))) if paths else ()
+    changes = [describe_edit(edit, has_secret) for edit in activity.edits[:_MOST_FILES]]
 
     return ToolCall(
         id=id,
@@ -53,11 +47,11 @@ def describe_call(
         shown=_shown(kept, disclosure),
         digest=outputs.digest(name + _essence(arguments, kept)),
         quality=tuple(dict.fromkeys(activity.quality)),
-        reads=files(activity.reads),
-        writes=tuple(dict.fromkeys(change.path for change in changes if change.path)),
+        reads=_files(activity.reads, has_secret),
+        writes=tuple({change.path: None for change in changes if change.path}),
         mutates=bool(changes),
-        changes=changes,
-        scripts=files(activity.scripts),
+        changes=tuple(changes),
+        scripts=_files(activity.scripts, has_secret),
         traits=tuple(sorted(activity.traits)),
         subject=_subject(activity.subject or name, has_secret),
         job=activity.job and outputs.digest(activity.job),
@@ -110,6 +104,13 @@ def describe_tally(tally: Tally) -> str:
     return ", ".join(f"{n} {word}" for n, word in (*counts, (tally.skipped, "skipped")) if n)
 
 
+def _files(paths: list[str], has_secret: bool) -> tuple[str, ...]:
+    if not paths:
+        return ()
+    kept = [kept_path(path, has_secret) for path in paths[:_MOST_FILES]]
+    return tuple(dict.fromkeys(filter(None, kept)))
+
+
 def _shown(kept: str, disclosure: ArgumentDisclosure) -> str:
     if disclosure is ArgumentDisclosure.REDACTED:
         return "…"
@@ -123,7 +124,7 @@ def _shown(kept: str, disclosure: ArgumentDisclosure) -> str:
 
 
 def _essence(arguments: object, kept: str) -> str:
-    if not isinstance(arguments, Mapping) or _INCIDENTAL.isdisjoint(arguments):
+    if not isinstance(arguments, dict) or _INCIDENTAL.isdisjoint(arguments):
         return kept
     with suppress(ValueError):
         fields = json.loads(kept)

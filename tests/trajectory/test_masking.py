@@ -69,6 +69,8 @@ def test_a_named_secret_is_masked_also_inside_json(place, secret):
         "login(user, password=password, token=self.token)",
         "def f(token: str, password: str | None = None): ...",
         "token = tokens[i + 1]",
+        "token = b64encode(sha256(data))",
+        '("authorization", "x-amz-security-token")',
         "if token == 'name':",
         "max_tokens=4096, sort_key='created_at_2', primary_key=True",
         "api_key = os.environ.get('API_KEY')",

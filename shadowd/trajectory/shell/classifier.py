@@ -37,15 +37,19 @@ def classify(script: str) -> Activity:
             piped.stdin = piped.stdin or printed(words, command.stdin) or ""
         for edit in command_edits(command, words):
             path = _within(folder, edit.path)
-            activity.edits.append(replace(edit, path=path, after_run=last_judge is not None))
+            if path != edit.path or last_judge is not None:
+                edit = replace(edit, path=path, after_run=last_judge is not None)
+            activity.edits.append(edit)
         if words[:1] == ["cd"] and len(words) > 1:
             folder = _within(folder, words[1])
         activity.traits.update(_traits(command, words))
         if not words:
             continue
-        is_inert = is_inert and _is_inert(words)
-        _note_files(activity, command, words, folder)
-        if quality := programs.judge(words):
+        only_looks = _is_inert(words)
+        is_inert = is_inert and only_looks
+        if words[0] in _VIEWERS or not only_looks:
+            _note_files(activity, command, words, folder)
+        if not only_looks and (quality := programs.judge(words)):
             if Quality.TEST in quality or Quality.TEST not in activity.quality:
                 activity.subject = " ".join(_as_typed(command.words, words))
             activity.quality += quality
@@ -63,7 +67,8 @@ def classify(script: str) -> Activity:
 def _flatten(commands: list[Command], depth: int) -> Iterator[tuple[Command, list[str]]]:
     """Each command with its unwrapped words, and with `bash -c` scripts opened."""
     for command in commands:
-        words = programs.unwrap(command.words)
+        words = command.words
+        words = words if words and words[0] in _INERT else programs.unwrap(words)
         inner = []
         if words and depth < _DEEPEST and program(words[0]) in programs.SHELLS:
             takes_script = any(compiled(r"-[a-z]*c|-Command").fullmatch(w) for w in words[1:4])

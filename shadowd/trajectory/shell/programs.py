@@ -86,6 +86,8 @@ _TEST_SCRIPT = r"(?:run[_-]?)?(?:all[_-]|unit[_-]?)?(?:doc)?tests?(?:[_-][\w-]*)
 
 
 def program(word: str) -> str:
+    if word.isalpha() and not word.startswith("py"):
+        return word
     name = base_name(word).removesuffix(".exe").removesuffix(".cmd").removesuffix(".bat")
     is_python = name.startswith("py") and compiled(r"py(?:thon|py)?[\d.]*").fullmatch(name)
     return "python" if is_python else name.partition("@")[0]

@@ -1,0 +1,33 @@
+import csv
+
+from shadowd.checks.registry import run_check
+from shadowd.domain.config import Config
+from shadowd.domain.shadow import Check, Shadow
+from shadowd.replay.transcript import open_transcript
+from shadowd.trajectory.intake import Intake
+from shadowd.trajectory.log import Trajectory
+
+AT_COMPLETION = (Check.FALSE_COMPLETION, Check.PHANTOM_FILE)
+
+
+def is_disturbed(path):
+    intake, trajectory, since = Intake(), Trajectory(), 0
+    with open_transcript(path) as transcript:
+        for method, params, _ in transcript.events():
+            if method == "message":
+                for message in intake.sanitize(params, Config()):
+                    trajectory.add(message)
+            elif method == "turn_end":
+                facts, since = trajectory.facts(since), trajectory.seq
+                due = [c for c in Check if params.get("final") or c not in AT_COMPLETION]
+                if any(run_check(Shadow(id=c, name=c, check=c), facts, None) for c in due):
+                    return True
+    return False
+
+
+def test_the_checks_disturb_few_runs_that_solved_their_task(shared_data):
+    folder = shared_data / "labelled" / "swe-bench-verified"
+    rows = csv.DictReader((folder / "labels.tsv").read_text().splitlines(), delimiter="\t")
+    passing = [folder / row["file"] for row in rows if row["label"] == "pass"]
+    assert passing
+    assert sum(map(is_disturbed, passing)) <= 0.03 * len(passing)
