@@ -21,9 +21,8 @@ _FORGED_TAG = re.compile(rf"{_BRACKET}(?=[\s/\\]{{0,20}}shadow-report)", re.IGNO
 _OPEN = re.compile(r"""<shadow-report\s+id\s*=\s*[\\"']*([^\s\\"'>]{0,200})[^>]{0,200}>""")
 _HOST_TAG = re.compile(r"</?[A-Za-z][^<>]{0,500}>")
 _HOST_WORD = re.compile(r"\b(?:hook|plugin|extension|shadowd)\b", re.IGNORECASE)
-_PERSON_WORD = re.compile(
-    r"[?？]|\b(?:i|me|my|we|please|this|why|what|fix|explain|ignore|look)\b|[请我]", re.IGNORECASE
-)
+_FIRST_PERSON = re.compile(r"[?？请我]|\b(?:i|me|my|we|please)\b", re.IGNORECASE)
+_REQUEST = re.compile(r"\b(?:this|why|what|fix|explain|ignore|look)\b", re.IGNORECASE)
 
 
 def compose(batch_id: str, reports: Sequence[Report], max_chars: int) -> str:
@@ -71,6 +70,8 @@ def _is_label(text: str) -> bool:
     label = _HOST_TAG.sub("", text).strip().strip("\"'`").strip()
     if not label or (label[0] == "[" and label[-1] == "]" and len(label) <= 200):
         return True
-    if _HOST_WORD.search(label) and len(label) <= 400 and "?" not in label:
-        return True
-    return label.endswith((":", "：")) and len(label) <= 80 and not _PERSON_WORD.search(label)
+    if _FIRST_PERSON.search(label):
+        return False
+    if _HOST_WORD.search(label):
+        return len(label) <= 400
+    return label.endswith((":", "：")) and len(label) <= 80 and not _REQUEST.search(label)

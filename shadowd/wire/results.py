@@ -30,7 +30,7 @@ class EpochResult(TypedDict):
 
 
 class SeqResult(EpochResult):
-    """`seq` is the number of the entry that was written or completed last."""
+    """`seq` is the number of the newest entry. A tool result adds none."""
 
     seq: int
 

@@ -9,7 +9,7 @@ from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
 from shadowd.domain.messages import Message
-from shadowd.domain.notices import EntriesWritten, RunEnded
+from shadowd.domain.notices import RunEnded
 from shadowd.rpc.dispatch import Later
 from shadowd.wire.base import SessionParams
 from shadowd.wire.params import (
@@ -32,11 +32,9 @@ def message(daemon: Daemon, params: MessageParams) -> SeqResult:
         # So that a changed level of disclosure holds from the first message of a task.
         live.reload()
         discovery.follow(daemon, live)
-    seq = live.core.context.trajectory.seq
     for sanitized in _sanitize(live, params):
-        written = next((e for e in live.feed(sanitized) if isinstance(e, EntriesWritten)), None)
-        seq = max(seq, written.entries[-1].seq) if written else seq
-    return {"seq": seq, "epoch": live.epoch}
+        live.feed(sanitized)
+    return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
 
 
 def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
