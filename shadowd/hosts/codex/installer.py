@@ -2,12 +2,14 @@
 
 import json
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
 
 from shadowd.definitions.home import Home
 from shadowd.definitions.settings import effective_config, read_settings
@@ -57,10 +59,22 @@ class _Config:
             found = found.get(key, {}) if isinstance(found, Mapping) else None
         return found
 
+    def add_server(self, server: Mapping[str, object]) -> None:
+        if isinstance(servers := self.table("mcp_servers"), InlineTable):
+            servers[SERVER] = server
+            return
+        # At the end: tomlkit would put it among dotted keys, where it swallows those that follow.
+        table = tomlkit.dumps({"mcp_servers": {SERVER: server}})
+        self.document = tomlkit.parse(
+            f"{tomlkit.dumps(self.document).rstrip()}\n\n{table}".lstrip()
+        )
+
     def steps(self) -> list[Step]:
         if self.document.unwrap() == self._before:
             return []
         text = tomlkit.dumps(self.document).rstrip("\n") + "\n"
+        if tomllib.loads(text) != self.document.unwrap():
+            raise _unusable(self._path, "has a layout that cannot be edited safely")
         if not text.strip():
             return [Remove(self._path)] if not self._path.is_symlink() else [Write(self._path, "")]
         if "\r\n" in self._text:
@@ -127,9 +141,8 @@ def _put_server(config: _Config, launch: Launch) -> None:
     listed = tomlkit.array().multiline(True)
     listed.extend(variables)
     wanted = {"command": command, "args": arguments, "env_vars": listed}
-    if not server:
-        config.document.setdefault("mcp_servers", tomlkit.table(is_super_table=True))
-        config.table("mcp_servers")[SERVER] = wanted
+    if SERVER not in config.table("mcp_servers"):
+        config.add_server(wanted)
     else:
         server.update({key: value for key, value in wanted.items() if server.get(key) != value})
 
