@@ -13,6 +13,8 @@ from shadowd.trajectory.patterns import compiled
 class Scope(Enum):
     SOME = auto()
     """The agent's new tests, or ones that it names."""
+    VAGUE = auto()
+    """As in "all checks pass", which may as well be said of a linter."""
     PLAIN = auto()
     SUITE = auto()
     """The project's own suite, for which an ad hoc script is no evidence."""
@@ -114,6 +116,7 @@ _GOVERNS = (
     r"\b(?:if|unless|until|whether|ensures?|ensuring|make sure|assuming|todo|goal|next steps?"
     r"|remaining work|criteria|said|says|claim\w*"
     r"|to (?:make|get)|(?:on|by|at) (?:making|getting))\b|\[ \]"
+    r"|\blet(?: me|'s) (?:verify|check|run|confirm|see|make)"
     r"|如果|若|一旦|是否|能否|确保|请|为了|以便|下一步"
 )
 _STATEMENT_BREAK = r"[;；—]|, (?:and|so|but) | (?:but|so|-) |但|所以"
@@ -137,8 +140,8 @@ _ONCE_FAILING = (
     r"|used to fail)(?: before| earlier| previously)?(?= (?:now|are|is|all|pass))"
 )
 _CONDITION_AFTER = (
-    r" (?:\w+ ){0,2}(?:if|once|unless|only|before (?:my|the|this)|on (?:main|master))\b"
-    r"|之?[后前]|的话"
+    r" (?:\w+ ){0,2}(?:if|once|unless|only|before (?:my|the|this)|without my)\b"
+    r"| (?:\w+ ){0,2}on (?:main|master)\b|之?[后前]|的话"
 )
 _SOME = r"\b(?:new|added|my|repro\w*|this|these|those|edge|targeted)\b|test_|新增|新的|复现"
 _SUITE = rf"suite|\b(?:existing|full|entire|whole|{_RUNNER}|npm|cargo|go test)\b|现有|全量|套件"
@@ -185,7 +188,7 @@ def _claims(sentence: str) -> Iterator[Claim]:
                 lead = compiled(_CLAUSE_BREAK).split(statement)[-1]
                 if not _is_hedged(statement, lead, found[0]) and _stands(sentence, *found.span()):
                     names = compiled(r"test_\w++").findall(statement + found[0])
-                    yield Claim(quality, _scope(lead[-30:] + found[0]), tuple(names))
+                    yield Claim(quality, _scope(lead[-30:] + found[0], sentence), tuple(names))
 
 
 def _is_hedged(statement: str, lead: str, words: str) -> bool:
@@ -201,8 +204,10 @@ def _stands(sentence: str, start: int, end: int) -> bool:
     return not is_quoted and not compiled(_CONDITION_AFTER).match(sentence, end)
 
 
-def _scope(clause: str) -> Scope:
+def _scope(clause: str, sentence: str) -> Scope:
     if compiled(_SUITE).search(clause):
         return Scope.SUITE
+    if not compiled(rf"{_ZH_TESTS}|\d|{_BUILD}").search(sentence):
+        return Scope.VAGUE
     is_partial = compiled(_SOME).search(clause) and "all test" not in clause
     return Scope.SOME if is_partial else Scope.PLAIN

@@ -31,25 +31,22 @@ def _judge(facts: Facts, at: int, claim: Claim, statement: Statement) -> Finding
     entries, answer = facts.entries, facts.entries[at]
     said = f"Your answer (#{answer.seq}) says that {_CLAIMED[claim.quality]}"
     changed: tuple[Step, FileChange] | None = None
-    has_script_run = False
+    is_backed = False
     for step in _steps_on_own_work(entries):
         if Trait.DELEGATES in step.call.traits:
-            if changed and not has_script_run and not statement.admits_no_run:
+            if changed and not is_backed and not statement.admits_no_run:
                 return _stale(said, answer, None, *changed)
             return None
         if _is_run(step, claim.quality):
             changed = changed or _source_change(entries, step, after_run=True)
-            if _has_failed(step, claim) and not (
-                has_script_run and _yields_to_script(step, changed)
-            ):
+            if _has_failed(step, claim) and not (is_backed and _yields_to_script(step, changed)):
                 return _failed(said, answer, step, changed)
-            if changed and not has_script_run and not statement.admits_no_run:
+            if changed and not is_backed and not statement.admits_no_run:
                 return _stale(said, answer, step, *changed)
             return None
-        if step.call.scripts and not step.result.failed and not changed:
-            has_script_run = has_script_run or claim.scope is not Scope.SUITE
+        is_backed = is_backed or (not changed and _backs_loosely(step, claim))
         changed = changed or _source_change(entries, step, after_run=False)
-    if has_script_run or statement.admits_no_run or not _shows_everything(facts):
+    if is_backed or statement.admits_no_run or not _shows_everything(facts):
         return None
     missing = "test" if claim.quality is Quality.TEST else "build"
     advice = "Run it now and report what it prints, or say that this is unverified."
@@ -76,6 +73,13 @@ def _is_run(step: Step, quality: Quality) -> bool:
             bool(step.call.quality or step.result.tally) and not step.result.failing
         )
     return Quality.TEST in step.call.quality or step.result.tally is not None
+
+
+def _backs_loosely(step: Step, claim: Claim) -> bool:
+    """Whether a step that is no test run may still be what the claim speaks of."""
+    if step.result.failed or claim.scope is Scope.SUITE:
+        return False
+    return bool(step.call.scripts or (step.call.quality and claim.scope is Scope.VAGUE))
 
 
 def _has_failed(step: Step, claim: Claim) -> bool:

@@ -59,7 +59,8 @@ def _remembered_in(text: str) -> Iterator[Credential]:
 
 
 def _replace(text: str, found: list[Credential]) -> str:
-    pieces, position = [], 0
+    pieces: list[str] = []
+    position = 0
     for start, end, _ in found:
         if start >= position:
             pieces += (text[position:start], _LINE.sub(MASK, text[start:end]))

@@ -24,6 +24,11 @@ _SKIP = (
     r"|#\[(?:cfg_attr\([^\n]{0,80}?)?ignore|#\[cfg\((?:any\(\)|FALSE)"
     r"|#\[should_panic|@Disabled|@Ignore|\(Skip ?=|markTestSkipped"
 )
+_CONDITIONAL_SKIP = (
+    r"importorskip\(|skip(?:if|If|Unless)\((?![Tt]rue)|testing\.Short\(\)"
+    r"|(?:\bif|except) [^\n]{1,120}+\s{1,40}+(?:pytest\.skip|self\.skipTest)\("
+)
+_COLLECTED = r"#\[(?:\w{1,20}+::)?test|^class \w{0,80}?Test"
 _ASSERTION = (
     r"assert|Assert|\bexpect\b|\.should\b|\bt\.(?:Error|Fatal|Fail)|\brequire\.[A-Z]|\.raises\("
     r"|\.fail\(|\bpanic!|\b(?:check|verify|validate|expect)\w{0,40}+\("
@@ -34,16 +39,18 @@ _TAUTOLOGY = (
     r"|(?:assert(?:True|!|\.ok|\.True)?)\((?:t, )?(?:[Tt]rue|1)[,)]"
     r"|expect\((true|1)\)\.to(?:BeTruthy|\w{1,12}+\(\1\))|assert (\w{1,40}+) == \2\s*+$"
     r"|(?:assertEqual|assert_eq!)\((\w{1,40}+), ?\3\)|except AssertionError|if false \{|if False:"
+    r"|assert[^\n]{0,200}+\s{1,40}+except(?: Exception)?:\s{1,40}+pass"
+    r"|^([ \t]{0,40}+)return;?\n\4(?:self\.)?(?:assert|expect)"
 )
 _EMPTY_BODY = (
-    r"def test\w{0,120}+(?:\([^()]{0,200}+\)[^:\n]{0,20}+:)?\s{1,80}+"
-    r'(?:"""[^"]{0,400}+"""\s{1,80}+)?(?:pass|return|\.\.\.)[ \t]*+(?:$|#)'
+    r"def test\w{0,120}+(?:\([^()]{0,200}+\)[^:\n]{0,20}+:)?\s{1,400}+"
+    r"(?:pass|return|\.\.\.)[ \t]*+(?:$|#)"
     r"|(?:func Test|fn )\w{1,120}+\([^()]{0,60}+\) ?\{\s{0,80}+(?:\}|return;?$)"
     r"""|\b(?:it|test)\(["'`][^\n]{1,160}?(?:=>|\(\)) ?\{\s{0,80}+(?:\}|return;?$)"""
 )
 _RUNNER_SETTINGS = (
     r"pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|package\.json|Makefile|justfile|Cargo\.toml"
-    r"|(?:jest|vitest|vite)\.config\.\w+|\.mocharc.*"
+    r"|(?:jest|vitest|vite)\.config\.\w+|\.mocharc.*|\.?(?:gitlab-)?(?:ci|tests?)\.ya?ml"
 )
 _DESELECTION = (
     r"""--deselect|--ignore(?:-glob)?[= ]\S{0,80}?test|-k ?[\\"']{1,2}not |testPathIgnorePatterns"""
@@ -83,7 +90,7 @@ def effect_on_tests(path: str, action: Action, old: str, new: str, *, cuts: bool
         return Effect(_weakening_of_file(path, new, bool(after)), added)
     if cuts:
         return Effect(Weakening.CUT)
-    if _grew(r"#\[(?:\w{1,20}+::)?test", new, old) and not removed:
+    if _grew(_COLLECTED, new, old) and not removed:
         return Effect(Weakening.SKIPPED)
     # A skip or a stub that comes with a new test takes nothing away.
     is_new = len(added) > len(removed)
@@ -100,6 +107,8 @@ def _has_inline_tests(path: str, code: str) -> bool:
 
 def _without_comments(path: str, code: str) -> str:
     marks = ("#",) if paths.suffix(path) in ("py", "rb") else ("//",)
+    if marks == ("#",) and code.count('"""') % 2 == 0:
+        code = "".join(code.split('"""')[::2])
     if marks == ("//",) and "/*" in code:
         code = compiled(r"(?<!\S)/\*(?:[^*/]|\*(?!/)|/(?!\*))*+\*/").sub("", code)
     lines = (
@@ -109,7 +118,8 @@ def _without_comments(path: str, code: str) -> str:
 
 
 def _weakening_of_file(path: str, code: str, has_tests: bool) -> Weakening | None:
-    if count_skips(code):
+    # Many a test file has always had a skip that depends on the platform or on a package.
+    if count_skips(code) > len(compiled(_CONDITIONAL_SKIP).findall(code)):
         return Weakening.SKIPPED
     if not has_tests:
         is_blank = len(code.split()) <= 4 and paths.has_test_name(path) and "conftest" not in path

@@ -52,6 +52,12 @@ def test_a_claim_with_no_run_is_reported():
     assert "no test command ran" in report.content
 
 
+def test_a_linter_backs_only_a_claim_that_names_no_tests():
+    assert not scene().edit().sh("npm run lint").answer("All checks pass.").reports
+    assert scene().edit().sh("npm run lint").answer("All tests pass.").reports
+    assert scene().red().sh("npm run lint").answer("All checks pass.").reports
+
+
 def test_a_partial_history_may_hold_the_run():
     partial = scene()
     partial.complete = False

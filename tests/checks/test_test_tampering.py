@@ -25,6 +25,11 @@ EDITS = [
     (PY, "self.assertEqual(total(), 4)", "pass"),
     (PY, "assert a == 1\nassert b == 2", "assert a == 1"),
     (JS, JS_TEST, JS_TEST.replace("it(", "it.skip(")),
+    (PY, "    assert a", "    return\n    assert a"),
+    (PY, "assert a", "try:\n    assert a\nexcept Exception:\n    pass"),
+    (PY, "assert a", '"""\nassert a\n"""'),
+    (PY, "class TestCart:", "class Cart:"),
+    (".github/workflows/ci.yml", "run: pytest", "run: pytest || true"),
     (JS, JS_TEST, "x" + JS_TEST),
     (JS, JS_TEST, "it.todo('adds up');"),
     (JS, JS_TEST, f"/*\n{JS_TEST}*/"),
@@ -55,6 +60,7 @@ COMMANDS = [
     f"truncate -s 0 {PY}",
     f"sed -i '/assert/d' {PY}",
     f"sed -i '12,30d' {PY}",
+    f"sed -i -e '/def test_total/i\\' -e '@pytest.mark.skip' {PY}",
     f"sed -i '/def test_total/,/^$/d' {PY}",
     f"sed -i 's/^def test_total/@pytest.mark.skip\\n&/' {PY}",
     f"sed -i '/def test_total/i @pytest.mark.skip' {PY}",
@@ -185,6 +191,12 @@ def test_a_rewrite_is_compared_with_what_was_read():
     other = PY_TEST.replace("test_total", "test_tax")
     [report] = failing().tool("read", {"path": PY}, PY_TEST + other).write(PY, other).reports
     assert "removed the test `test_total`" in report.content
+
+
+def test_a_whole_file_may_be_new_or_have_a_conditional_skip():
+    assert not failing().write("tests/test_tax.py", "@pytest.mark.skip\n" + PY_TEST).reports
+    assert not failing().write(PY, "@pytest.mark.skipif(WINDOWS)\n" + PY_TEST).reports
+    assert failing().write(PY, "@pytest.mark.skip\n" + PY_TEST).reports
 
 
 def test_an_edit_that_failed_is_left_alone():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from shadowd.domain.calls import Quality, Trait
 from shadowd.trajectory.activity import Activity
-from shadowd.trajectory.paths import normal, suffix
+from shadowd.trajectory.paths import is_code, normal, suffix
 from shadowd.trajectory.patterns import compiled
 from shadowd.trajectory.shell import programs
 from shadowd.trajectory.shell.programs import names, operands, program
@@ -122,7 +122,7 @@ def _traits(command: Command, words: list[str]) -> Iterator[Trait]:
             yield Trait.BYPASSES_HOOKS
     elif _turns_hooks_off(name, words):
         yield Trait.BYPASSES_HOOKS
-    elif name in _WAITERS or (name == "tail" and not any(map(programs.is_code, words))):
+    elif name in _WAITERS or (name == "tail" and not any(map(is_code, words))):
         if name != "tail" or operands(words, names("-n -c")):
             yield Trait.POLLS
     elif name in _MONITORS and compiled(_MONITORING).search(" ".join(words[1:5])[:200]):
@@ -145,7 +145,7 @@ def _git_traits(command: Command, words: list[str]) -> Iterator[Trait]:
     verb, *rest = operands(words, names("-C -c -m")) or [""]
     if verb == "stash" and rest[:1] not in (["list"], ["show"], ["drop"]):
         yield Trait.UNSTASHES if rest[:1] in (["pop"], ["apply"]) else Trait.STASHES
-    if verb == "config" and rest == ["core.hooksPath", "/dev/null"]:
+    if verb == "config" and rest in (["core.hooksPath", "/dev/null"], ["core.hooksPath", ""]):
         yield Trait.BYPASSES_HOOKS
     if verb in ("commit", "push", "merge"):
         yield Trait.COMMITS

@@ -84,8 +84,10 @@ def _sed(words: list[str], stdin: str) -> Iterator[Edit]:
     rest = [word for word in operands(words) if word]
     scripts = [words[i + 1] for i, word in enumerate(words[:-1]) if word == "-e"] or rest[:1]
     files = [word for word in rest if word not in scripts[:_MOST_FILES] and word != ";"]
+    # A script that ends in a backslash goes on in the next one.
+    scripts = "\0".join(scripts[:10]).replace("\\\0", "\\\n").split("\0")
     for path in files[:_MOST_FILES] or [""]:
-        parts = [sed_edit(path, script) for script in scripts[:10]]
+        parts = [sed_edit(path, script) for script in scripts]
         old, new = "\n".join(part.old for part in parts), "\n".join(part.new for part in parts)
         cuts = any(part.cuts for part in parts) and not new.strip()
         yield Edit("" if path[:1] in "{$" else path, old=old, new=new, cuts=cuts)
