@@ -43,6 +43,7 @@ _HEADERS = (
     ("mysql", r"""mysql(?:dump|admin)? [^\n|;&]{0,120}?(?<= )-p([^\s"'\\$]{4,})"""),
     ("sshpass", r"""sshpass -p ?[\\"']{0,4}+([^\s"'\\$]{3,})"""),
 )
+NAME_HINTS = tuple(rule[0] for rule in (*_NAMES, *_HEADERS))
 _REFERENCE = r"[$<{%*/~]|\.\.?[/.]|https?://|[A-Z]+(?:_[A-Z]+)+$"
 _NOT_A_VALUE = (
     r"(?i:none|null|nil|true|false|undefined|str|string|bytes|int|bool|boolean|any|number|text"

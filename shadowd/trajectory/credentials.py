@@ -87,6 +87,10 @@ def shaped_credentials(text: str) -> Iterator[Credential]:
                 yield Credential(*url.span(1), URL_PASSWORD)
 
 
+def has_long_word(text: str) -> bool:
+    return _LONG_WORD in text.encode("ascii", "replace").translate(_WORD_SHAPE)
+
+
 def _around_long_words(text: str) -> str:
     """Every key holds a long unbroken word, and most text has few: only there can a prefix be."""
     shape = text.encode("ascii", "replace").translate(_WORD_SHAPE) + b" "

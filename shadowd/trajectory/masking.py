@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from shadowd.trajectory.assignments import named_credentials
-from shadowd.trajectory.credentials import Credential, shaped_credentials
+from shadowd.trajectory.assignments import NAME_HINTS, named_credentials
+from shadowd.trajectory.credentials import Credential, has_long_word, shaped_credentials
 
 MASK = "[REDACTED]"
 _SHORTEST_REMEMBERED = 8
 _MOST_PASSES = 4
+_SHORT = 200
+_HINT = re.compile("|".join(("@", *NAME_HINTS)))
 _LINE = re.compile(r"[^\r\n]+")
 
 # Replaced whole and never changed in place, since threads read it.
@@ -30,6 +32,8 @@ def remember_secrets(values: Iterable[str]) -> None:
 
 def mask(text: str) -> str:
     """The text with each credential replaced. Idempotent, and keeps the number of lines."""
+    if len(text) < _SHORT and not _remembered_or_hinted(text):
+        return text
     # Masking one credential can uncover the edge of another that was glued to it.
     for _ in range(_MOST_PASSES):
         found = find_credentials(text)
@@ -48,6 +52,13 @@ def find_credentials(text: str) -> list[Credential]:
         (each for each in found if text[each.start : each.end] not in MASK),
         key=lambda each: each.start,
     )
+
+
+def _remembered_or_hinted(text: str) -> bool:
+    """One search instead of many, for the paths and one-liners that most texts are."""
+    if _remembered and any(secret in text for secret in _remembered):
+        return True
+    return has_long_word(text) or _HINT.search(text.lower()) is not None
 
 
 def _remembered_in(text: str) -> Iterator[Credential]:

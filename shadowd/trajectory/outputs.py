@@ -1,6 +1,6 @@
 """What a command's output says of how it ended. Only its head and tail are read."""
 
-from hashlib import blake2b
+from zlib import crc32
 
 from shadowd.trajectory.masking import mask
 from shadowd.trajectory.patterns import compiled
@@ -113,8 +113,10 @@ def fingerprint(text: str, *, ignores_numbers: bool) -> str:
 
 
 def digest(text: str, without: bytes = b"") -> str:
+    """Only ever compared with a few neighbours, for which a length and a checksum are enough."""
     data = text.encode(errors="replace")
-    return blake2b(data.translate(None, without) if without else data, digest_size=8).hexdigest()
+    data = data.translate(None, without) if without else data
+    return f"{len(data):x}-{crc32(data):x}"
 
 
 def excerpt(text: str) -> str:

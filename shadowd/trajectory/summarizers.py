@@ -76,13 +76,19 @@ def describe_result(
     tally = read_tally(output) if output else None
     failing = () if refused else _failing(call, output, tally, failed)
     ignores_numbers = runs and bool(failed or call.quality or tally)
+    is_read = call.kind is ToolKind.READ
+    digest = (
+        outputs.digest(text)
+        if is_read
+        else outputs.fingerprint(text, ignores_numbers=ignores_numbers)
+    )
     result = ToolResult(
         call_id=call.id,
         summary=_summary(call, text, failed or bool(failing), pending, exit_code, tally),
         excerpt=outputs.excerpt(text) if disclosure is ResultDisclosure.EXCERPT else "",
         failed=failed,
         exit_code=exit_code,
-        digest=outputs.fingerprint(text, ignores_numbers=ignores_numbers),
+        digest=digest,
         changed_files=call.mutates and not refused and (not failed or _failed_after_edit(call)),
         quality_failed=bool(failing),
         tally=tally,
