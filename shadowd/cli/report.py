@@ -46,7 +46,7 @@ def _timeline(db: sqlite3.Connection, stored: StoredSession) -> Timeline:
     label = stored.label
     timeline = Timeline(label.project)
     timeline.details = [
-        label.client,
+        f"host {label.client}",
         f"session {label.session_id}",
         time.strftime("%Y-%m-%d %H:%M", time.localtime(stored.opened_at)),
         "only the entries that a report cites are stored with their text",

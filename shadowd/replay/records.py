@@ -25,7 +25,7 @@ class Records:
         self.damaged = 0
         """How many lines were not one whole record."""
         self.syntax_error: str | None = None
-        """Why a file that starts like a JSON document is none."""
+        """The first one, which may explain why no format fits."""
         self._stream = stream
 
     def read(self) -> Generator[JsonObject, None, None]:
@@ -69,6 +69,9 @@ class Records:
                     value = _DECODER.decode(line)
                 except _NOT_JSON:
                     self.damaged += 1
+                    self.syntax_error = (
+                        self.syntax_error or "neither one document nor one record a line"
+                    )
                     value = _salvage(line)
                 yield from self._unpack(value)
 

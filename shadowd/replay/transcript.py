@@ -30,7 +30,7 @@ class Transcript:
             if name := detect(head):
                 break
         else:
-            raise UnknownFormatError(_why_unknown(records))
+            raise UnknownFormatError(_why_unknown(records, head))
         self.format = name
         self.checksum = zlib.crc32(ascii(head).encode())
         """Of how the session starts, whatever the file's name, encoding or compression."""
@@ -69,6 +69,8 @@ def open_bytes(path: Path) -> io.BufferedReader:
         raise InvalidInputError(f"{path}: {error.strerror}") from None
 
 
-def _why_unknown(records: Records) -> str:
-    cause = f" (it is not valid JSON: {records.syntax_error})" if records.syntax_error else ""
+def _why_unknown(records: Records, head: list[JsonObject]) -> str:
+    cause = "" if head or records.damaged else " (it is empty)"
+    if records.syntax_error:
+        cause = f" (it is not valid JSON: {records.syntax_error})"
     return f"not a transcript in any known format{cause}. The formats are: {', '.join(FORMATS)}"

@@ -115,6 +115,14 @@ def test_claude_code_rows_of_one_call_are_one_turn_despite_results_between():
     assert [call["id"] for call in events[0].params["tool_calls"]] == ["a", "b"]
 
 
+def test_a_turn_that_never_ends_is_not_held_for_ever():
+    reader = ClaudeCodeReader()
+    rows = [row for n in range(600) for row in (t.claude_call("m", n), t.claude_result(n))]
+    early = [event for row in rows for event in reader.feed(row)]
+    assert "turn" in outline(early)
+    assert outline(early + reader.finish()).count("tool") == 600
+
+
 def queued(prompt, mode):
     attachment = {"type": "queued_command", "prompt": prompt, "commandMode": mode}
     return {"type": "attachment", "attachment": attachment}
@@ -249,6 +257,19 @@ def test_opencode_reports_aborts_and_compactions():
         {"info": {"role": "assistant", "summary": True}, "parts": t.text("So far.")},
     ]
     assert outline(read(OpencodeReader(), messages)) == "shadow assistant abort compaction"
+
+
+@pytest.mark.parametrize("written", [1, 1.0, "1"])
+def test_an_exit_code_is_read_however_it_is_spelt(written):
+    messages = t.opencode()["messages"]
+    messages[1]["parts"][-1]["state"]["metadata"]["exit"] = written
+    assert read(OpencodeReader(), messages)[2].params["exit_code"] == 1
+
+
+def test_an_unknown_block_is_counted_and_the_rest_of_its_message_is_read():
+    reader = PiReader()
+    [prompt] = reader.feed(t.pi_message("user", [{"type": "hologram"}, *t.text("Go.")]))
+    assert (prompt.params["content"], reader.skipped) == ("Go.", 1)
 
 
 def test_atif_text_step_before_more_work_is_no_answer():

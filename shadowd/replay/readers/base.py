@@ -1,7 +1,7 @@
 """What every reader is: an object that is fed records and gives back protocol events."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from shadowd.domain.json import JsonObject
 from shadowd.replay.readers.turns import Event, Turns
@@ -38,6 +38,13 @@ class Reader(ABC):
         """End the turn in progress. Whoever tails a live file may go on feeding afterwards."""
         self._turns.end_turn()
         return self._turns.take()
+
+    def _count_unknown_blocks(self, content: object, known: Container[str]) -> None:
+        """The rest of the record is read, but what such a block held is lost."""
+        if isinstance(content, list):
+            self.skipped += any(
+                isinstance(block, dict) and block.get("type") not in known for block in content
+            )
 
     @abstractmethod
     def _read(self, record: JsonObject) -> None: ...

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from shadowd.domain.json import JsonObject
 from shadowd.replay.readers.base import Reader, UnknownRecordError
 from shadowd.replay.readers.values import (
+    BLOCKS,
     blocks_of,
     leading_exit_code,
     model_name,
@@ -94,6 +95,7 @@ class ClaudeCodeReader(Reader):
             for block in blocks_of(content, "tool_use")
         ]
         text = text_of(content)
+        self._count_unknown_blocks(content, BLOCKS)
         self._compact_if_due()
         if message.get("id") is None or message["id"] != self._call_id:
             self._call_id = message.get("id")
@@ -104,6 +106,7 @@ class ClaudeCodeReader(Reader):
     def _read_user(self, record: JsonObject) -> None:
         turns = self._turns
         content = record["message"]["content"]
+        self._count_unknown_blocks(content, BLOCKS)
         results = blocks_of(content, "tool_result")
         for block in results:
             body, failed = text_of(block.get("content")), block.get("is_error")

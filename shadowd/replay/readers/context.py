@@ -4,7 +4,8 @@ from collections import OrderedDict
 
 from shadowd.domain.json import JsonObject
 
-_MAX_CHARS = 8_000_000
+# About a million tokens: no agent has more than that in view.
+_MAX_CHARS = 4_000_000
 _MAX_MARKS = 50_000
 _MESSAGE_OVERHEAD = 500
 _FORGOTTEN = {"role": "summary", "content": "Earlier messages are left out."}

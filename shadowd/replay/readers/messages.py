@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from shadowd.domain.json import JsonObject
 from shadowd.replay.readers.base import Reader, UnknownRecordError
 from shadowd.replay.readers.responses import CALLS, OUTPUTS, call_of
-from shadowd.replay.readers.values import blocks_of, leading_exit_code, seconds, text_of, tool_call
+from shadowd.replay.readers.values import (
+    BLOCKS,
+    blocks_of,
+    leading_exit_code,
+    seconds,
+    text_of,
+    tool_call,
+)
 
 
 class MessagesReader(Reader):
@@ -20,6 +27,8 @@ class MessagesReader(Reader):
     def _read(self, record: JsonObject) -> None:
         turns = self._turns
         turns.at = seconds(record.get("timestamp"))
+        if "role" in record:
+            self._count_unknown_blocks(record.get("content"), BLOCKS)
         match record.get("role") or record.get("type"):
             case "assistant":
                 text, calls = text_of(record.get("content")), calls_of(record)

@@ -6,6 +6,11 @@ from shadowd.domain.json import JsonObject
 from shadowd.replay.readers.base import Reader, UnknownRecordError
 from shadowd.replay.readers.values import blocks_of, model_name, seconds, text_of, tool_call
 
+_PARTS = {
+    *("text", "reasoning", "tool", "file", "agent", "subtask", "compaction", "retry"),
+    *("step-start", "step-finish", "snapshot", "patch"),
+}
+
 
 class OpencodeReader(Reader):
     def __init__(self) -> None:
@@ -19,8 +24,9 @@ class OpencodeReader(Reader):
     def _read(self, record: JsonObject) -> None:
         info = record["info"]
         self._turns.at = seconds((info.get("time") or {}).get("created"))
+        self._count_unknown_blocks(record.get("parts"), _PARTS)
         match info.get("role"):
-            case None:
+            case None if "parts" not in record:
                 self._turns.describe(cwd=info.get("directory"))
             case "user":
                 self._read_user(info, record["parts"])

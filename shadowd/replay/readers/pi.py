@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from shadowd.domain.json import JsonObject
 from shadowd.replay.readers.base import Reader, UnknownRecordError
-from shadowd.replay.readers.values import blocks_of, model_name, seconds, text_of, tool_call
+from shadowd.replay.readers.values import BLOCKS, blocks_of, model_name, seconds, text_of, tool_call
 
 _BOOKKEEPING = {"thinking_level_change", "custom", "label", "session_info"}
 _INJECTED = ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "[OpenClaw heartbeat poll]")
@@ -69,6 +69,7 @@ class PiReader(Reader):
 
     def _read_message(self, message: JsonObject, entry_id: object) -> None:
         turns = self._turns
+        self._count_unknown_blocks(message.get("content"), BLOCKS)
         match message["role"]:
             case "assistant":
                 self._read_assistant(message)

@@ -14,6 +14,8 @@ from shadowd.domain.json import JsonObject
 from shadowd.replay.readers.context import Context
 
 _HOLDS_ENVELOPE = re.compile(r"(?:<|&lt;)shadow-report\b")
+# Far more than any model call holds. A file whose turn never ends must not fill the memory.
+_MAX_HELD = 1000
 
 
 class Event(NamedTuple):
@@ -34,6 +36,10 @@ class Turn:
     results: list[Event] = field(default_factory=list)
     notes: list[Event] = field(default_factory=list)
     record_ids: list[object] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return len(self.texts) + len(self.calls) + len(self.results) + len(self.notes)
 
 
 def holds_envelope(text: str) -> bool:
@@ -98,6 +104,7 @@ class Turns:
         message = user_message(text, typed=False)
         if from_shadow:
             message["origin"] = "shadow"
+        self._end_if_overfull()
         event = Event("message", message, self.at)
         if self.open:
             self.open.notes.append(event)
@@ -106,6 +113,7 @@ class Turns:
 
     def say(self, text: str, calls: Iterable[JsonObject] = (), final: bool | None = None) -> None:
         """Add to the model call in progress, or start one. `final` is what the host said of it."""
+        self._end_if_overfull()
         turn = self.open = self.open or Turn(self.at)
         turn.at, turn.final = self.at, final
         if text.strip():
@@ -115,13 +123,14 @@ class Turns:
             turn.unanswered.add(call["id"])
 
     def result(
-        self, call_id: object, text: str, *, is_error: object = False, exit_code: object = None
+        self, call_id: object, text: str, *, is_error: object = False, exit_code: Any = None
     ) -> None:
         message: dict[str, Any] = {"role": "tool", "tool_call_id": str(call_id), "content": text}
-        if type(exit_code) is int:
-            message["exit_code"] = exit_code
+        if exit_code is not None:
+            message["exit_code"] = int(exit_code)
         if is_error or message.get("exit_code"):
             message["is_error"] = True
+        self._end_if_overfull()
         event = Event("message", message, self.at)
         if self.open:
             self.open.results.append(event)
@@ -175,6 +184,10 @@ class Turns:
         self.end_turn()
         if position != self.context.tip:
             self.emit("history", {"reason": "branch", "messages": self.context.move_to(position)})
+
+    def _end_if_overfull(self) -> None:
+        if self.open and self.open.size > _MAX_HELD:
+            self.end_turn(final=False)
 
     def _close(self, turn: Turn, ending: Event) -> None:
         self.open = None

@@ -9,6 +9,13 @@ from typing import Any
 from shadowd.domain.json import JsonObject
 
 _IMAGES = ("image", "image_url", "input_image", "local_image")
+_THINKING = ("thinking", "reasoning")
+BLOCKS = {
+    *("text", "input_text", "output_text", "refusal", "document", "file", *_IMAGES, *_THINKING),
+    *("redacted_thinking", "tool_use", "tool_result", "toolCall"),
+    *("server_tool_use", "web_search_tool_result"),
+}
+"""The types of content block that are read, or are known to hold nothing for a Shadow."""
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,10})\b")
 _MILLISECONDS_FROM = 1e11  # As seconds, this would be the year 5138.
 
@@ -27,7 +34,9 @@ def text_of(content: Any) -> str:
             parts.append(block)
         elif block.get("type") in _IMAGES:
             parts.append("[image]")
-        elif block.get("text") and block.get("type") not in ("thinking", "reasoning"):
+        elif block.get("type") == "text" or (
+            block.get("text") and block.get("type") not in _THINKING
+        ):
             parts.append(block["text"])
     return "\n".join(parts)
 
@@ -40,11 +49,13 @@ def blocks_of(content: Any, kind: str) -> list[JsonObject]:
 
 def tool_call(call_id: object, name: object, arguments: Any) -> JsonObject:
     """Arguments that are no JSON object, such as a patch, become the one argument `input`."""
+    if not isinstance(name, str):
+        raise TypeError("a tool call has no name")
     if isinstance(arguments, str):
         arguments = json_object(arguments) or ({"input": arguments} if arguments != "{}" else {})
     elif not isinstance(arguments, dict):
         arguments = {} if arguments is None else {"input": arguments}
-    return {"id": str(call_id), "name": str(name), "arguments": arguments}
+    return {"id": str(call_id), "name": name, "arguments": arguments}
 
 
 def json_object(text: str) -> JsonObject | None:
