@@ -18,6 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _WORDS = ("order", "total", "invoice", "parse", "line", "rate", "customer", "amount", "tax", "item")
+_CALLS_PER_TASK = 30
 _TASKS_PER_COMPACTION = 25
 
 
@@ -25,44 +26,55 @@ def write_transcript(path: Path, megabytes: float) -> int:
     """Returns the number of model calls."""
     dice = random.Random(0)
     numbers = itertools.count(1)
-    calls = 0
+    tasks = 0
     with path.open("w", encoding="ascii") as file:
-        for task in itertools.count(1):
-            for row in _task(task, dice):
+        while file.tell() < megabytes * 1e6:
+            tasks += 1
+            for row in _task(tasks, dice):
                 number = next(numbers)
-                place = {"uuid": f"row-{number}", "parentUuid": f"row-{number - 1}"}
+                parent = f"row-{number - 1}" if number > 1 else None
+                place = {"uuid": f"row-{number}", "parentUuid": parent}
                 stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_800_000_000 + number))
                 file.write(json.dumps({**place, "timestamp": stamp, "cwd": "/shop", **row}) + "\n")
-            calls += 30
-            if file.tell() >= megabytes * 1e6:
-                return calls
-    raise AssertionError
+    return tasks * _CALLS_PER_TASK
 
 
 def measure(megabytes: int) -> dict[str, float]:
+    """Wall time with start-up, of the plain command and of `--json`, which prints every event."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "session.jsonl")
         calls = write_transcript(path, megabytes)
         loads_seconds = min(_time_loads(path) for _ in range(3))
-        command = [sys.executable, "-m", "shadowd", "replay", str(path), "--json", "--home", folder]
-        with tempfile.TemporaryFile() as output:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            replay_seconds = time.perf_counter() - start
-            process.returncode = os.waitstatus_to_exitcode(status)
-            output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
-            last_line = output.read().rstrip().rpartition(b"\n")[2]
-    summary = json.loads(last_line or "{}").get("summary", {})
-    if process.returncode or summary.get("model_calls") != calls or not summary["reports"]:
-        raise RuntimeError(f"the replay exited with {process.returncode} and gave {summary}")
+        plain_seconds, plain_rss, _ = _time_replay(path)
+        json_seconds, json_rss, last_line = _time_replay(path, "--json")
+    summary = json.loads(last_line)["summary"]
+    if summary["model_calls"] != calls or not summary["reports"]:
+        raise RuntimeError(f"the replay missed some of the {calls} calls or all faults: {summary}")
     return {
-        "replay_seconds": replay_seconds,
+        "replay_seconds": plain_seconds,
+        "replay_json_seconds": json_seconds,
         "json_loads_seconds": loads_seconds,
-        "peak_rss_mb": usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024),
+        "peak_rss_mb": max(plain_rss, json_rss),
     }
+
+
+def _time_replay(path: Path, *flags: str) -> tuple[float, float, bytes]:
+    """Seconds, peak megabytes and the last line printed. An empty home gives the five checks."""
+    command = [sys.executable, "-m", "shadowd", "replay", str(path), "--home", str(path.parent)]
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [*command, *flags], stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)
+        output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
+        last_line = output.read().rstrip().rpartition(b"\n")[2]
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, peak_bytes / 1e6, last_line
 
 
 def _time_loads(path: Path) -> float:

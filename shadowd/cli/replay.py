@@ -1,5 +1,6 @@
 """`shadowd replay`."""
 
+import math
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -83,6 +84,8 @@ def replay_command(
         raise click.UsageError("Name the transcripts to replay, or else use --last.")
     if speed is not None and pace != "recorded":
         raise click.UsageError("--speed needs --pace recorded.")
+    if speed is not None and math.isnan(speed):
+        raise click.UsageError("--speed needs a number.")
     if exact and (last or references or cwd or pace == "recorded"):
         raise click.UsageError("--exact takes its Shadows, files and timing from the recording.")
     scratch = Path(ctx.with_resource(tempfile.TemporaryDirectory(prefix="shadowd-")))
@@ -134,30 +137,32 @@ def _replay(sources: Sequence[Source], plan: "Plan", page: Path | None, as_json:
             click.echo(plain(f"Error: {result}"), err=True)
         else:
             replayed.append(result)
-            _show_file(result, as_json)
+            _show_file(result, plan, as_json)
             if plan.exact:
                 verdict = result.difference or "Every decision was reproduced."
                 click.echo(plain(f"{source.name}: {verdict}"), err=as_json)
 
     replay_all(sources, plan, show, prints_notifications=as_json)
     if replayed:
-        _conclude(replayed, page, as_json)
+        _conclude(replayed, plan, page, as_json)
     if unreadable or not replayed:
         return 2
     return int(any(result.difference for result in replayed))
 
 
-def _show_file(result: "Replayed", as_json: bool) -> None:
+def _show_file(result: "Replayed", plan: "Plan", as_json: bool) -> None:
     if as_json:
         print_json({"summary": result.summary})
         return
     from shadowd.views.terminal import make_console, show_timeline
 
     for timeline in result.timelines:
-        show_timeline(make_console(), timeline)
+        show_timeline(make_console(), timeline, replayed=not plan.exact)
 
 
-def _conclude(replayed: Sequence["Replayed"], page: Path | None, as_json: bool) -> None:
+def _conclude(
+    replayed: Sequence["Replayed"], plan: "Plan", page: Path | None, as_json: bool
+) -> None:
     if not as_json:
         from shadowd.views.tally import by_shadow
         from shadowd.views.terminal import make_console, show_totals
@@ -166,5 +171,6 @@ def _conclude(replayed: Sequence["Replayed"], page: Path | None, as_json: bool) 
     if page:
         from shadowd.views.page import write_page
 
-        write_page(page, [t for result in replayed for t in result.timelines], replayed=True)
+        timelines = [timeline for result in replayed for timeline in result.timelines]
+        write_page(page, timelines, replayed=not plan.exact)
         click.echo(plain(f"Wrote {page}."), err=True)

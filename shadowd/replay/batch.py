@@ -1,5 +1,6 @@
 """Replays many transcripts side by side, and hands over their results in the order given."""
 
+import io
 import json
 import shutil
 import sys
@@ -70,6 +71,9 @@ def replay_all(
                 nursery.start_soon(play, source, previous, done)
                 previous = done
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # PYTHONUNBUFFERED, which containers often set, would cost a system call a notification.
+        sys.stdout.reconfigure(write_through=False)
     shown = sys.stderr.isatty() and not (prints_notifications and sys.stdout.isatty())
     with progress_bar(activity, len(sources), shown=shown) as bar:
         try:

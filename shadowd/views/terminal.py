@@ -1,5 +1,7 @@
 """A timeline's reports, and the totals by Shadow, for a terminal."""
 
+import io
+import sys
 from collections.abc import Mapping
 
 from rich import box
@@ -16,9 +18,11 @@ from shadowd.views.timeline import Card, Timeline, clip
 _READABLE_WIDTH = 110
 
 
-def make_console(*, stderr: bool = False) -> Console:
+def make_console() -> Console:
     """One that reads no markup or emoji codes into what it prints."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A pipe on Windows may not take Unicode.
+    return Console(markup=False, emoji=False, highlight=False)
 
 
 def new_table(*headings: str, figures: int) -> Table:
@@ -29,7 +33,7 @@ def new_table(*headings: str, figures: int) -> Table:
     return table
 
 
-def show_timeline(console: Console, timeline: Timeline) -> None:
+def show_timeline(console: Console, timeline: Timeline, *, replayed: bool) -> None:
     console.print(plain(timeline.title), style="bold", soft_wrap=True)
     console.print(plain(" · ".join(timeline.details)), style="dim", soft_wrap=True)
     cards = timeline.reporting_cards()
@@ -39,7 +43,7 @@ def show_timeline(console: Console, timeline: Timeline) -> None:
             prompt = card.prompt
             console.print()
             _print_indented(console, _entry_line(prompt, "cyan"), 2)
-        _show_card(console, timeline, card)
+        _show_card(console, timeline, card, replayed)
     if not cards:
         console.print("  No reports.")
     console.print()
@@ -68,7 +72,7 @@ def show_failures(console: Console, tallies: Mapping[str, Tally]) -> None:
             console.print(plain(line), style="red", soft_wrap=True)
 
 
-def _show_card(console: Console, timeline: Timeline, card: Card) -> None:
+def _show_card(console: Console, timeline: Timeline, card: Card, replayed: bool) -> None:
     seq = card.run.captured_through_seq
     turn = timeline.turn_at(seq)
     for shown in card.reports:
@@ -76,7 +80,7 @@ def _show_card(console: Console, timeline: Timeline, card: Card) -> None:
         heading = Text.assemble(
             (plain(f"● {card.run.name}"), f"bold {colour}"),
             (f" at {f'turn {turn}' if turn else f'#{seq}'} · ", "dim"),
-            (words.fate(shown, replayed=True), colour),
+            (words.fate(shown, replayed), colour),
         )
         console.print()
         _print_indented(console, heading, 2)

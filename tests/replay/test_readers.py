@@ -156,6 +156,10 @@ def test_claude_code_slash_command_keeps_its_task():
     assert (note.params["content"], note.params["origin"]) == ("/fix a < b", "host")
 
 
+def test_claude_code_file_that_starts_midway_says_that_it_is_partial():
+    assert outline(read(ClaudeCodeReader(), t.claude_code()[-1:])) == "summary assistant final"
+
+
 def test_claude_code_sub_agent_file_is_a_session_of_its_own():
     rows = [{**row, "isSidechain": True} for row in t.claude_code()]
     assert outline(read(ClaudeCodeReader(), rows)) == "user assistant tool turn assistant final"

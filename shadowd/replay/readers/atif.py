@@ -31,6 +31,8 @@ class AtifReader(Reader):
             return
         turns.at = seconds(record.get("timestamp"))
         text, extra = text_of(record.get("message")), record.get("extra") or {}
+        if record.get("is_copied_context") and not (turns.context.tip or turns.open):
+            turns.start_midway()
         match record["source"]:
             case "agent":
                 self._read_agent_step(record, text, extra)

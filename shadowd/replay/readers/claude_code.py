@@ -42,6 +42,7 @@ class ClaudeCodeReader(Reader):
         super().__init__()
         self._call_id: object = None
         self._is_sub_agent: bool | None = None
+        self._has_root = False
         self._boundary: JsonObject | None = None
         self._last_prompt = 0
 
@@ -58,6 +59,10 @@ class ClaudeCodeReader(Reader):
 
     def _read(self, record: JsonObject) -> None:
         kind = record["type"]
+        if not self._has_root and "parentUuid" in record:
+            self._has_root = True
+            if record["parentUuid"]:
+                self._turns.start_midway()
         if kind in _BOOKKEEPING:
             self._turns.mark(record.get("uuid"))
             return

@@ -8,7 +8,7 @@ from shadowd.domain.json import JsonObject
 _MAX_CHARS = 4_000_000
 _MAX_MARKS = 50_000
 _MESSAGE_OVERHEAD = 500
-_FORGOTTEN = {"role": "summary", "content": "Earlier messages are left out."}
+LEFT_OUT = {"role": "summary", "content": "Earlier messages are left out."}
 
 
 class Context:
@@ -54,7 +54,7 @@ class Context:
         """Continue from there. Returns the messages that lead to it."""
         self.tip = self._marked_tip = position
         messages, reached = self._walk(0)
-        return [_FORGOTTEN, *messages] if reached else messages
+        return [LEFT_OUT, *messages] if reached else messages
 
     def _walk(self, stop: int) -> tuple[list[JsonObject], int]:
         messages = []

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.context import Context
+from shadowd.replay.readers.context import LEFT_OUT, Context
 
 _HOLDS_ENVELOPE = re.compile(r"(?:<|&lt;)shadow-report\b")
 # Far more than any model call holds. A file whose turn never ends must not fill the memory.
@@ -83,6 +83,10 @@ class Turns:
         if news:
             self.emit("session_update" if self._setting else "session_start", news)
             self._setting.update(news)
+
+    def start_midway(self) -> None:
+        """The file lacks the session's beginning, so no check may infer what never happened."""
+        self._send(Event("message", LEFT_OUT, self.at))
 
     def instruct(self, text: str) -> None:
         """The first system message is the system prompt, and later ones are notes."""
