@@ -6,6 +6,7 @@ import { setImmediate as settle } from "node:timers/promises";
 
 import { Daemon } from "./shared/daemon.js";
 import { paragraphs, Session } from "./shared/session.js";
+import { runAgentTool } from "./shared/tools.js";
 
 function connect(callModel) {
   const [children, told, timers] = [[], [], new Set()];
@@ -145,4 +146,24 @@ test("a report cannot move the person's cursor", () => {
   assert.deepEqual(paragraphs({ reports: [{ name: "A", content: "\u001b[H" }] }), [
     "🐙 A: \\u001b[H",
   ]);
+});
+
+test("a long diff is shown whole, a page at a time, before it can be approved", async () => {
+  const diff = `${"+line 🐙\n\n".repeat(50)}+${"🐙".repeat(9000)}\n+end`;
+  const [pages, approvals] = [[], []];
+  const request = async (method, { approve }) => {
+    if (method !== "confirm_change") return { change_id: "c", path: "a.md", diff };
+    approvals.push(approve);
+    return { applied: approve };
+  };
+  await runAgentTool({ request }, "create_shadow", {}, async (_, page) => pages.push(page));
+  const stopsReading = async (question) => question.startsWith("Part 1 ");
+  await assert.rejects(
+    runAgentTool({ request }, "create_shadow", {}, stopsReading),
+    /did not approve/,
+  );
+
+  assert.equal(pages.join(""), diff);
+  assert.ok(pages.every((page) => page.isWellFormed() && [...page].length <= 1616));
+  assert.deepEqual(approvals, [true, false]);
 });

@@ -4,9 +4,10 @@ from dataclasses import replace
 import pytest
 
 from tests.hosts.support import features, scenarios
+from tests.hosts.support.host import TASK
 from tests.hosts.support.real_hosts import ClaudeCode
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn
-from tests.support.model_server import Answer, Call, call, report
+from tests.support.model_server import Answer, Call, call, report, stall
 
 pytestmark = pytest.mark.hosts
 
@@ -61,3 +62,16 @@ def test_a_review_may_outlast_the_time_that_claude_code_gives_a_hook(host):
     host.finish(child)
 
     assert ADVICE in host.requests()[1].text
+
+
+def test_a_prompt_queued_before_an_interrupt_is_still_reviewed(host):
+    features.watch_answers(host)
+    host.agent = in_turn(stall(), "Lexer done.")
+    terminal = host.open_terminal()
+    terminal.submit(TASK)
+    host.wait_for_request(1)
+    terminal.submit("Now the lexer")
+    terminal.wait_for("queued")
+    host.interrupt(terminal)
+
+    assert "Lexer done." in host.wait_for_request(1, of="critic").text

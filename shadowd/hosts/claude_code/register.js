@@ -10,13 +10,14 @@ const PEOPLE = ["composer", "sdk", "bridge"];
 // `$.process.send` takes 4 MiB, and a UTF-16 unit is at most 3 bytes.
 const PIECE = /[^]{1,1000000}/gu;
 const PAUSE_MS = 500;
-const APPLY = "Apply";
 
 let daemon;
 let host;
 let session;
 let isHeadless;
 let isWorking = false;
+let wasCutShort = false;
+let queuedPrompt;
 let hasTools = false;
 /** The running daemon's `token`, and where its output goes. */
 let child;
@@ -32,7 +33,8 @@ export function register(on) {
         const timer = $.clock.after(ms, action);
         return () => timer.cancel();
       },
-      tell: (text) => $.ui.log(text),
+      // Claude Code puts the plugin's name first.
+      tell: (text) => $.ui.log(text.replace(/^shadowd: /, "")),
     });
     host = {
       indicate: (text) => $.ui.status(text),
@@ -57,6 +59,7 @@ export function register(on) {
       return next(e);
     }
     session.prompt(e.text);
+    queuedPrompt = e.turnId ? e.text : undefined;
     if (e.turnId) return next(e);
     await equip($);
     const context = await unhurried($, session.prepare(e.text));
@@ -71,7 +74,11 @@ export function register(on) {
   });
 
   on("turn.start", ($, e, next) => {
-    if (!e.agentId) isWorking = true;
+    if (e.agentId) return next(e);
+    isWorking = true;
+    // A prompt typed before an interrupt starts its turn after it, and is to be reviewed.
+    if (wasCutShort && queuedPrompt && e.text.includes(queuedPrompt)) session?.prompt(e.text);
+    queuedPrompt = undefined;
     return next(e);
   });
 
@@ -100,7 +107,8 @@ export function register(on) {
   on("turn.complete", ($, e, next) => {
     if (!session || e.agentId) return next(e);
     // An agent that stopped without an answer, as on a provider's error, is not to be woken.
-    if (e.reason !== "answer") session.abort();
+    wasCutShort = e.reason !== "answer";
+    if (wasCutShort) session.abort();
     isWorking = false;
     followUp($);
     return next(e);
@@ -161,8 +169,9 @@ export function register(on) {
 
   on("tool.run", { tool: /^mcp__shadowd__/ }, async ($, e) => {
     const { tool, tool_use_id, agentId, ...parameters } = e;
-    const ask = async (path, diff) =>
-      (await $.ui.ask(`${diff}\nChange ${path}?`, ["Cancel", APPLY])) === APPLY;
+    // Dismissing the dialog rejects.
+    const ask = async (question, diff) =>
+      (await $.ui.ask(`${diff}\n${question}`, ["No", "Yes"]).catch(() => "No")) === "Yes";
     try {
       const name = tool.slice(OWN_TOOL.length);
       const running = runAgentTool(session, name, parameters, isHeadless ? undefined : ask);
@@ -208,7 +217,9 @@ function followUp($) {
   const batches = session.take({ waking: true, restate: isHeadless });
   if (batches.length === 0) return;
   isWorking = true;
-  $.prompt.submit({ text: batches.map(({ text }) => text).join("\n\n") });
+  $.prompt.submit({ text: batches.map(({ text }) => text).join("\n\n") }).catch(() => {
+    isWorking = false;
+  });
 }
 
 /** Gives the agent shadowd's tools, and the daemon the agent's surroundings. */
@@ -225,9 +236,10 @@ async function equip($) {
 async function inventory($) {
   const { sections } = await $.prompt.compose();
   const tools = (await $.tool.list()).filter(({ name }) => !name.startsWith(OWN_TOOL));
-  const skills = (await $.command.list()).filter(
-    ({ source, plugin }) => source !== "builtin" && plugin !== $.plugin.name,
-  );
+  // The commands have the descriptions, and the breakdown says which of them are skills.
+  const { context } = await $.session.usage({ breakdown: "summary" });
+  const listed = new Set(context.breakdown?.skills?.skillFrontmatter.map(({ name }) => name));
+  const skills = (await $.command.list()).filter(({ name }) => listed.has(name));
   const capability = (kind, { name, description }) => ({
     id: `${kind}:${name}`,
     kind,

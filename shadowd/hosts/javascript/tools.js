@@ -3,6 +3,9 @@
 import { plain } from "./daemon.js";
 import installed from "./installed.js";
 
+// Claude Code's dialog takes 2,000 characters, and nothing unseen may be approved.
+const PAGE = /(?:[^\n]{1,100}\n?|\n){1,16}/gu;
+
 const SEARCH = {
   name: "tool_search",
   description: installed.prompts.tool_search,
@@ -21,17 +24,27 @@ export async function agentTools(session) {
 
 /**
  * Runs one of `agentTools`, and throws what the agent should be told of a failure.
- * @param confirm asks the person `(path, diff)`; absent when there is no person
+ * @param confirm asks the person `(question, page of the diff)`; absent when there is no person
  */
 export async function runAgentTool(session, name, parameters, confirm) {
   const result = await session.request(name, parameters);
   if (!result) throw new Error("shadowd is not running.");
   if (!result.change_id) return result;
   const { change_id, path, diff } = result;
-  const approve = confirm ? await confirm(plain(path), plain(diff)).catch(() => false) : false;
+  const approve = Boolean(confirm) && (await review(plain(path), plain(diff), confirm));
   const outcome = await session.request("confirm_change", { change_id, approve });
   if (!confirm) throw new Error(installed.prompts.no_person);
   if (!approve) throw new Error(installed.prompts.declined);
   if (!outcome) throw new Error("shadowd stopped before it confirmed the change.");
   return { ...outcome, path };
+}
+
+async function review(path, diff, confirm) {
+  const pages = diff.match(PAGE) ?? [""];
+  for (const [index, page] of pages.entries()) {
+    const isLast = index === pages.length - 1;
+    const question = isLast ? `Change ${path}?` : `Part ${index + 1} of ${pages.length}. Read on?`;
+    if (!(await confirm(question, page))) return false;
+  }
+  return true;
 }

@@ -31,5 +31,8 @@ function print(part) {
   process.stdout.write(`${isJson ? JSON.stringify(event) : part.text.trim()}\n`);
 }
 
+const isRun = process.argv.includes("run");
+const isInteractive = ["--mini", "--interactive", "-i"].some((flag) => process.argv.includes(flag));
+
 /** Undefined wherever a person may be present. */
-export const headless = process.argv.slice(2).includes("run") ? new Headless() : undefined;
+export const headless = isRun && !isInteractive ? new Headless() : undefined;

@@ -114,7 +114,7 @@ export default function shadowd(pi) {
         parameters: input_schema,
         executionMode: "sequential",
         async execute(_id, parameters, signal, _onUpdate, ctx) {
-          const ask = (path, diff) => ctx.ui.confirm(`Change ${path}?`, diff, { signal });
+          const ask = (question, diff) => ctx.ui.confirm(question, diff, { signal });
           const result = await runAgentTool(session, name, parameters, ctx.hasUI ? ask : undefined);
           return { content: [{ type: "text", text: JSON.stringify(result) }], details: {} };
         },

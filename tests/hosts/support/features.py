@@ -73,28 +73,12 @@ class Conversation:
         assert "All tidy." not in ask(host, "Now the lexer", "Lexer done.").text
         assert len(host.sandbox.daemons()) == 1
 
-    def test_a_restarted_daemon_survives_an_interrupt(self, host):
-        watch_answers(host)
-        terminal = host.open_terminal()
-        ask(host, TASK, "All tidy.")
-        the_daemon(host).kill()
-        terminal.wait_for(host.notice)
-        host.agent = in_turn(stall())
-        terminal.submit("Now the lexer")
-        interrupted = host.wait_for_request(2)
-        restarted = the_daemon(host)
-        host.interrupt(terminal)
-        host.wait_until(interrupted.closed.is_set, "the interrupt")
-
-        assert "All tidy." in ask(host, " and the docs", "Docs done.").text
-        assert host.sandbox.daemons() == [restarted]
-
     def test_the_shadow_command_pauses_and_a_broken_definition_is_told_of(self, host):
         watch_answers(host)
         host.sandbox.write(host.sandbox.shadowd_home / "broken.md", "---\ntriggers: [\n---\nHi")
         terminal = host.open_terminal()
         ask(host, TASK, "All tidy.")
-        terminal.wait_for("broken.md")
+        terminal.wait_for("YAML")
         terminal.submit("/shadow pause")
 
         host.wait_until(lambda: "paused" in terminal.screen().lower(), "the command's answer")
@@ -144,6 +128,22 @@ class Extras:
         ask(host, "Now the lexer", "Lexer done.")
 
         assert [ADVICE in request.text for request in host.requests()] == [False, False]
+
+    def test_a_restarted_daemon_survives_an_interrupt(self, host):
+        watch_answers(host)
+        terminal = host.open_terminal()
+        ask(host, TASK, "All tidy.")
+        the_daemon(host).kill()
+        terminal.wait_for(host.notice)
+        host.agent = in_turn(stall())
+        terminal.submit("Now the lexer")
+        interrupted = host.wait_for_request(2)
+        restarted = the_daemon(host)
+        host.interrupt(terminal)
+        host.wait_until(interrupted.closed.is_set, "the interrupt")
+
+        assert "All tidy." in ask(host, " and the docs", "Docs done.").text
+        assert host.sandbox.daemons() == [restarted]
 
     def test_a_change_is_refused_when_no_person_is_present(self, host):
         host.agent = in_turn(call(host.own_tool("create_shadow"), **NEW_SHADOW), "No luck.")

@@ -109,8 +109,8 @@ class ClaudeCode(Host):
         self.wait_until(lambda: "Restore conversation" not in self.terminal.screen(), "the rewind")
 
     def approve(self):
-        self.terminal.wait_for("2. Apply")
-        self.terminal.press("2")
+        self.terminal.wait_for("2. Yes")
+        self.terminal.press_until("2", lambda screen: "2. Yes" not in screen)
 
     def is_side_request(self, request):
         asks_aside = ("[SUGGESTION MODE", "<summary>")

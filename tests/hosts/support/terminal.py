@@ -25,6 +25,10 @@ class Terminal:
     def press(self, *keys):
         self._tmux("send-keys", *keys)
 
+    def press_until(self, key, condition):
+        """For a dialog that ignores keys for a moment after it opens."""
+        wait_until(lambda: condition(self.screen()) or self.press(key), self.screen)
+
     def submit(self, text):
         """Enter follows only once the text is drawn, or the UI would take both for a paste."""
         self._tmux("send-keys", "-l", text)
