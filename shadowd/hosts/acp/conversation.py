@@ -19,6 +19,7 @@ from shadowd.replay.readers.turns import Event, user_message
 STEERING = "_session/steering"
 _ONLY_WHILE_WORKING = {"steering": {"idleBehavior": "promptRequired"}}
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|~]")
+_UNSEEN = "The session was resumed, and its earlier messages are not available."
 _CANCELLED = {"stopReason": "cancelled"}
 
 
@@ -52,7 +53,8 @@ class Conversation:
         self._updates = Updates()
         self._replayed: list[Event] | None = None
         self._to_show: list[str] = []
-        self._speaking = False
+        self._speaking: object = None
+        """Which message of the agent's is being streamed."""
         session.on_report = lambda: link.nursery.start_soon(self._steer)
 
     def begin_replay(self) -> None:
@@ -64,6 +66,10 @@ class Conversation:
             self.session.recall([*self._replayed, *self._updates.finish()])
         self._updates, self._replayed = Updates(), None
 
+    def join_midway(self) -> None:
+        """Without this, a check would take what it cannot see for never having happened."""
+        self.session.recall([Event("message", {"role": "summary", "content": _UNSEEN})])
+
     def hear_update(self, update: JsonObject) -> None:
         if self._replayed is not None:
             self._replayed += self._updates.feed(update)
@@ -71,8 +77,11 @@ class Conversation:
         kind = update["sessionUpdate"]
         if kind in ("agent_message_chunk", "agent_thought_chunk", "tool_call"):
             # Our words wait for the end of the agent's, so as not to land in mid-sentence.
-            self._speaking = kind != "tool_call"
+            message = None if kind == "tool_call" else (kind, update.get("messageId"))
+            if message != self._speaking:
+                self._speaking = None
             self._show()
+            self._speaking = message
         if kind != "user_message_chunk":
             self.session.tell(self._updates.feed(update))
 
@@ -120,7 +129,7 @@ class Conversation:
 
     def _end_turn(self, prompt: Prompt, response: JsonObject) -> bool:
         """Whether the agent stopped because it had answered."""
-        prompt.working = self._speaking = False
+        prompt.working, self._speaking = False, None
         self.session.tell(self._updates.finish())
         reason = _result(response).get("stopReason")
         if prompt.cancelled or reason == "cancelled":

@@ -98,8 +98,11 @@ class Observer:
     def _opened(self, method: str, params: JsonObject, result: JsonObject | None) -> None:
         is_new = method in ("session/new", "session/fork")
         if session_id := ((result or {}) if is_new else params).get("sessionId"):
+            is_known = session_id in self._conversations
             conversation = self._conversation(session_id)
             conversation.end_replay()
+            if method != "session/new" and not is_known:
+                conversation.join_midway()
             conversation.session.describe(cwd=params.get("cwd"))
             _describe_model(conversation, result)
 

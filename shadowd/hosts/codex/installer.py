@@ -73,7 +73,7 @@ class _Config:
         if self.document.unwrap() == self._before:
             return []
         text = tomlkit.dumps(self.document).rstrip("\n") + "\n"
-        if tomllib.loads(text) != self.document.unwrap():
+        if _values(tomllib.loads(text)) != _values(self.document.unwrap()):
             raise _unusable(self._path, "has a layout that cannot be edited safely")
         if not text.strip():
             return [Remove(self._path)] if not self._path.is_symlink() else [Write(self._path, "")]
@@ -145,6 +145,12 @@ def _put_server(config: _Config, launch: Launch) -> None:
         config.add_server(wanted)
     else:
         server.update({key: value for key, value in wanted.items() if server.get(key) != value})
+
+
+def _values(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the tables that hold nothing, which tomlkit may or may not write."""
+    pruned = {key: _values(v) if isinstance(v, Mapping) else v for key, v in table.items()}
+    return {key: value for key, value in pruned.items() if value != {}}
 
 
 def _our_positions(groups: list[Any]) -> Iterator[int]:

@@ -40,7 +40,7 @@ class ClaudeFollower(Follower):
         self._said_before: dict[object, str] = {}
         """By tool call."""
         self._lost_prompt = False
-        """An abort or a rewind may have been read after the hook of the prompt that followed it."""
+        """The prompt's hook came before we were connected, or before an older abort or rewind."""
 
     @staticmethod
     def token_file() -> Path:
@@ -57,7 +57,7 @@ class ClaudeFollower(Follower):
             return False
         events = await self._read()
         if self._is_new:
-            self._is_new = False
+            self._is_new, self._lost_prompt = False, hook.name != _PROMPT
             # At any other hook, the turn in progress is the one that the hook tells of.
             self.session.recall(events + (self._reader.finish() if hook.name == _PROMPT else []))
         else:

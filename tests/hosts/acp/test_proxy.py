@@ -243,6 +243,25 @@ def test_a_loaded_session_is_not_reviewed_again(connect, project):
     assert len(agent.requests("session/prompt")) == 1
 
 
+@pytest.mark.parametrize(("method", "prompts"), [("session/new", 2), ("session/resume", 1)])
+def test_no_check_objects_to_what_a_resumed_session_does_not_show(
+    connect, home, project, method, prompts
+):
+    home.shadow("claims", "", check="false-completion")
+    editor, agent = connect()
+    opening = editor.ask(method, sessionId="other", cwd=str(project))
+    asked = agent.wait_until(lambda: [m for m in agent.messages if m.get("id") == opening])
+    agent.send(id=asked[0]["id"], result={"sessionId": "other"})
+    editor.response(opening)
+    prompt = editor.prompt("Is it ready?", "other")
+    agent.answer("All tests pass.")
+    for _ in range(prompts - 1):
+        agent.answer("I have not checked.")
+
+    assert editor.stop_reason(prompt) == "end_turn"
+    assert len(agent.requests("session/prompt")) == prompts
+
+
 def test_the_proxy_goes_on_when_its_daemon_keeps_dying(connect):
     editor, agent = connect()
     for number in range(4):

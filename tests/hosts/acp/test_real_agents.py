@@ -83,8 +83,7 @@ class AnyAgent:
         assert heard.read_bytes() == editor.written
         assert (host.sandbox.project / "made").exists()
         review = host.requests("critic")[0].text
-        assert all(text in review for text in (TASK, "touch made", "exit 3", "整洁"))
-        assert "failed, exit 3" in review
+        assert all(text in review for text in (TASK, "touch made", "failed, exit 3", "整洁"))
 
     def test_a_report_on_the_answer_causes_one_more_turn_and_is_shown(self, host):
         host.agent = in_turn("All tidy.", "Tidy, last line included.")
@@ -137,13 +136,17 @@ class TestClaudeAgent(AnyAgent):
     kind = ClaudeAgent
 
     def test_a_report_made_in_mid_run_is_in_the_next_request(self, host):
-        go_on = advise_in_mid_run(host)
+        """This agent gives up the model call in progress when it is steered."""
+        advise_in_mid_run(host)
+        advice = replace(report(ADVICE), hold=threading.Event())
+        host.shadows["adviser"] = in_turn(advice, SILENCE)
         editor = host.open_editor()
         prompt = editor.prompt(TASK)
-        editor.wait_until(lambda: f"Wise adviser: {ADVICE}" in editor.shown())
-        go_on.set()
+        host.wait_for_request(2)
+        advice.hold.set()
 
         assert editor.stop_reason(prompt) == "end_turn"
+        assert f"Wise adviser: {ADVICE}" in editor.shown()
         assert [request.text.count(ADVICE) for request in host.requests()] == [0, 0, 1]
 
 

@@ -42,7 +42,7 @@ class TestCodex(Hooks):
         token = host.config_file.with_name("shadowd-token").read_bytes()
         assert b"mcp__shadowd" not in request.raw
         assert token not in request.raw
-        assert request.body["instructions"][:80] in host.requests("critic")[0].text
+        assert request.text[:60] in host.requests("critic")[0].text
 
     def test_a_providers_key_reaches_the_daemon(self, host):
         host.set_config(**host.server.config(api_key_env="REVIEWER_KEY"))

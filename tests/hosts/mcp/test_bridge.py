@@ -236,6 +236,22 @@ def test_an_interrupt_that_is_read_late_does_not_silence_the_next_prompt(claude)
     assert ADVICE in claude.answer(FORCE)["hookSpecificOutput"]["additionalContext"]
 
 
+def test_a_rewind_leaves_the_abandoned_turns_out(critic, claude):
+    def row(role, text, uuid, parent):
+        message = {"id": uuid, "content": text}
+        return {"type": role, "message": message, "uuid": uuid, "parentUuid": parent}
+
+    claude.append(row("user", "Ship it", "a", None), row("assistant", "Shipped.", "b", "a"))
+    claude.append(row("user", "Now the lexer", "c", "b"), row("assistant", "Lexed.", "d", "c"))
+    claude.prompt("Now the docs")
+    claude.append(row("user", "Now the docs", "e", "b"))
+    claude.answer("Written.")
+
+    review = critic.requests[0].text
+    counts = [review.count(text) for text in ("Shipped.", "Lexed.", "Now the docs", "Written.")]
+    assert counts == [1, 0, 1, 1]
+
+
 def test_a_payload_of_an_unforeseen_shape_costs_only_that_step(claude):
     claude.prompt()
 
