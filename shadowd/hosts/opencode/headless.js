@@ -32,7 +32,7 @@ function print(part) {
 }
 
 const isRun = process.argv.includes("run");
-const isInteractive = ["--mini", "--interactive", "-i"].some((flag) => process.argv.includes(flag));
+const isInteractive = ["--interactive", "-i"].some((flag) => process.argv.includes(flag));
 
 /** Undefined wherever a person may be present. */
 export const headless = isRun && !isInteractive ? new Headless() : undefined;

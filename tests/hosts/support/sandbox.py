@@ -15,7 +15,7 @@ import pytest
 ROOT = Path(__file__).parents[3]
 HOSTS = ROOT / ".cache" / "hosts"
 KEY = "made-up-" + "key-for-the-scripted-model"
-PATIENCE = int(__import__("os").environ.get("PAT", 120))
+PATIENCE = 120
 """Seconds. Only a failing test waits this long."""
 
 
