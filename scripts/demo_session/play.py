@@ -1,4 +1,4 @@
-"""Plays a written session, in which the agent wrongly says that the tests pass, to the real daemon."""
+"""Plays the real daemon a written session, in which the agent wrongly says the tests pass."""
 
 import argparse
 import json
@@ -94,7 +94,7 @@ def act_out(message: dict[str, Any], project: Path) -> None:
 
 def say(who: str, text: str) -> None:
     lines = [part for line in plain(text).splitlines() for part in textwrap.wrap(line, 88) or [""]]
-    print(f"{who:>7}  " + "\n         ".join(lines), flush=True)
+    print(f"{who:>7}  " + textwrap.indent("\n".join(lines), " " * 9).lstrip(), flush=True)
 
 
 if __name__ == "__main__":

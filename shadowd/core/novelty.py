@@ -2,17 +2,24 @@
 
 import re
 from dataclasses import dataclass
+from itertools import accumulate, chain
 
 from shadowd.domain.codes import Verdict
 from shadowd.domain.reports import Report
 
 _COMPARED_CHARS = 4000
-_PATH = re.compile(
-    r"(?<![\w./-])((?:[\w.-]+/)*[\w-]+\.[A-Za-z]{1,5})(?![\w(])(?::(\d+))?", re.ASCII
+_EXTENSIONS = (
+    "pyi?|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|[ch](?:pp)?|cc|scala|exs?|lua|dart|vue|"
+    "svelte|sh|sql|html|s?css|md|rst|txt|json|ya?ml|toml|ini|cfg|xml|tf|proto|gradle|lock"
 )
-_NAME = re.compile(r"\b(?:\w*[a-z0-9](?:_[A-Za-z0-9]|[A-Z][a-z])\w*|\w+(?=\())", re.ASCII)
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_A-Za-z\u3040-\u9fff]+")
-_CJK_RUN = re.compile(r"[\u3040-\u9fff]+")
+_PATH = re.compile(
+    rf"(?<![\w./-])((?:[\w.-]*/)*[\w.-]+\.(?:{_EXTENSIONS}))(?![\w(])(?::(\d+))?", re.ASCII
+)
+_CLAUSE_END = re.compile(r"[.!?;,]\s|[。！？；，\n]| (?:and|but|so|which|because) ")
+_NAME = re.compile(r"\b(?:\w*[a-z0-9](?:_[A-Za-z0-9]|[A-Z][a-z])\w*|(?<!\.)\w+(?=\())", re.ASCII)
+_TERM = re.compile(
+    rf"((?a:{_NAME.pattern}))|([\u3040-\u9fff]|[^\W_\u3040-\u9fff]+|[=!<>&|]{{2,3}})"
+)
 _SUFFIX = re.compile(r"(?<=\w{3})(?:ations?|ions?|ures?|ing|ed|es|ly|e|s)$")
 
 _STOP_WORDS = frozenset(
@@ -23,11 +30,13 @@ _STOP_WORDS = frozenset(
         than there here which who what while because since also still just yet now currently
         please should must can could would will may might need needs you your we our i me they
         them their not no never any all each every some s t don doesn isn aren didn hasn won
-        function method code file line note seems appears looks like consider make sure""",
+        function method code file line note seems appears looks like consider make sure ensure
+        fix problem issue bug finish finishing continuing instead use uses using
+        reviewed noticed latest""",
     )
 )
 _STOP_CHARS = re.compile(
-    "函数|方法|文件|代码|应该|需要|建议|仍然|目前|没有|[的了是在中里时和与及并就都也还会请这该把被未没不对将为]"
+    "我检查了|最新修改|发现|[你我]|修复|问题|函数|方法|文件|代码|应该|需要|建议|仍然|目前|没有|[的了是在中里时和与及并就都也还会请这该把被未没不对将为]"
 )
 _FILLER = frozenset(
     re.findall(
@@ -37,17 +46,23 @@ _FILLER = frozenset(
         report add flag far keep going continue proceed carry work working job progress track
         right correct done complete completed finished stop wait further more action needed
         required change changes comment comments advice relevant clear agent task review reviewed
-        noted thanks thank acknowledged time moment point up at expected new""",
+        noted thanks thank acknowledged time moment point up at expected new careful halt hold
+        stands out order say else important significant obvious major notable worth mention
+        reporting raise feedback suggestions approach direction plan solid reasonable sound job
+        agree understood got way pay attention turn""",
     )
 )
 _FILLER_CHARS = re.compile(
-    "一切|正常|没有|未发现|发现|任何|明显|问题|异常|无需|修改|继续|保持|很好|不错|看起来|目前|暂时|"
+    "一切|停下|收到|什么|要说|做得|下去|审查|检查|完毕|注意|小心|其他|额外|需要|建议|反馈|报告|思路|方向|正确|补充|意见|正常|没有|未发现|发现|任何|明显|问题|异常|无需|修改|继续|保持|很好|不错|看起来|目前|暂时|"
     "进展|顺利|良好|完成|停止|好的|可以|[没无暂都很好了的请吧已]"
 )
 
 # The Dice coefficient of two reports' terms from which they count as one finding.
 _ALIKE = 0.5
 _ALIKE_ON_SHARED_GROUND = 0.4
+_FRAME_WEIGHT = 1.5
+# Opening clauses of this many words state a finding, whatever consequence follows it.
+_WHOLE_CLAIM = 4
 
 
 def is_low_value(report: Report) -> bool:
@@ -55,7 +70,8 @@ def is_low_value(report: Report) -> bool:
     if report.finding.verdict is Verdict.CONFIRM:
         return True
     text = _FILLER_CHARS.sub(" ", report.finding.content[:_COMPARED_CHARS].lower())
-    return all(word in _FILLER or word in _STOP_WORDS for word in re.findall(r"[^\W_]+", text))
+    words = (name or word for name, word in _TERM.findall(text))
+    return all(word in _FILLER or word in _STOP_WORDS for word in words)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +79,9 @@ class Gist:
     """What is compared of a report. Where it points is kept apart from what it says."""
 
     key: tuple[str, str] | None
-    terms: frozenset[str]
+    terms: tuple[str, ...]
+    clause_ends: tuple[int, ...]
+    """Positions in `terms`."""
     files: frozenset[str]
     names: frozenset[str]
     grounds: frozenset[str]
@@ -76,11 +94,14 @@ class Gist:
         prose = _PATH.sub(" ", text)
         grounds = {f"{file}:{line}" for file, line in places if line}
         grounds |= {" ".join(evidence.quote.split()) for evidence in finding.evidence}
-        if finding.refs:
+        # One entry, such as a large edit, may well have several faults.
+        if len(finding.refs) > 1:
             grounds.add(str(sorted(finding.refs)))
+        clauses = [_terms(clause) for clause in _CLAUSE_END.split(prose.strip())]
         return cls(
             None if finding.key is None else (report.shadow_id, finding.key),
-            _terms(prose),
+            tuple(chain.from_iterable(clauses)),
+            tuple(accumulate(map(len, clauses))),
             frozenset(file for file, _ in places),
             frozenset(_NAME.findall(prose)),
             frozenset(grounds),
@@ -91,8 +112,21 @@ class Gist:
             return self.key == other.key
         if _diverge(self.files, other.files) or _diverge(self.names, other.names):
             return False
-        shared = 2 * len(self.terms & other.terms) / max(len(self.terms) + len(other.terms), 1)
-        return shared >= (_ALIKE_ON_SHARED_GROUND if self.grounds & other.grounds else _ALIKE)
+        alike = _ALIKE_ON_SHARED_GROUND if self.grounds & other.grounds else _ALIKE
+        return self._likeness(other) >= alike
+
+    def _likeness(self, other: "Gist") -> float:
+        pairs = zip(self.terms, other.terms, strict=False)
+        frame = next((index for index, (a, b) in enumerate(pairs) if a != b), 0)
+        words = sum(1 if term.isascii() else 0.5 for term in self.terms[:frame])
+        if words >= _WHOLE_CLAIM and frame in self.clause_ends and frame in other.clause_ends:
+            return 1
+        # Clauses that open alike and then part ways share a mere frame, which counts for little.
+        if min(self.clause_ends[0], other.clause_ends[0]) - frame < 2:
+            frame = 0
+        ours, theirs = set(self.terms[frame:]), set(other.terms[frame:])
+        weight = min(frame, _FRAME_WEIGHT)
+        return 2 * (len(ours & theirs) + weight) / max(len(ours) + len(theirs) + 2 * weight, 1)
 
 
 def _diverge(ours: frozenset[str], theirs: frozenset[str]) -> bool:
@@ -100,10 +134,12 @@ def _diverge(ours: frozenset[str], theirs: frozenset[str]) -> bool:
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
-def _terms(text: str) -> frozenset[str]:
-    # A name counts once however many words it has, or it would outweigh what is said of it.
-    terms = set(_NAME.findall(text))
-    words = (word.lower() for word in _WORD.findall(_NAME.sub(" ", text)))
-    terms.update(_SUFFIX.sub("", word)[:6] for word in words if word not in _STOP_WORDS)
-    terms.update("".join(_CJK_RUN.findall(_STOP_CHARS.sub(" ", text))))
-    return frozenset(terms)
+def _terms(text: str) -> tuple[str, ...]:
+    """In order: names whole, other words as rough stems, and Chinese by the character."""
+    terms = []
+    for name, word in _TERM.findall(_STOP_CHARS.sub(" ", text)):
+        if name:
+            terms.append(name)
+        elif (lower := word.lower()) not in _STOP_WORDS:
+            terms.append(_SUFFIX.sub("", lower)[:6])
+    return tuple(terms)

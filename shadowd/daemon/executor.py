@@ -20,6 +20,7 @@ from shadowd.domain.entries import Facts
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.host import HostTraits, Setting
 from shadowd.domain.log import log
+from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Workspace
 from shadowd.domain.runs import Run, RunResult
 from shadowd.providers.loading import load
@@ -65,6 +66,8 @@ class Executor:
             for shadow in catalog.shadows
             if shadow.enabled and shadow.needs_model
         }
+        if config.discovery.capability_prediction or config.discovery.action_prediction:
+            models.add(config.discovery.model or config.default_shadow_model or inherited)
         for model in models - self._prepared - (set() if traits.serves_models else {None}):
             self._prepared.add(model)
             self._resources.nursery.start_soon(self._preload, model, catalog)
@@ -76,9 +79,12 @@ class Executor:
         else:
             self._spawn(run, site)
 
-    def stop(self, run_id: str) -> None:
-        if scope := self._scopes.pop(run_id, None):
+    def stop(self, ended: RunEnded) -> None:
+        if scope := self._scopes.pop(ended.run.id, None):
             scope.cancel()
+        if self._reviewer:
+            result = RunResult(ended.outcome, reason=ended.reason, error=ended.error)
+            self._reviewer.close_log(ended.run.id, result)
 
     async def reviewer(self) -> "Reviewer":
         """Imported in a thread and on demand: a daemon that runs only checks never needs it."""

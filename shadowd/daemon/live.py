@@ -159,7 +159,7 @@ class LiveSession:
             case StartRun(run):
                 self._executor.start(run, self.site)
             case RunEnded():
-                self._executor.stop(effect.run.id)
+                self._executor.stop(effect)
                 self.announcer.announce(effect)
             case Deliver(batch):
                 self._resources.host.notify("shadow-report", batch_data(self.id, batch))

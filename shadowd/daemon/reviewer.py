@@ -5,8 +5,6 @@ from functools import partial
 from shadowd.core import events
 from shadowd.daemon.executor import RunSite
 from shadowd.daemon.resources import Resources
-from shadowd.domain.codes import Outcome
-from shadowd.domain.errors import RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.providers.host import HostModel
@@ -23,6 +21,7 @@ class Reviewer:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._prefixes = WarmPrefixes()
+        self._logs: dict[str, DebugLog] = {}
         self.providers = Providers(resources.on_problem)
 
     async def model(
@@ -36,17 +35,13 @@ class Reviewer:
 
     async def review(self, run: Run, site: RunSite) -> RunResult:
         config, state_dir = site.catalog.config, self._resources.home.state_dir
-        log = DebugLog(state_dir, run, config) if run.shadow.debug else None
-        result = RunResult(Outcome.ABORTED)
-        try:
-            result = await review(run, config, await self._outside(run, site, log))
-        except RunError as error:
-            result = RunResult(Outcome.FAILED, reason=error.reason, error=str(error))
-            raise
-        finally:
-            if log:
-                log.finished(result)
-        return result
+        if run.shadow.debug:
+            self._logs[run.id] = DebugLog(state_dir, run, config)
+        return await review(run, config, await self._outside(run, site, self._logs.get(run.id)))
+
+    def close_log(self, run_id: str, result: RunResult) -> None:
+        if log := self._logs.pop(run_id, None):
+            log.finished(result)
 
     async def _outside(self, run: Run, site: RunSite, log: DebugLog | None) -> Outside:
         resources, catalog = self._resources, site.catalog

@@ -57,10 +57,10 @@ class HomeFolder:
 
 
 class Host:
-    def __init__(self, home: Path, *arguments, cwd=None, env=None):
+    def __init__(self, home: Path, *arguments, cwd=None, env=None, program=SERVE):
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [*SERVE, "--home", str(home), *map(str, arguments)],
+            [*program, "--home", str(home), *map(str, arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._stderr,
@@ -91,14 +91,15 @@ class Host:
         self.send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
         return request_id
 
-    def result(self, request_id):
-        reply = self.take(lambda m: "method" not in m and m.get("id") == request_id)
+    def result(self, request_id, since=0):
+        reply = self.take(lambda m: "method" not in m and m.get("id") == request_id, since)
         if "error" in reply:
             raise RpcFailure(reply["error"])
         return reply["result"]
 
     def call(self, method, **params):
-        return self.result(self.begin(method, **params))
+        since = len(self.received)
+        return self.result(self.begin(method, **params), since)
 
     def prompt(self, text="Fix the parser.", **params):
         return self.call("message", role="user", content=text, **params)
@@ -137,8 +138,8 @@ class Host:
     def events(self, kind):
         return [event for event in self._all("shadow-event") if event["kind"] == kind]
 
-    def take(self, wanted):
-        searched = 0
+    def take(self, wanted, since=0):
+        searched = since
         with self._changed:
             while True:
                 for index in range(searched, len(self.received)):

@@ -1,0 +1,106 @@
+"""Prints the table of targets, each baseline measured in the same run."""
+
+import os
+import platform
+import sys
+
+from scripts.benchmarks import footprint, latency, replay, search
+
+# Allocators and SQLite's page cache settle at about this much above their early size.
+FLAT_MEGABYTES = 5
+
+
+def ms(seconds):
+    return f"{seconds * 1000:.1f} ms" if seconds >= 0.001 else f"{seconds * 1e6:.0f} µs"
+
+
+def ratio(what, ours, baseline, most):
+    measured = f"{ours / baseline:.2f}× ({ms(ours)} against {ms(baseline)})"
+    return what, measured, f"≤ {most}×", ours <= most * baseline
+
+
+def under(what, seconds, most_ms):
+    return what, ms(seconds), f"< {most_ms} ms", seconds * 1000 < most_ms
+
+
+def startup():
+    yield ratio("spawn to first report, against importing the libraries", *latency.start_up(), 1.6)
+
+
+def messages():
+    young, old, echo = latency.round_trip()
+    yield ratio("`message` round trip, median, against a bare trio echo", young, echo, 4)
+    yield ratio("the same after 20,000 messages, against after 200", old, young, 1.3)
+
+
+def contention():
+    yield under("`message` p99 while 8 Shadows stream and grep", latency.p99_while_streaming(), 20)
+    yield under("`message` p99 while both SDKs load", latency.p99_while_loading(), 20)
+
+
+def provider():
+    requested, closed = latency.to_provider_and_back()
+    yield under("`turn_end` to the provider, 500 turns of history", requested, 20)
+    yield under("new prompt or `abort` to the socket closing", closed, 10)
+
+
+def cache():
+    one, two = footprint.new_bytes(1), footprint.new_bytes(2)
+    yield (
+        "new request bytes, 30 turns, two Shadows",
+        f"{two / 1000:.1f} KB",
+        "< 28 KB",
+        two < 28_000,
+    )
+    added, own = (two - one) / 30, len(footprint.BODIES[1])
+    measured = f"{added:.0f} B a run, for a body of {own} B"
+    yield "of which the second Shadow", measured, "its own definition", added < own + 150
+
+
+def memory():
+    figures = footprint.memory()
+    yield "memory without an SDK", f"{max(figures):.0f} MB", "< 70 MB", max(figures) < 70
+    both = footprint.memory_with_sdks()
+    yield "memory with both SDKs", f"{both:.0f} MB", "< 160 MB", both < 160
+    for what, (early, late) in {"prompts": figures[:2], "sessions": figures[2:]}.items():
+        measured = f"{early:.1f} → {late:.1f} MB"
+        yield f"memory from 100 to 1,000 {what}", measured, "flat", late - early < FLAT_MEGABYTES
+
+
+def replaying():
+    small, large = replay.measure(50), replay.measure(200)
+    seconds = small["replay_seconds"]
+    yield ratio("replay of 50 MB, against `json.loads`", seconds, small["json_loads_seconds"], 25)
+    yield ratio("replay of 200 MB, against 50 MB", large["replay_seconds"], seconds, 4.4)
+    peak = large["peak_rss_mb"]
+    yield "memory for a replay of 200 MB", f"{peak:.0f} MB", "< 300 MB", peak < 300
+
+
+def searching():
+    for name, milliseconds in search.measure().items():
+        language = name.removesuffix("_ms").title()
+        yield under(f"`tool_search` over 5,000 capabilities, {language}", milliseconds / 1000, 20)
+
+
+PARTS = {
+    part.__name__: part
+    for part in (startup, messages, contention, provider, cache, memory, replaying, searching)
+}
+
+
+def main(names):
+    if unknown := set(names) - set(PARTS):
+        sys.exit(f"There is no part {unknown.pop()!r}. The parts are: {', '.join(PARTS)}.")
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, Python {platform.python_version()}\n")
+    print("| what | measured | target | |\n|---|---|---|---|")
+    all_met = True
+    for name in names or PARTS:
+        for what, measured, target, met in PARTS[name]():
+            print(f"| {what} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+            all_met &= met
+    return 0 if all_met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

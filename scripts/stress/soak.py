@@ -1,0 +1,192 @@
+"""Fifty sessions in one real daemon, with random faults, audited from the outside."""
+
+import contextlib
+import random
+import sqlite3
+import sys
+import time
+from collections import Counter
+
+import psutil
+
+from scripts.benchmarks.pipe import FILE_BODY, project_of, scratch_home
+from shadowd.store.database import FILE_NAME
+from tests.support import model_server as model
+from tests.support.daemon import Host, RpcFailure
+
+SESSIONS = [f"s{number}" for number in range(50)]
+# The daemon as it is, but `status` also counts its tasks, which cannot be seen from outside.
+COUNTING_TASKS = """
+import trio
+from shadowd.cli.main import main
+from shadowd.daemon import calls
+
+def tasks(task):
+    return 1 + sum(tasks(child) for n in task.child_nurseries for child in n.child_tasks)
+
+status = calls.HANDLERS["status"]
+calls.HANDLERS["status"] = lambda *a: status(*a) | {"tasks": tasks(trio.lowlevel.current_root_task())}
+main()
+"""
+
+
+def provider(dice):
+    def script(request):
+        finding = " ".join(str(dice.getrandbits(30)) for _ in range(5))
+        quote = [{"path": "a.py", "quote": "respond(request, status=200)"}]
+        faults = [
+            model.HttpError(dice.choice([401, 500, 529])),
+            model.HttpError(429, headers={"Retry-After": "3600"}),
+            model.overflow(request),
+            model.html_page(),
+            model.Reset(),
+            model.stall(),
+            model.Answer("half", fault=dice.choice(["early_end", "reset", "error"])),
+            model.Answer("again ", forever=True),
+            model.Answer(calls=[model.Call("read", '{"path": ')]),
+        ]
+        sound = [
+            "NO_FINDINGS",
+            model.report(finding),
+            model.report(finding, evidence=quote),
+            model.call("grep", pattern="status"),
+            model.call("bash", command="sleep 600 & sleep 600"),
+        ]
+        return dice.choice(faults if dice.random() < 0.2 else sound)
+
+    return script
+
+
+def set_up(home, server):
+    providers = {f"mock-{api}": server.provider(api) for api in model.APIS}
+    home.configure(providers=providers, default_shadow_timeout_seconds=4, heartbeat_probability=1)
+    triggers = (["completion"], ["failure", "interval"], ["heartbeat"])
+    for api, its_triggers, delivery in zip(
+        model.APIS, triggers, ("wake", "steer", "notify"), strict=True
+    ):
+        fields = {"run_with_model": f"mock-{api}/m", "delivery": delivery, "tools": ["bash"]}
+        home.shadow(api, triggers=its_triggers, **fields)
+
+
+def act(host, home, dice, acknowledged):
+    session = {"session_id": dice.choice(SESSIONS)}
+
+    def acknowledge():
+        for batch in host.reports()[len(acknowledged) :]:
+            acknowledged.append(outcome := dice.choice(["injected", "injected", "dropped", None]))
+            if outcome:
+                host.notify(
+                    "report_ack", session_id=batch["session_id"], id=batch["id"], outcome=outcome
+                )
+
+    def pause():
+        host.call("pause", **session)
+        host.call("resume", **session)
+
+    reason = dice.choice(["compaction", "branch", "resume"])
+    actions = {
+        lambda: host.tool_turn(**session): 20,
+        lambda: host.tool_turn("bash", {"command": "pytest"}, "1 failed", 1, **session): 8,
+        lambda: host.answer(dice.choice(["Done.", "All tests pass."]), **session): 14,
+        lambda: host.prompt(**session): 10,
+        lambda: host.call("abort", **session): 1,
+        lambda: host.call("history", reason=reason, messages=[], **session): 2,
+        lambda: host.call("run", shadow_id=dice.choice(model.APIS), **session): 2,
+        lambda: host.notify("drain", timeout_seconds=1, **session): 2,
+        lambda: host.call("session_end", **session): 1,
+        lambda: host.write(b'{"jsonrpc": "2.0", "meth\xff\n'): 1,
+        lambda: (project_of(home) / "a.py").write_text(dice.choice([FILE_BODY, "fixed"])): 2,
+        lambda: home.shadow("edited", **dice.choice([{"check": "stuck-loop"}, {"check": 7}])): 1,
+        acknowledge: 2,
+        pause: 1,
+    }
+    with contextlib.suppress(RpcFailure):
+        dice.choices(list(actions), list(actions.values()))[0]()
+
+
+def audit(received, home):
+    """What went wrong, by kind. The stream's own order tells which epoch a batch met."""
+    wrong, epochs, of_run = Counter(), {}, {}
+    started, finished, batches, states = Counter(), Counter(), Counter(), {}
+    for message in received:
+        event = message.get("params", {})
+        if "epoch" in (result := message.get("result", {})):
+            epochs[result["session_id"]] = result["epoch"]
+        if message.get("method") == "shadow-report":
+            batches[event["id"]] += 1
+            wrong["stale batch"] += event["epoch"] != epochs[event["session_id"]]
+            wrong["stale report"] += any(
+                of_run[r["run_id"]] != event["epoch"] for r in event["reports"]
+            )
+        elif event.get("kind") == "run_started":
+            started[event["run_id"]] += 1
+            of_run[event["run_id"]] = epochs[event["session_id"]] = event["epoch"]
+        elif event.get("kind") == "run_finished":
+            finished[event["run_id"]] += 1
+            wrong["crashed run"] += event["reason"] == "INTERNAL_ERROR"
+            if event["outcome"] == "report":
+                states[event["run_id"]] = None
+    with contextlib.closing(sqlite3.connect(home.path / FILE_NAME)) as db:
+        states |= dict(db.execute("SELECT run_id, state FROM reports"))
+    wrong["run without exactly one end"] = sum(finished[run_id] != 1 for run_id in started)
+    wrong["batch sent twice"] = sum(count != 1 for count in batches.values())
+    wrong["lost report"] = sum(state not in ("confirmed", "inbox") for state in states.values())
+    print(f"{len(started):,} runs, {len(states):,} reports, {len(batches):,} batches")
+    return wrong
+
+
+class LabellingHost(Host):
+    """Notes on each reply which session it was about."""
+
+    def call(self, method, **params):
+        result = super().call(method, **params)
+        result["session_id"] = params.get("session_id")
+        return result
+
+
+def holdings(host):
+    """What the daemon holds while idle. Sockets kept alive for the next request are no leak."""
+    host.call("inbox_list")
+    time.sleep(2)
+    process = psutil.Process(host.process.pid)
+    alive = sum(each.status == psutil.CONN_ESTABLISHED for each in process.net_connections())
+    workspace = process.cwd()
+    strays = [
+        p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == workspace and p != process
+    ]
+    return Counter(
+        task=host.call("status")["tasks"], descriptor=process.num_fds() - alive, process=len(strays)
+    )
+
+
+def main(seconds="600", seed="1"):
+    dice = random.Random(int(seed))
+    with model.ModelServer(provider(random.Random(int(seed)))) as server, scratch_home() as home:
+        set_up(home, server)
+        program = [sys.executable, "-c", COUNTING_TASKS, "serve"]
+        with LabellingHost(home.path, cwd=project_of(home), program=program) as host:
+            host.call("initialize", confirms_reports=True)
+            before, acknowledged = holdings(host), []
+            end = time.monotonic() + float(seconds)
+            while time.monotonic() < end:
+                act(host, home, dice, acknowledged)
+                time.sleep(0.03)
+            for session_id in SESSIONS:
+                host.call("session_end", session_id=session_id)
+            after = holdings(host)
+            dropped = host.call("status")["dropped_events"]
+            code, stderr = host.finish(), host.stderr
+        wrong = audit(host.received, home)
+        print(f"{len(server.requests):,} model requests")
+    wrong |= {f"leaked {kind}": count for kind, count in (after - before).items()}
+    wrong |= {
+        "dropped event": dropped,
+        "exit code": code,
+        "line on stderr": len(stderr.splitlines()),
+    }
+    print(dict(+wrong) or "Nothing stale, lost or leaked.", stderr[-2000:])
+    return int(bool(+wrong))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
