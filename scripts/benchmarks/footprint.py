@@ -83,4 +83,5 @@ def _task(pipe, reads, **session):
 
 
 def _unseen(body, earlier):
-    return len(body) - max((len(os.path.commonprefix([body, each])) for each in earlier), default=0)
+    shared = (os.path.commonprefix([body, each]) for each in earlier)  # noqa: RUF071
+    return len(body) - max(map(len, shared), default=0)

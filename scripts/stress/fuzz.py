@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing. Bad input may be refused with our own errors, and may do nothing else."""
+"""Coverage-guided fuzzing. Bad input may be refused with our own errors, and do nothing else."""
 
 import contextlib
 import io

@@ -25,7 +25,8 @@ def tasks(task):
     return 1 + sum(tasks(child) for n in task.child_nurseries for child in n.child_tasks)
 
 status = calls.HANDLERS["status"]
-calls.HANDLERS["status"] = lambda *a: status(*a) | {"tasks": tasks(trio.lowlevel.current_root_task())}
+root = trio.lowlevel.current_root_task
+calls.HANDLERS["status"] = lambda *given: status(*given) | {"tasks": tasks(root())}
 main()
 """
 

@@ -281,6 +281,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self._read_body()
+        if len(raw) < int(self.headers.get("content-length", 0)):
+            raise ConnectionResetError("the client gave up before it had sent its request")
         arrived = time.perf_counter()
         path = self.path.partition("?")[0]
         api = next((api for suffix, api in _PATHS.items() if path.endswith(suffix)), None)

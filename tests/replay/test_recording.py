@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import pytest
+
+from shadowd.domain.errors import InvalidInputError
+from shadowd.replay.exact import verify
+
+VERSION_1 = Path(__file__).with_name("recording_1.jsonl")
+
+
+def test_a_recording_of_format_1_replays_exactly_and_afresh(home):
+    verdict = verify(VERSION_1)
+    assert (verdict.difference, verdict.skipped_lines, verdict.events) == (None, 0, 19)
+    assert "1 failed, 2 passed" in home.cli("replay", VERSION_1, "--json").stdout
+
+
+def test_a_recording_that_was_cut_off_replays_up_to_the_cut(tmp_path):
+    (tmp_path / "cut").write_bytes(VERSION_1.read_bytes()[:-20])
+    verdict = verify(tmp_path / "cut")
+    assert (verdict.difference, verdict.skipped_lines, verdict.events) == (None, 1, 18)
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"), [('{"shadowd_recording": 2}', "Upgrade"), ('{"a": 1}', "serve --record")]
+)
+def test_another_format_is_refused_with_advice(text, advice, tmp_path):
+    (tmp_path / "other").write_text(text)
+    with pytest.raises(InvalidInputError, match=advice):
+        verify(tmp_path / "other")
