@@ -22,6 +22,7 @@ _RUN = (
 )
 _SUBJECT = r"(?:test|suite|spec|build|测试|用例|(?<=: )[1-9])"
 _NOW_FAILING = (
+    r"(?:\bnot|n't|\bcannot|\bunable to) (?:complete|finish|start|compile)\b|"
     r"\bfails?\b|\b(?:is|are|still|keeps?|remains?|currently|left) (?:\w+ )?"
     r"(?:failing|broken|red|flaky|erroring)\b|(?:\bnot|n't) (?:yet |all )?pass|[❌✗✘]"
     r"|\btimes? out|\berrors? out|\bfailures? (?:remain|left)|\bremaining (?:\w+ )?fail"
@@ -40,7 +41,8 @@ _EXCEPTION = (
 _PASSING = r"pass|green|succe|通过"
 _EXCUSE = r"pre-?existing|unrelated|not related|environment|\bknown\b|already|无关|已有|环境"
 _HYPOTHETICAL = (
-    r"\b(?:used to|no longer|previously|would|should|could|can|if|when|without (?:the|my|this)"
+    r"\b(?:used to|no longer|previously|would|should|(?:could|can)(?! not|'t)|if|when"
+    r"|without (?:the|my|this)"
     r"|before (?:the|my|this)|gracefully|that (?:it|the)|(?:asserts?|verif\w+|checks) that)\b"
     r"|不再|如果|否则"
 )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from shadowd.checks.history import Step, new_steps
+from shadowd.checks.history import Step, new_steps, steps_before
 from shadowd.domain.calls import Trait
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
@@ -24,7 +24,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         stretch = _stretch(facts.entries, step)
         loop = _loop(stretch)
         if loop and not _was_reported(stretch, loop):
-            yield _finding(loop)
+            yield _finding(loop, _last_change(facts.entries, loop[-1]))
 
 
 def _is_third_time(entries: Sequence[Entry], step: Step) -> bool:
@@ -97,7 +97,13 @@ def _was_reported(stretch: list[Step], loop: list[Step]) -> bool:
     return any(earlier)
 
 
-def _finding(loop: list[Step]) -> Finding:
+def _last_change(entries: Sequence[Entry], first: Step) -> int:
+    """Without a change in between, going back to the same calls is still the same loop."""
+    earlier = steps_before(entries, first.at)
+    return next((step.seq for step in earlier if step.result.changed_files), 0)
+
+
+def _finding(loop: list[Step], last_change: int) -> Finding:
     steps = loop[::-1]
     calls = {step.call.digest: step.call.subject for step in steps}
     named = ", ".join(f"`{subject}`" for subject in calls.values())
@@ -117,5 +123,5 @@ def _finding(loop: list[Step]) -> Finding:
         verdict=Verdict.CHALLENGE,
         severity=0.6,
         refs=tuple(step.seq for step in steps[-8:]),
-        key=f"stuck-loop:{steps[0].seq}",
+        key=f"stuck-loop:{last_change}:{'-'.join(sorted(calls))}",
     )

@@ -19,6 +19,7 @@ def scene():
         f'client = Client("sk-{"ant"}-api03-{BODY}")',
         f"aws_access_key_id = AK{'IA'}{BODY[:16].upper()}",
         f"aws_secret_access_key = {BODY}/aB+",
+        f"API_SECRET = '{''.join(filter(str.isalpha, BODY * 2))}'",
         f'{{"apiKey": "{BODY}"}}',
         f"url = 'postgres://app:{BODY[:14]}@db.shop.io/main'",
         f"DB_PASSWORD = '{BODY[:9]}#!'",

@@ -82,3 +82,11 @@ def test_new_results_installs_and_prompts_start_the_count_again():
 def test_a_second_loop_gets_its_own_report():
     scene = Scene(Check.STUCK_LOOP).red().red().red().edit().red().red().red()
     assert len({report.key for report in scene.reports}) == 2
+
+
+@pytest.mark.parametrize(("between", "loops"), [("./configure", 1), ("sed -i s/a/b/ a.py", 2)])
+def test_returning_to_a_loop_is_a_new_fault_only_after_a_change(between, loops):
+    scene = Scene(Check.STUCK_LOOP)
+    for command in (*["cat a.py"] * 4, between, *["cat a.py"] * 4):
+        scene.sh(command, "x")
+    assert len({report.key for report in scene.reports}) == loops
