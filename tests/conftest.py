@@ -55,4 +55,4 @@ def spawn(home, project):
 
         yield start
         for host in hosts:
-            assert not re.search("Traceback|Internal error|run crashed", host.stderr), host.stderr
+            assert not re.search("Traceback|Internal error", host.stderr), host.stderr

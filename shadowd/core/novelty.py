@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
+from shadowd.core.vocabulary import is_filler, names_in, terms_of
 from shadowd.domain.codes import Verdict
 from shadowd.domain.reports import Report
 
@@ -16,46 +17,6 @@ _PATH = re.compile(
     rf"(?<![\w./-])((?:[\w.-]*/)*[\w.-]+\.(?:{_EXTENSIONS}))(?![\w(])(?::(\d+))?", re.ASCII
 )
 _CLAUSE_END = re.compile(r"[.!?;,]\s|[。！？；，\n]| (?:and|but|so|which|because) ")
-_NAME = re.compile(r"\b(?:\w*[a-z0-9](?:_[A-Za-z0-9]|[A-Z][a-z])\w*|(?<!\.)\w+(?=\())", re.ASCII)
-_TERM = re.compile(
-    rf"((?a:{_NAME.pattern}))|([\u3040-\u9fff]|[^\W_\u3040-\u9fff]+|[=!<>&|]{{2,3}})"
-)
-_SUFFIX = re.compile(r"(?<=\w{3})(?:ations?|ions?|ures?|ing|ed|es|ly|e|s)$")
-
-_STOP_WORDS = frozenset(
-    re.findall(
-        r"\w+",
-        """a an the this that these those it its is are was were be been being has have had do does
-        did to of in on at by for from with without into as and or but so if when whenever then
-        than there here which who what while because since also still just yet now currently
-        please should must can could would will may might need needs you your we our i me they
-        them their not no never any all each every some s t don doesn isn aren didn hasn won
-        function method code file line note seems appears looks like consider make sure ensure
-        fix problem issue bug finish finishing continuing instead use uses using
-        reviewed noticed latest""",
-    )
-)
-_STOP_CHARS = re.compile(
-    "我检查了|最新修改|发现|[你我]|修复|问题|函数|方法|文件|代码|应该|需要|建议|仍然|目前|没有|[的了是在中里时和与及并就都也还会请这该把被未没不对将为]"
-)
-_FILLER = frozenset(
-    re.findall(
-        r"\w+",
-        """ok okay good great fine nice well lgtm look looks looking seem seems everything nothing
-        none n issue issues problem problems concern concerns finding findings found find see
-        report add flag far keep going continue proceed carry work working job progress track
-        right correct done complete completed finished stop wait further more action needed
-        required change changes comment comments advice relevant clear agent task review reviewed
-        noted thanks thank acknowledged time moment point up at expected new careful halt hold
-        stands out order say else important significant obvious major notable worth mention
-        reporting raise feedback suggestions approach direction plan solid reasonable sound job
-        agree understood got way pay attention turn""",
-    )
-)
-_FILLER_CHARS = re.compile(
-    "一切|停下|收到|什么|要说|做得|下去|审查|检查|完毕|注意|小心|其他|额外|需要|建议|反馈|报告|思路|方向|正确|补充|意见|正常|没有|未发现|发现|任何|明显|问题|异常|无需|修改|继续|保持|很好|不错|看起来|目前|暂时|"
-    "进展|顺利|良好|完成|停止|好的|可以|[没无暂都很好了的请吧已]"
-)
 
 # The Dice coefficient of two reports' terms from which they count as one finding.
 _ALIKE = 0.5
@@ -69,9 +30,7 @@ def is_low_value(report: Report) -> bool:
     """A confirmation, or words that would fit any session."""
     if report.finding.verdict is Verdict.CONFIRM:
         return True
-    text = _FILLER_CHARS.sub(" ", report.finding.content[:_COMPARED_CHARS].lower())
-    words = (name or word for name, word in _TERM.findall(text))
-    return all(word in _FILLER or word in _STOP_WORDS for word in words)
+    return is_filler(report.finding.content[:_COMPARED_CHARS])
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,13 +56,13 @@ class Gist:
         # One entry, such as a large edit, may well have several faults.
         if len(finding.refs) > 1:
             grounds.add(str(sorted(finding.refs)))
-        clauses = [_terms(clause) for clause in _CLAUSE_END.split(prose.strip())]
+        clauses = [terms_of(clause) for clause in _CLAUSE_END.split(prose.strip())]
         return cls(
             None if finding.key is None else (report.shadow_id, finding.key),
             tuple(chain.from_iterable(clauses)),
             tuple(accumulate(map(len, clauses))),
             frozenset(file for file, _ in places),
-            frozenset(_NAME.findall(prose)),
+            frozenset(names_in(prose)),
             frozenset(grounds),
         )
 
@@ -132,14 +91,3 @@ class Gist:
 def _diverge(ours: frozenset[str], theirs: frozenset[str]) -> bool:
     """The same words about another file or function are another finding."""
     return bool(ours and theirs) and ours.isdisjoint(theirs)
-
-
-def _terms(text: str) -> tuple[str, ...]:
-    """In order: names whole, other words as rough stems, and Chinese by the character."""
-    terms = []
-    for name, word in _TERM.findall(_STOP_CHARS.sub(" ", text)):
-        if name:
-            terms.append(name)
-        elif (lower := word.lower()) not in _STOP_WORDS:
-            terms.append(_SUFFIX.sub("", lower)[:6])
-    return tuple(terms)

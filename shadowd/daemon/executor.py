@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +18,7 @@ from shadowd.domain.codes import Level, Outcome, Reason
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.host import HostTraits, Setting
-from shadowd.domain.log import log
+from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Workspace
 from shadowd.domain.runs import Run, RunResult
@@ -70,7 +69,7 @@ class Executor:
             models.add(config.discovery.model or config.default_shadow_model or inherited)
         for model in models - self._prepared - (set() if traits.serves_models else {None}):
             self._prepared.add(model)
-            self._resources.nursery.start_soon(self._preload, model, catalog)
+            self._resources.spawn(partial(self._preload, model, catalog))
 
     def start(self, run: Run, site: RunSite) -> None:
         """Most checks take microseconds, and so need neither a task nor a thread."""
@@ -114,7 +113,7 @@ class Executor:
 
     def _spawn(self, run: Run, site: RunSite) -> None:
         scope = self._scopes[run.id] = trio.CancelScope()
-        self._resources.nursery.start_soon(self._run, run, site, scope)
+        self._resources.spawn(partial(self._run, run, site, scope))
 
     async def _run(self, run: Run, site: RunSite, scope: trio.CancelScope) -> None:
         with scope:
@@ -164,8 +163,6 @@ def _failure(error: Exception, run: Run, site: RunSite) -> RunResult:
             site.announcer.warn_once(Problem(Level.ERROR, str(error)))
         outcome = Outcome.ABORTED if error.reason is Reason.SHADOW_TIMEOUT else Outcome.FAILED
         return RunResult(outcome, reason=error.reason, error=str(error))
-    # The error's own text may quote a file or a key, so only its type and place are told.
-    kind, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
-    log().error("run crashed", shadow=run.shadow.id, error=kind, place=place)
-    message = f"shadowd has a bug ({kind}). Its stderr has the details for a bug report."
+    log_bug(error)
+    message = f"shadowd has a bug ({type(error).__name__}). Its stderr has the details."
     return RunResult(Outcome.FAILED, reason=Reason.INTERNAL_ERROR, error=message)

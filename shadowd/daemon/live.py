@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ from shadowd.domain.config import Services
 from shadowd.domain.host import HostTraits, SessionLabel, Setting
 from shadowd.domain.notices import RunEnded
 from shadowd.trajectory.intake import Intake
+from shadowd.trajectory.shapes import well_formed
 from shadowd.wire.reports import batch_data
 
 if TYPE_CHECKING:
@@ -102,7 +104,7 @@ class LiveSession:
         if catalog is self.catalog:
             return
         self.catalog = catalog
-        project = str(catalog.project_root or self._cwd or "")
+        project = well_formed(str(catalog.project_root or self._cwd or ""))
         self.announcer.label = replace(self.announcer.label, project=project)
         self._executor.prepare(catalog, self.setting, self.core.context.traits)
         # What the core is told may be recorded, and headers and URLs may hold secrets.
@@ -164,7 +166,7 @@ class LiveSession:
             case Deliver(batch):
                 self._resources.host.notify("shadow-report", batch_data(self.id, batch))
             case Probe():
-                self._resources.nursery.start_soon(self._probe, effect, self.setting.cwd)
+                self._resources.spawn(partial(self._probe, effect, self.setting.cwd))
             case DrainDone():
                 if finish := self._drains.pop(effect.token, None):
                     finish(effect)
@@ -183,7 +185,7 @@ class LiveSession:
             return
         if self._alarm is None:
             self._alarm = trio.CancelScope(deadline=deadline)
-            self._resources.nursery.start_soon(self._ring, self._alarm)
+            self._resources.spawn(partial(self._ring, self._alarm))
         elif deadline < self._alarm.deadline:
             self._alarm.deadline = deadline
 

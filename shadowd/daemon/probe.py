@@ -1,6 +1,7 @@
 """Whether reports are still true: are the passages that they quote still in their files?"""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import trio
 
@@ -12,7 +13,7 @@ _PATIENCE_SECONDS = 2
 async def stale_reports(reports: Sequence[Report], cwd: str | None) -> tuple[str, ...]:
     """What cannot be confirmed in time counts as stale: the inbox is the safe side."""
     if cwd is not None:
-        with trio.move_on_after(_PATIENCE_SECONDS):
+        with trio.move_on_after(_PATIENCE_SECONDS), suppress(OSError, ValueError):
             return await trio.to_thread.run_sync(_stale, reports, cwd, abandon_on_cancel=True)
     return tuple(report.id for report in reports)
 

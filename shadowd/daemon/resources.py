@@ -13,6 +13,7 @@ from shadowd.daemon.spending import Spending
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import Problem
+from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink, Journal, Model
 from shadowd.domain.runs import Run
 
@@ -52,3 +53,14 @@ class Resources:
     default_cwd: str | None
     after_reply: list[Callable[[], None]] = field(default_factory=list)
     """Work of microseconds that the host's round trip should not include."""
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        """A bug in one task must not take every session down with it."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except Exception as error:
+                log_bug(error)
+
+        self.nursery.start_soon(guarded)

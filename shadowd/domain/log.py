@@ -1,6 +1,7 @@
 """The operator's log. It goes to stderr, since stdout is the protocol's."""
 
 import sys
+import traceback
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -20,3 +21,9 @@ def log() -> "FilteringBoundLogger":
         ],
     )
     return logger
+
+
+def log_bug(error: Exception) -> None:
+    """The error's own text may quote a file or a key, so only its type and place are told."""
+    place = "".join(traceback.format_tb(error.__traceback__))
+    log().error("Internal error", error=type(error).__name__, place=place)

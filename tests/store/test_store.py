@@ -184,3 +184,11 @@ def test_a_store_of_format_1_opens_whole(home):
     (report,) = inbox(home)
     assert (report["reason"], report["refs"]) == ("HOST_DROPPED", [4, 5])
     assert json.loads(home.cli("stats", "--json").stdout)["shadows"][0]["outcomes"] == {"report": 1}
+
+
+def test_a_project_whose_name_is_not_utf8_has_an_inbox(spawn, tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    host = spawn(cwd=folder)
+    report_id = hold_back(host)
+    assert [report["id"] for report in host.call("inbox_list")["reports"]] == [report_id]
