@@ -1,5 +1,6 @@
 """The `shadowd` command. Each subcommand is imported only when it is called."""
 
+import gc
 import importlib
 from typing import Any
 
@@ -41,7 +42,11 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
+        # Importing makes many objects and no garbage, so collecting would only delay the start.
+        gc.disable()
         module = importlib.import_module(f"shadowd.cli.{_COMMANDS[cmd_name]}")
+        gc.freeze()
+        gc.enable()
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 

@@ -1,12 +1,13 @@
 """`shadowd serve`."""
 
 import contextlib
-import gc
 from pathlib import Path
 
 import click
+import trio
 
 from shadowd.cli.options import home_option
+from shadowd.daemon.serve import serve
 from shadowd.definitions.home import Home
 
 
@@ -21,14 +22,6 @@ from shadowd.definitions.home import Home
 @click.option("--seed", type=click.IntRange(min=0), help="Make the rolls repeatable.")
 def serve_command(home: Home, record: Path | None, seed: int | None) -> None:
     """Run the daemon, speaking JSON-RPC on stdin and stdout."""
-    # Importing makes many objects and no garbage, so collecting would only delay the first reply.
-    gc.disable()
-    import trio
-
-    from shadowd.daemon.serve import serve
-
-    gc.freeze()
-    gc.enable()
     with contextlib.ExitStack() as stack:
         recorder = None
         if record:

@@ -31,6 +31,8 @@ class Courier:
     @property
     def deadlines(self) -> list[float]:
         """Those still to come. What is overdue is waiting for a probe or a pull host."""
+        if not self._drains and not self._outbox.waiting:
+            return []
         deadlines = list(self._drains.values())
         if self._outbox.waiting:
             deadlines += [self._outbox.window_end or -inf, self._held_until]

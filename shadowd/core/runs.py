@@ -22,6 +22,7 @@ class ActiveRun:
     run: Run
     label: RunLabel
     started_at: float
+    deadline: float
     answer: int | None
     """The answer that it reviews, which a later message from the agent makes void."""
     progress: Progress
@@ -29,10 +30,6 @@ class ActiveRun:
     @property
     def manual(self) -> bool:
         return Trigger.MANUAL in self.run.triggers
-
-    @property
-    def deadline(self) -> float:
-        return self.started_at + self.run.timeout_seconds
 
 
 class Runs:
@@ -79,7 +76,12 @@ class Runs:
         voidable = Trigger.COMPLETION in triggers and shadow.delivery is not Policy.NOTIFY
         answer = context.agent.answer if voidable and not manual else None
         self.active[run.id] = ActiveRun(
-            run, label, context.now, answer, _CHECKING if facts else _NO_PROGRESS
+            run,
+            label,
+            context.now,
+            context.now + run.timeout_seconds,
+            answer,
+            _CHECKING if facts else _NO_PROGRESS,
         )
         self._budget.count_start(shadow, triggers)
         context.emit(StartRun(run))

@@ -40,8 +40,10 @@ class Session:
     @property
     def deadline(self) -> float | None:
         """When the session next needs a `Ticked`."""
-        timeouts = [active.deadline for active in self.scheduler.runs.active.values()]
-        return min(timeouts + self._courier.deadlines, default=None)
+        deadlines = self._courier.deadlines
+        for active in self.scheduler.runs.active.values():
+            deadlines.append(active.deadline)
+        return min(deadlines) if deadlines else None
 
     def handle(self, event: events.Event, now: float) -> list[Effect]:
         """A request that is refused raises `ShadowdError`, and changes nothing."""

@@ -19,7 +19,7 @@ class Announcer:
         self._silent = resources.rehearsal is not None and not resources.rehearsal.sends_events
         self._file_problems: tuple[Problem, ...] = ()
         self._run_problems: dict[Problem, None] = {}
-        self._last_run_failed = False
+        self._last_run_failed = self._file_is_broken = False
         self.label = label
         self.unread: set[str] = set()
 
@@ -31,16 +31,14 @@ class Announcer:
     def indicator(self) -> str:
         session = self._session
         running = len(session.scheduler.runs.active)
-        broken = self._last_run_failed or any(p.level is Level.ERROR for p in self._file_problems)
-        marks = (
-            (str(running), running),
-            ("off", not session.context.config.enabled),
-            ("⏸", session.paused),
-            (f"✉{len(self.unread)}", self.unread),
-            ("$", session.budget.spent),
-            ("!", broken),
+        return (
+            f"🐙{f' {running}' if running else ''}"
+            f"{'' if session.context.config.enabled else ' off'}"
+            f"{' ⏸' if session.paused else ''}"
+            f"{f' ✉{len(self.unread)}' if self.unread else ''}"
+            f"{' $' if session.budget.spent else ''}"
+            f"{' !' if self._last_run_failed or self._file_is_broken else ''}"
         )
-        return " ".join(["🐙", *(mark for mark, shown in marks if shown)])
 
     def announce(self, notice: notices.Notice) -> None:
         if journal := self._resources.journal:
@@ -79,6 +77,7 @@ class Announcer:
     def files_changed(self, problems: tuple[Problem, ...]) -> None:
         """What went wrong in runs may have been mended too, and is told again if it was not."""
         known, self._file_problems = self._file_problems, problems
+        self._file_is_broken = any(problem.level is Level.ERROR for problem in problems)
         self._run_problems.clear()
         for problem in problems:
             if problem not in known:

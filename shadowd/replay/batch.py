@@ -1,7 +1,6 @@
 """Replays many transcripts side by side, and hands over their results in the order given."""
 
 import io
-import json
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from shadowd.domain.json import JsonObject
 from shadowd.replay.audience import Notify
 from shadowd.replay.driver import Plan, Replayed, replay
 from shadowd.replay.sources import Source
+from shadowd.rpc.codec import encode
 from shadowd.views.progress import progress_bar
 
 Result: TypeAlias = Replayed | InvalidInputError
@@ -23,7 +23,6 @@ Result: TypeAlias = Replayed | InvalidInputError
 _FILES_AT_ONCE = 4
 # How far the others may get ahead of a slow file, since each holds a result until its turn.
 _FILES_AHEAD = 64
-_encode = json.JSONEncoder(check_circular=False).encode
 
 
 def replay_all(
@@ -84,7 +83,7 @@ def replay_all(
 
 def _printer(output: IO[str], is_followed: bool) -> Notify:
     def notify(method: str, params: JsonObject) -> None:
-        output.write(_encode({"jsonrpc": "2.0", "method": method, "params": params}) + "\n")
+        output.write(encode({"jsonrpc": "2.0", "method": method, "params": params}).decode() + "\n")
         if is_followed:
             output.flush()
 

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any, NoReturn
 
+from pydantic_core import PydanticSerializationError, to_json
+
 from shadowd.rpc.errors import Code, RpcError
 
 MAX_NESTING = 200
@@ -18,7 +20,6 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
-_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 
 def decode(frame: bytes) -> Any:
@@ -37,10 +38,11 @@ def decode(frame: bytes) -> Any:
 def encode(value: object) -> bytes:
     """ASCII, since some line readers also split at U+2028."""
     try:
-        return _ENCODER.encode(value).encode()
-    except ValueError:
-        # A model or a definition supplied NaN or an infinity, which JSON can only spell as null.
-        return encode(json.loads(json.dumps(value), parse_constant=lambda _: None))
+        return to_json(value, ensure_ascii=True, inf_nan_mode="null")
+    except PydanticSerializationError:
+        # A file name that is not UTF-8, or very deep data, which only the slower encoder takes.
+        finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
+        return json.dumps(finite, separators=(",", ":")).encode()
 
 
 def may_be_too_deep(frame: bytes) -> bool:

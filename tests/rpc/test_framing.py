@@ -69,3 +69,5 @@ def test_the_nesting_limit_is_exact(depth, too_deep):
 
 def test_a_number_that_json_cannot_spell_is_sent_as_null():
     assert codec.encode({"a": float("inf")}) == b'{"a":null}'
+    assert codec.encode(["\udce9\u2028", float("nan")]) == rb'["\udce9\u2028",null]'
+    assert codec.encode("\u2028") == rb'"\u2028"'
