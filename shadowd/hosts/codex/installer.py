@@ -20,12 +20,12 @@ from shadowd.hosts.codex.files import HOST, codex_home, token_file
 from shadowd.hosts.install import Launch, Plan, Remove, Step, Write
 from shadowd.hosts.mcp.hooks import SERVER, hook_groups
 from shadowd.hosts.mcp.token import token_to_install
-from shadowd.providers.routes import key_variables
 
 # PreModelRequest is the first hook at which the rollout holds the whole of the last turn.
 _EVENTS = ("UserPromptSubmit", "PreModelRequest", "PostToolUse", "Stop", "Interrupt")
 # Codex gives an MCP server only the variables that are named for it.
 _VARIABLES = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OPENROUTER_API_KEY"),
     *("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "JINA_API_KEY", "CONTEXT7_API_KEY"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"),
@@ -133,10 +133,11 @@ def installed() -> Launch | None:
 def _put_server(config: _Config, launch: Launch) -> None:
     """Whatever else the person has set for the server stays, their own variables included."""
     source = read_source(str(Home.locate(launch.home).config_file))
-    keys = key_variables(effective_config(read_settings(source).values))
+    providers = effective_config(read_settings(source).values).providers.values()
+    keys = [provider.api_key_env for provider in providers if provider.api_key_env]
     server = config.table("mcp_servers", SERVER)
     variables = list(server.get("env_vars", ()))
-    variables += [name for name in (*sorted(keys), *_VARIABLES) if name not in variables]
+    variables += [name for name in dict.fromkeys((*keys, *_VARIABLES)) if name not in variables]
     command, *arguments = launch.argv("mcp")
     listed = tomlkit.array().multiline(True)
     listed.extend(variables)

@@ -112,6 +112,7 @@ def test_key_variables_are_passed_on_beside_the_persons_own(folder, launch, home
 
     server = config_in(folder)["mcp_servers"]["shadowd"]
     assert {"MINE", "LAB_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"} <= set(server["env_vars"])
+    assert "OPENAI_ADMIN_KEY" not in server["env_vars"]
     assert server["required"] is True
 
 
