@@ -96,14 +96,19 @@ class SdkModel:
     async def _attempt(self, body: bytes, on_start: Callable[[], None]) -> Reply:
         reader = self.client.reader()
         begun = False
-        with trio.CancelScope() as epilogue:
-            async with await self.client.post(body) as events:
-                async for event in events:
-                    if not begun and (begun := reader.has_begun(event)):
-                        on_start()
-                    reader.take(event)
-                    if reader.stop:
-                        epilogue.deadline = trio.current_time() + _EPILOGUE_SECONDS
+        try:
+            with trio.CancelScope() as epilogue:
+                async with await self.client.post(body) as events:
+                    async for event in events:
+                        if not begun and (begun := reader.has_begun(event)):
+                            on_start()
+                        reader.take(event)
+                        if reader.stop:
+                            epilogue.deadline = trio.current_time() + _EPILOGUE_SECONDS
+        except Exception:
+            # After the terminal event the reply is whole, and a retry would pay for it twice.
+            if reader.stop is None:
+                raise
         if reader.stop is None:
             raise BrokenStreamError("the stream ended before the reply was complete")
         return reader.reply(reader.stop)

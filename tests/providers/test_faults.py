@@ -48,6 +48,12 @@ async def test_a_transient_fault_is_retried_but_not_for_ever(server, providers, 
     assert len(server.requests) == 2 + 3
 
 
+async def test_a_whole_reply_is_kept_though_the_connection_then_breaks(server, providers, api):
+    server.script = Answer("whole", fault="hang_up")
+    reply = await ask(providers, config_for(server, api))
+    assert (reply.text, reply.usage.tokens, len(server.requests)) == ("whole", 110, 1)
+
+
 @pytest.mark.parametrize(
     ("fault", "reason", "advice"),
     [

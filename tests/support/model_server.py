@@ -27,6 +27,7 @@ A script runs in the connection's thread. It returns a string (plain text), an `
     Answer("half", fault="early_end")            a clean end with no terminal event
     Answer("half", fault="reset")                a TCP reset in mid-stream; `Reset()` is before it
     Answer("half", fault="error")                an error event in mid-stream
+    Answer("whole", fault="hang_up")             every event, then a close without the last chunk
     Answer("cut", stop="max_tokens")             or "refusal"
     HttpError(429, headers={"Retry-After": "3600"}), overflow(request), html_page(502)
 
@@ -337,6 +338,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self._pause(answer.pace)
         if answer.fault == "reset":
             return self._reset()
+        if answer.fault == "hang_up":
+            self.close_connection = True
+            return self._emit(form.closing())
         endings = {"early_end": list, "error": form.failure, None: form.closing}
         return self._emit(endings[answer.fault](), last=True)
 
