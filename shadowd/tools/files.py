@@ -63,6 +63,7 @@ def replace_file(file: Path, data: bytes) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".shadowd-{secrets.token_hex(8)}.tmp")
     try:
+        draft.touch(0o600 if exists else 0o666, exist_ok=False)
         draft.write_bytes(data)
         if exists:
             shutil.copymode(file, draft)

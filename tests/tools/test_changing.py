@@ -1,6 +1,23 @@
+import shutil
+
 import psutil
 import pytest
 import trio
+
+
+async def test_a_private_file_is_never_drafted_in_the_open(granted, project, monkeypatch):
+    (project / "notes").write_text("old")
+    (project / "notes").chmod(0o600)
+    exposed = []
+    copymode = shutil.copymode
+
+    def watching(source, draft):
+        exposed.append(draft.stat().st_mode & 0o077)
+        copymode(source, draft)
+
+    monkeypatch.setattr(shutil, "copymode", watching)
+    await granted("write").ok("write", path="notes", content="new")
+    assert exposed == [0]
 
 
 async def test_write_creates_folders_and_keeps_the_mode(granted, project):
