@@ -1,6 +1,5 @@
 """Which tools a run gets, and the one place where a call to any of them is dispatched."""
 
-import importlib
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,20 @@ from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log
 from shadowd.domain.ports import HostLink, Toolbox
 from shadowd.domain.runs import Run
+from shadowd.tools import (
+    bash,
+    edit,
+    find,
+    grep,
+    library_docs,
+    library_search,
+    ls,
+    pdf_search,
+    read,
+    web_fetch,
+    web_search,
+    write,
+)
 from shadowd.tools.errors import ToolError
 from shadowd.tools.host import HostTool, comes_with_wildcard
 from shadowd.tools.output import bounded
@@ -31,21 +44,21 @@ class _Needs(Flag):
     EFFECTS = auto()
 
 
-# The tool NAME is `TOOL` in the module of that name. Requests list them in this order.
-_BUILT_IN = {
-    "read": _Needs.FILES,
-    "grep": _Needs.FILES,
-    "find": _Needs.FILES,
-    "ls": _Needs.FILES,
-    "write": _Needs.FILES | _Needs.EFFECTS,
-    "edit": _Needs.FILES | _Needs.EFFECTS,
-    "bash": _Needs.FILES | _Needs.EFFECTS,
-    "pdf_search": _Needs.FILES,
-    "web_search": _Needs.EFFECTS,
-    "web_fetch": _Needs.EFFECTS,
-    "library_search": _Needs.EFFECTS,
-    "library_docs": _Needs.EFFECTS,
-}
+# Requests list them in this order.
+_BUILT_IN: tuple[tuple[Tool[Any], _Needs], ...] = (
+    (read.TOOL, _Needs.FILES),
+    (grep.TOOL, _Needs.FILES),
+    (find.TOOL, _Needs.FILES),
+    (ls.TOOL, _Needs.FILES),
+    (write.TOOL, _Needs.FILES | _Needs.EFFECTS),
+    (edit.TOOL, _Needs.FILES | _Needs.EFFECTS),
+    (bash.TOOL, _Needs.FILES | _Needs.EFFECTS),
+    (pdf_search.TOOL, _Needs.FILES),
+    (web_search.TOOL, _Needs.EFFECTS),
+    (web_fetch.TOOL, _Needs.EFFECTS),
+    (library_search.TOOL, _Needs.EFFECTS),
+    (library_docs.TOOL, _Needs.EFFECTS),
+)
 _DEFAULTS = ("read", "grep", "find", "ls")
 _WILDCARD = "*"
 _RESERVED = "report_to_main"
@@ -81,10 +94,9 @@ def grant(
     met |= _Needs(0) if read_only else _Needs.EFFECTS
 
     granted: dict[str, _Granted] = {}
-    for name, needs in _BUILT_IN.items():
-        if name in wanted and needs in met:
-            tool: Tool[Any] = importlib.import_module(f"shadowd.tools.{name}").TOOL
-            granted[name] = _Granted(tool.spec, partial(tool.call, scope))
+    for tool, needs in _BUILT_IN:
+        if tool.name in wanted and needs in met:
+            granted[tool.name] = _Granted(tool.spec, partial(tool.call, scope))
     if host is not None and not read_only:
         for spec in sorted(run.setting.tools, key=lambda spec: spec.name):
             chosen = spec.name in wanted or (_WILDCARD in wanted and comes_with_wildcard(spec.name))
@@ -98,7 +110,8 @@ def grant(
             f"{shadow.id} requires {', '.join(missing)}, which this run does not have. A required "
             "tool must be listed in `tools`, and be built in or offered by the host.",
         )
-    unknown = sorted(wanted - {*granted, *_BUILT_IN, _WILDCARD, _RESERVED})
+    built_in = (tool.name for tool, _ in _BUILT_IN)
+    unknown = sorted(wanted - {*granted, *built_in, _WILDCARD, _RESERVED})
     if unknown and not read_only:
         message = (
             f"{shadow.id} runs without {', '.join(unknown)}: neither shadowd nor the host has a "
