@@ -10,7 +10,7 @@ import trio
 from shadowd.core.session import Session
 from shadowd.domain.codes import Decision, Outcome, Reason
 from shadowd.domain.errors import Problem, RunError
-from shadowd.domain.log import log
+from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, RunLabel
@@ -103,7 +103,7 @@ class Errand:
             except RunError:
                 raise
             except Exception as error:
-                log().error("discovery_crashed", error=type(error).__name__)
+                log_bug(error)
                 raise RunError(Reason.INTERNAL_ERROR, type(error).__name__) from None
             if not self.voided_by:
                 return result

@@ -14,7 +14,7 @@ from shadowd.domain.conversation import ToolOutput, ToolSpec, ToolUse
 from shadowd.domain.entries import EntryKind, Record
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.json import JsonObject
-from shadowd.domain.log import log
+from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink, Toolbox
 from shadowd.domain.runs import Run
 from shadowd.tools import (
@@ -139,7 +139,7 @@ class _Toolbox:
         except OSError as error:
             text = f"{use.name} failed: {error.strerror or type(error).__name__}."
         except Exception as error:
-            log().error("tool_crashed", tool=use.name, error=type(error).__name__)
+            log_bug(error)
             text = f"{use.name} failed unexpectedly ({type(error).__name__}). Try another way."
         return ToolOutput(await in_thread(lambda: bounded(text)), is_error)
 
