@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LAYER_FOLDER = ".shadowd"
-_LAYER_FOLDERS = (LAYER_FOLDER, os.path.join(".pi", "shadow-minds"))
+LAYER_FOLDERS = (LAYER_FOLDER, os.path.join(".pi", "shadow-minds"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ def find_project(cwd: Path, home: str | None = None) -> Project:
     root = None
     for folder in ancestry(start):
         prefix = folder.rstrip(os.sep) + os.sep
-        for name in _LAYER_FOLDERS:
+        for name in LAYER_FOLDERS:
             layer = prefix + name
             # `access` reports absence without the cost of an exception.
             if os.access(layer, os.F_OK) and os.path.isdir(layer) and not _same(layer, home):

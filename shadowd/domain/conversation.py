@@ -70,3 +70,12 @@ class ModelRequest:
     """The end of the first user message, which is this request's own."""
     exchanges: tuple[Exchange, ...] = ()
     thinking_level: Thinking | None = None
+
+    @property
+    def system_text(self) -> str:
+        return "\n\n".join(self.system)
+
+    @property
+    def opening_text(self) -> str:
+        """The whole of the first user message."""
+        return "".join(self.blocks) + self.task

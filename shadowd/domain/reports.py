@@ -5,6 +5,8 @@ from typing import Any
 
 from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
 
+REPORT_TOOL_NAME = "report_to_main"
+
 
 @dataclass(frozen=True, slots=True)
 class Evidence:

@@ -109,7 +109,7 @@ class HostModel:
             "session_id": self.session_id,
             "run_id": self.run_id,
             "model": self.name,
-            "system": "\n\n".join(request.system),
+            "system": request.system_text,
             "messages": _messages(request),
             "tools": [
                 {"name": t.name, "description": t.description, "input_schema": t.input_schema}
@@ -124,8 +124,7 @@ class HostModel:
 
 
 def _messages(request: ModelRequest) -> list[JsonObject]:
-    opening = "".join(request.blocks) + request.task
-    messages: list[JsonObject] = [{"role": "user", "content": opening}]
+    messages: list[JsonObject] = [{"role": "user", "content": request.opening_text}]
     for reply, response in request.exchanges:
         calls = [
             {"id": use.id, "name": use.name, "arguments": parsed_arguments(use)}

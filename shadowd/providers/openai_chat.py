@@ -52,8 +52,8 @@ class ChatClient(OpenAiClient):
 
 
 def _opening(request: ModelRequest, options: api.Options) -> list[JsonObject]:
-    system: object = "\n\n".join(request.system)
-    user: object = "".join(request.blocks) + request.task
+    system: object = request.system_text
+    user: object = request.opening_text
     if api.Extra.CACHE_HINTS in options.extras and "claude" in options.model_id:
         # Behind a gateway too, these models cache only what is marked.
         system = api.text_parts(request.system, True)

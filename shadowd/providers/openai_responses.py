@@ -39,7 +39,7 @@ class ResponsesClient(OpenAiClient):
                 for tool in request.tools
             ]
         if request.system:
-            body["instructions"] = "\n\n".join(request.system)
+            body["instructions"] = request.system_text
         if api.Extra.CACHE_HINTS in options.extras:
             body["prompt_cache_key"] = api.cache_key(request)
         if api.Extra.REASONING_REPLAY in options.extras:
@@ -60,7 +60,7 @@ def _opening(request: ModelRequest, options: api.Options) -> list[JsonObject]:
         # A request only finds the cache at breakpoints that it holds itself, so each one stays.
         shared = [_part(block) | _BREAKPOINT for block in request.blocks]
         return [*shared, _part(request.task)]
-    return [_part("".join(request.blocks) + request.task)]
+    return [_part(request.opening_text)]
 
 
 def _part(text: str) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import tomllib
 from importlib.resources import files
 
 from shadowd.domain.conversation import ToolSpec
+from shadowd.domain.reports import REPORT_TOOL_NAME
 
 _TEXTS = tomllib.loads((files("shadowd.runner") / "prompts.toml").read_text(encoding="utf-8"))
 
-REPORT_TOOL = ToolSpec("report_to_main", **_TEXTS["report_tool"])
+REPORT_TOOL = ToolSpec(REPORT_TOOL_NAME, **_TEXTS["report_tool"])
 
 
 def say(key: str, /, **values: object) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from shadowd.definitions.project import LAYER_FOLDERS
 from shadowd.tools.credentials import is_credential
 from shadowd.tools.errors import ToolError
 from shadowd.tools.ignores import Ignores, ignores_in
@@ -78,7 +79,7 @@ class Project:
     def _is_shadow_folder(self, folder: Path) -> bool:
         """Also where a project's own Shadow folder is a link to this one."""
         root = self.root()
-        known = (*self.shadow_folders, root / ".shadowd", root / ".pi" / "shadow-minds")
+        known = (*self.shadow_folders, *(root / name for name in LAYER_FOLDERS))
         return any(os.path.realpath(one).lower() == str(folder).lower() for one in known)
 
 

@@ -16,6 +16,7 @@ from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink, Toolbox
+from shadowd.domain.reports import REPORT_TOOL_NAME
 from shadowd.domain.runs import Run
 from shadowd.tools import (
     bash,
@@ -61,7 +62,6 @@ _BUILT_IN: tuple[tuple[Tool[Any], _Needs], ...] = (
 )
 _DEFAULTS = ("read", "grep", "find", "ls")
 _WILDCARD = "*"
-_RESERVED = "report_to_main"
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +100,7 @@ def grant(
     if host is not None and not read_only:
         for spec in sorted(run.setting.tools, key=lambda spec: spec.name):
             chosen = spec.name in wanted or (_WILDCARD in wanted and comes_with_wildcard(spec.name))
-            if chosen and spec.name not in (*granted, _RESERVED):
+            if chosen and spec.name not in (*granted, REPORT_TOOL_NAME):
                 call = HostTool(host, session_id, run.id, spec.name).call
                 granted[spec.name] = _Granted(spec, call)
 
@@ -111,7 +111,7 @@ def grant(
             "tool must be listed in `tools`, and be built in or offered by the host.",
         )
     built_in = (tool.name for tool, _ in _BUILT_IN)
-    unknown = sorted(wanted - {*granted, *built_in, _WILDCARD, _RESERVED})
+    unknown = sorted(wanted - {*granted, *built_in, _WILDCARD, REPORT_TOOL_NAME})
     if unknown and not read_only:
         message = (
             f"{shadow.id} runs without {', '.join(unknown)}: neither shadowd nor the host has a "
@@ -145,7 +145,7 @@ class _Toolbox:
 
     def _find(self, name: str) -> _Granted:
         if name not in self._granted:
-            known = ", ".join([*self._granted, _RESERVED])
+            known = ", ".join([*self._granted, REPORT_TOOL_NAME])
             raise ToolError(f"You have no tool named {name[:100]!r}. Your tools are: {known}.")
         return self._granted[name]
 
