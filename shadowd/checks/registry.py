@@ -33,8 +33,3 @@ def run_check(shadow: Shadow, facts: Facts, workspace: Workspace | None) -> tupl
     if shadow.check in _OF_FILES:
         return tuple(_OF_FILES[shadow.check](facts, workspace))
     return tuple(pattern.check(shadow, shadow.pattern, facts)) if shadow.pattern else ()
-
-
-def may_block(shadow: Shadow) -> bool:
-    """Whether it reads the disk or runs a user's pattern, and so belongs in a thread."""
-    return shadow.check not in _OF_FACTS

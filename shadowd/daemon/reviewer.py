@@ -10,7 +10,8 @@ from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.providers.host import HostModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
-from shadowd.runner.loop import Outside, review
+from shadowd.runner.loop import review
+from shadowd.runner.outside import Outside
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.store.debug_log import DebugLog
 from shadowd.tools.toolbox import grant

@@ -15,8 +15,6 @@ from shadowd.runner.outside import Outside
 from shadowd.runner.tally import Tally
 from shadowd.runner.wording import say
 
-__all__ = ["Outside", "review"]
-
 _REMINDER_CHARS = 300
 _ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
 _ANSWER = re.compile(r"\A\W*(NO_FINDINGS|NOT_RELEVANT)|(NO_FINDINGS|NOT_RELEVANT)\W*\Z")

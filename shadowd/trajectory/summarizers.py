@@ -30,9 +30,6 @@ def describe_call(
     id: str, name: str, arguments: object, disclosure: ArgumentDisclosure
 ) -> ToolCall:
     """`arguments` is parsed JSON of any shape, or a raw string. `name` is already masked."""
-    if isinstance(arguments, str) and arguments.startswith("{"):
-        with suppress(ValueError, RecursionError):
-            arguments = json.loads(arguments)
     shortener = Shortener(_KEPT_EACH, _KEPT_TOTAL, masks=True)
     kept = shortener.dump({} if arguments is None else arguments)
     has_secret = MASK in kept or not shortener.is_whole

@@ -1,10 +1,8 @@
 import pytest
 
 from shadowd.checks import pattern
-from shadowd.checks.registry import may_block
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
-from shadowd.domain.shadow import Check
 from tests.checks.scene import Scene
 
 
@@ -32,9 +30,3 @@ def test_a_pattern_that_backtracks_fails_its_run_with_the_fix(monkeypatch):
     with pytest.raises(RunError, match="possessive") as raised:
         scene(r"(a|aa)+$").answer("a" * 200 + "!")
     assert raised.value.reason is Reason.SHADOW_TIMEOUT
-
-
-def test_only_patterns_and_checks_of_files_need_a_thread():
-    blocking = {check for check in Check if may_block(Scene(check).shadow)}
-    assert blocking == {Check.PHANTOM_FILE, Check.SECRET_LEAK}
-    assert may_block(scene("x").shadow)

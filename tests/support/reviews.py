@@ -10,7 +10,8 @@ from shadowd.domain.host import Setting
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.shadow import Shadow
 from shadowd.providers.registry import Providers
-from shadowd.runner.loop import Outside, review
+from shadowd.runner.loop import review
+from shadowd.runner.outside import Outside
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.tools.toolbox import grant
 from shadowd.tools.workspace import LocalWorkspace

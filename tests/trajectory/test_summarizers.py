@@ -35,7 +35,7 @@ def run(command, text, code=None, disclosure=ResultDisclosure.SUMMARY):
         ("str_replace_editor", {"command": "create", "path": "a.py", "file_text": "x"}),
         ("edit", {"content": [{"type": "diff", "path": "a.py", "oldText": "x", "newText": "y"}]}),
         ("delete", {"locations": [{"path": "a.py"}]}),
-        ("mcp__files__write_file", '{"path": "a.py", "content": "x"}'),
+        ("mcp__files__write_file", {"path": "a.py", "content": "x"}),
     ],
 )
 def test_each_hosts_edits_name_their_file(name, arguments):
