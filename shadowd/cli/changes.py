@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from shadowd.cli.definitions import one_line, print_table
 from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.cli.printing import one_line, print_table
 from shadowd.definitions.changes import Change, Changes
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.definition import our_field

@@ -1,21 +1,18 @@
 """`shadowd list` and `shadowd validate`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.cli.printing import print_problems, print_table
 from shadowd.definitions.document import errors
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.definitions.validation import path_problems, problems_here
-from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.domain.json import JsonObject
-from shadowd.views.text import plain
-
-_COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
 
 
 @click.command("list")
@@ -62,23 +59,6 @@ def validate_command(
         print_problems(problems)
         click.echo(f"{failed} error{'s' * (failed > 1)}." if failed else "No errors.")
     ctx.exit(1 if failed else 0)
-
-
-def print_problems(problems: Iterable[Problem]) -> None:
-    for problem in problems:
-        level = click.style(f"{problem.level}:", fg=_COLOURS[problem.level])
-        click.echo(f"{level} {one_line(str(problem))}")
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def one_line(text: str) -> str:
-    return plain(text).replace("\n", "\\n")
 
 
 def _cells(row: JsonObject, inherited_model: str) -> tuple[str, ...]:

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from shadowd.cli.changes import apply, note_if_inert, scope_option
-from shadowd.cli.definitions import one_line, print_problems, print_table
 from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.cli.printing import one_line, print_problems, print_table
 from shadowd.definitions.changes import Changes
 from shadowd.definitions.document import errors
 from shadowd.definitions.firing import firing_rate

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from shadowd.cli.definitions import print_problems
 from shadowd.cli.options import home_option
+from shadowd.cli.printing import print_problems
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.folder import Snapshot
 from shadowd.definitions.home import Home

@@ -1,0 +1,28 @@
+"""Tables and problems on a terminal, with whatever a file holds kept to one line."""
+
+from collections.abc import Iterable, Sequence
+
+import click
+
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import Problem
+from shadowd.views.text import plain
+
+_COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
+
+
+def print_problems(problems: Iterable[Problem]) -> None:
+    for problem in problems:
+        level = click.style(f"{problem.level}:", fg=_COLOURS[problem.level])
+        click.echo(f"{level} {one_line(str(problem))}")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def one_line(text: str) -> str:
+    return plain(text).replace("\n", "\\n")
