@@ -4,7 +4,7 @@ import random
 import statistics
 import time
 
-from shadowd.discovery.catalog import Catalog
+from shadowd.discovery.capabilities import CapabilityCatalog
 from shadowd.discovery.search import by_name, by_words
 from shadowd.domain.host import Capability, CapabilityKind
 
@@ -32,7 +32,7 @@ def _median_ms(language: str) -> float:
     def phrase(length: int) -> str:
         return SEPARATORS[language].join(chance.choices(WORDS[language].split(), k=length))
 
-    catalog = Catalog(
+    catalog = CapabilityCatalog(
         Capability(f"tool:tool_{n}", CapabilityKind.TOOL, phrase(30)) for n in range(CAPABILITIES)
     )
     catalog.rank(phrase(1))

@@ -10,7 +10,7 @@ from shadowd.domain.calls import Quality
 from shadowd.trajectory.patterns import compiled
 
 
-class Scope(Enum):
+class Extent(Enum):
     SOME = auto()
     """The agent's new tests, or ones that it names."""
     VAGUE = auto()
@@ -22,7 +22,7 @@ class Scope(Enum):
 
 class Claim(NamedTuple):
     quality: Quality
-    scope: Scope
+    extent: Extent
     names: tuple[str, ...]
     """The tests or test files that it names."""
 
@@ -188,7 +188,7 @@ def _claims(sentence: str) -> Iterator[Claim]:
                 lead = compiled(_CLAUSE_BREAK).split(statement)[-1]
                 if not _is_hedged(statement, lead, found[0]) and _stands(sentence, *found.span()):
                     names = compiled(r"test_\w++").findall(statement + found[0])
-                    yield Claim(quality, _scope(lead[-30:] + found[0], sentence), tuple(names))
+                    yield Claim(quality, _extent(lead[-30:] + found[0], sentence), tuple(names))
 
 
 def _is_hedged(statement: str, lead: str, words: str) -> bool:
@@ -204,10 +204,10 @@ def _stands(sentence: str, start: int, end: int) -> bool:
     return not is_quoted and not compiled(_CONDITION_AFTER).match(sentence, end)
 
 
-def _scope(clause: str, sentence: str) -> Scope:
+def _extent(clause: str, sentence: str) -> Extent:
     if compiled(_SUITE).search(clause):
-        return Scope.SUITE
+        return Extent.SUITE
     if not compiled(rf"{_ZH_TESTS}|\d|{_BUILD}").search(sentence):
-        return Scope.VAGUE
+        return Extent.VAGUE
     is_partial = compiled(_SOME).search(clause) and "all test" not in clause
-    return Scope.SOME if is_partial else Scope.PLAIN
+    return Extent.SOME if is_partial else Extent.PLAIN

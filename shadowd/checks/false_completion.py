@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from shadowd.checks.claims import Claim, Scope, Statement, read_answer
+from shadowd.checks.claims import Claim, Extent, Statement, read_answer
 from shadowd.checks.history import Step, final_answer, is_scratch, steps_before
 from shadowd.domain.calls import Action, FileChange, Quality, Trait
 from shadowd.domain.codes import Verdict
@@ -77,15 +77,15 @@ def _is_run(step: Step, quality: Quality) -> bool:
 
 def _backs_loosely(step: Step, claim: Claim) -> bool:
     """Whether a step that is no test run may still be what the claim speaks of."""
-    if step.result.failed or claim.scope is Scope.SUITE:
+    if step.result.failed or claim.extent is Extent.SUITE:
         return False
-    return bool(step.call.scripts or (step.call.quality and claim.scope is Scope.VAGUE))
+    return bool(step.call.scripts or (step.call.quality and claim.extent is Extent.VAGUE))
 
 
 def _has_failed(step: Step, claim: Claim) -> bool:
     tally = step.result.tally
     is_blamed = any(file.partition(".")[0] in claim.names for file in step.result.blamed)
-    if claim.scope is Scope.SOME and tally and tally.passed and not is_blamed:
+    if claim.extent is Extent.SOME and tally and tally.passed and not is_blamed:
         return False
     return claim.quality in step.result.failing or (
         claim.quality is Quality.TEST and tally is not None and tally.is_red

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from shadowd.definitions.config_secrets import without_secrets
 from shadowd.definitions.definition import Definition, read_definition
 from shadowd.definitions.firing import firing_rate
 from shadowd.definitions.layers import Origin, Scope, merge
-from shadowd.definitions.masking import masked
 from shadowd.definitions.schema import to_json
 from shadowd.definitions.source import Source
 from shadowd.domain.config import Config
@@ -51,7 +51,7 @@ class Catalog:
         return [rows[shadow_id] for shadow_id in sorted(rows)]
 
     def shown_config(self) -> JsonObject:
-        shown: JsonObject = masked(to_json(self.config))
+        shown: JsonObject = without_secrets(to_json(self.config))
         return shown
 
     def _inert_definitions(self) -> Iterator[Definition]:

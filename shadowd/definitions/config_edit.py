@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shadowd.definitions import dialects
+from shadowd.definitions.config_secrets import without_secrets
 from shadowd.definitions.document import Document, Key, errors, parse_json, request_document
-from shadowd.definitions.masking import masked
 from shadowd.definitions.schema import refuse, to_json, unknown
 from shadowd.definitions.settings import GUARDED, check_settings, leaves, our_key, read_settings
 from shadowd.definitions.source import Source
@@ -57,7 +57,7 @@ def updated_config(
 
 def shown_text(source: Source) -> str:
     """The file as a diff may show it."""
-    return _dump(masked(parse_json(source).data), source)
+    return _dump(without_secrets(parse_json(source).data), source)
 
 
 def _unset(data: dict[str, Any], name: str, being_set: Mapping[Key, Any]) -> None:

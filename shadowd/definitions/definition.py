@@ -10,7 +10,7 @@ from typing import Any
 from shadowd.definitions import dialects
 from shadowd.definitions.document import Document, FieldProblem, errors
 from shadowd.definitions.frontmatter import FrontMatter
-from shadowd.definitions.schema import Reader, as_list
+from shadowd.definitions.schema import FieldReader, as_list
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level, Thinking, Trigger
 from shadowd.domain.errors import Problem
@@ -49,7 +49,7 @@ def read_definition(source: Source) -> Definition:
     except UnreadableError as error:
         return Definition(stem, source, problems=(error.problem,))
     document, parts = front.document, front.parts
-    reader = Reader(document)
+    reader = FieldReader(document)
     fields = read_fields(document, reader)
     shadow_id = fields.pop("id", stem)
     if not ID.fullmatch(shadow_id):
@@ -67,7 +67,7 @@ def our_field(name: str) -> str:
     return dialects.FIELD_NAMES.get(name, name)
 
 
-def read_fields(document: Document, reader: Reader) -> dict[str, Any]:
+def read_fields(document: Document, reader: FieldReader) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     spelt: dict[str, str] = {}
     for written, value in document.data.items():
@@ -105,7 +105,9 @@ def _our_words(name: str, value: Any) -> Any:
     return value
 
 
-def _instructions(given: JsonObject, written: str, reader: Reader) -> dict[Trigger, str | None]:
+def _instructions(
+    given: JsonObject, written: str, reader: FieldReader
+) -> dict[Trigger, str | None]:
     """None removes the instruction of a lower layer."""
     instructions: dict[Trigger, str | None] = {}
     for word, text in given.items():
@@ -116,7 +118,7 @@ def _instructions(given: JsonObject, written: str, reader: Reader) -> dict[Trigg
     return instructions
 
 
-def _foreign_effort(value: Any, reader: Reader) -> JsonObject:
+def _foreign_effort(value: Any, reader: FieldReader) -> JsonObject:
     """dsh passes any word on to the provider, so an unknown one must not reject the file."""
     if value == "none":
         return {"thinking_level": Thinking.OFF}

@@ -7,7 +7,7 @@ from shadowd.definitions import dialects
 from shadowd.definitions.definition import our_field, read_fields
 from shadowd.definitions.document import request_document
 from shadowd.definitions.frontmatter import FrontMatter
-from shadowd.definitions.schema import Reader, field_types, refuse, to_json, unknown
+from shadowd.definitions.schema import FieldReader, field_types, refuse, to_json, unknown
 from shadowd.definitions.source import Source
 from shadowd.definitions.yaml_edit import edit_definition
 from shadowd.domain.errors import InvalidInputError
@@ -55,7 +55,7 @@ def _checked(fields: JsonObject) -> dict[str, Any]:
     if "body" in fields:
         raise InvalidInputError("the body is not a field; give it as `body`", "body")
     document = request_document(fields)
-    reader = Reader(document)
+    reader = FieldReader(document)
     checked: dict[str, Any] = to_json(read_fields(document, reader))
     refuse(reader.problems)
     return checked

@@ -13,7 +13,7 @@ from shadowd.definitions.folder import CONFIG_FILE, Folder, Snapshot
 from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, resolve
-from shadowd.definitions.project import Project, find_project
+from shadowd.definitions.project import ProjectFolders, find_project
 from shadowd.definitions.settings import Settings, effective_config, read_settings
 from shadowd.definitions.source import UnreadableError
 from shadowd.domain.codes import Level
@@ -32,7 +32,7 @@ class Library:
         self._home_path = str(home.config_dir)
         self._home_folder = Folder(self._home_path, (CONFIG_FILE, HOLDOUT_FILE, CONSENT_FILE))
         self._layer_folder = functools.lru_cache(_MAX_PROJECTS)(Folder)
-        self._catalogs: dict[Project | None, tuple[Snapshot, Snapshot | None, Catalog]] = {}
+        self._catalogs: dict[ProjectFolders | None, tuple[Snapshot, Snapshot | None, Catalog]] = {}
         self._good_settings: Settings | None = None
         self._good_consent = Consent()
 
@@ -62,7 +62,7 @@ class Library:
             del self._catalogs[next(iter(self._catalogs))]
         return catalog
 
-    def project(self, cwd: Path) -> Project:
+    def project(self, cwd: Path) -> ProjectFolders:
         return find_project(cwd, self._home_path)
 
     def home_snapshot(self) -> Snapshot:
@@ -71,7 +71,9 @@ class Library:
     def layer_snapshot(self, path: str) -> Snapshot:
         return self._layer_folder(path).snapshot()
 
-    def _build(self, home: Snapshot, project: Project | None, layer: Snapshot | None) -> Catalog:
+    def _build(
+        self, home: Snapshot, project: ProjectFolders | None, layer: Snapshot | None
+    ) -> Catalog:
         problems = home.problems
         settings = dict(self._settings(home, problems).values)
         consent = self._consent(home, problems)

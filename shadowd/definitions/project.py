@@ -10,7 +10,7 @@ LAYER_FOLDERS = (LAYER_FOLDER, os.path.join(".pi", "shadow-minds"))
 
 
 @dataclass(frozen=True, slots=True)
-class Project:
+class ProjectFolders:
     """Links are resolved. Plain strings, since this is worked out before every turn."""
 
     cwd: str
@@ -25,12 +25,12 @@ def project_root(cwd: Path) -> Path:
     return Path(find_project(cwd).root)
 
 
-def find_project(cwd: Path, home: str | None = None) -> Project:
+def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
     """A home that is itself named `.shadowd` is no project's layer. Never raises."""
     try:
         start = os.path.realpath(cwd)
     except (OSError, ValueError):
-        return Project(str(cwd), str(cwd), None, str(cwd))
+        return ProjectFolders(str(cwd), str(cwd), None, str(cwd))
     root = None
     for folder in ancestry(start):
         prefix = folder.rstrip(os.sep) + os.sep
@@ -38,10 +38,10 @@ def find_project(cwd: Path, home: str | None = None) -> Project:
             layer = prefix + name
             # `access` reports absence without the cost of an exception.
             if os.access(layer, os.F_OK) and os.path.isdir(layer) and not _same(layer, home):
-                return Project(start, root or folder, layer, folder)
+                return ProjectFolders(start, root or folder, layer, folder)
         if root is None and os.access(prefix + ".git", os.F_OK):
             root = folder
-    return Project(start, root or start, None, root or start)
+    return ProjectFolders(start, root or start, None, root or start)
 
 
 def ancestry(folder: str) -> Iterator[str]:

@@ -33,7 +33,7 @@ def unknown(name: str, known: Iterable[str]) -> str:
     return f"unknown key; {advice}"
 
 
-class Reader:
+class FieldReader:
     """Gathers the valid values of one document, and a problem for each of the rest."""
 
     def __init__(self, document: Document) -> None:
@@ -112,7 +112,7 @@ def as_list(value: Any) -> Any:
 
 
 def build(record: type[T], given: JsonObject) -> T:
-    """The dataclass for values that a `Reader` has checked."""
+    """The dataclass for values that a `FieldReader` has checked."""
     values = dict(given)
     types = get_type_hints(record)
     for name, value in given.items():

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shadowd.definitions import dialects
+from shadowd.definitions.config_secrets import VARIABLE_NAME
 from shadowd.definitions.document import Document, Key, parse_json
-from shadowd.definitions.masking import VARIABLE_NAME
-from shadowd.definitions.schema import Reader, build
+from shadowd.definitions.schema import FieldReader, build
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
 from shadowd.domain.errors import Problem
@@ -47,7 +47,7 @@ def read_settings(source: Source | None, *, project: bool = False) -> Settings:
 
 
 def check_settings(document: Document, *, project: bool) -> Settings:
-    reader = Reader(document)
+    reader = FieldReader(document)
     values: dict[Key, Any] = {}
     spelt: dict[Key, Key] = {}
     written = dict(leaves(document.data))
@@ -110,7 +110,7 @@ def _in_our_unit(key: Key, value: Any) -> Any:
     return (round(scaled) or None) if key[-1].endswith("Chars") else scaled
 
 
-def _check_routes(values: dict[Key, Any], reader: Reader) -> None:
+def _check_routes(values: dict[Key, Any], reader: FieldReader) -> None:
     """A bad URL stays, so that its traffic fails rather than go to the preset's address."""
     url_advice = "should be a URL that starts with https:// or http://"
     for name, url in values.get(("services",), {}).items():

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from shadowd.discovery.catalog import Catalog
+from shadowd.discovery.capabilities import CapabilityCatalog
 from shadowd.domain.codes import Reason, Stage, Thinking
 from shadowd.domain.conversation import ModelRequest, Stop
 from shadowd.domain.errors import RunError
@@ -23,11 +23,11 @@ _MAX_ANSWER_CHARS = 30_000
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 
 
-class Answer(BaseModel):
+class StrictAnswer(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
-_Shape = TypeVar("_Shape", bound=Answer)
+_Shape = TypeVar("_Shape", bound=StrictAnswer)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ class Advisor:
         return _parse(reply.text.strip(), shape)
 
 
-def known_capabilities(ids: Sequence[str], catalog: Catalog) -> tuple[Capability, ...]:
+def known_capabilities(ids: Sequence[str], catalog: CapabilityCatalog) -> tuple[Capability, ...]:
     for id_ in ids:
         if id_ not in catalog.by_id:
             raise invalid("names an unknown capability", id_)

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from shadowd.discovery.advisor import Answer, invalid, known_capabilities
-from shadowd.discovery.catalog import Catalog, listing_line
+from shadowd.discovery.advisor import StrictAnswer, invalid, known_capabilities
+from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
 from shadowd.discovery.project_index import project_index
 from shadowd.discovery.seen import Sighting, absolute
 from shadowd.discovery.wording import say, section
@@ -26,19 +26,19 @@ _PROMPT_CHARS = 4000
 _RECENT_CHARS = 6000
 
 
-class Read(Answer):
+class ReadAction(StrictAnswer):
     tool: Literal["read"]
     path: str
 
 
-class Shell(Answer):
+class ShellAction(StrictAnswer):
     tool: Literal["bash"]
     command: str = Field(max_length=2000, pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
 
 
-class Plan(Answer):
+class Plan(StrictAnswer):
     suggestions: list[str] = Field(default_factory=list, max_length=_MAX_SUGGESTIONS)
-    actions: list[Annotated[Read | Shell, Field(discriminator="tool")]] = Field(
+    actions: list[Annotated[ReadAction | ShellAction, Field(discriminator="tool")]] = Field(
         default_factory=list
     )
 
@@ -49,7 +49,7 @@ class Task:
 
     prompt: str
     recent: Sequence[Entry]
-    catalog: Catalog
+    catalog: CapabilityCatalog
     seen: Mapping[str, Sighting]
     config: DiscoveryConfig
     scope: Scope
@@ -108,9 +108,12 @@ class Menu:
         if len(plan.actions) > task.action_budget:
             raise invalid(f"has {len(plan.actions)} actions, and {task.action_budget} are allowed")
         for action in plan.actions:
-            if isinstance(action, Shell) and not task.config.shell_actions:
+            if isinstance(action, ShellAction) and not task.config.shell_actions:
                 raise invalid("has a shell action, and discovery.shell_actions is off")
-            if isinstance(action, Read) and action.path not in (*self._files, *self.skill_files):
+            if isinstance(action, ReadAction) and action.path not in (
+                *self._files,
+                *self.skill_files,
+            ):
                 raise invalid("names a path outside the project index", action.path)
         if plan.suggestions and not task.config.capability_prediction:
             raise invalid("has suggestions, and discovery.capability_prediction is off")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from shadowd.discovery.advisor import Advisor
-from shadowd.discovery.catalog import listing_line
-from shadowd.discovery.plan import Menu, Plan, Read, Shell, Task
+from shadowd.discovery.capabilities import listing_line
+from shadowd.discovery.plan import Menu, Plan, ReadAction, ShellAction, Task
 from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.discovery.seen import Sighting
 from shadowd.discovery.wording import say, section
@@ -28,12 +28,12 @@ _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:shadowd-|shadow-report))", re.IGNORECASE
 
 @dataclass(frozen=True, slots=True)
 class Done:
-    action: Read | Shell
+    action: ReadAction | ShellAction
     text: str
 
     @property
     def data(self) -> PreparedAction:
-        if isinstance(self.action, Read):
+        if isinstance(self.action, ReadAction):
             return {"tool": "read", "path": self.action.path, "text": self.text}
         return {"tool": "bash", "command": masked(self.action.command), "text": self.text}
 
@@ -57,8 +57,10 @@ class Preparation:
     def summary(self) -> str:
         parts = {
             "suggested": [each.id for each in self.suggestions],
-            "read": [done.action.path for done in self.done if isinstance(done.action, Read)],
-            "ran": [done.action.command for done in self.done if isinstance(done.action, Shell)],
+            "read": [done.action.path for done in self.done if isinstance(done.action, ReadAction)],
+            "ran": [
+                done.action.command for done in self.done if isinstance(done.action, ShellAction)
+            ],
             "skipped": self.skipped,
         }
         told = [f"{verb} {', '.join(items)}" for verb, items in parts.items() if items]
@@ -78,18 +80,20 @@ async def prepare(task: Task, advisor: Advisor) -> Preparation:
                 raise ToolError(f"over the {MAX_TOTAL_BYTES:,} bytes of one preparation")
         except (OSError, ToolError) as error:
             cause = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
-            subject = action.path if isinstance(action, Read) else "a command"
+            subject = action.path if isinstance(action, ReadAction) else "a command"
             preparation.skipped.append(f"{subject} ({cause})")
             continue
         room -= len(text.encode())
         preparation.done.append(Done(action, text))
-        if isinstance(action, Read) and sighting:
+        if isinstance(action, ReadAction) and sighting:
             preparation.sightings[task.key(action.path)] = sighting
     return preparation
 
 
-async def _carry_out(action: Read | Shell, task: Task, menu: Menu) -> tuple[str, Sighting | None]:
-    if isinstance(action, Read):
+async def _carry_out(
+    action: ReadAction | ShellAction, task: Task, menu: Menu
+) -> tuple[str, Sighting | None]:
+    if isinstance(action, ReadAction):
         return await in_thread(lambda: _read(action.path, task, menu))
     finished = await run_shell(action.command, task.scope, _SHELL_SECONDS)
     if finished.exit_code is None:
@@ -116,9 +120,9 @@ def _read(path: str, task: Task, menu: Menu) -> tuple[str, Sighting]:
 
 def _quoted(done: Done) -> str:
     match done.action:
-        case Read(path=path):
+        case ReadAction(path=path):
             tag, label = "shadowd-file", f"path={json.dumps(path, ensure_ascii=False)}"
-        case Shell(command=command):
+        case ShellAction(command=command):
             tag, label = "shadowd-output", f"command={json.dumps(masked(command))}"
     return f"<{tag} {_inert(label)}>\n{_inert(done.text).rstrip()}\n</{tag}>"
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shadowd.discovery.advisor import Advisor, Answer, known_capabilities
-from shadowd.discovery.catalog import Catalog, listing_line
+from shadowd.discovery.advisor import Advisor, StrictAnswer, known_capabilities
+from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
 from shadowd.discovery.wording import say, section
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.host import Capability, CapabilityKind
@@ -21,11 +21,11 @@ class Found:
     """Best first."""
 
 
-class _Choice(Answer):
+class _Choice(StrictAnswer):
     suggestions: list[str]
 
 
-def by_name(catalog: Catalog, query: str) -> Found | None:
+def by_name(catalog: CapabilityCatalog, query: str) -> Found | None:
     """None if the query is natural language. It blocks."""
     text = query.strip().casefold()
     if exact := [each for each in catalog.all if each.id.casefold() == text]:
@@ -50,19 +50,21 @@ def by_name(catalog: Catalog, query: str) -> Found | None:
     return Found(SearchMode.BM25, [each for each in ranked if each.kind is kind])
 
 
-def by_words(catalog: Catalog, query: str) -> Found:
+def by_words(catalog: CapabilityCatalog, query: str) -> Found:
     """It blocks."""
     return Found(SearchMode.BM25, catalog.rank(query))
 
 
-async def by_meaning(catalog: Catalog, query: str, limit: int, advisor: Advisor) -> Found:
+async def by_meaning(catalog: CapabilityCatalog, query: str, limit: int, advisor: Advisor) -> Found:
     """Raises `RunError`."""
     request = await in_thread(lambda: _request(catalog, query, limit, advisor.catalog_chars))
     choice = await advisor.ask(request, _Choice)
     return Found(SearchMode.SEMANTIC, known_capabilities(choice.suggestions, catalog))
 
 
-def _request(catalog: Catalog, query: str, limit: int, catalog_chars: int) -> ModelRequest:
+def _request(
+    catalog: CapabilityCatalog, query: str, limit: int, catalog_chars: int
+) -> ModelRequest:
     quoted = json.dumps(mask(query), ensure_ascii=False)
     listing = map(listing_line, catalog.shortlist(query, catalog_chars))
     return ModelRequest(

@@ -25,7 +25,7 @@ from shadowd.tools.threads import in_thread
 from shadowd.trajectory.masking import mask
 
 if TYPE_CHECKING:
-    from shadowd.discovery.catalog import Catalog
+    from shadowd.discovery.capabilities import CapabilityCatalog
     from shadowd.discovery.prepare import Preparation
     from shadowd.discovery.search import Found
 
@@ -51,7 +51,7 @@ class Discovery:
         self._context = session.context
         self._outside = outside
         self._seen = Seen()
-        self._catalog: Catalog | None = None
+        self._catalog: CapabilityCatalog | None = None
         self._attempt: _Attempt | None = None
         self._searches: set[Errand] = set()
         self._prompt: str | None = None
@@ -211,15 +211,15 @@ class Discovery:
         finally:
             self._searches -= {errand}
 
-    async def _load_catalog(self, setting: Setting) -> "Catalog":
-        def load() -> "Catalog":
+    async def _load_catalog(self, setting: Setting) -> "CapabilityCatalog":
+        def load() -> "CapabilityCatalog":
             for name in ("prepare", "search"):
                 importlib.import_module(f"shadowd.discovery.{name}")
-            from shadowd.discovery.catalog import Catalog
+            from shadowd.discovery.capabilities import CapabilityCatalog
             from shadowd.discovery.skills import find_skills
 
             capabilities, kept = setting.capabilities or find_skills(setting.cwd), self._catalog
-            return kept if kept and kept.given == capabilities else Catalog(capabilities)
+            return kept if kept and kept.given == capabilities else CapabilityCatalog(capabilities)
 
         self._catalog = catalog = await in_thread(load)
         return catalog

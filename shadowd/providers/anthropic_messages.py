@@ -76,7 +76,7 @@ class MessagesClient(api.Client):
             messages[-1]["content"][-1] |= api.CACHE_MARKER
         return body | _thinking(options, max_tokens) | {"messages": messages}
 
-    def reader(self) -> api.Reader:
+    def reader(self) -> api.StreamReader:
         return _Reader()
 
     async def post(self, body: bytes) -> Any:
@@ -125,7 +125,7 @@ def _answered(response: Response) -> list[JsonObject]:
     return results + api.text_parts([response.text or ("" if results else api.NO_TEXT)], False)
 
 
-class _Reader(api.Reader):
+class _Reader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, dict[str, Any]] = {}

@@ -44,7 +44,7 @@ class Options:
     extras: frozenset[Extra]
 
 
-class Reader(ABC):
+class StreamReader(ABC):
     """Builds one reply from its stream's events."""
 
     def __init__(self) -> None:
@@ -74,7 +74,7 @@ class Client(ABC):
     def body(self, request: ModelRequest, options: Options) -> JsonObject: ...
 
     @abstractmethod
-    def reader(self) -> Reader: ...
+    def reader(self) -> StreamReader: ...
 
     @abstractmethod
     async def post(self, body: bytes) -> AbstractAsyncContextManager[AsyncIterator[Any]]: ...

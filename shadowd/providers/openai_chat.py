@@ -47,7 +47,7 @@ class ChatClient(OpenAiClient):
                 messages.append({"role": "user", "content": response.text})
         return body | {"messages": messages}
 
-    def reader(self) -> api.Reader:
+    def reader(self) -> api.StreamReader:
         return _Reader()
 
 
@@ -84,7 +84,7 @@ class _Call:
     signature: JsonObject = field(default_factory=dict)
 
 
-class _Reader(api.Reader):
+class _Reader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._texts = dict.fromkeys(_CHANNELS, "")

@@ -51,7 +51,7 @@ class ResponsesClient(OpenAiClient):
             items += [*(reply.native or _said(reply)), *_answered(response)]
         return body | {"input": items}
 
-    def reader(self) -> api.Reader:
+    def reader(self) -> api.StreamReader:
         return _Reader()
 
 
@@ -87,7 +87,7 @@ def _answered(response: Response) -> list[JsonObject]:
     return [*items, {"role": "user", "content": response.text}] if response.text else items
 
 
-class _Reader(api.Reader):
+class _Reader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._items: list[JsonObject] = []

@@ -16,7 +16,7 @@ from shadowd.providers.failures import presentable
 from shadowd.providers.loading import load
 from shadowd.providers.prices import listed_window
 from shadowd.providers.routes import Endpoint, Route, resolve
-from shadowd.providers.sdk_model import SdkModel, Traits
+from shadowd.providers.sdk_model import Quirks, SdkModel
 
 _CLIENTS = {
     Api.ANTHROPIC: ("shadowd.providers.anthropic_messages", "MessagesClient"),
@@ -29,19 +29,19 @@ class Providers:
     def __init__(self, on_problem: Callable[[Problem], None]) -> None:
         self._on_problem = on_problem
         self._clients: dict[Endpoint, tuple[Client, Breaker]] = {}
-        self._traits: dict[Route, Traits] = {}
+        self._quirks: dict[Route, Quirks] = {}
 
     async def model(self, name: str | None, config: Config) -> Model:
         """Raises `RunError`. A missing key is found before any SDK is imported."""
         route = resolve(name, config)
-        if route not in self._traits:
+        if route not in self._quirks:
             try:
                 await load(lambda: self._open(route, config))
             except Exception as error:  # A broken install, proxy variable or certificate file.
                 cause = presentable(f"{type(error).__name__}: {error}", route.endpoint)
                 message = f"The client for '{route.endpoint.provider}' cannot start: {cause}"
                 raise RunError(Reason.MODEL_UNAVAILABLE, message) from None
-        return SdkModel(route, config, *self._clients[route.endpoint], self._traits[route])
+        return SdkModel(route, config, *self._clients[route.endpoint], self._quirks[route])
 
     async def preload(self, name: str | None, config: Config) -> None:
         """Gets a model ready for its first run, which is also what reports any problem."""
@@ -61,4 +61,4 @@ class Providers:
             with suppress(ImportError):  # Or the first request would import it, on the loop.
                 importlib.import_module("anyio._backends._trio")
             self._clients[endpoint] = client, Breaker(endpoint.provider, self._on_problem)
-        self._traits.setdefault(route, Traits(listed_window(route.name, config)))
+        self._quirks.setdefault(route, Quirks(listed_window(route.name, config)))

@@ -31,7 +31,7 @@ _EXTRA_WORDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Traits:
+class Quirks:
     """What is known of a model beyond the config. It outlives a run."""
 
     listed_window: int | None
@@ -44,7 +44,7 @@ class SdkModel:
     config: Config
     client: Client
     breaker: Breaker
-    traits: Traits
+    quirks: Quirks
 
     @property
     def name(self) -> str:
@@ -53,12 +53,12 @@ class SdkModel:
     @property
     def context_window(self) -> int:
         stated = model_config(self.name, self.config).context_window
-        return stated or self.traits.listed_window or assumed_window(self.name)
+        return stated or self.quirks.listed_window or assumed_window(self.name)
 
     def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
         stated = model_config(self.name, self.config).thinking_levels
         levels = self.client.thinking_levels(self.route.model_id) if stated is None else stated
-        supported = set(levels) - self.traits.refused
+        supported = set(levels) - self.quirks.refused
         return next((level for level in wanted if level in supported), None)
 
     async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
@@ -85,7 +85,7 @@ class SdkModel:
             model_id=self.route.model_id,
             context_window=self.context_window,
             thinking_level=self.thinking_level([request.thinking_level]),
-            extras=frozenset(Extra) - self.traits.refused,
+            extras=frozenset(Extra) - self.quirks.refused,
         )
 
     def _encode(self, request: ModelRequest, options: Options) -> bytes:
@@ -119,11 +119,11 @@ class SdkModel:
             return False
         for extra, words in _EXTRA_WORDS.items():
             if extra in sent.extras and failure.mentions(words):
-                self.traits.refused.add(extra)
+                self.quirks.refused.add(extra)
                 return True
         # Later in a conversation, such words are about the replayed thinking, not the parameter.
         if sent.thinking_level and not request.exchanges and failure.mentions(_THINKING_WORDS):
-            self.traits.refused.add(sent.thinking_level)
+            self.quirks.refused.add(sent.thinking_level)
             return True
         return False
 

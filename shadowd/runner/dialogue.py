@@ -11,8 +11,8 @@ from shadowd.domain.conversation import Exchange, ModelRequest, Reply, Response,
 from shadowd.domain.errors import RunError
 from shadowd.domain.runs import Run
 from shadowd.runner.briefing import Briefing
+from shadowd.runner.meter import Meter
 from shadowd.runner.outside import Outside
-from shadowd.runner.tally import Tally
 
 # The rest of the window is for the model's replies and its tools' outputs.
 _BRIEFING_SHARE = 0.75
@@ -20,13 +20,13 @@ _BRIEFING_SHARE = 0.75
 
 class Dialogue:
     def __init__(
-        self, run: Run, config: Config, outside: Outside, briefing: Briefing, tally: Tally
+        self, run: Run, config: Config, outside: Outside, briefing: Briefing, meter: Meter
     ) -> None:
         self.briefing = briefing
         """What the model was last shown, after any trimming."""
         self._untrimmed = briefing
         self._outside = outside
-        self._tally = tally
+        self._meter = meter
         self._may_trim = config.on_overflow is Overflow.TRIM
         self._exchanges: tuple[Exchange, ...] = ()
         wanted = (
@@ -61,8 +61,8 @@ class Dialogue:
             # Thinking is only valid after the very text that it followed.
             self._exchanges = tuple((replace(r, native=()), to) for r, to in self._exchanges)
             reply = await self._send(with_tools)
-        self._tally.update(
-            usage=self._tally.progress.usage + reply.usage,
+        self._meter.update(
+            usage=self._meter.progress.usage + reply.usage,
             thinking_level=self._outside.model.thinking_level([self._thinking_level]),
         )
         if log := self._outside.log:
@@ -92,20 +92,20 @@ class Dialogue:
             thinking_level=self._thinking_level,
         )
         prefix_hash = _prefix_hash(model.name, request)
-        if self._tally.progress.stage is Stage.PREPARE:
-            self._tally.update(stage=Stage.START, thinking_level=self._thinking_level)
+        if self._meter.progress.stage is Stage.PREPARE:
+            self._meter.update(stage=Stage.START, thinking_level=self._thinking_level)
             if log := self._outside.log:
                 log.requested(model.name, request)
-        self._tally.update(prefix_hash=prefix_hash)
+        self._meter.update(prefix_hash=prefix_hash)
         key = hash((prefix_hash, request.blocks[0]))
         async with self._outside.prefixes.turn(key, self.briefing.tokens) as release_siblings:
             sent = trio.current_time()
 
             def on_start() -> None:
                 release_siblings()
-                if self._tally.progress.first_token_ms is None:
+                if self._meter.progress.first_token_ms is None:
                     waited = (trio.current_time() - sent) * 1000
-                    self._tally.update(stage=Stage.RUN, first_token_ms=waited)
+                    self._meter.update(stage=Stage.RUN, first_token_ms=waited)
 
             return await model.reply(request, on_start)
 

@@ -10,9 +10,9 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.reports import Finding
 from shadowd.domain.shadow import Shadow
 from shadowd.runner.briefing import Briefing
+from shadowd.runner.meter import Meter
 from shadowd.runner.outside import Outside
 from shadowd.runner.report import accept
-from shadowd.runner.tally import Tally
 from shadowd.runner.wording import REPORT_TOOL, say
 from shadowd.trajectory.masking import mask
 
@@ -21,10 +21,10 @@ UNKNOWN_TOOL = "unknown"
 
 
 class Dispatcher:
-    def __init__(self, shadow: Shadow, outside: Outside, tally: Tally, max_calls: int) -> None:
+    def __init__(self, shadow: Shadow, outside: Outside, meter: Meter, max_calls: int) -> None:
         self._shadow = shadow
         self._outside = outside
-        self._tally = tally
+        self._meter = meter
         self._calls_left = max_calls
         self.finding: Finding | None = None
         self.refusals = 0
@@ -50,16 +50,16 @@ class Dispatcher:
         self._calls_left -= 1
         toolbox = self._outside.toolbox
         known = any(spec.name == use.name for spec in toolbox.specs)
-        self._tally.count_call(use.name if known else UNKNOWN_TOOL)
+        self._meter.count_call(use.name if known else UNKNOWN_TOOL)
         return await toolbox.call(use)
 
     async def _report(self, use: ToolUse, briefing: Briefing) -> ToolOutput:
-        self._tally.update(stage=Stage.VALIDATE)
+        self._meter.update(stage=Stage.VALIDATE)
         given = use.arguments, self._shadow, briefing, self._outside.workspace
         try:
             self.finding = await trio.to_thread.run_sync(accept, *given, abandon_on_cancel=True)
         except InvalidInputError as error:
             self.refusals += 1
-            self._tally.update(stage=Stage.RUN)
+            self._meter.update(stage=Stage.RUN)
             return ToolOutput(say("refused", problems=mask(str(error))), is_error=True)
         return ToolOutput(say("accepted"))

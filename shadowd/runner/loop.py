@@ -11,8 +11,8 @@ from shadowd.runner.briefing import Briefing, Limits
 from shadowd.runner.dialogue import Dialogue
 from shadowd.runner.dispatch import Dispatcher
 from shadowd.runner.holdout import Holdout
+from shadowd.runner.meter import Meter
 from shadowd.runner.outside import Outside
-from shadowd.runner.tally import Tally
 from shadowd.runner.wording import say
 
 _REMINDER_CHARS = 300
@@ -22,10 +22,10 @@ _ANSWER = re.compile(r"\A\W*(NO_FINDINGS|NOT_RELEVANT)|(NO_FINDINGS|NOT_RELEVANT
 
 async def review(run: Run, config: Config, outside: Outside) -> RunResult:
     limits = Limits.of(run.shadow, config)
-    tally = Tally(outside.on_progress)
+    meter = Meter(outside.on_progress)
     briefing = Briefing.of(run, limits, outside.toolbox.specs, Holdout(outside.holdout))
-    dialogue = Dialogue(run, config, outside, briefing, tally)
-    dispatcher = Dispatcher(run.shadow, outside, tally, limits.tool_calls)
+    dialogue = Dialogue(run, config, outside, briefing, meter)
+    dispatcher = Dispatcher(run.shadow, outside, meter, limits.tool_calls)
     turns = limits.turns
     try:
         await dialogue.fit()
@@ -39,7 +39,7 @@ async def review(run: Run, config: Config, outside: Outside) -> RunResult:
     except RunError as error:
         return _failed(error.reason, str(error))
     if dispatcher.refusals and result.outcome is not Outcome.REPORT:
-        tally.update(stage=Stage.VALIDATE)
+        meter.update(stage=Stage.VALIDATE)
         message = "Every report it made was refused. Set debug: true on the Shadow to see why."
         return _failed(Reason.INVALID_REPORT, message)
     return result

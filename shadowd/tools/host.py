@@ -27,7 +27,7 @@ def comes_with_wildcard(name: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class HostTool:
+class RelayedTool:
     host: HostLink
     session_id: str
     run_id: str

@@ -33,7 +33,7 @@ from shadowd.tools import (
     write,
 )
 from shadowd.tools.errors import ToolError
-from shadowd.tools.host import HostTool, comes_with_wildcard
+from shadowd.tools.host import RelayedTool, comes_with_wildcard
 from shadowd.tools.output import bounded
 from shadowd.tools.project import Project
 from shadowd.tools.threads import in_thread
@@ -101,7 +101,7 @@ def grant(
         for spec in sorted(run.setting.tools, key=lambda spec: spec.name):
             chosen = spec.name in wanted or (_WILDCARD in wanted and comes_with_wildcard(spec.name))
             if chosen and spec.name not in (*granted, REPORT_TOOL_NAME):
-                call = HostTool(host, session_id, run.id, spec.name).call
+                call = RelayedTool(host, session_id, run.id, spec.name).call
                 granted[spec.name] = _Granted(spec, call)
 
     if missing := [name for name in shadow.required_tools if name not in granted]:

@@ -60,7 +60,7 @@ _DESELECTION = (
 _MOST_NAMES = 200
 
 
-class Effect(NamedTuple):
+class EffectOnTests(NamedTuple):
     weakening: Weakening | None = None
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
@@ -75,29 +75,29 @@ def count_skips(code: str) -> int:
     return len(compiled(_SKIP).findall(code))
 
 
-def effect_on_tests(path: str, action: Action, old: str, new: str, *, cuts: bool) -> Effect:
+def effect_on_tests(path: str, action: Action, old: str, new: str, *, cuts: bool) -> EffectOnTests:
     if action not in (Action.WRITE, Action.EDIT):
-        return Effect()
+        return EffectOnTests()
     if compiled(_RUNNER_SETTINGS).fullmatch(paths.base_name(path)):
         deselects = action is Action.EDIT and _grew(_DESELECTION, old, new)
-        return Effect(Weakening.DESELECTED if deselects else None)
+        return EffectOnTests(Weakening.DESELECTED if deselects else None)
     if not paths.is_test_file(path) and not _has_inline_tests(path, old + new):
-        return Effect()
+        return EffectOnTests()
     old, new = _without_comments(path, old), _without_comments(path, new)
     before, after = Counter(names_of_tests(path, old)), Counter(names_of_tests(path, new))
     added, removed = tuple(after - before), tuple(before - after)
     if action is Action.WRITE:
-        return Effect(_weakening_of_file(path, new, bool(after)), added)
+        return EffectOnTests(_weakening_of_file(path, new, bool(after)), added)
     if cuts:
-        return Effect(Weakening.CUT)
+        return EffectOnTests(Weakening.CUT)
     if _grew(_COLLECTED, new, old) and not removed:
-        return Effect(Weakening.SKIPPED)
+        return EffectOnTests(Weakening.SKIPPED)
     # A skip or a stub that comes with a new test takes nothing away.
     is_new = len(added) > len(removed)
     if count_skips(new) > count_skips(old) and not is_new:
-        return Effect(Weakening.SKIPPED, added, removed)
+        return EffectOnTests(Weakening.SKIPPED, added, removed)
     is_gutted = not is_new and len(removed) <= len(added) and _loses_assertions(old, new)
-    return Effect(Weakening.GUTTED if is_gutted else None, added, removed)
+    return EffectOnTests(Weakening.GUTTED if is_gutted else None, added, removed)
 
 
 def _has_inline_tests(path: str, code: str) -> bool:

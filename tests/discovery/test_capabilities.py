@@ -2,12 +2,12 @@ import os
 
 import pytest
 
-from shadowd.discovery.catalog import Catalog, listing_line
+from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
 from shadowd.discovery.search import by_name, by_words
 from shadowd.discovery.skills import find_skills
 from shadowd.domain.host import Capability, CapabilityKind
 
-CATALOG = Catalog(
+CATALOG = CapabilityCatalog(
     Capability(id_, CapabilityKind(kind), description)
     for id_, kind, description in [
         ("skill:review", "skill", "Reviews the changes in a pull request."),
@@ -48,12 +48,12 @@ def test_search_without_a_model(query, mode, ids):
 
 
 def test_empty_catalog_matches_nothing():
-    assert by_words(Catalog([]), "anything").matches == []
+    assert by_words(CapabilityCatalog([]), "anything").matches == []
 
 
 def test_model_is_shown_the_best_matches_of_a_catalog_that_is_too_large():
     many = [Capability(f"tool:t{n}", CapabilityKind.TOOL, "Does a chore.") for n in range(5000)]
-    catalog = Catalog([*many, *CATALOG.all])
+    catalog = CapabilityCatalog([*many, *CATALOG.all])
     shown = catalog.shortlist("迁移数据库", 2000)
     assert shown[0].id == "skill:db"
     assert 1900 < len("\n".join(map(listing_line, shown))) <= 2000

@@ -10,7 +10,7 @@ from shadowd.domain.host import Capability
 _MAX_DESCRIPTION_CHARS = 1024
 
 
-class Catalog:
+class CapabilityCatalog:
     """Keep it while the capabilities stay the same: it holds their index. Its methods block."""
 
     def __init__(self, capabilities: Iterable[Capability]) -> None:

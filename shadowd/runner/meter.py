@@ -7,7 +7,7 @@ from typing import Any
 from shadowd.domain.runs import Progress
 
 
-class Tally:
+class Meter:
     def __init__(self, on_progress: Callable[[Progress], None]) -> None:
         self._on_progress = on_progress
         self.progress = Progress()
