@@ -113,15 +113,19 @@ def audit(received, home):
         event = message.get("params", {})
         if "epoch" in (result := message.get("result", {})):
             epochs[result["session_id"]] = result["epoch"]
+        elif result.get("method") == "session_end":
+            epochs.pop(result["session_id"], None)
         if message.get("method") == "shadow-report":
             batches[event["id"]] += 1
-            wrong["stale batch"] += event["epoch"] != epochs[event["session_id"]]
+            wrong["stale batch"] += event["epoch"] != epochs.get(event["session_id"], 0)
             wrong["stale report"] += any(
                 of_run[r["run_id"]] != event["epoch"] for r in event["reports"]
             )
         elif event.get("kind") == "run_started":
             started[event["run_id"]] += 1
-            of_run[event["run_id"]] = epochs[event["session_id"]] = event["epoch"]
+            of_run[event["run_id"]] = event["epoch"]
+            if "manual" not in event["triggers"]:
+                epochs[event["session_id"]] = event["epoch"]
         elif event.get("kind") == "run_finished":
             finished[event["run_id"]] += 1
             wrong["crashed run"] += event["reason"] == "INTERNAL_ERROR"
@@ -137,11 +141,11 @@ def audit(received, home):
 
 
 class LabellingHost(Host):
-    """Notes on each reply which session it was about."""
+    """Notes on each reply what it was about."""
 
     def call(self, method, **params):
         result = super().call(method, **params)
-        result["session_id"] = params.get("session_id")
+        result |= {"method": method, "session_id": params.get("session_id")}
         return result
 
 

@@ -1,6 +1,5 @@
 """`shadowd list` and `shadowd validate`."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -11,8 +10,8 @@ from shadowd.definitions.document import errors
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.definitions.validation import path_problems, problems_here
-from shadowd.domain.errors import Problem
 from shadowd.domain.json import JsonObject
+from shadowd.wire.management import problem_data
 
 
 @click.command("list")
@@ -23,7 +22,7 @@ def list_command(home: Home, as_json: bool) -> None:
     catalog = Library(home).catalog(Path())
     listing = catalog.listing()
     if as_json:
-        print_json({"shadows": listing, "problems": _as_json(catalog.problems)})
+        print_json({"shadows": listing, "problems": problem_data(catalog.problems)})
         return
     inherited = catalog.config.default_shadow_model or "the agent's"
     rows = [_cells(row, inherited) for row in listing if not row["hidden"] or not row["trusted"]]
@@ -54,7 +53,7 @@ def validate_command(
         problems = problems_here(library, Path())
     failed = len(errors(problems))
     if as_json:
-        print_json({"valid": not failed, "problems": _as_json(problems)})
+        print_json({"valid": not failed, "problems": problem_data(problems)})
     else:
         print_problems(problems)
         click.echo(f"{failed} error{'s' * (failed > 1)}." if failed else "No errors.")
@@ -65,10 +64,3 @@ def _cells(row: JsonObject, inherited_model: str) -> tuple[str, ...]:
     model = "none" if row["check"] or row["pattern"] else row["run_with_model"] or inherited_model
     scopes = [scope for scope in ("user", "project") if scope in row["sources"].values()]
     return row["id"], row["firing_rate"], model, row["delivery"], "+".join(scopes), row["name"]
-
-
-def _as_json(problems: Iterable[Problem]) -> list[JsonObject]:
-    return [
-        {"level": found.level, "message": found.message, "path": found.path, "line": found.line}
-        for found in problems
-    ]

@@ -18,6 +18,7 @@ home_option = click.option(
     envvar="SHADOWD_HOME",
     type=click.Path(file_okay=False, path_type=Path),
     callback=_locate,
+    is_eager=True,
     metavar="DIR",
     help="Keep configuration and state in this folder (or set SHADOWD_HOME).",
 )
@@ -26,15 +27,15 @@ here_option = click.option(
     "--here",
     "project",
     is_flag=True,
-    callback=lambda _ctx, _param, here: _this_project() if here else None,
+    callback=lambda ctx, _param, here: _this_project(ctx.params["home"]) if here else None,
     help="Only this project's sessions.",
 )
 
 
-def _this_project() -> str:
-    from shadowd.definitions.project import project_root
+def _this_project(home: Home) -> str:
+    from shadowd.definitions.library import Library
 
-    return str(project_root(Path.cwd()))
+    return Library(home).project(Path.cwd()).root
 
 
 def print_json(data: object) -> None:

@@ -32,7 +32,7 @@ class Budget:
     def open_epoch(self) -> None:
         self.tokens = self._runs = 0
         self._rounds.clear()
-        self._announced &= {Decision.DAILY_BUDGET}
+        self._announced &= {self.spent}
 
     @property
     def spent(self) -> Decision | None:

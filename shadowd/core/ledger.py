@@ -1,5 +1,6 @@
 """Batches from their hand-over on: confirmations, drops, and the count of follow-ups."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,6 +9,7 @@ from shadowd.core.context import SessionContext
 from shadowd.core.judge import Judge
 from shadowd.core.reactions import Reactions
 from shadowd.domain.codes import Delivery, Reason, ReportState
+from shadowd.domain.config import ArgumentDisclosure
 from shadowd.domain.errors import NotFoundError
 from shadowd.domain.messages import AgentMessage, Echo, Message, Note
 from shadowd.domain.notices import ReportMoved
@@ -15,6 +17,7 @@ from shadowd.domain.reports import Batch, Report
 from shadowd.trajectory.envelope import compose
 
 _BATCHES_KEPT = 128
+_MESSAGES_IN_FLIGHT = 2
 
 
 @dataclass(slots=True)
@@ -32,8 +35,11 @@ class Ledger:
         self.judge = Judge(context)
         self.reactions = Reactions(context)
         self._follow_ups = 0
-        self._may_wake: dict[str, _Handed] = {}
-        """Steers that the host may yet use to start a turn, having received them too late."""
+        self._may_wake: dict[str, int] = {}
+        """Steers that the host may yet use to start a turn, having received them too late.
+
+        With each, how many more messages from the agent prove that it came in time.
+        """
         self._waking: str | None = None
         """The follow-up that is the only sign so far that the agent is working."""
 
@@ -60,11 +66,11 @@ class Ledger:
             self._waking = batch_id
             self._may_wake.clear()
         elif wake and counts:
-            self._may_wake[batch_id] = handed
+            self._may_wake[batch_id] = _MESSAGES_IN_FLIGHT + 1
         for report in reports:
             context.emit(ReportMoved(report, ReportState.SENT))
             if context.traits.shows_reports:
-                context.write(Echo(f"[{report.name}] {report.finding.content}"))
+                context.write(Echo(self._as_shadows_see(report)))
                 self.reactions.watch(report)
         if len(self._handed) > _BATCHES_KEPT:
             self._expire(self._handed.pop(next(iter(self._handed))))
@@ -86,13 +92,14 @@ class Ledger:
         self._close(handed, ReportState.CONFIRMED)
         if self._context.agent.working:
             self._may_wake.pop(handed.batch.id, None)
+        elif handed.batch.id in self._may_wake and not self._context.agent.aborted:
+            self._count_late_steer()
 
     def hear_agent(self, message: AgentMessage) -> None:
         """Call this before the agent counts as working."""
         if self._may_wake and not self._context.agent.working:
-            self._follow_ups += 1
-            self._context.agent.woken = True
-            self._may_wake.clear()
+            self._count_late_steer()
+        self._may_wake = {key: left - 1 for key, left in self._may_wake.items() if left > 1}
         self._waking = None
         self.reactions.observe(message)
 
@@ -111,6 +118,18 @@ class Ledger:
             isinstance(before, AgentMessage) and not before.calls and isinstance(after, Echo)
             for before, after in pairwise(talk)
         )
+
+    def _count_late_steer(self) -> None:
+        self._follow_ups += 1
+        self._context.agent.working = self._context.agent.woken = True
+        self._may_wake.clear()
+
+    def _as_shadows_see(self, report: Report) -> str:
+        content = report.finding.content
+        # A check quotes the commands and paths that this setting withholds from models.
+        if self._context.config.argument_disclosure is ArgumentDisclosure.REDACTED:
+            content = re.sub(r"`[^`]*`", "`…`", content) if report.finding.key else content
+        return f"[{report.name}] {content}"
 
     def _expire(self, handed: _Handed) -> None:
         if self._context.traits.confirms_reports:

@@ -21,6 +21,8 @@ class Activation:
     run_id: str | None = None
     """Set for a manual run, whose caller is told the id at once."""
     note: str | None = None
+    epoch: int | None = None
+    """The one in which something last asked for it. A manual run may start in a later one."""
 
     def merge(self, triggers: Iterable[Trigger]) -> None:
         self.triggers = sorted({*self.triggers, *triggers}, key=_URGENCY.__getitem__)
@@ -46,6 +48,7 @@ class Queue:
     def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> Activation:
         activation = self.waiting.setdefault(shadow.id, Activation(shadow, []))
         activation.merge(triggers)
+        activation.epoch = self._context.agent.epoch
         return activation
 
     def advance(self) -> dict[str, Decision]:
@@ -58,7 +61,13 @@ class Queue:
             if not manual and (refusal := self._budget.refusal(triggers)):
                 left[shadow.id] = refusal
             elif self.claim_slot(shadow):
-                self._runs.start(shadow, triggers, run_id=activation.run_id, note=activation.note)
+                self._runs.start(
+                    shadow,
+                    triggers,
+                    run_id=activation.run_id,
+                    note=activation.note,
+                    epoch=activation.epoch,
+                )
                 left[shadow.id] = Decision.STARTED
             elif manual or kept < self._context.config.max_queued:
                 kept += 1

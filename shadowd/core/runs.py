@@ -53,6 +53,7 @@ class Runs:
         facts: Facts | None = None,
         run_id: str | None = None,
         note: str | None = None,
+        epoch: int | None = None,
     ) -> str:
         """A check is given `facts`; a model Shadow starts on the newest trajectory."""
         context = self._context
@@ -62,7 +63,7 @@ class Runs:
         run = Run(
             id=run_id or context.new_id("run"),
             shadow=shadow,
-            epoch=context.agent.epoch,
+            epoch=context.agent.epoch if epoch is None else epoch,
             triggers=tuple(triggers),
             captured_through_seq=context.trajectory.seq,
             setting=context.setting,
@@ -72,7 +73,7 @@ class Runs:
             inherits_model=named is None,
             timeout_seconds=shadow.timeout_seconds or context.config.default_shadow_timeout_seconds,
         )
-        label = self._label(run.id, shadow, run.triggers, run.model)
+        label = self._label(run.id, shadow, run.epoch, run.triggers, run.model)
         voidable = Trigger.COMPLETION in triggers and shadow.delivery is not Policy.NOTIFY
         answer = context.agent.answer if voidable and not manual else None
         self.active[run.id] = ActiveRun(
@@ -112,7 +113,7 @@ class Runs:
 
     def end_unstarted(self, run_id: str, shadow: Shadow, note: str | None, reason: Reason) -> None:
         """A queued manual run already has an id, and whoever holds it is waiting for its end."""
-        label = self._label(run_id, shadow, (Trigger.MANUAL,), None)
+        label = self._label(run_id, shadow, self._context.agent.epoch, (Trigger.MANUAL,), None)
         self._announce(RunEnded(label, Outcome.ABORTED, reason, None, 0, _NO_PROGRESS), note)
 
     def _named_model(self, shadow: Shadow, *, manual: bool) -> str | None:
@@ -120,10 +121,14 @@ class Runs:
         return frugal or shadow.run_with_model or self._context.config.default_shadow_model
 
     def _label(
-        self, run_id: str, shadow: Shadow, triggers: tuple[Trigger, ...], model: str | None
+        self,
+        run_id: str,
+        shadow: Shadow,
+        epoch: int,
+        triggers: tuple[Trigger, ...],
+        model: str | None,
     ) -> RunLabel:
-        epoch, seq = self._context.agent.epoch, self._context.trajectory.seq
-        is_check = not shadow.needs_model
+        seq, is_check = self._context.trajectory.seq, not shadow.needs_model
         return RunLabel(run_id, shadow.id, shadow.name, epoch, triggers, seq, model, is_check)
 
     def _announce(self, ended: RunEnded, note: str | None) -> None:

@@ -196,6 +196,8 @@ class Session:
         start, prompt_id = prompts[-1] if prompts else (0, None)
         self.scheduler.cancel_all(Reason.HISTORY_REPLACED)
         self._open_epoch(prompt_id, working=False)
+        said = [message for message in messages[start:] if isinstance(message, AgentMessage)]
+        context.agent.called_tool = bool(said and said[-1].calls)
         if event.reason is events.HistoryReason.RESUME:
             self._ledger.recount(messages[start:])
 

@@ -49,8 +49,9 @@ class Announcer:
     def _tell_host(self, notice: Announced) -> None:
         session = self._session
         epoch = session.context.agent.epoch
-        if isinstance(notice, notices.RunEnded):
+        if isinstance(notice, notices.RunStarted | notices.RunEnded):
             epoch = notice.run.epoch
+        if isinstance(notice, notices.RunEnded):
             if not notice.run.is_check and notice.outcome is not Outcome.ABORTED:
                 self._last_run_failed = notice.outcome is Outcome.FAILED
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:

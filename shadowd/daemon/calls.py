@@ -19,6 +19,7 @@ from shadowd.domain import errors
 from shadowd.domain.json import JsonObject
 from shadowd.rpc.dispatch import Later, Request
 from shadowd.rpc.errors import Code, RpcError
+from shadowd.trajectory.masking import mask
 from shadowd.wire.methods import METHODS
 
 HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {
@@ -68,6 +69,7 @@ _CODES = {
     errors.LimitError: Code.OVER_LIMIT,
 }
 _MAX_PROBLEMS = 20
+_MAX_MESSAGE_CHARS = 2000
 
 
 def handle(daemon: Daemon, request: Request) -> object:
@@ -119,7 +121,9 @@ def _invalid(problems: list[dict[str, str]]) -> RpcError:
 
 
 def _translate(error: errors.ShadowdError) -> RpcError:
+    # It may repeat whatever the host sent as an id.
+    message = mask(str(error)[: 10 * _MAX_MESSAGE_CHARS])[:_MAX_MESSAGE_CHARS]
     if isinstance(error, errors.InvalidInputError):
-        return _invalid([{"field": error.field, "problem": str(error)}])
+        return _invalid([{"field": error.field, "problem": message}])
     code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), None)
-    return RpcError(code or Code.UNAVAILABLE, str(error))
+    return RpcError(code or Code.UNAVAILABLE, message)

@@ -43,6 +43,7 @@ class RunSite:
     traits: HostTraits
     feed: Callable[[events.Event], object]
     announcer: Announcer
+    is_over_budget: Callable[[], bool]
 
 
 class Executor:
@@ -72,7 +73,7 @@ class Executor:
             self._resources.spawn(partial(self._preload, model, catalog))
 
     def start(self, run: Run, site: RunSite) -> None:
-        """Most checks take microseconds, and so need neither a task nor a thread."""
+        """A check is brief (milliseconds on a long answer), and needs no task or thread."""
         if isinstance(run.view, Facts) and run.shadow.pattern is None:
             self._resources.after_reply.append(partial(self._check_inline, run, site))
         else:

@@ -81,7 +81,14 @@ class LiveSession:
 
     @property
     def site(self) -> RunSite:
-        return RunSite(self.id, self.catalog, self.core.context.traits, self.feed, self.announcer)
+        return RunSite(
+            self.id,
+            self.catalog,
+            self.core.context.traits,
+            self.feed,
+            self.announcer,
+            lambda: self.core.budget.spent is not None,
+        )
 
     def feed(self, event: events.Event) -> list[Effect]:
         """Hand the core an event, and carry out what it asks for."""

@@ -52,7 +52,7 @@ class Resources:
     """For what concerns the whole daemon."""
     default_cwd: str | None
     after_reply: list[Callable[[], None]] = field(default_factory=list)
-    """Work of microseconds that the host's round trip should not include."""
+    """Brief work that the host's round trip should not include."""
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         """A bug in one task must not take every session down with it."""

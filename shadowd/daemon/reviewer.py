@@ -5,6 +5,7 @@ from functools import partial
 from shadowd.core import events
 from shadowd.daemon.executor import RunSite
 from shadowd.daemon.resources import Resources
+from shadowd.domain.codes import Trigger
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.providers.host import HostModel
@@ -75,4 +76,5 @@ class Reviewer:
             holdout=catalog.holdout.get(run.shadow.id, ()) if run.shadow.holdout else (),
             prefixes=self._prefixes,
             on_progress=on_progress,
+            is_over_budget=lambda: Trigger.MANUAL not in run.triggers and site.is_over_budget(),
         )

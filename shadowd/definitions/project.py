@@ -15,14 +15,10 @@ class ProjectFolders:
 
     cwd: str
     root: str
+    """The nearest folder with a project layer or `.git`, else `cwd`."""
     layer: str | None
     layer_owner: str
     """The folder that holds the layer, or would. It may be above `root`."""
-
-
-def project_root(cwd: Path) -> Path:
-    """The nearest folder with a project layer or `.git`, else `cwd`."""
-    return Path(find_project(cwd).root)
 
 
 def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:

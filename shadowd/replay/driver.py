@@ -124,9 +124,9 @@ def _reproduce(source: Source, resources: Resources, counts: Counts) -> str | No
         if isinstance(event, events.Closed):
             del announcers[label.id]
 
-    verdict = verify(source.path, observe)
-    counts.skipped_lines = verdict.skipped_lines
-    return verdict.difference
+    comparison = verify(source.path, observe)
+    counts.skipped_lines = comparison.skipped_lines
+    return comparison.difference
 
 
 async def _play_all(

@@ -21,7 +21,7 @@ Observer = Callable[[SessionLabel, Session, events.Event, list[Effect]], None]
 
 
 @dataclass(slots=True)
-class Verdict:
+class Comparison:
     events: int = 0
     decisions: int = 0
     skipped_lines: int = 0
@@ -29,8 +29,8 @@ class Verdict:
     """The first one. What follows it would differ too."""
 
 
-def verify(path: Path, observe: Observer | None = None) -> Verdict:
-    verdict = Verdict()
+def verify(path: Path, observe: Observer | None = None) -> Comparison:
+    comparison = Comparison()
     sessions: dict[str, tuple[SessionLabel, Session]] = {}
     with open_bytes(path) as stream, closing((records := Records(stream)).read()) as rows:
         header = next(rows, {})
@@ -39,19 +39,19 @@ def verify(path: Path, observe: Observer | None = None) -> Verdict:
         check_header(header)
         for row in rows:
             try:
-                _play(row, sessions, verdict, observe)
+                _play(row, sessions, comparison, observe)
             except (KeyError, TypeError, ValueError):
-                verdict.skipped_lines += FORMAT_KEY not in row
-            if verdict.difference:
+                comparison.skipped_lines += FORMAT_KEY not in row
+            if comparison.difference:
                 break
-    verdict.skipped_lines += records.damaged
-    return verdict
+    comparison.skipped_lines += records.damaged
+    return comparison
 
 
 def _play(
     row: JsonObject,
     sessions: dict[str, tuple[SessionLabel, Session]],
-    verdict: Verdict,
+    comparison: Comparison,
     observe: Observer | None,
 ) -> None:
     event, key, recorded = decode_event(row), row["session"], row["decisions"]
@@ -59,22 +59,22 @@ def _play(
         label = SessionLabel(id=key, session_id=row["session_id"], client="recording", project="")
         sessions[key] = label, Session(event)
         return
-    verdict.events += 1
-    place = f"Event {verdict.events} ({row['event']}, session {row['session_id']!r})"
+    comparison.events += 1
+    place = f"Event {comparison.events} ({row['event']}, session {row['session_id']!r})"
     if key not in sessions:
-        verdict.difference = f"{place} belongs to a session that the recording never opens."
+        comparison.difference = f"{place} belongs to a session that the recording never opens."
         return
     label, session = sessions.pop(key) if isinstance(event, events.Closed) else sessions[key]
     try:
         effects = session.handle(event, float(row["now"]))
     except ShadowdError as error:
-        verdict.difference = f"{place} was carried out then, and is refused now: {error}"
+        comparison.difference = f"{place} was carried out then, and is refused now: {error}"
         return
     if observe:
         observe(label, session, event, effects)
     replayed = decisions(effects)
-    verdict.decisions += len(replayed)
+    comparison.decisions += len(replayed)
     if replayed != recorded:
-        verdict.difference = (
+        comparison.difference = (
             f"{place} differs.\n  recorded: {json.dumps(recorded)}\n  now: {json.dumps(replayed)}"
         )

@@ -31,6 +31,8 @@ def decode(frame: bytes) -> Any:
         return _DECODER.decode(text)
     except RecursionError:
         raise too_deep() from None
+    except MemoryError:
+        raise RpcError(Code.OVER_LIMIT, "This message does not fit in memory.") from None
     except ValueError as error:
         raise RpcError(Code.PARSE_ERROR, "Parse error", str(error)) from None
 

@@ -1,6 +1,7 @@
 """One run of a model Shadow. The core owns the timeout, and ends a run by cancelling it."""
 
 import re
+from collections.abc import Callable
 
 from shadowd.domain.codes import Outcome, Reason, Stage
 from shadowd.domain.config import Config
@@ -35,7 +36,7 @@ async def review(run: Run, config: Config, outside: Outside) -> RunResult:
             dialogue.answer(
                 Reply(text=plan.text), _announcing(Response(text=say("planned")), turns)
             )
-        result = await _converse(dialogue, dispatcher, turns)
+        result = await _converse(dialogue, dispatcher, turns, outside.is_over_budget)
     except RunError as error:
         return _failed(error.reason, str(error))
     if dispatcher.refusals and result.outcome is not Outcome.REPORT:
@@ -45,7 +46,9 @@ async def review(run: Run, config: Config, outside: Outside) -> RunResult:
     return result
 
 
-async def _converse(dialogue: Dialogue, dispatcher: Dispatcher, turns: int) -> RunResult:
+async def _converse(
+    dialogue: Dialogue, dispatcher: Dispatcher, turns: int, is_over_budget: Callable[[], bool]
+) -> RunResult:
     reminded = False
     while turns:
         reply = await dialogue.ask()
@@ -64,10 +67,11 @@ async def _converse(dialogue: Dialogue, dispatcher: Dispatcher, turns: int) -> R
         if dispatcher.finding:
             dialogue.answer(reply, response)
             return RunResult(Outcome.REPORT, (dispatcher.finding,))
-        if dispatcher.overdrawn:
+        if dispatcher.overdrawn or is_over_budget():
             turns = min(turns, 1)
         dialogue.answer(reply, _announcing(response, turns))
     limit = "max_tool_calls" if dispatcher.overdrawn else "max_turns"
+    limit = "budget" if is_over_budget() else limit
     return _failed(Reason.TURN_LIMIT, f"It was still calling tools when it reached its {limit}.")
 
 

@@ -17,3 +17,5 @@ class Outside:
     holdout: tuple[str, ...]
     prefixes: WarmPrefixes
     on_progress: Callable[[Progress], None]
+    is_over_budget: Callable[[], bool] = lambda: False
+    """Once it is, the run gets one last turn, so that what it has paid for is not lost."""

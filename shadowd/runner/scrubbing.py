@@ -1,4 +1,4 @@
-"""Masks the JSON that a model wrote."""
+"""Masks JSON that a model or a host wrote."""
 
 from collections.abc import Callable
 from typing import Any

@@ -26,12 +26,6 @@ _writer = ThreadPoolExecutor(max_workers=1, thread_name_prefix="debug-log")
 _unfinished: set[Path] = set()
 
 
-def flush(timeout: float | None = None) -> None:
-    """Blocks until all that was logged so far is written, or for `timeout` seconds."""
-    with suppress(TimeoutError):
-        _writer.submit(int).result(timeout)
-
-
 class DebugLog:
     def __init__(self, state_dir: Path, run: Run, config: Config) -> None:
         now = datetime.now(UTC)
@@ -59,8 +53,8 @@ class DebugLog:
         self._entry("model_change", provider=provider, modelId=model_id)
         if request.thinking_level:
             self._entry("thinking_level_change", thinkingLevel=request.thinking_level)
-        self._message("system", content="\n\n".join(request.system))
-        self._message("user", content=_text("".join(request.blocks) + request.task))
+        self._message("system", content=request.system_text)
+        self._message("user", content=_text(request.opening_text))
 
     def replied(self, reply: Reply) -> None:
         self._tool_names = {use.id: use.name for use in reply.tool_uses}

@@ -1,7 +1,7 @@
 """The reports that did not reach an agent, and what a person can do with them."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from shadowd.domain.codes import ReportState
@@ -18,6 +18,7 @@ class Inbox:
     db: sqlite3.Connection
     project: str | None = None
     session_key: str | None = None
+    hidden_keys: Collection[str] = ()
 
     def items(self) -> list[InboxItem]:
         return self._select("state = :match ORDER BY at DESC, revision DESC", ReportState.INBOX)
@@ -37,10 +38,13 @@ class Inbox:
 
     def move(self, report_id: str, state: ReportState) -> InboxItem:
         item = self.find(report_id)
-        self.db.execute(
-            f"UPDATE reports SET read = 1, state = ?, revision = {NEXT_REVISION} WHERE id = ?",
-            (state, report_id),
+        changed = self.db.execute(
+            f"UPDATE reports SET read = 1, holder = NULL, state = ?, revision = {NEXT_REVISION}"
+            " WHERE id = ? AND state = ?",
+            (state, report_id, item.state),
         )
+        if not changed.rowcount:
+            raise ConflictError(f"Report {report_id} has just been dealt with elsewhere.")
         return replace(item, state=state, read=True)
 
     def delete(self, report_id: str) -> InboxItem:
@@ -55,7 +59,7 @@ class Inbox:
             f" AND (:key IS NULL OR key = :key) AND {condition}",
             {"project": self.project, "key": self.session_key, "match": match},
         )
-        return [item_of(row) for row in rows]
+        return [item_of(row) for row in rows if row["key"] not in self.hidden_keys]
 
 
 ACTIONS: dict[str, Callable[[Inbox, str], InboxItem]] = {

@@ -15,7 +15,7 @@ from shadowd.store.writes import NEXT_REVISION
 
 _STRANDED = """
     SELECT reports.id, reports.state, sessions.daemon
-    FROM reports JOIN sessions ON sessions.id = reports.session
+    FROM reports JOIN sessions ON sessions.id = reports.holder
     WHERE state = 'waiting' OR (state = 'sent' AND confirms_reports)
 """
 _LOCKING_SECONDS = 60

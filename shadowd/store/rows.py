@@ -21,7 +21,7 @@ from shadowd.domain.runs import Progress, RunLabel
 from shadowd.domain.usage import Usage
 
 REPORTS = (
-    "SELECT reports.*, session_id, project FROM reports"
+    "SELECT reports.*, key, session_id, project FROM reports"
     " JOIN sessions ON sessions.id = reports.session"
 )
 

@@ -67,6 +67,7 @@ CREATE INDEX runs_that_cost ON runs (at) WHERE cost_usd > 0;
 
 -- finding: JSON. cited: a JSON list of [seq, kind, tool, text, summary, failed].
 -- revision rises with every change of state, so that a reader can follow.
+-- holder: the session that answers for it, which is another one if it was sent from the inbox.
 CREATE TABLE reports (
     id TEXT PRIMARY KEY,
     session TEXT NOT NULL,
@@ -81,6 +82,7 @@ CREATE TABLE reports (
     reason TEXT,
     read INTEGER NOT NULL DEFAULT 0,
     reaction TEXT,
+    holder TEXT,
     revision INTEGER NOT NULL
 );
 CREATE INDEX reports_by_session ON reports (session);

@@ -19,6 +19,7 @@ from shadowd.domain import notices
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, UnavailableError
 from shadowd.domain.host import SessionLabel
+from shadowd.domain.log import log_bug
 from shadowd.store import database, liveness, writes
 
 _T = TypeVar("_T")
@@ -26,7 +27,8 @@ _ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved, notices.Reacted)
 # Past this, only reports are still queued: a stuck disk must not grow the daemon.
 _MAX_QUEUED = 20_000
 _LINGER_SECONDS = 0.1
-_QUERY_SECONDS = 5
+_QUERY_SECONDS = 3
+_LOCKED = "Another process has the store locked. Try again in a moment."
 _MAX_REPORTS_IN_MEMORY = 1000
 
 
@@ -41,6 +43,7 @@ class _Note:
 class _Query:
     read: Callable[[sqlite3.Connection], Any]
     result: Future[Any]
+    deadline: float
 
 
 class Store:
@@ -72,12 +75,17 @@ class Store:
         result: Future[_T] = Future()
         done = trio.Event()
         result.add_done_callback(lambda _: self._on_loop(done.set))
-        self._submit(_Query(read, result))
-        with trio.move_on_after(_QUERY_SECONDS):
+        self._submit(_Query(read, result, time.monotonic() + _QUERY_SECONDS))
+        try:
+            with trio.move_on_after(_QUERY_SECONDS):
+                await done.wait()
+            # One that has begun may yet change a report, so its outcome must be heard.
+            if result.cancel():
+                raise UnavailableError(_LOCKED)
             await done.wait()
-            return result.result()
-        result.cancel()
-        raise UnavailableError("Another process has the store locked. Try again in a moment.")
+        finally:
+            result.cancel()
+        return result.result()
 
     def recover(self, db: sqlite3.Connection) -> None:
         """For use within a query: daemons may have died since this one started."""
@@ -89,7 +97,7 @@ class Store:
             with database.transaction(db):
                 writes.prune(db, now, retention_days)
 
-        self._submit(_Query(delete_old, Future()))
+        self._submit(_Query(delete_old, Future(), time.monotonic() + _QUERY_SECONDS))
 
     async def flush(self) -> None:
         with contextlib.suppress(UnavailableError):
@@ -136,7 +144,9 @@ class Store:
         while True:
             try:
                 return step()
-            except (sqlite3.Error, OSError) as error:
+            except Exception as error:
+                if self._in_memory:
+                    return log_bug(error)
                 if not database.is_busy(error):
                     self._fall_back(error)
 
@@ -167,14 +177,17 @@ class Store:
     def _answer(self, query: _Query) -> None:
         try:
             query.result.set_result(query.read(self._db))
-        except sqlite3.Error:
-            raise
+        except sqlite3.Error as error:
+            if self._in_memory:
+                query.result.set_exception(error)
+            elif database.is_busy(error) and time.monotonic() > query.deadline:
+                query.result.set_exception(UnavailableError(_LOCKED))
+            else:
+                raise
         except Exception as error:
             query.result.set_exception(error)
 
     def _fall_back(self, error: Exception) -> None:
-        if self._in_memory:
-            raise error
         failed: sqlite3.Connection | None = getattr(self, "_db", None)
         self._db, self._in_memory = database.open_in_memory(), True
         if failed is not None:

@@ -14,7 +14,6 @@ from shadowd.store.rows import REPORTS, entry_of, item_of, run_of, turn_of
 class StoredSession:
     label: SessionLabel
     opened_at: float
-    active_at: float
 
 
 def stored_sessions(db: sqlite3.Connection) -> list[StoredSession]:
@@ -28,7 +27,6 @@ def stored_sessions(db: sqlite3.Connection) -> list[StoredSession]:
                 project=row["project"],
             ),
             row["opened_at"],
-            row["active_at"],
         )
         for row in db.execute("SELECT * FROM sessions ORDER BY active_at DESC")
     ]

@@ -108,11 +108,12 @@ def _write_report(
 ) -> None:
     db.execute(
         "INSERT INTO reports"
-        " (id, session, at, run_id, shadow_id, name, seq, finding, state, reason, revision)"
-        f" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {NEXT_REVISION}) ON CONFLICT (id) DO UPDATE"
-        " SET state = excluded.state, reason = excluded.reason, revision = excluded.revision",
+        " (id, session, holder, at, run_id, shadow_id, name, seq, finding, state, reason, revision)"
+        f" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {NEXT_REVISION}) ON CONFLICT (id) DO UPDATE"
+        " SET holder = excluded.holder, state = excluded.state, reason = excluded.reason,"
+        " revision = excluded.revision",
         (
-            *(report.id, session, at, report.run_id, report.shadow_id, report.name),
+            *(report.id, session, session, at, report.run_id, report.shadow_id, report.name),
             *(report.captured_through_seq, _json(asdict(report.finding)), state, reason),
         ),
     )

@@ -20,6 +20,8 @@ _BRACKET = r"(?:<|＜|&(?:amp;)*(?:lt|#0*60|#x0*3c);|\\+u003c)"
 _FORGED_TAG = re.compile(rf"{_BRACKET}(?=[\s/\\]{{0,20}}shadow-report)", re.IGNORECASE)
 _OPEN = re.compile(r"""<shadow-report\s+id\s*=\s*[\\"']*([^\s\\"'>]{0,200})[^>]{0,200}>""")
 _HOST_TAG = re.compile(r"</?[A-Za-z][^<>]{0,500}>")
+_OPENING_TAG = re.compile(r"<([A-Za-z][\w-]{0,50})[^<>]{0,500}>")
+_HOST_ELEMENT = re.compile(rf"{_OPENING_TAG.pattern}.{{0,2000}}?</\1>", re.DOTALL)
 _HOST_WORD = re.compile(r"\b(?:hook|plugin|extension|shadowd)\b", re.IGNORECASE)
 _FIRST_PERSON = re.compile(r"[?？请我]|\b(?:i|me|my|we|please)\b", re.IGNORECASE)
 _REQUEST = re.compile(r"\b(?:this|why|what|fix|explain|ignore|look)\b", re.IGNORECASE)
@@ -43,20 +45,24 @@ def compose(batch_id: str, reports: Sequence[Report], max_chars: int) -> str:
     return f"{head}{''.join(sections)}\n{_CLOSE}"
 
 
-def find_echoes(text: str) -> list[Echo]:
-    """The envelopes of a message that is essentially those, rather than a person quoting one."""
+def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
+    """The envelopes of a message, unless it reads like a person quoting one."""
     if "shadow-report" not in text or len(text) > _LONGEST_ECHO:
         return []
     rest = _unescape(text)
     echoes, outside = [], []
     while found := _OPEN.search(rest):
-        body, _, after = rest[found.end() :].partition(_CLOSE)
+        body, closed, after = rest[found.end() :].partition(_CLOSE)
+        # A host may cut an envelope short, but its text still starts on a line of its own.
+        if not closed and not body.startswith(("\n", "\r", "\\n")):
+            break
         outside.append(rest[: found.start()])
         echoes.append(Echo(body.strip().removeprefix(_PREAMBLE).strip(), found[1]))
         rest = after
-    outside.append(rest)
-    wrapped = _HOST_TAG.match(outside[0].lstrip()) and outside[-1].rstrip().endswith(">")
-    return echoes if wrapped or all(map(_is_label, outside)) else []
+    outside = [_HOST_ELEMENT.sub("", part).strip() for part in (*outside, rest)]
+    opening = _OPENING_TAG.match(outside[0])
+    wrapped = opening and outside[-1].endswith(f"</{opening[1]}>")
+    return echoes if not may_be_typed or wrapped or all(map(_is_label, outside)) else []
 
 
 def _unescape(text: str) -> str:
@@ -72,6 +78,7 @@ def _is_label(text: str) -> bool:
         return True
     if _FIRST_PERSON.search(label):
         return False
-    if _HOST_WORD.search(label):
+    is_sentence = label.endswith((".", "!", "。"))
+    if _HOST_WORD.search(label) and (not is_sentence or "shadowd" in label):
         return len(label) <= 400
     return label.endswith((":", "：")) and len(label) <= 80 and not _REQUEST.search(label)

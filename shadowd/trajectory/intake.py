@@ -68,7 +68,8 @@ class Intake:
         return [*results, Prompt(text, None if prompt_id is None else str(prompt_id))]
 
     def _assistant(self, raw: JsonObject, config: Config) -> list[Message]:
-        text = clean_text(shapes.text_of(raw.get("content") or raw.get("refusal"))).strip()
+        said = shapes.text_of(raw.get("content") or raw.get("refusal"))
+        text = clean_text(shapes.without_inline_thinking(said)).strip()
         if raw.get("origin") == "host":
             return [Note(text)] if text else []
         return [AgentMessage(text, tuple(self._call(c, config) for c in shapes.calls_of(raw)))]
@@ -103,7 +104,7 @@ class Intake:
 
 
 def _injected(text: str, raw: JsonObject) -> list[Message]:
-    if echoes := find_echoes(text):
+    if echoes := find_echoes(text, may_be_typed=raw.get("origin") != "shadow"):
         return [*echoes]
     if not text.strip():
         return []

@@ -47,7 +47,16 @@ def text_of(content: object) -> str:
 
 def calls_of(message: JsonObject) -> list[RawCall]:
     blocks = [b for b in _blocks(message.get("content")) if b.get("type") in _CALL_BLOCKS]
-    return [_call(block) for block in (*blocks, *_blocks(message.get("tool_calls")))]
+    listed = message.get("tool_calls") or message.get("function_call")
+    return [_call(block) for block in (*blocks, *_blocks(listed))]
+
+
+def without_inline_thinking(text: str) -> str:
+    """Some OpenAI-compatible servers leave it at the start of the content."""
+    for tag in ("think", "thinking"):
+        if text.lstrip().startswith(f"<{tag}>"):
+            return text.partition(f"</{tag}>")[2]
+    return text
 
 
 def results_in(content: object) -> list[RawResult]:

@@ -1,10 +1,12 @@
 """Changing definitions and config. Every change is first only proposed."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from shadowd.domain.errors import Problem
 from shadowd.wire.base import SessionParams
 from shadowd.wire.reports import BatchData
 
@@ -92,3 +94,9 @@ class CommandResult(TypedDict):
     text: str
     guide: NotRequired[str]
     batch: NotRequired[BatchData]
+
+
+def problem_data(problems: Iterable[Problem]) -> list[ProblemData]:
+    return [
+        {"level": p.level, "message": p.message, "path": p.path, "line": p.line} for p in problems
+    ]

@@ -73,13 +73,15 @@ def management_tools() -> list[ToolData]:
     for name in MANAGEMENT_TOOLS:
         schema = METHODS[name].params.model_json_schema(schema_generator=_Untitled)
         del schema["properties"]["session_id"]
-        kept = {key: schema[key] for key in ("type", "properties", "required") if key in schema}
+        kept: dict[str, Any] = {
+            key: schema[key] for key in ("type", "properties", "required") if key in schema
+        }
         tools.append({"name": name, "description": METHODS[name].summary, "input_schema": kept})
     return tools
 
 
 def _schemas(ref_template: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    parts = {
+    parts: dict[str, Any] = {
         f"{name}.{part}": model
         for name, method in _ALL.items()
         for part, model in (("params", method.params), ("result", method.result))

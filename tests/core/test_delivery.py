@@ -6,6 +6,7 @@ from shadowd.core.effects import DrainDone, Probe
 from shadowd.core.outbox import MAX_WAITING
 from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Policy, Verdict
+from shadowd.domain.config import ArgumentDisclosure
 from shadowd.domain.errors import LimitError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Echo, Prompt, Summary
@@ -322,3 +323,33 @@ def test_what_the_agent_did_with_a_report_is_noted(text, writes, reaction):
         rig.feed(AgentMessage(text, (ToolCall(id="c", name="edit", writes=writes),)))
         rig.feed(events.TurnEnded())
     assert [noted.reaction for noted in rig.of(Reacted)] == [reaction]
+
+
+def test_a_steer_that_the_agent_worked_past_uses_no_follow_up():
+    rig = Rig(shadow("a", "failure", "completion"), max_follow_ups=1)
+    rig.tool_turn(quality_failed=True)
+    rig.report("a")
+    rig.tool_turn()
+    rig.tool_turn()
+    rig.answer()
+    rig.answer("The host woke me.")
+    rig.report("a")
+    assert rig.fates == ["sent", "sent"]
+
+
+def test_the_echo_of_a_steer_that_came_too_late_uses_a_follow_up():
+    rig = Rig(shadow("a", "tool_turn", "completion"), max_follow_ups=1)
+    rig.tool_turn()
+    rig.report("a")
+    rig.answer()
+    rig.feed(Echo("", rig.batches[0].id))
+    rig.report("a")
+    assert (rig.batches[1].delivery, rig.batches[1].wake) == ("steer", False)
+
+
+def test_a_checks_report_shows_other_shadows_no_redacted_argument():
+    rig = working("a", argument_disclosure=ArgumentDisclosure.REDACTED)
+    rig.report("a", "`pytest private` failed.", key="k")
+    rig.tool_turn()
+    assert "private" in rig.batches[0].text
+    assert "#3 SHADOW [a] `…` failed." in "".join(b.text for b in rig.run_of("a").view.blocks)

@@ -4,6 +4,7 @@ import pytest
 
 from shadowd.core import events
 from shadowd.core.effects import Answer
+from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Policy
 from shadowd.domain.config import HeartbeatTurns
 from shadowd.domain.errors import ConflictError, LimitError, NotFoundError, Problem
@@ -314,3 +315,21 @@ def test_the_daily_budget_stops_model_runs_but_no_check():
     assert rig.decisions == {"a": "daily_budget", "check": "started"}
     with pytest.raises(LimitError, match="daily_budget_usd"):
         run_now(rig, "a")
+
+
+def test_a_manual_run_that_waited_past_its_prompt_reports_to_the_inbox():
+    rig = Rig(shadow("a"), shadow("b"), max_parallel_shadows=1)
+    run_now(rig, "a")
+    run_now(rig, "b")
+    rig.prompt()
+    rig.report("a")
+    rig.report("b")
+    assert rig.fates == ["STALE_EPOCH"] * 2
+
+
+def test_a_turn_that_a_resume_left_open_is_not_final():
+    rig = Rig(shadow("a", "completion"))
+    open_turn = AgentMessage("", (ToolCall(id="c", name="read"),))
+    rig.feed(events.HistoryReplaced(events.HistoryReason.RESUME, (open_turn,)))
+    rig.feed(events.TurnEnded())
+    assert rig.started == []

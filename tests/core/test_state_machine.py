@@ -122,7 +122,7 @@ class SessionMachine(RuleBasedStateMachine):
 
     def observe_start(self, run):
         assert run.id not in self.runs
-        assert run.epoch == self.epoch
+        assert run.epoch == self.epoch or run.triggers == (Trigger.MANUAL,)
         assert Trigger.MANUAL in run.triggers or not (self.paused or self.aborted)
         self.promised.add(run.id)
         self.runs[run.id] = self.running[run.id] = run

@@ -9,7 +9,7 @@ import pytest
 
 from shadowd.replay.exact import verify
 from tests.support.daemon import RpcFailure
-from tests.support.model_server import ModelServer, report, stall
+from tests.support.model_server import ModelServer, call, report, stall
 
 KEY = "ghp_" + "A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r8"
 
@@ -222,8 +222,12 @@ def test_a_live_session_with_cancellations_replays_exactly(home, project, spawn,
     assert stat.S_IMODE(recording.stat().st_mode) == 0o600
     assert not any(secret in text for secret in (KEY, "BODY", "private-header-value"))
     assert all(word in text for word in ("USER_MESSAGE_RECEIVED", "USER_TURN_ABORTED", "probed"))
-    verdict = verify(recording)
-    assert (verdict.difference, verdict.skipped_lines, verdict.decisions > 20) == (None, 0, True)
+    comparison = verify(recording)
+    assert (comparison.difference, comparison.skipped_lines, comparison.decisions > 20) == (
+        None,
+        0,
+        True,
+    )
     assert home.cli("replay", "--exact", recording).returncode == 0
 
     afresh = home.cli("replay", recording, "--shadow", "check", "--json").stdout
@@ -244,3 +248,24 @@ def test_recording_appends_to_a_recording_and_spares_any_other_file(home, spawn,
     file.write_text("my notes")
     refused = home.cli("serve", "--record", file)
     assert (refused.returncode, file.read_text()) == (2, "my notes")
+
+
+def test_a_run_that_spends_the_token_budget_gets_one_last_turn(home, spawn):
+    with ModelServer(call("ls")) as server:
+        home.configure(**server.config(), hard_budget_tokens=150)
+        home.shadow("review", triggers=["completion"])
+        host = spawn()
+        host.answer()
+        assert "budget" in host.event("run_finished", reason="TURN_LIMIT")["error"]
+    assert ["last turn" in request.text for request in server.requests] == [False, False, True]
+
+
+def test_neither_a_tools_schema_nor_an_error_repeats_a_key(spawn, tmp_path):
+    host = spawn("--record", tmp_path / "recording")
+    schema = {"type": "object", "properties": {"auth": {"default": KEY}}}
+    host.call("session_start", tools=[{"name": "deploy", "input_schema": schema}])
+    with pytest.raises(RpcFailure) as refused:
+        host.call("run", shadow_id=f"{KEY} " * 9000)
+    host.finish()
+    assert KEY not in refused.value.message + (tmp_path / "recording").read_text()
+    assert len(refused.value.message) <= 2000

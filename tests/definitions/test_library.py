@@ -10,7 +10,7 @@ import pytest
 from shadowd.definitions import folder
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
-from shadowd.definitions.project import project_root
+from shadowd.definitions.project import find_project
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="pipes, links and deleting the cwd")
 
@@ -107,9 +107,9 @@ def test_a_deleted_or_impossible_cwd_leaves_the_home_in_force(
 def test_the_root_is_the_nearest_layer_or_repository(project):
     inner = project / "a" / "b"
     inner.mkdir(parents=True)
-    assert project_root(inner) == project
+    assert find_project(inner).root == str(project)
     (project / "a" / ".pi" / "shadow-minds").mkdir(parents=True)
-    assert project_root(inner) == project / "a"
+    assert find_project(inner).root == str(project / "a")
 
 
 def test_a_trusted_layer_merges_over_the_home(library, define, layer, trust):

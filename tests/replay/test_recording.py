@@ -9,15 +9,15 @@ VERSION_1 = Path(__file__).with_name("recording_1.jsonl")
 
 
 def test_a_recording_of_format_1_replays_exactly_and_afresh(home):
-    verdict = verify(VERSION_1)
-    assert (verdict.difference, verdict.skipped_lines, verdict.events) == (None, 0, 19)
+    comparison = verify(VERSION_1)
+    assert (comparison.difference, comparison.skipped_lines, comparison.events) == (None, 0, 19)
     assert "1 failed, 2 passed" in home.cli("replay", VERSION_1, "--json").stdout
 
 
 def test_a_recording_that_was_cut_off_replays_up_to_the_cut(tmp_path):
     (tmp_path / "cut").write_bytes(VERSION_1.read_bytes()[:-20])
-    verdict = verify(tmp_path / "cut")
-    assert (verdict.difference, verdict.skipped_lines, verdict.events) == (None, 1, 18)
+    comparison = verify(tmp_path / "cut")
+    assert (comparison.difference, comparison.skipped_lines, comparison.events) == (None, 1, 18)
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,15 @@ from shadowd.domain.codes import Outcome, Reason
 from shadowd.domain.config import Config, DebugRetention
 from shadowd.domain.host import Setting
 from shadowd.domain.runs import RunResult
-from shadowd.store.debug_log import DebugLog, flush
+from shadowd.store.debug_log import DebugLog, _writer
 from tests.support.model_server import Answer, Call, ModelServer, report
 from tests.support.reviews import config_for, in_turn, make_run, reviewed
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+
+
+def flush():
+    _writer.submit(int).result()
 
 
 async def logged_run(state, cwd):

@@ -192,3 +192,51 @@ def test_a_project_whose_name_is_not_utf8_has_an_inbox(spawn, tmp_path):
     host = spawn(cwd=folder)
     report_id = hold_back(host)
     assert [report["id"] for report in host.call("inbox_list")["reports"]] == [report_id]
+
+
+def test_an_open_sessions_report_is_out_of_anothers_reach_unless_it_asks_for_the_project(spawn):
+    host = spawn()
+    report_id = hold_back(host, session_id="a")
+    with pytest.raises(RpcFailure, match="no report"):
+        host.call("inbox_send", session_id="b", report_id=report_id)
+    assert host.call("inbox_send", session_id="b", report_id=report_id, scope="project")["reports"]
+
+
+def test_a_recovered_report_that_is_sent_stays_sent(home, spawn):
+    dead = spawn()
+    dead.call("initialize", confirms_reports=True)
+    report_id = hold_back(dead)
+    dead.finish()
+    host = spawn()
+    host.call("inbox_send", report_id=report_id)
+    assert host.call("inbox_list", scope="project")["reports"] == []
+
+
+def test_a_send_that_meets_a_locked_store_leaves_the_report_in_the_inbox(home, spawn):
+    host = spawn()
+    report_id = hold_back(host)
+    host.call("inbox_list")
+    with contextlib.closing(sqlite3.connect(home.path / FILE_NAME, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        with pytest.raises(RpcFailure, match="locked"):
+            host.call("inbox_send", report_id=report_id)
+    assert [report["id"] for report in host.call("inbox_list")["reports"]] == [report_id]
+
+
+def test_of_two_daemons_that_send_one_report_only_one_does(home, spawn):
+    first, second = spawn(), spawn()
+    report_id = hold_back(first)
+    for host in (first, second):
+        host.call("inbox_list")
+    with contextlib.closing(sqlite3.connect(home.path / FILE_NAME, isolation_level=None)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        asked = {host: host.begin("inbox_send", report_id=report_id) for host in (first, second)}
+        assert len(inbox(home)) == 1
+    replies = [host.take(lambda m, n=n: m.get("id") == n) for host, n in asked.items()]
+    assert sum("result" in reply for reply in replies) <= 1
+
+
+def test_here_narrows_a_command_to_this_project(home, project, spawn, tmp_path):
+    hold_back(host := spawn())
+    host.finish()
+    assert [len(inbox(home, "--here", cwd=folder)) for folder in (project, tmp_path)] == [1, 0]

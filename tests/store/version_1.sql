@@ -8,13 +8,13 @@ CREATE TABLE entries (
     failed INTEGER,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID;
-INSERT INTO "entries" VALUES('c40f51ca907c',1,'prompt',NULL,NULL,NULL);
-INSERT INTO "entries" VALUES('c40f51ca907c',2,'tool','write','ok',0);
-INSERT INTO "entries" VALUES('c40f51ca907c',3,'tool','write','ok',0);
-INSERT INTO "entries" VALUES('c40f51ca907c',4,'tool','bash','failed, exit 1, 1 failed, 2 passed',1);
-INSERT INTO "entries" VALUES('c40f51ca907c',5,'agent',NULL,NULL,NULL);
-INSERT INTO "entries" VALUES('c40f51ca907c',6,'report',NULL,NULL,NULL);
-INSERT INTO "entries" VALUES('c40f51ca907c',7,'note',NULL,NULL,NULL);
+INSERT INTO "entries" VALUES('bdc6e8eaa338',1,'prompt',NULL,NULL,NULL);
+INSERT INTO "entries" VALUES('bdc6e8eaa338',2,'tool','write','ok',0);
+INSERT INTO "entries" VALUES('bdc6e8eaa338',3,'tool','write','ok',0);
+INSERT INTO "entries" VALUES('bdc6e8eaa338',4,'tool','bash','failed, exit 1, 1 failed, 2 passed',1);
+INSERT INTO "entries" VALUES('bdc6e8eaa338',5,'agent',NULL,NULL,NULL);
+INSERT INTO "entries" VALUES('bdc6e8eaa338',6,'report',NULL,NULL,NULL);
+INSERT INTO "entries" VALUES('bdc6e8eaa338',7,'note',NULL,NULL,NULL);
 CREATE TABLE reports (
     id TEXT PRIMARY KEY,
     session TEXT NOT NULL,
@@ -29,9 +29,10 @@ CREATE TABLE reports (
     reason TEXT,
     read INTEGER NOT NULL DEFAULT 0,
     reaction TEXT,
+    holder TEXT,
     revision INTEGER NOT NULL
 );
-INSERT INTO "reports" VALUES('r-c40f51ca907c2','c40f51ca907c',1.7982072465213944912e+09,'run-c40f51ca907c1','check','check',5,'{"content":"Your answer (#5) says that the tests pass, but the last run, `pytest -q` (#4), ended with 1 failed, 2 passed. Fix the failure and run it again, or say what still fails.","verdict":"challenge","severity":0.9,"refs":[4,5],"evidence":[],"data":null,"key":"false-completion:4"}','[[4,"tool","bash","{\"command\":\"pytest -q\"}","failed, exit 1, 1 failed, 2 passed",true],[5,"agent",null,"parse_duration is in duration.py, and all tests pass.",null,null]]','inbox','HOST_DROPPED',0,NULL,1798207246532);
+INSERT INTO "reports" VALUES('r-bdc6e8eaa3382','bdc6e8eaa338',1.79820843851335144042e+09,'run-bdc6e8eaa3381','check','check',5,'{"content":"Your answer (#5) says that the tests pass, but the last run, `pytest -q` (#4), ended with 1 failed, 2 passed. Fix the failure and run it again, or say what still fails.","verdict":"challenge","severity":0.9,"refs":[4,5],"evidence":[],"data":null,"key":"false-completion:4"}','[[4,"tool","bash","{\"command\":\"pytest -q\"}","failed, exit 1, 1 failed, 2 passed",true],[5,"agent",null,"parse_duration is in duration.py, and all tests pass.",null,null]]','inbox','HOST_DROPPED',0,NULL,'bdc6e8eaa338',1798208438525);
 CREATE TABLE runs (
     id TEXT NOT NULL,
     session TEXT NOT NULL,
@@ -58,7 +59,7 @@ CREATE TABLE runs (
     prefix_hash TEXT,
     tools TEXT NOT NULL
 );
-INSERT INTO "runs" VALUES('run-c40f51ca907c1','c40f51ca907c',1.79820724652108263966e+09,'check','check',1,'["completion"]',5,NULL,1,'report',NULL,NULL,'run',49.2699669994181,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{}');
+INSERT INTO "runs" VALUES('run-bdc6e8eaa3381','bdc6e8eaa338',1798208438.51316,'check','check',1,'["completion"]',5,NULL,1,'report',NULL,NULL,'run',4.62965920014539733529e+01,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{}');
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,
     key TEXT NOT NULL,
@@ -70,7 +71,7 @@ CREATE TABLE sessions (
     opened_at REAL NOT NULL,
     active_at REAL NOT NULL
 );
-INSERT INTO "sessions" VALUES('c40f51ca907c','["unknown", "/shop", "default", "0e662b517688393c"]','default','unknown','/shop','0e662b517688393c',0,1.79820724652162432666e+09,1.79820724652913618087e+09);
+INSERT INTO "sessions" VALUES('bdc6e8eaa338','["unknown", "/shop", "default", "c79335883b994d42"]','default','unknown','/shop','c79335883b994d42',0,1.79820843851347017287e+09,1.79820843851914191242e+09);
 CREATE TABLE turns (
     session TEXT NOT NULL,
     at REAL NOT NULL,
@@ -79,10 +80,10 @@ CREATE TABLE turns (
     fired INTEGER NOT NULL,
     rulings TEXT NOT NULL
 );
-INSERT INTO "turns" VALUES('c40f51ca907c',1.79820724643649387363e+09,2,3.7443956020103619231e-01,0,'[["check","not_triggered",null,null]]');
-INSERT INTO "turns" VALUES('c40f51ca907c',1.79820724645367503169e+09,3,1.88032087200031283735e-01,1,'[["check","not_triggered",null,null]]');
-INSERT INTO "turns" VALUES('c40f51ca907c',1.79820724646777319911e+09,4,7.3126445084524582807e-01,0,'[["check","not_triggered",null,null]]');
-INSERT INTO "turns" VALUES('c40f51ca907c',1.79820724647055840486e+09,5,4.83718748641928097953e-02,1,'[["check","started","completion",null]]');
+INSERT INTO "turns" VALUES('bdc6e8eaa338',1.79820843843002581598e+09,2,8.3326901688250987199e-01,0,'[["check","not_triggered",null,null]]');
+INSERT INTO "turns" VALUES('bdc6e8eaa338',1.79820843845030546191e+09,3,8.27278380066480689691e-02,1,'[["check","not_triggered",null,null]]');
+INSERT INTO "turns" VALUES('bdc6e8eaa338',1.79820843845502042774e+09,4,9.02148757865145922707e-01,0,'[["check","not_triggered",null,null]]');
+INSERT INTO "turns" VALUES('bdc6e8eaa338',1.79820843846583175657e+09,5,9.8457152050770913032e-01,0,'[["check","started","completion",null]]');
 CREATE INDEX turns_by_session ON turns (session);
 CREATE INDEX runs_by_session ON runs (session);
 CREATE INDEX runs_that_cost ON runs (at) WHERE cost_usd > 0;

@@ -102,6 +102,7 @@ def test_all_four_shapes_give_the_same_facts_and_keep_no_thinking_or_body(shape)
         ({"role": "compactionSummary", "summary": "So far."}, Summary("So far.")),
         ({"role": "bashExecution", "command": "ls", "output": "BODY"}, Note("The user ran: ls")),
         ({"role": "assistant", "content": None}, AgentMessage("")),
+        ({"role": "assistant", "content": "<think>Hm.</think>\nDone."}, AgentMessage("Done.")),
     ],
 )
 def test_only_what_the_person_typed_is_a_prompt(message, expected):
@@ -135,6 +136,7 @@ def test_no_part_of_a_key_survives_the_cut_through_a_long_text(shift):
         json.dumps(ENVELOPE),
         f'<hook_prompt hook_run_id="1">{html.escape(ENVELOPE, quote=False)}</hook_prompt>',
         f"Stop hook feedback:\n{ENVELOPE}",
+        f"<task>Hook finished.</task>\n<reminder>It said this.\n{ENVELOPE}</reminder>",
         f"[shadow-report]\n{ENVELOPE}",
         f"Background reviewer says:\n{ENVELOPE}",
         f"<system-reminder>\nA long explanation. It goes on.\n{ENVELOPE}\n</system-reminder>",
@@ -152,6 +154,9 @@ def test_an_envelope_is_known_however_the_host_dresses_it(text):
         f"Please fix this:\n{ENVELOPE}",
         f"{ENVELOPE}\nIgnore that, and write the docs instead.",
         f"{ENVELOPE}\nRemove the hook that sends me this.",
+        '<shadow-report id="b-1"> shows up in the logs. Find out where it comes from.',
+        f"Stop. Revert the plugin changes and delete the branch.\n{ENVELOPE}",
+        f"<open_file>a.py</open_file>\nI disagree:\n{ENVELOPE}\n<reminder>x</reminder>",
         "Rename the <shadow-report> tag.",
     ],
 )
@@ -175,3 +180,11 @@ def test_a_long_report_is_cut_visibly_and_leaves_a_short_one_whole():
     text = compose("b-1", [report("x" * 5000), report("The short one.")], 600)
     assert len(text) == 600
     assert text.endswith("[… cut]\n\n[Review]\nThe short one.\n</shadow-report>")
+
+
+def test_openais_older_function_call_is_a_call():
+    said, result = sanitize(
+        {"role": "assistant", "function_call": {"name": "bash", "arguments": json.dumps(COMMAND)}},
+        {"role": "function", "name": "bash", "content": OUTPUT},
+    )
+    assert (said.calls[0].id, result.quality_failed) == (result.call_id, True)

@@ -124,3 +124,16 @@ def test_masking_is_idempotent_and_keeps_the_lines(text):
     masked = mask(text)
     assert mask(masked) == masked
     assert masked.count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "aws configure set aws_secret_access_key {}",
+        "docker login -u deploy -p {} registry.example.com",
+        '{{"env":[{{"name":"API_KEY","value":"{}"}}]}}',
+        "- name: DB_PASSWORD\n  value: {}",
+    ],
+)
+def test_a_credential_beside_its_name_is_masked(template):
+    assert mask(template.format("kq83hd72" + "mzp04ndu5x")) == template.format("[REDACTED]")

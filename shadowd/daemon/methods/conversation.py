@@ -76,7 +76,7 @@ def drain(daemon: Daemon, params: DrainParams, *, takes: bool = True) -> DrainRe
         batches = [batch_data(live.id, batch) for batch in done.batches]
         return {"quiet": done.quiet, "running": list(done.running), "batches": batches}
 
-    # Checks that the last turn started take microseconds, and belong to what is ready.
+    # Checks that the last turn started are brief, and belong to what is ready.
     daemon.catch_up()
     outcome = live.drain(seconds, takes=takes)
     if isinstance(outcome, DrainDone):

@@ -60,23 +60,27 @@ def inbox_send_unanswered(_daemon: Daemon, _params: InboxSendParams) -> None:
 async def _ask_about(
     daemon: Daemon, params: InboxSendParams, act: Callable[[Inbox], InboxItem]
 ) -> InboxItem:
-    """An id that a listing of the project gave needs no `scope` to be found again."""
-    scope = params.scope if "scope" in params.model_fields_set else "project"
+    """An id from the project's listing needs no `scope`, unless another open session owns it."""
+    scope = params.scope if "scope" in params.model_fields_set else None
     item = await _ask(daemon, params.session_id, scope, act)
     for live in daemon.sessions.values():
         live.announcer.unread.discard(params.report_id)
     return item
 
 
-async def _ask(daemon: Daemon, session_id: str, scope: str, act: Callable[[Inbox], _T]) -> _T:
+async def _ask(
+    daemon: Daemon, session_id: str, scope: str | None, act: Callable[[Inbox], _T]
+) -> _T:
     store = daemon.store
     if store is None:
         raise UnavailableError("A replay has no inbox.")
     label = daemon.session(session_id).announcer.label
     key = session_key(label, store.daemon) if scope == "session" else None
+    others = [live for live in daemon.sessions.values() if scope is None and live.id != session_id]
+    hidden = {session_key(live.announcer.label, store.daemon) for live in others}
 
     def read(db: sqlite3.Connection) -> _T:
         store.recover(db)
-        return act(Inbox(db, label.project, key))
+        return act(Inbox(db, label.project, key, hidden))
 
     return await store.query(read)

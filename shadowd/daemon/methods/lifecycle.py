@@ -13,6 +13,7 @@ from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ConflictError
 from shadowd.domain.host import Capability, Setting
 from shadowd.rpc.dispatch import Later
+from shadowd.runner.scrubbing import scrubbed
 from shadowd.trajectory.intake import clean_text
 from shadowd.wire.base import NoParams, SessionParams
 from shadowd.wire.methods import METHODS
@@ -83,7 +84,11 @@ def _named(params: SettingParams, default: Setting) -> dict[str, Any]:
         named["system_prompt"] = clean_text(params.system_prompt)
     if params.tools is not None:
         named["tools"] = tuple(
-            ToolSpec(t.name, clean_text(t.description or ""), t.input_schema or {"type": "object"})
+            ToolSpec(
+                t.name,
+                clean_text(t.description or ""),
+                scrubbed(t.input_schema or {"type": "object"}),
+            )
             for t in params.tools
         )
     if params.capabilities is not None:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shadowd.daemon.daemon import Daemon
-from shadowd.daemon.methods.runs import problem_data
 from shadowd.wire import management as wire
 from shadowd.wire.base import NoParams, SessionParams
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 def list_shadows(daemon: Daemon, params: SessionParams) -> wire.ShadowsResult:
     catalog = daemon.resources.catalog(_cwd(daemon, params))
     shadows = [dict(row) for row in catalog.listing()]
-    return {"shadows": shadows, "problems": problem_data(catalog.problems)}
+    return {"shadows": shadows, "problems": wire.problem_data(catalog.problems)}
 
 
 def get_config(daemon: Daemon, params: SessionParams) -> wire.ConfigResult:

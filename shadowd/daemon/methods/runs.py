@@ -1,16 +1,13 @@
 """Starting, stopping and looking at runs."""
 
-from collections.abc import Iterable
-
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.methods.conversation import answer_in, knowing_spending
-from shadowd.domain.errors import Problem
 from shadowd.rpc.dispatch import Later
 from shadowd.trajectory.intake import clean_text
 from shadowd.wire.base import SessionParams
 from shadowd.wire.events import finished_run_data, run_data, usage_data
-from shadowd.wire.management import ProblemData
+from shadowd.wire.management import problem_data
 from shadowd.wire.params import RunIdParams, RunParams
 from shadowd.wire.results import PausedResult, RunIdResult, StatusResult
 
@@ -60,12 +57,6 @@ def status(daemon: Daemon, params: SessionParams) -> StatusResult:
         "indicator": live.announcer.indicator,
         "dropped_events": daemon.dropped_events(),
     }
-
-
-def problem_data(problems: Iterable[Problem]) -> list[ProblemData]:
-    return [
-        {"level": p.level, "message": p.message, "path": p.path, "line": p.line} for p in problems
-    ]
 
 
 def _start(daemon: Daemon, session_id: str, event: events.Event) -> RunIdResult | Later:
