@@ -38,7 +38,8 @@ export function register(on) {
     });
     host = {
       indicate: (text) => $.ui.status(text),
-      batchArrived: () => isHeadless || isWorking || followUp($),
+      // From a timer, since `/shadow send` brings one inside a command, where no prompt may start.
+      batchArrived: () => $.clock.after(0, () => isHeadless || isWorking || followUp($)),
       callModel: modelCaller((request, options) => $.model.complete(request, options)),
       callTool: (params) => callTool($, params),
     };
@@ -214,11 +215,12 @@ function translate({ role, text, toolUses, toolResults = [] }) {
 }
 
 function followUp($) {
-  const batches = session.take({ waking: true, restate: isHeadless });
+  const batches = session?.take({ waking: true, restate: isHeadless }) ?? [];
   if (batches.length === 0) return;
   isWorking = true;
-  $.prompt.submit({ text: batches.map(({ text }) => text).join("\n\n") }).catch(() => {
+  $.prompt.submit({ text: batches.map(({ text }) => text).join("\n\n") }).catch((error) => {
     isWorking = false;
+    $.ui.log(`A report did not reach the agent: ${error.message}`);
   });
 }
 

@@ -1,6 +1,7 @@
 """Scenarios for the adapters that hold the daemon and follow their host's conversation."""
 
 import json
+import re
 import threading
 from dataclasses import replace
 
@@ -144,6 +145,18 @@ class Extras:
 
         assert "All tidy." in ask(host, " and the docs", "Docs done.").text
         assert host.sandbox.daemons() == [restarted]
+
+    def test_a_report_in_the_inbox_reaches_the_agent_when_the_person_sends_it(self, host):
+        object_to_answers(host, ADVICE, delivery="notify")
+        terminal = host.open_terminal()
+        ask(host, TASK, "All tidy.")
+        terminal.wait_for("✉")
+        terminal.submit("/shadow inbox")
+        report_id = re.search(r"\br-[0-9a-f]{8,}", terminal.wait_for(ADVICE))[0]
+        assert len(host.requests()) == 1
+        terminal.submit(f"/shadow send {report_id}")
+
+        assert ADVICE in host.wait_for_request(2).text
 
     def test_a_change_is_refused_when_no_person_is_present(self, host):
         host.agent = in_turn(call(host.own_tool("create_shadow"), **NEW_SHADOW), "No luck.")

@@ -1,5 +1,7 @@
 """How Pi, Claude Code and opencode are run against the scripted model."""
 
+import re
+
 from tests.hosts.support.host import Host
 from tests.hosts.support.sandbox import HOSTS, KEY
 from tests.support.model_server import call
@@ -103,10 +105,17 @@ class ClaudeCode(Host):
     def undo_last_prompt(self, prompt):
         self.terminal.submit("/rewind")
         self.terminal.wait_for("(current)")
-        self.terminal.press("Up", "Enter")
+        self.terminal.press("Up")
+        self.wait_until(lambda: "❯ (current)" not in self.terminal.screen(), "the selection")
+        self.terminal.press("Enter")
         self.terminal.wait_for("Restore conversation")
         self.terminal.press("Enter")
-        self.wait_until(lambda: "Restore conversation" not in self.terminal.screen(), "the rewind")
+        self._wait_for_draft(prompt)
+
+    def _wait_for_draft(self, text):
+        """The rewind ends by filling the input box, over whatever was typed there."""
+        in_the_box = re.compile(rf"─\s*\n❯\s{text}\s*\n─")
+        self.wait_until(lambda: in_the_box.search(self.terminal.screen()), "the draft")
 
     def approve(self):
         self.terminal.wait_for("2. Yes")
@@ -160,3 +169,4 @@ class Opencode(Host):
     def undo_last_prompt(self, prompt):
         self.terminal.submit("/undo")
         self.terminal.wait_for("reverted")
+        self.terminal.wait_for(prompt)
