@@ -84,9 +84,10 @@ def searching():
         yield under(f"`tool_search` over 5,000 capabilities, {language}", milliseconds / 1000, 20)
 
 
+# Replay comes early: a child's peak memory starts from this process's, which the later parts grow.
 PARTS = {
     part.__name__: part
-    for part in (startup, messages, contention, provider, cache, memory, replaying, searching)
+    for part in (startup, replaying, searching, messages, contention, provider, cache, memory)
 }
 
 

@@ -73,6 +73,7 @@ def _carry_out(plan: Plan, *, dry_run: bool, yes: bool) -> bool:
 def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
     click.echo(plain(f"{home.config_dir} has no Shadow yet."))
     click.echo(f"The starters are {', '.join(STARTERS)}. Only the last uses a model.")
+    click.echo("That is your agent's own, once for each final answer, at your expense.")
     if dry_run:
         click.echo("You would be offered them.")
     elif yes or (sys.stdin.isatty() and click.confirm("Add them?", default=True)):

@@ -18,6 +18,10 @@ class CapabilityCatalog:
         self.by_id = {capability.id: capability for capability in self.given}
         self.all = tuple(self.by_id.values())
 
+    @cached_property
+    def folded_ids(self) -> frozenset[str]:
+        return frozenset(capability.id.casefold() for capability in self.all)
+
     def rank(self, query: str) -> list[Capability]:
         return [self.all[number] for number in self._index.rank(query)]
 

@@ -28,11 +28,13 @@ class _Choice(StrictAnswer):
 def by_name(catalog: CapabilityCatalog, query: str) -> Found | None:
     """None if the query is natural language. It blocks."""
     text = query.strip().casefold()
-    if exact := [each for each in catalog.all if each.id.casefold() == text]:
-        return Found(SearchMode.EXACT, exact)
+    if text in catalog.folded_ids:
+        return Found(SearchMode.EXACT, [each for each in catalog.all if each.id.casefold() == text])
     prefix, colon, rest = text.partition(":")
     kind = next((kind for kind in CapabilityKind if colon and kind == prefix), None)
     wanted = rest.strip() if kind else text
+    if kind is None and wanted not in ("*", "") and wanted not in catalog.names:
+        return None
     named = [
         (name, each)
         for name, each in zip(catalog.names, catalog.all, strict=True)
@@ -42,8 +44,6 @@ def by_name(catalog: CapabilityCatalog, query: str) -> Found | None:
         return Found(SearchMode.LIST, [each for _, each in named])
     if exact := [each for name, each in named if name == wanted]:
         return Found(SearchMode.EXACT, exact)
-    if kind is None:
-        return None
     if starting := [each for name, each in named if name.startswith(wanted.removesuffix("*"))]:
         return Found(SearchMode.PREFIX, starting)
     ranked = catalog.rank(query.partition(":")[2])

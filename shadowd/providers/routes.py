@@ -142,7 +142,7 @@ def _key_variable(provider: str, variables: tuple[str, ...]) -> str:
     if variable is None:
         raise _unavailable(
             f"The provider '{provider}' has no API key. Set {variables[0]} in the environment "
-            "that starts your agent, then restart it."
+            "that starts shadowd, which is usually your agent's, and start that again."
         )
     if not re.fullmatch("[ -~]+", _variable(variable)):
         raise _unavailable(f"{variable} holds a character that no API key has. Set it again.")

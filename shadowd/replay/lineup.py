@@ -10,11 +10,12 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import Check, Shadow
 
 _FALLBACK = (
     "No Shadows are defined, so this uses the gallery's checks. `shadowd init` installs them."
 )
+_NO_FILES = "Without --cwd no file is looked at, so phantom-file can find nothing."
 
 
 def choose_shadows(home: Home, cwd: Path | None, references: Sequence[str]) -> Catalog:
@@ -29,6 +30,8 @@ def choose_shadows(home: Home, cwd: Path | None, references: Sequence[str]) -> C
     elif not shadows:
         shadows = tuple(shadow for shadow in gallery_shadows() if shadow.check)
         problems.append(Problem(Level.INFO, _FALLBACK))
+    if cwd is None and any(s.enabled and s.check is Check.PHANTOM_FILE for s in shadows):
+        problems.append(Problem(Level.INFO, _NO_FILES))
     config = replace(catalog.config, enabled=True)
     return replace(catalog, config=config, shadows=shadows, problems=tuple(problems))
 

@@ -70,6 +70,7 @@ def test_with_no_shadows_the_checks_review_every_format(home, tmp_path):
     assert [(s["format"], s["reports"]) for s in summaries(lines)] == [(n, 1) for n, _ in t.STORIES]
     assert {report["shadow_id"] for report in reports(lines)} == {"false-completion"}
     assert "uses the gallery's checks" in result.stderr
+    assert "Without --cwd" in result.stderr
     assert "package.json" in result.stderr
     assert list(home.path.iterdir()) == []
 
