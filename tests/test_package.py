@@ -11,7 +11,7 @@ from tests.support.model_server import ModelServer, report
 ROOT = Path(__file__).parents[1]
 AS_ON_WINDOWS = """
 import importlib, os, pkgutil, select, signal, sys
-import anthropic, click, openai, platformdirs, rich.progress, structlog, trio
+import anthropic, click, openai, platformdirs, pypdf, rich.progress, structlog, trio
 
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"]))
 for module, names in {

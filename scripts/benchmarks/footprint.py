@@ -1,8 +1,7 @@
 """What the daemon holds in memory, and what it makes a provider read anew."""
 
-import os
-
 from scripts.benchmarks.pipe import scratch_home, serve, use_every_api
+from tests.support import prefixes
 from tests.support.model_server import APIS, ModelServer
 
 BODIES = (
@@ -24,7 +23,7 @@ def new_bytes(shadows):
         bodies = [request.raw for request in server.requests]
         if len(bodies) != 30 * shadows:
             raise RuntimeError(f"{len(bodies)} requests were made")
-        totals.append(sum(_unseen(body, bodies[:index]) for index, body in enumerate(bodies)))
+        totals.append(sum(prefixes.new_bytes(bodies)))
     return max(totals)
 
 
@@ -80,8 +79,3 @@ def _task(pipe, reads, **session):
         turn()
     pipe.call("message", role="assistant", content="Done, and all tests pass.", **session)
     turn()
-
-
-def _unseen(body, earlier):
-    shared = (os.path.commonprefix([body, each]) for each in earlier)  # noqa: RUF071
-    return len(body) - max(map(len, shared), default=0)

@@ -7,7 +7,11 @@ import pytest
 
 from tests.support.core import Rig, shadow
 
-REPORTS = json.loads(Path(__file__).with_name("reports_for_tuning.json").read_text("utf-8"))
+TUNING, HELD_OUT = (
+    json.loads(Path(__file__).with_name(f"reports_{name}.json").read_text("utf-8"))
+    for name in ("for_tuning", "held_out")
+)
+REPORTS = {kind: TUNING[kind] + HELD_OUT[kind] for kind in TUNING}
 
 
 def sent(contents, **fields):

@@ -97,10 +97,10 @@ def test_a_written_timeout_beats_a_dialects(load, define):
 @pytest.mark.parametrize(
     ("bad", "line", "fix"),
     [
-        ('{\n"max_queued": 1,\n}', 3, "trailing comma"),
+        ('{\n"max_queued": 1,}', 2, "trailing comma"),
         ("", 1, "should hold {}"),
         ("[]", 1, "one object"),
-        ("[" * 5000, 1, "simplify"),
+        ("[" * 200_000, 1, "simplify"),
         ('{"max_queued": 1,\n"max_queued": 2}', 2, "keep one"),
         ('{"max_queued": 1,\n"heartbeat_probability": NaN}', 2, "finite"),
         ({"enabled": True, "discovery": {"model": 3}}, 4, "should be text"),

@@ -1,6 +1,5 @@
 """What a Shadow is shown, and how that is laid out for the cache."""
 
-import os
 import re
 from contextlib import aclosing
 from dataclasses import replace
@@ -19,6 +18,7 @@ from shadowd.runner.trimming import estimate_tokens, trim
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.trajectory.render import make_block
 from tests.support.model_server import APIS, call, overflow, report
+from tests.support.prefixes import new_bytes
 from tests.support.reviews import (
     ENTRIES,
     MODEL,
@@ -34,10 +34,6 @@ def turns(count, text="I looked at one more module and it seems fine."):
     """A block for each turn, with a prompt in every hundredth."""
     kinds = (EntryKind.PROMPT if seq % 100 == 1 else EntryKind.AGENT for seq in range(1, count + 1))
     return [[Entry(seq, kind, text)] for seq, kind in enumerate(kinds, 1)]
-
-
-def shared(body, other):
-    return len(os.path.commonprefix([body, other]))  # noqa: RUF071 (these are not paths)
 
 
 def shown(request):
@@ -99,10 +95,7 @@ async def test_two_shadows_over_thirty_turns_send_little_that_is_new(server, pro
                 run = make_run(blocks, project, name=name, body=f"Review {name} with care. " * 6)
                 hashes.add((await review_with(model, run, config)).progress.prefix_hash)
     bodies = [request.raw for request in server.requests]
-    new = [
-        len(body) - max((shared(body, old) for old in bodies[:n]), default=0)
-        for n, body in enumerate(bodies)
-    ]
+    new = new_bytes(bodies)
     assert sum(new) < 28_000
     assert max(new[1::2]) < len(run.shadow.body) + 80
     assert len(hashes) == 1
