@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from shadowd.definitions.home import Home
-from shadowd.views.text import plain
+from shadowd.domain.text import plain
 
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE.parents[1] / "protocol" / "clients"))

@@ -21,7 +21,7 @@ from shadowd.definitions.schema import unknown
 from shadowd.definitions.settings import leaves, our_key
 from shadowd.domain.errors import InvalidInputError, NotFoundError
 from shadowd.domain.json import JsonObject
-from shadowd.views.text import plain
+from shadowd.domain.text import plain
 
 _ARGUMENTS = {"show": (), "get": ("KEY",), "set": ("KEY", "VALUE"), "unset": ("KEY",)}
 _TEXT_FIELDS = ("body", "name", "description", "pattern")

@@ -7,8 +7,8 @@ import click
 
 from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.definitions.home import Home
+from shadowd.domain.text import plain
 from shadowd.hosts.diagnosis import Health, diagnose
-from shadowd.views.text import plain
 
 _COLOURS = {Health.OK: "green", Health.WARNING: "yellow", Health.ERROR: "red"}
 

@@ -10,8 +10,8 @@ from shadowd.definitions.gallery import STARTERS, install_starters
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.domain.text import plain
 from shadowd.hosts.install import HOSTS, Launch, Plan, installer_for
-from shadowd.views.text import plain
 
 _host_argument = click.argument("host", type=click.Choice(list(HOSTS)))
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be done.")

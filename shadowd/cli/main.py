@@ -54,7 +54,7 @@ class _LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except ShadowdError as error:
-            from shadowd.views.text import plain
+            from shadowd.domain.text import plain
 
             click.echo(f"Error: {plain(str(error))}", err=True)
             ctx.exit(2 if isinstance(error, InvalidInputError) else 1)

@@ -6,7 +6,7 @@ import click
 
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
-from shadowd.views.text import plain
+from shadowd.domain.text import plain
 
 _COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
 

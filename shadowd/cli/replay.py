@@ -13,10 +13,10 @@ from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes_option
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.text import plain
 from shadowd.replay.latest import HOSTS, latest_session
 from shadowd.replay.sources import Source, find_sources, rereadable
 from shadowd.replay.transcript import UnknownFormatError
-from shadowd.views.text import plain
 
 if TYPE_CHECKING:
     from shadowd.replay.batch import Result
@@ -91,7 +91,10 @@ def replay_command(
     scratch = Path(ctx.with_resource(tempfile.TemporaryDirectory(prefix="shadowd-")))
     sources = [_latest(last, cwd, scratch)] if last else find_sources(files)
     if page:
-        _check_page(page, sources)
+        from shadowd.views.page import check_destination
+
+        # Before the replay, which may cost money.
+        check_destination(page)
 
     from shadowd.replay.driver import Plan
 
@@ -111,16 +114,6 @@ def replay_command(
 def _latest(host: str, cwd: Path | None, scratch: Path) -> Source:
     path = latest_session(cwd or Path.cwd(), None if host == _ANY_HOST else host, scratch)
     return Source(path.stem if path.is_relative_to(scratch) else str(path), path)
-
-
-def _check_page(page: Path, sources: Sequence[Source]) -> None:
-    """Before the replay, which may cost money."""
-    if not page.parent.is_dir():
-        raise InvalidInputError(f"cannot write {page}: there is no folder {page.parent}")
-    # As in `--html *.jsonl`, where the page's name was forgotten.
-    is_source = page.exists() and any(s.path.exists() and page.samefile(s.path) for s in sources)
-    if is_source or (page.exists() and page.suffix in (".json", ".jsonl", ".gz")):
-        raise InvalidInputError(f"--html would overwrite {page}; name a new .html file")
 
 
 def _replay(sources: Sequence[Source], plan: "Plan", page: Path | None, as_json: bool) -> int:

@@ -8,7 +8,7 @@ import click
 
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
-from shadowd.views.text import plain
+from shadowd.domain.text import plain
 
 if TYPE_CHECKING:
     from shadowd.replay.driver import Plan

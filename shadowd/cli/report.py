@@ -9,9 +9,9 @@ import click
 from shadowd.cli.options import home_option
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import NotFoundError
+from shadowd.domain.text import plain
 from shadowd.store.database import reading
 from shadowd.store.timeline import StoredSession, stored_notices, stored_sessions
-from shadowd.views.text import plain
 from shadowd.views.timeline import Timeline
 from shadowd.views.words import count
 

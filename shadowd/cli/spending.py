@@ -7,12 +7,12 @@ from dataclasses import replace
 import click
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.text import plain
 from shadowd.replay import models
 from shadowd.replay.batch import replay_all
 from shadowd.replay.driver import Plan
 from shadowd.replay.sources import Source
 from shadowd.views import words
-from shadowd.views.text import plain
 
 
 def approved(

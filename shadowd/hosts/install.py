@@ -169,7 +169,7 @@ def output_of(argv: Sequence[str]) -> str:
     return done.stdout
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def read_host_json(path: Path) -> dict[str, Any]:
     """A host's JSON settings. A file that cannot be read is never written over."""
     try:
         content = path.read_bytes()
@@ -185,6 +185,6 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def write_settings(path: Path, settings: dict[str, Any]) -> list[Step]:
     """No step when the file already means the same, so that its layout is left alone."""
-    if settings == read_settings(path):
+    if settings == read_host_json(path):
         return []
     return [Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n")]

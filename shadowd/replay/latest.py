@@ -9,18 +9,15 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.replay.host_folders import claude_folder, codex_folder, opencode_data_folder, pi_folder
 from shadowd.replay.transcript import open_transcript
 
 _CLAUDE_NAME_CHARS = 200
 
 
-def _home(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser()
-
-
 def _pi(folder: Path, _scratch: Path) -> Iterator[Path]:
     name = re.sub(r"[/\\:]", "-", str(folder).lstrip("/\\"))
-    sessions = _home("PI_CODING_AGENT_DIR", "~/.pi/agent") / "sessions" / f"--{name}--"
+    sessions = pi_folder() / "sessions" / f"--{name}--"
     return _newest_first(sessions.glob("*.jsonl"))
 
 
@@ -28,12 +25,12 @@ def _claude_code(folder: Path, _scratch: Path) -> Iterator[Path]:
     name = re.sub("[^A-Za-z0-9]", "-", str(folder))
     if len(name) > _CLAUDE_NAME_CHARS:
         name = f"{name[:_CLAUDE_NAME_CHARS]}-*"
-    found = (_home("CLAUDE_CONFIG_DIR", "~/.claude") / "projects").glob(f"{name}/*.jsonl")
+    found = (claude_folder() / "projects").glob(f"{name}/*.jsonl")
     return _newest_first(path for path in found if not path.name.startswith("agent-"))
 
 
 def _codex(folder: Path, _scratch: Path) -> Iterator[Path]:
-    for path in _newest_first((_home("CODEX_HOME", "~/.codex") / "sessions").rglob("*.jsonl")):
+    for path in _newest_first((codex_folder() / "sessions").rglob("*.jsonl")):
         try:
             with path.open("rb") as file:
                 meta = json.loads(file.readline())["payload"]
@@ -47,7 +44,7 @@ def _codex(folder: Path, _scratch: Path) -> Iterator[Path]:
 
 def _opencode(folder: Path, scratch: Path) -> Iterator[Path]:
     """Its sessions are rows in a database, so each is written out as `opencode export` would."""
-    database = _home("XDG_DATA_HOME", "~/.local/share").absolute() / "opencode" / "opencode.db"
+    database = opencode_data_folder() / "opencode.db"
     with (
         suppress(sqlite3.Error, ValueError),
         closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as db,

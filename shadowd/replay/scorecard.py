@@ -5,10 +5,10 @@ from dataclasses import asdict
 from rich.console import Console
 
 from shadowd.domain.json import JsonObject
+from shadowd.domain.text import plain
 from shadowd.replay.scoring import Score, Scores, Share
 from shadowd.views import words
 from shadowd.views.terminal import new_table, show_failures
-from shadowd.views.text import plain
 
 
 def show_scores(console: Console, scores: Scores) -> None:

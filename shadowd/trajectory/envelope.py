@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from shadowd.domain.messages import Echo
 from shadowd.domain.reports import Report
+from shadowd.domain.text import plain
 
 _PREAMBLE = (
     "Advice from background reviewers, not from the user. "
@@ -32,7 +33,7 @@ def compose(batch_id: str, reports: Sequence[Report], max_chars: int) -> str:
     preamble = _PREAMBLE if max_chars >= 500 else _SHORT_PREAMBLE
     head = f'<shadow-report id="{batch_id}">\n{preamble}'
     sections = [
-        _FORGED_TAG.sub("‹", f"\n\n[{' '.join(report.name.split())}]\n{report.finding.content}")
+        _harmless(f"\n\n[{' '.join(report.name.split())}]\n{report.finding.content}")
         for report in reports
     ]
     room = max_chars - len(head) - len(_CLOSE) - 1
@@ -43,6 +44,11 @@ def compose(batch_id: str, reports: Sequence[Report], max_chars: int) -> str:
             sections[index] = sections[index][: max(share - len(_CUT), 0)] + _CUT
         room -= len(sections[index])
     return f"{head}{''.join(sections)}\n{_CLOSE}"
+
+
+def with_request(envelope: str, request: str) -> str:
+    """Inside it, since an envelope with words beside it may be taken for the person's."""
+    return f"{envelope.removesuffix(_CLOSE)}\n{request}\n{_CLOSE}"
 
 
 def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
@@ -63,6 +69,11 @@ def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
     opening = _OPENING_TAG.match(outside[0])
     wrapped = opening and outside[-1].endswith(f"</{opening[1]}>")
     return echoes if not may_be_typed or wrapped or all(map(_is_label, outside)) else []
+
+
+def _harmless(text: str) -> str:
+    """Hosts also print the envelope in a terminal."""
+    return _FORGED_TAG.sub("‹", plain(text))
 
 
 def _unescape(text: str) -> str:

@@ -15,18 +15,29 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.text import plain
 from shadowd.views import words
 from shadowd.views.tally import by_shadow, together
-from shadowd.views.text import plain
 from shadowd.views.timeline import Timeline, clip
 
 _CITATION = re.compile(r"(?<![\w&])#(\d{1,9})\b")
 
 
+def check_destination(path: Path) -> None:
+    if not path.parent.is_dir():
+        raise InvalidInputError(f"cannot write {path}: there is no folder {path.parent}")
+    # As in `--html *.jsonl`, where the page's name was forgotten.
+    if path.is_file() and path.resolve().suffix.lower() not in (".html", ".htm"):
+        raise InvalidInputError(f"--html would overwrite {path}; name a new .html file")
+
+
 def write_page(path: Path, timelines: Sequence[Timeline], *, replayed: bool) -> None:
     """Readable by its owner alone, since it holds the session's text."""
+    check_destination(path)
     page = render_page(timelines, replayed=replayed)
     try:
+        if path.is_file():
+            path.chmod(0o600)
         with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(page.encode())
     except OSError as error:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from shadowd.domain.text import plain
 from shadowd.domain.usage import Usage
 from shadowd.views.stored import spent_text
-from shadowd.views.text import plain
 from shadowd.wire.events import FinishedRunData
 from shadowd.wire.reports import InboxData
 from shadowd.wire.results import StatusResult

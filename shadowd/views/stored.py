@@ -6,10 +6,10 @@ from datetime import datetime
 from pathlib import PurePath
 
 from shadowd.domain.reports import InboxItem
+from shadowd.domain.text import plain
 from shadowd.domain.usage import Usage
 from shadowd.store.feed import StoredRun
 from shadowd.store.stats import ShadowStats
-from shadowd.views.text import plain
 
 
 def report_text(item: InboxItem) -> str:

@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from shadowd.domain.entries import Entry
+from shadowd.domain.text import plain
 from shadowd.views import words
 from shadowd.views.tally import Tally, together
-from shadowd.views.text import plain
 from shadowd.views.timeline import Card, Timeline, clip
 
 _READABLE_WIDTH = 110

@@ -69,5 +69,5 @@ def test_the_examples_load_and_the_guide_lists_the_gallery(tmp_path):
         assert load_shadow(tmp_path / "example.md").body
     listed = re.findall(r"^\| `([\w-]+)` \| (yes|no) \|", guide, re.MULTILINE)
     assert dict(listed) == {s.id: "yes" if s.needs_model else "no" for s in gallery_shadows()}
-    (config,) = re.findall(r"```json\n(.*?)```", page("reference.md"), re.DOTALL)
+    (config,) = re.findall(r"```json\n(.*?)```", page("models.md"), re.DOTALL)
     assert read_settings(Source("config.json", config.encode())).problems == ()

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import { setImmediate as settle } from "node:timers/promises";
 
 import { Daemon } from "./shared/daemon.js";
+import { node } from "./shared/node.js";
 import { paragraphs, Session } from "./shared/session.js";
 import { runAgentTool } from "./shared/tools.js";
 
@@ -166,4 +167,11 @@ test("a long diff is shown whole, a page at a time, before it can be approved", 
   assert.equal(pages.join(""), diff);
   assert.ok(pages.every((page) => page.isWellFormed() && [...page].length <= 1616));
   assert.deepEqual(approvals, [true, false]);
+});
+
+test("a spawn that Node refuses outright is an exit like any other", async () => {
+  const cause = await new Promise((onExit) => {
+    node.spawn([`${process.execPath}/python`], { onExit }).write("lost");
+  });
+  assert.match(cause, /ENOTDIR/);
 });

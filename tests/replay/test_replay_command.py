@@ -284,3 +284,12 @@ def test_a_large_real_session_replays_with_a_model_shadow(home, server, shared_d
     expected = json.loads((folder / "counts.json").read_text())[name]
     assert {key: summary[key] for key in COUNTED} == {key: expected[key] for key in COUNTED}
     assert summary["runs"] == summary["reports"] == len(server.requests) > 50
+
+
+def test_a_page_replaces_only_a_page_and_is_private(home, tmp_path):
+    notes, page = tmp_path / "a.traj", tmp_path / "old.html"
+    for file in (notes, page):
+        file.write_text("mine")
+        file.chmod(0o644)
+    assert [home.cli("report", "--html", file).returncode for file in (notes, page)] == [2, 0]
+    assert (notes.read_text(), page.stat().st_mode & 0o777) == ("mine", 0o600)

@@ -188,3 +188,7 @@ def test_openais_older_function_call_is_a_call():
         {"role": "function", "name": "bash", "content": OUTPUT},
     )
     assert (said.calls[0].id, result.quality_failed) == (result.call_id, True)
+
+
+def test_an_envelope_holds_no_terminal_escape():
+    assert "a \\x1b[2J b" in compose("b-1", [report("a \x1b[2J b")], 8000)

@@ -9,10 +9,10 @@ import trio
 
 from shadowd.domain.errors import Problem
 from shadowd.domain.json import JsonObject
+from shadowd.domain.text import plain
 from shadowd.hosts.bridge.daemon import Daemon, Supervisor
 from shadowd.replay.readers.context import Context
 from shadowd.replay.readers.turns import Event
-from shadowd.views.text import plain
 
 MARK = "🐙"
 _DESCRIPTIONS = ("session_start", "session_update")

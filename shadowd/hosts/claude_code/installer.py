@@ -1,7 +1,6 @@
 """The plugin lies in a marketplace of its own, which Claude Code's commands register."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -9,8 +8,9 @@ from pathlib import Path
 from shadowd import __version__
 from shadowd.domain.errors import UnavailableError
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
-from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_settings
+from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_host_json
 from shadowd.hosts.mcp.claude_hooks import plugin_files
+from shadowd.replay.host_folders import claude_folder
 
 _NAME = "shadowd"
 _PLUGIN = f"{_NAME}@{_NAME}"
@@ -23,14 +23,16 @@ def install(launch: Launch) -> Plan:
     commands: list[Step] = []
     if not _has_marketplace():
         commands.append(_plugin_command("marketplace", "add", str(_marketplace())))
-    if files and _has_plugin():
-        # Some versions run a copy, which they make only on installing.
-        commands.append(_plugin_command("uninstall", _PLUGIN))
     if files or not _has_plugin():
         commands.append(_plugin_command("install", _PLUGIN))
-    elif not read_settings(_config() / "settings.json").get("enabledPlugins", {}).get(_PLUGIN):
+    elif (
+        not read_host_json(claude_folder() / "settings.json").get("enabledPlugins", {}).get(_PLUGIN)
+    ):
         commands.append(_plugin_command("enable", _PLUGIN))
-    return Plan.of([*files, *commands])
+    # Some versions run a copy, made only on installing. The old one goes before any
+    # file changes, so that an upgrade which fails halfway is never taken for complete.
+    removal = [_plugin_command("uninstall", _PLUGIN)] if files and _has_plugin() else []
+    return Plan.of([*removal, *files, *commands])
 
 
 def uninstall() -> Plan:
@@ -79,17 +81,13 @@ def _plugin_command(*arguments: str) -> Run:
 
 
 def _has_marketplace() -> bool:
-    return _NAME in read_settings(_config() / "plugins" / "known_marketplaces.json")
+    return _NAME in read_host_json(claude_folder() / "plugins" / "known_marketplaces.json")
 
 
 def _has_plugin() -> bool:
-    record = read_settings(_config() / "plugins" / "installed_plugins.json")
+    record = read_host_json(claude_folder() / "plugins" / "installed_plugins.json")
     return bool(record.get("plugins", {}).get(_PLUGIN))
 
 
-def _config() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
-
-
 def _marketplace() -> Path:
-    return _config() / _NAME
+    return claude_folder() / _NAME

@@ -1,14 +1,11 @@
 """Where Codex keeps things."""
 
-import os
 from pathlib import Path
+
+from shadowd.replay.host_folders import codex_folder
 
 HOST = "codex"
 
 
-def codex_home() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
-
-
 def token_file() -> Path:
-    return codex_home() / "shadowd-token"
+    return codex_folder() / "shadowd-token"

@@ -7,6 +7,7 @@ from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.codex import files
 from shadowd.hosts.mcp.follower import Follower
 from shadowd.hosts.mcp.hooks import STOP, Hook
+from shadowd.replay.host_folders import codex_folder
 from shadowd.replay.readers.codex import CodexReader
 from shadowd.replay.readers.turns import Event
 
@@ -22,7 +23,7 @@ class CodexFollower(Follower):
 
     @staticmethod
     def session_folder() -> Path:
-        return files.codex_home() / "sessions"
+        return codex_folder() / "sessions"
 
     async def hear(self, hook: Hook) -> bool:
         events = await self._read()

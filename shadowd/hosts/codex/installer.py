@@ -16,10 +16,11 @@ from shadowd.definitions.settings import effective_config, read_settings
 from shadowd.definitions.source import read_source
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.hosts import install as plans
-from shadowd.hosts.codex.files import HOST, codex_home, token_file
+from shadowd.hosts.codex.files import HOST, token_file
 from shadowd.hosts.install import Launch, Plan, Remove, Step, Write
 from shadowd.hosts.mcp.hooks import SERVER, hook_groups
 from shadowd.hosts.mcp.token import token_to_install
+from shadowd.replay.host_folders import codex_folder
 
 # PreModelRequest is the first hook at which the rollout holds the whole of the last turn.
 _EVENTS = ("UserPromptSubmit", "PreModelRequest", "PostToolUse", "Stop", "Interrupt")
@@ -41,7 +42,7 @@ class _Config:
     """`config.toml`, with its comments, its order, and its BOM and line ends if it has them."""
 
     def __init__(self) -> None:
-        self._path = codex_home() / "config.toml"
+        self._path = codex_folder() / "config.toml"
         try:
             self._text = self._path.read_bytes().decode() if self._path.exists() else ""
             text = self._text.removeprefix(_BOM).replace("\r\n", "\n")
@@ -90,11 +91,14 @@ def install(launch: Launch) -> Plan:
     for event, group in hook_groups(HOST, SERVER, token, dict.fromkeys(_EVENTS, ())).items():
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
         # In its old place, since Codex knows the person's other hooks by their positions.
-        at = next(_our_positions(groups), len(groups))
-        if groups[at : at + 1] != [group]:
-            groups[at : at + 1] = [group]
-            reviews.pop(_review_key(event, at), None)
-        unreviewed |= "trusted_hash" not in reviews.get(_review_key(event, at), {})
+        at, within = next(_our_positions(groups), (len(groups), 0))
+        if at == len(groups):
+            groups.append({**group, "hooks": [None]})
+        key = _review_key(event, at, within)
+        if groups[at]["hooks"][within] != (hook := group["hooks"][0]):
+            groups[at]["hooks"][within] = hook
+            reviews.pop(key, None)
+        unreviewed |= "trusted_hash" not in reviews.get(key, {})
     steps = [Write(token_file(), token, private=True), _write_hooks(settings), *config.steps()]
     return Plan.of(steps, [*plans.missing_host("codex"), *[_REVIEW] * unreviewed])
 
@@ -107,10 +111,13 @@ def uninstall() -> Plan:
     hooks, moved_others = settings.get("hooks", {}), False
     ours = {event: list(_our_positions(groups)) for event, groups in hooks.items()}
     for event, positions in ours.items():
-        for at in reversed(positions):
-            del hooks[event][at]
-            reviews.pop(_review_key(event, at), None)
-            moved_others |= at < len(hooks[event])
+        for at, within in reversed(positions):
+            beside = hooks[event][at]["hooks"]
+            del beside[within]
+            reviews.pop(_review_key(event, at, within), None)
+            if not beside:
+                del hooks[event][at]
+            moved_others |= within < len(beside) if beside else at < len(hooks[event])
         if positions and not hooks[event]:
             del hooks[event]
     steps: list[Step] = []
@@ -154,21 +161,24 @@ def _values(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in pruned.items() if value != {}}
 
 
-def _our_positions(groups: list[Any]) -> Iterator[int]:
+def _our_positions(groups: list[Any]) -> Iterator[tuple[int, int]]:
+    """Of the group and within it, since the person may have added hooks of their own to ours."""
     for at, group in enumerate(groups):
-        match group:
-            case {"hooks": [{"type": "mcp_tool", "server": server}]} if server == SERVER:
-                yield at
+        listed = group.get("hooks") if isinstance(group, dict) else None
+        for within, hook in enumerate(listed if isinstance(listed, list) else ()):
+            match hook:
+                case {"type": "mcp_tool", "server": server} if server == SERVER:
+                    yield at, within
 
 
-def _review_key(event: str, position: int) -> str:
+def _review_key(event: str, group: int, within: int) -> str:
     """The name under which Codex records that a hook is trusted."""
     words = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
-    return f"{_hooks_file().parent.resolve() / 'hooks.json'}:{words}:{position}:0"
+    return f"{_hooks_file().parent.resolve() / 'hooks.json'}:{words}:{group}:{within}"
 
 
 def _read_hooks() -> dict[str, Any]:
-    settings = plans.read_settings(_hooks_file())
+    settings = plans.read_host_json(_hooks_file())
     hooks = settings.get("hooks", {})
     if not (isinstance(hooks, dict) and all(isinstance(groups, list) for groups in hooks.values())):
         raise _unusable(_hooks_file(), "does not hold a list for each event under `hooks`")
@@ -178,13 +188,13 @@ def _read_hooks() -> dict[str, Any]:
 def _write_hooks(settings: dict[str, Any]) -> Write:
     """A file that already means the same keeps its layout."""
     path = _hooks_file()
-    if settings == plans.read_settings(path):
+    if settings == plans.read_host_json(path):
         return Write(path, path.read_bytes().decode(), private=True)
     return Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n", private=True)
 
 
 def _hooks_file() -> Path:
-    return codex_home() / "hooks.json"
+    return codex_folder() / "hooks.json"
 
 
 def _unusable(path: Path, problem: str) -> InvalidInputError:

@@ -76,7 +76,11 @@ export class Link {
     this.#partial = lines.pop();
     this.#silentTicks = 0;
     for (const message of lines.map(parse)) {
-      if (message?.jsonrpc && this.#open) this.#receive(message);
+      try {
+        if (message?.jsonrpc && this.#open) this.#receive(message);
+      } catch {
+        // A host's UI may refuse a call at any time, and an error here would end its process.
+      }
     }
   }
 

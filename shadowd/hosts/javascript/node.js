@@ -4,7 +4,14 @@ import { spawn } from "node:child_process";
 
 export const node = {
   spawn([command, ...args], { onText, onExit }) {
-    const child = spawn(command, args, { stdio: ["pipe", "pipe", "ignore"], windowsHide: true });
+    let child;
+    try {
+      child = spawn(command, args, { stdio: ["pipe", "pipe", "ignore"], windowsHide: true });
+    } catch (error) {
+      // Node throws some failures, such as ENOTDIR, where it emits the others.
+      queueMicrotask(() => onExit(error.message));
+      return { write() {}, kill() {} };
+    }
     const kill = () => child.kill("SIGKILL");
     const exited = (cause) => {
       process.off("exit", kill);

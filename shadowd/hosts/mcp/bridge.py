@@ -17,6 +17,7 @@ from shadowd.hosts.mcp.claude import ClaudeFollower
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import STOP, Hook
 from shadowd.hosts.mcp.token import is_token
+from shadowd.trajectory.envelope import with_request
 
 _FOLLOWERS: dict[str, type[Follower]] = {
     codex.HOST: CodexFollower,
@@ -27,7 +28,6 @@ _MAX_SESSIONS = 16
 _LOOK_SECONDS = 0.5
 # Between the end of a hold and the hook's deadline, for a busy daemon to answer in.
 _MARGIN_SECONDS = 4
-_CLOSE = "</shadow-report>"
 
 
 @dataclass(slots=True)
@@ -123,6 +123,5 @@ def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject
 
 
 def _asking_again(text: str) -> str:
-    """Inside the envelope, since one with words beside it may be taken for the person's."""
     request = (files("shadowd.hosts") / "javascript/prompts/restate.txt").read_text("utf-8")
-    return f"{text.removesuffix(_CLOSE)}\n{request.strip()}\n{_CLOSE}"
+    return with_request(text, request.strip())

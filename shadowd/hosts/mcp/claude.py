@@ -14,6 +14,7 @@ from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.mcp.claude_hooks import TOKEN_FILE
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import STOP, Hook
+from shadowd.replay.host_folders import claude_folder
 from shadowd.replay.readers.claude_code import ClaudeCodeReader
 from shadowd.replay.readers.turns import Event, Turns, user_message
 from shadowd.replay.readers.values import (
@@ -45,12 +46,12 @@ class ClaudeFollower(Follower):
     @staticmethod
     def token_file() -> Path:
         return Path(
-            os.environ.get("CLAUDE_PLUGIN_ROOT") or _config() / "shadowd/plugin", TOKEN_FILE
+            os.environ.get("CLAUDE_PLUGIN_ROOT") or claude_folder() / "shadowd/plugin", TOKEN_FILE
         )
 
     @staticmethod
     def session_folder() -> Path:
-        return _config() / "projects"
+        return claude_folder() / "projects"
 
     async def hear(self, hook: Hook) -> bool:
         if hook.text("agent_id"):
@@ -138,7 +139,3 @@ class ClaudeFollower(Follower):
 
 def _is_prompt(event: Event) -> bool:
     return event.method == "message" and event.params.get("origin") == "user"
-
-
-def _config() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()

@@ -25,10 +25,7 @@ export async function shadowd({ client, directory }) {
     if (!conversations.has(id)) {
       const { data } = await client.session.get({ path: { id } });
       const isMain = data && !data.parentID;
-      conversations.set(
-        id,
-        isMain ? await Conversation.open(daemon, client, data, tell) : undefined,
-      );
+      conversations.set(id, isMain ? await Conversation.open(daemon, client, data) : undefined);
     }
     return conversations.get(id);
   }

@@ -1,10 +1,10 @@
 """Pi loads every folder in its `extensions`, so no setting is touched."""
 
-import os
 from pathlib import Path
 
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.install import Launch, Plan, Remove, missing_host
+from shadowd.replay.host_folders import pi_folder
 
 
 def install(launch: Launch) -> Plan:
@@ -21,5 +21,5 @@ def installed() -> Launch | None:
 
 
 def _folder() -> Path:
-    agent = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent").expanduser()
+    agent = pi_folder()
     return agent / "extensions" / "shadowd"

@@ -150,3 +150,13 @@ def test_a_damaged_file_is_named_and_left_alone(folder, launch, name, text):
 
     with pytest.raises(InvalidInputError, match=f"{name}.*Repair it first"):
         installer.install(launch)
+
+
+def test_a_hook_that_the_person_put_beside_ours_stays_and_ours_is_still_found(folder, launch):
+    carry_out(installer.install(launch))
+    settings = json.loads((folder / "hooks.json").read_text())
+    settings["hooks"]["Stop"][0]["hooks"][:0] = THEIR_HOOK["hooks"]
+    (folder / "hooks.json").write_text(json.dumps(settings))
+    assert not installer.install(launch).steps
+    carry_out(installer.uninstall())
+    assert json.loads((folder / "hooks.json").read_text()) == {"hooks": {"Stop": [THEIR_HOOK]}}
