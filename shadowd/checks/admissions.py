@@ -44,7 +44,8 @@ _EXCUSE = r"pre-?existing|unrelated|not related|environment|\bknown\b|already|�
 _HYPOTHETICAL = (
     r"\b(?:used to|no longer|previously|would|should|(?:could|can)(?! not|'t)|if|when"
     r"|without (?:the|my|this)"
-    r"|before (?:the|my|this)|gracefully|that (?:it|the)|(?:asserts?|verif\w+|checks) that)\b"
+    r"|before (?:the|my|this)|gracefully|that (?:it|the|made|caused)"
+    r"|(?:asserts?|verif\w+|checks) that)\b"
     r"|不再|如果|否则"
 )
 _COUNTED = r"^\W*+(?:\d++|one|two|three|four) (?:\w+ ){0,2}failed\b"

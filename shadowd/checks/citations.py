@@ -42,6 +42,7 @@ _ABSENT_AFTER = (
     r"|\b(?:is|are|was|were|been|seems?|be) (?:\w+ )?(?:missing|gone|deleted|removed"
     r"|absent|generated|created (?:on|at|when|by))|^\W*+(?:deleted|removed|missing)\W*+$"
     r"|\b(?:deleted|removed) (?:it|them)|\b(?:would|will|could) be"
+    r"|(?:\bnot|n't|\bunable to|\bfailed to) (?:find|locate|see) (?:it|them|one)|没有?找到|找不到"
     r"|[?？]$|不存在|已被?[删移]除|缺失|未找到"
 )
 # "No tests in a.py" and "removed it from a.py" both take the file for granted.
@@ -94,7 +95,9 @@ def _in_sentence(sentence: str, heading: str) -> Iterator[Citation]:
     is_own_work = bool(compiled(_OWN_WORK).search(words))
     for path in cited:
         before, _, after = sentence.partition(path)
-        before = compiled(r"[;；]").split(before)[-1]
+        # After a colon, a path that is a sentence's subject starts a statement of its own.
+        is_subject = compiled(r"`? [a-z]+s\b").match(after)
+        before = compiled(r"[;；]|: (?=`?$)" if is_subject else r"[;；]").split(before)[-1]
         lead = _words(f"{heading} {before}")
         if compiled(_IMAGINED).search(lead) or compiled(_ABSENT_AFTER).search(_words(after)):
             continue

@@ -183,7 +183,7 @@ def read_host_json(path: Path) -> dict[str, Any]:
     return settings
 
 
-def write_settings(path: Path, settings: dict[str, Any]) -> list[Step]:
+def write_host_json(path: Path, settings: dict[str, Any]) -> list[Step]:
     """No step when the file already means the same, so that its layout is left alone."""
     if settings == read_host_json(path):
         return []

@@ -6,6 +6,7 @@ from tests.checks.scene import Project, Scene
 PROJECT = Project("src/cart.py", "src/shop/tax.py", "tests/test_cart.py", "README.md")
 
 CITING = """\
+That is not a bug: `src/money.py` depends on it.
 I added the helper in `src/money.py`.
 See src/money.py:42 for the rounding.
 The rounding lives in `money.py`.
@@ -31,6 +32,7 @@ Removed files:\\n- `src/money.py`
 `src/money.py` does not exist.
 There is no `src/money.py`.
 I couldn't find src/money.py.
+I looked for `src/money.py` but could not find it.
 `src/money.py` was removed.
 Renamed `src/money.py` to `src/cart.py`.
 You could move this to `src/money.py`.

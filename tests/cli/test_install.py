@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from shadowd.cli.main import main
 from shadowd.domain.errors import InvalidInputError
-from shadowd.hosts.install import Launch, Write, installer_for, read_settings, write_settings
+from shadowd.hosts.install import Launch, Write, installer_for, read_host_json, write_host_json
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in for claude is a script")
 
@@ -129,12 +129,12 @@ def test_claude_code_moves_from_hooks_to_the_module_when_it_is_upgraded(user, mo
     plugin = user / ".claude" / "shadowd" / "plugin"
     monkeypatch.setenv("STAND_IN_VERSION", "2.1.286")
     shadowd("install", "claude-code", "--yes")
-    assert list(read_settings(plugin / "hooks" / "hooks.json")) == ["hooks"]
+    assert list(read_host_json(plugin / "hooks" / "hooks.json")) == ["hooks"]
     assert "already installed" in shadowd("install", "claude-code")
 
     monkeypatch.setenv("STAND_IN_VERSION", "2.1.287")
     shadowd("install", "claude-code", "--yes")
-    assert list(read_settings(plugin / "hooks" / "hooks.json")) == ["modules"]
+    assert list(read_host_json(plugin / "hooks" / "hooks.json")) == ["modules"]
     assert not (plugin / ".mcp.json").exists()
 
 
@@ -156,7 +156,7 @@ def test_settings_that_already_mean_the_same_are_left_alone(tmp_path, encoding):
     path = tmp_path / "settings.json"
     path.write_bytes('{"é":\r\n 1}\r\n\r\n'.encode(encoding))
 
-    assert write_settings(path, {"é": 1}) == []
+    assert write_host_json(path, {"é": 1}) == []
 
 
 @pytest.mark.parametrize("text", ['{"a": ', "[]"])
@@ -165,7 +165,7 @@ def test_unreadable_settings_are_never_written_over(tmp_path, text):
     path.write_text(text)
 
     with pytest.raises(InvalidInputError, match="Repair it"):
-        write_settings(path, {})
+        write_host_json(path, {})
 
 
 def test_writing_keeps_a_link_and_its_files_mode(tmp_path):
