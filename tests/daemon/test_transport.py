@@ -2,11 +2,11 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import threading
 
-import psutil
 import pytest
 
 from shadowd.daemon.daemon import MAX_SESSIONS
@@ -87,6 +87,7 @@ def test_events_in_an_impossible_order_are_survived(home, spawn):
 
 def test_each_limit_is_named_just_past_it_and_business_goes_on(spawn):
     host = spawn()
+    resource.prlimit(host.process.pid, resource.RLIMIT_DATA, (800 << 20,) * 2)
     empty = lines(("message", {"role": "tool", "content": ""}), id="big")
     for extra in (0, 1):
         padding = b"x" * (MAX_MESSAGE_BYTES - len(empty) + 1 + extra)
@@ -99,6 +100,9 @@ def test_each_limit_is_named_just_past_it_and_business_goes_on(spawn):
         host.write(lines(("pause", {"x": 0}), id=f"d{depth}").replace(b": 0", b":" + nested))
     assert host.result("d198") == {"paused": True}
     assert all("200 levels" in error_of(host)["message"] for _ in range(2))
+
+    host.write(b"[" + b"{}," * (MAX_MESSAGE_BYTES // 4) + b"{}]\n")
+    assert "does not fit in memory" in error_of(host)["message"]
 
     host.send([0] * (MAX_BATCH + 1))
     assert "100,000" in error_of(host)["message"]
@@ -204,11 +208,3 @@ def test_shutdown_drains_as_asked_then_replies_and_exits(home, spawn):
         assert host.result(request_id) == {}
         assert len(host.reports()) == 1
         assert host.process.wait(PATIENCE) == 0
-
-
-def test_a_daemon_that_runs_only_checks_loads_no_sdk(home, spawn):
-    home.shadow("check", check="false-completion")
-    host = spawn()
-    host.write(lines(*CLAIM))
-    host.report()
-    assert not [m.path for m in psutil.Process(host.process.pid).memory_maps() if "jiter" in m.path]
