@@ -183,8 +183,8 @@ def read_host_json(path: Path) -> dict[str, Any]:
     return settings
 
 
-def write_host_json(path: Path, settings: dict[str, Any]) -> list[Step]:
+def write_host_json(path: Path, settings: dict[str, Any], *, private: bool = False) -> list[Write]:
     """No step when the file already means the same, so that its layout is left alone."""
     if settings == read_host_json(path):
         return []
-    return [Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n")]
+    return [Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n", private=private)]

@@ -1,6 +1,5 @@
 """An MCP server in `config.toml`, the hooks that call it in `hooks.json`, and their token."""
 
-import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -186,11 +185,10 @@ def _read_hooks() -> dict[str, Any]:
 
 
 def _write_hooks(settings: dict[str, Any]) -> Write:
-    """A file that already means the same keeps its layout."""
+    """It holds the token, so even a file that needs no change is made private."""
     path = _hooks_file()
-    if settings == plans.read_host_json(path):
-        return Write(path, path.read_bytes().decode(), private=True)
-    return Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n", private=True)
+    changes = plans.write_host_json(path, settings, private=True)
+    return changes[0] if changes else Write(path, path.read_bytes().decode(), private=True)
 
 
 def _hooks_file() -> Path:
