@@ -1,33 +1,33 @@
 """What a session asks the daemon to do."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import Notice
 from shadowd.domain.reports import Batch, Report
 from shadowd.domain.runs import Run
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StartRun:
     run: Run
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Deliver:
     """Push the batch to the host."""
 
     batch: Batch
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Probe:
     """Find out whether these reports' quotes are still in their files, and answer `Probed`."""
 
     reports: tuple[Report, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DrainDone:
     token: int
     quiet: bool
@@ -35,7 +35,7 @@ class DrainDone:
     batches: tuple[Batch, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Answer:
     """What the method that caused the event returns: a run id, a hold in seconds, or a batch."""
 

@@ -1,11 +1,11 @@
 """Everything that can happen to a session. A recording is a list of these."""
 
-from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import TypeAlias
 
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import HostTraits, Setting
 from shadowd.domain.messages import Message
 from shadowd.domain.reports import Report
@@ -14,7 +14,7 @@ from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Opened:
     """What a session is made from: all the chance that it will ever use."""
 
@@ -25,24 +25,24 @@ class Opened:
     """For the rolls, unless the config has `random_seed`."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Configured:
     config: Config
     shadows: tuple[Shadow, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Described:
     setting: Setting
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class TurnEnded:
     ok: bool = True
     final: bool | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Aborted:
     pass
 
@@ -53,13 +53,13 @@ class HistoryReason(StrEnum):
     BRANCH = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class HistoryReplaced:
     reason: HistoryReason
     messages: tuple[Message, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class DrainRequested:
     token: int
     timeout_seconds: float
@@ -67,77 +67,77 @@ class DrainRequested:
     """False when nobody will read the reply, so that it must carry no batch."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Acknowledged:
     batch_id: str
     injected: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class PauseSet:
     paused: bool
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunRequested:
     shadow_id: str
     note: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RetryRequested:
     run_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class CancelRequested:
     run_id: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SendRequested:
     """The person picked a report from the inbox."""
 
     report: Report
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunProgressed:
     run_id: str
     progress: Progress
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunFinished:
     run_id: str
     result: RunResult
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Charged:
     """Tokens spent for this prompt outside any run."""
 
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SpentToday:
     usd: float
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Probed:
     """Which of a `Probe`'s reports quote a passage that has left its file."""
 
     stale: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ticked:
     """`Session.deadline` has passed."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Closed:
     reason: Reason
 

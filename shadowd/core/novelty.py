@@ -1,11 +1,11 @@
 """Whether a report says anything, and whether that has been said before."""
 
 import re
-from dataclasses import dataclass
 from itertools import accumulate, chain
 
 from shadowd.core.vocabulary import is_filler, names_in, terms_of
 from shadowd.domain.codes import Verdict
+from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import Report
 
 _COMPARED_CHARS = 4000
@@ -33,7 +33,7 @@ def is_low_value(report: Report) -> bool:
     return is_filler(report.finding.content[:_COMPARED_CHARS])
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Gist:
     """What is compared of a report. Where it points is kept apart from what it says."""
 

@@ -1,12 +1,12 @@
 """Which of a Shadow's triggers a turn fires."""
 
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from random import Random
 
 from shadowd.core.agent import Turn
 from shadowd.domain.codes import Decision, Trigger
 from shadowd.domain.config import Config, HeartbeatTurns
+from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Shadow
 
 
@@ -29,7 +29,7 @@ def matches_model(shadow: Shadow, model: str | None) -> bool:
     return any(fnmatchcase(name, glob) for glob in shadow.active_for_models for name in names)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Heartbeat:
     """The session's roll for one turn, or None if the turn does not qualify for one."""
 

@@ -3,7 +3,6 @@
 import importlib
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, NoReturn
 
@@ -17,6 +16,7 @@ from shadowd.definitions.catalog import Catalog
 from shadowd.domain.codes import Level, Outcome, Reason
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import HostTraits, Setting
 from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
@@ -34,7 +34,7 @@ _NEEDS_THE_PERSON = (Reason.MODEL_UNAVAILABLE, Reason.REQUIRED_TOOL_MISSING, Rea
 _SILENT = RunResult(Outcome.SILENT)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunSite:
     """The session that a run belongs to, with the files as they were when it started."""
 

@@ -13,6 +13,7 @@ from shadowd.daemon.spending import Spending
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink, Journal, Model
 from shadowd.domain.runs import Run
@@ -28,7 +29,7 @@ class Recorder(Protocol):
         """Never raises and never blocks."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Rehearsal:
     """Makes a daemon a replay's: no store, no tool that acts, and no `cwd` but a given one."""
 

@@ -1,7 +1,7 @@
 """Everything that the files say for one working directory, at one moment."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
 from shadowd.definitions.config_secrets import without_secrets
@@ -12,6 +12,7 @@ from shadowd.definitions.schema import to_json
 from shadowd.definitions.source import Source
 from shadowd.domain.config import Config
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
 
@@ -20,7 +21,7 @@ _INERT_FILES = 24
 _INERT_BYTES = 48 * 1024
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Catalog:
     config: Config = field(default_factory=Config)
     shadows: tuple[Shadow, ...] = ()

@@ -4,7 +4,6 @@ import difflib
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from shadowd.definitions import config_edit, yaml_edit
@@ -20,20 +19,21 @@ from shadowd.definitions.schema import refuse
 from shadowd.definitions.source import Source, read_source, unwritable, write_source
 from shadowd.definitions.validation import resolve_draft
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
 LIFETIME_SECONDS = 15 * 60
 MAX_PENDING = 64
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Change:
     id: str
     path: str
     diff: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Edit:
     """None is no file."""
 
@@ -45,7 +45,7 @@ class _Edit:
     """The project folder that the file must stay inside."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Place:
     scope: Scope
     folder: Snapshot

@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from shadowd.definitions.document import parse_json
 from shadowd.definitions.folder import Snapshot
 from shadowd.definitions.home import Home
 from shadowd.definitions.project import ancestry
 from shadowd.definitions.source import Source, UnreadableError, read_source, write_source
+from shadowd.domain.frozen import frozen
 
 CONSENT_FILE = "projects.json"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Consent:
     trusted: Mapping[str, str] = field(default_factory=dict)
     """For a layer's path, the hash of the content that the person saw."""

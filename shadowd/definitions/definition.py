@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from shadowd.definitions import dialects
@@ -14,6 +14,7 @@ from shadowd.definitions.schema import FieldReader, as_list
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level, Thinking, Trigger
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
 
@@ -21,7 +22,7 @@ ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 ID_RULE = "an id is up to 64 letters, digits, `.`, `_` and `-`, and starts with a letter or digit"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Definition:
     id: str
     source: Source

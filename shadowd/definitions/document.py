@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
 Key: TypeAlias = tuple[str, ...]
@@ -19,12 +20,12 @@ MAX_VALUES = 2000
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[\[\]{}]')
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class FieldProblem(Problem):
     field: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Document:
     path: str
     data: JsonObject = field(repr=False)

@@ -4,13 +4,14 @@ import hashlib
 import os
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from typing import TypeAlias
 
 from shadowd.definitions.source import Source, read_source
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 
 CONFIG_FILE = "config.json"
 _MAX_ENTRIES = 2000
@@ -19,7 +20,7 @@ _MAX_TOTAL_BYTES = 4 * 1024 * 1024
 _Stamp: TypeAlias = tuple[int, int, int, int]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Snapshot:
     """The files of a folder that shadowd reads, by name."""
 

@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -13,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from shadowd.definitions.document import MAX_DEPTH, MAX_FIELD_CHARS, MAX_VALUES, Document, Key
 from shadowd.definitions.source import Source, UnreadableError
+from shadowd.domain.frozen import frozen
 
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^---[^\S\n]*(?:\n|\Z)", re.MULTILINE)
@@ -24,7 +24,7 @@ _TOO_COMPLEX = "the front matter is too large or too deeply nested; move prose i
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Parts:
     """Joined in this order, they are the file's text."""
 

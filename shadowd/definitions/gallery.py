@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 from shadowd import gallery
@@ -15,13 +14,14 @@ from shadowd.definitions.layers import Scope, by_id, resolve
 from shadowd.definitions.library import Library
 from shadowd.definitions.source import Source, read_source, write_source
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Check, Shadow
 
 STARTERS = (*map(str, Check), "completion")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Installed:
     id: str
     path: Path

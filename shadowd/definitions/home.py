@@ -1,10 +1,11 @@
 """Where configuration and state live."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from shadowd.domain.frozen import frozen
 
-@dataclass(frozen=True, slots=True)
+
+@frozen
 class Home:
     config_dir: Path
     state_dir: Path

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Any
 
@@ -14,6 +13,7 @@ from shadowd.definitions.schema import field_types
 from shadowd.definitions.source import Source
 from shadowd.domain.codes import Trigger
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Check, Dialect, Shadow
 
 _CHECK_TRIGGERS = {
@@ -31,7 +31,7 @@ class Scope(StrEnum):
     PROJECT = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Origin:
     """The topmost file of a Shadow, and for each field `default` or the scope that set it."""
 
@@ -39,7 +39,7 @@ class Origin:
     sources: Mapping[str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Resolved:
     shadows: tuple[Shadow, ...]
     origins: Mapping[str, Origin]

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from shadowd.domain.frozen import frozen
 
 LAYER_FOLDER = ".shadowd"
 LAYER_FOLDERS = (LAYER_FOLDER, os.path.join(".pi", "shadow-minds"))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ProjectFolders:
     """Links are resolved. Plain strings, since this is worked out before every turn."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from shadowd.definitions import dialects
@@ -12,6 +12,7 @@ from shadowd.definitions.schema import FieldReader, build
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
 # These decide where keys and code are sent. Only a person editing the home's file sets them.
@@ -29,7 +30,7 @@ _URL = re.compile(r"https?://[^\s/?#]+\S*", re.IGNORECASE)
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Settings:
     """The valid values of one file, under our names."""
 

@@ -5,11 +5,12 @@ import contextlib
 import os
 import re
 import stat
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem, UnavailableError
+from shadowd.domain.frozen import frozen
 
 MAX_BYTES = 256 * 1024
 
@@ -32,7 +33,7 @@ class UnreadableError(InvalidInputError):
         super().__init__(str(self.problem))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Source:
     """A file's content at one moment, or why it could not be had."""
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -12,6 +12,7 @@ from shadowd.discovery.capabilities import CapabilityCatalog
 from shadowd.domain.codes import Reason, Stage, Thinking
 from shadowd.domain.conversation import ModelRequest, Stop
 from shadowd.domain.errors import RunError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress
@@ -30,7 +31,7 @@ class StrictAnswer(BaseModel):
 _Shape = TypeVar("_Shape", bound=StrictAnswer)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Advisor:
     model: Model
     thinking_levels: Sequence[Thinking | None]

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 import trio
@@ -10,6 +9,7 @@ import trio
 from shadowd.core.session import Session
 from shadowd.domain.codes import Decision, Outcome, Reason
 from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Model
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Outside:
     """What discovery needs from the daemon."""
 

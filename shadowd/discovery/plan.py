@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +15,7 @@ from shadowd.discovery.wording import say, section
 from shadowd.domain.config import DiscoveryConfig
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.entries import Entry
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.tools.output import clipped, masked
 from shadowd.tools.tool import Scope
@@ -43,7 +43,7 @@ class Plan(StrictAnswer):
     )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Task:
     """A prompt, and how things stood when it came."""
 

@@ -12,6 +12,7 @@ from shadowd.discovery.plan import Menu, Plan, ReadAction, ShellAction, Task
 from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.discovery.seen import Sighting
 from shadowd.discovery.wording import say, section
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability
 from shadowd.tools.bash import run_shell
 from shadowd.tools.credentials import is_credential
@@ -26,7 +27,7 @@ _SHELL_SECONDS = 2
 _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:shadowd-|shadow-report))", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Done:
     action: ReadAction | ShellAction
     text: str

@@ -2,19 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from shadowd.discovery.advisor import Advisor, StrictAnswer, known_capabilities
 from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
 from shadowd.discovery.wording import say, section
 from shadowd.domain.conversation import ModelRequest
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.tools.threads import in_thread
 from shadowd.trajectory.masking import mask
 from shadowd.wire.discovery import SearchMode
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Found:
     mode: SearchMode
     matches: Sequence[Capability]

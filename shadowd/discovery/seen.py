@@ -4,11 +4,11 @@ import json
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.domain.calls import ToolCall, ToolKind, ToolResult
+from shadowd.domain.frozen import frozen
 from shadowd.tools.errors import ToolError
 from shadowd.tools.files import read_text
 
@@ -19,7 +19,7 @@ _MAX_WHOLE_LINES = 2000
 _CLOCK_SLACK_SECONDS = 0.02
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Sighting:
     """Of a file that a preparation read, we know the text. Of the agent's own read, the time."""
 

@@ -1,12 +1,13 @@
 """The ranges of the numbers that people write in definitions and in `config.json`."""
 
-from dataclasses import dataclass
 from typing import Annotated, TypeAlias
 
 from annotated_types import Ge, Gt, Le
 
+from shadowd.domain.frozen import frozen
 
-@dataclass(frozen=True, slots=True)
+
+@frozen
 class Cap:
     """A larger value is lowered with a warning, so that files from other systems still load."""
 

@@ -1,7 +1,8 @@
 """The main agent's tool calls and results, sanitized, with the facts that can be read off them."""
 
-from dataclasses import dataclass
 from enum import StrEnum, auto
+
+from shadowd.domain.frozen import frozen
 
 
 class ToolKind(StrEnum):
@@ -64,7 +65,7 @@ class Weakening(StrEnum):
     DESELECTED = auto()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class FileChange:
     path: str
     """Empty where the call does not name the file."""
@@ -78,7 +79,7 @@ class FileChange:
     tests_removed: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Tally:
     """A test runner's own counts."""
 
@@ -92,7 +93,7 @@ class Tally:
         return bool(self.failed or self.errors)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ToolCall:
     id: str
     name: str
@@ -118,7 +119,7 @@ class ToolCall:
     """The running command that it polls."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ToolResult:
     call_id: str
     summary: str = ""

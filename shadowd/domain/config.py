@@ -1,7 +1,7 @@
 """The effective `config.json`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum, auto
 
 from shadowd.domain.bounds import (
@@ -20,6 +20,7 @@ from shadowd.domain.bounds import (
     WaitSeconds,
 )
 from shadowd.domain.codes import Thinking
+from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Dialect
 
 
@@ -52,7 +53,7 @@ class Overflow(StrEnum):
     FAIL = auto()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Price:
     """US dollars for a million tokens. Cache prices default to `input`."""
 
@@ -62,14 +63,14 @@ class Price:
     cache_write: Dollars | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelConfig:
     context_window: Positive | None = None
     thinking_levels: tuple[Thinking, ...] | None = None
     price: Price | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ProviderConfig:
     """Where a field is None, the preset of the same name decides."""
 
@@ -80,7 +81,7 @@ class ProviderConfig:
     models: Mapping[str, ModelConfig] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Services:
     """The base URLs of the remote evidence tools."""
 
@@ -89,7 +90,7 @@ class Services:
     context7_url: str = "https://context7.com/api/v2"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class DiscoveryConfig:
     capability_prediction: bool = False
     action_prediction: bool = False
@@ -100,13 +101,13 @@ class DiscoveryConfig:
     timeout_seconds: RunSeconds = 20
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class DebugRetention:
     max_logs_per_shadow: Count | None = None
     max_total_bytes: Count | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Config:
     enabled: bool = True
     dialect: Dialect | None = None

@@ -1,22 +1,22 @@
 """A conversation with a model, in no provider's terms."""
 
-from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import TypeAlias
 
 from shadowd.domain.codes import Thinking
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.usage import Usage
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolSpec:
     name: str
     description: str
     input_schema: JsonObject
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolUse:
     id: str
     name: str
@@ -24,7 +24,7 @@ class ToolUse:
     """JSON as the model wrote it, which may be broken."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ToolOutput:
     content: str
     is_error: bool = False
@@ -37,7 +37,7 @@ class Stop(StrEnum):
     REFUSAL = auto()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Reply:
     text: str = ""
     tool_uses: tuple[ToolUse, ...] = ()
@@ -47,7 +47,7 @@ class Reply:
     """The provider's own blocks, thinking included, which it wants back unchanged."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Response:
     """Our answer to a reply: the outputs by `ToolUse.id`, and anything else to say."""
 
@@ -58,7 +58,7 @@ class Response:
 Exchange: TypeAlias = tuple[Reply, Response]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class ModelRequest:
     """In the order of the provider's prompt cache: the most stable part first."""
 

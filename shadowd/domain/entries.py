@@ -1,9 +1,9 @@
 """The trajectory's numbered entries, and the views of them that runs receive."""
 
-from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from shadowd.domain.calls import ToolCall, ToolResult
+from shadowd.domain.frozen import frozen
 
 
 class EntryKind(StrEnum):
@@ -15,7 +15,7 @@ class EntryKind(StrEnum):
     REPORT = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Entry:
     """A `TOOL` entry has a `call`, and a `result` once that arrives. The others have `text`."""
 
@@ -26,7 +26,7 @@ class Entry:
     result: ToolResult | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Block:
     """Consecutive entries with their rendering. Never extended, so that providers can cache it."""
 
@@ -34,14 +34,14 @@ class Block:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Record:
     """What a model Shadow sees: the visible trajectory, narrowed by `capture` and `context`."""
 
     blocks: tuple[Block, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Facts:
     """What a check sees: the newest entries, also from before a compaction."""
 

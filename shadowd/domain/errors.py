@@ -1,8 +1,7 @@
 """Failures that a person or a host can act on. Each message names the cause and the fix."""
 
-from dataclasses import dataclass
-
 from shadowd.domain.codes import Level, Reason
+from shadowd.domain.frozen import frozen
 
 
 class ShadowdError(Exception):
@@ -41,7 +40,7 @@ class RunError(ShadowdError):
         self.reason = reason
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Problem:
     """Something to tell the person about, in a file if `path` is set."""
 

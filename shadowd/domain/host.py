@@ -1,13 +1,13 @@
 """What a host says about itself and about a session."""
 
-from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ToolSpec
+from shadowd.domain.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class HostTraits:
     pulls: bool = False
     confirms_reports: bool = False
@@ -23,7 +23,7 @@ class CapabilityKind(StrEnum):
     TOOL = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Capability:
     id: str
     kind: CapabilityKind
@@ -31,7 +31,7 @@ class Capability:
     path: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Setting:
     """The main agent's surroundings. The texts are masked."""
 
@@ -44,7 +44,7 @@ class Setting:
     capabilities: tuple[Capability, ...] = ()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class SessionLabel:
     """One opening of a session. Entry numbers start afresh with each."""
 

@@ -1,12 +1,12 @@
 """A host's messages once sanitized: no thinking, no result body and no credential."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from shadowd.domain.calls import ToolCall, ToolResult
+from shadowd.domain.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Prompt:
     """What the person typed. Nothing else opens an epoch."""
 
@@ -14,32 +14,32 @@ class Prompt:
     id: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class AgentMessage:
     text: str
     calls: tuple[ToolCall, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Summary:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Note:
     """Text that the host put in front of its agent."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Instructions:
     """A system or developer message: the system prompt if there is none yet, else a note."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Echo:
     """A batch's envelope, coming back from the host's conversation."""
 

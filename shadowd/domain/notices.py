@@ -1,23 +1,23 @@
 """What a session makes known. The host's events, the store and the timeline all draw on these."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from shadowd.domain.codes import Decision, Outcome, Reaction, Reason, ReportState, Trigger
 from shadowd.domain.entries import Entry
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import Report
 from shadowd.domain.runs import Progress, RunLabel
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class EntriesWritten:
     """New entries, or a tool entry again now that it has its result."""
 
     entries: tuple[Entry, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ruling:
     shadow_id: str
     decision: Decision
@@ -25,7 +25,7 @@ class Ruling:
     roll: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scheduled:
     """The turn that ended at `seq`, with the session's heartbeat roll if there was one."""
 
@@ -35,12 +35,12 @@ class Scheduled:
     rulings: tuple[Ruling, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunStarted:
     run: RunLabel
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunEnded:
     """Exactly one for each run id, also for a manual run that never left the queue."""
 
@@ -52,7 +52,7 @@ class RunEnded:
     progress: Progress
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ReportMade:
     """A report starts out waiting. `cited` holds the entries that its refs name."""
 
@@ -60,14 +60,14 @@ class ReportMade:
     cited: tuple[Entry, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class ReportMoved:
     report: Report
     state: ReportState
     reason: Reason | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Reacted:
     report_id: str
     reaction: Reaction

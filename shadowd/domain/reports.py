@@ -1,14 +1,14 @@
 """What a Shadow finds, and the batches in which that reaches a host."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
+from shadowd.domain.frozen import frozen
 
 REPORT_TOOL_NAME = "report_to_main"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Evidence:
     """A verified quote from a file, from an entry, or (with neither) from the agent's rules."""
 
@@ -17,7 +17,7 @@ class Evidence:
     seq: int | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Finding:
     content: str
     verdict: Verdict | None = None
@@ -29,7 +29,7 @@ class Finding:
     """A check's name for the fault. Its wording is a template, so only this tells repeats apart."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Report:
     id: str
     shadow_id: str
@@ -39,7 +39,7 @@ class Report:
     finding: Finding
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Batch:
     id: str
     epoch: int
@@ -50,7 +50,7 @@ class Batch:
     reports: tuple[Report, ...]
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class InboxItem:
     """A report as the store has it."""
 

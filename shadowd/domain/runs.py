@@ -1,17 +1,18 @@
 """One run of one Shadow: what it starts with and what it ends with."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Setting
 from shadowd.domain.reports import Finding
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Run:
     id: str
     shadow: Shadow
@@ -28,7 +29,7 @@ class Run:
     timeout_seconds: float = 120
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunLabel:
     """What is kept of a run once its view of the trajectory has been let go."""
 
@@ -42,7 +43,7 @@ class RunLabel:
     is_check: bool = False
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Progress:
     """A run's totals so far, which outlive a cancellation."""
 
@@ -55,7 +56,7 @@ class Progress:
     """Equal for runs that can share a cached prefix."""
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RunResult:
     outcome: Outcome
     findings: tuple[Finding, ...] = ()

@@ -1,7 +1,7 @@
 """A Shadow's effective definition, after dialects and layers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum, auto
 
 from shadowd.domain.bounds import (
@@ -14,6 +14,7 @@ from shadowd.domain.bounds import (
     Turns,
 )
 from shadowd.domain.codes import Policy, Thinking, Trigger
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
 
@@ -44,7 +45,7 @@ class Check(StrEnum):
     SECRET_LEAK = "secret-leak"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Shadow:
     """Where a field is None, the config decides."""
 

@@ -1,12 +1,13 @@
 """Tokens and money, where "not reported" is not zero."""
 
-from dataclasses import dataclass
 from typing import TypeVar
+
+from shadowd.domain.frozen import frozen
 
 _Number = TypeVar("_Number", int, float)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Usage:
     """The four token counts do not overlap: `input` leaves out what the cache read or wrote."""
 

@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import StrEnum, auto
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import ShadowdError
+from shadowd.domain.frozen import frozen
 from shadowd.hosts.install import HOSTS, Launch, installer_for, output_of
 from shadowd.providers.routes import resolve
 
@@ -24,7 +24,7 @@ class Health(StrEnum):
     ERROR = auto()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Finding:
     topic: str
     health: Health

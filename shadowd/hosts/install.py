@@ -13,12 +13,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, cast
 
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.domain.frozen import frozen
 
 HOSTS = {
     "pi": "shadowd.hosts.pi.installer",
@@ -30,7 +30,7 @@ HOSTS = {
 _COMMAND_SECONDS = 120
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Launch:
     """How a host starts shadowd, whatever its PATH."""
 
@@ -51,7 +51,7 @@ class Launch:
         return [self.python, "-P", "-m", "shadowd", command, *home]
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Write:
     path: Path
     text: str
@@ -81,7 +81,7 @@ class Write:
             draft.replace(path)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Remove:
     """A file, or a folder that is shadowd's alone."""
 
@@ -101,7 +101,7 @@ class Remove:
             self.path.unlink()
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Run:
     """One of the host's own commands. The installer lists it only when it is needed."""
 
@@ -118,7 +118,7 @@ class Run:
 Step = Write | Remove | Run
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Plan:
     steps: tuple[Step, ...]
     left_to_do: tuple[str, ...] = ()

@@ -10,12 +10,12 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.usage import Usage
 from shadowd.providers.routes import Endpoint
@@ -36,7 +36,7 @@ class Extra(Enum):
     REASONING_REPLAY = auto()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Options:
     model_id: str
     context_window: int

@@ -4,11 +4,11 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
+from shadowd.domain.frozen import frozen
 from shadowd.providers.routes import Endpoint, Route
 from shadowd.trajectory.masking import MASK, mask
 
@@ -29,7 +29,7 @@ class BrokenStreamError(Exception):
         self.body = body
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Failure:
     detail: str
     """What the provider said, which may hold anything."""

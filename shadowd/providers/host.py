@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
@@ -11,6 +11,7 @@ from shadowd.domain.codes import Reason, Thinking
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
 from shadowd.domain.errors import RunError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.ports import HostLink
 from shadowd.domain.usage import Usage
@@ -67,7 +68,7 @@ class _Result(BaseModel):
     usage: _Usage | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class HostModel:
     """The host does its own retrying."""
 

@@ -2,15 +2,16 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from urllib.parse import urlsplit
 
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
 from shadowd.domain.errors import RunError
+from shadowd.domain.frozen import frozen
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Preset:
     api: Api
     base_url: str
@@ -43,7 +44,7 @@ _OTHER_SDK_SECRETS = (
 )
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Endpoint:
     """All that a connection depends on: equal endpoints share a client."""
 
@@ -55,7 +56,7 @@ class Endpoint:
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Route:
     endpoint: Endpoint
     model_id: str

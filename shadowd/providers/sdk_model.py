@@ -4,7 +4,7 @@ import json
 import random
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import trio
 
@@ -12,6 +12,7 @@ from shadowd.domain.codes import Thinking
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply
 from shadowd.domain.errors import RunError
+from shadowd.domain.frozen import frozen
 from shadowd.providers.api import Client, Extra, Options
 from shadowd.providers.breaker import Breaker
 from shadowd.providers.failures import BrokenStreamError, Failure
@@ -30,7 +31,7 @@ _EXTRA_WORDS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Quirks:
     """What is known of a model beyond the config. It outlives a run."""
 
@@ -38,7 +39,7 @@ class Quirks:
     refused: set[Thinking | Extra] = field(default_factory=set)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class SdkModel:
     route: Route
     config: Config

@@ -1,7 +1,7 @@
 """Plays one transcript to a daemon of its own, as its host would have."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.json import JsonObject
 from shadowd.domain.notices import Notice
@@ -38,7 +39,7 @@ from shadowd.wire.reports import batch_data
 _ENDLESS_WINDOW_MS = 86_400_000
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Plan:
     home: Home
     catalog: Catalog = field(default_factory=Catalog)
@@ -56,7 +57,7 @@ class Plan:
         return any(shadow.enabled and shadow.needs_model for shadow in self.catalog.shadows)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Replayed:
     file: str
     format: str

@@ -4,17 +4,17 @@ import csv
 import io
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.frozen import frozen
 
 _DELIMITERS = ",\t;|"
 _PASSED = {"pass": True, "passed": True, "fail": False, "failed": False}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Labelled:
     name: str
     path: Path

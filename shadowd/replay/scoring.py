@@ -1,17 +1,17 @@
 """How often Shadows disturb good sessions and flag bad ones."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import sqrt
 from statistics import NormalDist
 
+from shadowd.domain.frozen import frozen
 from shadowd.replay.labels import Labelled
 from shadowd.views.tally import Tally, by_shadow, together
 
 _Z = NormalDist().inv_cdf(0.975)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Share:
     files: tuple[str, ...]
     of: int
@@ -31,7 +31,7 @@ class Share:
         return max(0.0, (centre - spread) / (1 + pull)), min(1.0, (centre + spread) / (1 + pull))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Score:
     tally: Tally
     disturbed: Share
@@ -42,7 +42,7 @@ class Score:
         return Share(self.flagged.files, len(self.flagged.files) + len(self.disturbed.files))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Scores:
     shadows: Mapping[str, Score]
     together: Score

@@ -4,16 +4,17 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.frozen import frozen
 from shadowd.replay.transcript import STDIN, open_bytes
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Source:
     name: str
     path: Path

@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, ToolSpec
 from shadowd.domain.entries import Block, Entry, EntryKind, Record
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Context, Shadow
@@ -21,7 +22,7 @@ _SKILL_TOKENS = 350
 _ALL_SKILLS_TOKENS = 5000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Limits:
     turns: int
     tool_calls: int
@@ -38,7 +39,7 @@ class Limits:
         return shadow.think_first and self.turns > 1
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Briefing:
     tools: tuple[ToolSpec, ...]
     agent_prompt: str

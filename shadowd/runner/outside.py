@@ -1,14 +1,14 @@
 """What a run needs from the world."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from shadowd.domain.frozen import frozen
 from shadowd.domain.ports import Model, RunLog, Toolbox, Workspace
 from shadowd.domain.runs import Progress
 from shadowd.runner.warming import WarmPrefixes
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Outside:
     model: Model
     toolbox: Toolbox

@@ -1,8 +1,8 @@
 """Following the store while daemons write to it."""
 
 import sqlite3
-from dataclasses import dataclass
 
+from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import InboxItem
 from shadowd.store.rows import REPORTS, item_of, run_of
@@ -10,7 +10,7 @@ from shadowd.store.rows import REPORTS, item_of, run_of
 _NOTABLE = "NOT (is_check AND outcome = 'silent')"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StoredRun:
     ended: RunEnded
     session_id: str

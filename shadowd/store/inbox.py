@@ -2,16 +2,17 @@
 
 import sqlite3
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from shadowd.domain.codes import ReportState
 from shadowd.domain.errors import ConflictError, NotFoundError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import InboxItem
 from shadowd.store.rows import REPORTS, item_of
 from shadowd.store.writes import NEXT_REVISION
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Inbox:
     """All of it, or the part that belongs to one project or one session."""
 

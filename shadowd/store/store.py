@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +17,7 @@ import trio
 from shadowd.domain import notices
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, UnavailableError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.log import log_bug
 from shadowd.store import database, liveness, writes
@@ -32,14 +32,14 @@ _LOCKED = "Another process has the store locked. Try again in a moment."
 _MAX_REPORTS_IN_MEMORY = 1000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Note:
     session: SessionLabel
     at: float
     notice: notices.Notice
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Query:
     read: Callable[[sqlite3.Connection], Any]
     result: Future[Any]

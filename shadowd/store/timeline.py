@@ -2,15 +2,15 @@
 
 import json
 import sqlite3
-from dataclasses import dataclass
 
 from shadowd.domain import notices
 from shadowd.domain.codes import Reaction, ReportState
+from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.store.rows import REPORTS, entry_of, item_of, run_of, turn_of
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class StoredSession:
     label: SessionLabel
     opened_at: float

@@ -5,16 +5,16 @@ import os
 import secrets
 import shutil
 import stat
-from dataclasses import dataclass
 from pathlib import Path
 
+from shadowd.domain.frozen import frozen
 from shadowd.tools.errors import ToolError
 
 MAX_FILE_BYTES = 2_000_000
 _SNIFFED_BYTES = 8192
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Text:
     text: str
     whole: bool

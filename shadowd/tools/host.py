@@ -2,8 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
 
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.ports import HostLink
 from shadowd.tools.errors import ToolError
@@ -26,7 +26,7 @@ def comes_with_wildcard(name: str) -> bool:
     return not _OWN.search(name) and not _DELEGATING.search(name)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RelayedTool:
     host: HostLink
     session_id: str

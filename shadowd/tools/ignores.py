@@ -2,9 +2,9 @@
 
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
+from shadowd.domain.frozen import frozen
 from shadowd.tools.errors import ToolError
 from shadowd.tools.files import read_text
 from shadowd.tools.patterns import IgnoreFile, parse_ignore_file
@@ -12,7 +12,7 @@ from shadowd.tools.patterns import IgnoreFile, parse_ignore_file
 _EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\n]+)', re.I | re.M)
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Ignores:
     """The rules in force in one folder, each with the folder it counts from, nearest first."""
 

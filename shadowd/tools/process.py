@@ -6,11 +6,11 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
+from shadowd.domain.frozen import frozen
 from shadowd.tools.output import masked
 from shadowd.tools.threads import in_thread
 
@@ -20,7 +20,7 @@ _DRAIN_SECONDS = 0.2
 _KILL_ROUNDS = 5
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Finished:
     output: str
     """Stdout and stderr as they came, masked, with the middle left out if they are long."""

@@ -1,17 +1,17 @@
 """The one gate between a path that a model wrote and a file on disk. Every method blocks."""
 
 import os
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 from shadowd.definitions.project import LAYER_FOLDERS
+from shadowd.domain.frozen import frozen
 from shadowd.tools.credentials import is_credential
 from shadowd.tools.errors import ToolError
 from shadowd.tools.ignores import Ignores, ignores_in
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Project:
     cwd: str | None
     shadow_folders: tuple[Path, ...] = ()

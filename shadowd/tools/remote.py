@@ -3,13 +3,13 @@
 import os
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 import trio
 from pydantic import TypeAdapter, ValidationError
 
 from shadowd import __version__
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.tools.errors import ToolError
 from shadowd.tools.threads import in_thread
@@ -32,7 +32,7 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Service:
     name: str
     key_env: str

@@ -9,12 +9,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shadowd.domain.config import Services
 from shadowd.domain.conversation import ToolSpec
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.tools.errors import ToolError
 from shadowd.tools.project import Project
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@frozen(kw_only=True)
 class Scope:
     """What the tools of one run may reach."""
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Flag, auto
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ from shadowd.domain.config import Config
 from shadowd.domain.conversation import ToolOutput, ToolSpec, ToolUse
 from shadowd.domain.entries import EntryKind, Record
 from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink, Toolbox
@@ -64,7 +64,7 @@ _DEFAULTS = ("read", "grep", "find", "ls")
 _WILDCARD = "*"
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class _Granted:
     spec: ToolSpec
     call: Callable[[JsonObject], Awaitable[str]]

@@ -3,9 +3,9 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from shadowd.domain.frozen import frozen
 from shadowd.tools.deadline import Deadline
 from shadowd.tools.errors import ToolError
 from shadowd.tools.project import Project
@@ -13,7 +13,7 @@ from shadowd.tools.project import Project
 _MAX_FOLDER_ENTRIES = 100_000
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Node:
     path: Path
     name: str

@@ -1,9 +1,9 @@
 """An edit as the agent made it, and the facts about it that outlive its text."""
 
-from dataclasses import dataclass
 from typing import Self
 
 from shadowd.domain.calls import Action, FileChange
+from shadowd.domain.frozen import frozen
 from shadowd.trajectory import paths, weakening
 from shadowd.trajectory.leaks import leaked_credential
 from shadowd.trajectory.masking import mask
@@ -13,7 +13,7 @@ _LONGEST_TEXT = 1 << 18
 _HASH_COMMENTS = frozenset(("py", "pyi", "rb", "sh", "pl", "ex", "exs", "jl"))
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Edit:
     """`old` and `new` are as much as is known of the text before and after. Neither is masked."""
 

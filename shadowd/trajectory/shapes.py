@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
 _CALL_BLOCKS = ("tool_use", "toolCall", "tool_call")
@@ -21,7 +21,7 @@ _PLACEHOLDERS = {
 _TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RawCall:
     id: str | None
     name: str
@@ -29,7 +29,7 @@ class RawCall:
     recorded: object
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class RawResult:
     call_id: str | None
     text: str

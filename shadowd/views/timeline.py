@@ -9,6 +9,7 @@ from shadowd.domain import notices
 from shadowd.domain.codes import Outcome, Reaction, Reason, ReportState
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import Report
 from shadowd.domain.runs import RunLabel
 from shadowd.views.tally import Tally
@@ -45,7 +46,7 @@ class Card:
         return self.run.is_check and self.ended is not None and self.ended.outcome is Outcome.SILENT
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Stretch:
     """Entries up to the end of a turn, or up to where a run started, and the runs that saw them."""
 

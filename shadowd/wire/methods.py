@@ -1,8 +1,8 @@
 """Every method of the protocol, with its params and its result."""
 
-from dataclasses import dataclass
 from typing import Any
 
+from shadowd.domain.frozen import frozen
 from shadowd.wire import discovery as d
 from shadowd.wire import management as m
 from shadowd.wire import params as p
@@ -13,14 +13,14 @@ from shadowd.wire.events import ShadowEvent
 from shadowd.wire.reports import BatchData, InboxData
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Method:
     params: type[Params]
     result: object
     summary: str
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Callback:
     """What the daemon sends. One without a result is a notification."""
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import trio
 
 from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.text import plain
 from shadowd.hosts.bridge.daemon import Daemon, Supervisor
@@ -18,7 +18,7 @@ MARK = "🐙"
 _DESCRIPTIONS = ("session_start", "session_update")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Advice:
     """The batches of one `drain`, which reach the agent together."""
 

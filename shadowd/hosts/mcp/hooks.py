@@ -1,9 +1,9 @@
 """A hook: how it is written into a host's settings, and how it arrives."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
+from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
 SERVER = "shadowd"
@@ -16,7 +16,7 @@ _TIMEOUT = 5
 _COMMON_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd")
 
 
-@dataclass(frozen=True, slots=True)
+@frozen
 class Hook:
     fields: JsonObject
 
