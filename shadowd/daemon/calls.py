@@ -17,8 +17,8 @@ from shadowd.daemon.methods import (
 )
 from shadowd.domain import errors
 from shadowd.domain.json import JsonObject
-from shadowd.rpc.dispatch import Later, Request
 from shadowd.rpc.errors import Code, RpcError
+from shadowd.rpc.requests import Later, Request
 from shadowd.trajectory.masking import mask
 from shadowd.wire.methods import METHODS
 

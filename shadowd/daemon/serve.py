@@ -17,8 +17,8 @@ from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.rpc.connection import Connection
-from shadowd.rpc.dispatch import Request
 from shadowd.rpc.errors import RpcError
+from shadowd.rpc.requests import Request
 from shadowd.rpc.stdio import claim_stdio
 from shadowd.rpc.streams import Output
 from shadowd.trajectory.masking import mask

@@ -1,5 +1,6 @@
 """The trajectory's numbered entries, and the views of them that runs receive."""
 
+from collections.abc import Sequence
 from enum import StrEnum, auto
 
 from shadowd.domain.calls import ToolCall, ToolResult
@@ -45,7 +46,7 @@ class Record:
 class Facts:
     """What a check sees: the newest entries, also from before a compaction."""
 
-    entries: tuple[Entry, ...]
+    entries: Sequence[Entry]
     since_seq: int
     """The turn under review is the entries after this one."""
     complete: bool

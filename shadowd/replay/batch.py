@@ -1,21 +1,18 @@
 """Replays many transcripts side by side, and hands over their results in the order given."""
 
-import io
 import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from tempfile import TemporaryFile
-from typing import IO, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import trio
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
-from shadowd.replay.audience import Notify
 from shadowd.replay.driver import Plan, Replayed, replay
+from shadowd.replay.printer import Printer
 from shadowd.replay.sources import Source
-from shadowd.rpc.codec import encode
 from shadowd.views.progress import progress_bar
 
 Result: TypeAlias = Replayed | InvalidInputError
@@ -43,13 +40,15 @@ def replay_all(
             held = None
             if prints_notifications and not previous.is_set():
                 held = stack.enter_context(TemporaryFile("w+", encoding="ascii"))
-            notify = _printer(held or sys.stdout, waits) if prints_notifications else None
+            printer = Printer(held or sys.stdout, is_followed=waits)
+            notify = printer.notify if prints_notifications else None
             result: Result
             try:
                 async with running:
                     result = await replay(source, plan, notify, bar.count_turn)
             except* InvalidInputError as errors:
                 result = cast(InvalidInputError, _first(errors))
+            printer.flush()
             bar.count_file()
             await previous.wait()
             with bar.hidden():
@@ -70,24 +69,12 @@ def replay_all(
                 nursery.start_soon(play, source, previous, done)
                 previous = done
 
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # PYTHONUNBUFFERED, which containers often set, would cost a system call a notification.
-        sys.stdout.reconfigure(write_through=False)
     shown = sys.stderr.isatty() and not (prints_notifications and sys.stdout.isatty())
     with progress_bar(activity, len(sources), shown=shown) as bar:
         try:
             trio.run(play_all)
         except BaseExceptionGroup as group:
             raise _first(group) from None
-
-
-def _printer(output: IO[str], is_followed: bool) -> Notify:
-    def notify(method: str, params: JsonObject) -> None:
-        output.write(encode({"jsonrpc": "2.0", "method": method, "params": params}).decode() + "\n")
-        if is_followed:
-            output.flush()
-
-    return notify
 
 
 def _first(error: BaseException) -> BaseException:

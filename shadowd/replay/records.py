@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from pydantic_core import from_json
+
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.json import JsonObject
 
@@ -26,6 +28,8 @@ class Records:
         """How many lines were not one whole record."""
         self.syntax_error: str | None = None
         """The first one, which may explain why no format fits."""
+        self.chars = 0
+        """How much has been read line by line."""
         self._stream = stream
 
     def read(self) -> Generator[JsonObject, None, None]:
@@ -66,7 +70,7 @@ class Records:
         for source in (filter(None, head), lines):
             for line in source:
                 try:
-                    value = _DECODER.decode(line)
+                    value = _parse(line)
                 except _NOT_JSON:
                     self.damaged += 1
                     self.syntax_error = (
@@ -77,6 +81,7 @@ class Records:
 
     def _lines(self, text: io.TextIOWrapper) -> Iterator[str]:
         while line := text.readline(MAX_LINE_CHARS):
+            self.chars += len(line)
             if len(line) == MAX_LINE_CHARS and not line.endswith("\n"):
                 self.damaged += 1
                 while line and not line.endswith("\n"):
@@ -99,6 +104,14 @@ class Records:
                 yield from (item for item in items if isinstance(item, dict))
             else:
                 yield record
+
+
+def _parse(line: str) -> Any:
+    try:
+        return from_json(line, cache_strings="keys")
+    except ValueError:
+        # Half as fast, but it takes control characters, lone surrogates and deep nesting.
+        return _DECODER.decode(line)
 
 
 def _is_whole(line: str) -> bool:

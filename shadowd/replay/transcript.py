@@ -16,6 +16,7 @@ from shadowd.replay.records import Records
 STDIN = Path("-")
 # Most formats show in a few records; bookkeeping rows can push the first telling one far down.
 _HEAD_SIZES = (8, 40, 400)
+_RECORDS_AT_ONCE, _CHARS_AT_ONCE = 300, 1 << 20
 
 
 class UnknownFormatError(InvalidInputError):
@@ -43,10 +44,20 @@ class Transcript:
         return self._records.damaged + self._reader.skipped
 
     def events(self) -> Iterator[Event]:
+        """Parsing, reading and playing take turns in long stretches, which CPU caches reward."""
         feed = self._reader.feed
-        for record in self._stream:
-            yield from feed(record)
+        while records := self._next_records():
+            yield from [event for record in records for event in feed(record)]
         yield from self._reader.finish()
+
+    def _next_records(self) -> list[JsonObject]:
+        records = []
+        enough = self._records.chars + _CHARS_AT_ONCE
+        for record in islice(self._stream, _RECORDS_AT_ONCE):
+            records.append(record)
+            if self._records.chars > enough:
+                break
+        return records
 
 
 @contextmanager

@@ -8,9 +8,10 @@ from typing import Any
 import trio
 
 from shadowd.rpc import codec
-from shadowd.rpc.dispatch import Handler, Later, Request, Router, as_rpc_error, id_of, read_request
+from shadowd.rpc.dispatch import Router, as_rpc_error
 from shadowd.rpc.errors import Code, RpcError
 from shadowd.rpc.framing import Framer
+from shadowd.rpc.requests import Handler, Later, Request, id_of, read_request
 from shadowd.rpc.streams import Input, Output
 
 # A peer that stops reading first loses what is droppable. Much later we stop reading from it,

@@ -74,7 +74,7 @@ class Trajectory:
 
     def facts(self, since_seq: int) -> Facts:
         whole = self._complete and len(self._facts) <= MAX_FACTS
-        return Facts(tuple(self._facts[-MAX_FACTS:]), since_seq, whole)
+        return Facts(self._facts[-MAX_FACTS:], since_seq, whole)
 
     def _number(self, message: Message) -> tuple[Entry, ...]:
         assert not isinstance(message, ToolResult)

@@ -10,7 +10,7 @@ import pytest
 import trio
 
 from shadowd.rpc.connection import Connection
-from shadowd.rpc.dispatch import Later
+from shadowd.rpc.requests import Later
 from shadowd.rpc.streams import Input, Output
 
 

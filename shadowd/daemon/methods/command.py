@@ -11,7 +11,7 @@ from shadowd.daemon.methods import inbox, runs
 from shadowd.domain.codes import Outcome
 from shadowd.domain.errors import NotFoundError, ShadowdError
 from shadowd.domain.text import plain
-from shadowd.rpc.dispatch import Later
+from shadowd.rpc.requests import Later
 from shadowd.views.status import HELP, inbox_text, status_text
 from shadowd.wire.management import CommandParams, CommandResult
 from shadowd.wire.params import (

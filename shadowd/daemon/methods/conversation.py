@@ -10,7 +10,7 @@ from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import RunEnded
-from shadowd.rpc.dispatch import Later
+from shadowd.rpc.requests import Later
 from shadowd.wire.base import SessionParams
 from shadowd.wire.params import (
     AckParams,

@@ -11,7 +11,7 @@ from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import RunLabel
 from shadowd.providers.routes import key_variables
-from shadowd.rpc.dispatch import Later
+from shadowd.rpc.requests import Later
 from shadowd.wire.discovery import PrepareParams, PrepareResult, ToolSearchParams, ToolSearchResult
 
 if TYPE_CHECKING:

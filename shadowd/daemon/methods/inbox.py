@@ -10,7 +10,7 @@ from shadowd.daemon.methods.conversation import answer_in
 from shadowd.domain.codes import ReportState
 from shadowd.domain.errors import UnavailableError
 from shadowd.domain.reports import Batch, InboxItem
-from shadowd.rpc.dispatch import Later
+from shadowd.rpc.requests import Later
 from shadowd.store.inbox import ACTIONS, Inbox
 from shadowd.store.writes import session_key
 from shadowd.wire.params import InboxListParams, InboxSendParams, InboxUpdateParams

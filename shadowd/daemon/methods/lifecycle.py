@@ -12,7 +12,7 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ConflictError
 from shadowd.domain.host import Capability, Setting
-from shadowd.rpc.dispatch import Later
+from shadowd.rpc.requests import Later
 from shadowd.runner.scrubbing import scrubbed
 from shadowd.trajectory.intake import clean_text
 from shadowd.wire.base import NoParams, SessionParams

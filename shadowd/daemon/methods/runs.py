@@ -3,7 +3,7 @@
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.methods.conversation import answer_in, knowing_spending
-from shadowd.rpc.dispatch import Later
+from shadowd.rpc.requests import Later
 from shadowd.trajectory.intake import clean_text
 from shadowd.wire.base import SessionParams
 from shadowd.wire.events import finished_run_data, run_data, usage_data

@@ -15,7 +15,7 @@ import trio
 from shadowd import __version__
 from shadowd.domain.json import JsonObject
 from shadowd.rpc.connection import Connection
-from shadowd.rpc.dispatch import Request
+from shadowd.rpc.requests import Request
 from shadowd.rpc.streams import Input, Output
 
 _ANSWER_SECONDS = 10

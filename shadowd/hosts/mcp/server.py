@@ -11,8 +11,8 @@ from shadowd.hosts.bridge.signals import cancel_on_signal
 from shadowd.hosts.mcp.bridge import Bridge, is_from_a_hook
 from shadowd.hosts.mcp.hooks import SERVER, TOOL, Hook
 from shadowd.rpc.connection import Connection
-from shadowd.rpc.dispatch import Later, Request
 from shadowd.rpc.errors import Code, RpcError
+from shadowd.rpc.requests import Later, Request
 from shadowd.rpc.stdio import claim_stdio
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

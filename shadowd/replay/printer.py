@@ -1,0 +1,28 @@
+"""Prints the notifications of `replay --json`."""
+
+from typing import IO
+
+from shadowd.domain.json import JsonObject
+from shadowd.rpc.codec import encode
+
+_HELD = 500
+
+
+class Printer:
+    """Unless someone follows the output, it encodes many at a time, which is much faster."""
+
+    def __init__(self, output: IO[str], *, is_followed: bool) -> None:
+        self._output = output
+        self._most_held = 1 if is_followed else _HELD
+        self._held: list[JsonObject] = []
+
+    def notify(self, method: str, params: JsonObject) -> None:
+        self._held.append({"jsonrpc": "2.0", "method": method, "params": params})
+        if len(self._held) >= self._most_held:
+            self.flush()
+
+    def flush(self) -> None:
+        held, self._held = self._held, []
+        if held:
+            self._output.write(b"\n".join(map(encode, held)).decode() + "\n")
+            self._output.flush()
