@@ -60,11 +60,9 @@ class Scheduler:
                 self.queue.add(shadow, triggers)
             rulings[shadow.id] = Ruling(shadow.id, decision, triggers[0], roll)
 
-        decided = self.queue.advance()
-        self._lottery.shuffle(hopeful)
-        decided |= {shadow.id: self._start_heartbeat(shadow) for shadow in hopeful}
-        for shadow_id, decision in decided.items():
-            rulings[shadow_id] = replace(rulings[shadow_id], decision=decision)
+        if hopeful or self.queue.waiting:
+            for shadow_id, decision in self._fill_slots(hopeful).items():
+                rulings[shadow_id] = replace(rulings[shadow_id], decision=decision)
         seq = context.trajectory.seq
         context.emit(Scheduled(seq, heartbeat.roll, heartbeat.fired, tuple(rulings.values())))
 
@@ -166,6 +164,12 @@ class Scheduler:
             else:
                 triggers.append(Trigger.HEARTBEAT)
         return triggers, miss, roll
+
+    def _fill_slots(self, hopeful: list[Shadow]) -> dict[str, Decision]:
+        """The queue goes first, and the heartbeats draw lots for what is left."""
+        decided = self.queue.advance()
+        self._lottery.shuffle(hopeful)
+        return decided | {shadow.id: self._start_heartbeat(shadow) for shadow in hopeful}
 
     def _start_heartbeat(self, shadow: Shadow) -> Decision:
         if any(active.run.shadow.id == shadow.id for active in self.runs.in_slots):

@@ -49,9 +49,10 @@ class Announcer:
     def _tell_host(self, notice: Announced) -> None:
         session = self._session
         epoch = session.context.agent.epoch
-        if isinstance(notice, notices.RunStarted | notices.RunEnded):
+        if isinstance(notice, notices.RunStarted):
             epoch = notice.run.epoch
-        if isinstance(notice, notices.RunEnded):
+        elif isinstance(notice, notices.RunEnded):
+            epoch = notice.run.epoch
             if not notice.run.is_check and notice.outcome is not Outcome.ABORTED:
                 self._last_run_failed = notice.outcome is Outcome.FAILED
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:

@@ -97,8 +97,10 @@ async def call(daemon: Daemon, method: str, params: JsonObject) -> Any:
     """One method, as a host on stdio would get it. Raises `RpcError`."""
     try:
         outcome = handle(daemon, Request(method, dict(params)))
+        if not isinstance(outcome, Later):
+            return outcome
         daemon.catch_up()
-        return await outcome.wait() if isinstance(outcome, Later) else outcome
+        return await outcome.wait()
     finally:
         daemon.catch_up()
 
@@ -106,7 +108,9 @@ async def call(daemon: Daemon, method: str, params: JsonObject) -> Any:
 def _validate(request: Request) -> object:
     if isinstance(request.params, list):
         raise _invalid([{"field": "params", "problem": "Pass an object: params go by name."}])
-    given = {name: value for name, value in request.params.items() if value is not None}
+    given = request.params
+    if None in given.values():
+        given = {name: value for name, value in given.items() if value is not None}
     try:
         return METHODS[request.method].params.model_validate(given)
     except ValidationError as error:

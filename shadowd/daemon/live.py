@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from shadowd.core import events
-from shadowd.core.effects import Answer, Deliver, DrainDone, Effect, Probe, StartRun
+from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.executor import Executor, RunSite
@@ -21,7 +21,7 @@ from shadowd.definitions.catalog import Catalog
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Services
 from shadowd.domain.host import HostTraits, SessionLabel, Setting
-from shadowd.domain.notices import RunEnded
+from shadowd.domain.notices import Notice, RunEnded
 from shadowd.trajectory.intake import Intake
 from shadowd.trajectory.shapes import well_formed
 from shadowd.wire.reports import batch_data
@@ -48,7 +48,6 @@ class LiveSession:
         self.id = session_id
         self.core = Session(opened)
         self.intake = Intake()
-        self.catalog = Catalog()
         label = SessionLabel(
             id=opened.nonce,
             session_id=session_id,
@@ -57,6 +56,14 @@ class LiveSession:
             confirms_reports=traits.confirms_reports,
         )
         self.announcer = Announcer(resources, self.core, label)
+        self.site = RunSite(
+            session_id,
+            Catalog(),
+            traits,
+            self.feed,
+            self.announcer,
+            lambda: self.core.budget.spent is not None,
+        )
         self.discovery: Discovery | None = None
         """Made when it is first needed."""
         self._resources = resources
@@ -80,21 +87,14 @@ class LiveSession:
         return self.core.context.setting
 
     @property
-    def site(self) -> RunSite:
-        return RunSite(
-            self.id,
-            self.catalog,
-            self.core.context.traits,
-            self.feed,
-            self.announcer,
-            lambda: self.core.budget.spent is not None,
-        )
+    def catalog(self) -> Catalog:
+        return self.site.catalog
 
     def feed(self, event: events.Event) -> list[Effect]:
         """Hand the core an event, and carry out what it asks for."""
         if self._closed:
             return []
-        if self.catalog.config.daily_budget_usd is not None:
+        if self.core.context.config.daily_budget_usd is not None:
             spent = self._resources.spending.today
             if spent != self.core.budget.spent_today:
                 self._step(events.SpentToday(spent))
@@ -103,23 +103,11 @@ class LiveSession:
     def describe(self, setting: Setting) -> None:
         self._cwd = None if setting.cwd is None else Path(setting.cwd)
         self.feed(events.Described(setting))
-        self.reload()
-        self._executor.prepare(self.catalog, self.setting, self.core.context.traits)
+        self._adopt(self._resources.catalog(self._cwd))
 
     def reload(self) -> None:
-        catalog = self._resources.catalog(self._cwd)
-        if catalog is self.catalog:
-            return
-        self.catalog = catalog
-        project = well_formed(str(catalog.project_root or self._cwd or ""))
-        self.announcer.label = replace(self.announcer.label, project=project)
-        self._executor.prepare(catalog, self.setting, self.core.context.traits)
-        # What the core is told may be recorded, and headers and URLs may hold secrets.
-        config = replace(catalog.config, providers={}, services=Services())
-        if self._seed is not None:
-            config = replace(config, random_seed=self._seed)
-        self.feed(events.Configured(config, catalog.shadows))
-        self.announcer.files_changed(catalog.problems)
+        if (catalog := self._resources.catalog(self._cwd)) is not self.site.catalog:
+            self._adopt(catalog)
 
     def drain(
         self, seconds: float, *, takes: bool
@@ -151,6 +139,20 @@ class LiveSession:
         if self._alarm:
             self._alarm.cancel()
 
+    def _adopt(self, catalog: Catalog) -> None:
+        self._executor.prepare(catalog, self.setting, self.core.context.traits)
+        if catalog is self.catalog:
+            return
+        self.site = replace(self.site, catalog=catalog)
+        project = well_formed(str(catalog.project_root or self._cwd or ""))
+        self.announcer.label = replace(self.announcer.label, project=project)
+        # What the core is told may be recorded, and headers and URLs may hold secrets.
+        config = replace(catalog.config, providers={}, services=Services())
+        if self._seed is not None:
+            config = replace(config, random_seed=self._seed)
+        self.feed(events.Configured(config, catalog.shadows))
+        self.announcer.files_changed(catalog.problems)
+
     def _step(self, event: events.Event) -> list[Effect]:
         now = trio.current_time()
         effects = self.core.handle(event, now)
@@ -164,12 +166,14 @@ class LiveSession:
         return effects
 
     def _carry_out(self, effect: Effect) -> None:
+        if isinstance(effect, Notice):
+            if isinstance(effect, RunEnded):
+                self._executor.stop(effect)
+            self.announcer.announce(effect)
+            return
         match effect:
             case StartRun(run):
                 self._executor.start(run, self.site)
-            case RunEnded():
-                self._executor.stop(effect)
-                self.announcer.announce(effect)
             case Deliver(batch):
                 self._resources.host.notify("shadow-report", batch_data(self.id, batch))
             case Probe():
@@ -177,10 +181,6 @@ class LiveSession:
             case DrainDone():
                 if finish := self._drains.pop(effect.token, None):
                     finish(effect)
-            case Answer():
-                pass
-            case _:
-                self.announcer.announce(effect)
 
     async def _probe(self, probe: Probe, cwd: str | None) -> None:
         self.feed(events.Probed(await stale_reports(probe.reports, cwd)))

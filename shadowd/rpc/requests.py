@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any, TypeAlias
 
 from shadowd.rpc.errors import Code, RpcError
@@ -32,7 +33,7 @@ Handler: TypeAlias = Callable[[Request], object]
 def read_request(member: object) -> Request:
     if isinstance(member, dict):
         method, params = member.get("method"), member.get("params")
-        well_formed = isinstance(method, str) and isinstance(params, dict | list | None)
+        well_formed = isinstance(method, str) and isinstance(params, (dict, list, NoneType))
         if well_formed and member.get("jsonrpc") == "2.0" and _is_id(member.get("id")):
             return Request(str(method), params or {}, member.get("id"), "id" in member)
     problem = 'A request is an object with "jsonrpc": "2.0", a method, and an object as params.'

@@ -58,7 +58,10 @@ def read_call(name: str, arguments: object) -> tuple[ToolKind, Activity]:
 
 
 def _text(fields: JsonObject, keys: tuple[str, ...]) -> str | None:
-    return next((fields[key] for key in keys if isinstance(fields.get(key), str)), None)
+    for key in keys:
+        if key in fields and isinstance(text := fields[key], str):
+            return text
+    return None
 
 
 def _items(fields: JsonObject, *keys: str) -> Iterator[JsonObject]:
@@ -68,8 +71,9 @@ def _items(fields: JsonObject, *keys: str) -> Iterator[JsonObject]:
 
 
 def _path(fields: JsonObject) -> str:
-    places = (fields, *_items(fields, "locations"))
-    return next(filter(None, (_text(place, _PATH) for place in places)), "")
+    if path := _text(fields, _PATH):
+        return path
+    return next(filter(None, (_text(place, _PATH) for place in _items(fields, "locations"))), "")
 
 
 def _read(tool: str, fields: JsonObject) -> Activity:

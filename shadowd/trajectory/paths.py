@@ -62,4 +62,4 @@ def in_test_folder(path: str) -> bool:
 
 
 def is_test_file(path: str) -> bool:
-    return has_test_name(path) or (is_code(path) and in_test_folder(path))
+    return is_code(path) and (in_test_folder(path) or has_test_name(path))

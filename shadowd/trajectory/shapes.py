@@ -1,7 +1,7 @@
 """The protocol's, OpenAI Chat's, Anthropic's and Pi's message shapes, read as one."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from shadowd.domain.frozen import frozen
@@ -53,7 +53,7 @@ def calls_of(message: JsonObject) -> list[RawCall]:
 
 def without_inline_thinking(text: str) -> str:
     """Some OpenAI-compatible servers leave it at the start of the content."""
-    for tag in ("think", "thinking"):
+    for tag in ("think", "thinking") if "<think" in text else ():
         if text.lstrip().startswith(f"<{tag}>"):
             return text.partition(f"</{tag}>")[2]
     return text
@@ -67,7 +67,7 @@ def results_in(content: object) -> list[RawResult]:
 def result_of(message: JsonObject) -> RawResult:
     content = message.get("content")
     # A host may pass a tool's structured output as it is.
-    structured = isinstance(content, Mapping) and "type" not in content
+    structured = isinstance(content, dict) and "type" not in content
     exit_code = _first(message, "exit_code", "exitCode")
     return RawResult(
         _id(_first(message, "tool_call_id", "tool_use_id", "toolCallId")),

@@ -124,9 +124,9 @@ def shadow_event(head: EventHead, notice: Announced) -> ShadowEvent:
                 "decisions": [_decision_data(ruling) for ruling in notice.rulings],
             }
         case notices.RunStarted():
-            return RunStartedEvent(**head, kind="run_started", **run_data(notice.run))
+            return {**head, "kind": "run_started", **run_data(notice.run)}
         case notices.RunEnded():
-            return RunFinishedEvent(**head, kind="run_finished", **finished_run_data(notice))
+            return {**head, "kind": "run_finished", **finished_run_data(notice)}
         case notices.ReportMoved():
             return {
                 **head,

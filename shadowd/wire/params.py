@@ -105,9 +105,10 @@ class HostMessage(Params):
     @field_validator("content")
     @classmethod
     def _is_usable(cls, content: object, info: ValidationInfo) -> object:
-        if content is None and info.data.get("role") == "user":
-            raise ValueError("a user message needs content")
-        if not isinstance(content, str | list | dict | None):
+        if content is None:
+            if info.data.get("role") == "user":
+                raise ValueError("a user message needs content")
+        elif not isinstance(content, (str, list, dict)):
             raise ValueError("should be text or a list of blocks")
         return content
 

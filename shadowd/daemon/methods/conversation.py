@@ -47,7 +47,7 @@ def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
         effects = live.feed(events.Aborted() if aborted else ended)
         return {
             "epoch": live.epoch,
-            "started": [effect.run.id for effect in effects if isinstance(effect, StartRun)],
+            "started": [effect.run.id for effect in effects if type(effect) is StartRun],
             "hold_seconds": answer_in(effects, float) or 0,
         }
 
@@ -112,8 +112,10 @@ def knowing_spending(daemon: Daemon, live: LiveSession, act: Callable[[], _T]) -
 
 
 def answer_in(effects: list[Effect], kind: type[_T]) -> _T | None:
-    answers = (effect.value for effect in effects if isinstance(effect, Answer))
-    return next((answer for answer in answers if isinstance(answer, kind)), None)
+    for effect in effects:
+        if type(effect) is Answer and isinstance(effect.value, kind):
+            return effect.value
+    return None
 
 
 def _sanitize(live: LiveSession, raw: HostMessage) -> list[Message]:

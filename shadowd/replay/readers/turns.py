@@ -168,7 +168,7 @@ class Turns:
 
     def mark(self, record_id: object) -> None:
         """Name the record just read, so that a later one can refer back to it."""
-        if not isinstance(record_id, str | int):
+        if not isinstance(record_id, (str, int)):
             return
         if self.open:
             self.open.record_ids.append(record_id)
