@@ -16,7 +16,6 @@ from shadowd.daemon.methods import (
     runs,
 )
 from shadowd.domain import errors
-from shadowd.domain.json import JsonObject
 from shadowd.rpc.errors import Code, RpcError
 from shadowd.rpc.requests import Later, Request
 from shadowd.trajectory.masking import mask
@@ -74,11 +73,25 @@ _MAX_MESSAGE_CHARS = 2000
 
 def handle(daemon: Daemon, request: Request) -> object:
     """The result or a `Later`. Raises `RpcError`. The caller owes the daemon a `catch_up`."""
+    return carry_out(daemon, request, admit(daemon, request))
+
+
+def admit(daemon: Daemon, request: Request) -> object:
+    """The first half of `handle`: the params validated and, if they are a message, sanitized."""
+    params = _validate(request)
+    try:
+        return conversation.take_in(daemon, params) if request.method == "message" else params
+    except errors.ShadowdError as error:
+        raise _translate(error) from None
+
+
+def carry_out(daemon: Daemon, request: Request, admitted: object) -> object:
+    """The second half."""
     handler = HANDLERS[request.method]
     if not request.answered:
         handler = _UNANSWERED.get(request.method, handler)
     try:
-        outcome = handler(daemon, _validate(request))
+        outcome = handler(daemon, admitted)
     except errors.ShadowdError as error:
         raise _translate(error) from None
     if not isinstance(outcome, Later):
@@ -93,19 +106,7 @@ def handle(daemon: Daemon, request: Request) -> object:
     return Later(wait, outcome.in_order)
 
 
-async def call(daemon: Daemon, method: str, params: JsonObject) -> Any:
-    """One method, as a host on stdio would get it. Raises `RpcError`."""
-    try:
-        outcome = handle(daemon, Request(method, dict(params)))
-        if not isinstance(outcome, Later):
-            return outcome
-        daemon.catch_up()
-        return await outcome.wait()
-    finally:
-        daemon.catch_up()
-
-
-def _validate(request: Request) -> object:
+def _validate(request: Request) -> Any:
     if isinstance(request.params, list):
         raise _invalid([{"field": "params", "problem": "Pass an object: params go by name."}])
     given = request.params

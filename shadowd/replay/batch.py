@@ -1,9 +1,10 @@
 """Replays many transcripts side by side, and hands over their results in the order given."""
 
+import gc
 import shutil
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryFile
 from typing import TypeAlias, cast
 
@@ -20,6 +21,7 @@ Result: TypeAlias = Replayed | InvalidInputError
 _FILES_AT_ONCE = 4
 # How far the others may get ahead of a slow file, since each holds a result until its turn.
 _FILES_AHEAD = 64
+_OBJECTS_PER_COLLECTION = 20_000
 
 
 def replay_all(
@@ -72,9 +74,21 @@ def replay_all(
     shown = sys.stderr.isatty() and not (prints_notifications and sys.stdout.isatty())
     with progress_bar(activity, len(sources), shown=shown) as bar:
         try:
-            trio.run(play_all)
+            with _rare_collections():
+                trio.run(play_all)
         except BaseExceptionGroup as group:
             raise _first(group) from None
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A stretch of events would outlive several collections, and be walked by each in vain."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _first(error: BaseException) -> BaseException:

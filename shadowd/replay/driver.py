@@ -1,4 +1,4 @@
-"""Plays one transcript to a daemon of its own, as its host would have."""
+"""One transcript's replay: a daemon of its own, and what came of it."""
 
 from collections.abc import Callable
 from dataclasses import asdict, field, replace
@@ -9,13 +9,10 @@ from shadowd.core import events
 from shadowd.core.effects import Deliver, Effect
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
-from shadowd.daemon.calls import call
-from shadowd.daemon.daemon import Daemon, open_daemon
+from shadowd.daemon.daemon import open_daemon
 from shadowd.daemon.resources import ModelSource, Rehearsal, Resources
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
-from shadowd.domain.codes import Level
-from shadowd.domain.errors import Problem
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.json import JsonObject
@@ -24,15 +21,12 @@ from shadowd.replay.audience import Audience, Notify
 from shadowd.replay.counts import Counts
 from shadowd.replay.exact import verify
 from shadowd.replay.pace import Pace
-from shadowd.replay.readers.turns import Event
+from shadowd.replay.player import play
 from shadowd.replay.sources import Source
-from shadowd.replay.transcript import Transcript, open_transcript
-from shadowd.rpc.errors import RpcError
-from shadowd.trajectory.masking import mask
+from shadowd.replay.transcript import open_transcript
 from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline
 from shadowd.views.words import count
-from shadowd.wire.base import DEFAULT_SESSION
 from shadowd.wire.reports import batch_data
 
 # So that a turn's reports make one batch, whichever model happens to answer first.
@@ -100,7 +94,8 @@ async def replay(
             seed = transcript.checksum if catalog.config.random_seed is None else None
             async with opening(seed=seed) as daemon:
                 daemon.resources.default_cwd = str(plan.cwd) if plan.cwd else None
-                await _play_all(transcript, daemon, Pace(daemon, plan.speed), counts, on_turn)
+                refused = await play(transcript, daemon, Pace(daemon, plan.speed), on_turn)
+            counts.skipped_lines = refused + transcript.skipped_lines
             format_name = transcript.format
     timelines = audience.timelines
     timelines[0].details = _details(format_name, counts)
@@ -128,33 +123,6 @@ def _reproduce(source: Source, resources: Resources, counts: Counts) -> str | No
     comparison = verify(source.path, observe)
     counts.skipped_lines = comparison.skipped_lines
     return comparison.difference
-
-
-async def _play_all(
-    transcript: Transcript, daemon: Daemon, pace: Pace, counts: Counts, on_turn: Callable[[], None]
-) -> None:
-    for event in transcript.events():
-        await pace.before(event.at)
-        counts.skipped_lines += not await _play(daemon, event)
-        if event.method == "turn_end":
-            await pace.after_turn()
-            on_turn()
-    await pace.settle()
-    counts.skipped_lines += transcript.skipped_lines
-
-
-async def _play(daemon: Daemon, event: Event) -> bool:
-    method, params, _ = event
-    if method in ("session_start", "session_update"):
-        # A transcript does not get to choose which files the Shadows may read.
-        params = {**params, "cwd": daemon.resources.default_cwd}
-    try:
-        await call(daemon, method, params)
-    except RpcError as error:
-        problem = Problem(Level.ERROR, mask(f"A {method} event was skipped. {error}"))
-        daemon.diagnose(problem, DEFAULT_SESSION)
-        return False
-    return True
 
 
 def _details(format_name: str, counts: Counts) -> list[str]:

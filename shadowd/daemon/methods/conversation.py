@@ -8,6 +8,7 @@ from shadowd.core.effects import Answer, DrainDone, Effect, StartRun
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
+from shadowd.domain.frozen import frozen
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import RunEnded
 from shadowd.rpc.requests import Later
@@ -26,13 +27,26 @@ from shadowd.wire.results import AbortResult, DrainResult, Empty, SeqResult, Tur
 _T = TypeVar("_T")
 
 
-def message(daemon: Daemon, params: MessageParams) -> SeqResult:
+@frozen
+class Heard:
+    """A host's message, sanitized, of which the core does not know yet."""
+
+    live: LiveSession
+    messages: list[Message]
+
+
+def take_in(daemon: Daemon, params: MessageParams) -> Heard:
     live = daemon.session(params.session_id)
     if params.role == "user":
         # So that a changed level of disclosure holds from the first message of a task.
         live.reload()
         discovery.follow(daemon, live)
-    for sanitized in _sanitize(live, params):
+    return Heard(live, _sanitize(live, params))
+
+
+def message(_daemon: Daemon, heard: Heard) -> SeqResult:
+    live = heard.live
+    for sanitized in heard.messages:
         live.feed(sanitized)
     return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
 

@@ -1,0 +1,63 @@
+"""Plays a transcript's events to a daemon, as its host would have."""
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
+from shadowd.daemon.calls import admit, carry_out
+from shadowd.daemon.daemon import Daemon
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import Problem
+from shadowd.replay.pace import Pace
+from shadowd.replay.readers.turns import Event
+from shadowd.replay.transcript import Transcript
+from shadowd.rpc.errors import RpcError
+from shadowd.rpc.requests import Later, Request
+from shadowd.trajectory.masking import mask
+from shadowd.wire.base import DEFAULT_SESSION
+
+# Carrying these out changes nothing that admitting a later one depends on.
+_ADMITTED_AHEAD = ("message", "turn_end")
+
+
+async def play(
+    transcript: Transcript, daemon: Daemon, pace: Pace, on_turn: Callable[[], None]
+) -> int:
+    """Returns how many events the daemon refused."""
+    refused = 0
+    for event, request, admitted in _admissions(transcript, daemon):
+        await pace.before(event.at)
+        try:
+            if isinstance(admitted, RpcError):
+                raise admitted
+            outcome = carry_out(daemon, request, admitted)
+            if isinstance(outcome, Later):
+                await outcome.wait()
+        except RpcError as error:
+            refused += 1
+            problem = Problem(Level.ERROR, mask(f"A {event.method} event was skipped. {error}"))
+            daemon.diagnose(problem, DEFAULT_SESSION)
+        daemon.catch_up()
+        if event.method == "turn_end":
+            await pace.after_turn()
+            on_turn()
+    await pace.settle()
+    return refused
+
+
+def _admissions(transcript: Transcript, daemon: Daemon) -> Iterator[tuple[Event, Request, object]]:
+    for stretch in transcript.stretches():
+        for ahead, events in groupby(stretch, lambda event: event.method in _ADMITTED_AHEAD):
+            admissions = (_admit(daemon, event) for event in events)
+            yield from list(admissions) if ahead else admissions
+
+
+def _admit(daemon: Daemon, event: Event) -> tuple[Event, Request, object]:
+    params = dict(event.params)
+    if event.method in ("session_start", "session_update"):
+        # A transcript does not get to choose which files the Shadows may read.
+        params["cwd"] = daemon.resources.default_cwd
+    request = Request(event.method, params)
+    try:
+        return event, request, admit(daemon, request)
+    except RpcError as error:
+        return event, request, error
