@@ -11,8 +11,8 @@ from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.providers.host import HostModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
+from shadowd.runner.equipment import Equipment
 from shadowd.runner.loop import review
-from shadowd.runner.outside import Outside
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.store.debug_log import DebugLog
 from shadowd.tools.toolbox import grant
@@ -39,13 +39,13 @@ class Reviewer:
         config, state_dir = site.catalog.config, self._resources.home.state_dir
         if run.shadow.debug:
             self._logs[run.id] = DebugLog(state_dir, run, config)
-        return await review(run, config, await self._outside(run, site, self._logs.get(run.id)))
+        return await review(run, config, await self._equipment(run, site, self._logs.get(run.id)))
 
     def close_log(self, run_id: str, result: RunResult) -> None:
         if log := self._logs.pop(run_id, None):
             log.finished(result)
 
-    async def _outside(self, run: Run, site: RunSite, log: DebugLog | None) -> Outside:
+    async def _equipment(self, run: Run, site: RunSite, log: DebugLog | None) -> Equipment:
         resources, catalog = self._resources, site.catalog
         rehearsal = resources.rehearsal
         toolbox = grant(
@@ -68,7 +68,7 @@ class Reviewer:
             counted = cost
             site.feed(events.RunProgressed(run.id, progress))
 
-        return Outside(
+        return Equipment(
             model=await (rehearsal.models(run, real) if rehearsal and rehearsal.models else real()),
             toolbox=toolbox,
             workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd),

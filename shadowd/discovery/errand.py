@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 
 
 @frozen(kw_only=True)
-class Outside:
+class DaemonLink:
     """What discovery needs from the daemon."""
 
     spent: Callable[[], Awaitable[Decision | None]]
@@ -39,7 +39,7 @@ class Outside:
 class Errand:
     """Keeps the config and the model that it was made with."""
 
-    def __init__(self, name: str, session: Session, outside: Outside) -> None:
+    def __init__(self, name: str, session: Session, link: DaemonLink) -> None:
         context = session.context
         config, setting = context.config, context.setting
         named = session.budget.frugal_model or config.discovery.model or config.default_shadow_model
@@ -60,7 +60,7 @@ class Errand:
             setting.thinking_level,
         )
         self._seconds = config.discovery.timeout_seconds
-        self._outside = outside
+        self._link = link
         self._scope = trio.CancelScope()
         self._began = trio.current_time()
         self._progress = Progress()
@@ -98,7 +98,7 @@ class Errand:
         with self._scope:
             try:
                 await trio.lowlevel.checkpoint()
-                model = await self._outside.model(self._label, self._inherits)
+                model = await self._link.model(self._label, self._inherits)
                 result = await work(Advisor(model, self._levels, self._note))
             except RunError:
                 raise
@@ -121,6 +121,6 @@ class Errand:
         outcome = Outcome.SILENT if not failure else Outcome.ABORTED if stopped else Outcome.FAILED
         error = str(failure) if outcome is Outcome.FAILED else None
         elapsed_ms = (trio.current_time() - self._began) * 1000
-        self._outside.account(
+        self._link.account(
             RunEnded(self._label, outcome, reason, error, elapsed_ms, self._progress)
         )

@@ -14,7 +14,7 @@ import trio
 
 from shadowd.core import events
 from shadowd.core.session import Session
-from shadowd.discovery.errand import Errand, Outside
+from shadowd.discovery.errand import DaemonLink, Errand
 from shadowd.discovery.seen import Seen
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.codes import Decision, Level, Reason
@@ -46,10 +46,10 @@ class _Attempt:
 
 
 class Discovery:
-    def __init__(self, session: Session, outside: Outside) -> None:
+    def __init__(self, session: Session, link: DaemonLink) -> None:
         self._session = session
         self._context = session.context
-        self._outside = outside
+        self._link = link
         self._seen = Seen()
         self._catalog: CapabilityCatalog | None = None
         self._attempt: _Attempt | None = None
@@ -94,7 +94,7 @@ class Discovery:
         if obstacle := self._obstacle(attempt):
             self._tell(f"This prompt was not prepared: {obstacle}.")
             return None
-        attempt.errand = Errand("prepare", self._session, self._outside)
+        attempt.errand = Errand("prepare", self._session, self._link)
         return partial(self._prepare, attempt, attempt.errand)
 
     def search(self, query: str, limit: int) -> Callable[[], Awaitable[tuple["Found", str | None]]]:
@@ -102,7 +102,7 @@ class Discovery:
         config = self._context.config
         errand = None
         if config.enabled and (config.discovery.model or config.discovery.capability_prediction):
-            self._searches.add(errand := Errand("tool_search", self._session, self._outside))
+            self._searches.add(errand := Errand("tool_search", self._session, self._link))
         return partial(self._search, query, limit, self._context.setting, errand)
 
     @property
@@ -159,7 +159,7 @@ class Discovery:
 
     async def _try_preparing(self, attempt: _Attempt, errand: Errand) -> "Preparation | None":
         context, prompt = self._context, attempt.prompt
-        spent = await self._outside.spent()
+        spent = await self._link.spent()
         # Ahead of its message, the tokens on the count are those of the prompt before.
         if spent and (attempt.announced or spent is Decision.DAILY_BUDGET):
             self._tell(f"This prompt was not prepared: {_BUDGETS[spent]}.")
@@ -177,7 +177,7 @@ class Discovery:
             catalog=catalog,
             seen=dict(self._seen.files),
             config=config,
-            scope=self._outside.scope(),
+            scope=self._link.scope(),
         )
         if not catalog.all and not task.action_budget:
             self._tell("This prompt was not prepared: there are no capabilities to choose from.")
@@ -198,7 +198,7 @@ class Discovery:
             if found := await in_thread(lambda: by_name(catalog, query)):
                 return found, None
             error = None
-            if errand and (spent := await self._outside.spent()):
+            if errand and (spent := await self._link.spent()):
                 error = _BUDGETS[spent]
             elif errand and catalog.all:
                 try:
@@ -225,7 +225,7 @@ class Discovery:
         return catalog
 
     def _tell(self, message: str, level: Level = Level.INFO) -> None:
-        self._outside.tell(Problem(level, mask(message)))
+        self._link.tell(Problem(level, mask(message)))
 
 
 async def _outcome(attempt: _Attempt) -> "Preparation | None":

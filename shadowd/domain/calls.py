@@ -80,7 +80,7 @@ class FileChange:
 
 
 @frozen(kw_only=True)
-class Tally:
+class SuiteTally:
     """A test runner's own counts."""
 
     passed: int = 0
@@ -134,7 +134,7 @@ class ToolResult:
     """The call changed a file: the `mutation` trigger."""
     quality_failed: bool = False
     """A test, build, lint or type-check command failed: the `failure` trigger."""
-    tally: Tally | None = None
+    tally: SuiteTally | None = None
     failing: tuple[Quality, ...] = ()
     """Which of the call's `quality` commands failed, whatever became of the exit code."""
     pending: bool = False

@@ -10,8 +10,8 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.reports import Finding
 from shadowd.domain.shadow import Shadow
 from shadowd.runner.briefing import Briefing
+from shadowd.runner.equipment import Equipment
 from shadowd.runner.meter import Meter
-from shadowd.runner.outside import Outside
 from shadowd.runner.report import accept
 from shadowd.runner.wording import REPORT_TOOL, say
 from shadowd.trajectory.masking import mask
@@ -21,9 +21,9 @@ UNKNOWN_TOOL = "unknown"
 
 
 class Dispatcher:
-    def __init__(self, shadow: Shadow, outside: Outside, meter: Meter, max_calls: int) -> None:
+    def __init__(self, shadow: Shadow, equipment: Equipment, meter: Meter, max_calls: int) -> None:
         self._shadow = shadow
-        self._outside = outside
+        self._equipment = equipment
         self._meter = meter
         self._calls_left = max_calls
         self.finding: Finding | None = None
@@ -48,14 +48,14 @@ class Dispatcher:
             self.overdrawn = True
             return ToolOutput(say("calls_spent"), is_error=True)
         self._calls_left -= 1
-        toolbox = self._outside.toolbox
+        toolbox = self._equipment.toolbox
         known = any(spec.name == use.name for spec in toolbox.specs)
         self._meter.count_call(use.name if known else UNKNOWN_TOOL)
         return await toolbox.call(use)
 
     async def _report(self, use: ToolUse, briefing: Briefing) -> ToolOutput:
         self._meter.update(stage=Stage.VALIDATE)
-        given = use.arguments, self._shadow, briefing, self._outside.workspace
+        given = use.arguments, self._shadow, briefing, self._equipment.workspace
         try:
             self.finding = await trio.to_thread.run_sync(accept, *given, abandon_on_cancel=True)
         except InvalidInputError as error:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-from shadowd.domain.calls import Quality, Tally, ToolCall, ToolKind, ToolResult, Trait
+from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.trajectory import outputs, weakening
 from shadowd.trajectory.arguments import Shortener
@@ -101,7 +101,7 @@ def describe_result(
     return result
 
 
-def describe_tally(tally: Tally) -> str:
+def describe_tally(tally: SuiteTally) -> str:
     errors = "error" if tally.errors == 1 else "errors"
     counts = (tally.failed, "failed"), (tally.errors, errors), (tally.passed, "passed")
     return ", ".join(f"{n} {word}" for n, word in (*counts, (tally.skipped, "skipped")) if n)
@@ -165,7 +165,9 @@ def _may_report_tests(call: ToolCall) -> bool:
     return bool(call.quality) or not call.mutates or bool(call.scripts)
 
 
-def _failing(call: ToolCall, output: str, tally: Tally | None, failed: bool) -> tuple[Quality, ...]:
+def _failing(
+    call: ToolCall, output: str, tally: SuiteTally | None, failed: bool
+) -> tuple[Quality, ...]:
     if tally and tally.is_red and (Trait.INERT not in call.traits or Trait.POLLS in call.traits):
         return (Quality.TEST,)
     if not call.quality:
@@ -177,7 +179,12 @@ def _failing(call: ToolCall, output: str, tally: Tally | None, failed: bool) -> 
 
 
 def _summary(
-    call: ToolCall, text: str, failed: bool, pending: bool, code: int | None, tally: Tally | None
+    call: ToolCall,
+    text: str,
+    failed: bool,
+    pending: bool,
+    code: int | None,
+    tally: SuiteTally | None,
 ) -> str:
     parts = ["failed" if failed else "still running" if pending else "ok"]
     if Trait.HIDES_EXIT in call.traits and call.quality:

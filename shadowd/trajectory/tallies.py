@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from shadowd.domain.calls import Tally
+from shadowd.domain.calls import SuiteTally
 from shadowd.trajectory.patterns import compiled
 
 _Counts = Iterator[tuple[str, int]]
@@ -39,7 +39,7 @@ _FAILED_CASE = (
 )
 
 
-def read_tally(output: str) -> Tally | None:
+def read_tally(output: str) -> SuiteTally | None:
     """`output` is short, has no colours, and starts and ends with a line break."""
     for reader in _READERS:
         counts: Counter[str] = Counter()
@@ -48,7 +48,7 @@ def read_tally(output: str) -> Tally | None:
         if counts:
             if not counts["failed"]:
                 counts["errors"] = counts["errors"] or _broken_suites(output)
-            return Tally(**counts)
+            return SuiteTally(**counts)
     return None
 
 

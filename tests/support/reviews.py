@@ -10,8 +10,8 @@ from shadowd.domain.host import Setting
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.shadow import Shadow
 from shadowd.providers.registry import Providers
+from shadowd.runner.equipment import Equipment
 from shadowd.runner.loop import review
-from shadowd.runner.outside import Outside
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.tools.toolbox import grant
 from shadowd.tools.workspace import LocalWorkspace
@@ -73,16 +73,16 @@ async def review_with(model, run, config, holdout=(), log=None, prefixes=None):
         on_problem=print,
     )
     workspace = LocalWorkspace(run.setting.cwd) if run.setting.cwd else None
-    outside = Outside(
+    equipment = Equipment(
         model, toolbox, workspace, log, holdout, prefixes or WarmPrefixes(), progress.append
     )
-    result = await review(run, config, outside)
+    result = await review(run, config, equipment)
     return Reviewed(result, progress[-1] if progress else Progress())
 
 
-async def reviewed(run, config, **outside):
+async def reviewed(run, config, **equipment):
     async with aclosing(Providers(print)) as providers:
-        return await review_with(await providers.model(run.model, config), run, config, **outside)
+        return await review_with(await providers.model(run.model, config), run, config, **equipment)
 
 
 def in_turn(*answers):

@@ -71,17 +71,17 @@ def follow(daemon: Daemon, live: LiveSession) -> "Discovery | None":
 def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
     if live.discovery is None:
         # Only its small state machine: that loads the rest in a thread.
-        from shadowd.discovery.errand import Outside
+        from shadowd.discovery.errand import DaemonLink
         from shadowd.discovery.session import Discovery
 
-        outside = Outside(
+        link = DaemonLink(
             spent=partial(_spent, daemon, live),
             model=partial(_model, daemon, live),
             scope=partial(_scope, daemon, live),
             account=partial(_account, daemon, live),
             tell=live.announcer.announce,
         )
-        live.discovery = Discovery(live.core, outside)
+        live.discovery = Discovery(live.core, link)
     return live.discovery
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from shadowd import __version__
 from shadowd.domain.errors import UnavailableError
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
+from shadowd.hosts.claude_code.hook_files import plugin_files
 from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_host_json
-from shadowd.hosts.mcp.claude_hooks import plugin_files
 from shadowd.replay.host_folders import claude_folder
 
 _NAME = "shadowd"

@@ -10,10 +10,10 @@ from shadowd.domain.json import JsonObject
 from shadowd.hosts.bridge.daemon import Supervisor
 from shadowd.hosts.bridge.faults import contained
 from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.hosts.claude_code import hook_files
+from shadowd.hosts.claude_code.follower import ClaudeFollower
 from shadowd.hosts.codex import files as codex
 from shadowd.hosts.codex.follower import CodexFollower
-from shadowd.hosts.mcp import claude_hooks
-from shadowd.hosts.mcp.claude import ClaudeFollower
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import STOP, Hook
 from shadowd.hosts.mcp.token import is_token
@@ -21,7 +21,7 @@ from shadowd.trajectory.envelope import with_request
 
 _FOLLOWERS: dict[str, type[Follower]] = {
     codex.HOST: CodexFollower,
-    claude_hooks.HOST: ClaudeFollower,
+    hook_files.HOST: ClaudeFollower,
 }
 # Neither host tells a running MCP server that a session has ended.
 _MAX_SESSIONS = 16

@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from shadowd.hosts.claude_code.hook_files import plugin_files
 from shadowd.hosts.codex import installer
 from shadowd.hosts.install import Launch
-from shadowd.hosts.mcp.claude_hooks import plugin_files
 from shadowd.trajectory.envelope import find_echoes
 from tests.hosts.bridge.peer import wait_for_the_end
 from tests.hosts.mcp.fake_hosts import FakeClaude, FakeCodex

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from shadowd.domain.json import JsonObject
 from shadowd.hosts.bridge.session import Advice, Session
-from shadowd.hosts.mcp.claude_hooks import TOKEN_FILE
+from shadowd.hosts.claude_code.hook_files import TOKEN_FILE
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import STOP, Hook
 from shadowd.replay.host_folders import claude_folder

@@ -1,4 +1,4 @@
-"""What a run needs from the world."""
+"""What the daemon hands a run to work with."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from shadowd.runner.warming import WarmPrefixes
 
 
 @frozen
-class Outside:
+class Equipment:
     model: Model
     toolbox: Toolbox
     workspace: Workspace | None
