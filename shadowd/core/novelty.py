@@ -1,12 +1,13 @@
 """Whether a report says anything, and whether that has been said before."""
 
 import re
+from functools import lru_cache
 from itertools import accumulate, chain
 
 from shadowd.core.vocabulary import is_filler, names_in, terms_of
 from shadowd.domain.codes import Verdict
 from shadowd.domain.frozen import frozen
-from shadowd.domain.reports import Report
+from shadowd.domain.reports import Evidence, Report
 
 _COMPARED_CHARS = 4000
 _EXTENSIONS = (
@@ -48,23 +49,8 @@ class Gist:
     @classmethod
     def of(cls, report: Report) -> "Gist":
         finding = report.finding
-        text = finding.content[:_COMPARED_CHARS]
-        places = [(path.rpartition("/")[2], line) for path, line in _PATH.findall(text)]
-        prose = _PATH.sub(" ", text)
-        grounds = {f"{file}:{line}" for file, line in places if line}
-        grounds |= {" ".join(evidence.quote.split()) for evidence in finding.evidence}
-        # One entry, such as a large edit, may well have several faults.
-        if len(finding.refs) > 1:
-            grounds.add(str(sorted(finding.refs)))
-        clauses = [terms_of(clause) for clause in _CLAUSE_END.split(prose.strip())]
-        return cls(
-            None if finding.key is None else (report.shadow_id, finding.key),
-            tuple(chain.from_iterable(clauses)),
-            tuple(accumulate(map(len, clauses))),
-            frozenset(file for file, _ in places),
-            frozenset(names_in(prose)),
-            frozenset(grounds),
-        )
+        key = None if finding.key is None else (report.shadow_id, finding.key)
+        return _gist(key, finding.content[:_COMPARED_CHARS], finding.evidence, finding.refs)
 
     def repeats(self, other: "Gist") -> bool:
         if self.key and other.key:
@@ -86,6 +72,29 @@ class Gist:
         ours, theirs = set(self.terms[frame:]), set(other.terms[frame:])
         weight = min(frame, _FRAME_WEIGHT)
         return 2 * (len(ours & theirs) + weight) / max(len(ours) + len(theirs) + 2 * weight, 1)
+
+
+# A report is judged several times on its way out.
+@lru_cache(maxsize=64)
+def _gist(
+    key: tuple[str, str] | None, text: str, evidence: tuple[Evidence, ...], refs: tuple[int, ...]
+) -> Gist:
+    places = [(path.rpartition("/")[2], line) for path, line in _PATH.findall(text)]
+    prose = _PATH.sub(" ", text)
+    grounds = {f"{file}:{line}" for file, line in places if line}
+    grounds |= {" ".join(each.quote.split()) for each in evidence}
+    # One entry, such as a large edit, may well have several faults.
+    if len(refs) > 1:
+        grounds.add(str(sorted(refs)))
+    clauses = [terms_of(clause) for clause in _CLAUSE_END.split(prose.strip())]
+    return Gist(
+        key,
+        tuple(chain.from_iterable(clauses)),
+        tuple(accumulate(map(len, clauses))),
+        frozenset(file for file, _ in places),
+        frozenset(names_in(prose)),
+        frozenset(grounds),
+    )
 
 
 def _diverge(ours: frozenset[str], theirs: frozenset[str]) -> bool:
