@@ -100,12 +100,15 @@ class Trajectory:
 
     def _add_result(self, result: ToolResult) -> Entry:
         fact = _complete_call(self._facts, result)
+        if fact is None:
+            # The checks never heard of this call, so they must not trust an absence any more.
+            self._complete = False
         if entry := _complete_call(self._tail, result) or self._complete_sealed(result) or fact:
             return entry
-        # Nobody can tell what this call was, so the checks must not trust an absence any more.
-        self._complete = False
-        call = ToolCall(id=result.call_id, name="unknown", digest=result.call_id)
-        entry = Entry(self._next_seq(), EntryKind.TOOL, call=call, result=result)
+        seq = self._next_seq()
+        # Nobody can tell what this call was, so it is the same as no other.
+        call = ToolCall(id=result.call_id, name="unknown", digest=f"unknown-{seq}")
+        entry = Entry(seq, EntryKind.TOOL, call=call, result=result)
         self._append(entry)
         return entry
 

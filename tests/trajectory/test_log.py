@@ -73,3 +73,16 @@ def test_a_session_without_compaction_stays_bounded_and_keeps_its_prompt():
     assert text.startswith("#1 USER The task.\n")
     assert "left out" in text[:200]
     assert "#201 HOST" in text
+
+
+def test_results_whose_calls_are_unknown_do_not_look_like_one_call_repeated():
+    entries = holding(Prompt("Go."), RESULT, RESULT, RESULT).facts(0).entries
+    assert len({entry.call.digest for entry in entries[1:]}) == 3
+
+
+def test_a_call_that_only_a_compaction_told_of_makes_the_facts_partial():
+    trajectory = holding(Prompt("Go."))
+    trajectory.replace([CALL], keep_facts=True)
+    assert trajectory.facts(0).complete
+    trajectory.add(RESULT)
+    assert not trajectory.facts(0).complete
