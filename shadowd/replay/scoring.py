@@ -46,19 +46,23 @@ class Score:
 class Scores:
     shadows: Mapping[str, Score]
     together: Score
-
-    @property
-    def sessions(self) -> int:
-        return self.together.disturbed.of + self.together.flagged.of
+    sessions: int
 
 
 def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Tally]]) -> Scores:
-    """A session counts as hit once a report would have reached its agent."""
+    """A session counts as hit once a report would have reached its agent.
+
+    One on which every run failed was never reviewed, and so counts neither way.
+    """
 
     def share(shadow_ids: Sequence[str], *, passed: bool) -> Share:
-        group = [(s.name, r) for s, r in zip(sessions, results, strict=True) if s.passed == passed]
-        hit = (name for name, r in group if any(r[id_].sent for id_ in shadow_ids if id_ in r))
-        return Share(tuple(hit), len(group))
+        tallies = [
+            (session.name, together(result[id_] for id_ in shadow_ids if id_ in result))
+            for session, result in zip(sessions, results, strict=True)
+            if session.passed == passed
+        ]
+        group = [(name, tally) for name, tally in tallies if not tally.only_failed]
+        return Share(tuple(name for name, tally in group if tally.sent), len(group))
 
     def scored(tally: Tally, *shadow_ids: str) -> Score:
         return Score(tally, share(shadow_ids, passed=True), share(shadow_ids, passed=False))
@@ -67,4 +71,5 @@ def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Tally]]) 
     return Scores(
         {shadow_id: scored(tally, shadow_id) for shadow_id, tally in tallies.items()},
         scored(together(tallies.values()), *tallies),
+        len(sessions),
     )

@@ -22,6 +22,10 @@ class Tally:
     failures: Counter[str] = field(default_factory=Counter)
     decisions: Counter[Decision] = field(default_factory=Counter)
 
+    @property
+    def only_failed(self) -> bool:
+        return 0 < self.runs == self.failures.total()
+
     def count(self, ended: RunEnded) -> None:
         self.name = ended.run.name
         self.runs += 1

@@ -59,6 +59,8 @@ def test_an_interrupted_or_repeated_eval_does_not_pay_twice(home, runs, project)
         is_down = True
         first = home.cli(*command, "--yes")
         assert (first.returncode, "incomplete" in first.stderr) == (1, True)
+        unreviewed = json.loads(first.stdout)
+        assert (unreviewed["files"], unreviewed["all"]["flagged"]["of"]) == (5, 2)
 
         is_down, paid = False, len(server.requests)
         second = home.cli(*command, "--yes")
