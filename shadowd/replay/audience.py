@@ -14,11 +14,9 @@ Notify: TypeAlias = Callable[[str, JsonObject], None]
 
 
 class Audience:
-    def __init__(
-        self, title: str, shadows: Sequence[Shadow], notify: Notify | None, *, complete: bool
-    ) -> None:
+    def __init__(self, title: str, notify: Notify | None, *, complete: bool) -> None:
         self._title = title
-        self._names = {shadow.id: shadow.name for shadow in shadows}
+        self._names: dict[str, str] = {}
         self._notify = notify
         self._complete = complete
         self._timelines: dict[str, Timeline] = {}
@@ -27,6 +25,10 @@ class Audience:
     def timelines(self) -> list[Timeline]:
         """One for each session, and at least one."""
         return list(self._timelines.values()) or [Timeline(self._title)]
+
+    def introduce(self, shadows: Sequence[Shadow]) -> None:
+        """So that a Shadow goes by its name even if it never runs."""
+        self._names = {shadow.id: shadow.name for shadow in shadows}
 
     def notify(self, method: str, params: JsonObject, *, droppable: bool = False) -> None:
         if self._notify:

@@ -80,14 +80,16 @@ async def replay(
     if plan.speed is None:
         config = replace(catalog.config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
         catalog = replace(catalog, config=config)
-    audience = Audience(source.name, catalog.shadows, notify, complete=plan.keeps_everything)
+    audience = Audience(source.name, notify, complete=plan.keeps_everything)
+    audience.introduce(catalog.shadows)
     rehearsal = Rehearsal(
         catalog=lambda _: catalog, journal=audience, models=plan.models, sends_events=bool(notify)
     )
     opening = partial(open_daemon, plan.home, audience, recorder=counts, rehearsal=rehearsal)
     if plan.exact:
         async with opening() as daemon:
-            format_name, difference = "recording", _reproduce(source, daemon.resources, counts)
+            difference = _reproduce(source, daemon.resources, audience, counts)
+        format_name = "recording"
     else:
         with open_transcript(source.path, source.name) as transcript:
             # One seed for all would have every session of an eval roll alike.
@@ -102,7 +104,9 @@ async def replay(
     return Replayed(source.name, format_name, counts, timelines, difference)
 
 
-def _reproduce(source: Source, resources: Resources, counts: Counts) -> str | None:
+def _reproduce(
+    source: Source, resources: Resources, audience: Audience, counts: Counts
+) -> str | None:
     """The core alone decides. The daemon only tells the audience, as it told the host then."""
     announcers: dict[str, Announcer] = {}
 
@@ -110,6 +114,8 @@ def _reproduce(source: Source, resources: Resources, counts: Counts) -> str | No
         label: SessionLabel, session: Session, event: events.Event, effects: list[Effect]
     ) -> None:
         counts.add(event)
+        if isinstance(event, events.Configured):
+            audience.introduce(event.shadows)
         if label.id not in announcers:
             announcers[label.id] = Announcer(resources, session, label)
         for effect in effects:

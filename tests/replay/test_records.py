@@ -60,6 +60,19 @@ def test_two_objects_on_one_line_are_both_read_and_the_line_is_counted(tmp_path,
     assert read(tmp_path / "joined", "\n".join(lines)) == (clean, 1)
 
 
+@pytest.mark.parametrize(("written", "meant"), [("a\tb", "a\tb"), ("\\ud83d!", "\ud83d!")])
+def test_a_raw_tab_or_half_an_emoji_does_not_cost_its_line(tmp_path, written, meant):
+    lines = "\n".join(json.dumps(event) for event in t.events("PROMPT") * 2)
+    events, skipped = read(tmp_path / "a", lines.replace("PROMPT", written))
+    assert (events[6].params["content"], skipped) == (meant, 0)
+
+
+def test_long_lines_are_not_read_hundreds_at_a_time(tmp_path):
+    path = t.write_lines(tmp_path / "a", t.events("x" * 2_000_000) * 5)
+    with open_transcript(path) as transcript:
+        assert max(map(len, transcript.stretches())) < 3 * len(t.events())
+
+
 def test_a_line_past_the_limit_is_skipped(tmp_path, monkeypatch):
     monkeypatch.setattr(records, "MAX_LINE_CHARS", 1000)
     clean, _ = read(t.write_story(tmp_path / "clean", t.pi))

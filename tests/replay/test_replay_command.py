@@ -1,6 +1,8 @@
 import gzip
 import json
 import os
+import random
+import re
 import subprocess
 import sys
 import threading
@@ -231,6 +233,44 @@ def test_a_closed_pipe_ends_it_quietly(home, tmp_path):
         process.stdout.readline()
         process.stdout.close()
         assert b"Traceback" not in process.stderr.read()
+
+
+def test_a_replay_sends_what_serve_sends_for_the_same_events(home, spawn, tmp_path):
+    """Replay sanitizes ahead, and must not do so past what a later message depends on."""
+    home.configure(random_seed=1)
+    for check in ("false-completion", "stuck-loop"):
+        home.shadow(check, check=check)
+    asking = t.events()[1]
+    kept = t.event("history", reason="compaction", messages=[asking["params"]])
+    steps = [*t.events() * 3, kept, t.event("session_end"), t.event("message", role="nobody")]
+    dice = random.Random(0)
+    stream = [
+        {**step, "params": {**step["params"], "session_id": dice.choice("ab")}}
+        for step in dice.choices(steps, k=700)
+    ]
+    host = spawn()
+    for event in stream:
+        host.send(event)
+    host.finish()
+    replayed = lines_of(home.cli("replay", t.write_lines(tmp_path / "a.jsonl", stream), "--json"))
+
+    def gist(lines):
+        """Without entry numbers, since only a live agent's record holds the reports."""
+        schedules = [(e["session_id"], e["decisions"]) for e in events(lines, "schedule")]
+        return schedules, [re.sub(r"#\d+", "", report["content"]) for report in reports(lines)]
+
+    assert gist(replayed) == gist(host.received)
+    assert len(reports(replayed)) > 5
+    assert len(events(replayed, "diagnostic")) == summaries(replayed)[0]["skipped_lines"] > 0
+
+
+def test_exact_names_a_shadow_that_never_ran(home, spawn, tmp_path):
+    home.shadow("idle", check="stuck-loop", name="Loop watcher")
+    host = spawn("--record", tmp_path / "recording.jsonl")
+    host.answer()
+    host.finish()
+    shown = home.cli("replay", tmp_path / "recording.jsonl", "--exact").stdout
+    assert "Loop watcher never ran" in shown
 
 
 def test_exact_tells_what_the_host_was_told_and_fails_on_a_difference(home, spawn, tmp_path):
