@@ -1,25 +1,40 @@
 """Replay with all five checks, against `json.loads` of the same lines.
 
-    python scripts/benchmarks/replay.py 50 200
+    python scripts/benchmarks/replay.py 50 session.jsonl
 
-The transcript is a made-up Claude Code session, one row for each content block. Each task is 22
-reads of 6 KB, 4 edits, 3 test runs and an answer, and every tenth answer is untrue. POSIX only.
+An argument is a transcript, or the megabytes of one to generate. That one is a made-up Claude Code
+session, one row for each content block. Each task is 22 reads of 6 KB, 4 edits, 3 test runs and an
+answer, and every tenth answer is untrue. POSIX only.
 """
 
 import itertools
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _WORDS = ("order", "total", "invoice", "parse", "line", "rate", "customer", "amount", "tax", "item")
 _CALLS_PER_TASK = 30
 _TASKS_PER_COMPACTION = 25
+
+
+class Timing(NamedTuple):
+    seconds: float
+    """Wall time, with start-up."""
+    loads_seconds: float
+    megabytes: float
+    last_line: bytes
+
+    @property
+    def ratio(self) -> float:
+        return self.seconds / self.loads_seconds
 
 
 def write_transcript(path: Path, megabytes: float) -> int:
@@ -39,32 +54,38 @@ def write_transcript(path: Path, megabytes: float) -> int:
     return tasks * _CALLS_PER_TASK
 
 
-def measure(megabytes: int) -> dict[str, float]:
-    """Wall time with start-up, of the plain command and of `--json`, which prints every event."""
+def measure_generated(megabytes: int, rounds: int) -> dict[str, Timing]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "session.jsonl")
         calls = write_transcript(path, megabytes)
-        loads_seconds = min(_time_loads(path) for _ in range(3))
-        plain_seconds, plain_rss, _ = _time_replay(path)
-        json_seconds, json_rss, last_line = _time_replay(path, "--json")
-    summary = json.loads(last_line)["summary"]
+        timings = measure(path, rounds)
+    summary = json.loads(timings["json"].last_line)["summary"]
     if summary["model_calls"] != calls or not summary["reports"]:
         raise RuntimeError(f"the replay missed some of the {calls} calls or all faults: {summary}")
+    return timings
+
+
+def measure(path: Path, rounds: int) -> dict[str, Timing]:
+    """The median round, of the plain command and of `--json`, which prints every event."""
+    plain, printing = [], []
+    for _ in range(rounds):
+        plain.append(_time_replay(path))
+        printing.append(_time_replay(path, "--json"))
     return {
-        "replay_seconds": plain_seconds,
-        "replay_json_seconds": json_seconds,
-        "json_loads_seconds": loads_seconds,
-        "peak_rss_mb": max(plain_rss, json_rss),
+        name: sorted(timings, key=lambda timing: timing.ratio)[rounds // 2]
+        for name, timings in (("plain", plain), ("json", printing))
     }
 
 
-def _time_replay(path: Path, *flags: str) -> tuple[float, float, bytes]:
-    """Seconds, peak megabytes and the last line printed. An empty home gives the five checks."""
-    command = [sys.executable, "-m", "shadowd", "replay", str(path), "--home", str(path.parent)]
-    with tempfile.TemporaryFile() as output:
+def _time_replay(path: Path, *flags: str) -> Timing:
+    """A shared machine's speed drifts, so the baseline is taken just before and just after."""
+    loads = [_time_loads(path) for _ in range(3)]
+    # An empty home gives the five checks.
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile() as output:
+        command = [sys.executable, "-m", "shadowd", "replay", str(path), "--home", home, *flags]
         start = time.perf_counter()
         process = subprocess.Popen(
-            [*command, *flags], stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
         )
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
@@ -73,13 +94,14 @@ def _time_replay(path: Path, *flags: str) -> tuple[float, float, bytes]:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
         last_line = output.read().rstrip().rpartition(b"\n")[2]
+    loads += [_time_loads(path) for _ in range(3)]
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds, peak_bytes / 1e6, last_line
+    return Timing(seconds, statistics.median(loads), peak_bytes / 1e6, last_line)
 
 
 def _time_loads(path: Path) -> float:
     start = time.perf_counter()
-    with path.open(encoding="ascii") as file:
+    with path.open(encoding="utf-8") as file:
         for line in file:
             json.loads(line)
     return time.perf_counter() - start
@@ -135,8 +157,8 @@ def _assistant(call_id: str, block: object) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    for size in map(int, sys.argv[1:] or ["50"]):
-        figures = measure(size)
-        ratio = figures["replay_seconds"] / figures["json_loads_seconds"]
-        shown = ", ".join(f"{name} {value:.2f}" for name, value in figures.items())
-        print(f"{size} MB: {shown}; {ratio:.1f} times json.loads")
+    for given in sys.argv[1:] or ["50"]:
+        found = measure_generated(int(given), 3) if given.isdigit() else measure(Path(given), 3)
+        for name, timing in found.items():
+            times = f"{timing.seconds:.2f} s against {timing.loads_seconds:.2f} s"
+            print(f"{given}, {name}: {timing.ratio:.1f}× ({times}), {timing.megabytes:.0f} MB")

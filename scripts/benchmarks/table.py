@@ -68,13 +68,12 @@ def memory():
 
 
 def replaying():
-    small, large = replay.measure(50), replay.measure(200)
-    seconds = small["replay_seconds"]
-    yield ratio("replay of 50 MB, against `json.loads`", seconds, small["json_loads_seconds"], 25)
-    printing = small["replay_json_seconds"]
-    yield ratio("the same with `--json`", printing, small["json_loads_seconds"], 25)
-    yield ratio("replay of 200 MB, against 50 MB", large["replay_seconds"], seconds, 4.4)
-    peak = large["peak_rss_mb"]
+    small, large = replay.measure_generated(50, rounds=3), replay.measure_generated(200, rounds=1)
+    plain, printing = small["plain"], small["json"]
+    yield ratio("replay of 50 MB, against `json.loads`", plain.seconds, plain.loads_seconds, 25)
+    yield ratio("the same with `--json`", printing.seconds, printing.loads_seconds, 25)
+    yield ratio("replay of 200 MB, against 50 MB", large["plain"].seconds, plain.seconds, 4.4)
+    peak = max(timing.megabytes for timing in large.values())
     yield "memory for a replay of 200 MB", f"{peak:.0f} MB", "< 300 MB", peak < 300
 
 
