@@ -47,11 +47,7 @@ class Transcript:
         return chain.from_iterable(self.stretches())
 
     def stretches(self) -> Iterator[list[Event]]:
-        """The events, some hundreds at a time.
-
-        Taking each through one stage before the next stage starts is about a third faster than
-        taking each through all stages, since the code of one stage stays in the CPU's caches.
-        """
+        """Some hundreds of events at a time, so that one stage's code stays in the CPU's caches."""
         feed = self._reader.feed
         while records := self._next_records():
             yield [event for record in records for event in feed(record)]
