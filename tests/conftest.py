@@ -1,6 +1,7 @@
 import contextlib
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+MEMORY_CAP = 800 << 20
+# These start other people's programs, some of which reserve gigabytes that they never use.
+UNCAPPED = {"hosts", "browser", "local_model"}
 
 
 @pytest.fixture
@@ -30,6 +34,31 @@ def _no_real_keys_or_home(monkeypatch, tmp_path_factory):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "JINA_", "CONTEXT7_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SHADOWD_HOME", str(tmp_path_factory.mktemp("default-home")))
+
+
+@pytest.fixture(autouse=True)
+def memory_cap(request):
+    """The bytes that this process, and each that it starts, may allocate. None if uncapped.
+
+    Only Linux counts `mmap` toward RLIMIT_DATA. RLIMIT_AS would also count the address space that
+    malloc reserves for each thread.
+    """
+    if sys.platform != "linux" or UNCAPPED & {mark.name for mark in request.node.iter_markers()}:
+        yield None
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    cap = MEMORY_CAP if soft == resource.RLIM_INFINITY else min(soft, MEMORY_CAP)
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, hard))
+    yield cap
+    resource.setrlimit(resource.RLIMIT_DATA, (soft, hard))
+
+
+@pytest.fixture
+def needs_memory_cap(memory_cap):
+    if memory_cap is None:
+        pytest.skip("memory cannot be capped on this system")
 
 
 @pytest.fixture

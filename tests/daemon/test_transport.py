@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import threading
@@ -85,9 +84,9 @@ def test_events_in_an_impossible_order_are_survived(home, spawn):
     assert host.report()["epoch"] == 1
 
 
+@pytest.mark.usefixtures("needs_memory_cap")
 def test_each_limit_is_named_just_past_it_and_business_goes_on(spawn):
     host = spawn()
-    resource.prlimit(host.process.pid, resource.RLIMIT_DATA, (800 << 20,) * 2)
     empty = lines(("message", {"role": "tool", "content": ""}), id="big")
     for extra in (0, 1):
         padding = b"x" * (MAX_MESSAGE_BYTES - len(empty) + 1 + extra)
