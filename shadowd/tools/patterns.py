@@ -4,17 +4,14 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from shadowd.tools.errors import ToolError
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
-
-# Matching holds the GIL, and its worst case grows with the power of the number of wildcards.
 _MAX_WILDCARDS = 5
 _MAX_ALTERNATIVES = 64
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+# What pathspec writes for `*`, for a leading `**/`, and for an inner `/**`.
+_STAR, _FIRST_FOLDERS, _INNER_FOLDERS = "[^/]*", "(?:.+/)?", "(?:/.+)?"
 
 
 class IgnoreFile:
@@ -26,11 +23,11 @@ class IgnoreFile:
 
     def __init__(self, text: str) -> None:
         rules = (line.rstrip(" ") for line in text.splitlines() if line[:1] != "#")
-        self._spec = _compile(_pinned(rule) for rule in rules if rule.strip("!/"))
+        self._rules = _Rules(_pinned(rule) for rule in rules if rule.strip("!/"))
 
     def ignores(self, path: str, *, folder: bool) -> bool | None:
         """None if no rule names it."""
-        return self._spec.check_file(f"{path}/\0{'d' if folder else 'f'}").include
+        return self._rules.verdict(f"{path}/\0{'d' if folder else 'f'}")
 
 
 parse_ignore_file = lru_cache(maxsize=256)(IgnoreFile)
@@ -39,13 +36,13 @@ parse_ignore_file = lru_cache(maxsize=256)(IgnoreFile)
 def glob_matcher(glob: str) -> Callable[[Iterable[str]], bool]:
     """`*.py` matches at any depth, `src/*.py` from the top, and `!*.py` all else."""
     alternatives = _expand(glob.removeprefix("!").removeprefix("./"))
-    spec = _compile(alternatives)
-    if not spec.patterns:
+    rules = _Rules(alternatives)
+    if not rules:
         raise ToolError(
             f"Cannot use the glob {glob!r}. Write one like src/**/*.{{ts,tsx}}, "
             f"with at most {_MAX_WILDCARDS} wildcards."
         )
-    return lambda names: any(map(spec.match_file, names)) != glob.startswith("!")
+    return lambda names: any(map(rules.verdict, names)) != glob.startswith("!")
 
 
 def _expand(glob: str) -> list[str]:
@@ -70,13 +67,42 @@ def _pinned(rule: str) -> str:
     return f"{'!' if rule.startswith('!') else ''}{anywhere}{glob}{inside}/\0{kind}"
 
 
-def _compile(lines: Iterable[str]) -> "GitIgnoreSpec":
-    """As in git, a line that makes no sense matches nothing."""
-    from pathspec import GitIgnoreSpec
+class _Rules:
+    """As in git, a line that makes no sense matches nothing, and the last that matches decides."""
 
-    specs = []
-    for line in lines:
-        if len(re.findall(r"\*+", line.removeprefix("**/"))) <= _MAX_WILDCARDS:
-            with suppress(ValueError, re.error):
-                specs.append(GitIgnoreSpec.from_lines([line]))
-    return GitIgnoreSpec([pattern for spec in specs for pattern in spec.patterns])
+    def __init__(self, lines: Iterable[str]) -> None:
+        from pathspec import GitIgnoreSpec
+
+        self._last_first: list[tuple[re.Pattern[str], bool]] = []
+        for line in lines:
+            if len(re.findall(r"\*+", line.removeprefix("**/"))) <= _MAX_WILDCARDS:
+                with suppress(ValueError, re.error):
+                    self._last_first += [
+                        (re.compile(_committed(rule.regex.pattern)), rule.include)
+                        for rule in GitIgnoreSpec.from_lines([line]).patterns
+                        if rule.regex and rule.include is not None
+                    ]
+        self._last_first.reverse()
+
+    def __bool__(self) -> bool:
+        return bool(self._last_first)
+
+    def verdict(self, path: str) -> bool | None:
+        return next((says for rule, says in self._last_first if rule.search(path)), None)
+
+
+def _committed(expression: str) -> str:
+    """Has each wildcard settle for its first fit when another follows to take up the slack.
+
+    Otherwise matching, which holds the GIL, grows with the power of the number of wildcards.
+    """
+    start, *pieces = expression.split(_STAR)
+    for piece in pieces[:-1]:
+        in_one_name = "/" not in piece.replace("[^/]", "")
+        start += f"(?>{_STAR}?{piece})" if in_one_name else _STAR + piece
+    first, *runs = _STAR.join([start, *pieces[-1:]]).split(_INNER_FOLDERS)
+    before, anywhere, names = first.partition(_FIRST_FOLDERS)
+    if anywhere and runs:
+        first = f"{before}(?>(?:.+?/)??{names}(?=/))"
+    inner = "".join(f"(?>(?:/.+?)??{run}(?=/))" for run in runs[:-1])
+    return _INNER_FOLDERS.join([first + inner, *runs[-1:]])
