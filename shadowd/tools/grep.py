@@ -1,6 +1,7 @@
 """`grep`: lines that match a regular expression."""
 
 import math
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -105,14 +106,16 @@ class _Search:
     def _matching_lines(self, text: str, name: str) -> Iterator[int]:
         """Searches the whole text at once, since that is when `regex` lets go of the GIL."""
         position = line = 0
+        seconds = float(_MATCH_SECONDS)
         while text and position <= len(text):
+            began = time.thread_time()
             try:
-                found = self._pattern.search(
-                    text, position, concurrent=True, timeout=_MATCH_SECONDS
-                )
+                found = self._pattern.search(text, position, concurrent=True, timeout=seconds)
             except TimeoutError:
                 self._too_slow.append(name)
                 return
+            # One allowance for all of a file's matches. To `regex`, a negative one is none at all.
+            seconds = max(seconds - (time.thread_time() - began), 0)
             if found is None:
                 return
             line += text.count("\n", position, found.start())
