@@ -20,7 +20,8 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-_NEWLINE = re.compile(r"\r*\n|\r")
+# Without the lookbehind, each of a long run of carriage returns would search the rest of it.
+_NEWLINE = re.compile(r"(?<!\r)\r*+\n|\r")
 # Opening a named pipe would otherwise wait for a writer.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 

@@ -24,7 +24,7 @@ from shadowd.wire.discovery import PreparedAction
 
 MAX_TOTAL_BYTES = 100_000
 _SHELL_SECONDS = 2
-_OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:shadowd-|shadow-report))", re.IGNORECASE)
+_OUR_TAGS = re.compile(r"<(?=\s*+/?\s*+(?:shadowd-|shadow-report))", re.IGNORECASE)
 
 
 @frozen
