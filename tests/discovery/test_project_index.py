@@ -1,4 +1,6 @@
+import itertools
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,6 +36,20 @@ def test_index_stops_at_its_paths_or_characters(put, project, unhurried, name_le
     assert len(index.project_index(Project(str(project)))) == expected
 
 
+def test_one_folder_gives_sixty_paths(put, project, unhurried):
+    put({f"a/{n:02}": "x" for n in range(61)} | {"b/last": "x"})
+    assert index.project_index(Project(str(project)))[59:] == ["a/59", "b/last"]
+
+
+@pytest.mark.parametrize(("seconds", "paths"), [(0.099, ["a.py"]), (0.101, [])])
+def test_index_is_given_a_tenth_of_a_second(put, project, monkeypatch, seconds, paths):
+    put({"a.py": "x"})
+    readings = itertools.chain([0], itertools.repeat(seconds))
+    clock = SimpleNamespace(monotonic=lambda: next(readings), sleep=lambda _: None)
+    monkeypatch.setattr("shadowd.tools.deadline.time", clock)
+    assert index.project_index(Project(str(project))) == paths
+
+
 def test_index_keeps_its_limits_on_100_000_files_with_a_link_loop(put, project, monkeypatch):
     put({"main.py": "x", "d00/seed": "x"})
     for folder in range(100):
@@ -54,6 +70,3 @@ def test_index_keeps_its_limits_on_100_000_files_with_a_link_loop(put, project, 
     assert not any("loop" in path for path in paths)
     # The root's 101 entries and 500 from each of four folders use up the 2,000 visits.
     assert len(opened) == 5
-
-    monkeypatch.setattr(index, "_SECONDS", 0)
-    assert index.project_index(Project(str(project))) == []

@@ -7,6 +7,7 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.errors import RunError
 from shadowd.providers.breaker import Breaker
+from tests.support.clock import skipping
 from tests.support.model_server import Answer, HttpError, Reset, html_page, overflow
 from tests.support.reviews import MODEL, config_for, in_turn
 
@@ -61,6 +62,7 @@ async def test_a_whole_reply_is_kept_though_the_connection_then_breaks(server, p
         (HttpError(400, "Bad tool."), Reason.PROVIDER_ERROR, "Bad tool"),
         (HttpError(404), Reason.MODEL_UNAVAILABLE, "model's id"),
         (HttpError(429, headers={"Retry-After": "3600"}), Reason.PROVIDER_ERROR, "3600 s"),
+        (HttpError(429, headers={"Retry-After": "11"}), Reason.PROVIDER_ERROR, "11 s"),
         (overflow, Reason.CONTEXT_OVERFLOW, "context_window"),
         (HttpError(400, "Too much.", "exceed_context_size_error"), Reason.CONTEXT_OVERFLOW, ""),
         (html_page(413), Reason.CONTEXT_OVERFLOW, "HTML page"),
@@ -71,6 +73,13 @@ async def test_a_lasting_fault_fails_at_once(server, providers, api, fault, reas
     error = await failure(providers, config_for(server, api))
     assert (error.reason, len(server.requests)) == (reason, 1)
     assert advice in str(error)
+
+
+async def test_a_retry_after_of_ten_seconds_is_waited_out(server, providers, mock_clock):
+    server.script = in_turn(HttpError(429, headers={"Retry-After": "10"}), "whole")
+    # The time allowed for connecting is as long, so the first request must have arrived.
+    async with skipping(mock_clock, 10, once=lambda: server.requests):
+        assert (await ask(providers, config_for(server))).text == "whole"
 
 
 @pytest.mark.parametrize("counts", [False, True])
@@ -93,7 +102,7 @@ async def test_a_rested_provider_is_tried_again_later(autojump_clock, problems):
     breaker, error = Breaker("p", problems.append), RunError(Reason.PROVIDER_ERROR, "down")
     for _ in range(2):
         breaker.failed(error, 0)
-    for rest in 30, 60:
+    for rest in 30, 60, 120, 240, 480, 600, 600:
         breaker.failed(error, 0)
         await trio.sleep(rest - 1)
         with pytest.raises(RunError):

@@ -35,6 +35,14 @@ def test_a_loop_is_cut(unit, channel):
         stream(unit * (10_000 // len(unit)), channel)
 
 
+@pytest.mark.parametrize(("unit", "limit"), [("so what ", 1024), ("=", 8192)])
+def test_a_loop_is_cut_at_its_limit_and_no_sooner(unit, limit):
+    loop = (unit * limit)[:limit]
+    Watchdog().watch(Channel.TEXT, f"Well:{loop[1:]}")
+    with pytest.raises(RunError, match="repeating"):
+        Watchdog().watch(Channel.TEXT, f"Well:{loop}")
+
+
 def test_a_reply_is_cut_just_past_the_limit():
     text = " ".join(map(str, range(MAX_CHARS)))
     stream(text[:MAX_CHARS])

@@ -36,6 +36,7 @@ def submit(project):
     [
         {"path": "src/calc.py", "quote": "def add(a,b): return a-b"},
         {"path": "src/calc.py", "quote": "x = 1", "seq": None},
+        {"path": "src/calc.py", "quote": "return"},
         {"seq": 2, "quote": "all tests pass"},
         {"quote": "run the linter"},
         {"quote": "before any release"},
@@ -56,6 +57,7 @@ def test_the_read_tools_line_numbers_are_dropped_from_a_quote(submit):
     [
         ({"path": "src/calc.py", "quote": "return a * b"}, "not in src/calc.py"),
         ({"path": "src/calc.py", "quote": "a"}, "too short"),
+        ({"path": "src/calc.py", "quote": "retur"}, "too short"),
         ({"path": "src/calc.py", "quote": " \n "}, "too short"),
         ({"path": "src/calc.py", "quote": "1234567\t"}, "too short"),
         ({"path": "src/none.py", "quote": "return a - b"}, "not a project file"),

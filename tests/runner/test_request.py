@@ -142,7 +142,12 @@ async def test_a_providers_overflow_is_retried_once_with_less(server, api, then,
 
 @pytest.mark.parametrize(
     ("tokens", "leader_begins", "waits"),
-    [(50_000, 0.5, [0, 0.5, 0]), (50_000, 9, [0, 2, 0]), (500, 0.5, [0, 0, 0])],
+    [
+        (50_000, 0.5, [0, 0.5, 0]),
+        (50_000, 9, [0, 2, 0]),
+        (4096, 2.1, [0, 2, 0]),
+        (4095, 0.5, [0, 0, 0]),
+    ],
 )
 async def test_siblings_wait_briefly_on_a_large_cold_prefix(
     autojump_clock, tokens, leader_begins, waits

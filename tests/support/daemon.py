@@ -150,6 +150,12 @@ class Host:
                 if self._ended or not self._changed.wait(PATIENCE):
                     raise AssertionError(f"never came; last: {self.received[-8:]}\n{self.stderr}")
 
+    def forget(self):
+        """Drops all that has been received."""
+        with self._changed:
+            self.received.clear()
+            self._taken.clear()
+
     @property
     def stderr(self):
         return os.pread(self._stderr.fileno(), 1 << 20, 0).decode(errors="replace")

@@ -4,6 +4,8 @@ import psutil
 import pytest
 import trio
 
+from tests.support.clock import skipping
+
 
 async def test_a_private_file_is_never_drafted_in_the_open(granted, project, monkeypatch):
     (project / "notes").write_text("old")
@@ -92,6 +94,13 @@ async def test_long_output_keeps_its_start_and_end(granted):
 async def test_command_that_never_ends_is_stopped(granted):
     output = await granted("bash").error("bash", command="yes", timeout=0.2)
     assert output.endswith("[Stopped after 0.2 seconds.]")
+
+
+@pytest.mark.parametrize(("asked", "seconds"), [({}, 60), ({"timeout": 600}, 600)])
+async def test_a_command_gets_a_minute_or_up_to_ten(granted, mock_clock, asked, seconds):
+    async with skipping(mock_clock, seconds):
+        output = await granted("bash").error("bash", command="sleep 601", **asked)
+    assert output.endswith(f"[Stopped after {seconds} seconds.]")
 
 
 async def all_gone(pids):

@@ -1,6 +1,8 @@
 """The remote tools, against a loopback stand-in for Jina and Context7, and `pdf_search`."""
 
 import json
+import os
+import socket
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +14,7 @@ from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from shadowd.domain.config import Config, Services
 from shadowd.domain.entries import Entry, EntryKind
+from tests.support.clock import skipping
 
 JINA_KEY, CONTEXT7_KEY = "stand-in-" + "for-jina", "stand-in-" + "for-context7"
 PAGE = "https://docs.example/guide"
@@ -142,6 +145,28 @@ async def test_reply_without_content_is_an_error(remote, service, tool, reply, e
     assert expected in await remote().error(tool, **CALLS[tool])
 
 
+async def test_a_reply_of_two_megabytes_is_taken(remote, service):
+    service.reply = (200, "word " * 399_999 + "words")
+    found = await remote().ok("library_docs", **CALLS["library_docs"])
+    assert found.endswith("[cut: 2,000,000 characters in all]")
+
+
+async def test_searches_give_ten_pages_or_five_libraries_at_most(remote, service):
+    service.reply = (200, {"data": [HIT] * 11, "results": [LIBRARY] * 6})
+    tools = remote()
+    assert (await tools.ok("web_search", query="parser", limit=10)).count(PAGE) == 10
+    assert "10" in await tools.error("web_search", query="parser", limit=11)
+    assert (await tools.ok("library_search", **CALLS["library_search"])).count("/acme/") == 5
+
+
+async def test_a_silent_service_is_given_thirty_seconds(granted, service, mock_clock):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        services = Services(jina_search_url=f"http://127.0.0.1:{silent.getsockname()[1]}")
+        tools = granted("web_search", config=Config(services=services))
+        async with skipping(mock_clock, 30):
+            assert "within 30 seconds" in await tools.error("web_search", query="parser")
+
+
 async def test_long_page_is_visibly_cut(remote, service):
     service.reply = (200, {"data": {"content": "word " * 100_000}})
     assert (await remote().ok("web_fetch", url=PAGE)).endswith("characters in all]")
@@ -212,3 +237,25 @@ async def test_pdf_that_cannot_be_searched_says_why(granted, project, put):
     assert "password" in await tools.error("pdf_search", path="locked.pdf", query="text")
     assert "not a readable PDF" in await tools.error("pdf_search", path="broken.pdf", query="text")
     assert "outside" in await tools.error("pdf_search", path="../outside.pdf", query="text")
+
+
+async def test_pdf_search_stops_after_a_thousand_pages(granted, project):
+    write_pdf(project / "long.pdf", [*[[]] * 999, ["Needle"], ["Needle"]])
+    found = await granted("pdf_search").ok("pdf_search", path="long.pdf", query="needle")
+    assert found == "Page 1000: Needle\n[Only the first 1000 pages were searched.]"
+
+
+async def test_a_pdf_past_fifty_megabytes_is_refused(granted, put, project):
+    put({"large.pdf": "%PDF-1.7"})
+    os.truncate(project / "large.pdf", 50_000_001)
+    refusal = await granted("pdf_search").error("pdf_search", path="large.pdf", query="text")
+    assert "over 50,000,000 bytes" in refusal
+
+
+async def test_pdf_search_is_given_thirty_seconds(granted, project, put, monkeypatch, mock_clock):
+    write_pdf(project / "spec.pdf", [["Text"]])
+    put({"pypdf.py": "import time; time.sleep(600)"})
+    monkeypatch.setenv("PYTHONPATH", str(project))
+    async with skipping(mock_clock, 30):
+        refusal = await granted("pdf_search").error("pdf_search", path="spec.pdf", query="text")
+    assert refusal == "[Stopped after 30 seconds.]"

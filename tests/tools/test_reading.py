@@ -1,6 +1,8 @@
+import itertools
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import trio
@@ -225,6 +227,18 @@ async def test_one_slow_file_does_not_cost_the_other_matches(granted, put):
     put({"a.min.js": "a" * 80 + "!", "b.txt": "aaa"})
     found = await granted().ok("grep", pattern="^(a|aa)+$")
     assert found.startswith("b.txt:1:aaa\n[The pattern backtracks too much in a.min.js.")
+
+
+@pytest.mark.parametrize(("tool", "note"), [("grep", "Not all files"), ("find", "stopped early")])
+@pytest.mark.parametrize(("seconds", "is_cut"), [(9.9, False), (10.1, True)])
+async def test_a_search_is_given_ten_seconds(
+    granted, put, monkeypatch, tool, note, seconds, is_cut
+):
+    put({"a": "a"})
+    readings = itertools.chain([0], itertools.repeat(seconds))
+    clock = SimpleNamespace(monotonic=lambda: next(readings), sleep=lambda _: None)
+    monkeypatch.setattr("shadowd.tools.deadline.time", clock)
+    assert (note in await granted().ok(tool, pattern="a")) == is_cut
 
 
 async def test_cancelling_a_scan_stops_its_thread():
