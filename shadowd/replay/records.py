@@ -13,10 +13,11 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.json import JsonObject
 
 MAX_LINE_CHARS = 64 * 1024 * 1024
+_SHORT_LINE_CHARS = 1 << 20
 _GZIP = b"\x1f\x8b"
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _CUT_SHORT = (EOFError, zlib.error, OSError)
-_NOT_JSON = (ValueError, RecursionError)
+_NOT_JSON = (ValueError, RecursionError, MemoryError)
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -80,9 +81,9 @@ class Records:
                 yield from self._unpack(value)
 
     def _lines(self, text: io.TextIOWrapper) -> Iterator[str]:
-        while line := text.readline(MAX_LINE_CHARS):
+        while line := text.readline(MAX_LINE_CHARS + 1):
             self.chars += len(line)
-            if len(line) == MAX_LINE_CHARS and not line.endswith("\n"):
+            if len(line) > MAX_LINE_CHARS and not line.endswith("\n"):
                 self.damaged += 1
                 while line and not line.endswith("\n"):
                     line = text.readline(1 << 20)
@@ -107,11 +108,16 @@ class Records:
 
 
 def _parse(line: str) -> Any:
-    try:
-        return from_json(line, cache_strings="keys")
-    except ValueError:
-        # Half as fast, but it takes control characters, lone surrogates and deep nesting.
-        return _DECODER.decode(line)
+    """The standard decoder is half as fast, but takes raw tabs and lone surrogates.
+
+    Out of memory it also raises, where the fast one may abort the process.
+    """
+    if len(line) < _SHORT_LINE_CHARS:
+        try:
+            return from_json(line, cache_strings="keys")
+        except ValueError:
+            pass
+    return _DECODER.decode(line)
 
 
 def _is_whole(line: str) -> bool:

@@ -66,7 +66,7 @@ _BOUNDARY = r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[[0-9]m)|(?<=
 _URL_PASSWORD = r"""://[^\s/:@"'\\]{0,100}+:([^\s/"'\\?]{1,200})@(?=[\w\[$<{])"""
 _KEY_HEADER = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _BARE_KEY_BODY = r"(?:[A-Za-z0-9+/=\s]++|\\++[nr/])++(?=-----END)"
-_KEY_LINE = r"\\++[nrt]|([A-Za-z0-9+/=]++)"
+_KEY_LINE = r"(?<!\\)\\++[nrt]|([A-Za-z0-9+/=]++)"
 _WORD_SHAPE = bytes(b"x"[0] if chr(c).isalnum() or chr(c) in "_-" else 32 for c in range(256))
 _LONG_WORD, _PREFIX_REACH = b"x" * 15, 60
 _WHOLE_KEY_LINE = 32

@@ -17,7 +17,7 @@ _CLOSE = "</shadow-report>"
 _CUT = " [… cut]"
 _LONGEST_ECHO = 200_000
 
-_BRACKET = r"(?:<|＜|&(?:amp;)*(?:lt|#0*60|#x0*3c);|\\+u003c)"
+_BRACKET = r"(?:<|＜|&(?:amp;)*(?:lt|#0*60|#x0*3c);|(?<!\\)\\++u003c)"
 _FORGED_TAG = re.compile(rf"{_BRACKET}(?=[\s/\\]{{0,20}}shadow-report)", re.IGNORECASE)
 _OPEN = re.compile(r"""<shadow-report\s+id\s*=\s*[\\"']*([^\s\\"'>]{0,200})[^>]{0,200}>""")
 _HOST_TAG = re.compile(r"</?[A-Za-z][^<>]{0,500}>")
