@@ -9,7 +9,7 @@ import { node } from "./shared/node.js";
 import { paragraphs, Session } from "./shared/session.js";
 import { runAgentTool } from "./shared/tools.js";
 
-function connect(callModel) {
+function connect(callModel, { isStarting = false } = {}) {
   const [children, told, timers] = [[], [], new Set()];
   const daemon = new Daemon({
     name: "test",
@@ -51,7 +51,7 @@ function connect(callModel) {
       if ((timer.ms -= 1000) <= 0 && timers.delete(timer)) timer.action();
   };
   session.prompt("Fix it.");
-  say({ id: heard("initialize")[0].id, result: {} });
+  if (!isStarting) say({ id: heard("initialize")[0].id, result: {} });
   return { session, children, told, say, heard, promptId, report, acks, second };
 }
 
@@ -116,6 +116,19 @@ test("a frozen daemon keeps a prompt waiting for three seconds", async () => {
   for (let elapsed = 0; elapsed < 3; elapsed++) second();
 
   assert.equal(await preparing, undefined);
+});
+
+test("a daemon that never starts keeps a prompt waiting for fifteen seconds", async () => {
+  const { session, second } = connect(undefined, { isStarting: true });
+  let isOver = false;
+  session.prepare("Fix it.").then(() => (isOver = true));
+  for (let elapsed = 0; elapsed < 14; elapsed++) second();
+  await settle();
+  assert.equal(isOver, false);
+
+  second();
+  await settle();
+  assert.equal(isOver, true);
 });
 
 test("a daemon that keeps crashing is left alone until the next prompt, with one notice", () => {

@@ -1,12 +1,17 @@
 """Waits that are too long to sit through, on trio's simulated clock."""
 
+import json
 import sys
 from types import SimpleNamespace
 
+import pytest
 import trio
 
 from shadowd.hosts.bridge.daemon import Daemon, Listeners, Supervisor
+from shadowd.hosts.mcp.bridge import Bridge
+from shadowd.hosts.mcp.hooks import Hook, hook_groups
 from shadowd.replay.pace import Pace
+from tests.support import transcripts as t
 
 
 async def test_the_bridge_gives_a_new_daemon_30_seconds(mock_clock):
@@ -43,6 +48,46 @@ async def test_the_bridge_starts_three_daemons_in_five_minutes(mock_clock):
             assert (daemon is not None) == starts
             if daemon:
                 assert await daemon.request("status", {}) is None
+
+
+@pytest.fixture
+def hook(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    (tmp_path / "sessions").mkdir()
+    rollout = t.write_lines(tmp_path / "sessions" / "rollout-1.jsonl", t.codex())
+    fields = {"host": "codex", "session_id": "s", "transcript_path": str(rollout)}
+    return lambda name: Hook({**fields, "hook_event_name": name})
+
+
+async def test_a_hook_holds_an_answer_for_at_most_40_seconds(mock_clock, hook, tmp_path):
+    asks_for_41 = (
+        "import json, sys\n"
+        "for asked in map(json.loads, sys.stdin):\n"
+        "    if asked['method'] == 'drain':\n"
+        "        with open(sys.argv[1], 'w') as file: json.dump(asked['params'], file)\n"
+        "    result = {'hold_seconds': 41, 'batches': []}\n"
+        "    if 'id' in asked:\n"
+        "        print(json.dumps({'jsonrpc': '2.0', 'id': asked['id'], 'result': result}))\n"
+    )
+    drain = tmp_path / "drain.json"
+    async with trio.open_nursery() as nursery:
+        bridge = Bridge(nursery, [sys.executable, "-uc", asks_for_41, str(drain)])
+        await bridge.answer(hook("Stop"))
+        nursery.cancel_scope.cancel()
+        mock_clock.rate = 1
+    assert json.loads(drain.read_text())["timeout_seconds"] == 40
+
+
+@pytest.mark.parametrize(("event", "seconds"), [("PostToolUse", 5), ("Stop", 45)])
+async def test_the_bridge_answers_a_hook_before_its_host_gives_up(mock_clock, hook, event, seconds):
+    [written] = hook_groups("codex", "shadowd", "token", {event: ()})[event]["hooks"]
+    assert written["timeout"] == seconds
+    async with trio.open_nursery() as nursery:
+        bridge = Bridge(nursery, [sys.executable, "-c", "import time; time.sleep(600)"])
+        mock_clock.autojump_threshold = 0
+        await bridge.answer(hook(event))
+        assert 0 < trio.current_time() < seconds
+        nursery.cancel_scope.cancel()
 
 
 async def test_a_recorded_pause_ends_after_10_seconds_if_no_run_is_active(autojump_clock):

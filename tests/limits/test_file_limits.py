@@ -1,9 +1,10 @@
-"""docs/reference.md: the size of the home's files, and the caps on fields and keys."""
+"""docs/reference.md and limits.md: the size of the home, and the caps on fields and keys."""
 
 import json
 
 import pytest
 
+from tests.support.daemon import HomeFolder
 from tests.support.model_server import Answer, Call, call, stall
 
 LARGEST_FILE = 256 * 1024
@@ -36,6 +37,35 @@ def test_a_file_past_256_kib_is_refused(home, project, host, name):
     pad(home.path / name, LARGEST_FILE + 1)
     refused = [each["path"] for each in problems(host) if "262,144 bytes" in each["message"]]
     assert refused == [str(home.path / name)]
+
+
+def test_a_home_past_2000_files_is_not_loaded(tmp_path):
+    home = HomeFolder(tmp_path / "crowded")
+    home.shadow("rule", check="stuck-loop")
+    for number in range(1999):
+        (home.path / f"{number}.txt").touch()
+    assert home.cli("validate").returncode == 0
+    (home.path / "one-more.txt").touch()
+    refused = home.cli("validate")
+    assert (refused.returncode, "over 2,000 files" in refused.stdout) == (1, True)
+
+
+def test_a_home_past_4_mib_is_not_loaded(home, host):
+    (home.path / "config.json").unlink(missing_ok=True)
+    for number in range(16):
+        pad(home.shadow(f"rule-{number}"), LARGEST_FILE)
+    assert len(host.call("list_shadows")["shadows"]) == 16
+    home.shadow("one-more")
+    listed = host.call("list_shadows")
+    assert (listed["shadows"], "4,194,304 bytes" in str(listed["problems"])) == ([], True)
+
+
+@pytest.mark.parametrize(("field", "size"), [("description", 65_500), ("pattern", 4000)])
+def test_an_oversized_field_stops_only_its_shadow(home, host, field, size):
+    home.shadow("fits", **{field: "x" * size})
+    refused = home.shadow("over", **{field: "x" * (size + (1 if field == "pattern" else 40))})
+    assert [shadow["id"] for shadow in host.call("list_shadows")["shadows"]] == ["fits"]
+    assert [each["path"] for each in problems(host)] == [str(refused)]
 
 
 @pytest.mark.timeout(30)
