@@ -72,7 +72,9 @@ def replaying():
     plain, printing = small["plain"], small["json"]
     yield ratio("replay of 50 MB, against `json.loads`", plain.seconds, plain.loads_seconds, 25)
     yield ratio("the same with `--json`", printing.seconds, printing.loads_seconds, 25)
-    yield ratio("replay of 200 MB, against 50 MB", large["plain"].seconds, plain.seconds, 4.4)
+    growth = 4 * large["plain"].ratio / plain.ratio
+    what = "replay of 200 MB, against 50 MB, each in units of its baseline"
+    yield what, f"{growth:.2f}×", "≤ 4.4×", growth <= 4.4
     peak = max(timing.megabytes for timing in large.values())
     yield "memory for a replay of 200 MB", f"{peak:.0f} MB", "< 300 MB", peak < 300
 

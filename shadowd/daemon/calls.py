@@ -77,16 +77,19 @@ def handle(daemon: Daemon, request: Request) -> object:
 
 
 def admit(daemon: Daemon, request: Request) -> object:
-    """The first half of `handle`: the params validated and, if they are a message, sanitized."""
+    """What the method's handler takes: its params validated, or a message sanitized.
+
+    Sanitizing needs the session, and so opens it if it is new.
+    """
     params = _validate(request)
     try:
-        return conversation.take_in(daemon, params) if request.method == "message" else params
+        return conversation.admit_message(daemon, params) if request.method == "message" else params
     except errors.ShadowdError as error:
         raise _translate(error) from None
 
 
 def carry_out(daemon: Daemon, request: Request, admitted: object) -> object:
-    """The second half."""
+    """Calls the method's handler with what `admit` gave."""
     handler = HANDLERS[request.method]
     if not request.answered:
         handler = _UNANSWERED.get(request.method, handler)

@@ -48,6 +48,7 @@ class LiveSession:
         self.id = session_id
         self.core = Session(opened)
         self.intake = Intake()
+        self.catalog = Catalog()
         label = SessionLabel(
             id=opened.nonce,
             session_id=session_id,
@@ -56,14 +57,6 @@ class LiveSession:
             confirms_reports=traits.confirms_reports,
         )
         self.announcer = Announcer(resources, self.core, label)
-        self.site = RunSite(
-            session_id,
-            Catalog(),
-            traits,
-            self.feed,
-            self.announcer,
-            lambda: self.core.budget.spent is not None,
-        )
         self.discovery: Discovery | None = None
         """Made when it is first needed."""
         self._resources = resources
@@ -87,8 +80,16 @@ class LiveSession:
         return self.core.context.setting
 
     @property
-    def catalog(self) -> Catalog:
-        return self.site.catalog
+    def site(self) -> RunSite:
+        """Never kept here: that cycle would hold an ended session until the next collection."""
+        return RunSite(
+            self.id,
+            self.catalog,
+            self.core.context.traits,
+            self.feed,
+            self.announcer,
+            lambda: self.core.budget.spent is not None,
+        )
 
     def feed(self, event: events.Event) -> list[Effect]:
         """Hand the core an event, and carry out what it asks for."""
@@ -106,7 +107,7 @@ class LiveSession:
         self._adopt(self._resources.catalog(self._cwd))
 
     def reload(self) -> None:
-        if (catalog := self._resources.catalog(self._cwd)) is not self.site.catalog:
+        if (catalog := self._resources.catalog(self._cwd)) is not self.catalog:
             self._adopt(catalog)
 
     def drain(
@@ -143,7 +144,7 @@ class LiveSession:
         self._executor.prepare(catalog, self.setting, self.core.context.traits)
         if catalog is self.catalog:
             return
-        self.site = replace(self.site, catalog=catalog)
+        self.catalog = catalog
         project = well_formed(str(catalog.project_root or self._cwd or ""))
         self.announcer.label = replace(self.announcer.label, project=project)
         # What the core is told may be recorded, and headers and URLs may hold secrets.

@@ -14,6 +14,7 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.replay.driver import Plan, Replayed, replay
 from shadowd.replay.printer import Printer
 from shadowd.replay.sources import Source
+from shadowd.replay.transcript import is_live
 from shadowd.views.progress import progress_bar
 
 Result: TypeAlias = Replayed | InvalidInputError
@@ -42,7 +43,7 @@ def replay_all(
             held = None
             if prints_notifications and not previous.is_set():
                 held = stack.enter_context(TemporaryFile("w+", encoding="ascii"))
-            printer = Printer(held or sys.stdout, is_followed=waits)
+            printer = Printer(held or sys.stdout, is_followed=waits or is_live(source.path))
             notify = printer.notify if prints_notifications else None
             result: Result
             try:
@@ -50,7 +51,8 @@ def replay_all(
                     result = await replay(source, plan, notify, bar.count_turn)
             except* InvalidInputError as errors:
                 result = cast(InvalidInputError, _first(errors))
-            printer.flush()
+            finally:
+                printer.flush()
             bar.count_file()
             await previous.wait()
             with bar.hidden():

@@ -1,7 +1,6 @@
 """Plays a transcript's events to a daemon, as its host would have."""
 
 from collections.abc import Callable, Iterator
-from itertools import groupby
 
 from shadowd.daemon.calls import admit, carry_out
 from shadowd.daemon.daemon import Daemon
@@ -14,9 +13,6 @@ from shadowd.rpc.errors import RpcError
 from shadowd.rpc.requests import Later, Request
 from shadowd.trajectory.masking import mask
 from shadowd.wire.base import DEFAULT_SESSION
-
-# Carrying these out changes nothing that admitting a later one depends on.
-_ADMITTED_AHEAD = ("message", "turn_end")
 
 
 async def play(
@@ -46,9 +42,22 @@ async def play(
 
 def _admissions(transcript: Transcript, daemon: Daemon) -> Iterator[tuple[Event, Request, object]]:
     for stretch in transcript.stretches():
-        for ahead, events in groupby(stretch, lambda event: event.method in _ADMITTED_AHEAD):
-            admissions = (_admit(daemon, event) for event in events)
-            yield from list(admissions) if ahead else admissions
+        ahead = []
+        for event in stretch:
+            if _may_go_ahead(daemon, event):
+                ahead.append(_admit(daemon, event))
+            else:
+                yield from ahead
+                ahead = []
+                yield _admit(daemon, event)
+        yield from ahead
+
+
+def _may_go_ahead(daemon: Daemon, event: Event) -> bool:
+    """Whether it can be admitted early unnoticed, and later ones before it is carried out."""
+    session_id = event.params.get("session_id", DEFAULT_SESSION)
+    is_open = isinstance(session_id, str) and session_id in daemon.sessions
+    return is_open and event.method in ("message", "turn_end")
 
 
 def _admit(daemon: Daemon, event: Event) -> tuple[Event, Request, object]:

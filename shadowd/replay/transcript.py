@@ -1,6 +1,7 @@
 """Opens a recorded session of any format as a stream of protocol events."""
 
 import io
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -24,7 +25,9 @@ class UnknownFormatError(InvalidInputError):
 
 
 class Transcript:
-    def __init__(self, records: Records, stream: Iterator[JsonObject]) -> None:
+    def __init__(
+        self, records: Records, stream: Iterator[JsonObject], *, is_live: bool = False
+    ) -> None:
         head: list[JsonObject] = []
         for size in _HEAD_SIZES:
             head += islice(stream, size - len(head))
@@ -35,6 +38,7 @@ class Transcript:
         self.format = name
         self.checksum = zlib.crc32(ascii(head).encode())
         """Of how the session starts, whatever the file's name, encoding or compression."""
+        self._is_live = is_live
         self._records = records
         self._stream = chain(head, stream)
         self._reader = FORMATS[name]()
@@ -44,19 +48,22 @@ class Transcript:
         return self._records.damaged + self._reader.skipped
 
     def events(self) -> Iterator[Event]:
-        return chain.from_iterable(self.stretches())
+        return chain.from_iterable(self._stretches(1))
 
     def stretches(self) -> Iterator[list[Event]]:
         """Some hundreds of events at a time, so that one stage's code stays in the CPU's caches."""
+        return self._stretches(1 if self._is_live else _RECORDS_AT_ONCE)
+
+    def _stretches(self, most_records: int) -> Iterator[list[Event]]:
         feed = self._reader.feed
-        while records := self._next_records():
+        while records := self._next_records(most_records):
             yield [event for record in records for event in feed(record)]
         yield self._reader.finish()
 
-    def _next_records(self) -> list[JsonObject]:
+    def _next_records(self, most: int) -> list[JsonObject]:
         records = []
         enough = self._records.chars + _CHARS_AT_ONCE
-        for record in islice(self._stream, _RECORDS_AT_ONCE):
+        for record in islice(self._stream, most):
             records.append(record)
             if self._records.chars > enough:
                 break
@@ -70,10 +77,15 @@ def open_transcript(path: Path, name: str | None = None) -> Iterator[Transcript]
     records = Records(stream)
     with stream, closing(records.read()) as reading:
         try:
-            transcript = Transcript(records, reading)
+            transcript = Transcript(records, reading, is_live=is_live(path))
         except InvalidInputError as error:
             raise type(error)(f"{name or path}: {error}") from None
         yield transcript
+
+
+def is_live(path: Path) -> bool:
+    """Whether it is a pipe or the like, whose next line may be a long time coming."""
+    return not os.path.isfile(0 if path == STDIN else path)
 
 
 def open_bytes(path: Path) -> io.BufferedReader:

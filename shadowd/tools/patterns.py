@@ -10,6 +10,8 @@ from shadowd.tools.errors import ToolError
 _MAX_WILDCARDS = 5
 _MAX_ALTERNATIVES = 64
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_MANY_STARS = re.compile(r"(?<!\\)\*{3,}")
+_NEGATED_CLASS = re.compile(r"(?<!\\)\[\^(?!/])")
 # What pathspec writes for `*`, for a leading `**/`, and for an inner `/**`.
 _STAR, _FIRST_FOLDERS, _INNER_FOLDERS = "[^/]*", "(?:.+/)?", "(?:/.+)?"
 
@@ -60,7 +62,7 @@ def _expand(glob: str) -> list[str]:
 
 
 def _pinned(rule: str) -> str:
-    glob = rule.removeprefix("!").removesuffix("/")
+    glob = _MANY_STARS.sub("**", rule.removeprefix("!").removesuffix("/"))
     anywhere = "" if "/" in glob else "**/"
     inside = "/*" if glob.endswith("/**") else ""
     kind = "d" if rule.endswith("/") else "?"
@@ -78,7 +80,7 @@ class _Rules:
             if len(re.findall(r"\*+", line.removeprefix("**/"))) <= _MAX_WILDCARDS:
                 with suppress(ValueError, re.error):
                     self._last_first += [
-                        (re.compile(_committed(rule.regex.pattern)), rule.include)
+                        (_compile(rule.regex.pattern), rule.include)
                         for rule in GitIgnoreSpec.from_lines([line]).patterns
                         if rule.regex and rule.include is not None
                     ]
@@ -91,7 +93,12 @@ class _Rules:
         return next((says for rule, says in self._last_first if rule.search(path)), None)
 
 
-def _committed(expression: str) -> str:
+def _compile(expression: str) -> re.Pattern[str]:
+    """In git, unlike in pathspec, `[!a]` never matches a slash."""
+    return re.compile(_NEGATED_CLASS.sub("(?!/)[^", _without_backtracking(expression)))
+
+
+def _without_backtracking(expression: str) -> str:
     """Has each wildcard settle for its first fit when another follows to take up the slack.
 
     Otherwise matching, which holds the GIL, grows with the power of the number of wildcards.

@@ -264,6 +264,28 @@ def test_a_replay_sends_what_serve_sends_for_the_same_events(home, spawn, tmp_pa
     assert len(events(replayed, "diagnostic")) == summaries(replayed)[0]["skipped_lines"] > 0
 
 
+@pytest.mark.parametrize(
+    ("command", "awaited"), [(["replay", "--json"], b"shadow-report"), (["convert"], b"tests pass")]
+)
+def test_a_pipe_that_stays_open_is_followed(home, command, awaited):
+    argv = [sys.executable, "-um", "shadowd", *command, "-", "--home", home.path]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write("".join(f"{json.dumps(e)}\n" for e in t.events() * 2).encode())
+        process.stdin.flush()
+        assert any(awaited in line for line in process.stdout)
+        process.communicate()
+
+
+def test_a_session_is_not_heard_of_before_its_first_event(home, tmp_path):
+    home.shadow("broken", triggers=["never"])
+    home.shadow("rule", check="stuck-loop")
+    late = t.event("message", role="user", content="Hello.", session_id="late")
+    path = t.write_lines(tmp_path / "a.jsonl", [*t.events(), late])
+    *lines, _ = lines_of(home.cli("replay", path, "--json"))
+    sessions = [line["params"]["session_id"] for line in lines]
+    assert (sessions, sessions[-1]) == (sorted(sessions), "late")
+
+
 def test_exact_names_a_shadow_that_never_ran(home, spawn, tmp_path):
     home.shadow("idle", check="stuck-loop", name="Loop watcher")
     host = spawn("--record", tmp_path / "recording.jsonl")

@@ -269,3 +269,12 @@ def test_workspace_finds_a_file_by_the_end_of_its_path(put, project):
     for odd in ("x" * 5000, "a\0b", "\ud83d", "src/app/parser.py/x"):
         assert (workspace.exists(odd), workspace.read(odd)) == (False, None)
         assert not workspace.is_ignored(odd)
+
+
+@pytest.mark.parametrize(
+    ("rule", "path", "is_ignored"),
+    [("a/***/b", "a/x/y/b", True), ("***/b", "x/y/b", True), ("a[!a]*", "c/a/aaa", False)],
+)
+def test_rare_ignore_rules_mean_what_they_mean_to_git(put, project, rule, path, is_ignored):
+    put({".git/HEAD": "", ".gitignore": rule, path: ""})
+    assert LocalWorkspace(str(project)).is_ignored(path) == is_ignored

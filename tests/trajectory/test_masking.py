@@ -49,6 +49,7 @@ def test_a_vendor_key_is_masked_wherever_it_stands(key, place):
         ("login --password={}", "opensesame"),
         ("curl -H 'Authorization: Bearer {}'", "opaque"),
         ("Authorization: Basic {}", "dXNlcjpwYXNz"),
+        ("Authorization: {}", "A" * 300 + "1a/"),
         ("x-api-key: {}", BODY),
         ("curl -u admin:{} localhost", "hunter2"),
         ("mysql -u root -p{} shop", "hunter2"),

@@ -28,25 +28,25 @@ _T = TypeVar("_T")
 
 
 @frozen
-class Heard:
+class AdmittedMessage:
     """A host's message, sanitized, of which the core does not know yet."""
 
     live: LiveSession
     messages: list[Message]
 
 
-def take_in(daemon: Daemon, params: MessageParams) -> Heard:
+def admit_message(daemon: Daemon, params: MessageParams) -> AdmittedMessage:
     live = daemon.session(params.session_id)
     if params.role == "user":
         # So that a changed level of disclosure holds from the first message of a task.
         live.reload()
         discovery.follow(daemon, live)
-    return Heard(live, _sanitize(live, params))
+    return AdmittedMessage(live, _sanitize(live, params))
 
 
-def message(_daemon: Daemon, heard: Heard) -> SeqResult:
-    live = heard.live
-    for sanitized in heard.messages:
+def message(_daemon: Daemon, admitted: AdmittedMessage) -> SeqResult:
+    live = admitted.live
+    for sanitized in admitted.messages:
         live.feed(sanitized)
     return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
 

@@ -1,0 +1,28 @@
+import gc
+import weakref
+from types import SimpleNamespace
+
+import trio.testing
+
+from shadowd.daemon.calls import handle
+from shadowd.daemon.daemon import open_daemon
+from shadowd.definitions.home import Home
+from shadowd.rpc.requests import Request
+from tests.support import transcripts as t
+
+
+async def test_an_ended_session_is_freed_without_waiting_for_a_collection(home):
+    home.shadow("rule", check="false-completion")
+    host = SimpleNamespace(notify=lambda *_, **__: None)
+    async with open_daemon(Home(home.path, home.path), host) as daemon:
+        gc.disable()
+        try:
+            for event in t.events():
+                handle(daemon, Request(event["method"], event["params"]))
+                daemon.catch_up()
+            trajectory = weakref.ref(daemon.sessions["default"].core.context.trajectory)
+            handle(daemon, Request("session_end", {}))
+            await trio.testing.wait_all_tasks_blocked()
+            assert trajectory() is None
+        finally:
+            gc.enable()
