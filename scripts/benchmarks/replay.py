@@ -11,12 +11,14 @@ import itertools
 import json
 import os
 import random
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,25 +80,50 @@ def measure(path: Path, rounds: int) -> dict[str, Timing]:
 
 
 def _time_replay(path: Path, *flags: str) -> Timing:
-    """A shared machine's speed drifts, so the baseline is taken just before and just after."""
-    loads = [_time_loads(path) for _ in range(3)]
+    """The replay and the baseline take turns on one core, so that both meet the same machine.
+
+    A shared machine's speed changes twofold from one second to the next.
+    """
     # An empty home gives the five checks.
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile() as output:
+    with _one_core(), tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile() as output:
         command = [sys.executable, "-m", "shadowd", "replay", str(path), "--home", home, *flags]
+        loads = [_time_loads(path)]
         start = time.perf_counter()
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
+        turn_start, stopped = start, 0.0
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            time.sleep(0.02)
+            if time.perf_counter() > turn_start + 2 * loads[-1]:
+                os.kill(process.pid, signal.SIGSTOP)
+                try:
+                    loads.append(_time_loads(path))
+                finally:
+                    os.kill(process.pid, signal.SIGCONT)
+                turn_start, stopped = time.perf_counter(), stopped + loads[-1]
+        seconds = time.perf_counter() - start - stopped
+        _, status, usage = ended
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(max(0, output.seek(0, os.SEEK_END) - 4096))
         last_line = output.read().rstrip().rpartition(b"\n")[2]
-    loads += [_time_loads(path) for _ in range(3)]
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Timing(seconds, statistics.median(loads), peak_bytes / 1e6, last_line)
+    return Timing(seconds, statistics.fmean(loads), peak_bytes / 1e6, last_line)
+
+
+@contextmanager
+def _one_core() -> Iterator[None]:
+    if not hasattr(os, "sched_setaffinity"):
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def _time_loads(path: Path) -> float:
