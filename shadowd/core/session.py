@@ -117,9 +117,9 @@ class Session:
                 assert_never(event)
 
     def _settle(self) -> None:
-        scheduler, now = self.scheduler, self.context.now
+        scheduler = self.scheduler
         if scheduler.runs.active:
-            scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
+            scheduler.runs.time_out()
         if scheduler.queue.waiting:
             scheduler.queue.advance()
         self._courier.settle()

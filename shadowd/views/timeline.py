@@ -91,8 +91,9 @@ class Timeline:
                     self._tally(ruling.shadow_id).decisions[ruling.decision] += 1
                 if self._complete:
                     self._schedules.setdefault(notice.seq, notice)
-            case notices.RunStarted() if self._complete:
-                self._card(notice.run)
+            case notices.RunStarted():
+                if self._complete:
+                    self._card(notice.run)
             case notices.RunEnded():
                 self._tally(notice.run.shadow_id).count(notice)
                 if self._complete or notice.outcome is Outcome.REPORT:

@@ -4,9 +4,16 @@ What a host sends is a pydantic model, and is validated. What the daemon sends i
 mypy checks it, building it costs nothing, and pydantic derives its schema all the same.
 """
 
-from pydantic import BaseModel, ConfigDict, Field
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 
 DEFAULT_SESSION = "default"
+
+
+def one_of(codes: type[StrEnum]) -> GetPydanticSchema:
+    """Gives a `str` field an enum's schema. A member takes many times as long to encode."""
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(codes))
 
 
 class Params(BaseModel):

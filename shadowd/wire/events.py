@@ -1,6 +1,6 @@
 """`shadow-event`: what a host may observe, and never shows its agent."""
 
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from typing_extensions import TypedDict
 
@@ -18,6 +18,13 @@ from shadowd.domain.codes import (
 from shadowd.domain.errors import Problem
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.usage import Usage
+from shadowd.wire.base import one_of
+
+# The codes in the events that every turn sends.
+_Decision = Annotated[str, one_of(Decision)]
+_Outcome = Annotated[str, one_of(Outcome)]
+_Stage = Annotated[str, one_of(Stage)]
+_Trigger = Annotated[str, one_of(Trigger)]
 
 
 class UsageData(TypedDict):
@@ -46,15 +53,15 @@ class HeartbeatData(TypedDict):
 
 class DecisionData(TypedDict):
     shadow_id: str
-    trigger: Trigger | None
+    trigger: _Trigger | None
     roll: float | None
-    decision: Decision
+    decision: _Decision
 
 
 class RunData(TypedDict):
     run_id: str
     shadow_id: str
-    triggers: list[Trigger]
+    triggers: list[_Trigger]
     model: str | None
     captured_through_seq: int
 
@@ -62,9 +69,9 @@ class RunData(TypedDict):
 class FinishedRunData(RunData):
     """`tools` counts the calls of each tool."""
 
-    outcome: Outcome
+    outcome: _Outcome
     reason: Reason | None
-    stage: Stage
+    stage: _Stage
     error: str | None
     duration_ms: float
     thinking_level: Thinking | None
@@ -151,7 +158,7 @@ def run_data(run: RunLabel) -> RunData:
     return {
         "run_id": run.id,
         "shadow_id": run.shadow_id,
-        "triggers": list(run.triggers),
+        "triggers": list(map(str, run.triggers)),
         "model": run.model,
         "captured_through_seq": run.captured_through_seq,
     }
@@ -160,9 +167,9 @@ def run_data(run: RunLabel) -> RunData:
 def finished_run_data(ended: notices.RunEnded) -> FinishedRunData:
     return {
         **run_data(ended.run),
-        "outcome": ended.outcome,
+        "outcome": str(ended.outcome),
         "reason": ended.reason,
-        "stage": ended.progress.stage,
+        "stage": str(ended.progress.stage),
         "error": ended.error,
         "duration_ms": round(ended.duration_ms, 1),
         "thinking_level": ended.progress.thinking_level,
@@ -184,7 +191,7 @@ def usage_data(usage: Usage) -> UsageData:
 def _decision_data(ruling: notices.Ruling) -> DecisionData:
     return {
         "shadow_id": ruling.shadow_id,
-        "trigger": ruling.trigger,
+        "trigger": ruling.trigger and str(ruling.trigger),
         "roll": ruling.roll,
-        "decision": ruling.decision,
+        "decision": str(ruling.decision),
     }
