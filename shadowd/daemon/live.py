@@ -95,7 +95,7 @@ class LiveSession:
         """Hand the core an event, and carry out what it asks for."""
         if self._closed:
             return []
-        if self.core.context.config.daily_budget_usd is not None:
+        if self.catalog.config.daily_budget_usd is not None:
             spent = self._resources.spending.today
             if spent != self.core.budget.spent_today:
                 self._step(events.SpentToday(spent))
