@@ -111,11 +111,6 @@ class Runs:
                 self._budget.refund_round(active.run.shadow.id)
             self.end(active, RunResult(Outcome.ABORTED, reason=reason))
 
-    def time_out(self) -> None:
-        for active in list(self.active.values()):
-            if active.deadline <= self._context.now:
-                self.end(active, RunResult(Outcome.ABORTED, reason=Reason.SHADOW_TIMEOUT))
-
     def end_unstarted(self, run_id: str, shadow: Shadow, note: str | None, reason: Reason) -> None:
         """A queued manual run already has an id, and whoever holds it is waiting for its end."""
         label = self._label(run_id, shadow, self._context.agent.epoch, (Trigger.MANUAL,), None)

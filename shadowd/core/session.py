@@ -117,9 +117,9 @@ class Session:
                 assert_never(event)
 
     def _settle(self) -> None:
-        scheduler = self.scheduler
+        scheduler, now = self.scheduler, self.context.now
         if scheduler.runs.active:
-            scheduler.runs.time_out()
+            scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
         if scheduler.queue.waiting:
             scheduler.queue.advance()
         self._courier.settle()
