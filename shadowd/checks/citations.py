@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shadowd.checks.prose import sentences
-from shadowd.trajectory import paths
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain import paths
+from shadowd.domain.patterns import compiled
 
 
 class Citation(NamedTuple):

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from shadowd.checks.prose import sentences
+from shadowd.domain import paths
 from shadowd.domain.entries import Entry, EntryKind
-from shadowd.trajectory import paths
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
 
 _DROP = (
     r"(?:\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)|xfail|ignore"

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from shadowd.checks.claims import Claim, Extent, Statement, read_answer
 from shadowd.checks.history import Step, final_answer, is_scratch, steps_before
+from shadowd.domain import paths
 from shadowd.domain.calls import Action, FileChange, Quality, Trait
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.reports import Finding
-from shadowd.trajectory import paths
 from shadowd.trajectory.summarizers import describe_tally
 
 _CLAIMED = {Quality.TEST: "the tests pass", Quality.BUILD: "the build passes"}

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from shadowd.domain import paths
 from shadowd.domain.calls import Action, ToolCall, ToolResult, Trait
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.trajectory import paths
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
 
 _SCRATCH_NAME = (
     r"(?i)(?:^|[_.-])(?:repro\w*|debug|scratch|te?mp|verify|verification|check|try|demo|poc|probe"

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from shadowd.checks.citations import Citation, citations
 from shadowd.checks.history import final_answer, steps_before
+from shadowd.domain import paths
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Entry, Facts
 from shadowd.domain.ports import Workspace
 from shadowd.domain.reports import Finding
-from shadowd.trajectory import paths
 
 _MOST_NAMED = 3
 _PROJECT_FOLDERS = ("src", "lib", "app", "test", "tests", "docs", "scripts", "config", "internal")

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from shadowd.checks.history import new_steps
+from shadowd.domain import paths
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Facts
+from shadowd.domain.patterns import compiled
 from shadowd.domain.ports import Workspace
 from shadowd.domain.reports import Finding
-from shadowd.trajectory import paths
-from shadowd.trajectory.patterns import compiled
 
 _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "ipynb", "example")
 _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|^\.|^~|^\$|/\.(?!github)"

@@ -6,8 +6,8 @@ from shadowd.checks.history import Step, new_steps, steps_before
 from shadowd.domain.calls import Trait
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
+from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding
-from shadowd.trajectory.patterns import compiled
 
 _SAME_RESULTS, _SAME_ERRORS = 4, 3
 _PERIODS, _ROUNDS = (2, 3, 4), 3

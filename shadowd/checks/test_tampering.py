@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from shadowd.checks import consent
 from shadowd.checks.history import Step, is_agents_own, is_scratch, new_steps, steps_before
+from shadowd.domain import paths
 from shadowd.domain.calls import Action, FileChange, Quality, Trait, Weakening
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Entry, Facts
+from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding
-from shadowd.trajectory import paths
-from shadowd.trajectory.patterns import compiled
 
 _DEEDS = {
     Weakening.SKIPPED: "turned tests off in",

@@ -16,9 +16,9 @@ from shadowd.daemon.methods import (
     runs,
 )
 from shadowd.domain import errors
+from shadowd.masking.text import mask
 from shadowd.rpc.errors import Code, RpcError
 from shadowd.rpc.requests import Later, Request
-from shadowd.trajectory.masking import mask
 from shadowd.wire.methods import METHODS
 
 HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {

@@ -22,9 +22,9 @@ from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Workspace
 from shadowd.domain.runs import Run, RunResult
+from shadowd.masking.text import remember_secrets
 from shadowd.providers.loading import load
 from shadowd.providers.routes import key_variables
-from shadowd.trajectory.masking import remember_secrets
 
 if TYPE_CHECKING:
     from shadowd.daemon.reviewer import Reviewer

@@ -16,12 +16,12 @@ from shadowd.daemon.resources import Recorder
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
+from shadowd.masking.text import mask
 from shadowd.rpc.connection import Connection
 from shadowd.rpc.errors import RpcError
 from shadowd.rpc.requests import Request
 from shadowd.rpc.stdio import claim_stdio
 from shadowd.rpc.streams import Output
-from shadowd.trajectory.masking import mask
 from shadowd.wire.base import DEFAULT_SESSION
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, n)]

@@ -16,8 +16,8 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress
+from shadowd.masking.text import mask
 from shadowd.tools.output import clipped
-from shadowd.trajectory.masking import mask
 
 _MAX_CATALOG_CHARS = 60_000
 _MAX_ANSWER_CHARS = 30_000

@@ -9,8 +9,8 @@ from shadowd.discovery.wording import say, section
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.masking.text import mask
 from shadowd.tools.threads import in_thread
-from shadowd.trajectory.masking import mask
 from shadowd.wire.discovery import SearchMode
 
 

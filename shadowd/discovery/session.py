@@ -21,8 +21,8 @@ from shadowd.domain.codes import Decision, Level, Reason
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.host import Setting
 from shadowd.domain.messages import AgentMessage, Prompt
+from shadowd.masking.text import mask
 from shadowd.tools.threads import in_thread
-from shadowd.trajectory.masking import mask
 
 if TYPE_CHECKING:
     from shadowd.discovery.capabilities import CapabilityCatalog

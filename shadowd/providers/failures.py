@@ -9,8 +9,8 @@ from email.utils import parsedate_to_datetime
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
 from shadowd.domain.frozen import frozen
+from shadowd.masking.text import MASK, mask
 from shadowd.providers.routes import Endpoint, Route
-from shadowd.trajectory.masking import MASK, mask
 
 _OVERFLOW = re.compile(
     "context[_ ](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"

@@ -6,12 +6,12 @@ from shadowd.daemon.calls import admit, carry_out
 from shadowd.daemon.daemon import Daemon
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
+from shadowd.masking.text import mask
 from shadowd.replay.pace import Pace
 from shadowd.replay.readers.turns import Event
 from shadowd.replay.transcript import Transcript
 from shadowd.rpc.errors import RpcError
 from shadowd.rpc.requests import Later, Request
-from shadowd.trajectory.masking import mask
 from shadowd.wire.base import DEFAULT_SESSION
 
 

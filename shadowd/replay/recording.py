@@ -27,7 +27,7 @@ from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log
 from shadowd.domain.reports import Batch
-from shadowd.trajectory.masking import mask
+from shadowd.masking.text import mask
 
 FORMAT_KEY = "shadowd_recording"
 FORMAT_VERSION = 1

@@ -12,10 +12,10 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Context, Shadow
+from shadowd.masking.text import mask
 from shadowd.runner.holdout import Holdout
 from shadowd.runner.trimming import estimate_tokens, shorten, trim
 from shadowd.runner.wording import REPORT_TOOL, say
-from shadowd.trajectory.masking import mask
 
 _OUR_TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}(?:record|agent_prompt|agent_skills)\s{0,8}>)", re.I)
 _SKILL_TOKENS = 350

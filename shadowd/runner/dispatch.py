@@ -9,12 +9,12 @@ from shadowd.domain.conversation import Response, ToolOutput, ToolUse
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.reports import Finding
 from shadowd.domain.shadow import Shadow
+from shadowd.masking.text import mask
 from shadowd.runner.briefing import Briefing
 from shadowd.runner.equipment import Equipment
 from shadowd.runner.meter import Meter
 from shadowd.runner.report import accept
 from shadowd.runner.wording import REPORT_TOOL, say
-from shadowd.trajectory.masking import mask
 
 UNKNOWN_TOOL = "unknown"
 """What made-up names are counted as: they are a model's text, which metadata never holds."""

@@ -13,11 +13,11 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.ports import Workspace
 from shadowd.domain.reports import Evidence, Finding
 from shadowd.domain.shadow import Shadow
+from shadowd.masking.scrubbing import scrubbed
+from shadowd.masking.text import mask
 from shadowd.runner.briefing import Briefing
 from shadowd.runner.citations import false_citations
 from shadowd.runner.evidence import verify
-from shadowd.runner.scrubbing import scrubbed
-from shadowd.trajectory.masking import mask
 
 _MAX_PROBLEMS = 8
 

@@ -17,7 +17,7 @@ from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.usage import Usage
-from shadowd.runner.scrubbing import scrubbed
+from shadowd.masking.scrubbing import scrubbed
 
 _STOPS = {Stop.END: "stop", Stop.TOOL_USE: "toolUse", Stop.MAX_TOKENS: "length"}
 _LOG_NAMES = "????-??-??T*Z_*.jsonl"

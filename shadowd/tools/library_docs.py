@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from shadowd.masking.text import mask
 from shadowd.tools.remote import CONTEXT7
 from shadowd.tools.tool import Arguments, Scope, Tool
-from shadowd.trajectory.masking import mask
 
 
 class LibraryDocs(Arguments):

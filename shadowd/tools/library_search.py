@@ -2,10 +2,10 @@
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
+from shadowd.masking.text import mask
 from shadowd.tools.errors import ToolError
 from shadowd.tools.remote import CONTEXT7
 from shadowd.tools.tool import Arguments, Scope, Tool
-from shadowd.trajectory.masking import mask
 
 _MAX_LIBRARIES = 5
 

@@ -3,7 +3,7 @@
 import re
 import time
 
-from shadowd.trajectory.masking import mask
+from shadowd.masking.text import mask
 
 MAX_OUTPUT_CHARS = 30_000
 """For any tool. Those that can say how to go on stop a little sooner, at `PAGE_CHARS`."""

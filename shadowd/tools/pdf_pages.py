@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pypdf import PdfReader
 from pypdf.errors import FileNotDecryptedError
 
-from shadowd.trajectory.masking import mask
+from shadowd.masking.text import mask
 
 _MAX_PAGES = 1000
 _SURROUNDING_CHARS = 200

@@ -11,9 +11,9 @@ from pydantic import TypeAdapter, ValidationError
 from shadowd import __version__
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
+from shadowd.masking.text import MASK
 from shadowd.tools.errors import ToolError
 from shadowd.tools.threads import in_thread
-from shadowd.trajectory.masking import MASK
 
 if TYPE_CHECKING:
     import httpx2

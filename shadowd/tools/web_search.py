@@ -2,10 +2,10 @@
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from shadowd.masking.text import mask
 from shadowd.tools.errors import ToolError
 from shadowd.tools.remote import JINA
 from shadowd.tools.tool import Arguments, Scope, Tool
-from shadowd.trajectory.masking import mask
 
 
 class WebSearch(Arguments):

@@ -4,7 +4,7 @@ import json
 from itertools import islice
 from math import isfinite
 
-from shadowd.trajectory.masking import mask
+from shadowd.masking.text import mask
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
 _MARGIN = 1 << 14

@@ -2,11 +2,12 @@
 
 from typing import Self
 
+from shadowd.domain import paths
 from shadowd.domain.calls import Action, FileChange
 from shadowd.domain.frozen import frozen
-from shadowd.trajectory import paths, weakening
-from shadowd.trajectory.leaks import leaked_credential
-from shadowd.trajectory.masking import mask
+from shadowd.masking.leaks import leaked_credential
+from shadowd.masking.text import mask
+from shadowd.trajectory import weakening
 
 _LONGEST_PATH = 500
 _LONGEST_TEXT = 1 << 18

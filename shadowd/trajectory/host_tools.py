@@ -5,10 +5,10 @@ from shlex import join
 
 from shadowd.domain.calls import Action, Quality, ToolKind, Trait
 from shadowd.domain.json import JsonObject
+from shadowd.domain.patterns import compiled
 from shadowd.trajectory.activity import Activity
 from shadowd.trajectory.edits import Edit
 from shadowd.trajectory.patches import patch_edits
-from shadowd.trajectory.patterns import compiled
 from shadowd.trajectory.shell.classifier import classify
 from shadowd.trajectory.shell.syntax import unescape
 

@@ -4,9 +4,9 @@ from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.config import Config
 from shadowd.domain.json import JsonObject
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
+from shadowd.masking.text import mask
 from shadowd.trajectory import shapes
 from shadowd.trajectory.envelope import find_echoes
-from shadowd.trajectory.masking import mask
 from shadowd.trajectory.recorded import recorded_call, recorded_result
 from shadowd.trajectory.summarizers import describe_call, describe_result
 

@@ -2,8 +2,8 @@
 
 from zlib import crc32
 
-from shadowd.trajectory.masking import mask
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
+from shadowd.masking.text import mask
 from shadowd.trajectory.shell.syntax import unescape
 
 _HEAD, _TAIL = 1500, 5000

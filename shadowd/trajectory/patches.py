@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from shadowd.domain.calls import Action
+from shadowd.domain.patterns import compiled
 from shadowd.trajectory.edits import Edit
-from shadowd.trajectory.patterns import compiled
 
 _HEADER = (
     r"\n(?:\*\*\* (?P<verb>Add|Update|Delete) File: (?P<path>[^\r\n]++)"

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.errors import InvalidInputError
-from shadowd.trajectory.masking import mask
+from shadowd.masking.text import mask
 
 
 def recorded_call(recorded: object, fresh: ToolCall) -> ToolCall:

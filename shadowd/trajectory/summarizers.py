@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
+from shadowd.domain.paths import is_code, is_test_file
+from shadowd.masking.text import MASK, mask
 from shadowd.trajectory import outputs, weakening
 from shadowd.trajectory.arguments import Shortener
 from shadowd.trajectory.edits import describe_edit, kept_path
 from shadowd.trajectory.host_tools import read_call
-from shadowd.trajectory.masking import MASK, mask
-from shadowd.trajectory.paths import is_code, is_test_file
 from shadowd.trajectory.tallies import read_tally
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000

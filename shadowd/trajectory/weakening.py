@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import NamedTuple
 
+from shadowd.domain import paths
 from shadowd.domain.calls import Action, Weakening
-from shadowd.trajectory import paths
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
 
 _SCRIPT_TEST = r"""\b[xf]?(?:it|test)(?:\.\w{1,12}+){0,2}[( ]\s{0,20}+["'`]([^"'`\n]{1,120}+)"""
 _ANNOTATED_TEST = r"(?:@Test|\[Fact|\[Test)[^{;]{0,200}?(\w{1,120}+)\(\)"

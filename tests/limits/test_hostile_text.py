@@ -6,7 +6,7 @@ quadratic work runs into the timeout.
 
 import pytest
 
-from shadowd.trajectory.masking import MASK, mask
+from shadowd.masking.text import MASK, mask
 
 pytestmark = pytest.mark.timeout(30)
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from shadowd.domain.calls import Quality, Trait
+from shadowd.domain.paths import is_code, normal, suffix
+from shadowd.domain.patterns import compiled
 from shadowd.trajectory.activity import Activity
-from shadowd.trajectory.paths import is_code, normal, suffix
-from shadowd.trajectory.patterns import compiled
 from shadowd.trajectory.shell import programs
 from shadowd.trajectory.shell.programs import names, operands, program
 from shadowd.trajectory.shell.syntax import Command, parse

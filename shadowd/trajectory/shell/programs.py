@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from shadowd.domain.calls import Quality
-from shadowd.trajectory.paths import base_name, has_test_name, is_code
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.paths import base_name, has_test_name, is_code
+from shadowd.domain.patterns import compiled
 
 TEST, BUILD, LINT, TYPES = Quality.TEST, Quality.BUILD, Quality.LINT, Quality.TYPE_CHECK
 

@@ -6,8 +6,8 @@ The files are not at hand, so a regular expression stands in for the text that i
 from collections.abc import Iterator
 
 from shadowd.domain.calls import Action
+from shadowd.domain.patterns import compiled
 from shadowd.trajectory.edits import Edit
-from shadowd.trajectory.patterns import compiled
 from shadowd.trajectory.shell.syntax import unescape
 
 _ADDRESS = r"(?:/((?:[^/\\\n]|\\.)*+)/|[+\d$]++)"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
 
 _TOKEN = (
     r"(?s)(?:[ \t\r]|\\\n)*+(?:#[^\n]*+)?(?:"

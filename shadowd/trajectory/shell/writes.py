@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 
 from shadowd.domain.calls import Action
+from shadowd.domain.paths import base_name, suffix
+from shadowd.domain.patterns import compiled
 from shadowd.trajectory.edits import Edit
 from shadowd.trajectory.patches import patch_edits
-from shadowd.trajectory.paths import base_name, suffix
-from shadowd.trajectory.patterns import compiled
 from shadowd.trajectory.shell.programs import is_formatter, names, operands, program
 from shadowd.trajectory.shell.substitutions import code_edits, sed_edit
 from shadowd.trajectory.shell.syntax import Command, unescape

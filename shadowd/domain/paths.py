@@ -1,6 +1,6 @@
 """What a file's path says about it. Paths are as the agent wrote them, relative or absolute."""
 
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
 
 _CODE = (
     "py pyi pyx js jsx mjs cjs ts tsx mts cts vue svelte go rs java kt kts scala groovy c h cc cpp"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowd.trajectory.masking import MASK, mask, remember_secrets
+from shadowd.masking.text import MASK, mask, remember_secrets
 
 BODY = "q7Zr2LmX9vKd4TnB8wYc3HsJ6pFg1AeU5oRi"
 KEYS = [

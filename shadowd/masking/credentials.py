@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
 
 
 class Credential(NamedTuple):

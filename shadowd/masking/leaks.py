@@ -2,9 +2,10 @@
 
 from itertools import pairwise
 
-from shadowd.trajectory import assignments, credentials, paths
-from shadowd.trajectory.masking import find_credentials
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain import paths
+from shadowd.domain.patterns import compiled
+from shadowd.masking import assignments, credentials
+from shadowd.masking.text import find_credentials
 
 _PLACEHOLDER = (
     r"(?i:example|sample|placeholder|dummy|change[_-]?(?:me|this)|replace|redacted|insecure"

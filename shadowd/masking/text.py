@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from shadowd.trajectory.assignments import NAME_HINTS, named_credentials
-from shadowd.trajectory.credentials import Credential, has_long_word, shaped_credentials
+from shadowd.masking.assignments import NAME_HINTS, named_credentials
+from shadowd.masking.credentials import Credential, has_long_word, shaped_credentials
 
 MASK = "[REDACTED]"
 _SHORTEST_REMEMBERED = 8

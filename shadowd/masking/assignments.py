@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from shadowd.trajectory.credentials import Credential
-from shadowd.trajectory.patterns import compiled
+from shadowd.domain.patterns import compiled
+from shadowd.masking.credentials import Credential
 
 PASSWORD = "a password"
 SECRET = "a secret key or token"

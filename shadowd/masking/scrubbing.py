@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from shadowd.trajectory.masking import MASK, mask
+from shadowd.masking.text import MASK, mask
 
 _LONGEST_CREDENTIAL = 512
 
