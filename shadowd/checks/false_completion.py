@@ -9,7 +9,7 @@ from shadowd.domain.calls import Action, FileChange, Quality, Trait
 from shadowd.domain.codes import Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.reports import Finding
-from shadowd.trajectory.summarizers import describe_tally
+from shadowd.intake.summarizers import describe_tally
 
 _CLAIMED = {Quality.TEST: "the tests pass", Quality.BUILD: "the build passes"}
 

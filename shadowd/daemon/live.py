@@ -22,8 +22,8 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.config import Services
 from shadowd.domain.host import HostTraits, SessionLabel, Setting
 from shadowd.domain.notices import Notice, RunEnded
-from shadowd.trajectory.intake import Intake
-from shadowd.trajectory.shapes import well_formed
+from shadowd.intake.intake import Intake
+from shadowd.intake.shapes import well_formed
 from shadowd.wire.reports import batch_data
 
 if TYPE_CHECKING:

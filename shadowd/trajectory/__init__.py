@@ -1,1 +1,1 @@
-"""Messages to sanitized entries: intake, summarizers, masking and rendering."""
+"""A session's numbered entries, and their rendering."""

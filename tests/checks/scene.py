@@ -4,8 +4,8 @@ from shadowd.checks.registry import run_check
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.shadow import Shadow
+from shadowd.intake.summarizers import describe_call, describe_result
 from shadowd.masking.text import mask
-from shadowd.trajectory.summarizers import describe_call, describe_result
 
 RED = "FAILED tests/test_cart.py::test_total - assert 3 == 4\n== 2 failed, 12 passed in 0.31s =="
 GREEN = "== 14 passed in 0.29s =="

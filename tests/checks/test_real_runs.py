@@ -3,8 +3,8 @@ import csv
 from shadowd.checks.registry import run_check
 from shadowd.domain.config import Config
 from shadowd.domain.shadow import Check, Shadow
+from shadowd.intake.intake import Intake
 from shadowd.replay.transcript import open_transcript
-from shadowd.trajectory.intake import Intake
 from shadowd.trajectory.log import Trajectory
 
 AT_COMPLETION = (Check.FALSE_COMPLETION, Check.PHANTOM_FILE)

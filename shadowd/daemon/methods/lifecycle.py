@@ -12,9 +12,9 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ConflictError
 from shadowd.domain.host import Capability, Setting
+from shadowd.intake.intake import clean_text
 from shadowd.masking.scrubbing import scrubbed
 from shadowd.rpc.requests import Later
-from shadowd.trajectory.intake import clean_text
 from shadowd.wire.base import NoParams, SessionParams
 from shadowd.wire.methods import METHODS
 from shadowd.wire.params import PROTOCOL_VERSION, InitializeParams, SettingParams, ShutdownParams

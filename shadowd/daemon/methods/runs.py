@@ -3,8 +3,8 @@
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.methods.conversation import answer_in, knowing_spending
+from shadowd.intake.intake import clean_text
 from shadowd.rpc.requests import Later
-from shadowd.trajectory.intake import clean_text
 from shadowd.wire.base import SessionParams
 from shadowd.wire.events import finished_run_data, run_data, usage_data
 from shadowd.wire.management import problem_data

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from shadowd.domain.calls import Quality, Trait
-from shadowd.trajectory.edits import Edit
+from shadowd.intake.edits import Edit
 
 
 @dataclass(slots=True, kw_only=True)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from shadowd.domain.calls import ToolKind
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
-from shadowd.trajectory.summarizers import describe_call, describe_result
+from shadowd.intake.summarizers import describe_call, describe_result
 
 BODY = "q7Zr2LmX9vKd4TnB8wYc3HsJ6pFg1AeU5oRi"
 KEY = "gh" + "p_" + BODY

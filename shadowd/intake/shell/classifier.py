@@ -6,11 +6,11 @@ from dataclasses import replace
 from shadowd.domain.calls import Quality, Trait
 from shadowd.domain.paths import is_code, normal, suffix
 from shadowd.domain.patterns import compiled
-from shadowd.trajectory.activity import Activity
-from shadowd.trajectory.shell import programs
-from shadowd.trajectory.shell.programs import names, operands, program
-from shadowd.trajectory.shell.syntax import Command, parse
-from shadowd.trajectory.shell.writes import command_edits, inline_code, printed
+from shadowd.intake.activity import Activity
+from shadowd.intake.shell import programs
+from shadowd.intake.shell.programs import names, operands, program
+from shadowd.intake.shell.syntax import Command, parse
+from shadowd.intake.shell.writes import command_edits, inline_code, printed
 
 _VIEWERS = names("cat head tail nl sed less bat")
 _INERT = _VIEWERS | names(

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from shadowd.domain.calls import Action
 from shadowd.domain.patterns import compiled
-from shadowd.trajectory.edits import Edit
-from shadowd.trajectory.shell.syntax import unescape
+from shadowd.intake.edits import Edit
+from shadowd.intake.shell.syntax import unescape
 
 _ADDRESS = r"(?:/((?:[^/\\\n]|\\.)*+)/|[+\d$]++)"
 _SED = (

@@ -6,11 +6,11 @@ from shlex import join
 from shadowd.domain.calls import Action, Quality, ToolKind, Trait
 from shadowd.domain.json import JsonObject
 from shadowd.domain.patterns import compiled
-from shadowd.trajectory.activity import Activity
-from shadowd.trajectory.edits import Edit
-from shadowd.trajectory.patches import patch_edits
-from shadowd.trajectory.shell.classifier import classify
-from shadowd.trajectory.shell.syntax import unescape
+from shadowd.intake.activity import Activity
+from shadowd.intake.edits import Edit
+from shadowd.intake.patches import patch_edits
+from shadowd.intake.shell.classifier import classify
+from shadowd.intake.shell.syntax import unescape
 
 # Names are compared in lower case, without underscores.
 _NAMES = {

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowd.domain.calls import Trait
-from shadowd.trajectory.shell.classifier import classify
+from shadowd.intake.shell.classifier import classify
 
 JUDGES = {
     "test": [

@@ -4,11 +4,11 @@ from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.config import Config
 from shadowd.domain.json import JsonObject
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
+from shadowd.intake import shapes
+from shadowd.intake.recorded import recorded_call, recorded_result
+from shadowd.intake.summarizers import describe_call, describe_result
 from shadowd.masking.text import mask
-from shadowd.trajectory import shapes
 from shadowd.trajectory.envelope import find_echoes
-from shadowd.trajectory.recorded import recorded_call, recorded_result
-from shadowd.trajectory.summarizers import describe_call, describe_result
 
 MAX_TEXT_CHARS = 200_000
 _MAX_OPEN_CALLS = 1000

@@ -5,9 +5,9 @@ from typing import Self
 from shadowd.domain import paths
 from shadowd.domain.calls import Action, FileChange
 from shadowd.domain.frozen import frozen
+from shadowd.intake import weakening
 from shadowd.masking.leaks import leaked_credential
 from shadowd.masking.text import mask
-from shadowd.trajectory import weakening
 
 _LONGEST_PATH = 500
 _LONGEST_TEXT = 1 << 18

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from shadowd.domain.calls import Action
 from shadowd.domain.paths import base_name, suffix
 from shadowd.domain.patterns import compiled
-from shadowd.trajectory.edits import Edit
-from shadowd.trajectory.patches import patch_edits
-from shadowd.trajectory.shell.programs import is_formatter, names, operands, program
-from shadowd.trajectory.shell.substitutions import code_edits, sed_edit
-from shadowd.trajectory.shell.syntax import Command, unescape
+from shadowd.intake.edits import Edit
+from shadowd.intake.patches import patch_edits
+from shadowd.intake.shell.programs import is_formatter, names, operands, program
+from shadowd.intake.shell.substitutions import code_edits, sed_edit
+from shadowd.intake.shell.syntax import Command, unescape
 
 _MOST_FILES = 50
 _GIT_VALUES = names("-C -c -m -b -B --source")

@@ -3,8 +3,8 @@
 from zlib import crc32
 
 from shadowd.domain.patterns import compiled
+from shadowd.intake.shell.syntax import unescape
 from shadowd.masking.text import mask
-from shadowd.trajectory.shell.syntax import unescape
 
 _HEAD, _TAIL = 1500, 5000
 _EDGE = 400

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shadowd.domain.calls import Action
 from shadowd.domain.patterns import compiled
-from shadowd.trajectory.edits import Edit
+from shadowd.intake.edits import Edit
 
 _HEADER = (
     r"\n(?:\*\*\* (?P<verb>Add|Update|Delete) File: (?P<path>[^\r\n]++)"

@@ -7,12 +7,12 @@ from dataclasses import replace
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.paths import is_code, is_test_file
+from shadowd.intake import outputs, weakening
+from shadowd.intake.arguments import Shortener
+from shadowd.intake.edits import describe_edit, kept_path
+from shadowd.intake.host_tools import read_call
+from shadowd.intake.tallies import read_tally
 from shadowd.masking.text import MASK, mask
-from shadowd.trajectory import outputs, weakening
-from shadowd.trajectory.arguments import Shortener
-from shadowd.trajectory.edits import describe_edit, kept_path
-from shadowd.trajectory.host_tools import read_call
-from shadowd.trajectory.tallies import read_tally
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
 _SHOWN_EACH, _SHOWN_TOTAL = 2_000, 6_000

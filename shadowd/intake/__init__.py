@@ -1,0 +1,1 @@
+"""From a host's raw messages to sanitized facts."""
