@@ -20,13 +20,13 @@ with atheris.instrument_imports(include=["shadowd"]):
     from shadowd.domain.errors import InvalidInputError
     from shadowd.domain.shadow import Capture, Check, Context, Shadow
     from shadowd.intake.intake import Intake
-    from shadowd.replay.records import Records
-    from shadowd.replay.transcript import Transcript
     from shadowd.rpc import codec
     from shadowd.rpc.errors import RpcError
     from shadowd.rpc.framing import Framer
     from shadowd.rpc.requests import read_request
     from shadowd.trajectory.log import Trajectory
+    from shadowd.transcripts.records import Records
+    from shadowd.transcripts.transcript import Transcript
     from shadowd.wire.params import HostMessage
 
 ROOT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from shadowd.cli.options import home_option, print_json
-from shadowd.replay.transcript import open_transcript
+from shadowd.transcripts.transcript import open_transcript
 
 
 @click.command("convert")

@@ -11,7 +11,7 @@ from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.replay.labels import read_labels
 from shadowd.replay.scoring import score
 from shadowd.replay.sources import Source
-from shadowd.replay.transcript import open_transcript
+from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.tally import Tally
 
 _CACHE_FOLDER = "eval-cache"

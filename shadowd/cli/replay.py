@@ -14,9 +14,9 @@ from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
-from shadowd.replay.latest import HOSTS, latest_session
 from shadowd.replay.sources import Source, find_sources, rereadable
-from shadowd.replay.transcript import UnknownFormatError
+from shadowd.transcripts.latest import HOSTS, latest_session
+from shadowd.transcripts.transcript import UnknownFormatError
 
 if TYPE_CHECKING:
     from shadowd.replay.batch import Result

@@ -25,7 +25,7 @@ def serve_command(home: Home, record: Path | None, seed: int | None) -> None:
     with contextlib.ExitStack() as stack:
         recorder = None
         if record:
-            from shadowd.replay.recording import open_recorder
+            from shadowd.transcripts.recording import open_recorder
 
             recorder = stack.enter_context(open_recorder(record))
         trio.run(lambda: serve(home, seed=seed, recorder=recorder))

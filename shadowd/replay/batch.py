@@ -14,7 +14,7 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.replay.driver import Plan, Replayed, replay
 from shadowd.replay.printer import Printer
 from shadowd.replay.sources import Source
-from shadowd.replay.transcript import is_live
+from shadowd.transcripts.transcript import is_live
 from shadowd.views.progress import progress_bar
 
 Result: TypeAlias = Replayed | InvalidInputError

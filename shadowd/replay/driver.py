@@ -23,7 +23,7 @@ from shadowd.replay.exact import verify
 from shadowd.replay.pace import Pace
 from shadowd.replay.player import play
 from shadowd.replay.sources import Source
-from shadowd.replay.transcript import open_transcript
+from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline
 from shadowd.views.words import count

@@ -12,9 +12,9 @@ from shadowd.core.session import Session
 from shadowd.domain.errors import InvalidInputError, ShadowdError
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.json import JsonObject
-from shadowd.replay.recording import FORMAT_KEY, check_header, decisions, decode_event
-from shadowd.replay.records import Records
-from shadowd.replay.transcript import open_bytes
+from shadowd.transcripts.recording import FORMAT_KEY, check_header, decisions, decode_event
+from shadowd.transcripts.records import Records
+from shadowd.transcripts.transcript import open_bytes
 
 Observer = Callable[[SessionLabel, Session, events.Event, list[Effect]], None]
 """Is told of each event, once the session has handled it."""

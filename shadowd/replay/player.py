@@ -8,10 +8,10 @@ from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.masking.text import mask
 from shadowd.replay.pace import Pace
-from shadowd.replay.readers.turns import Event
-from shadowd.replay.transcript import Transcript
 from shadowd.rpc.errors import RpcError
 from shadowd.rpc.requests import Later, Request
+from shadowd.transcripts.readers.turns import Event
+from shadowd.transcripts.transcript import Transcript
 from shadowd.wire.base import DEFAULT_SESSION
 
 

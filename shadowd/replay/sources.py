@@ -9,7 +9,7 @@ from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.frozen import frozen
-from shadowd.replay.transcript import STDIN, open_bytes
+from shadowd.transcripts.transcript import STDIN, open_bytes
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst")
 

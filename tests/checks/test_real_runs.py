@@ -4,8 +4,8 @@ from shadowd.checks.registry import run_check
 from shadowd.domain.config import Config
 from shadowd.domain.shadow import Check, Shadow
 from shadowd.intake.intake import Intake
-from shadowd.replay.transcript import open_transcript
 from shadowd.trajectory.log import Trajectory
+from shadowd.transcripts.transcript import open_transcript
 
 AT_COMPLETION = (Check.FALSE_COMPLETION, Check.PHANTOM_FILE)
 

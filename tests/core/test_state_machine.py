@@ -23,7 +23,7 @@ from shadowd.domain.reports import Batch, Evidence, Finding
 from shadowd.domain.runs import Progress, RunResult
 from shadowd.domain.shadow import Check
 from shadowd.domain.usage import Usage
-from shadowd.replay.recording import decisions, decode_event, encode_event
+from shadowd.transcripts.recording import decisions, decode_event, encode_event
 from tests.support.core import shadow
 
 SHADOWS = (

@@ -14,7 +14,7 @@ from shadowd.hosts.acp.peers import Peer
 from shadowd.hosts.acp.updates import Updates, prompt_text
 from shadowd.hosts.bridge.faults import contained
 from shadowd.hosts.bridge.session import Advice, Session
-from shadowd.replay.readers.turns import Event, user_message
+from shadowd.transcripts.readers.turns import Event, user_message
 
 STEERING = "_session/steering"
 _ONLY_WHILE_WORKING = {"steering": {"idleBehavior": "promptRequired"}}

@@ -8,8 +8,8 @@ import json
 from typing import Any
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.turns import Event, Turns
-from shadowd.replay.readers.values import blocks_of, leading_exit_code, text_of, tool_call
+from shadowd.transcripts.readers.turns import Event, Turns
+from shadowd.transcripts.readers.values import blocks_of, leading_exit_code, text_of, tool_call
 
 _FINISHED = ("completed", "failed")
 

@@ -11,8 +11,8 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.text import plain
 from shadowd.hosts.bridge.daemon import Daemon, Supervisor
-from shadowd.replay.readers.context import Context
-from shadowd.replay.readers.turns import Event
+from shadowd.transcripts.readers.context import Context
+from shadowd.transcripts.readers.turns import Event
 
 MARK = "🐙"
 _DESCRIPTIONS = ("session_start", "session_update")

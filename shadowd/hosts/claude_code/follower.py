@@ -14,17 +14,17 @@ from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.claude_code.hook_files import TOKEN_FILE
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import STOP, Hook
-from shadowd.replay.host_folders import claude_folder
-from shadowd.replay.readers.claude_code import ClaudeCodeReader
-from shadowd.replay.readers.turns import Event, Turns, user_message
-from shadowd.replay.readers.values import (
+from shadowd.rpc import codec
+from shadowd.transcripts.host_folders import claude_folder
+from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
+from shadowd.transcripts.readers.turns import Event, Turns, user_message
+from shadowd.transcripts.readers.values import (
     blocks_of,
     leading_exit_code,
     model_name,
     text_of,
     tool_call,
 )
-from shadowd.rpc import codec
 
 _PROMPT = "UserPromptSubmit"
 

@@ -10,7 +10,7 @@ from shadowd.domain.errors import UnavailableError
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.claude_code.hook_files import plugin_files
 from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_host_json
-from shadowd.replay.host_folders import claude_folder
+from shadowd.transcripts.host_folders import claude_folder
 
 _NAME = "shadowd"
 _PLUGIN = f"{_NAME}@{_NAME}"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shadowd.replay.host_folders import codex_folder
+from shadowd.transcripts.host_folders import codex_folder
 
 HOST = "codex"
 

@@ -7,9 +7,9 @@ from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.codex import files
 from shadowd.hosts.mcp.follower import Follower
 from shadowd.hosts.mcp.hooks import STOP, Hook
-from shadowd.replay.host_folders import codex_folder
-from shadowd.replay.readers.codex import CodexReader
-from shadowd.replay.readers.turns import Event
+from shadowd.transcripts.host_folders import codex_folder
+from shadowd.transcripts.readers.codex import CodexReader
+from shadowd.transcripts.readers.turns import Event
 
 
 class CodexFollower(Follower):

@@ -19,7 +19,7 @@ from shadowd.hosts.codex.files import HOST, token_file
 from shadowd.hosts.install import Launch, Plan, Remove, Step, Write
 from shadowd.hosts.mcp.hooks import SERVER, hook_groups
 from shadowd.hosts.mcp.token import token_to_install
-from shadowd.replay.host_folders import codex_folder
+from shadowd.transcripts.host_folders import codex_folder
 
 # PreModelRequest is the first hook at which the rollout holds the whole of the last turn.
 _EVENTS = ("UserPromptSubmit", "PreModelRequest", "PostToolUse", "Stop", "Interrupt")

@@ -10,8 +10,8 @@ from shadowd.domain.json import JsonObject
 from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.mcp.hooks import Hook
 from shadowd.hosts.mcp.tail import Tail
-from shadowd.replay.readers.base import Reader
-from shadowd.replay.readers.turns import Event
+from shadowd.transcripts.readers.base import Reader
+from shadowd.transcripts.readers.turns import Event
 
 
 class Follower(ABC):

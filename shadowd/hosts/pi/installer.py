@@ -4,7 +4,7 @@ from pathlib import Path
 
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.install import Launch, Plan, Remove, missing_host
-from shadowd.replay.host_folders import pi_folder
+from shadowd.transcripts.host_folders import pi_folder
 
 
 def install(launch: Launch) -> Plan:

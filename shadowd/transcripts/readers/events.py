@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.base import Reader, UnknownRecordError
-from shadowd.replay.readers.values import seconds
+from shadowd.transcripts.readers.base import Reader, UnknownRecordError
+from shadowd.transcripts.readers.values import seconds
 
 # What happened in the session. A file must not be able to call the other methods, some of which
 # change definitions or the inbox.

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.turns import Event, Turns
+from shadowd.transcripts.readers.turns import Event, Turns
 
 # What reading a record of an unexpected shape raises. Catching these in one place lets each reader
 # be written for the format as it should be.

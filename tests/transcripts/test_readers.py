@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowd.replay.readers.atif import AtifReader
-from shadowd.replay.readers.claude_code import ClaudeCodeReader
-from shadowd.replay.readers.codex import CodexReader
-from shadowd.replay.readers.formats import FORMATS, detect
-from shadowd.replay.readers.mini_swe_agent import MiniSweAgentReader
-from shadowd.replay.readers.opencode import OpencodeReader
-from shadowd.replay.readers.pi import PiReader
-from shadowd.replay.transcript import open_transcript
+from shadowd.transcripts.readers.atif import AtifReader
+from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
+from shadowd.transcripts.readers.codex import CodexReader
+from shadowd.transcripts.readers.formats import FORMATS, detect
+from shadowd.transcripts.readers.mini_swe_agent import MiniSweAgentReader
+from shadowd.transcripts.readers.opencode import OpencodeReader
+from shadowd.transcripts.readers.pi import PiReader
+from shadowd.transcripts.transcript import open_transcript
 from tests.support import transcripts as t
 
 ENVELOPE = '<shadow-report id="b-1">Look again.</shadow-report>'

@@ -8,8 +8,15 @@ import re
 from collections.abc import Sequence
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.base import Reader, UnknownRecordError
-from shadowd.replay.readers.values import BLOCKS, blocks_of, model_name, seconds, text_of, tool_call
+from shadowd.transcripts.readers.base import Reader, UnknownRecordError
+from shadowd.transcripts.readers.values import (
+    BLOCKS,
+    blocks_of,
+    model_name,
+    seconds,
+    text_of,
+    tool_call,
+)
 
 _BOOKKEEPING = {"thinking_level_change", "custom", "label", "session_info"}
 _INJECTED = ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "[OpenClaw heartbeat poll]")

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.replay import records
-from shadowd.replay.transcript import open_transcript
+from shadowd.transcripts import records
+from shadowd.transcripts.transcript import open_transcript
 from tests.support import transcripts as t
 
 

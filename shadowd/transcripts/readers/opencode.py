@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.base import Reader, UnknownRecordError
-from shadowd.replay.readers.values import blocks_of, model_name, seconds, text_of, tool_call
+from shadowd.transcripts.readers.base import Reader, UnknownRecordError
+from shadowd.transcripts.readers.values import blocks_of, model_name, seconds, text_of, tool_call
 
 _PARTS = {
     *("text", "reasoning", "tool", "file", "agent", "subtask", "compaction", "retry"),

@@ -8,8 +8,8 @@ from shadowd.core import events
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.json import JsonObject
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
-from shadowd.replay.readers.base import Reader
-from shadowd.replay.recording import FORMAT_KEY, check_header, decode_event
+from shadowd.transcripts.readers.base import Reader
+from shadowd.transcripts.recording import FORMAT_KEY, check_header, decode_event
 
 _ORIGINS = {Note: "host", Echo: "shadow"}
 

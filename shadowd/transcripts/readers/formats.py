@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.atif import AtifReader
-from shadowd.replay.readers.base import Reader
-from shadowd.replay.readers.claude_code import ClaudeCodeReader
-from shadowd.replay.readers.codex import CodexReader
-from shadowd.replay.readers.events import EventsReader
-from shadowd.replay.readers.messages import MessagesReader
-from shadowd.replay.readers.mini_swe_agent import MiniSweAgentReader
-from shadowd.replay.readers.opencode import OpencodeReader
-from shadowd.replay.readers.pi import PiReader
-from shadowd.replay.readers.recording import RecordingReader
+from shadowd.transcripts.readers.atif import AtifReader
+from shadowd.transcripts.readers.base import Reader
+from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
+from shadowd.transcripts.readers.codex import CodexReader
+from shadowd.transcripts.readers.events import EventsReader
+from shadowd.transcripts.readers.messages import MessagesReader
+from shadowd.transcripts.readers.mini_swe_agent import MiniSweAgentReader
+from shadowd.transcripts.readers.opencode import OpencodeReader
+from shadowd.transcripts.readers.pi import PiReader
+from shadowd.transcripts.readers.recording import RecordingReader
 
 # The first to claim a file reads it, so the general formats come last.
 FORMATS: dict[str, type[Reader]] = {

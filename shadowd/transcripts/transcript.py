@@ -10,9 +10,9 @@ from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.formats import FORMATS, detect
-from shadowd.replay.readers.turns import Event
-from shadowd.replay.records import Records
+from shadowd.transcripts.readers.formats import FORMATS, detect
+from shadowd.transcripts.readers.turns import Event
+from shadowd.transcripts.records import Records
 
 STDIN = Path("-")
 # Most formats show in a few records; bookkeeping rows can push the first telling one far down.

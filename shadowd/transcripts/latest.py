@@ -9,8 +9,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.replay.host_folders import claude_folder, codex_folder, opencode_data_folder, pi_folder
-from shadowd.replay.transcript import open_transcript
+from shadowd.transcripts.host_folders import (
+    claude_folder,
+    codex_folder,
+    opencode_data_folder,
+    pi_folder,
+)
+from shadowd.transcripts.transcript import open_transcript
 
 _CLAUDE_NAME_CHARS = 200
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.context import LEFT_OUT, Context
+from shadowd.transcripts.readers.context import LEFT_OUT, Context
 
 _HOLDS_ENVELOPE = re.compile(r"(?:<|&lt;)shadow-report\b")
 # Far more than any model call holds. A file whose turn never ends must not fill the memory.

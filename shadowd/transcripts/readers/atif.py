@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.base import Reader, UnknownRecordError
-from shadowd.replay.readers.values import (
+from shadowd.transcripts.readers.base import Reader, UnknownRecordError
+from shadowd.transcripts.readers.values import (
     json_object,
     leading_exit_code,
     seconds,

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.replay.latest import latest_session
-from shadowd.replay.transcript import open_transcript
+from shadowd.transcripts.latest import latest_session
+from shadowd.transcripts.transcript import open_transcript
 from tests.support import transcripts as t
 
 

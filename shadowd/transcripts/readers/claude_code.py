@@ -9,8 +9,8 @@ import re
 from collections.abc import Sequence
 
 from shadowd.domain.json import JsonObject
-from shadowd.replay.readers.base import Reader, UnknownRecordError
-from shadowd.replay.readers.values import (
+from shadowd.transcripts.readers.base import Reader, UnknownRecordError
+from shadowd.transcripts.readers.values import (
     BLOCKS,
     blocks_of,
     leading_exit_code,

@@ -1,0 +1,1 @@
+"""Reading the session files of hosts, and our own recordings."""
