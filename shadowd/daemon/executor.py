@@ -147,7 +147,7 @@ _UNTOUCHED = _UntouchedWorkspace()
 
 
 def _check_files(run: Run) -> RunResult:
-    from shadowd.tools.workspace import LocalWorkspace
+    from shadowd.project.workspace import LocalWorkspace
 
     return _check(run, None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd))
 

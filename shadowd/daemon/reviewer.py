@@ -8,6 +8,7 @@ from shadowd.daemon.resources import Resources
 from shadowd.domain.codes import Trigger
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, Run, RunResult
+from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.host import HostModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
@@ -16,7 +17,6 @@ from shadowd.runner.loop import review
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.store.debug_log import DebugLog
 from shadowd.tools.toolbox import grant
-from shadowd.tools.workspace import LocalWorkspace
 
 
 class Reviewer:

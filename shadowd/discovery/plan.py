@@ -17,7 +17,8 @@ from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.entries import Entry
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
-from shadowd.tools.output import clipped, masked
+from shadowd.masking.long_text import masked
+from shadowd.tools.output import clipped
 from shadowd.tools.tool import Scope
 from shadowd.trajectory.render import render_entry
 

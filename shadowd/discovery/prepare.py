@@ -12,14 +12,14 @@ from shadowd.discovery.plan import Menu, Plan, ReadAction, ShellAction, Task
 from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.discovery.seen import Sighting
 from shadowd.discovery.wording import say, section
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability
+from shadowd.masking.long_text import masked
+from shadowd.project.credential_files import is_credential
+from shadowd.project.files import read_text
+from shadowd.project.threads import in_thread
 from shadowd.tools.bash import run_shell
-from shadowd.tools.credentials import is_credential
-from shadowd.tools.errors import ToolError
-from shadowd.tools.files import read_text
-from shadowd.tools.output import masked
-from shadowd.tools.threads import in_thread
 from shadowd.wire.discovery import PreparedAction
 
 MAX_TOTAL_BYTES = 100_000

@@ -4,10 +4,10 @@ import os
 from collections import Counter
 from pathlib import Path
 
-from shadowd.tools.deadline import Deadline
-from shadowd.tools.errors import ToolError
-from shadowd.tools.project import Project
-from shadowd.tools.walk import Node, Walk
+from shadowd.domain.errors import ToolError
+from shadowd.project.access import Project
+from shadowd.project.deadline import Deadline
+from shadowd.project.walk import Node, Walk
 
 MAX_DEPTH = 3
 MAX_PATHS = 200

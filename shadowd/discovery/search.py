@@ -10,7 +10,7 @@ from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.masking.text import mask
-from shadowd.tools.threads import in_thread
+from shadowd.project.threads import in_thread
 from shadowd.wire.discovery import SearchMode
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.domain.calls import ToolCall, ToolKind, ToolResult
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
-from shadowd.tools.errors import ToolError
-from shadowd.tools.files import read_text
+from shadowd.project.files import read_text
 
 _MAX_FILES = 500
 # Hosts cut a longer file short, so the agent has not seen all of it.

@@ -22,7 +22,7 @@ from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.host import Setting
 from shadowd.domain.messages import AgentMessage, Prompt
 from shadowd.masking.text import mask
-from shadowd.tools.threads import in_thread
+from shadowd.project.threads import in_thread
 
 if TYPE_CHECKING:
     from shadowd.discovery.capabilities import CapabilityCatalog

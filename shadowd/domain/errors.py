@@ -32,6 +32,10 @@ class UnavailableError(ShadowdError):
     """Something that the request needs is switched off or out of reach."""
 
 
+class ToolError(ShadowdError):
+    """Ends one tool call, and never the run. The model is told, so that it can correct itself."""
+
+
 class RunError(ShadowdError):
     """Ends a run, or a single model request, as failed."""
 

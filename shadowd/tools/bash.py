@@ -4,10 +4,10 @@ import shutil
 
 from pydantic import Field
 
-from shadowd.tools.errors import ToolError
-from shadowd.tools.process import Finished, run_process
+from shadowd.domain.errors import ToolError
+from shadowd.project.process import Finished, run_process
+from shadowd.project.threads import in_thread
 from shadowd.tools.remote import SERVICE_KEYS
-from shadowd.tools.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
 
 

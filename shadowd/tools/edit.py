@@ -4,10 +4,10 @@ import threading
 
 from pydantic import Field
 
-from shadowd.tools.errors import ToolError
-from shadowd.tools.files import MAX_FILE_BYTES, encoding_of, read_bytes, replace_file
-from shadowd.tools.project import Project
-from shadowd.tools.threads import in_thread
+from shadowd.domain.errors import ToolError
+from shadowd.project.access import Project
+from shadowd.project.files import MAX_FILE_BYTES, encoding_of, read_bytes, replace_file
+from shadowd.project.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
 
 _ONE_AT_A_TIME = threading.Lock()

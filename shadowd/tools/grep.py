@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 
 from pydantic import Field
 
-from shadowd.tools.deadline import Deadline
-from shadowd.tools.errors import ToolError
-from shadowd.tools.files import MAX_FILE_BYTES, read_text
-from shadowd.tools.output import PAGE_CHARS, clipped, masked
-from shadowd.tools.patterns import glob_matcher
-from shadowd.tools.project import Project
-from shadowd.tools.threads import scan
+from shadowd.domain.errors import ToolError
+from shadowd.masking.long_text import masked
+from shadowd.project.access import Project
+from shadowd.project.deadline import Deadline
+from shadowd.project.files import MAX_FILE_BYTES, read_text
+from shadowd.project.globs import glob_matcher
+from shadowd.project.threads import scan
+from shadowd.project.walk import Walk
+from shadowd.tools.output import PAGE_CHARS, clipped
 from shadowd.tools.tool import Arguments, Scope, Tool
-from shadowd.tools.walk import Walk
 
 if TYPE_CHECKING:
     from regex import Pattern

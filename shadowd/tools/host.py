@@ -3,10 +3,10 @@
 import json
 import re
 
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.ports import HostLink
-from shadowd.tools.errors import ToolError
 
 # Hosts prefix the names of an extension's tools, as in `mcp__shadowd__create_shadow`.
 _OWN = re.compile(

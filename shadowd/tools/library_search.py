@@ -2,8 +2,8 @@
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
+from shadowd.domain.errors import ToolError
 from shadowd.masking.text import mask
-from shadowd.tools.errors import ToolError
 from shadowd.tools.remote import CONTEXT7
 from shadowd.tools.tool import Arguments, Scope, Tool
 

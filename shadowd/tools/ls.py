@@ -2,11 +2,11 @@
 
 from itertools import islice
 
-from shadowd.tools.deadline import Deadline
-from shadowd.tools.project import Project
-from shadowd.tools.threads import scan
+from shadowd.project.access import Project
+from shadowd.project.deadline import Deadline
+from shadowd.project.threads import scan
+from shadowd.project.walk import Walk
 from shadowd.tools.tool import Arguments, Scope, Tool
-from shadowd.tools.walk import Walk
 
 _SECONDS = 10
 _MAX_ENTRIES = 500

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import Field
 
-from shadowd.tools.errors import ToolError
-from shadowd.tools.process import run_process
-from shadowd.tools.project import Project
-from shadowd.tools.threads import in_thread
+from shadowd.domain.errors import ToolError
+from shadowd.project.access import Project
+from shadowd.project.process import run_process
+from shadowd.project.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
 
 _SECONDS = 30

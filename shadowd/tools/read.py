@@ -2,11 +2,12 @@
 
 from pydantic import Field
 
-from shadowd.tools.errors import ToolError
-from shadowd.tools.files import MAX_FILE_BYTES, read_text
-from shadowd.tools.output import PAGE_CHARS, clipped, masked
-from shadowd.tools.project import Project
-from shadowd.tools.threads import in_thread
+from shadowd.domain.errors import ToolError
+from shadowd.masking.long_text import masked
+from shadowd.project.access import Project
+from shadowd.project.files import MAX_FILE_BYTES, read_text
+from shadowd.project.threads import in_thread
+from shadowd.tools.output import PAGE_CHARS, clipped
 from shadowd.tools.tool import Arguments, Scope, Tool
 
 _MAX_LINE_CHARS = 2000

@@ -9,11 +9,11 @@ import trio
 from pydantic import TypeAdapter, ValidationError
 
 from shadowd import __version__
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.masking.text import MASK
-from shadowd.tools.errors import ToolError
-from shadowd.tools.threads import in_thread
+from shadowd.project.threads import in_thread
 
 if TYPE_CHECKING:
     import httpx2

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from shadowd.domain.config import Services
 from shadowd.domain.conversation import ToolSpec
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
-from shadowd.tools.errors import ToolError
-from shadowd.tools.project import Project
+from shadowd.project.access import Project
 
 
 @frozen(kw_only=True)

@@ -11,13 +11,15 @@ from shadowd.domain.codes import Level, Reason
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ToolOutput, ToolSpec, ToolUse
 from shadowd.domain.entries import EntryKind, Record
-from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.errors import Problem, RunError, ToolError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink, Toolbox
 from shadowd.domain.reports import REPORT_TOOL_NAME
 from shadowd.domain.runs import Run
+from shadowd.project.access import Project
+from shadowd.project.threads import in_thread
 from shadowd.tools import (
     bash,
     edit,
@@ -32,11 +34,8 @@ from shadowd.tools import (
     web_search,
     write,
 )
-from shadowd.tools.errors import ToolError
 from shadowd.tools.host import RelayedTool, comes_with_wildcard
 from shadowd.tools.output import bounded
-from shadowd.tools.project import Project
-from shadowd.tools.threads import in_thread
 from shadowd.tools.tool import Scope, Tool
 
 

@@ -4,7 +4,7 @@ import re
 
 from pydantic import BaseModel, TypeAdapter
 
-from shadowd.tools.errors import ToolError
+from shadowd.domain.errors import ToolError
 from shadowd.tools.remote import JINA
 from shadowd.tools.tool import Arguments, Scope, Tool
 

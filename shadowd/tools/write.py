@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from shadowd.tools.files import MAX_FILE_BYTES, replace_file
-from shadowd.tools.threads import in_thread
+from shadowd.project.files import MAX_FILE_BYTES, replace_file
+from shadowd.project.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
 
 

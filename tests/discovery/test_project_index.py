@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from shadowd.discovery import project_index as index
-from shadowd.tools.project import Project
+from shadowd.project.access import Project
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_index_is_given_a_tenth_of_a_second(put, project, monkeypatch, seconds, 
     put({"a.py": "x"})
     readings = itertools.chain([0], itertools.repeat(seconds))
     clock = SimpleNamespace(monotonic=lambda: next(readings), sleep=lambda _: None)
-    monkeypatch.setattr("shadowd.tools.deadline.time", clock)
+    monkeypatch.setattr("shadowd.project.deadline.time", clock)
     assert index.project_index(Project(str(project))) == paths
 
 

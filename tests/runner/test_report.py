@@ -8,10 +8,10 @@ from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError, RunError
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.shadow import Context
+from shadowd.project.workspace import LocalWorkspace
 from shadowd.runner.briefing import Briefing, Limits
 from shadowd.runner.holdout import Holdout
 from shadowd.runner.report import accept
-from shadowd.tools.workspace import LocalWorkspace
 from tests.support.model_server import report
 from tests.support.reviews import config_for, in_turn, make_run, reviewed
 

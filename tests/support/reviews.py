@@ -9,12 +9,12 @@ from shadowd.domain.entries import Entry, EntryKind, Record
 from shadowd.domain.host import Setting
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.shadow import Shadow
+from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.registry import Providers
 from shadowd.runner.equipment import Equipment
 from shadowd.runner.loop import review
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.tools.toolbox import grant
-from shadowd.tools.workspace import LocalWorkspace
 from shadowd.trajectory.render import make_block
 
 MODEL = "mock/scripted"

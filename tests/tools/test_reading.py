@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from shadowd.tools.output import MAX_OUTPUT_CHARS, masked
-from shadowd.tools.threads import scan
-from shadowd.tools.workspace import LocalWorkspace
+from shadowd.masking.long_text import masked
+from shadowd.project.threads import scan
+from shadowd.project.workspace import LocalWorkspace
+from shadowd.tools.output import MAX_OUTPUT_CHARS
 
 TOKEN = "ghp" + "_" + "a1B2c3D4" * 5
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0B" + "AQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
@@ -237,7 +238,7 @@ async def test_a_search_is_given_ten_seconds(
     put({"a": "a"})
     readings = itertools.chain([0], itertools.repeat(seconds))
     clock = SimpleNamespace(monotonic=lambda: next(readings), sleep=lambda _: None)
-    monkeypatch.setattr("shadowd.tools.deadline.time", clock)
+    monkeypatch.setattr("shadowd.project.deadline.time", clock)
     assert (note in await granted().ok(tool, pattern="a")) == is_cut
 
 

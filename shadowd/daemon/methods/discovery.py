@@ -99,7 +99,7 @@ async def _model(daemon: Daemon, live: LiveSession, label: RunLabel, inherited: 
 
 
 def _scope(daemon: Daemon, live: LiveSession) -> "Scope":
-    from shadowd.tools.project import Project
+    from shadowd.project.access import Project
     from shadowd.tools.tool import Scope
 
     home = daemon.resources.home

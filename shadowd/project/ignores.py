@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
-from shadowd.tools.errors import ToolError
-from shadowd.tools.files import read_text
-from shadowd.tools.patterns import IgnoreFile, parse_ignore_file
+from shadowd.project.files import read_text
+from shadowd.project.globs import IgnoreFile, parse_ignore_file
 
 _EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\n]+)', re.I | re.M)
 

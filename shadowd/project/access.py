@@ -5,10 +5,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from shadowd.definitions.project import LAYER_FOLDERS
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
-from shadowd.tools.credentials import is_credential
-from shadowd.tools.errors import ToolError
-from shadowd.tools.ignores import Ignores, ignores_in
+from shadowd.project.credential_files import is_credential
+from shadowd.project.ignores import Ignores, ignores_in
 
 
 @frozen

@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
-from shadowd.tools.deadline import Deadline
-from shadowd.tools.errors import ToolError
-from shadowd.tools.project import Project
+from shadowd.project.access import Project
+from shadowd.project.deadline import Deadline
 
 _MAX_FOLDER_ENTRIES = 100_000
 

@@ -3,13 +3,13 @@
 import os
 from pathlib import PurePath
 
-from shadowd.tools.deadline import Deadline
-from shadowd.tools.errors import ToolError
-from shadowd.tools.files import read_text
-from shadowd.tools.ignores import ignores_in
-from shadowd.tools.output import masked
-from shadowd.tools.project import Project
-from shadowd.tools.walk import Walk
+from shadowd.domain.errors import ToolError
+from shadowd.masking.long_text import masked
+from shadowd.project.access import Project
+from shadowd.project.deadline import Deadline
+from shadowd.project.files import read_text
+from shadowd.project.ignores import ignores_in
+from shadowd.project.walk import Walk
 
 _LOCATE_SECONDS = 2
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import trio
 
-from shadowd.tools.deadline import Deadline
+from shadowd.project.deadline import Deadline
 
 _Result = TypeVar("_Result")
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import trio
 
 from shadowd.domain.frozen import frozen
-from shadowd.tools.output import masked
-from shadowd.tools.threads import in_thread
+from shadowd.masking.long_text import masked
+from shadowd.project.threads import in_thread
 
 _HEAD_BYTES = 8000
 _TAIL_BYTES = 16_000

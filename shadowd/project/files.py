@@ -7,8 +7,8 @@ import shutil
 import stat
 from pathlib import Path
 
+from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
-from shadowd.tools.errors import ToolError
 
 MAX_FILE_BYTES = 2_000_000
 _SNIFFED_BYTES = 8192

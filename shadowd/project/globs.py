@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 
-from shadowd.tools.errors import ToolError
+from shadowd.domain.errors import ToolError
 
 _MAX_WILDCARDS = 5
 _MAX_ALTERNATIVES = 64

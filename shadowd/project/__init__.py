@@ -1,0 +1,1 @@
+"""The project on disk. No other package runs git."""
