@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from shadowd.core.agent import Agent
 from shadowd.core.effects import Effect
 from shadowd.domain.config import Config
-from shadowd.domain.host import HostTraits, Setting
+from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import EntriesWritten
 from shadowd.domain.shadow import Shadow
@@ -19,7 +19,7 @@ class SessionContext:
     nonce: str
     config: Config = field(default_factory=Config)
     shadows: Mapping[str, Shadow] = field(default_factory=dict)
-    setting: Setting = field(default_factory=Setting)
+    setting: AgentEnvironment = field(default_factory=AgentEnvironment)
     agent: Agent = field(default_factory=Agent)
     trajectory: Trajectory = field(default_factory=Trajectory)
     now: float = 0

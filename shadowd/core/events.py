@@ -6,7 +6,7 @@ from typing import TypeAlias
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
 from shadowd.domain.frozen import frozen
-from shadowd.domain.host import HostTraits, Setting
+from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.messages import Message
 from shadowd.domain.reports import Report
 from shadowd.domain.runs import Progress, RunResult
@@ -33,7 +33,7 @@ class Configured:
 
 @frozen
 class Described:
-    setting: Setting
+    setting: AgentEnvironment
 
 
 @frozen

@@ -7,7 +7,7 @@ An event changes the parts that it concerns. Then the session settles: overdue r
 queued ones start, and ready reports leave.
 
     triggers -> queue -> runs -> outbox -> (judge) -> ledger
-    `-------- scheduler ----'    `---- courier ----'
+    `-------- scheduler ----'    `---- sender ----'
 """
 
 from dataclasses import replace
@@ -16,11 +16,11 @@ from typing import assert_never
 from shadowd.core import events
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
-from shadowd.core.courier import Courier
 from shadowd.core.effects import Answer, Effect
 from shadowd.core.ledger import Ledger
 from shadowd.core.outbox import Outbox
 from shadowd.core.scheduler import Scheduler
+from shadowd.core.sender import Sender
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.codes import Policy, Reason
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
@@ -35,12 +35,12 @@ class Session:
         self.paused = False
         self._ledger = Ledger(context)
         self._outbox = Outbox(context, self._ledger)
-        self._courier = Courier(context, self.scheduler, self._outbox)
+        self._sender = Sender(context, self.scheduler, self._outbox)
 
     @property
     def deadline(self) -> float | None:
         """When the session next needs a `Ticked`."""
-        deadlines = self._courier.deadlines
+        deadlines = self._sender.deadlines
         for active in self.scheduler.runs.active.values():
             deadlines.append(active.deadline)
         return min(deadlines) if deadlines else None
@@ -74,7 +74,7 @@ class Session:
             case Instructions() | Note() | Summary():
                 context.write(event)
             case events.DrainRequested():
-                self._courier.add_drain(event)
+                self._sender.add_drain(event)
             case events.RunProgressed():
                 self.scheduler.runs.progress(event.run_id, event.progress)
             case events.Aborted():
@@ -122,7 +122,7 @@ class Session:
             scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
         if scheduler.queue.waiting:
             scheduler.queue.advance()
-        self._courier.settle()
+        self._sender.settle()
         self._outbox.fresh = ()
 
     def _configure(self, event: events.Configured) -> None:
@@ -146,7 +146,7 @@ class Session:
 
     def _open_epoch(self, prompt_id: str | None, *, working: bool) -> None:
         self._outbox.discard(Reason.STALE_EPOCH)
-        self._courier.interrupt()
+        self._sender.interrupt()
         self._ledger.end_epoch()
         self.budget.open_epoch()
         self.context.agent.open_epoch(prompt_id, working=working, seq=self.context.trajectory.seq)
@@ -168,7 +168,7 @@ class Session:
         if not (self.paused or agent.aborted):
             self.scheduler.end_turn(turn, self._ledger.judge.cooling)
             if final:
-                context.emit(Answer(self._courier.hold()))
+                context.emit(Answer(self._sender.hold()))
 
     def _finish_run(self, event: events.RunFinished) -> None:
         if (active := self.scheduler.runs.active.get(event.run_id)) is None:
@@ -210,4 +210,4 @@ class Session:
     def _stop(self, reason: Reason) -> None:
         self.scheduler.cancel_all(reason)
         self._outbox.discard(reason)
-        self._courier.interrupt()
+        self._sender.interrupt()

@@ -16,7 +16,7 @@ class Announcer:
     def __init__(self, resources: Resources, session: Session, label: SessionLabel) -> None:
         self._resources = resources
         self._session = session
-        self._silent = resources.rehearsal is not None and not resources.rehearsal.sends_events
+        self._silent = resources.replay is not None and not resources.replay.sends_events
         self._file_problems: tuple[Problem, ...] = ()
         self._run_problems: dict[Problem, None] = {}
         self._last_run_failed = self._file_is_broken = False

@@ -12,7 +12,7 @@ import trio
 from shadowd.core.effects import DrainDone
 from shadowd.daemon.executor import Executor
 from shadowd.daemon.live import LiveSession
-from shadowd.daemon.resources import Recorder, Rehearsal, Resources
+from shadowd.daemon.resources import Recorder, ReplaySetup, Resources
 from shadowd.daemon.spending import Spending
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
@@ -41,28 +41,28 @@ class Daemon:
         *,
         seed: int | None,
         recorder: Recorder | None,
-        rehearsal: Rehearsal | None,
+        replay: ReplaySetup | None,
     ) -> None:
         self._library = Library(home)
         self._seed = seed
-        self.store = None if rehearsal else Store(home.state_dir, self._warn)
+        self.store = None if replay else Store(home.state_dir, self._warn)
         self.resources = Resources(
             nursery=nursery,
             home=home,
             host=host,
-            catalog=rehearsal.catalog if rehearsal else self._library.catalog,
-            journal=rehearsal.journal if rehearsal else self.store,
+            catalog=replay.catalog if replay else self._library.catalog,
+            journal=replay.journal if replay else self.store,
             spending=Spending(self.store),
             recorder=recorder,
-            rehearsal=rehearsal,
+            replay=replay,
             on_problem=self._warn,
-            default_cwd=None if rehearsal else _working_directory(),
+            default_cwd=None if replay else _working_directory(),
         )
         self.executor = Executor(self.resources)
         self.sessions: dict[str, LiveSession] = {}
         self.problems: dict[str, Problem] = {}
         self.client = "unknown"
-        self.traits = HostTraits(shows_reports=rehearsal is None)
+        self.traits = HostTraits(shows_reports=replay is None)
         self.initialized = False
         self.closed = trio.Event()
         self.dropped_events: Callable[[], int] = lambda: 0
@@ -140,11 +140,11 @@ async def open_daemon(
     *,
     seed: int | None = None,
     recorder: Recorder | None = None,
-    rehearsal: Rehearsal | None = None,
+    replay: ReplaySetup | None = None,
 ) -> AsyncIterator[Daemon]:
     """Leaving cancels all runs, and moves the reports that still wait to the inbox."""
     async with trio.open_nursery() as nursery:
-        daemon = Daemon(nursery, home, host, seed=seed, recorder=recorder, rehearsal=rehearsal)
+        daemon = Daemon(nursery, home, host, seed=seed, recorder=recorder, replay=replay)
         try:
             yield daemon
         finally:

@@ -17,7 +17,7 @@ from shadowd.domain.codes import Level, Outcome, Reason
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.frozen import frozen
-from shadowd.domain.host import HostTraits, Setting
+from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Workspace
@@ -53,12 +53,12 @@ class Executor:
         self._prepared: set[str | None] = set()
         self._scopes: dict[str, trio.CancelScope] = {}
 
-    def prepare(self, catalog: Catalog, setting: Setting, traits: HostTraits) -> None:
+    def prepare(self, catalog: Catalog, setting: AgentEnvironment, traits: HostTraits) -> None:
         """Learn the keys to mask, and load in the background what the first model run needs."""
         config = catalog.config
         remember_secrets(os.environ[name] for name in key_variables(config) if name in os.environ)
         remember_secrets(value for p in config.providers.values() for value in p.headers.values())
-        if not config.enabled or self._resources.rehearsal:
+        if not config.enabled or self._resources.replay:
             return
         inherited = None if traits.serves_models else setting.model
         models = {

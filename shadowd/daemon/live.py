@@ -20,7 +20,7 @@ from shadowd.daemon.resources import Resources
 from shadowd.definitions.catalog import Catalog
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Services
-from shadowd.domain.host import HostTraits, SessionLabel, Setting
+from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
 from shadowd.domain.notices import Notice, RunEnded
 from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
@@ -69,14 +69,14 @@ class LiveSession:
         self._closed = False
         if resources.recorder:
             resources.recorder.record(opened.nonce, session_id, trio.current_time(), opened, ())
-        self.describe(Setting(cwd=cwd))
+        self.describe(AgentEnvironment(cwd=cwd))
 
     @property
     def epoch(self) -> int:
         return self.core.context.agent.epoch
 
     @property
-    def setting(self) -> Setting:
+    def setting(self) -> AgentEnvironment:
         return self.core.context.setting
 
     @property
@@ -101,7 +101,7 @@ class LiveSession:
                 self._step(events.SpentToday(spent))
         return self._step(event)
 
-    def describe(self, setting: Setting) -> None:
+    def describe(self, setting: AgentEnvironment) -> None:
         self._cwd = None if setting.cwd is None else Path(setting.cwd)
         self.feed(events.Described(setting))
         self._adopt(self._resources.catalog(self._cwd))

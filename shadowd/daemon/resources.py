@@ -30,7 +30,7 @@ class Recorder(Protocol):
 
 
 @frozen(kw_only=True)
-class Rehearsal:
+class ReplaySetup:
     """Makes a daemon a replay's: no store, no tool that acts, and no `cwd` but a given one."""
 
     catalog: Callable[[Path | None], Catalog]
@@ -48,7 +48,7 @@ class Resources:
     journal: Journal | None
     spending: Spending
     recorder: Recorder | None
-    rehearsal: Rehearsal | None
+    replay: ReplaySetup | None
     on_problem: Callable[[Problem], None]
     """For what concerns the whole daemon."""
     default_cwd: str | None

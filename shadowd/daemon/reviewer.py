@@ -12,8 +12,8 @@ from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.host import HostModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
-from shadowd.runner.equipment import Equipment
 from shadowd.runner.loop import review
+from shadowd.runner.resources import RunResources
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.store.debug_log import DebugLog
 from shadowd.tools.toolbox import grant
@@ -39,15 +39,17 @@ class Reviewer:
         config, state_dir = site.catalog.config, self._resources.home.state_dir
         if run.shadow.debug:
             self._logs[run.id] = DebugLog(state_dir, run, config)
-        return await review(run, config, await self._equipment(run, site, self._logs.get(run.id)))
+        return await review(
+            run, config, await self._run_resources(run, site, self._logs.get(run.id))
+        )
 
     def close_log(self, run_id: str, result: RunResult) -> None:
         if log := self._logs.pop(run_id, None):
             log.finished(result)
 
-    async def _equipment(self, run: Run, site: RunSite, log: DebugLog | None) -> Equipment:
+    async def _run_resources(self, run: Run, site: RunSite, log: DebugLog | None) -> RunResources:
         resources, catalog = self._resources, site.catalog
-        rehearsal = resources.rehearsal
+        replay = resources.replay
         toolbox = grant(
             run,
             catalog.config,
@@ -55,7 +57,7 @@ class Reviewer:
             host=resources.host,
             hidden_env=key_variables(catalog.config),
             shadow_folders=(resources.home.config_dir, resources.home.state_dir),
-            read_only=rehearsal is not None,
+            read_only=replay is not None,
             on_problem=site.announcer.warn_once,
         )
         real = partial(self.model, site, run.id, run.model, inherited=run.inherits_model)
@@ -68,8 +70,8 @@ class Reviewer:
             counted = cost
             site.feed(events.RunProgressed(run.id, progress))
 
-        return Equipment(
-            model=await (rehearsal.models(run, real) if rehearsal and rehearsal.models else real()),
+        return RunResources(
+            model=await (replay.models(run, real) if replay and replay.models else real()),
             toolbox=toolbox,
             workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd),
             log=log,

@@ -19,7 +19,7 @@ from shadowd.discovery.seen import Seen
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.codes import Decision, Level, Reason
 from shadowd.domain.errors import Problem, RunError
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.messages import AgentMessage, Prompt
 from shadowd.masking.text import mask
 from shadowd.project.threads import in_thread
@@ -189,7 +189,7 @@ class Discovery:
         return preparation
 
     async def _search(
-        self, query: str, limit: int, setting: Setting, errand: Errand | None
+        self, query: str, limit: int, setting: AgentEnvironment, errand: Errand | None
     ) -> tuple["Found", str | None]:
         try:
             catalog = await self._load_catalog(setting)
@@ -211,7 +211,7 @@ class Discovery:
         finally:
             self._searches -= {errand}
 
-    async def _load_catalog(self, setting: Setting) -> "CapabilityCatalog":
+    async def _load_catalog(self, setting: AgentEnvironment) -> "CapabilityCatalog":
         def load() -> "CapabilityCatalog":
             for name in ("prepare", "search"):
                 importlib.import_module(f"shadowd.discovery.{name}")

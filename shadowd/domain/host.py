@@ -32,7 +32,7 @@ class Capability:
 
 
 @frozen(kw_only=True)
-class Setting:
+class AgentEnvironment:
     """The main agent's surroundings. The texts are masked."""
 
     cwd: str | None = None

@@ -6,7 +6,7 @@ from dataclasses import field
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.frozen import frozen
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.reports import Finding
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
@@ -19,7 +19,7 @@ class Run:
     epoch: int
     triggers: tuple[Trigger, ...]
     captured_through_seq: int
-    setting: Setting
+    setting: AgentEnvironment
     view: Record | Facts
     """A `Record` for a model Shadow and `Facts` for a check."""
     note: str | None = None

@@ -10,16 +10,16 @@ from shadowd.core.effects import Deliver, Effect
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.daemon import open_daemon
-from shadowd.daemon.resources import ModelSource, Rehearsal, Resources
+from shadowd.daemon.resources import ModelSource, ReplaySetup, Resources
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.json import JsonObject
 from shadowd.domain.notices import Notice
-from shadowd.replay.audience import Audience, Notify
 from shadowd.replay.counts import Counts
 from shadowd.replay.exact import verify
+from shadowd.replay.listener import Notify, ReplayListener
 from shadowd.replay.pace import Pace
 from shadowd.replay.player import play
 from shadowd.replay.sources import Source
@@ -80,15 +80,15 @@ async def replay(
     if plan.speed is None:
         config = replace(catalog.config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
         catalog = replace(catalog, config=config)
-    audience = Audience(source.name, notify, complete=plan.keeps_everything)
-    audience.introduce(catalog.shadows)
-    rehearsal = Rehearsal(
-        catalog=lambda _: catalog, journal=audience, models=plan.models, sends_events=bool(notify)
+    listener = ReplayListener(source.name, notify, complete=plan.keeps_everything)
+    listener.introduce(catalog.shadows)
+    setup = ReplaySetup(
+        catalog=lambda _: catalog, journal=listener, models=plan.models, sends_events=bool(notify)
     )
-    opening = partial(open_daemon, plan.home, audience, recorder=counts, rehearsal=rehearsal)
+    opening = partial(open_daemon, plan.home, listener, recorder=counts, replay=setup)
     if plan.exact:
         async with opening() as daemon:
-            difference = _reproduce(source, daemon.resources, audience, counts)
+            difference = _reproduce(source, daemon.resources, listener, counts)
         format_name = "recording"
     else:
         with open_transcript(source.path, source.name) as transcript:
@@ -99,15 +99,15 @@ async def replay(
                 refused = await play(transcript, daemon, Pace(daemon, plan.speed), on_turn)
             counts.skipped_lines = refused + transcript.skipped_lines
             format_name = transcript.format
-    timelines = audience.timelines
+    timelines = listener.timelines
     timelines[0].details = _details(format_name, counts)
     return Replayed(source.name, format_name, counts, timelines, difference)
 
 
 def _reproduce(
-    source: Source, resources: Resources, audience: Audience, counts: Counts
+    source: Source, resources: Resources, listener: ReplayListener, counts: Counts
 ) -> str | None:
-    """The core alone decides. The daemon only tells the audience, as it told the host then."""
+    """The core alone decides. The daemon only tells the listener, as it told the host then."""
     announcers: dict[str, Announcer] = {}
 
     def observe(
@@ -115,7 +115,7 @@ def _reproduce(
     ) -> None:
         counts.add(event)
         if isinstance(event, events.Configured):
-            audience.introduce(event.shadows)
+            listener.introduce(event.shadows)
         if label.id not in announcers:
             announcers[label.id] = Announcer(resources, session, label)
         for effect in effects:

@@ -11,8 +11,8 @@ from shadowd.domain.conversation import Exchange, ModelRequest, Reply, Response,
 from shadowd.domain.errors import RunError
 from shadowd.domain.runs import Run
 from shadowd.runner.briefing import Briefing
-from shadowd.runner.equipment import Equipment
 from shadowd.runner.meter import Meter
+from shadowd.runner.resources import RunResources
 
 # The rest of the window is for the model's replies and its tools' outputs.
 _BRIEFING_SHARE = 0.75
@@ -20,12 +20,12 @@ _BRIEFING_SHARE = 0.75
 
 class Dialogue:
     def __init__(
-        self, run: Run, config: Config, equipment: Equipment, briefing: Briefing, meter: Meter
+        self, run: Run, config: Config, resources: RunResources, briefing: Briefing, meter: Meter
     ) -> None:
         self.briefing = briefing
         """What the model was last shown, after any trimming."""
         self._untrimmed = briefing
-        self._equipment = equipment
+        self._resources = resources
         self._meter = meter
         self._may_trim = config.on_overflow is Overflow.TRIM
         self._exchanges: tuple[Exchange, ...] = ()
@@ -34,11 +34,11 @@ class Dialogue:
             config.default_thinking_level,
             run.setting.thinking_level,
         )
-        self._thinking_level = equipment.model.thinking_level(wanted)
+        self._thinking_level = resources.model.thinking_level(wanted)
 
     async def fit(self) -> None:
         """Call before the first `ask`."""
-        model = self._equipment.model
+        model = self._resources.model
         room = int(model.context_window * _BRIEFING_SHARE)
         if (tokens := self.briefing.tokens) <= room:
             return
@@ -63,20 +63,20 @@ class Dialogue:
             reply = await self._send(with_tools)
         self._meter.update(
             usage=self._meter.progress.usage + reply.usage,
-            thinking_level=self._equipment.model.thinking_level([self._thinking_level]),
+            thinking_level=self._resources.model.thinking_level([self._thinking_level]),
         )
-        if log := self._equipment.log:
+        if log := self._resources.log:
             hide = self.briefing.holdout.hide
             uses = tuple(replace(use, arguments=hide(use.arguments)) for use in reply.tool_uses)
             log.replied(replace(reply, text=hide(reply.text), tool_uses=uses))
         if reply.stop is Stop.REFUSAL:
-            name = self._equipment.model.name
+            name = self._resources.model.name
             raise RunError(Reason.PROVIDER_REFUSAL, f"{name} declined to review this trajectory.")
         return reply
 
     def answer(self, reply: Reply, response: Response) -> None:
         self._exchanges += ((reply, response),)
-        if log := self._equipment.log:
+        if log := self._resources.log:
             log.responded(response)
 
     async def _trim(self, tokens: int) -> None:
@@ -84,7 +84,7 @@ class Dialogue:
         self.briefing = await trio.to_thread.run_sync(within, tokens, abandon_on_cancel=True)
 
     async def _send(self, with_tools: bool) -> Reply:
-        model = self._equipment.model
+        model = self._resources.model
         request = replace(
             self.briefing.request(),
             tools=self.briefing.tools if with_tools else (),
@@ -94,11 +94,11 @@ class Dialogue:
         prefix_hash = _prefix_hash(model.name, request)
         if self._meter.progress.stage is Stage.PREPARE:
             self._meter.update(stage=Stage.START, thinking_level=self._thinking_level)
-            if log := self._equipment.log:
+            if log := self._resources.log:
                 log.requested(model.name, request)
         self._meter.update(prefix_hash=prefix_hash)
         key = hash((prefix_hash, request.blocks[0]))
-        async with self._equipment.prefixes.turn(key, self.briefing.tokens) as release_siblings:
+        async with self._resources.prefixes.turn(key, self.briefing.tokens) as release_siblings:
             sent = trio.current_time()
 
             def on_start() -> None:

@@ -11,9 +11,9 @@ from shadowd.domain.reports import Finding
 from shadowd.domain.shadow import Shadow
 from shadowd.masking.text import mask
 from shadowd.runner.briefing import Briefing
-from shadowd.runner.equipment import Equipment
 from shadowd.runner.meter import Meter
 from shadowd.runner.report import accept
+from shadowd.runner.resources import RunResources
 from shadowd.runner.wording import REPORT_TOOL, say
 
 UNKNOWN_TOOL = "unknown"
@@ -21,9 +21,11 @@ UNKNOWN_TOOL = "unknown"
 
 
 class Dispatcher:
-    def __init__(self, shadow: Shadow, equipment: Equipment, meter: Meter, max_calls: int) -> None:
+    def __init__(
+        self, shadow: Shadow, resources: RunResources, meter: Meter, max_calls: int
+    ) -> None:
         self._shadow = shadow
-        self._equipment = equipment
+        self._resources = resources
         self._meter = meter
         self._calls_left = max_calls
         self.finding: Finding | None = None
@@ -48,14 +50,14 @@ class Dispatcher:
             self.overdrawn = True
             return ToolOutput(say("calls_spent"), is_error=True)
         self._calls_left -= 1
-        toolbox = self._equipment.toolbox
+        toolbox = self._resources.toolbox
         known = any(spec.name == use.name for spec in toolbox.specs)
         self._meter.count_call(use.name if known else UNKNOWN_TOOL)
         return await toolbox.call(use)
 
     async def _report(self, use: ToolUse, briefing: Briefing) -> ToolOutput:
         self._meter.update(stage=Stage.VALIDATE)
-        given = use.arguments, self._shadow, briefing, self._equipment.workspace
+        given = use.arguments, self._shadow, briefing, self._resources.workspace
         try:
             self.finding = await trio.to_thread.run_sync(accept, *given, abandon_on_cancel=True)
         except InvalidInputError as error:

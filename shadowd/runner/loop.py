@@ -11,9 +11,9 @@ from shadowd.domain.runs import Run, RunResult
 from shadowd.runner.briefing import Briefing, Limits
 from shadowd.runner.dialogue import Dialogue
 from shadowd.runner.dispatch import Dispatcher
-from shadowd.runner.equipment import Equipment
 from shadowd.runner.holdout import Holdout
 from shadowd.runner.meter import Meter
+from shadowd.runner.resources import RunResources
 from shadowd.runner.wording import say
 
 _REMINDER_CHARS = 300
@@ -21,12 +21,12 @@ _ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
 _ANSWER = re.compile(r"\A\W*(NO_FINDINGS|NOT_RELEVANT)|(NO_FINDINGS|NOT_RELEVANT)\W*\Z")
 
 
-async def review(run: Run, config: Config, equipment: Equipment) -> RunResult:
+async def review(run: Run, config: Config, resources: RunResources) -> RunResult:
     limits = Limits.of(run.shadow, config)
-    meter = Meter(equipment.on_progress)
-    briefing = Briefing.of(run, limits, equipment.toolbox.specs, Holdout(equipment.holdout))
-    dialogue = Dialogue(run, config, equipment, briefing, meter)
-    dispatcher = Dispatcher(run.shadow, equipment, meter, limits.tool_calls)
+    meter = Meter(resources.on_progress)
+    briefing = Briefing.of(run, limits, resources.toolbox.specs, Holdout(resources.holdout))
+    dialogue = Dialogue(run, config, resources, briefing, meter)
+    dispatcher = Dispatcher(run.shadow, resources, meter, limits.tool_calls)
     turns = limits.turns
     try:
         await dialogue.fit()
@@ -36,7 +36,7 @@ async def review(run: Run, config: Config, equipment: Equipment) -> RunResult:
             dialogue.answer(
                 Reply(text=plan.text), _announcing(Response(text=say("planned")), turns)
             )
-        result = await _converse(dialogue, dispatcher, turns, equipment.is_over_budget)
+        result = await _converse(dialogue, dispatcher, turns, resources.is_over_budget)
     except RunError as error:
         return _failed(error.reason, str(error))
     if dispatcher.refusals and result.outcome is not Outcome.REPORT:

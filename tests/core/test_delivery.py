@@ -1,9 +1,9 @@
 import pytest
 
 from shadowd.core import events
-from shadowd.core.courier import MAX_DRAINS
 from shadowd.core.effects import DrainDone, Probe
 from shadowd.core.outbox import MAX_WAITING
+from shadowd.core.sender import MAX_DRAINS
 from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Policy, Verdict
 from shadowd.domain.config import ArgumentDisclosure

@@ -8,7 +8,7 @@ from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Policy
 from shadowd.domain.config import HeartbeatTurns
 from shadowd.domain.errors import ConflictError, LimitError, NotFoundError, Problem
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.messages import AgentMessage, Summary
 from shadowd.domain.notices import Scheduled
 from shadowd.domain.runs import Progress
@@ -159,7 +159,7 @@ def test_every_shadow_is_told_why_it_did_not_start():
         shadow("manual"),
         heartbeat_probability=1,
     )
-    rig.feed(events.Described(Setting(model="anthropic/claude-x")))
+    rig.feed(events.Described(AgentEnvironment(model="anthropic/claude-x")))
     rig.tool_turn("read")
     assert rig.decisions == {
         "off": "disabled",

@@ -2,7 +2,7 @@ import pytest
 
 from shadowd.domain.codes import Outcome, Reason
 from shadowd.domain.config import Config
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.usage import Usage
 from shadowd.providers.host import HostModel
 from tests.support.reviews import make_run, review_with
@@ -39,7 +39,7 @@ async def test_a_run_goes_over_the_hosts_connection(tmp_path):
         calling("read", {"path": "a.py"}, usage={"input": 1000, "output": 0}),
         calling("report_to_main", FOUND, usage={"input": 5, "output": 1, "cost_usd": 0.5}),
     )
-    done = await host.review(make_run(setting=Setting(cwd=str(tmp_path))))
+    done = await host.review(make_run(setting=AgentEnvironment(cwd=str(tmp_path))))
 
     assert done.finding.content == FOUND["content"]
     assert done.progress.usage == Usage(1005, 1, cost_usd=pytest.approx(0.501))

@@ -1,6 +1,6 @@
 import pytest
 
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from tests.support.model_server import ModelServer
 
 
@@ -14,4 +14,6 @@ def server():
 def project(tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/calc.py").write_text("def add(a, b):\n    return a - b\nx = 1\n")
-    return Setting(cwd=str(tmp_path), system_prompt="Always run the linter before you answer.")
+    return AgentEnvironment(
+        cwd=str(tmp_path), system_prompt="Always run the linter before you answer."
+    )

@@ -6,7 +6,7 @@ import pytest
 
 from shadowd.domain.codes import Outcome, Reason
 from shadowd.domain.config import Config, DebugRetention
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.runs import RunResult
 from shadowd.store.debug_log import DebugLog, _writer
 from tests.support.model_server import Answer, Call, ModelServer, report
@@ -23,7 +23,10 @@ async def logged_run(state, cwd):
     calls = [Call("grep", {"pattern": TOKEN}), Call("read", '{"broken')]
     script = in_turn(Answer(f"{TOKEN} plum", calls, thinking="private thought"), report("Found."))
     with ModelServer(script) as server:
-        run, config = make_run(setting=Setting(cwd=str(cwd)), max_turns=2), config_for(server)
+        run, config = (
+            make_run(setting=AgentEnvironment(cwd=str(cwd)), max_turns=2),
+            config_for(server),
+        )
         log = DebugLog(state, run, config)
         result = (await reviewed(run, config, log=log, holdout=("plum",))).result
     log.finished(result)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from shadowd.domain.codes import Trigger
 from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
 from shadowd.domain.entries import Entry, EntryKind, Record
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.shadow import Shadow
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.registry import Providers
-from shadowd.runner.equipment import Equipment
 from shadowd.runner.loop import review
+from shadowd.runner.resources import RunResources
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.tools.toolbox import grant
 from shadowd.trajectory.render import make_block
@@ -42,7 +42,7 @@ def make_run(blocks=(ENTRIES,), setting=None, note=None, **fields):
         epoch=1,
         triggers=(Trigger.COMPLETION,),
         captured_through_seq=2,
-        setting=setting or Setting(),
+        setting=setting or AgentEnvironment(),
         view=Record(tuple(map(make_block, blocks))),
         note=note,
         model=MODEL,
@@ -73,16 +73,16 @@ async def review_with(model, run, config, holdout=(), log=None, prefixes=None):
         on_problem=print,
     )
     workspace = LocalWorkspace(run.setting.cwd) if run.setting.cwd else None
-    equipment = Equipment(
+    resources = RunResources(
         model, toolbox, workspace, log, holdout, prefixes or WarmPrefixes(), progress.append
     )
-    result = await review(run, config, equipment)
+    result = await review(run, config, resources)
     return Reviewed(result, progress[-1] if progress else Progress())
 
 
-async def reviewed(run, config, **equipment):
+async def reviewed(run, config, **resources):
     async with aclosing(Providers(print)) as providers:
-        return await review_with(await providers.model(run.model, config), run, config, **equipment)
+        return await review_with(await providers.model(run.model, config), run, config, **resources)
 
 
 def in_turn(*answers):

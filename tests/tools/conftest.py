@@ -6,7 +6,7 @@ from shadowd.domain.codes import Trigger
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ToolUse
 from shadowd.domain.entries import Record
-from shadowd.domain.host import Setting
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
 from shadowd.tools.toolbox import grant
@@ -53,7 +53,7 @@ def granted(project):
             epoch=1,
             triggers=(Trigger.MANUAL,),
             captured_through_seq=0,
-            setting=Setting(cwd=cwd, tools=host_tools),
+            setting=AgentEnvironment(cwd=cwd, tools=host_tools),
             view=Record((make_block(entries),)),
         )
         problems = []

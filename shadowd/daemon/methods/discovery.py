@@ -65,7 +65,7 @@ def follow(daemon: Daemon, live: LiveSession) -> "Discovery | None":
     """The session's discovery if it prepares prompts, which from then on hears every event."""
     config = live.catalog.config.discovery
     wanted = config.capability_prediction or config.action_prediction
-    return _discovery(daemon, live) if wanted and not daemon.resources.rehearsal else None
+    return _discovery(daemon, live) if wanted and not daemon.resources.replay else None
 
 
 def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":

@@ -11,7 +11,7 @@ from shadowd.daemon.daemon import Daemon
 from shadowd.domain.codes import Reason
 from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ConflictError
-from shadowd.domain.host import Capability, Setting
+from shadowd.domain.host import AgentEnvironment, Capability
 from shadowd.intake.intake import clean_text
 from shadowd.masking.scrubbing import scrubbed
 from shadowd.rpc.requests import Later
@@ -41,7 +41,7 @@ def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:
 
 
 def describe(daemon: Daemon, params: SettingParams) -> EpochResult:
-    default = Setting(cwd=daemon.resources.default_cwd)
+    default = AgentEnvironment(cwd=daemon.resources.default_cwd)
     changes = {name: getattr(default, name) for name in params.unset} | _named(params, default)
     live = daemon.session(params.session_id, changes.get("cwd"))
     live.describe(replace(live.setting, **changes))
@@ -75,7 +75,7 @@ def discover(_daemon: Daemon, _params: NoParams) -> Later:
     return Later(lambda: trio.to_thread.run_sync(build), in_order=True)
 
 
-def _named(params: SettingParams, default: Setting) -> dict[str, Any]:
+def _named(params: SettingParams, default: AgentEnvironment) -> dict[str, Any]:
     named: dict[str, Any] = {"model": params.model, "thinking_level": params.thinking_level}
     if params.cwd is not None:
         cwd = os.path.join(default.cwd or "", os.path.expanduser(params.cwd))

@@ -13,7 +13,7 @@ from shadowd.wire.base import DEFAULT_SESSION
 Notify: TypeAlias = Callable[[str, JsonObject], None]
 
 
-class Audience:
+class ReplayListener:
     def __init__(self, title: str, notify: Notify | None, *, complete: bool) -> None:
         self._title = title
         self._names: dict[str, str] = {}

@@ -18,7 +18,7 @@ from shadowd.domain.reports import Batch
 MAX_DRAINS = 1024
 
 
-class Courier:
+class Sender:
     def __init__(self, context: SessionContext, scheduler: Scheduler, outbox: Outbox) -> None:
         self._context = context
         self._scheduler = scheduler

@@ -9,7 +9,7 @@ from shadowd.runner.warming import WarmPrefixes
 
 
 @frozen
-class Equipment:
+class RunResources:
     model: Model
     toolbox: Toolbox
     workspace: Workspace | None
