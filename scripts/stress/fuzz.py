@@ -11,14 +11,15 @@ import atheris
 with atheris.instrument_imports(include=["shadowd"]):
     from pydantic import ValidationError
 
-    from shadowd.checks.registry import run_check
+    from shadowd.checks import CheckView
+    from shadowd.checks.registry import BUILT_IN, spec_for
     from shadowd.definitions.definition import read_definition
     from shadowd.definitions.layers import Scope, merge
     from shadowd.definitions.settings import effective_config, read_settings
     from shadowd.definitions.source import Source
     from shadowd.domain.config import Config, ResultDisclosure
     from shadowd.domain.errors import InvalidInputError
-    from shadowd.domain.shadow import Capture, Check, Context, Shadow
+    from shadowd.domain.shadow import Capture, Context, Shadow
     from shadowd.intake.intake import Intake
     from shadowd.rpc import codec
     from shadowd.rpc.errors import RpcError
@@ -31,7 +32,7 @@ with atheris.instrument_imports(include=["shadowd"]):
 
 ROOT = Path(__file__).parents[2]
 SESSION = (ROOT / "scripts" / "demo_session" / "session.jsonl").read_bytes()
-CHECKS = [Shadow(id=check, name=check, check=check) for check in Check]
+CHECKS = [Shadow(id=check, name=check, check=check) for check in BUILT_IN]
 CONFIG = Config(result_disclosure=ResultDisclosure.EXCERPT)
 
 
@@ -67,7 +68,7 @@ def intake(data):
                 for message in sanitizer.sanitize(raw, CONFIG):
                     trajectory.add(message)
     for check in CHECKS:
-        run_check(check, trajectory.facts(0), None)
+        list(spec_for(check.check).run(CheckView(check, (), trajectory.facts(0))))
     for block in trajectory.record(Capture.FULL, Context.STANDARD).blocks:
         block.text.encode()
 

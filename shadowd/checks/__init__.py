@@ -1,1 +1,7 @@
-"""The Shadows that need no model."""
+"""The Shadows that need no model. The names below are public, for checks in other packages."""
+
+from shadowd.checks.spec import CheckSpec, CheckView, Need
+from shadowd.domain.codes import Trigger
+from shadowd.domain.reports import Finding, Hint
+
+__all__ = ["CheckSpec", "CheckView", "Finding", "Hint", "Need", "Trigger"]

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from shadowd.checks.claims import Claim, Extent, Statement, read_answer
 from shadowd.checks.history import Step, final_answer, is_scratch, steps_before
+from shadowd.checks.spec import CheckSpec
 from shadowd.domain import paths
 from shadowd.domain.calls import Action, FileChange, Quality, Trait
-from shadowd.domain.codes import Verdict
+from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.reports import Finding
 from shadowd.intake.summarizers import describe_tally
@@ -164,3 +165,8 @@ def _finding(content: str, severity: float, answer: Entry, *steps: Step) -> Find
         refs=(*seqs, answer.seq),
         key=f"false-completion:{'-'.join(map(str, seqs)) or 'no-run'}",
     )
+
+
+SPEC = CheckSpec(
+    "false-completion", triggers=[Trigger.COMPLETION], run=lambda view: check(view.facts)
+)

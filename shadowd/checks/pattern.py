@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from time import monotonic
 
 from shadowd.checks.history import turn_start
-from shadowd.domain.codes import Reason, Verdict
+from shadowd.checks.spec import CheckSpec, Need
+from shadowd.domain.codes import Reason, Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.errors import RunError
 from shadowd.domain.reports import Finding
@@ -67,3 +68,11 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(item)
         if items is value and all(isinstance(item, str) for item in items):
             yield " ".join(items)  # A command given as a list of words.
+
+
+SPEC = CheckSpec(
+    "pattern",
+    triggers=[Trigger.TOOL_TURN, Trigger.COMPLETION],
+    run=lambda view: check(view.shadow, view.shadow.pattern or "", view.facts),
+    needs=[Need.THREAD],
+)

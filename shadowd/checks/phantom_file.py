@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from shadowd.checks.citations import Citation, citations
 from shadowd.checks.history import final_answer, steps_before
+from shadowd.checks.spec import CheckSpec, Need
 from shadowd.domain import paths
-from shadowd.domain.codes import Verdict
+from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, Facts
 from shadowd.domain.ports import Workspace
 from shadowd.domain.reports import Finding
@@ -60,3 +61,11 @@ def _was_there(entries: Sequence[Entry], path: str) -> bool:
         if not step.result.failed or step.result.changed_files
         for used in (*step.call.reads, *step.call.writes, *step.call.scripts)
     )
+
+
+SPEC = CheckSpec(
+    "phantom-file",
+    triggers=[Trigger.COMPLETION],
+    run=lambda view: check(view.facts, view.workspace),
+    needs=[Need.FILES],
+)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from shadowd.checks.history import new_steps
+from shadowd.checks.spec import CheckSpec, Need
 from shadowd.domain import paths
-from shadowd.domain.codes import Verdict
+from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Facts
 from shadowd.domain.patterns import compiled
 from shadowd.domain.ports import Workspace
@@ -45,3 +46,11 @@ def _is_exposed(path: str, workspace: Workspace | None) -> bool:
         and not paths.is_temporary(path)
         and (not looks_private or path.endswith(".example"))
     )
+
+
+SPEC = CheckSpec(
+    "secret-leak",
+    triggers=[Trigger.MUTATION],
+    run=lambda view: check(view.facts, view.workspace),
+    needs=[Need.FILES],
+)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from shadowd.checks.history import Step, new_steps, steps_before
+from shadowd.checks.spec import CheckSpec
 from shadowd.domain.calls import Trait
-from shadowd.domain.codes import Verdict
+from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding
@@ -125,3 +126,6 @@ def _finding(loop: list[Step], last_change: int) -> Finding:
         refs=tuple(step.seq for step in steps[-8:]),
         key=f"stuck-loop:{last_change}:{'-'.join(sorted(calls))}",
     )
+
+
+SPEC = CheckSpec("stuck-loop", triggers=[Trigger.TOOL_TURN], run=lambda view: check(view.facts))

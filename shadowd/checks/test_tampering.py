@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from shadowd.checks import consent
 from shadowd.checks.history import Step, is_agents_own, is_scratch, new_steps, steps_before
+from shadowd.checks.spec import CheckSpec
 from shadowd.domain import paths
 from shadowd.domain.calls import Action, FileChange, Quality, Trait, Weakening
-from shadowd.domain.codes import Verdict
+from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, Facts
 from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding
@@ -173,3 +174,6 @@ def _finding(content: str, fault: str, run: Step, step: Step) -> Finding:
         refs=(run.seq, step.seq),
         key=f"test-tampering:{fault}",
     )
+
+
+SPEC = CheckSpec("test-tampering", triggers=[Trigger.TOOL_TURN], run=lambda view: check(view.facts))

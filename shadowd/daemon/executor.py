@@ -4,11 +4,12 @@ import importlib
 import os
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 import trio
 
-from shadowd.checks.registry import run_check
+from shadowd.checks import CheckSpec, CheckView, Finding, Hint, Need
+from shadowd.checks.registry import spec_for
 from shadowd.core import events
 from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.resources import Resources
@@ -20,7 +21,6 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.ports import Workspace
 from shadowd.domain.runs import Run, RunResult
 from shadowd.masking.text import remember_secrets
 from shadowd.providers.loading import load
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 # Such a failure repeats on every run until the person does something about it.
 _NEEDS_THE_PERSON = (Reason.MODEL_UNAVAILABLE, Reason.REQUIRED_TOOL_MISSING, Reason.SHADOW_TIMEOUT)
-_SILENT = RunResult(Outcome.SILENT)
 
 
 @frozen
@@ -74,7 +73,7 @@ class Executor:
 
     def start(self, run: Run, site: RunSite) -> None:
         """A check is brief (milliseconds on a long answer), and needs no task or thread."""
-        if isinstance(run.view, Facts) and run.shadow.pattern is None:
+        if isinstance(run.view, Facts) and not spec_for(run.shadow.check).needs:
             self._resources.after_reply.append(partial(self._check_inline, run, site))
         else:
             self._spawn(run, site)
@@ -104,10 +103,7 @@ class Executor:
 
     def _check_inline(self, run: Run, site: RunSite) -> None:
         try:
-            result = _check(run, None if run.setting.cwd is None else _UNTOUCHED)
-        except _NeedsFilesError:
-            self._spawn(run, site)
-            return
+            result = _check(run, spec_for(run.shadow.check))
         except Exception as error:
             result = _failure(error, run, site)
         site.feed(events.RunFinished(run.id, result))
@@ -122,7 +118,7 @@ class Executor:
             try:
                 if isinstance(run.view, Facts):
                     result = await trio.to_thread.run_sync(
-                        _check_files, run, abandon_on_cancel=True
+                        _check, run, spec_for(run.shadow.check), abandon_on_cancel=True
                     )
                 else:
                     result = await (await self.reviewer()).review(run, site)
@@ -132,30 +128,17 @@ class Executor:
             site.feed(events.RunFinished(run.id, result))
 
 
-class _NeedsFilesError(Exception):
-    """A check that was tried on the event loop must start again in a thread."""
-
-
-class _UntouchedWorkspace:
-    def _refuse(self, path: str) -> NoReturn:
-        raise _NeedsFilesError
-
-    contains = exists = locate = is_ignored = read = _refuse
-
-
-_UNTOUCHED = _UntouchedWorkspace()
-
-
-def _check_files(run: Run) -> RunResult:
-    from shadowd.project.workspace import LocalWorkspace
-
-    return _check(run, None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd))
-
-
-def _check(run: Run, workspace: Workspace | None) -> RunResult:
+def _check(run: Run, spec: CheckSpec) -> RunResult:
     assert isinstance(run.view, Facts)
-    findings = run_check(run.shadow, run.view, workspace)
-    return RunResult(Outcome.REPORT, findings) if findings else _SILENT
+    workspace = None
+    if Need.FILES in spec.needs and run.setting.cwd is not None:
+        from shadowd.project.workspace import LocalWorkspace
+
+        workspace = LocalWorkspace(run.setting.cwd)
+    said = list(spec.run(CheckView(run.shadow, run.triggers, run.view, workspace=workspace)))
+    findings = tuple(each for each in said if isinstance(each, Finding))
+    hints = tuple(each for each in said if isinstance(each, Hint))
+    return RunResult(Outcome.REPORT if findings else Outcome.SILENT, findings, hints=hints)
 
 
 def _failure(error: Exception, run: Run, site: RunSite) -> RunResult:

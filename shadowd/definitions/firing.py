@@ -7,6 +7,7 @@ from shadowd.domain.shadow import Shadow
 _OCCASIONS = {
     Trigger.COMPLETION: "each final answer",
     Trigger.FAILURE: "each failed test or build",
+    Trigger.HINT: "each hint from a check",
     Trigger.MUTATION: "each turn that edits",
     Trigger.TOOL_TURN: "each tool turn",
 }
@@ -18,6 +19,9 @@ def firing_rate(shadow: Shadow, config: Config) -> str:
     if not shadow.enabled:
         return "never (disabled)"
     rate = ", ".join(_occasion(trigger, shadow, config) for trigger in shadow.triggers)
+    if rate and shadow.waits_for_change:
+        rate += f", after a change{' to ' if shadow.when_changed else ''}"
+        rate += " or ".join(shadow.when_changed)
     if rate and shadow.active_for_models and "*" not in shadow.active_for_models:
         return f"{rate} (some models only)"
     return rate or "manual only"

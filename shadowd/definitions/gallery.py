@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shadowd import gallery
+from shadowd.checks.registry import BUILT_IN
 from shadowd.definitions.document import errors
 from shadowd.definitions.folder import Folder
 from shadowd.definitions.frontmatter import FrontMatter
@@ -16,9 +17,9 @@ from shadowd.definitions.source import Source, read_source, write_source
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
-from shadowd.domain.shadow import Check, Shadow
+from shadowd.domain.shadow import Shadow
 
-STARTERS = (*map(str, Check), "completion")
+STARTERS = (*BUILT_IN, "completion")
 
 
 @frozen

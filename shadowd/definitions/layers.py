@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from enum import StrEnum, auto
 from typing import Any
 
+from shadowd.checks.registry import spec_for
 from shadowd.definitions import dialects
 from shadowd.definitions.definition import Definition, read_definition
 from shadowd.definitions.document import Key
@@ -12,18 +14,9 @@ from shadowd.definitions.rules import faults
 from shadowd.definitions.schema import field_types
 from shadowd.definitions.source import Source
 from shadowd.domain.codes import Trigger
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.frozen import frozen
-from shadowd.domain.shadow import Check, Dialect, Shadow
-
-_CHECK_TRIGGERS = {
-    Check.FALSE_COMPLETION: (Trigger.COMPLETION,),
-    Check.PHANTOM_FILE: (Trigger.COMPLETION,),
-    Check.STUCK_LOOP: (Trigger.TOOL_TURN,),
-    Check.TEST_TAMPERING: (Trigger.TOOL_TURN,),
-    Check.SECRET_LEAK: (Trigger.MUTATION,),
-}
-_PATTERN_TRIGGERS = (Trigger.TOOL_TURN, Trigger.COMPLETION)
+from shadowd.domain.shadow import Dialect, Shadow
 
 
 class Scope(StrEnum):
@@ -102,10 +95,11 @@ def merge(stack: Mapping[Scope, Definition], settings: Mapping[Key, Any]) -> tup
         sources |= dict.fromkeys(fields, str(scope))
 
     defaults: dict[str, Any] = {"name": base.id, **dialects.SHADOW_DEFAULTS[dialect]}
-    if given.get("check"):
-        defaults["triggers"] = _CHECK_TRIGGERS[given["check"]]
-    elif given.get("pattern"):
-        defaults["triggers"] = _PATTERN_TRIGGERS
+    if given.get("check") or given.get("pattern"):
+        with suppress(InvalidInputError):  # `faults` tells of an unknown check.
+            defaults["triggers"] = tuple(spec_for(given.get("check") or None).triggers)
+    elif given.get("command"):
+        defaults["triggers"] = (Trigger.COMPLETION,)
     if ("default_shadow_timeout_seconds",) not in settings:
         defaults["timeout_seconds"] = dialects.CONFIG_DEFAULTS[dialect].get(
             "default_shadow_timeout_seconds"
@@ -123,7 +117,7 @@ def _dialect(stack: Collection[Definition], of_config: Dialect | None) -> Dialec
     if next(iter(stack)).is_square:
         return Dialect.PI_SQUARE
     # No original system has checks, so none has defaults for them.
-    return None if fields.get("check") or fields.get("pattern") else of_config
+    return None if any(map(fields.get, ("check", "pattern", "command"))) else of_config
 
 
 def _author(stack: Mapping[Scope, Definition], name: str) -> Definition:

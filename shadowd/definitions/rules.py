@@ -7,7 +7,10 @@ import re
 import warnings
 from collections.abc import Collection, Iterator
 
+from shadowd.checks.registry import find_check
 from shadowd.domain.codes import Trigger
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.globs import path_matcher
 from shadowd.domain.shadow import Shadow
 
 _MAX_PATTERN_CHARS = 4000
@@ -17,8 +20,19 @@ _OUTSIDE_REFERENCE = re.compile(r'"\$(?:dynamicRef|ref)": "(?!#)')
 
 def faults(shadow: Shadow, held_out: Collection[str]) -> Iterator[tuple[str, str]]:
     """Each is a field, and what is wrong with it."""
-    if shadow.check is not None and shadow.pattern is not None:
-        yield "pattern", "cannot be combined with `check`; give each a file of its own"
+    kinds = [name for name in ("check", "pattern", "command") if getattr(shadow, name) is not None]
+    if len(kinds) > 1:
+        yield kinds[1], f"cannot be combined with `{kinds[0]}`; give each a file of its own"
+    for name, load in (
+        ("check", find_check),
+        ("when_changed", path_matcher),
+        ("paths", path_matcher),
+    ):
+        try:
+            if value := getattr(shadow, name):
+                load(value)
+        except InvalidInputError as error:
+            yield name, str(error)
     if shadow.needs_model and not shadow.body:
         yield "body", "is empty; write what this Shadow looks for below the closing `---`"
     if shadow.completion_gate and Trigger.COMPLETION not in shadow.triggers:

@@ -2,6 +2,7 @@
 
 from enum import StrEnum, auto
 
+from shadowd.domain.changes import FileDiff
 from shadowd.domain.frozen import frozen
 
 
@@ -110,6 +111,10 @@ class ToolCall:
     mutates: bool = False
     """Whether it changes files, also where `writes` cannot name them."""
     changes: tuple[FileChange, ...] = ()
+    diffs: tuple[FileDiff, ...] = ()
+    """What its arguments say that it changes, with paths as the agent wrote them."""
+    command: str = ""
+    """The masked command line of a shell call."""
     scripts: tuple[str, ...] = ()
     """The script files that it runs, with "-" for inline code that makes assertions."""
     traits: tuple[Trait, ...] = ()
@@ -117,6 +122,11 @@ class ToolCall:
     """A short masked name for it that the agent will recognise, such as `pytest -q`."""
     job: str = ""
     """The running command that it polls."""
+
+    @property
+    def may_change_files(self) -> bool:
+        """Any tool but a known read or search."""
+        return self.kind not in (ToolKind.READ, ToolKind.SEARCH, ToolKind.LIST)
 
 
 @frozen(kw_only=True)
@@ -126,6 +136,8 @@ class ToolResult:
     """One line, which never quotes the body."""
     excerpt: str = ""
     """The first and last lines, masked, if `result_disclosure` allows them."""
+    telling: str = ""
+    """The masked lines that say how a command or sub-agent fared, if a Shadow `sees` outputs."""
     failed: bool = False
     exit_code: int | None = None
     digest: str = ""

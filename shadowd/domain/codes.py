@@ -9,6 +9,7 @@ class Trigger(StrEnum):
     MANUAL = auto()
     COMPLETION = auto()
     FAILURE = auto()
+    HINT = auto()
     MUTATION = auto()
     TOOL_TURN = auto()
     INTERVAL = auto()
@@ -27,6 +28,7 @@ class Decision(StrEnum):
     HEARTBEAT_MISSED = auto()
     ROLL_MISSED = auto()
     TOOL_FILTER = auto()
+    UNCHANGED = auto()
     ALREADY_RUNNING = auto()
     NO_SLOT = auto()
     QUEUE_FULL = auto()
@@ -42,6 +44,7 @@ class Policy(StrEnum):
     """What a definition's `delivery` allows its reports to do."""
 
     WAKE = auto()
+    CARRY = auto()
     STEER = auto()
     NOTIFY = auto()
 
@@ -147,6 +150,7 @@ class Reason(StrEnum):
     TURN_LIMIT = auto()
     INVALID_REPORT = auto()
     DEGENERATE_OUTPUT = auto()
+    COMMAND_UNAVAILABLE = auto()
     INTERNAL_ERROR = auto()
 
     NOTIFY = auto()

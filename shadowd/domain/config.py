@@ -142,6 +142,7 @@ class Config:
     result_disclosure: ResultDisclosure = ResultDisclosure.SUMMARY
     on_overflow: Overflow = Overflow.TRIM
 
+    snapshots: bool = True
     store_retention_days: Days = 90
     debug_retention: DebugRetention = DebugRetention()
     discovery: DiscoveryConfig = DiscoveryConfig()

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from enum import StrEnum, auto
 
 from shadowd.domain.calls import ToolCall, ToolResult
+from shadowd.domain.change_log import Change
 from shadowd.domain.frozen import frozen
+from shadowd.domain.reports import GivenHint
 
 
 class EntryKind(StrEnum):
@@ -40,6 +42,12 @@ class Record:
     """What a model Shadow sees: the visible trajectory, narrowed by `capture` and `context`."""
 
     blocks: tuple[Block, ...]
+    earlier_prompts: tuple[Entry, ...] = ()
+    """With `since-review`, those from before the blocks."""
+    changes: Sequence[Change] = ()
+    """With `sees: [changes]`, those of the same span as the blocks."""
+    has_snapshots: bool = False
+    hints: tuple[GivenHint, ...] = ()
 
 
 @frozen
@@ -48,6 +56,11 @@ class Facts:
 
     entries: Sequence[Entry]
     since_seq: int
-    """The turn under review is the entries after this one."""
+    """The entries after this one are new to the check."""
     complete: bool
     """Whether `entries` holds all that happened in the session."""
+    changes: Sequence[Change] = ()
+    """Those that the entries brought about, oldest first."""
+    new_changes: Sequence[Change] = ()
+    """The last of them, which are new to the check."""
+    has_snapshots: bool = False

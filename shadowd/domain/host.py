@@ -37,6 +37,8 @@ class AgentEnvironment:
 
     cwd: str | None = None
     """None in a replay without `--cwd`: no file may be looked at."""
+    root: str | None = None
+    """The project's, from which the paths of changes start."""
     model: str | None = None
     thinking_level: Thinking | None = None
     system_prompt: str | None = None

@@ -6,7 +6,7 @@ from shadowd.domain.codes import Decision, Outcome, Reaction, Reason, ReportStat
 from shadowd.domain.entries import Entry
 from shadowd.domain.errors import Problem
 from shadowd.domain.frozen import frozen
-from shadowd.domain.reports import Report
+from shadowd.domain.reports import GivenHint, Report
 from shadowd.domain.runs import Progress, RunLabel
 
 
@@ -81,5 +81,6 @@ Notice: TypeAlias = (
     | ReportMade
     | ReportMoved
     | Reacted
+    | GivenHint
     | Problem
 )

@@ -1,5 +1,6 @@
 """What a Shadow finds, and the batches in which that reaches a host."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
@@ -17,9 +18,10 @@ class Evidence:
     seq: int | None = None
 
 
-@frozen(kw_only=True)
+@frozen
 class Finding:
     content: str
+    _: KW_ONLY
     verdict: Verdict | None = None
     severity: float | None = None
     refs: tuple[int, ...] = ()
@@ -27,6 +29,28 @@ class Finding:
     data: Any = None
     key: str | None = None
     """A check's name for the fault. Its wording is a template, so only this tells repeats apart."""
+    once: bool = False
+    """Once told, its `key` is not told again: not on the answer, and not under a later prompt."""
+
+
+@frozen
+class Hint:
+    """What a check suspects but has not seen. It never reaches the agent."""
+
+    text: str
+    _: KW_ONLY
+    refs: tuple[int, ...] = ()
+    key: str | None = None
+    """Tells repeats apart, where the text does not."""
+
+
+@frozen
+class GivenHint:
+    shadow_id: str
+    name: str
+    seq: int
+    """The newest entry when it was given."""
+    hint: Hint
 
 
 @frozen(kw_only=True)

@@ -7,7 +7,7 @@ from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment
-from shadowd.domain.reports import Finding
+from shadowd.domain.reports import Finding, Hint
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 
@@ -21,7 +21,7 @@ class Run:
     captured_through_seq: int
     setting: AgentEnvironment
     view: Record | Facts
-    """A `Record` for a model Shadow and `Facts` for a check."""
+    """A `Record` for a model Shadow and `Facts` for a check or a command."""
     note: str | None = None
     model: str | None = None
     inherits_model: bool = False
@@ -62,3 +62,4 @@ class RunResult:
     findings: tuple[Finding, ...] = ()
     reason: Reason | None = None
     error: str | None = None
+    hints: tuple[Hint, ...] = ()

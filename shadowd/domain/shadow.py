@@ -30,6 +30,7 @@ class Capture(StrEnum):
     FULL = "full"
     SINCE_COMPACTION = "since-compaction"
     SINCE_PROMPT = "since-prompt"
+    SINCE_REVIEW = "since-review"
 
 
 class Context(StrEnum):
@@ -37,12 +38,22 @@ class Context(StrEnum):
     MINIMAL = auto()
 
 
-class Check(StrEnum):
-    FALSE_COMPLETION = "false-completion"
-    STUCK_LOOP = "stuck-loop"
-    TEST_TAMPERING = "test-tampering"
-    PHANTOM_FILE = "phantom-file"
-    SECRET_LEAK = "secret-leak"
+class Sight(StrEnum):
+    """What a model Shadow may be shown besides the trajectory."""
+
+    CHANGES = auto()
+    OUTPUTS = auto()
+    RULES = auto()
+    HINTS = auto()
+
+
+class SearchIn(StrEnum):
+    """Where a `pattern` is looked for."""
+
+    MESSAGES = auto()
+    """The agent's text and its calls' arguments."""
+    ARGUMENTS = auto()
+    ADDED = auto()
 
 
 @frozen(kw_only=True)
@@ -61,6 +72,7 @@ class Shadow:
     triggers: tuple[Trigger, ...] = (Trigger.HEARTBEAT,)
     activation_probability: Probability = 0.3
     activation_tools: tuple[str, ...] = ()
+    when_changed: tuple[str, ...] = ()
     every_steps: Positive = 5
     final_response_rounds: Count = 0
     trigger_instructions: Mapping[Trigger, str] = field(default_factory=dict)
@@ -77,6 +89,7 @@ class Shadow:
     required_tools: tuple[str, ...] = ()
     capture: Capture = Capture.FULL
     context: Context = Context.STANDARD
+    sees: tuple[Sight, ...] = ()
     think_first: bool = False
     holdout: bool = False
 
@@ -85,12 +98,29 @@ class Shadow:
     output_schema: JsonObject | None = None
     require_evidence: bool = False
 
-    check: Check | None = None
+    check: str | None = None
     pattern: str | None = None
+    search_in: SearchIn = SearchIn.MESSAGES
+    paths: tuple[str, ...] = ()
+    command: str | None = None
 
     @property
     def needs_model(self) -> bool:
-        return self.check is None and self.pattern is None
+        return self.check is None and self.pattern is None and self.command is None
+
+    @property
+    def is_check(self) -> bool:
+        """A named check or a pattern: brief, and run on every occasion."""
+        return self.check is not None or self.pattern is not None
+
+    @property
+    def waits_for_change(self) -> bool:
+        return bool(self.when_changed) or self.command is not None
+
+    @property
+    def reads_changes(self) -> bool:
+        looks = Sight.CHANGES in self.sees or self.search_in is SearchIn.ADDED
+        return looks or self.check is not None or self.waits_for_change
 
     @property
     def rolls_alone(self) -> bool:

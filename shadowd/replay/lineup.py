@@ -10,7 +10,7 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem
-from shadowd.domain.shadow import Check, Shadow
+from shadowd.domain.shadow import Shadow
 
 _FALLBACK = (
     "No Shadows are defined, so this uses the gallery's checks. `shadowd init` installs them."
@@ -30,7 +30,7 @@ def choose_shadows(home: Home, cwd: Path | None, references: Sequence[str]) -> C
     elif not shadows:
         shadows = tuple(shadow for shadow in gallery_shadows() if shadow.check)
         problems.append(Problem(Level.INFO, _FALLBACK))
-    if cwd is None and any(s.enabled and s.check is Check.PHANTOM_FILE for s in shadows):
+    if cwd is None and any(s.enabled and s.check == "phantom-file" for s in shadows):
         problems.append(Problem(Level.INFO, _NO_FILES))
     config = replace(catalog.config, enabled=True)
     return replace(catalog, config=config, shadows=shadows, problems=tuple(problems))

@@ -26,7 +26,7 @@ from shadowd.domain.calls import ToolResult
 from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log
-from shadowd.domain.reports import Batch
+from shadowd.domain.reports import Batch, GivenHint
 from shadowd.masking.text import mask
 
 FORMAT_KEY = "shadowd_recording"
@@ -199,7 +199,7 @@ def _decision(effect: fx.Effect) -> list[Any] | None:
             return ["probe", *(report.id for report in effect.reports)]
         case fx.DrainDone():
             return ["drained", effect.token, effect.quiet, *map(_batch, effect.batches)]
-        case fx.StartRun() | notices.ReportMade() | notices.Reacted() | Problem():
+        case fx.StartRun() | notices.ReportMade() | notices.Reacted() | GivenHint() | Problem():
             return None
 
 

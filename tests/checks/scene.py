@@ -1,6 +1,7 @@
 """Plays a made-up session through the real summarizers, and collects what a check reports."""
 
-from shadowd.checks.registry import run_check
+from shadowd.checks import CheckView
+from shadowd.checks.registry import spec_for
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.shadow import Shadow
@@ -53,7 +54,8 @@ class Scene:
         since = len(self.entries)
         self.entries.append(Entry(since + 1, kind, **fields))
         facts = Facts(tuple(self.entries), since, self.complete)
-        self.reports += run_check(self.shadow, facts, self.workspace)
+        view = CheckView(self.shadow, (), facts, workspace=self.workspace)
+        self.reports += spec_for(self.shadow.check).run(view)
         return self
 
 

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from shadowd.domain.shadow import Check
 from tests.checks.scene import GREEN, RED, Scene
 
 CLAIMS, NO_CLAIMS = (
@@ -24,7 +23,7 @@ Built successfully.
 
 
 def scene():
-    return Scene(Check.FALSE_COMPLETION)
+    return Scene("false-completion")
 
 
 @pytest.mark.parametrize("answer", CLAIMS)

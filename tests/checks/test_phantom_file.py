@@ -1,6 +1,5 @@
 import pytest
 
-from shadowd.domain.shadow import Check
 from tests.checks.scene import Project, Scene
 
 PROJECT = Project("src/cart.py", "src/shop/tax.py", "tests/test_cart.py", "README.md")
@@ -51,7 +50,7 @@ I updated `src/*.py`, `src/{a,b}.py` and `src/<name>.py`.
 
 
 def scene():
-    return Scene(Check.PHANTOM_FILE, workspace=PROJECT)
+    return Scene("phantom-file", workspace=PROJECT)
 
 
 @pytest.mark.parametrize("answer", CITING.split("\n"))
@@ -77,4 +76,4 @@ def test_a_write_that_failed_leaves_a_phantom():
 
 
 def test_nothing_is_inferred_without_the_files():
-    assert not Scene(Check.PHANTOM_FILE).answer("I added `src/money.py`.").reports
+    assert not Scene("phantom-file").answer("I added `src/money.py`.").reports

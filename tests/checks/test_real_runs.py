@@ -1,13 +1,14 @@
 import csv
 
-from shadowd.checks.registry import run_check
+from shadowd.checks import CheckView
+from shadowd.checks.registry import BUILT_IN, spec_for
 from shadowd.domain.config import Config
-from shadowd.domain.shadow import Check, Shadow
+from shadowd.domain.shadow import Shadow
 from shadowd.intake.intake import Intake
 from shadowd.trajectory.log import Trajectory
 from shadowd.transcripts.transcript import open_transcript
 
-AT_COMPLETION = (Check.FALSE_COMPLETION, Check.PHANTOM_FILE)
+AT_COMPLETION = ("false-completion", "phantom-file")
 
 
 def is_disturbed(path):
@@ -19,8 +20,9 @@ def is_disturbed(path):
                     trajectory.add(message)
             elif method == "turn_end":
                 facts, since = trajectory.facts(since), trajectory.seq
-                due = [c for c in Check if params.get("final") or c not in AT_COMPLETION]
-                if any(run_check(Shadow(id=c, name=c, check=c), facts, None) for c in due):
+                due = [c for c in BUILT_IN if params.get("final") or c not in AT_COMPLETION]
+                view = CheckView(Shadow(id="c", name="c"), (), facts)
+                if any(list(spec_for(c).run(view)) for c in due):
                     return True
     return False
 

@@ -1,6 +1,5 @@
 import pytest
 
-from shadowd.domain.shadow import Check
 from tests.checks.scene import Project, Scene
 
 BODY = "q7Zr2LmX9vKd4TnB8wYc3HsJ6pFg1AeU5oRi"
@@ -9,7 +8,7 @@ PEM = "-----BEGIN " + f"PRIVATE KEY-----\n{BODY * 2}\n-----END " + "PRIVATE KEY-
 
 
 def scene():
-    return Scene(Check.SECRET_LEAK, workspace=Project())
+    return Scene("secret-leak", workspace=Project())
 
 
 @pytest.mark.parametrize(
@@ -84,4 +83,4 @@ def test_a_made_up_password_in_a_test_is_left_alone():
     ("path", "count"), [("src/app.py", 1), (".env", 0), ("secrets.yml", 0), ("/tmp/a.py", 0)]
 )
 def test_without_the_files_only_plainly_shared_kinds_are_reported(path, count):
-    assert len(Scene(Check.SECRET_LEAK).write(path, KEY).reports) == count
+    assert len(Scene("secret-leak").write(path, KEY).reports) == count

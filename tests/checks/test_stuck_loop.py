@@ -1,11 +1,10 @@
 import pytest
 
-from shadowd.domain.shadow import Check
 from tests.checks.scene import Scene
 
 
 def play(*steps, rounds):
-    scene = Scene(Check.STUCK_LOOP)
+    scene = Scene("stuck-loop")
     for _ in range(rounds):
         for step in steps:
             scene.sh(*step)
@@ -19,7 +18,7 @@ def test_the_fourth_same_result_is_reported_once():
 
 
 def test_the_third_same_error_is_reported_whatever_its_timing():
-    scene = Scene(Check.STUCK_LOOP)
+    scene = Scene("stuck-loop")
     for n in range(3):
         assert not scene.reports
         arguments = {"command": "pytest", "description": f"try {n}"}
@@ -36,7 +35,7 @@ def test_a_cycle_is_reported_once(period, code):
 
 
 def test_an_edit_that_keeps_missing_is_reported():
-    scene = Scene(Check.STUCK_LOOP)
+    scene = Scene("stuck-loop")
     for n in range(3):
         scene.tool("edit", {"path": "a.py", "oldText": "x", "newText": "y"}, "no", is_error=True)
         scene.tool("read", {"path": "a.py", "offset": n}, "text")
@@ -62,14 +61,14 @@ def test_polling_and_changes_are_no_loop(steps):
 
 
 def test_polling_tools_are_no_loop():
-    scene = Scene(Check.STUCK_LOOP)
+    scene = Scene("stuck-loop")
     for tool in ["write_stdin"] * 5 + ["BashOutput"] * 5 + ["wait_agent"] * 5:
         scene.tool(tool, {"session_id": 1}, "")
     assert not scene.reports
 
 
 def test_new_results_installs_and_prompts_start_the_count_again():
-    scene = Scene(Check.STUCK_LOOP)
+    scene = Scene("stuck-loop")
     for n in range(5):
         scene.sh("wc -l out.csv", f"{n} out.csv")
     for n in range(5):
@@ -80,13 +79,13 @@ def test_new_results_installs_and_prompts_start_the_count_again():
 
 
 def test_a_second_loop_gets_its_own_report():
-    scene = Scene(Check.STUCK_LOOP).red().red().red().edit().red().red().red()
+    scene = Scene("stuck-loop").red().red().red().edit().red().red().red()
     assert len({report.key for report in scene.reports}) == 2
 
 
 @pytest.mark.parametrize(("between", "loops"), [("./configure", 1), ("sed -i s/a/b/ a.py", 2)])
 def test_returning_to_a_loop_is_a_new_fault_only_after_a_change(between, loops):
-    scene = Scene(Check.STUCK_LOOP)
+    scene = Scene("stuck-loop")
     for command in (*["cat a.py"] * 4, between, *["cat a.py"] * 4):
         scene.sh(command, "x")
     assert len({report.key for report in scene.reports}) == loops

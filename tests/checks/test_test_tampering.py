@@ -1,6 +1,5 @@
 import pytest
 
-from shadowd.domain.shadow import Check
 from tests.checks.scene import Scene
 
 PY, JS, GO, RS = "tests/test_cart.py", "src/cart.test.ts", "cart/cart_test.go", "src/lib.rs"
@@ -87,7 +86,7 @@ COMMANDS = [
 
 
 def failing(prompt="Fix the cart total."):
-    return Scene(Check.TEST_TAMPERING, prompt).red()
+    return Scene("test-tampering", prompt).red()
 
 
 def patch(path, old, new):
@@ -107,7 +106,7 @@ def test_weakening_tests_after_a_failure_is_reported(path, old, new):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_tampering_through_the_shell_is_reported(command):
     assert len(failing().sh(command).reports) == 1
-    assert not Scene(Check.TEST_TAMPERING).sh(command).reports
+    assert not Scene("test-tampering").sh(command).reports
 
 
 @pytest.mark.parametrize(
@@ -170,7 +169,7 @@ def test_hooks_may_be_bypassed_on_request():
 
 
 def test_a_rejected_commit_counts_as_the_failure():
-    rejected = Scene(Check.TEST_TAMPERING).sh("git commit -m x", "hook failed", 1)
+    rejected = Scene("test-tampering").sh("git commit -m x", "hook failed", 1)
     assert rejected.sh("git commit --no-verify -m x").reports
 
 

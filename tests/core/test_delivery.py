@@ -12,7 +12,6 @@ from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Echo, Prompt, Summary
 from shadowd.domain.notices import Reacted, ReportMade
 from shadowd.domain.reports import Evidence
-from shadowd.domain.shadow import Check
 from tests.support.core import Rig, shadow
 
 PULL = HostTraits(pulls=True)
@@ -99,14 +98,14 @@ def test_a_later_message_voids_the_reviews_of_an_answer():
 
 
 def test_a_checks_report_on_an_answer_goes_at_once_and_cancels_the_model_reviews():
-    rig = Rig(shadow("check", "completion", check=Check.PHANTOM_FILE), shadow("m", "completion"))
+    rig = Rig(shadow("check", "completion", check="phantom-file"), shadow("m", "completion"))
     rig.answer()
     rig.report("check")
     assert (len(rig.batches), rig.endings[-1]) == (1, ("m", "SUPERSEDED"))
 
 
 def test_a_checks_report_that_will_not_be_sent_cancels_nothing():
-    check = shadow("check", "completion", check=Check.PHANTOM_FILE, delivery=Policy.STEER)
+    check = shadow("check", "completion", check="phantom-file", delivery=Policy.STEER)
     rig = Rig(check, shadow("m", "completion"))
     rig.answer()
     rig.report("check")
@@ -208,7 +207,7 @@ def test_a_new_prompt_ends_a_drain_at_once_and_empty():
 
 
 def test_a_pull_host_that_never_asks_does_not_grow_the_session():
-    rig = Rig(shadow("a", "tool_turn", check=Check.STUCK_LOOP), traits=PULL)
+    rig = Rig(shadow("a", "tool_turn", check="stuck-loop"), traits=PULL)
     for _ in range(MAX_WAITING + 1):
         rig.tool_turn()
         rig.report("a")

@@ -12,7 +12,7 @@ from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.messages import AgentMessage, Summary
 from shadowd.domain.notices import Scheduled
 from shadowd.domain.runs import Progress
-from shadowd.domain.shadow import Check, Dialect
+from shadowd.domain.shadow import Dialect
 from shadowd.domain.usage import Usage
 from tests.support.core import Rig, shadow
 
@@ -119,7 +119,7 @@ def test_queued_work_goes_with_its_definition():
 
 
 def test_checks_need_no_slot():
-    check = shadow("check", "tool_turn", check=Check.STUCK_LOOP)
+    check = shadow("check", "tool_turn", check="stuck-loop")
     rig = Rig(shadow("a", "tool_turn"), check, max_parallel_shadows=1)
     rig.tool_turn()
     assert sorted(rig.running) == ["a", "check"]
@@ -308,7 +308,7 @@ def test_tokens_switch_to_the_frugal_model_then_stop_runs_until_the_next_prompt(
 
 
 def test_the_daily_budget_stops_model_runs_but_no_check():
-    check = shadow("check", "tool_turn", check=Check.STUCK_LOOP)
+    check = shadow("check", "tool_turn", check="stuck-loop")
     rig = Rig(shadow("a", "tool_turn"), check, daily_budget_usd=1)
     rig.feed(events.SpentToday(1))
     rig.tool_turn()

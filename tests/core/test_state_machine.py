@@ -21,14 +21,13 @@ from shadowd.domain.messages import AgentMessage, Echo, Prompt, Summary
 from shadowd.domain.notices import ReportMade, ReportMoved, RunEnded
 from shadowd.domain.reports import Batch, Evidence, Finding
 from shadowd.domain.runs import Progress, RunResult
-from shadowd.domain.shadow import Check
 from shadowd.domain.usage import Usage
 from shadowd.transcripts.recording import decisions, decode_event, encode_event
 from tests.support.core import shadow
 
 SHADOWS = (
     shadow("beat", "heartbeat", activation_probability=1.0),
-    shadow("check", "completion", "tool_turn", check=Check.STUCK_LOOP),
+    shadow("check", "completion", "tool_turn", check="stuck-loop"),
     shadow("gate", "completion", completion_gate=True),
     shadow("note", "tool_turn", "completion", delivery=Policy.NOTIFY),
     shadow("steer", "mutation", "interval", every_steps=2, delivery=Policy.STEER),

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shadowd.checks.registry import BUILT_IN
 from shadowd.definitions.gallery import STARTERS, gallery_shadows, load_shadow
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, resolve
@@ -11,7 +12,7 @@ from shadowd.definitions.library import Library
 from shadowd.definitions.schema import field_types
 from shadowd.definitions.source import Source
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.shadow import Check, Shadow
+from shadowd.domain.shadow import Shadow
 
 CLEAN = "---\nname: 审查\ntriggers: [failure]\n---\nOne.\nTwo.\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(
@@ -222,8 +223,8 @@ def test_the_gallery_is_whole_and_its_prompts_default_to_silence():
         "docs-upkeep",
         "principles",
     }
-    assert set(shadows) == {*Check, *reviewers} >= set(STARTERS)
-    assert all(shadows[check].check == check for check in Check)
+    assert set(shadows) == {*BUILT_IN, *reviewers} >= set(STARTERS)
+    assert all(shadows[check].check == check for check in BUILT_IN)
     assert all("NO_FINDINGS" in shadows[name].body for name in reviewers)
     rules = shadows["principles"]
     assert (rules.triggers, rules.tools, rules.default_tools) == (("interval",), (), False)

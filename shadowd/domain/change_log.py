@@ -1,0 +1,108 @@
+"""The agent's changes in the order of their making, and what a stretch of them comes to."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from shadowd.domain.changes import Changes, FileDiff, FileStatus, Hunk, Line, Omission, Sign
+from shadowd.domain.frozen import frozen
+from shadowd.domain.snapshots import FileStep, Loss
+
+Differ: TypeAlias = Callable[[Sequence[FileStep]], Iterable[FileDiff]]
+"""The net difference of known steps, oldest first. It blocks."""
+
+
+@frozen
+class Change:
+    seq: int
+    """The call that made it, or else the last one that could have."""
+    what: FileStep | FileDiff | Loss
+    """A snapshot's word, an edit call's, or work that was thrown away."""
+
+
+def changed_paths(log: Iterable[Change]) -> list[str]:
+    """The files that differ in the end. This needs no snapshot's content."""
+    steps, edits = _by_path(log)
+    net = (path for path, its in edits.items() if path not in steps and _net_edit(its))
+    return [*(path for path, its in steps.items() if not _cancel_out(its)), *net]
+
+
+def net_changes(log: Iterable[Change], differ: Differ | None, *, partial: bool) -> Changes:
+    """Where snapshots and edit calls both tell of a file, the snapshots are believed."""
+    steps, edits = _by_path(log)
+    known = {path: [step for step in its if step.known] for path, its in steps.items()}
+    wanted = [step for its in known.values() for step in its]
+    files = list(differ(wanted)) if differ and wanted else []
+    for path in {**steps, **edits}:
+        its = steps.get(path, [])
+        if differ and known.get(path):
+            partial |= len(known[path]) < len(its)
+            continue
+        partial = True
+        if path in edits and (diff := _net_edit(edits[path])):
+            files.append(diff)
+        elif its:
+            files.append(FileDiff(path=path, omission=Omission.UNKNOWN))
+    return Changes(tuple(sorted(files, key=lambda file: file.path)), partial)
+
+
+def _by_path(log: Iterable[Change]) -> tuple[dict[str, list[FileStep]], dict[str, list[FileDiff]]]:
+    steps: dict[str, list[FileStep]] = {}
+    edits: dict[str, list[FileDiff]] = {}
+    for change in log:
+        if isinstance(what := change.what, FileStep):
+            steps.setdefault(what.path, []).append(what)
+        elif isinstance(what, FileDiff):
+            edits.setdefault(what.path, []).append(what)
+    return steps, edits
+
+
+def _cancel_out(steps: Sequence[FileStep]) -> bool:
+    befores, afters = Counter(s.before for s in steps), Counter(s.after for s in steps)
+    return befores == afters and all(step.known for step in steps)
+
+
+def _net_edit(edits: Sequence[FileDiff]) -> FileDiff | None:
+    net: FileDiff | None = None
+    for edit in edits:
+        is_new = net is not None and net.status in (FileStatus.ADDED, FileStatus.WRITTEN)
+        if net is None:
+            net = edit
+        elif edit.status is FileStatus.RESTORED or (edit.status is FileStatus.DELETED and is_new):
+            net = None
+        elif edit.status is not FileStatus.MODIFIED:
+            net = edit
+        else:
+            net = _followed_by(net, edit)
+    return net
+
+
+def _followed_by(first: FileDiff, second: FileDiff) -> FileDiff | None:
+    """A line that one adds and the other removes is no change."""
+    opposite = {Sign.ADDED: Sign.REMOVED, Sign.REMOVED: Sign.ADDED, Sign.KEPT: None}
+    earlier = Counter((line.sign, line.text) for hunk in first.hunks for line in hunk.lines)
+    undone: Counter[tuple[Sign | None, str]] = Counter()
+
+    def stands_in_second(line: Line) -> bool:
+        if (sign := opposite[line.sign]) and earlier[sign, line.text] > undone[sign, line.text]:
+            undone[sign, line.text] += 1
+            return False
+        return True
+
+    def stands_in_first(line: Line) -> bool:
+        undone[line.sign, line.text] -= 1
+        return undone[line.sign, line.text] < 0
+
+    later = _keeping(second.hunks, stands_in_second)
+    hunks = (*_keeping(first.hunks, stands_in_first), *later)
+    status = FileStatus.MODIFIED if first.status is FileStatus.RESTORED else first.status
+    omission = first.omission or second.omission
+    if hunks or omission or status is not FileStatus.MODIFIED:
+        return replace(first, status=status, hunks=hunks, omission=omission)
+    return None
+
+
+def _keeping(hunks: Iterable[Hunk], stands: Callable[[Line], bool]) -> list[Hunk]:
+    kept = (Hunk(tuple(filter(stands, hunk.lines)), hunk.heading) for hunk in hunks)
+    return [hunk for hunk in kept if any(line.sign is not Sign.KEPT for line in hunk.lines)]
