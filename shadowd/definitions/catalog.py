@@ -33,6 +33,10 @@ class Catalog:
     origins: Mapping[str, Origin] = field(default_factory=dict)
     inert: tuple[Source, ...] = ()
     """The definition files of an untrusted project layer, parsed only to be listed."""
+    withholds_outputs: bool = False
+    """`result_disclosure: summary` is written in a config file in force, not just the default."""
+    models_blocked: str | None = None
+    """Why no model request may be sent, and the fix: what the person allowed cannot be read."""
 
     def listing(self) -> list[JsonObject]:
         """One row for each id. An inert file over a home Shadow is its `untrusted_overlay`."""

@@ -17,6 +17,7 @@ from shadowd.definitions.project import ProjectFolders, find_project
 from shadowd.definitions.settings import Settings, effective_config, read_settings
 from shadowd.definitions.source import UnreadableError
 from shadowd.domain.codes import Level
+from shadowd.domain.config import ResultDisclosure
 from shadowd.domain.errors import Problem
 
 # As many as a daemon may have sessions, so that a busy one never evicts a project in use.
@@ -115,6 +116,7 @@ class Library:
             project_root=Path(project.root) if project else None,
             origins=resolved.origins,
             inert=tuple(inert),
+            withholds_outputs=settings.get(("result_disclosure",)) is ResultDisclosure.SUMMARY,
         )
 
     def _settings(self, home: Snapshot, problems: list[Problem]) -> Settings:
