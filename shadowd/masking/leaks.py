@@ -6,6 +6,7 @@ from shadowd.domain import paths
 from shadowd.domain.patterns import compiled
 from shadowd.masking import assignments, credentials
 from shadowd.masking.text import find_credentials
+from shadowd.masking.values import is_unpronounceable
 
 _PLACEHOLDER = (
     r"(?i:example|sample|placeholder|dummy|change[_-]?(?:me|this)|replace|redacted|insecure"
@@ -15,6 +16,9 @@ _PLACEHOLDER = (
 _PASSWORDS = (assignments.PASSWORD, credentials.URL_PASSWORD)
 _UNSHAPED = (*_PASSWORDS, assignments.SECRET, credentials.JWT)
 _LOCAL_HOST = r"@(?:localhost|127\.|[\w.-]{0,40}example\.|[\w-]++[:/])"
+# Letters alone, or in the groups of four that mail services hand out as app passwords.
+_LOWERCASE_PASSWORD = r"[a-z]{12,}|[a-z]{4}(?:[ -][a-z]{4}){3}"
+_STOCK_PASSWORD = r"(?i)passw(?:or)?d|secret|admin|123|qwert|asdf|zxcv"
 _SAMPLE_JWT_SIGNATURE = "SflKxwRJ"
 _MOST_CANDIDATES = 200
 
@@ -42,8 +46,11 @@ def _looks_real(value: str, label: str) -> bool:
         return False
     kinds = sum(bool(compiled(kind).search(value)) for kind in ("[a-z]", "[A-Z]", r"\d"))
     if label in _PASSWORDS:
-        is_stock = compiled(r"(?i)passw(?:or)?d|secret|admin|123| ").search(value)
-        return len(value) >= 10 and kinds >= 2 and not value.isalpha() and not is_stock
+        if compiled(_STOCK_PASSWORD).search(value):
+            return False
+        if compiled(_LOWERCASE_PASSWORD).fullmatch(value):
+            return is_unpronounceable("".join(filter(str.isalpha, value)))
+        return len(value) >= 10 and kinds >= 2 and not value.isalpha() and " " not in value
     if label == assignments.SECRET:
         digit_runs = len(compiled(r"\d+").findall(value))
         is_token = compiled(r"(?!pk_)[\w+/=.~-]{16,}").fullmatch(value)
