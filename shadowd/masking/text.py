@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from shadowd.domain.patterns import compiled
 from shadowd.masking.assignments import NAME_HINTS, named_credentials
 from shadowd.masking.credentials import Credential, has_long_word, shaped_credentials
 
@@ -12,6 +13,9 @@ _SHORTEST_REMEMBERED = 8
 _MOST_PASSES = 4
 _SHORT = 200
 _HINT = re.compile("|".join(("@", *NAME_HINTS)))
+_CREDENTIAL_HEADER = (
+    r"(?i)auth(?!or(?!i[sz]))|key|token|secret|passw|credential|cookie|signature|jwt"
+)
 _LINE = re.compile(r"[^\r\n]+")
 
 # Replaced whole and never changed in place, since threads read it.
@@ -28,6 +32,15 @@ def remember_secrets(values: Iterable[str]) -> None:
         if len(secret) >= _SHORTEST_REMEMBERED and secret not in MASK:
             forms |= {secret, json.dumps(secret)[1:-1]}
     _remembered |= forms
+
+
+def credential_headers(headers: Mapping[str, str]) -> list[str]:
+    """The values that are secret. Others, such as a beta's name, also stand in ordinary code."""
+    return [
+        value
+        for name, value in headers.items()
+        if compiled(_CREDENTIAL_HEADER).search(name) or mask(value) != value
+    ]
 
 
 def mask(text: str) -> str:

@@ -9,6 +9,7 @@ from shadowd.project.access import Project
 from shadowd.project.files import MAX_FILE_BYTES, encoding_of, read_bytes, replace_file
 from shadowd.project.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
+from shadowd.tools.write import refuse_masked
 
 _ONE_AT_A_TIME = threading.Lock()
 """Or one of two edits to the same file would be lost."""
@@ -21,6 +22,7 @@ class Edit(Arguments):
 
 
 async def _run(arguments: Edit, scope: Scope) -> str:
+    refuse_masked(arguments.new_text)
     await in_thread(lambda: _edit(arguments, scope.project))
     return f"Edited {arguments.path}."
 

@@ -2,6 +2,8 @@
 
 from pydantic import Field
 
+from shadowd.domain.errors import ToolError
+from shadowd.masking.text import MASK
 from shadowd.project.files import MAX_FILE_BYTES, replace_file
 from shadowd.project.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
@@ -12,7 +14,17 @@ class Write(Arguments):
     content: str = Field(max_length=MAX_FILE_BYTES)
 
 
+def refuse_masked(text: str) -> None:
+    """A Shadow reads masked text. Written back, the marker would replace the real value."""
+    if MASK in text:
+        raise ToolError(
+            f"The text holds {MASK}, which stands for a hidden value and is never written. "
+            "Use edit on a passage without it."
+        )
+
+
 async def _run(arguments: Write, scope: Scope) -> str:
+    refuse_masked(arguments.content)
     data = arguments.content.encode()
     file = await in_thread(lambda: scope.project.writable(arguments.path))
     await in_thread(lambda: replace_file(file, data))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowd.masking.text import MASK, mask, remember_secrets
+from shadowd.masking.text import MASK, credential_headers, mask, remember_secrets
 
 BODY = "q7Zr2LmX9vKd4TnB8wYc3HsJ6pFg1AeU5oRi"
 KEYS = [
@@ -104,6 +104,18 @@ def test_a_remembered_value_is_masked_whatever_its_shape():
     remember_secrets(["Bearer plain-odd-words", 'quo"ted-value', "", "short"])
     assert mask("saw plain-odd-words, short") == f"saw {MASK}, short"
     assert mask(json.dumps('quo"ted-value')) == f'"{MASK}"'
+
+
+def test_only_the_headers_that_carry_a_credential_are_secrets():
+    secret = {
+        "Authorization": "Bearer one",
+        "X-Api-Key": "two",
+        "Helicone-Auth": "three",
+        "CF-Access-Client-Secret": "four",
+        "X-Gateway": KEYS[0],
+    }
+    plain = {"anthropic-beta": "prompt-caching-2024-07-31", "X-Title": "shop", "X-Author": "team"}
+    assert credential_headers(secret | plain) == list(secret.values())
 
 
 PIECES = [

@@ -133,3 +133,14 @@ async def test_cancelled_bash_leaves_no_process_behind(granted, project):
 
 async def test_background_process_ends_with_its_command(granted):
     assert await all_gone([int(await granted("bash").ok("bash", command="sleep 60 & echo $!"))])
+
+
+async def test_masked_text_is_never_written_back(granted, put, project):
+    original = 'password = "hunter2"\nport = 1\n'
+    put({"settings.py": original})
+    tools = granted("write", "edit")
+    seen = (await tools.ok("read", path="settings.py")).split("\n")[0].partition("\t")[2]
+    assert "never written" in await tools.error("write", path="settings.py", content=seen)
+    edit = {"path": "settings.py", "old_text": "port = 1", "new_text": seen}
+    assert "never written" in await tools.error("edit", **edit)
+    assert (project / "settings.py").read_text() == original
