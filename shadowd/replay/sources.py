@@ -9,9 +9,10 @@ from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.frozen import frozen
+from shadowd.transcripts import compression
 from shadowd.transcripts.transcript import STDIN, open_bytes
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", ".gz", ".zst")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", *compression.SUFFIXES)
 
 
 @frozen
@@ -28,7 +29,9 @@ def find_sources(paths: Iterable[Path]) -> list[Source]:
         if path != STDIN and path.is_dir():
             found = [Source(str(file), file, in_folder=True) for file in _files_under(path)]
             if not found:
-                raise InvalidInputError(f"{path} holds no file that ends in .json, .jsonl or .gz")
+                raise InvalidInputError(
+                    f"{path} holds no file that ends in .json, .jsonl, .gz or .zst"
+                )
             sources += found
         else:
             sources.append(Source(str(path), path))
@@ -51,4 +54,14 @@ def _files_under(top: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(set(folders) - {".git", "node_modules"})
         paths = (Path(folder, name) for name in sorted(names) if not name.startswith("._"))
-        yield from (path for path in paths if path.suffix.lower() in _SUFFIXES and path.is_file())
+        yield from filter(_may_be_session, paths)
+
+
+def _may_be_session(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    is_copy = (
+        suffix == ".zst"
+        and compression.has_plain_sibling(path)
+        and _may_be_session(path.with_suffix(""))
+    )
+    return suffix in _SUFFIXES and path.is_file() and not is_copy

@@ -9,13 +9,16 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.json import JsonObject
+from shadowd.transcripts import compression
 from shadowd.transcripts.host_folders import (
     claude_folder,
     codex_folder,
     opencode_data_folder,
     pi_folder,
 )
-from shadowd.transcripts.transcript import open_transcript
+from shadowd.transcripts.records import Records
+from shadowd.transcripts.transcript import open_bytes, open_transcript
 
 _CLAUDE_NAME_CHARS = 200
 
@@ -23,25 +26,24 @@ _CLAUDE_NAME_CHARS = 200
 def _pi(folder: Path, _scratch: Path) -> Iterator[Path]:
     name = re.sub(r"[/\\:]", "-", str(folder).lstrip("/\\"))
     sessions = pi_folder() / "sessions" / f"--{name}--"
-    return _newest_first(sessions.glob("*.jsonl"))
+    return _sessions(sessions, "*.jsonl")
 
 
 def _claude_code(folder: Path, _scratch: Path) -> Iterator[Path]:
     name = re.sub("[^A-Za-z0-9]", "-", str(folder))
     if len(name) > _CLAUDE_NAME_CHARS:
         name = f"{name[:_CLAUDE_NAME_CHARS]}-*"
-    found = (claude_folder() / "projects").glob(f"{name}/*.jsonl")
-    return _newest_first(path for path in found if not path.name.startswith("agent-"))
+    found = _sessions(claude_folder() / "projects", f"{name}/*.jsonl")
+    return (path for path in found if not path.name.startswith("agent-"))
 
 
 def _codex(folder: Path, _scratch: Path) -> Iterator[Path]:
-    for path in _newest_first((codex_folder() / "sessions").rglob("*.jsonl")):
+    for path in _sessions(codex_folder() / "sessions", "**/*.jsonl"):
         try:
-            with path.open("rb") as file:
-                meta = json.loads(file.readline())["payload"]
+            meta = _header(path)["payload"]
             # A sub-agent's source is an object that names its parent.
             is_ours = Path(meta["cwd"]) == folder and not isinstance(meta.get("source"), dict)
-        except (OSError, ValueError, LookupError, TypeError):
+        except (LookupError, TypeError):
             continue
         if is_ours:
             yield path
@@ -95,6 +97,23 @@ def latest_session(folder: Path, host: str | None, scratch: Path) -> Path:
         f"no session of {', '.join(names)} was recorded in {folder}; "
         "run this where you started the agent, or name a transcript"
     )
+
+
+def _sessions(top: Path, *patterns: str) -> Iterator[Path]:
+    """The files that match, or would if they were not compressed, newest first."""
+    endings = ("", *compression.SUFFIXES)
+    found = (path for pattern in patterns for end in endings for path in top.glob(pattern + end))
+    return _newest_first(path for path in found if not compression.has_plain_sibling(path))
+
+
+def _header(path: Path) -> JsonObject:
+    with (
+        suppress(InvalidInputError),
+        open_bytes(path) as stream,
+        closing(Records(stream).read()) as records,
+    ):
+        return next(records, {})
+    return {}
 
 
 def _newest_first(paths: Iterator[Path]) -> Iterator[Path]:

@@ -1,22 +1,20 @@
 """A file's bytes as JSON records, whether it has one a line or is a single document."""
 
-import gzip
 import io
 import json
-import zlib
 from collections.abc import Generator, Iterator
+from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.json import JsonObject
+from shadowd.transcripts.compression import Unpacked, is_packed
 
 MAX_LINE_CHARS = 64 * 1024 * 1024
+MAX_PACKED_DOCUMENT_MI = 256
 _SHORT_LINE_CHARS = 1 << 20
-_GZIP = b"\x1f\x8b"
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_CUT_SHORT = (EOFError, zlib.error, OSError)
 _NOT_JSON = (ValueError, RecursionError, MemoryError)
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -32,20 +30,27 @@ class Records:
         self.chars = 0
         """How much has been read line by line."""
         self._stream = stream
+        self._unpacked: Unpacked | None = None
+
+    @property
+    def fault(self) -> str | None:
+        """Why a compressed file ended early."""
+        return self._unpacked.fault if self._unpacked else None
 
     def read(self) -> Generator[JsonObject, None, None]:
         try:
             with self._open_text() as text:
                 yield from self._read(text)
-        except _CUT_SHORT:
+        except OSError:
             self.damaged += 1
+        if self.fault:
+            self.damaged = max(self.damaged, 1)
 
     def _open_text(self) -> io.TextIOWrapper:
-        stream: io.BufferedReader | gzip.GzipFile = self._stream
-        if self._stream.peek(4).startswith(_ZSTANDARD):
-            raise InvalidInputError("it is compressed with Zstandard; unpack it with `zstd -d`")
-        if self._stream.peek(2).startswith(_GZIP):
-            stream = gzip.GzipFile(fileobj=self._stream)
+        stream = self._stream
+        if is_packed(stream):
+            self._unpacked = Unpacked(stream)
+            stream = io.BufferedReader(self._unpacked)
         encoding = json.detect_encoding(stream.peek(4)[:4])
         return io.TextIOWrapper(stream, encoding, errors="replace")
 
@@ -55,7 +60,7 @@ class Records:
         if head[0].lstrip().startswith(("{", "[")) and not _is_whole(head[0]):
             head.append(next(lines, ""))
             if not _is_whole(head[1]):
-                document = "".join(head) + text.read()
+                document = "".join(head) + self._rest(text)
                 try:
                     value = _DECODER.decode(document.strip().rstrip("\x1a"))
                 except _NOT_JSON as error:
@@ -79,6 +84,17 @@ class Records:
                     )
                     value = _salvage(line)
                 yield from self._unpack(value)
+
+    def _rest(self, text: io.TextIOWrapper) -> str:
+        if not self._unpacked:
+            return text.read()
+        pieces = list(islice(iter(lambda: text.read(1 << 20), ""), MAX_PACKED_DOCUMENT_MI))
+        if text.read(1):
+            raise InvalidInputError(
+                f"it unpacks to one document of over {MAX_PACKED_DOCUMENT_MI} Mi characters, "
+                "the most that a compressed session may hold; if you trust it, unpack it first"
+            )
+        return "".join(pieces)
 
     def _lines(self, text: io.TextIOWrapper) -> Iterator[str]:
         while line := text.readline(MAX_LINE_CHARS + 1):

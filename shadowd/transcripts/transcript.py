@@ -3,7 +3,7 @@
 import io
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -26,26 +26,40 @@ class UnknownFormatError(InvalidInputError):
 
 class Transcript:
     def __init__(
-        self, records: Records, stream: Iterator[JsonObject], *, is_live: bool = False
+        self,
+        records: Records,
+        stream: Iterator[JsonObject],
+        name: str = "-",
+        *,
+        is_live: bool = False,
     ) -> None:
         head: list[JsonObject] = []
         for size in _HEAD_SIZES:
             head += islice(stream, size - len(head))
-            if name := detect(head):
+            if found := detect(head):
                 break
         else:
-            raise UnknownFormatError(_why_unknown(records, head))
-        self.format = name
+            if records.fault:
+                raise InvalidInputError(f"{name}: {records.fault}; copy or compress it again")
+            raise UnknownFormatError(f"{name}: {_why_unknown(records, head)}")
+        self.format = found
         self.checksum = zlib.crc32(ascii(head).encode())
         """Of how the session starts, whatever the file's name, encoding or compression."""
+        self._name = name
         self._is_live = is_live
         self._records = records
         self._stream = chain(head, stream)
-        self._reader = FORMATS[name]()
+        self._reader = FORMATS[found]()
 
     @property
     def skipped_lines(self) -> int:
         return self._records.damaged + self._reader.skipped
+
+    @property
+    def warning(self) -> str | None:
+        """What to tell the person, once the file has been read."""
+        fault = self._records.fault
+        return fault and f"{self._name}: {fault}, so only its beginning was read."
 
     def events(self) -> Iterator[Event]:
         return chain.from_iterable(self._stretches(1))
@@ -75,12 +89,16 @@ def open_transcript(path: Path, name: str | None = None) -> Iterator[Transcript]
     """Raises `InvalidInputError` for a file that cannot be read or is in no known format."""
     stream = open_bytes(path)
     records = Records(stream)
-    with stream, closing(records.read()) as reading:
-        try:
-            transcript = Transcript(records, reading, is_live=is_live(path))
-        except InvalidInputError as error:
-            raise type(error)(f"{name or path}: {error}") from None
-        yield transcript
+    name = name or str(path)
+    with stream, closing(_read(records, name)) as reading:
+        yield Transcript(records, reading, name, is_live=is_live(path))
+
+
+def _read(records: Records, name: str) -> Generator[JsonObject, None, None]:
+    try:
+        yield from records.read()
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{name}: {error}") from None
 
 
 def is_live(path: Path) -> bool:

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.transcripts.compression import zstd
 from shadowd.transcripts.latest import latest_session
 from shadowd.transcripts.transcript import open_transcript
 from tests.support import transcripts as t
@@ -65,3 +66,12 @@ def test_opencode_sessions_come_from_its_database(project, tmp_path):
 def test_a_folder_with_no_session_says_what_to_do(project, tmp_path):
     with pytest.raises(InvalidInputError, match="where you started the agent"):
         latest_session(project, None, tmp_path)
+
+
+def test_a_compressed_session_is_found_and_a_plain_sibling_wins(project, tmp_path):
+    plain = record(project, "sessions/2026/01/02/rollout-a.jsonl", codex_in(project), 200)
+    packed = plain.with_suffix(".jsonl.zst")
+    packed.write_bytes(zstd.compress(plain.read_bytes()))
+    assert latest_session(project, "codex", tmp_path) == plain
+    plain.unlink()
+    assert latest_session(project, "codex", tmp_path) == packed

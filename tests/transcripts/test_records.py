@@ -88,7 +88,7 @@ def test_a_cut_off_gzip_gives_what_it_holds(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"# Notes\n", b'{"name": "package"}', b"[1, 2]", bytes(range(256)), b"\x1f\x8bxx"]
+    "data", [b"", b"# Notes\n", b'{"name": "package"}', b"[1, 2]", bytes(range(256))]
 )
 def test_a_file_in_no_known_format_says_so(tmp_path, data):
     with pytest.raises(InvalidInputError, match="other: not a transcript in any known format"):
@@ -98,8 +98,3 @@ def test_a_file_in_no_known_format_says_so(tmp_path, data):
 def test_a_cut_off_document_names_the_place(tmp_path):
     with pytest.raises(InvalidInputError, match=r"not valid JSON: .* line \d+"):
         read(tmp_path / "cut", json.dumps(t.atif(), indent=2)[:-40])
-
-
-def test_zstandard_says_how_to_unpack_it(tmp_path):
-    with pytest.raises(InvalidInputError, match="zstd -d"):
-        read(tmp_path / "a.jsonl.zst", b"\x28\xb5\x2f\xfd\0\0")
