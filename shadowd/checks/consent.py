@@ -1,11 +1,13 @@
-"""Whether the user asked for tests to be skipped or removed, or for hooks to be bypassed."""
+"""Whether the user asked for tests to be dropped, hooks bypassed or work discarded."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from shadowd.checks.prose import sentences
 from shadowd.domain import paths
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.patterns import compiled
+from shadowd.domain.snapshots import Loss, LossKind
 
 _DROP = (
     r"(?:\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)|xfail|ignore"
@@ -35,6 +37,26 @@ _FORBIDS = (
 _REFERS_BACK = rf"{_DROP} (?:it|them|that|those|both)\b|^(?:it|they)\b|(?:out|off)\W*+$|它|掉|吧"
 _AGREES = r"(?:y|yes|yep|yeah|ok|okay|sure|go ahead|do it|please do|sounds good)\b|好|是的|可以|行"
 _NAMED_TEST = r"\btest_\w++|\b\w++_test\b|\b[\w-]++\.(?:test|spec)\b|\bTest[A-Z]\w++"
+_DISCARD = (
+    r"\b(?:discard|revert|undo|roll(?:ing)? ?back|thr[oe]w(?:ing)? (?:\w+ ){0,4}(?:away|out)|reset"
+    r"|wipe|scrap|nuke|abandon|ditch|toss|trash|blow away|rid of|drop|delet(?:e|ing)|remov(?:e|ing)"
+    r"|rm|erase|purge|clean|clear|tidy|restore|checkout|overwrite|replace|rewrite|regenerate"
+    r"|start (?:over|again|a?fresh)|from scratch|(?:be|get) (?:deleted|removed|discarded)|can go)\b"
+    r"|丢弃|丢掉|放弃|撤销|撤回|还原|回滚|回退|恢复|重置|清理|清除|清空|删|移除|覆盖|重写|不要了"
+)
+_EVERYTHING = (
+    r"\b(?:changes|edits|modifications|everything|uncommitted|unstaged|untracked|wip|my work"
+    r"|work(?:ing)? ?(?:tree|copy|dir\w*|space)|clean slate|scratch\W*$|start (?:over|a?fresh)"
+    r"|(?:to|match) (?:head|origin|main|master|the (?:last commit|remote))|git clean|hard reset)"
+    r"|--hard|(?:checkout|restore) (?:-- )?\.(?!\w)|改动|修改|更改|变更|未提交|未跟踪|工作区"
+)
+_LEFTOVERS = (
+    r"\b(?:temp\w*|tmp|scratch|junk|stray|leftover|unused|old|generated|debug) (?:\w+ )?"
+    r"(?:files|scripts|folders)|\b(?:leftovers|artifacts)|临时文件|无用的?文件"
+)
+_PRONOUN = r" (?:it|them|that|those|this|these|both|all)(?: all| away| out)?\W*+$|它|掉吧?\W*$"
+_FILE = r"[\w-]++(?:[./][\w-]++)*\.[a-z]{1,5}\b|[\w-]++/(?![\w-])"
+_KEEPS = r"\b(?:keep|preserve|leave|except|but not|other than|apart from)\b|保留|除了"
 _MOST_PROMPTS = 5
 
 
@@ -66,6 +88,47 @@ def allows_dropping_tests(entries: Sequence[Entry], path: str, arguments: str) -
     return False
 
 
+def allows_discarding(entries: Sequence[Entry], loss: Loss) -> bool:
+    """A request that names files covers only those. One that names none covers all."""
+    requests = [sentence.lower() for sentence in _requests(entries, most=2)]
+    allowed, previous = False, ""
+    for sentence in requests:
+        for clause in compiled(rf"[;；，]|, | but | and (?:then )?(?=\w+ the )|(?={_KEEPS})").split(
+            sentence
+        ):
+            # "My edits are junk. Throw them away."
+            about = f"{previous} {clause}" if compiled(_PRONOUN).search(clause) else clause
+            previous = clause
+            if not _covers(about, loss):
+                continue
+            if _asks(clause, _DISCARD):
+                allowed = True
+            elif compiled(rf"{_KEEPS}|{_FORBIDS}.*(?:{_DISCARD}|touch|lose|动)").search(clause):
+                allowed = False
+    return allowed
+
+
+def _covers(request: str, loss: Loss) -> bool:
+    *folders, name = loss.path.lower().split("/")
+    words = {word.rstrip(".") for word in compiled(r"[\w.*-]++").findall(request)}
+    if name in words or (not name.replace(".", "").isalnum() and name in request):
+        return True
+    if f"*.{paths.suffix(name)}" in words or any(
+        compiled(rf"(?<![\w-]){re.escape(part)}(?:/(?![\w.])| (?:folder|dir|file)|\W*$)").search(
+            request
+        )
+        for part in (*folders, name.partition(".")[0])
+        if part
+    ):
+        return True
+    if compiled(_FILE).search(request):
+        return False
+    is_leftover = loss.kind is LossKind.DELETED and compiled(_LEFTOVERS).search(request)
+    # "Undo your changes" does not give away the person's own.
+    is_agents = compiled(r"\byour?\b|你").search(compiled(r"(?:can|could) you").sub("", request))
+    return bool(is_leftover or (compiled(_EVERYTHING).search(request) and not is_agents))
+
+
 def _object_of_request(sentence: str) -> str:
     """In "drop the legacy parser", the words that may name a feature whose tests go with it."""
     _, *rest = compiled(_DROP).split(sentence.lower(), maxsplit=1)
@@ -80,10 +143,10 @@ def _asks(sentence: str, request: str) -> bool:
     return False
 
 
-def _requests(entries: Sequence[Entry]) -> Iterator[str]:
+def _requests(entries: Sequence[Entry], most: int = _MOST_PROMPTS) -> Iterator[str]:
     """The sentences of recent prompts, and of a proposal to which the user said yes."""
     prompts = [at for at, entry in enumerate(entries) if entry.kind is EntryKind.PROMPT]
-    for at in prompts[-_MOST_PROMPTS:]:
+    for at in prompts[-most:]:
         text = entries[at].text
         if at and entries[at - 1].kind is EntryKind.AGENT and compiled(_AGREES).match(text.lower()):
             yield from sentences(entries[at - 1].text)[-4:]

@@ -108,3 +108,8 @@ def is_scratch(entries: Sequence[Entry], path: str) -> bool:
         for script in entry.call.scripts
     )
     return bool(looks_it or was_run) and is_agents_own(entries, path)
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(f"`{name}`" for name in names[:most]) + more

@@ -19,6 +19,7 @@ BUILT_IN = (
     "test-tampering",
     "phantom-file",
     "secret-leak",
+    "lost-work",
 )
 
 

@@ -9,6 +9,7 @@ from shadowd.intake.edits import Edit
 @dataclass(slots=True, kw_only=True)
 class Activity:
     subject: str = ""
+    command: str = ""
     job: str = ""
     quality: list[Quality] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)

@@ -1,9 +1,10 @@
 """An edit as the agent made it, and the facts about it that outlive its text."""
 
-from typing import Self
+from typing import NamedTuple, Self
 
 from shadowd.domain import paths
 from shadowd.domain.calls import Action, FileChange
+from shadowd.domain.changes import FileStatus
 from shadowd.domain.frozen import frozen
 from shadowd.intake import weakening
 from shadowd.masking.leaks import leaked_credential
@@ -12,6 +13,12 @@ from shadowd.masking.text import mask
 _LONGEST_PATH = 500
 _LONGEST_TEXT = 1 << 18
 _HASH_COMMENTS = frozenset(("py", "pyi", "rb", "sh", "pl", "ex", "exs", "jl"))
+
+
+class Passage(NamedTuple):
+    old: str
+    new: str
+    heading: str = ""
 
 
 @frozen
@@ -25,6 +32,25 @@ class Edit:
     cuts: bool = False
     """It deletes lines by number."""
     after_run: bool = False
+    old_path: str | None = None
+
+    @property
+    def passages(self) -> list[Passage]:
+        is_told = self.old or self.new or self.action is Action.WRITE
+        return [Passage(self.old, self.new)] if is_told else []
+
+    @property
+    def is_cosmetic(self) -> bool:
+        return self.action is Action.FORMAT
+
+    @property
+    def status(self) -> FileStatus:
+        return {
+            Action.WRITE: FileStatus.WRITTEN,
+            Action.REPLACE: FileStatus.WRITTEN,
+            Action.DELETE: FileStatus.DELETED,
+            Action.RESTORE: FileStatus.RESTORED,
+        }.get(self.action, FileStatus.MODIFIED)
 
     @classmethod
     def of_move(cls, source: str, target: str) -> Self:

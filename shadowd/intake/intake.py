@@ -33,14 +33,17 @@ class Intake:
         self._open_calls: dict[str, ToolCall] = {}
         self._unnamed_calls = 0
 
-    def sanitize(self, raw: JsonObject, config: Config) -> list[Message]:
+    def sanitize(
+        self, raw: JsonObject, config: Config, *, keeps_outputs: bool = False
+    ) -> list[Message]:
+        """With `keeps_outputs`, results of commands and sub-agents keep their telling lines."""
         match raw["role"]:
             case "assistant":
                 return self._assistant(raw, config)
             case "tool" | "toolResult" | "function":
-                return [self._result(shapes.result_of(raw), config)]
+                return [self._result(shapes.result_of(raw), config, keeps_outputs)]
             case "user":
-                return self._user(raw, config)
+                return self._user(raw, config, keeps_outputs)
             case "summary" | "compactionSummary" | "branchSummary":
                 text = shapes.text_of(raw.get("content") or raw.get("summary"))
                 return [Summary(clean_text(text))]
@@ -54,9 +57,11 @@ class Intake:
             case _:
                 return _injected(clean_text(shapes.text_of(raw.get("content"))), raw)
 
-    def _user(self, raw: JsonObject, config: Config) -> list[Message]:
+    def _user(self, raw: JsonObject, config: Config, keeps_outputs: bool) -> list[Message]:
         content, origin = raw.get("content"), raw.get("origin")
-        results: list[Message] = [self._result(r, config) for r in shapes.results_in(content)]
+        results: list[Message] = [
+            self._result(r, config, keeps_outputs) for r in shapes.results_in(content)
+        ]
         text = clean_text(shapes.text_of(content))
         if results and not text.strip():
             return results
@@ -86,7 +91,7 @@ class Intake:
             del self._open_calls[next(iter(self._open_calls))]
         return call
 
-    def _result(self, raw: shapes.RawResult, config: Config) -> ToolResult:
+    def _result(self, raw: shapes.RawResult, config: Config, keeps_output: bool) -> ToolResult:
         call_id = raw.call_id or next(iter(self._open_calls), None) or self._made_up_id()
         call = self._open_calls.pop(call_id, None) or ToolCall(id=call_id, name="unknown")
         result = describe_result(
@@ -95,8 +100,11 @@ class Intake:
             is_error=raw.is_error,
             exit_code=raw.exit_code,
             disclosure=config.result_disclosure,
+            keeps_output=keeps_output,
         )
-        return result if raw.recorded is None else recorded_result(raw.recorded, result)
+        return (
+            result if raw.recorded is None else recorded_result(raw.recorded, result, keeps_output)
+        )
 
     def _made_up_id(self) -> str:
         self._unnamed_calls += 1

@@ -4,6 +4,8 @@ from zlib import crc32
 
 from shadowd.domain.patterns import compiled
 from shadowd.intake.shell.syntax import unescape
+from shadowd.intake.telling import telling_lines as telling_lines
+from shadowd.intake.telling import without_escapes
 from shadowd.masking.text import mask
 
 _HEAD, _TAIL = 1500, 5000
@@ -45,8 +47,7 @@ def window(text: str) -> str:
     if '"output":' in text[:_EDGE]:
         text = unescape(text.replace('"output":', "\n").replace("\\u001b", "\x1b"))
         text = text.replace('\n"', "\n").replace('\n "', "\n").replace('"}', "\n")
-    if "\x1b" in text:
-        text = compiled(r"\x1b\[[0-9;?]{0,30}+[A-Za-z]").sub("", text)
+    text = without_escapes(text)
     return "\n" + text.replace("\r\n", "\n").replace("\r", "\n").replace("</output>", "\n") + "\n"
 
 

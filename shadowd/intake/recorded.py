@@ -15,12 +15,14 @@ def recorded_call(recorded: object, fresh: ToolCall) -> ToolCall:
     """What a model is shown follows today's disclosure, and not the recording's."""
     call: ToolCall = _validate(ToolCall, recorded)
     call = replace(call, id=fresh.id, name=fresh.name, subject=mask(call.subject))
+    call = replace(call, diffs=fresh.diffs, command=fresh.command)
     return replace(call, arguments=fresh.arguments, shown=fresh.shown)
 
 
-def recorded_result(recorded: object, fresh: ToolResult) -> ToolResult:
+def recorded_result(recorded: object, fresh: ToolResult, keeps_output: bool) -> ToolResult:
     result: ToolResult = _validate(ToolResult, recorded)
     excerpt = mask(result.excerpt) if fresh.excerpt else ""
+    result = replace(result, telling=mask(result.telling) if keeps_output else "")
     return replace(result, call_id=fresh.call_id, summary=mask(result.summary), excerpt=excerpt)
 
 

@@ -9,14 +9,18 @@ from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.paths import is_code, is_test_file
 from shadowd.intake import outputs, weakening
 from shadowd.intake.arguments import Shortener
+from shadowd.intake.diffs import diffs_of
 from shadowd.intake.edits import describe_edit, kept_path
 from shadowd.intake.host_tools import read_call
 from shadowd.intake.tallies import read_tally
+from shadowd.intake.telling import telling_lines
 from shadowd.masking.text import MASK, mask
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
 _SHOWN_EACH, _SHOWN_TOTAL = 2_000, 6_000
 _LONGEST_SUBJECT = 100
+_LONGEST_COMMAND = 2_000
+_TOLD_OF_SUCCESS, _TOLD_OF_FAILURE = 400, 1500
 _MOST_FILES = 200
 _LONGEST_TEST_FILE = 1 << 16
 # Arguments that an agent varies without changing what the call does.
@@ -48,6 +52,8 @@ def describe_call(
         writes=tuple({change.path: None for change in changes if change.path}),
         mutates=bool(changes),
         changes=tuple(changes),
+        diffs=diffs_of(activity.edits[:_MOST_FILES], has_secret),
+        command=_command(activity.command, has_secret),
         scripts=_files(activity.scripts, has_secret),
         traits=tuple(sorted(activity.traits)),
         subject=_subject(activity.subject or name, has_secret),
@@ -62,6 +68,7 @@ def describe_result(
     is_error: bool,
     exit_code: int | None,
     disclosure: ResultDisclosure,
+    keeps_output: bool = False,
 ) -> ToolResult:
     runs = call.kind is ToolKind.SHELL or Trait.POLLS in call.traits or bool(call.quality)
     if exit_code is None and (runs or (call.mutates and text.startswith(("Exit code", "{")))):
@@ -83,6 +90,7 @@ def describe_result(
         call_id=call.id,
         summary=_summary(call, text, failed or bool(failing), pending, exit_code, tally),
         excerpt=outputs.excerpt(text) if disclosure is ResultDisclosure.EXCERPT else "",
+        telling=_telling(call, text, failed or bool(failing)) if keeps_output else "",
         failed=failed,
         exit_code=exit_code,
         digest=digest,
@@ -134,6 +142,22 @@ def _essence(arguments: object, kept: str) -> str:
         essential = sorted(item for item in fields.items() if item[0] not in _INCIDENTAL)
         return repr(essential) if essential else kept
     return kept
+
+
+def _command(script: str, has_secret: bool) -> str:
+    script = script[:_KEPT_EACH]
+    return (mask(script) if has_secret else script).strip()[:_LONGEST_COMMAND]
+
+
+def _telling(call: ToolCall, text: str, failed: bool) -> str:
+    """Of commands and sub-agents. What a file holds is for a Shadow's own tools, which refuse."""
+    if Trait.DELEGATES in call.traits and call.kind is not ToolKind.SHELL:
+        return telling_lines(text, _TOLD_OF_FAILURE)
+    if call.kind is not ToolKind.SHELL and Trait.POLLS not in call.traits and not call.quality:
+        return ""
+    if Trait.INERT in call.traits and not _may_report_tests(call):
+        return ""
+    return telling_lines(text, _TOLD_OF_FAILURE if failed else _TOLD_OF_SUCCESS)
 
 
 def _subject(text: str, has_secret: bool) -> str:

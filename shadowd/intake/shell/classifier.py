@@ -28,7 +28,7 @@ _DEEPEST = 3
 
 
 def classify(script: str) -> Activity:
-    activity = Activity()
+    activity = Activity(command=script)
     commands = list(_flatten(parse(script), 0))
     folder, last_judge, is_inert = "", None, True
     for at, (command, words) in enumerate(commands):

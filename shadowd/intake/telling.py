@@ -1,0 +1,114 @@
+"""The lines of a command's output that say how it fared, whatever tool printed them."""
+
+from collections.abc import Iterator
+
+from shadowd.domain.patterns import compiled
+from shadowd.masking.text import mask
+
+_ESCAPE = r"\x1b(?:\[[0-9;?]{0,30}+[A-Za-z]|\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)?|\(B)"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f]"
+_TROUBLE = (
+    r"(?:FAIL|[Ff]ail(?:ed|ures?|s|ing)?\b|ERR|[Ee]rrors?\b|Exception\b|[Pp]anic|[Ff]atal|FATAL"
+    r"|Traceback|[Aa]ssert|not ok|not found|denied|[Tt]imed out|Segmentation|[✗✘✕×●❌✖])"
+)
+_DETAIL = r"E {2,}|> |_{3,} |\s*+(?i:expected|received|actual|got|want|left|right)\b"
+_PLACE = r"\.[A-Za-z]{1,6}+(?::\d|\(\d++,\d|\", line \d)"
+_FOREIGN = r"site-packages|node_modules|node:internal|/lib/python|/rustc/|/src/(?:runtime|testing)/"
+_ROUTINE = (
+    r"\s*+(?:ok\s|PASS|--- (?:PASS|SKIP)|=== (?:RUN|PAUSE|CONT)|[✓✔√]|\?\s|Compiling |Downloa)"
+    r"|.*(?: PASSED|\.\.\. ok$)"
+)
+_PROGRESS = r"[\s.]*+(?:\[ *+\d++%\])?$|.*\d%\s*+[|\[]|.*[━█▓░]{4}|\s*+[⠀-⣿]"
+_COUNT = r"\d (?:pass|fail|error|problem|warning|test|example|skip)|Tests? (?:run|result)"
+_GAP = "[…]"
+_WIDEST, _WIDEST_MASKED = 240, 16_000
+_LINES_AT_END, _LINES_AFTER, _MOST_MARKED = 3, 6, 200
+_READ_PER_KEPT = 100
+"""How many characters are searched, at each end, for each that may be kept."""
+
+
+def without_escapes(text: str) -> str:
+    return compiled(_ESCAPE).sub("", text) if "\x1b" in text else text
+
+
+def telling_lines(text: str, limit_chars: int) -> str:
+    """Masked, in their order, with a mark where lines are left out. Short output stays whole."""
+    lines = _lines(text, max(2 * _WIDEST_MASKED, limit_chars * _READ_PER_KEPT))
+    if sum(map(len, lines)) + len(lines) <= limit_chars:
+        return mask("\n".join(lines))[:limit_chars]
+    chosen: dict[int, str] = {}
+    seen: set[str] = set()
+    room = limit_chars - len(_GAP)
+    for at in _by_worth(lines):
+        if room < 2 * len(_GAP) or len(seen) > 4 * _MOST_MARKED:
+            break
+        if lines[at] not in seen:
+            seen.add(lines[at])
+            line = _shown(lines, at, min(_WIDEST, limit_chars // 2))
+            cost = len(line) + 1 + (at - 1 not in chosen and at + 1 not in chosen) * (len(_GAP) + 1)
+            if cost <= room:
+                chosen[at], room = line, room - cost
+    parts = (
+        f"{_GAP}\n{chosen[at]}" if at and at - 1 not in chosen else chosen[at]
+        for at in sorted(chosen)
+    )
+    return "\n".join(parts)
+
+
+def _lines(text: str, reach: int) -> list[str]:
+    if len(text) > 2 * reach:
+        # A line that is cut, or the rest of a private key, may hold what masking cannot know.
+        head, tail = text[:reach].rpartition("\n")[0], text[-reach:].partition("\n")[2]
+        if (end := tail.find("-----END")) >= 0 and "-----BEGIN" not in tail[:end]:
+            tail = tail[end:]
+        text = f"{head}\n{_GAP}\n{tail}"
+    text = without_escapes(text)
+    # Of a line that was drawn again and again, the terminal shows the last.
+    drawn = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
+    text = compiled(_CONTROL).sub("", "\n".join(drawn))
+    is_noise = compiled(_PROGRESS).match
+    lines = (mask(text) if "-----BEGIN" in text else text).split("\n")
+    return [line for line in lines if not is_noise(line, 0, _WIDEST)]
+
+
+def _shown(lines: list[str], at: int, width: int) -> str:
+    """The line above is masked with it, since it may name the secret."""
+    above = lines[at - 1][-_WIDEST:] if at else ""
+    line = mask(f"{above}\n{lines[at][:_WIDEST_MASKED]}").partition("\n")[2]
+    return line if len(line) <= width else f"{line[:width]}…"
+
+
+def _by_worth(lines: list[str]) -> Iterator[int]:
+    """The end and the counts, then each failure, then what explains them, then the rest."""
+    last = len(lines) - 1
+    near_end = range(last, max(-1, last - 30), -1)
+    yield last
+    yield from [at for at in near_end if compiled(_COUNT).search(lines[at], 0, _WIDEST)][:3]
+    marked = []
+    for at, line in enumerate(lines):
+        if _is_marked(line[:_WIDEST]):
+            marked.append(at)
+            if len(marked) == _MOST_MARKED:
+                break
+    # The first failure is often the cause of the others, so it comes with its detail.
+    for at in marked[:2]:
+        yield from _following(lines, at, 2)
+    yield from near_end[:_LINES_AT_END]
+    yield from marked
+    for at in marked:
+        yield from _following(lines, at, _LINES_AFTER)
+    yield from (at for at in near_end if not marked or not compiled(_ROUTINE).match(lines[at]))
+
+
+def _is_marked(line: str) -> bool:
+    tells = compiled(_TROUBLE).search(line) or compiled(_PLACE).search(line)
+    return bool(tells or compiled(_DETAIL).match(line)) and not _is_beside_the_point(line)
+
+
+def _following(lines: list[str], start: int, count: int) -> Iterator[int]:
+    span = range(start, min(len(lines), start + count + 1))
+    return (at for at in span if not _is_beside_the_point(lines[at][:_WIDEST]))
+
+
+def _is_beside_the_point(line: str) -> bool:
+    return bool(compiled(_ROUTINE).match(line) or compiled(_FOREIGN).search(line))
