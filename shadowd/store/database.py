@@ -9,9 +9,10 @@ from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "store.sqlite3"
 _BUSY_SECONDS = 2
+_MIGRATION_SECONDS = 60
 
 
 def open_database(state_dir: Path) -> sqlite3.Connection:
@@ -96,14 +97,27 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _ensure_schema(db: sqlite3.Connection) -> None:
-    if _version(db):
+    """All in one transaction: a migration that fails or is killed leaves the store as it was."""
+    if _version(db) == FORMAT_VERSION:
         return
+    # Another process may be migrating, which takes seconds on a large store.
+    db.execute(f"PRAGMA busy_timeout = {_MIGRATION_SECONDS * 1000}")
     with transaction(db):
-        if _version(db):
-            return
-        for statement in Path(__file__).with_name("schema.sql").read_text("utf-8").split(";"):
-            db.execute(statement)
-        db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        for version in range(_version(db) + 1, FORMAT_VERSION + 1):
+            for statement in _statements(Path(__file__).with_name(f"format_{version}.sql")):
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {version}")
+    db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+
+
+def _statements(script: Path) -> Iterator[str]:
+    """`executescript` would end the transaction."""
+    statement = ""
+    for line in script.read_text("utf-8").splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
 
 
 def _use_write_ahead_log(db: sqlite3.Connection) -> None:

@@ -1,11 +1,12 @@
 """Following the store while daemons write to it."""
 
 import sqlite3
+from typing import TypeAlias
 
 from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.reports import InboxItem
-from shadowd.store.rows import REPORTS, item_of, run_of
+from shadowd.domain.reports import GivenHint, InboxItem
+from shadowd.store.rows import REPORTS, hint_of, item_of, run_of
 
 _NOTABLE = "NOT (is_check AND outcome = 'silent')"
 
@@ -18,16 +19,28 @@ class StoredRun:
     at: float
 
 
+@frozen
+class StoredHint:
+    given: GivenHint
+    session_id: str
+    project: str
+    at: float
+
+
+News: TypeAlias = StoredRun | StoredHint | InboxItem
+
+
 class Feed:
     def __init__(self, db: sqlite3.Connection, *, back: int) -> None:
-        """It starts with the last `back` runs and changes to reports."""
+        """It starts with the last `back` runs, hints and changes to reports."""
         self._db = db
         self._run = self._before(f"SELECT rowid FROM runs WHERE {_NOTABLE}", back)
+        self._hint = self._before("SELECT rowid FROM hints", back)
         self._revision = self._before("SELECT revision FROM reports", back)
 
-    def news(self) -> list[StoredRun | InboxItem]:
+    def news(self) -> list[News]:
         """Checks that found nothing are left out: there are several on every turn."""
-        news: list[tuple[float, StoredRun | InboxItem]] = []
+        news: list[tuple[float, News]] = []
         for row in self._db.execute(
             "SELECT runs.rowid AS position, runs.*, session_id, project FROM runs JOIN sessions"
             f" ON sessions.id = session WHERE position > ? AND {_NOTABLE} ORDER BY position",
@@ -36,6 +49,15 @@ class Feed:
             self._run = row["position"]
             news.append(
                 (row["at"], StoredRun(run_of(row), row["session_id"], row["project"], row["at"]))
+            )
+        for row in self._db.execute(
+            "SELECT hints.rowid AS position, hints.*, session_id, project FROM hints JOIN sessions"
+            " ON sessions.id = session WHERE position > ? ORDER BY position",
+            (self._hint,),
+        ):
+            self._hint = row["position"]
+            news.append(
+                (row["at"], StoredHint(hint_of(row), row["session_id"], row["project"], row["at"]))
             )
         for row in self._db.execute(
             f"{REPORTS} WHERE revision > ? AND state != 'waiting' ORDER BY revision",

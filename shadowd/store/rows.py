@@ -16,7 +16,7 @@ from shadowd.domain.codes import (
 )
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.notices import Ruling, RunEnded, Scheduled
-from shadowd.domain.reports import Evidence, Finding, InboxItem, Report
+from shadowd.domain.reports import Evidence, Finding, GivenHint, Hint, InboxItem, Report
 from shadowd.domain.runs import Progress, RunLabel
 from shadowd.domain.usage import Usage
 
@@ -55,6 +55,11 @@ def item_of(row: sqlite3.Row) -> InboxItem:
         reason=row["reason"] and Reason(row["reason"]),
         read=bool(row["read"]),
     )
+
+
+def hint_of(row: sqlite3.Row) -> GivenHint:
+    hint = Hint(row["text"], refs=tuple(json.loads(row["refs"])))
+    return GivenHint(row["shadow_id"], row["name"], row["seq"], hint)
 
 
 def run_of(row: sqlite3.Row) -> RunEnded:

@@ -20,7 +20,7 @@ from shadowd.domain.errors import Problem, UnavailableError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.log import log_bug
-from shadowd.store import database, liveness, writes
+from shadowd.store import database, liveness, pruning, writes
 
 _T = TypeVar("_T")
 _ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved, notices.Reacted)
@@ -28,6 +28,9 @@ _ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved, notices.Reacted)
 _MAX_QUEUED = 20_000
 _LINGER_SECONDS = 0.1
 _QUERY_SECONDS = 3
+# SQLite lets a writer that waits look again only so often.
+_PRUNE_PAUSE_SECONDS = 0.1
+_DAY = 24 * 3600
 _LOCKED = "Another process has the store locked. Try again in a moment."
 _MAX_REPORTS_IN_MEMORY = 1000
 
@@ -59,6 +62,7 @@ class Store:
         self._thread = threading.Thread(target=self._work, name="store", daemon=True)
         self._lock: liveness.DaemonLock | None = None
         self._in_memory = False
+        self._prune_before: float | None = None
         self._thread.start()
 
     def note(self, session: SessionLabel, notice: notices.Notice) -> None:
@@ -93,11 +97,13 @@ class Store:
             liveness.recover(db, self._state_dir)
 
     def prune(self, now: float, retention_days: int) -> None:
-        def delete_old(db: sqlite3.Connection) -> None:
-            with database.transaction(db):
-                writes.prune(db, now, retention_days)
+        """One batch now, and the rest whenever there is nothing else to do."""
 
-        self._submit(_Query(delete_old, Future(), time.monotonic() + _QUERY_SECONDS))
+        def begin(_db: sqlite3.Connection) -> None:
+            self._prune_before = now - retention_days * _DAY
+            self._prune()
+
+        self._submit(_Query(begin, Future(), time.monotonic() + _QUERY_SECONDS))
 
     async def flush(self) -> None:
         with contextlib.suppress(UnavailableError):
@@ -118,7 +124,7 @@ class Store:
     def _work(self) -> None:
         self._persist(self._open)
         while True:
-            job = self._jobs.get()
+            job = self._next_job()
             # Routine rows collect into one transaction, which spares the disk and the event loop.
             if isinstance(job, _Note):
                 self._urgent.wait(_LINGER_SECONDS)
@@ -138,6 +144,20 @@ class Store:
         self._db.close()
         if self._lock:
             self._lock.release()
+
+    def _next_job(self) -> _Note | _Query | None:
+        while self._prune_before is not None:
+            try:
+                return self._jobs.get(timeout=_PRUNE_PAUSE_SECONDS)
+            except queue.Empty:
+                self._persist(self._prune)
+        return self._jobs.get()
+
+    def _prune(self) -> None:
+        """If another writer is in the way, the rest is left to the next daemon."""
+        cutoff, self._prune_before = self._prune_before, None
+        if cutoff is not None and pruning.prune_some(self._db, cutoff):
+            self._prune_before = cutoff
 
     def _persist(self, step: Callable[[], None]) -> None:
         """Waits out another writer, and carries on in memory if the file itself fails."""

@@ -7,7 +7,7 @@ from shadowd.domain import notices
 from shadowd.domain.codes import Reaction, ReportState
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
-from shadowd.store.rows import REPORTS, entry_of, item_of, run_of, turn_of
+from shadowd.store.rows import REPORTS, entry_of, hint_of, item_of, run_of, turn_of
 
 
 @frozen
@@ -47,6 +47,8 @@ def stored_notices(db: sqlite3.Connection, session: SessionLabel) -> list[notice
     for row in db.execute("SELECT * FROM runs WHERE session = ? ORDER BY rowid", key):
         ended = run_of(row)
         placed += [(row["seq"], notices.RunStarted(ended.run)), (row["seq"], ended)]
+    for row in db.execute("SELECT * FROM hints WHERE session = ? ORDER BY rowid", key):
+        placed.append((row["seq"], hint_of(row)))
     for row in db.execute(f"{REPORTS} WHERE session = ? ORDER BY at", key):
         item = item_of(row)
         cited = tuple(entry_of(*citation) for citation in json.loads(row["cited"]))

@@ -8,7 +8,7 @@ from shadowd.domain import notices
 from shadowd.domain.codes import Reason, ReportState
 from shadowd.domain.entries import Entry
 from shadowd.domain.host import SessionLabel
-from shadowd.domain.reports import Report
+from shadowd.domain.reports import GivenHint, Report
 
 # At least the time in milliseconds, so that it also rises after the newest report was deleted.
 NEXT_REVISION = (
@@ -16,7 +16,6 @@ NEXT_REVISION = (
     " CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)) FROM reports)"
 )
 _CITED_CHARS = 600
-_DAY = 24 * 3600
 
 
 def session_key(session: SessionLabel, daemon: str) -> str:
@@ -66,23 +65,11 @@ def write_notice(db: sqlite3.Connection, session: str, at: float, notice: notice
             db.execute(
                 "UPDATE reports SET reaction = ? WHERE id = ?", (notice.reaction, notice.report_id)
             )
-
-
-def prune(db: sqlite3.Connection, now: float, retention_days: int) -> None:
-    """Unread reports stay, however old they are."""
-    cutoff = (now - retention_days * _DAY,)
-    old = "(SELECT id FROM sessions WHERE active_at < ?)"
-    for table in ("entries", "turns", "runs"):
-        db.execute(f"DELETE FROM {table} WHERE session IN {old}", cutoff)
-    db.execute(
-        f"DELETE FROM reports WHERE session IN {old}"
-        " AND state != 'waiting' AND (read OR state != 'inbox')",
-        cutoff,
-    )
-    db.execute(
-        "DELETE FROM sessions WHERE active_at < ? AND id NOT IN (SELECT session FROM reports)",
-        cutoff,
-    )
+        case GivenHint(shadow_id, name, seq, hint):
+            db.execute(
+                "INSERT INTO hints VALUES (?, ?, ?, ?, ?, ?, ?)",
+                (session, at, shadow_id, name, seq, hint.text, _json(hint.refs)),
+            )
 
 
 def _write_run(db: sqlite3.Connection, session: str, at: float, ended: notices.RunEnded) -> None:

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from shadowd.domain.reports import InboxItem
 from shadowd.domain.text import plain
 from shadowd.domain.usage import Usage
-from shadowd.store.feed import StoredRun
+from shadowd.store.feed import StoredHint, StoredRun
 from shadowd.store.stats import ShadowStats
 
 
@@ -17,6 +17,11 @@ def report_text(item: InboxItem) -> str:
     fate = " ".join(filter(None, (item.state, item.reason)))
     parts = (_place(item.created_at, item.project), report.name, fate, report.id)
     return plain(f"{' · '.join(parts)}\n{textwrap.indent(report.finding.content, '    ')}")
+
+
+def hint_text(stored: StoredHint) -> str:
+    parts = (_place(stored.at, stored.project), stored.given.name, "hint")
+    return plain(f"{' · '.join(parts)}\n{textwrap.indent(stored.given.hint.text, '    ')}")
 
 
 def run_text(stored: StoredRun) -> str:

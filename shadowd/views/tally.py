@@ -17,6 +17,7 @@ class Tally:
     sent: int = 0
     held: int = 0
     """Reports that went to the inbox."""
+    hints: int = 0
     usage: Usage = field(default_factory=Usage)
     unpriced_runs: int = 0
     failures: Counter[str] = field(default_factory=Counter)
@@ -43,6 +44,7 @@ class Tally:
         self.model_runs += other.model_runs
         self.sent += other.sent
         self.held += other.held
+        self.hints += other.hints
         self.usage += other.usage
         self.unpriced_runs += other.unpriced_runs
         self.failures += other.failures

@@ -1,4 +1,4 @@
-"""A timeline's reports, and the totals by Shadow, for a terminal."""
+"""A timeline's reports and hints, and the totals by Shadow, for a terminal."""
 
 import io
 import sys
@@ -46,14 +46,16 @@ def show_timeline(console: Console, timeline: Timeline, *, replayed: bool) -> No
         _show_card(console, timeline, card, replayed)
     if not cards:
         console.print("  No reports.")
+    _show_hints(console, timeline)
     console.print()
 
 
 def show_totals(console: Console, tallies: Mapping[str, Tally]) -> None:
-    table = new_table("Shadow", "Runs", "Sent", "Inbox", "Tokens", "Cost", figures=5)
     total = together(tallies.values())
+    headings = (*words.counts(total, total), "Tokens", "Cost")
+    table = new_table("Shadow", *headings, figures=len(headings))
     for tally in (*tallies.values(), *([total] if len(tallies) > 1 else [])):
-        counts = (f"{number:,}" for number in (tally.runs, tally.sent, tally.held))
+        counts = (f"{number:,}" for number in words.counts(tally, total).values())
         style = "bold" if tally is total else None
         table.add_row(
             plain(tally.name), *counts, words.tokens(tally), words.cost(tally), style=style
@@ -73,13 +75,12 @@ def show_failures(console: Console, tallies: Mapping[str, Tally]) -> None:
 
 
 def _show_card(console: Console, timeline: Timeline, card: Card, replayed: bool) -> None:
-    seq = card.run.captured_through_seq
-    turn = timeline.turn_at(seq)
+    place = _place(timeline, card.run.captured_through_seq)
     for shown in card.reports:
         colour = "yellow" if shown.was_sent else "blue"
         heading = Text.assemble(
             (plain(f"● {card.run.name}"), f"bold {colour}"),
-            (f" at {f'turn {turn}' if turn else f'#{seq}'} · ", "dim"),
+            (f" at {place} · ", "dim"),
             (words.fate(shown, replayed), colour),
         )
         console.print()
@@ -91,6 +92,20 @@ def _show_card(console: Console, timeline: Timeline, card: Card, replayed: bool)
         ]
         for line in lines:
             _print_indented(console, line, 4)
+
+
+def _show_hints(console: Console, timeline: Timeline) -> None:
+    if timeline.hints:
+        console.print()
+        console.print("  Hints, which never reach the agent:", style="dim")
+    for given in timeline.hints:
+        line = f"○ {given.name} at {_place(timeline, given.seq)} · {given.hint.text}"
+        _print_indented(console, Text(plain(line), "dim"), 2)
+
+
+def _place(timeline: Timeline, seq: int) -> str:
+    turn = timeline.turn_at(seq)
+    return f"turn {turn}" if turn else f"#{seq}"
 
 
 def _print_indented(console: Console, text: Text, indent: int) -> None:

@@ -10,7 +10,7 @@ from shadowd.domain.codes import Outcome, Reaction, Reason, ReportState
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import Problem
 from shadowd.domain.frozen import frozen
-from shadowd.domain.reports import Report
+from shadowd.domain.reports import GivenHint, Report
 from shadowd.domain.runs import RunLabel
 from shadowd.views.tally import Tally
 
@@ -54,6 +54,7 @@ class Stretch:
     turn: int | None
     scheduled: notices.Scheduled | None
     cards: list[Card]
+    hints: list[GivenHint]
 
     @property
     def has_report(self) -> bool:
@@ -61,7 +62,7 @@ class Stretch:
 
 
 class Timeline:
-    """Unless `complete`, it keeps only totals and the runs that reported, in bounded memory."""
+    """Unless `complete`, it keeps only totals, hints and the runs that reported."""
 
     def __init__(self, title: str, *, complete: bool = True, names: Mapping[str, str] = {}) -> None:
         self.title = title
@@ -71,6 +72,7 @@ class Timeline:
         self.tallies = {shadow_id: Tally(name) for shadow_id, name in names.items()}
         self.problems: dict[Problem, None] = {}
         self.cards: dict[str, Card] = {}
+        self.hints: list[GivenHint] = []
         self._complete = complete
         self._reports: dict[str, ShownReport] = {}
         self._turn_ends: list[int] = []
@@ -104,6 +106,9 @@ class Timeline:
                 self._move_report(self._reports[notice.report.id], notice)
             case notices.Reacted() if notice.report_id in self._reports:
                 self._reports[notice.report_id].reaction = notice.reaction
+            case GivenHint():
+                self._tally(notice.shadow_id).hints += 1
+                self.hints.append(notice)
             case Problem():
                 self.problems[notice] = None
 
@@ -120,15 +125,19 @@ class Timeline:
         cards: dict[int, list[Card]] = defaultdict(list)
         for card in self.cards.values():
             cards[card.run.captured_through_seq].append(card)
+        hints: dict[int, list[GivenHint]] = defaultdict(list)
+        for given in self.hints:
+            hints[given.seq].append(given)
         entries: list[Entry] = []
-        for seq in sorted({*self.entries, *self._schedules, *cards}):
+        for seq in sorted({*self.entries, *self._schedules, *cards, *hints}):
             if seq in self.entries:
                 entries.append(self.entries[seq])
-            if seq in self._schedules or seq in cards:
-                yield Stretch(entries, self.turn_at(seq), self._schedules.get(seq), cards[seq])
+            if seq in self._schedules or seq in cards or seq in hints:
+                scheduled = self._schedules.get(seq)
+                yield Stretch(entries, self.turn_at(seq), scheduled, cards[seq], hints[seq])
                 entries = []
         if entries:
-            yield Stretch(entries, None, None, [])
+            yield Stretch(entries, None, None, [], [])
 
     def _tally(self, shadow_id: str) -> Tally:
         if shadow_id not in self.tallies:

@@ -53,6 +53,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def counts(tally: Tally, total: Tally) -> dict[str, int]:
+    """A row of a table of totals, by heading. Hints have a column only if there are any."""
+    hints = {"Hints": tally.hints} if total.hints else {}
+    return {"Runs": tally.runs, "Sent": tally.sent, "Inbox": tally.held, **hints}
+
+
 def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.4f}"
 

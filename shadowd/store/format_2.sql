@@ -1,0 +1,54 @@
+-- From format 1 to format 2. A new store is made by running both files.
+--
+-- A daemon that knows only format 1 may still be running, and it inserts rows by position. So a
+-- table of format 1 never gains a column: what is new goes in a table of its own. One that belongs
+-- to a session is also listed in pruning.py.
+
+-- refs: a JSON list of entry numbers.
+CREATE TABLE hints (
+    session TEXT NOT NULL,
+    at REAL NOT NULL,
+    shadow_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    text TEXT NOT NULL,
+    refs TEXT NOT NULL
+);
+CREATE INDEX hints_by_session ON hints (session);
+
+-- What each model run has used so far, written before each request and again after it. Budgets and
+-- totals read this, and not `runs`, where a killed daemon leaves nothing. NULL was not reported.
+-- The estimates come on top of the reported figures.
+CREATE TABLE costs (
+    session TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    shadow_id TEXT NOT NULL,
+    at REAL NOT NULL,
+    input INTEGER,
+    output INTEGER,
+    cache_read INTEGER,
+    cache_write INTEGER,
+    cost_usd REAL,
+    estimated_tokens INTEGER NOT NULL DEFAULT 0,
+    estimated_usd REAL NOT NULL DEFAULT 0,
+    PRIMARY KEY (session, run_id)
+) WITHOUT ROWID;
+
+INSERT OR IGNORE INTO costs
+SELECT session, id, shadow_id, at, input, output, cache_read, cache_write, cost_usd, 0, 0
+FROM runs WHERE NOT is_check;
+
+CREATE INDEX costs_by_time ON costs (at);
+
+-- This is how the spending of a format 1 daemon still counts.
+CREATE TRIGGER cost_of_run AFTER INSERT ON runs WHEN NOT new.is_check BEGIN
+    INSERT OR IGNORE INTO costs VALUES (
+        new.session, new.id, new.shadow_id, new.at,
+        new.input, new.output, new.cache_read, new.cache_write, new.cost_usd, 0, 0
+    );
+END;
+
+-- These two answer `stats` without a sort and without a look at the table.
+CREATE INDEX runs_by_outcome ON runs (shadow_id, outcome, reason, at, session);
+CREATE INDEX runs_by_first_token ON runs (shadow_id, first_token_ms, at, session)
+WHERE first_token_ms IS NOT NULL;
