@@ -16,10 +16,23 @@ class Usage:
     cache_read: int | None = None
     cache_write: int | None = None
     cost_usd: float | None = None
+    estimated_tokens: int = 0
+    """On top of the counts: for requests that were sent, and whose usage nobody reported."""
+    estimated_usd: float = 0
+    """On top of `cost_usd`: for those, and for tokens whose price is unknown."""
 
     @property
     def tokens(self) -> int:
         return sum(n or 0 for n in (self.input, self.output, self.cache_read, self.cache_write))
+
+    @property
+    def counted_tokens(self) -> int:
+        """What a budget counts."""
+        return self.tokens + self.estimated_tokens
+
+    @property
+    def counted_usd(self) -> float:
+        return (self.cost_usd or 0) + self.estimated_usd
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -28,6 +41,8 @@ class Usage:
             _plus(self.cache_read, other.cache_read),
             _plus(self.cache_write, other.cache_write),
             _plus(self.cost_usd, other.cost_usd),
+            self.estimated_tokens + other.estimated_tokens,
+            self.estimated_usd + other.estimated_usd,
         )
 
 
