@@ -11,6 +11,7 @@ import click
 from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.printing import one_line, print_table
 from shadowd.definitions.changes import Change, Changes
+from shadowd.definitions.command_notice import command_notice
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.definition import our_field
 from shadowd.definitions.document import errors
@@ -24,7 +25,7 @@ from shadowd.domain.json import JsonObject
 from shadowd.domain.text import plain
 
 _ARGUMENTS = {"show": (), "get": ("KEY",), "set": ("KEY", "VALUE"), "unset": ("KEY",)}
-_TEXT_FIELDS = ("body", "name", "description", "pattern")
+_TEXT_FIELDS = ("body", "name", "description", "pattern", "command")
 
 scope_option = click.option(
     "--project",
@@ -163,7 +164,8 @@ def _switch_here(library: Library, *, on: bool) -> None:
         return
     if folders := consent.disabled_around(project.cwd):
         replace(consent, disabled=consent.disabled.difference(folders)).save(library.home)
-    if library.catalog(Path()).config.enabled:
+    if (catalog := library.catalog(Path())).config.enabled:
+        click.echo(command_notice(s for s in catalog.shadows if s.enabled), nl=False)
         click.echo(f"shadowd is on in {one_line(folders[-1] if folders else project.root)}.")
     else:
         click.echo("shadowd is still off: the home's or the project's config has `enabled: false`.")

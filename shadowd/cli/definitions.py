@@ -61,6 +61,7 @@ def validate_command(
 
 
 def _cells(row: JsonObject, inherited_model: str) -> tuple[str, ...]:
-    model = "none" if row["check"] or row["pattern"] else row["run_with_model"] or inherited_model
+    is_free = row["check"] or row["pattern"] or row["command"]
+    model = "none" if is_free else row["run_with_model"] or inherited_model
     scopes = [scope for scope in ("user", "project") if scope in row["sources"].values()]
     return row["id"], row["firing_rate"], model, row["delivery"], "+".join(scopes), row["name"]

@@ -17,6 +17,7 @@ from shadowd.definitions.gallery import STARTERS, Installed, gallery_entry, gall
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
+from shadowd.definitions.schema import as_list
 from shadowd.domain.config import Config
 
 _CHEAP_MODELS = {
@@ -26,10 +27,26 @@ _CHEAP_MODELS = {
 
 
 @click.command("init")
+@click.option("--here", is_flag=True, help="Propose this project's test, lint and type checks.")
+@click.option(
+    "--add",
+    "named",
+    multiple=True,
+    metavar="NAME,...",
+    help="With --here: add these proposals without asking. They run outside the host's sandbox.",
+)
+@click.option("--yes", "-y", is_flag=True, help="Ask nothing. This never adds a command.")
 @home_option
 @json_option
-def init_command(home: Home, as_json: bool) -> None:
-    """Install the five checks and the completion Shadow."""
+def init_command(here: bool, named: tuple[str, ...], yes: bool, home: Home, as_json: bool) -> None:
+    """Install the starter Shadows, or with --here this project's own commands."""
+    if here:
+        from shadowd.cli.proposals import init_here
+
+        init_here(Library(home), as_list(",".join(named)), may_ask=not yes, as_json=as_json)
+        return
+    if named:
+        raise click.UsageError("--add goes with --here.")
     _report(install(home, STARTERS), home, as_json)
     if not as_json:
         explain_cost(home)
@@ -38,23 +55,33 @@ def init_command(home: Home, as_json: bool) -> None:
 @click.command("add")
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--body", metavar="TEXT", help="Create a Shadow of your own, which looks for this.")
+@click.option(
+    "--command", metavar="TEXT", help="Create a Shadow that runs this, outside the host's sandbox."
+)
 @scope_option
 @home_option
 @json_option
 def add_command(
-    names: tuple[str, ...], body: str | None, scope: Scope, home: Home, as_json: bool
+    names: tuple[str, ...],
+    body: str | None,
+    command: str | None,
+    scope: Scope,
+    home: Home,
+    as_json: bool,
 ) -> None:
     """Add Shadows from the gallery, or list the gallery."""
-    if body is not None and len(names) != 1:
-        raise click.UsageError("--body goes with one NAME: the id of the new Shadow.")
+    is_own = body is not None or command is not None
+    if is_own and len(names) != 1:
+        raise click.UsageError("--body and --command go with one NAME: the id of the new Shadow.")
     library = Library(home)
     if not names:
         _list_gallery(library, as_json)
-    elif body is None and scope is Scope.USER:
+    elif not is_own and scope is Scope.USER:
         _report(install(home, names), home, as_json)
     else:
         changes = Changes(library)
-        wanted = {name: gallery_entry(name) if body is None else ({}, body) for name in names}
+        own = {} if command is None else {"command": command, "delivery": "carry"}
+        wanted = {name: (own, body) if is_own else gallery_entry(name) for name in names}
         proposed = [
             changes.create_shadow(id=name, fields=fields, body=text, scope=scope, cwd=Path())
             for name, (fields, text) in wanted.items()
@@ -62,6 +89,7 @@ def add_command(
         if as_json:
             for change in proposed:
                 changes.confirm(change.id, True)
+                click.echo(change.notice, nl=False, err=True)
             added = [
                 Installed(name, Path(change.path), True)
                 for name, change in zip(wanted, proposed, strict=True)

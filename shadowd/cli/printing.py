@@ -1,5 +1,6 @@
 """Tables and problems on a terminal, with whatever a file holds kept to one line."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 import click
@@ -9,6 +10,10 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.text import plain
 
 _COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
+
+
+def at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def print_problems(problems: Iterable[Problem]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from shadowd.definitions import config_edit, yaml_edit
+from shadowd.definitions.command_notice import command_notice, commands
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.definition import ID, ID_RULE, read_definition
 from shadowd.definitions.definition_edit import updated_definition
@@ -31,6 +32,8 @@ class Change:
     id: str
     path: str
     diff: str
+    """It opens with `notice`, since the diff is what every host shows the person."""
+    notice: str = ""
 
 
 @frozen
@@ -198,11 +201,29 @@ class Changes:
 
     def _propose(self, edit: _Edit, show: Callable[[Source], str]) -> Change:
         _check_inside(edit)
-        change = Change(f"c-{os.urandom(12).hex()}", edit.path, _diff(edit, show))
+        notice = self._notice(edit) if edit.after != edit.before else ""
+        change = Change(f"c-{os.urandom(12).hex()}", edit.path, notice + _diff(edit, show), notice)
         self._pending[change.id] = (self._clock() + LIFETIME_SECONDS, edit)
         if len(self._pending) > MAX_PENDING:
             del self._pending[next(iter(self._pending))]
         return change
+
+    def _notice(self, edit: _Edit) -> str:
+        """Of the commands that the edit adds, changes or switches on."""
+        folder, name = os.path.split(edit.path)
+        home, layer = self._library.home_snapshot(), Snapshot(folder)
+        if edit.scope is Scope.USER:
+            before, after = commands(home, layer), commands(home.replacing(name, edit.after), layer)
+        else:
+            layer = self._library.layer_snapshot(folder)
+            before, after = commands(home, layer), commands(home, layer.replacing(name, edit.after))
+        known = {shadow.id: shadow for shadow in before}
+        return command_notice(
+            shadow
+            for shadow in after
+            if (old := known.get(shadow.id)) != shadow
+            and (shadow.enabled or old is None or old.command != shadow.command)
+        )
 
 
 def _file_of(shadow_id: str, place: _Place) -> Source | None:

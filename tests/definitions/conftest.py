@@ -1,5 +1,10 @@
-import pytest
+import json
+import shlex
 
+import pytest
+from click.testing import CliRunner
+
+from shadowd.cli.main import main
 from shadowd.definitions.changes import Changes
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.home import Home
@@ -53,3 +58,16 @@ def define(home):
         return path
 
     return write
+
+
+@pytest.fixture
+def shadowd(home, project, monkeypatch):
+    monkeypatch.chdir(project)
+    monkeypatch.setenv("SHADOWD_HOME", str(home))
+
+    def run(line, exit_code=0):
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == exit_code, result.output
+        return json.loads(result.stdout) if "--json" in line else result.output
+
+    return run

@@ -1,27 +1,10 @@
-import json
 import os
-import shlex
 import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 
-from shadowd.cli.main import main
 from shadowd.definitions.gallery import STARTERS, install_starters
-
-
-@pytest.fixture
-def shadowd(home, project, monkeypatch):
-    monkeypatch.chdir(project)
-    monkeypatch.setenv("SHADOWD_HOME", str(home))
-
-    def run(line, exit_code=0):
-        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
-        assert result.exit_code == exit_code, result.output
-        return json.loads(result.stdout) if "--json" in line else result.output
-
-    return run
 
 
 def test_init_never_overwrites_and_its_proposals_work(shadowd, library, define):

@@ -1,0 +1,149 @@
+"""The tasks that a project names, and whether one is fit to run unattended."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from shadowd.definitions.proposals.files import ProjectFiles, table
+from shadowd.domain.frozen import frozen
+
+_RULE = re.compile(
+    r"^@?(\w[^:=#\n]*?(?:=[^:\n]*)?)::?(?![:=])(.*)\n((?:[ \t#].*\n|\n|(?:if|else|endif).*\n)*)",
+    re.MULTILINE,
+)
+_VARIABLE = re.compile(r"^(?:export )?(\w+)[ \t]*[:?+]*=(.*)", re.MULTILINE)
+_USE = re.compile(r"(?:\$[({]|\{\{ *)(\w+)(?:[)}]| *\}\})")
+_CALLERS = {
+    **dict.fromkeys(("pnpm", "yarn", "bun", "run-s", "run-p", "npm-run-all"), "npm"),
+    "concurrently": "npm",
+}
+_NEVER_ENDS = (
+    r"--(watch(all)?|looponfail|ui|continuous)(?![\w-]|[= ]false)|(?<![\w./=-])watch\b(?![-./=])"
+    r"|\b(nodemon|watchexec|entr|ptw|pytest-watch(er)?|cargo-watch|chokidar|bacon|cypress open)\b"
+    r"|\bvitest(?![\w./-])(?!.*(\brun\b|--no-watch|watch[= ]false))"
+    r"|\b((react-scripts|craco|ng) test|karma start)\b(?!.*(false|--no-watch|--single-run))"
+    r"|\b(tsc|mocha|vitest|ava|ruff)\b.* -w\b"
+)
+_REWRITES = (
+    r"--(fix(?!-dry-run|=false)|write|apply|in-place|auto-?correct|update-?snapshots?)\b"
+    r"|--snapshot-update|\b(jest|vitest)\b.* -u\b|\b(sed|autopep8|yapf|clang-format)\b.* -i\b"
+    r"|\b(gofmt|gofumpt|goimports|prettier|shfmt)\b.* -\w?w\b|\brubocop\b.* -a\b"
+    r"|\b(pre-commit run|lint-staged|spotless:?apply|cargo fix|pyupgrade|phpcbf)\b"
+    r"|\bvue-cli-service lint\b(?!.*--no-fix)"
+    r"|(?<![\w.-])(black|isort|rustfmt|go mod tidy|(ruff|mix|dotnet) format|php-cs-fixer fix"
+    r"|(cargo( \+\S+)?|go|deno|dprint|terraform|hatch) fmt)(?![\w./-])"
+    r"(?!.*(-check|-diff| -c\b|--dry-run|--verify-no-changes))"
+)
+_UNFIT = re.compile(f"{_NEVER_ENDS}|{_REWRITES}", re.IGNORECASE)
+_DOES_NOTHING = re.compile(r"(echo|printf|exit|true|false|:)(\s|$)")
+_INSTALLS = re.compile(r"\b(pip3?|uv|poetry|npm|go) (tool )?(install|add)\b")
+
+
+@frozen
+class TaskFile:
+    name: str
+    runner: str
+    """The command, with `{}` for a task's name."""
+    scripts: Mapping[str, str]
+    """What each task runs, with a line that calls the tasks it depends on."""
+
+
+class Tasks:
+    def __init__(self, files: ProjectFiles) -> None:
+        self._files = files
+        pyproject = table(files.data("pyproject.toml"), "tool")
+        tox = {
+            name.removeprefix("testenv").removeprefix(":") or "py": table(section).get("commands")
+            for name, section in files.data("tox.ini").items()
+            if name.startswith("testenv")
+        }
+        mise = files.first("mise.toml", ".mise.toml", ".config/mise.toml")
+        task = files.first("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml")
+        self.by_runner = {
+            "just": self._rules("just", files.first("justfile", "Justfile", ".justfile")),
+            "make": self._rules("make", files.first("GNUmakefile", "Makefile", "makefile")),
+            "task": _listed(task, "task {}", table(files.data(task), "tasks")),
+            "mise": _listed(mise, "mise run {}", table(files.data(mise), "tasks")),
+            "poe": _listed("pyproject.toml", "poe {}", table(pyproject, "poe", "tasks")),
+            "pdm": _listed("pyproject.toml", "pdm run {}", table(pyproject, "pdm", "scripts")),
+            "tox": _listed("tox.ini", "tox -e {}", tox),
+            **{
+                runner: _listed(name, f"{runner} run {{}}", table(files.data(name), "scripts"))
+                for runner, name in (("npm", "package.json"), ("composer", "composer.json"))
+            },
+        }
+
+    def is_fit(self, command: str) -> bool:
+        """It does something, ends, and rewrites no file, as far as the project's files show."""
+        steps = list(self._steps(command, set()))
+        return bool(steps) and not any(_UNFIT.search(step) for step in steps)
+
+    def _steps(self, script: str, seen: set[str]) -> Iterator[str]:
+        """The simple commands that a script comes to, through the tasks and scripts it calls."""
+        script = re.sub(r"(?m)(^|\s)#.*", "", script.replace("\\\n", " "))
+        for part in re.split(r"[\n;&|]+", script):
+            step = " ".join(part.split()).lstrip("@-+")
+            if not step or _DOES_NOTHING.match(step) or _INSTALLS.search(step):
+                continue
+            called = dict(self._called(step))
+            # Of a call, only its options are left to judge: `npm run lint -- --fix`.
+            if not called or " -" in step.replace(" -e ", " "):
+                yield step
+            for name in called.keys() - seen:
+                seen.add(name)
+                yield from self._steps(called[name], seen)
+
+    def _called(self, step: str) -> Iterator[tuple[str, str]]:
+        words = re.findall(r"[\w./*][\w./*:-]*", step.replace("npm:", ""))
+        for number, word in enumerate(words):
+            runner = _CALLERS.get(word, word.lower())
+            if tasks := self.by_runner.get(runner):
+                wanted = words[number + 1 :]
+                if runner == "npm":
+                    wanted += [hook + name for name in wanted for hook in ("pre", "post")]
+                for name, script in tasks.scripts.items():
+                    if any(fnmatchcase(name, each) for each in wanted):
+                        yield f"{runner} {name}", script
+            elif re.fullmatch(r"(\./)?(scripts?/[\w-]+|\w[\w/-]*\.sh)", word) and os.path.isfile(
+                self._files.path(word)
+            ):
+                yield word, self._files.text(word)
+
+    def _rules(self, runner: str, name: str | None) -> TaskFile:
+        text = self._files.text(name).replace("\\\n", " ") + "\n"
+        values = {found[1]: found[2].strip(" \"'") for found in _VARIABLE.finditer(text)}
+        scripts: dict[str, str] = {}
+        for head, rest, body in _RULE.findall(text):
+            needs, _, inline = rest.partition("#")[0].partition(";")
+            names = head.split()
+            if runner == "just":
+                if not all("=" in word or word[0] == "*" for word in names[1:]):
+                    continue  # It needs an argument.
+                names = names[:1]
+            calls = f"{runner} {needs}" if needs.strip() else ""
+            script = _USE.sub(lambda use: values.get(use[1], use[1]), f"{calls}\n{inline}\n{body}")
+            scripts |= {each: scripts.get(each, "") + script for each in names}
+        return TaskFile(name or "", f"{runner} {{}}", scripts)
+
+
+def _listed(name: str | None, runner: str, tasks: Mapping[str, Any]) -> TaskFile:
+    scripts = {str(task): "\n".join(_lines(value, runner)) for task, value in tasks.items()}
+    return TaskFile(name or "", runner, scripts)
+
+
+def _lines(task: Any, runner: str, shape: str = "{}", depth: int = 0) -> Iterator[str]:
+    """The commands of a task in JSON, TOML or YAML, where an alias can make a cycle."""
+    if isinstance(task, str):
+        yield shape.format(task)
+    elif isinstance(task, list) and depth < 3:
+        for item in task[:100]:
+            yield from _lines(item, runner, shape, depth + 1)
+    elif isinstance(task, Mapping) and depth < 3:
+        if task.get("watch") is True:
+            yield "watch"
+        for key in ("cmd", "cmds", "run", "shell"):
+            yield from _lines(task.get(key), runner, "{}", depth + 1)
+        for key in ("task", "ref", "deps", "depends", "sequence", "composite"):
+            yield from _lines(task.get(key), runner, runner, depth + 1)
