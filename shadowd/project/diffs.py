@@ -1,0 +1,180 @@
+"""Turns versions of files into `FileDiff`s, within bounds on time and memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from shadowd.domain.changes import FileDiff, FileStatus, Omission
+from shadowd.domain.frozen import frozen
+from shadowd.domain.snapshots import FileStep
+from shadowd.project.credential_files import is_credential
+from shadowd.project.deadline import Deadline
+from shadowd.project.hunks import masked_hunks
+from shadowd.project.line_edits import Edit, LineEdits
+from shadowd.project.objects import Objects, Version, are_alike, is_binary, normalized
+
+MAX_DIFF_FILES = 2000
+MAX_DIFF_LINES = 60_000
+MAX_TEXT_BYTES = 2_000_000
+_MASKING_SECONDS = 10
+_MOST_MERGES = 200
+
+
+@frozen(kw_only=True)
+class _File:
+    path: str
+    status: FileStatus
+    pairs: tuple[tuple[bytes, bytes], ...] = ()
+    """More than one where somebody else's edit could not be taken out from between them."""
+    old_path: str | None = None
+    omission: Omission | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(len(old) + len(new) for old, new in self.pairs)
+
+
+def file_diffs(objects: Objects, steps: Sequence[FileStep]) -> list[FileDiff]:
+    """The net difference of the steps, oldest first. A version is any blob of `objects`.
+
+    For the difference between two trees, give one step for each file.
+    """
+    editor = LineEdits(objects.git, objects.store.scratch)
+    spans = net_spans(steps)
+    moved = _exact_renames(spans)
+    for path, old_path in moved.items():
+        del spans[path], spans[old_path]
+    files = _with_renames(editor, _read(objects, editor, spans))
+    files += (
+        _File(path=new, status=FileStatus.RENAMED, old_path=old) for new, old in moved.items()
+    )
+    return sorted(_compare(editor, files), key=lambda diff: diff.path)
+
+
+def net_spans(steps: Sequence[FileStep]) -> dict[str, list[tuple[Version, Version]]]:
+    """For each file that differs, the first and last version of each unbroken run of steps."""
+    spans: dict[str, list[tuple[Version, Version]]] = {}
+    for step in steps:
+        its = spans.setdefault(step.path, [])
+        before = its.pop()[0] if its and its[-1][1] == step.before else step.before
+        if before != step.after:
+            its.append((before, step.after))
+    return {path: its for path, its in spans.items() if its}
+
+
+def status_of(spans: Sequence[tuple[Version, Version]]) -> FileStatus:
+    if spans[-1][1] is None:
+        return FileStatus.DELETED
+    return FileStatus.ADDED if spans[0][0] is None else FileStatus.MODIFIED
+
+
+def _exact_renames(spans: Mapping[str, list[tuple[Version, Version]]]) -> dict[str, str]:
+    gone: dict[Version, list[str]] = {}
+    for path, its in spans.items():
+        if len(its) == 1 and its[0][1] is None:
+            gone.setdefault(its[0][0], []).append(path)
+    return {
+        path: gone[its[0][1]].pop(0)
+        for path, its in spans.items()
+        if len(its) == 1 and its[0][0] is None and gone.get(its[0][1])
+    }
+
+
+def _read(
+    objects: Objects, editor: LineEdits, spans: Mapping[str, list[tuple[Version, Version]]]
+) -> list[_File]:
+    versions = {path: {v for span in its for v in span if v} for path, its in spans.items()}
+    sizes = objects.sizes(version for its in versions.values() for version in its)
+    omissions: dict[str, Omission] = {}
+    by_size = sorted(spans, key=lambda path: sum(sizes.get(v, 0) for v in versions[path]))
+    for rank, path in enumerate(by_size):
+        if is_credential(PurePosixPath(path)):
+            omissions[path] = Omission.CREDENTIAL_FILE
+        elif not versions[path] <= sizes.keys():
+            omissions[path] = Omission.UNKNOWN
+        elif rank >= MAX_DIFF_FILES or any(sizes[v] > MAX_TEXT_BYTES for v in versions[path]):
+            omissions[path] = Omission.TOO_LARGE
+    contents = objects.read(v for path in spans if path not in omissions for v in versions[path])
+    files, merges = [], 0
+    for path, its in spans.items():
+        file = _File(path=path, status=status_of(its))
+        if path in omissions or not versions[path] <= contents.keys():
+            files.append(replace(file, omission=omissions.get(path, Omission.TOO_LARGE)))
+            continue
+        pairs = [(contents.get(old or "", b""), contents.get(new or "", b"")) for old, new in its]
+        merges += len(pairs) - 1
+        if its[0][0] is None and its[-1][1] is None:
+            continue
+        if merges <= _MOST_MERGES:
+            pairs = _without_others(editor, pairs)
+        if file.status is FileStatus.MODIFIED and all(are_alike(*pair) for pair in pairs):
+            continue
+        texts = tuple((normalized(old), normalized(new)) for old, new in pairs)
+        if any(is_binary(text) for pair in texts for text in pair):
+            files.append(replace(file, omission=Omission.BINARY))
+        else:
+            files.append(replace(file, pairs=texts))
+    return files
+
+
+def _without_others(
+    editor: LineEdits, pairs: list[tuple[bytes, bytes]]
+) -> list[tuple[bytes, bytes]]:
+    """Moves each edit of somebody else's to before the first step, so that it is in both texts."""
+    net = pairs[:1]
+    for before, after in pairs[1:]:
+        first, last = net[-1]
+        if (merged := editor.merge(last, first, before, union=False)) is not None:
+            net[-1] = (merged, after)
+        else:
+            net.append((before, after))
+    return net
+
+
+def _with_renames(editor: LineEdits, files: list[_File]) -> list[_File]:
+    gone = [it for it in files if it.status is FileStatus.DELETED and len(it.pairs) == 1]
+    new = [it for it in files if it.status is FileStatus.ADDED and len(it.pairs) == 1]
+    by_path = {file.path: file for file in files}
+    found = editor.renames([it.pairs[0][0] for it in gone], [it.pairs[0][1] for it in new])
+    for target, source in ((new[n], gone[m]) for n, m in found.items()):
+        del by_path[source.path]
+        pairs = ((source.pairs[0][0], target.pairs[0][1]),)
+        by_path[target.path] = replace(
+            target, status=FileStatus.RENAMED, old_path=source.path, pairs=pairs
+        )
+    return list(by_path.values())
+
+
+def _compare(editor: LineEdits, files: list[_File]) -> list[FileDiff]:
+    """The small files come first, so that one huge file does not crowd the others out."""
+    both = list(dict.fromkeys(pair for file in files for pair in file.pairs if all(pair)))
+    edits = dict(zip(both, editor.between(both), strict=True))
+    deadline, room, diffs = Deadline(_MASKING_SECONDS), MAX_DIFF_LINES, []
+    for file in sorted(files, key=lambda file: file.size):
+        diff = FileDiff(
+            path=file.path, status=file.status, old_path=file.old_path, omission=file.omission
+        )
+        its = [edits[pair] if all(pair) else _whole(*pair) for pair in file.pairs]
+        changed = sum(len(edit.old) + len(edit.new) for each in its for edit in each)
+        if changed and (changed > room or deadline.passed()):
+            diffs.append(replace(diff, omission=Omission.TOO_LARGE))
+            continue
+        hunks = tuple(
+            hunk
+            for (old, new), each in zip(file.pairs, its, strict=True)
+            for hunk in masked_hunks(file.path, _text(old), _text(new), each)
+        )
+        room -= sum(len(hunk.lines) for hunk in hunks)
+        diffs.append(replace(diff, hunks=hunks))
+    return diffs
+
+
+def _whole(old: bytes, new: bytes) -> list[Edit]:
+    def lines(text: bytes) -> range:
+        return range(text.removesuffix(b"\n").count(b"\n") + 1 if text else 0)
+
+    return [Edit(lines(old), lines(new))] if old or new else []
+
+
+def _text(content: bytes) -> str:
+    return content.decode(errors="replace")

@@ -1,0 +1,118 @@
+"""Reads contents and commits, from the store and from the project's own objects."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from shadowd.project.git import Git, Repository, split
+from shadowd.project.snapshot_store import MAX_FILE_BYTES, SnapshotStore
+
+Version: TypeAlias = str | None
+"""The id of a file's content, or None for no file."""
+
+SUBMODULE = "160000"
+_MOST_BYTES_READ = 20_000_000
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\n")
+_EXPANDED_ID = re.compile(rb"\$Id: [0-9a-f]{40,64} \$")
+
+
+class Objects:
+    """No command that writes an object may run here: git would touch the project's copy of it."""
+
+    def __init__(self, git: Git, repository: Repository, store: SnapshotStore) -> None:
+        self.git = git
+        self.repository = repository
+        self.store = store
+        borrowed = str(repository.common_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
+        self.env = {
+            "GIT_DIR": str(store.folder),
+            "GIT_OBJECT_DIRECTORY": str(store.objects),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{borrowed}"',
+            "GIT_SHALLOW_FILE": str(repository.common_dir / "shallow"),
+        }
+
+    def run(self, *arguments: str, lines: Iterable[str] = (), highest_code: int = 0) -> bytes:
+        stdin = "".join(f"{line}\n" for line in lines).encode()
+        return self.git.run(
+            *arguments, cwd=self.store.folder, env=self.env, stdin=stdin, highest_code=highest_code
+        )
+
+    def sizes(self, versions: Iterable[Version]) -> dict[str, int]:
+        """Of those that can be found."""
+        if not (wanted := [each for each in dict.fromkeys(versions) if each]):
+            return {}
+        found = map(
+            str.split, self.run("cat-file", "--batch-check", lines=wanted).decode().split("\n")
+        )
+        return {fields[0]: int(fields[2]) for fields in found if len(fields) == 3}
+
+    def read(self, versions: Iterable[Version]) -> dict[str, bytes]:
+        """Leaves out what is missing or too large, and the largest when all are too much."""
+        sizes, wanted, total = self.sizes(versions), [], 0
+        for version in sorted(sizes, key=sizes.__getitem__):
+            total += sizes[version]
+            if sizes[version] <= MAX_FILE_BYTES and total <= _MOST_BYTES_READ:
+                wanted.append(version)
+        output = self.run("cat-file", "--batch", lines=wanted) if wanted else b""
+        contents, position = {}, 0
+        for version in wanted:
+            start = output.index(b"\n", position) + 1
+            if output.endswith(b" missing\n", position, start):
+                position = start
+            else:
+                contents[version] = output[start : start + sizes[version]]
+                position = start + sizes[version] + 1
+        return contents
+
+    def changes(self, old: str | None, new: str | None) -> dict[str, tuple[Version, Version]]:
+        """The files that differ between two commits. None stands for no commit."""
+        return {path: (before, after) for path, before, after, _ in self.raw_changes(old, new)}
+
+    def raw_changes(
+        self, old: str | None, new: str | None
+    ) -> list[tuple[str, Version, Version, str]]:
+        """Each path, its two versions and its new mode."""
+        if old == new:
+            return []
+        empty = hashlib.new(self.repository.object_format, b"tree 0\0").hexdigest()
+        output = self.run("diff-tree", "-r", "-z", "--no-renames", old or empty, new or empty)
+        records, found = split(output), []
+        for header, path in zip(records[::2], records[1::2], strict=True):
+            old_mode, mode, before, after, _ = header[1:].split()
+            found.append((path, version_of(old_mode, before), version_of(mode, after), mode))
+        return found
+
+    def project_says(self, *arguments: str) -> list[str]:
+        """For commands that only resolve names. Nothing if the name is not there."""
+        output = self.git.run(*arguments, cwd=self.repository.top, highest_code=1)
+        return os.fsdecode(output).split()
+
+
+def version_of(mode: str, name: str) -> Version:
+    return None if mode in ("000000", SUBMODULE) else name
+
+
+def normalized(content: bytes) -> bytes:
+    """Without what git converts as it checks a text out."""
+    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
+        content = content.decode("utf-16", "replace").encode()
+    if is_binary(content):
+        return content
+    content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    return _EXPANDED_ID.sub(b"$Id$", content)
+
+
+def is_binary(content: bytes) -> bool:
+    return b"\0" in content[:8000]
+
+
+def are_alike(one: bytes | None, other: bytes | None) -> bool:
+    """False if either could not be read."""
+    if one is None or other is None:
+        return False
+    for pointer, content in ((one, other), (other, one)):
+        if (lfs := _LFS_POINTER.match(pointer)) and not _LFS_POINTER.match(content):
+            return lfs[1].decode() == hashlib.sha256(content).hexdigest()
+    return normalized(one) == normalized(other)

@@ -1,0 +1,211 @@
+"""A snapshot is a commit, and a copy of each file that differs from it."""
+
+import os
+import stat
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from shadowd.domain.frozen import frozen
+from shadowd.project.credential_files import is_credential
+from shadowd.project.git import SnapshotError, read_if_there
+from shadowd.project.objects import Objects, Version, are_alike
+from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN
+from shadowd.project.status import Listed, Status
+
+MAX_UNCOMMITTED_BYTES = 250_000_000
+_COARSEST_CLOCK_SECONDS = 2
+_WITHHELD = "withheld"
+_NO_WAITING = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
+
+
+@frozen(kw_only=True)
+class Entry:
+    version: Version
+    """For a file that is not copied, a stand-in that changes when the file does."""
+    committed: Version
+    mode: str = PLAIN
+    stamp: tuple[int, ...] = ()
+    """Empty if the file is so fresh that it could change again and keep its times."""
+    staged: tuple[str, str] | None = None
+    is_clean: bool = False
+
+
+@frozen(kw_only=True)
+class Snapshot:
+    began: float
+    head: str | None
+    merging: tuple[str, ...]
+    """The commits of a merge in progress."""
+    picking: str | None
+    """The commit at which a rebase or cherry-pick has stopped."""
+    stashes: tuple[str, ...]
+    files: Mapping[str, Entry]
+    index_stamp: tuple[int, ...] | None
+    excludes: bytes
+
+    def is_uncommitted(self, path: str) -> bool:
+        entry = self.files.get(path)
+        return entry is not None and not entry.is_clean and entry.version != entry.committed
+
+
+@frozen
+class Difference:
+    before: Version
+    after: Version
+    known: bool
+
+
+def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -> Snapshot:
+    began, repository = time.time(), objects.repository
+    head = next(iter(objects.project_says("rev-parse", "-q", "--verify", "HEAD")), None)
+    listed = status.uncommitted(head)
+    files, total = {}, 0
+    for each in listed:
+        objects.git.check_time()
+        found = _lstat(repository.top / each.path) if each.is_on_disk else None
+        if found and found.st_size <= MAX_FILE_BYTES:
+            total += found.st_size
+        if total > MAX_UNCOMMITTED_BYTES:
+            raise SnapshotError(
+                f"Over {MAX_UNCOMMITTED_BYTES // 10**6} MB in {repository.top} are uncommitted. "
+                "Commit those files, or have git ignore them.",
+                lasting=True,
+            )
+        earlier = previous.files.get(each.path) if previous else None
+        files[each.path] = _entry(objects, each, found, earlier)
+    staged = (each.staged[1] for each in files.values() if each.staged)
+    for content in objects.read(it for it in staged if not objects.store.keep(it)).values():
+        objects.store.put(content)
+    picking = _names_in(repository.git_dir / "CHERRY_PICK_HEAD")
+    if any(repository.git_dir.glob("rebase-*")):
+        picking = picking or _names_in(repository.git_dir / "REBASE_HEAD")
+    return Snapshot(
+        began=began,
+        head=head,
+        merging=_names_in(repository.git_dir / "MERGE_HEAD"),
+        picking=next(iter(picking), None),
+        stashes=_stashes(objects),
+        files=files,
+        index_stamp=status.index_stamp,
+        excludes=status.excludes,
+    )
+
+
+def differences(objects: Objects, old: Snapshot, new: Snapshot) -> dict[str, Difference]:
+    """The files whose content on disk differs."""
+    top, commits = objects.repository.top, objects.changes(old.head, new.head)
+    found = {}
+    for path in sorted({*commits, *old.files, *new.files}):
+        was, now = old.files.get(path), new.files.get(path)
+        committed = commits.get(path) or (entry.committed if (entry := was or now) else None,) * 2
+        before, after = was.version if was else committed[0], now.version if now else committed[1]
+        if before == after:
+            continue
+        on_disk = _file_at(top, path) if after is None or is_withheld(before) else None
+        if on_disk and (after is None or _stand_in(on_disk) == before):
+            continue  # Git has come to ignore it, or it was only committed.
+        known = not (
+            is_withheld(before) or is_withheld(after) or is_credential(PurePosixPath(path))
+        )
+        found[path] = Difference(before, after, known)
+    if old.excludes != new.excludes or any(path.endswith(".gitignore") for path in found):
+        unveiled = [path for path, it in found.items() if it.before is None and path in new.files]
+        for path in unveiled:
+            if last_written(top, path) < old.began and not _was_moved(found, path):
+                del found[path]
+    edited = {path: it for path, it in found.items() if it.known and it.before and it.after}
+    # Two commits' versions are in the same form, and there may be very many of them.
+    edited = {path: it for path, it in edited.items() if path in old.files or path in new.files}
+    contents = objects.read(each for it in edited.values() for each in (it.before, it.after))
+    for path, it in edited.items():
+        if are_alike(contents.get(it.before or ""), contents.get(it.after or "")):
+            del found[path]
+    return found
+
+
+def is_withheld(version: Version) -> bool:
+    return version is not None and version.startswith(_WITHHELD)
+
+
+def last_written(top: Path, path: str) -> float:
+    """For a file that is gone, when the nearest folder above it changed."""
+    file = top / path
+    status = next(filter(None, map(_lstat, (file, *file.parents))))
+    # An mtime can be set to the future, and on Windows a ctime is the time of creation.
+    return max(status.st_ctime, status.st_mtime if status.st_mtime <= time.time() else 0)
+
+
+def read_file(file: Path, status: os.stat_result) -> tuple[str, bytes]:
+    """Git's mode for it, and up to one byte more than its size was."""
+    if stat.S_ISLNK(status.st_mode):
+        return LINK, os.fsencode(os.readlink(file))
+    with open(file, "rb", opener=lambda name, how: os.open(name, how | _NO_WAITING)) as stream:
+        content = stream.read(status.st_size + 1) or b""
+    return EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN, content
+
+
+def _entry(
+    objects: Objects, listed: Listed, status: os.stat_result | None, earlier: Entry | None
+) -> Entry:
+    is_secret = is_credential(PurePosixPath(listed.path))
+    staged = None if is_secret else listed.staged
+    entry = Entry(version=None, committed=listed.committed, staged=staged, is_clean=listed.is_clean)
+    if not status or not _is_file(status):
+        return entry
+    if is_secret or status.st_size > MAX_FILE_BYTES:
+        return replace(entry, version=_stand_in(status))
+    stamp: tuple[int, ...] = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+    if earlier and earlier.stamp == stamp and objects.store.keep(earlier.version or ""):
+        version, mode = earlier.version, earlier.mode
+    else:
+        if time.time() - max(status.st_ctime, status.st_mtime) < _COARSEST_CLOCK_SECONDS:
+            stamp = ()
+        try:
+            mode, content = read_file(objects.repository.top / listed.path, status)
+        except FileNotFoundError:
+            return entry
+        except OSError:
+            return replace(entry, version=_stand_in(status))
+        version = objects.store.put(content)
+    if earlier and earlier.is_clean:
+        is_same = (earlier.version, earlier.committed) == (version, listed.committed)
+        entry = replace(entry, is_clean=listed.is_clean or is_same)
+    return replace(entry, version=version, mode=mode, stamp=stamp)
+
+
+def _was_moved(found: Mapping[str, Difference], path: str) -> bool:
+    """Moving a folder leaves the times of its files as they were."""
+    return any(it.after is None and it.before == found[path].after for it in found.values())
+
+
+def _stashes(objects: Objects) -> tuple[str, ...]:
+    shared = objects.repository.common_dir
+    if not (shared / "logs/refs/stash").exists() and not (shared / "reftable").exists():
+        return ()
+    return tuple(objects.project_says("rev-list", "-g", "--ignore-missing", "refs/stash", "--"))
+
+
+def _names_in(file: Path) -> tuple[str, ...]:
+    return tuple(name.decode() for name in read_if_there(file).split() if name.isalnum())
+
+
+def _stand_in(status: os.stat_result) -> str:
+    return f"{_WITHHELD}-{status.st_size}-{status.st_mtime_ns}"
+
+
+def _file_at(top: Path, path: str) -> os.stat_result | None:
+    status = _lstat(file := top / path)
+    return status if status and _is_file(status) and file.parent.resolve() == file.parent else None
+
+
+def _is_file(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+
+
+def _lstat(file: Path) -> os.stat_result | None:
+    try:
+        return file.lstat()
+    except OSError:
+        return None

@@ -1,0 +1,208 @@
+"""Where snapshots are kept: one bare repository for each work tree, in the state folder.
+
+Contents are loose git objects, and a snapshot that can be restored is a small JSON file that names
+them. Every file appears whole or not at all, so daemons share the store without a lock. Nothing has
+a ref: whatever was not used for `KEPT_DAYS` is removed, by its mtime.
+"""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+import tempfile
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from enum import StrEnum, auto
+from pathlib import Path
+
+from shadowd.domain.frozen import frozen
+
+KEPT_DAYS = 7
+MAX_STORE_BYTES = 1_000_000_000
+MAX_FILE_BYTES = 5_000_000
+LINK, EXECUTABLE, PLAIN = "120000", "100755", "100644"
+_DAY = 86_400
+_PRUNE_SECONDS = 600
+_BLOCK_BYTES = 4096
+
+
+class Occasion(StrEnum):
+    PROMPT = auto()
+    LOSS = auto()
+    RESTORE = auto()
+
+
+@frozen(kw_only=True)
+class Saved:
+    """Files that `shadowd restore` can bring back."""
+
+    name: str
+    time: float
+    occasion: Occasion
+    top: str
+    prefix: str
+    object_format: str
+    files: Mapping[str, tuple[str, str] | None]
+    """The mode and id by the path from the top. None for a file that was not there."""
+
+
+class SnapshotStore:
+    def __init__(self, state_dir: Path, top: Path, object_format: str) -> None:
+        key = hashlib.sha256(os.fsencode(top) + object_format.encode()).hexdigest()[:16]
+        self.folder = state_dir.absolute() / "snapshots" / key
+        self.objects = self.folder / "objects"
+        self.scratch = self.folder / "scratch"
+        self._top = top
+        self._format = object_format
+
+    def prepare(self) -> None:
+        """Also after the folder was pruned or deleted in the middle of a session."""
+        for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        for name in ("objects", "scratch", "saved", "edits"):
+            (self.folder / name).mkdir(0o700, exist_ok=True)
+        if not (self.folder / "HEAD").exists():
+            self.make_git_folder(self.folder)
+        os.utime(self.folder)
+
+    def make_git_folder(self, folder: Path) -> None:
+        (folder / "refs").mkdir(0o700, exist_ok=True)
+        config = "[core]\nrepositoryformatversion = 0\n"
+        if self._format != "sha1":
+            config = config.replace("0", "1") + f"[extensions]\nobjectformat = {self._format}\n"
+        self.write(folder / "config", config.encode())
+        self.write(folder / "HEAD", b"ref: refs/heads/none\n")
+
+    def write(self, file: Path, data: bytes) -> None:
+        descriptor, draft = tempfile.mkstemp(dir=self.scratch)
+        try:
+            with open(descriptor, "wb") as stream:
+                stream.write(data)
+            os.replace(draft, file)
+        except OSError:
+            os.unlink(draft)
+            raise
+
+    def put(self, content: bytes) -> str:
+        """Not `git hash-object`, which gives up on all files when one of them has just gone."""
+        blob = b"blob %d\0%b" % (len(content), content)
+        version = hashlib.new(self._format, blob).hexdigest()
+        if not self.keep(version):
+            self._file(version).parent.mkdir(0o700, exist_ok=True)
+            self.write(self._file(version), zlib.compress(blob, 1))
+        return version
+
+    def keep(self, version: str) -> bool:
+        """Starts its days anew. False if it is not here."""
+        try:
+            os.utime(self._file(version))
+        except FileNotFoundError:
+            return False
+        return True
+
+    def has(self, version: str) -> bool:
+        return self._file(version).exists()
+
+    def get(self, version: str) -> bytes | None:
+        try:
+            return zlib.decompress(self._file(version).read_bytes()).partition(b"\0")[2]
+        except (FileNotFoundError, zlib.error):
+            return None
+
+    def save(
+        self, occasion: Occasion, prefix: str, files: Mapping[str, tuple[str, str] | None]
+    ) -> str:
+        fields = {
+            "occasion": occasion,
+            "top": str(self._top),
+            "prefix": prefix,
+            "object_format": self._format,
+            "files": files,
+        }
+        data = json.dumps(fields, sort_keys=True).encode()
+        name = hashlib.sha256(data).hexdigest()[:10]
+        self.write(self.folder / "saved" / f"{name}.json", data)
+        return name
+
+    def _file(self, version: str) -> Path:
+        return self.objects / version[:2] / version[2:]
+
+
+class EditBoard:
+    """Where the sessions on one work tree tell each other which files their edit calls named."""
+
+    def __init__(self, store: SnapshotStore) -> None:
+        self._own = store.folder / "edits" / secrets.token_hex(8)
+        self._read: dict[str, int] = {}
+
+    def publish(self, paths: Iterable[str]) -> None:
+        if lines := "".join(f"{json.dumps(path)}\n" for path in paths):
+            with open(self._own, "a", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+                file.write(lines)
+
+    def news(self) -> set[str]:
+        """What the others have published since the last call."""
+        paths = set()
+        for file in list(os.scandir(self._own.parent)):
+            start = self._read.get(file.name, 0)
+            with suppress(FileNotFoundError):
+                if file.name == self._own.name or file.stat().st_size <= start:
+                    continue
+                whole = Path(file).read_bytes()[start:].rpartition(b"\n")
+                self._read[file.name] = start + len(whole[0]) + len(whole[1])
+                for line in whole[0].splitlines():
+                    with suppress(ValueError):  # A full disk cut it short.
+                        paths.add(json.loads(line))
+        return paths
+
+
+def saved_snapshots(state_dir: Path, name: str | None = None) -> Iterator[Saved]:
+    if name is not None and not re.fullmatch("[0-9a-f]+", name):
+        return
+    for file in (state_dir / "snapshots").glob(f"*/saved/{name or '*'}.json"):
+        with suppress(OSError, ValueError):
+            fields = json.loads(file.read_bytes())
+            fields["occasion"] = Occasion(fields["occasion"])
+            fields["files"] = {path: it and tuple(it) for path, it in fields["files"].items()}
+            yield Saved(name=file.stem, time=file.stat().st_mtime, **fields)
+
+
+def prune(state_dir: Path, *, now: bool = False) -> None:
+    """Holds all projects' snapshots to their age and size. One daemon does so now and then."""
+    stores, started = state_dir / "snapshots", time.time()
+    stamp = stores / "pruned"
+    if not now and stamp.exists() and started - stamp.stat().st_mtime < _PRUNE_SECONDS:
+        return
+    stamp.touch(0o600)
+    oldest = started - KEPT_DAYS * _DAY
+    _remove_older(stores.glob("*/scratch/*"), started - _DAY)
+    _remove_older(stores.glob("*/edits/*"), started - _DAY)
+    _remove_older(stores.glob("*/"), oldest)
+    files = []
+    for folder in (*stores.glob("*/objects/??"), *stores.glob("*/saved")):
+        with suppress(FileNotFoundError):
+            for file in list(os.scandir(folder)):
+                status = file.stat()
+                files.append((status.st_mtime, max(status.st_size, _BLOCK_BYTES), file.path))
+    total = 0
+    for used, size, path in sorted(files, reverse=True):
+        total += size
+        if used < oldest or total > MAX_STORE_BYTES:
+            with suppress(FileNotFoundError):
+                if os.stat(path).st_mtime == used:
+                    os.unlink(path)
+
+
+def _remove_older(paths: Iterable[Path], oldest: float) -> None:
+    for path in list(paths):
+        with suppress(FileNotFoundError):
+            if path.stat().st_mtime >= oldest:
+                continue
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink()

@@ -1,0 +1,206 @@
+"""Asks git what is uncommitted, on a copy of the project's index in a git folder of our own."""
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from shadowd.domain.frozen import frozen
+from shadowd.project.git import SnapshotError, joined, read_if_there, read_settings, split
+from shadowd.project.objects import SUBMODULE, Objects, Version, version_of
+
+MAX_UNCOMMITTED_FILES = 20_000
+MAX_INDEX_BYTES = 100_000_000
+_SHARED_SETTINGS = (
+    r"^core\.(excludesfile|attributesfile|autocrlf|eol|filemode|symlinks|ignorecase"
+    r"|precomposeunicode|trustctime|checkstat|longpaths)$"
+)
+_FILTERS = r"^filter\..*\.(clean|smudge|process)$"
+# With `sparseCheckout`, git looks at a skipped file if it is on disk all the same.
+_OWN_SETTINGS = {
+    "core.sparseCheckout": "true",
+    "core.untrackedCache": "false",
+    "core.splitIndex": "false",
+    "core.safecrlf": "false",
+}
+_SPARSE_INDEX = b"sdir\0\0\0\0"
+_STAT_RECORD = re.compile(
+    rb"\d+ (\w+) \d\t([^\0]+)\0.*\n  mtime: (\d+):(\d+)\n.*\n.*\n  size: (\d+).*\n"
+)
+
+
+@frozen
+class Listed:
+    path: str
+    committed: Version
+    is_on_disk: bool = True
+    staged: tuple[str, str] | None = None
+    """The mode and id in the index, where that may be neither what is committed nor on disk."""
+    is_clean: bool = False
+    """Listed only because a filter stands between the file and its commit."""
+
+
+class Status:
+    def __init__(self, objects: Objects, state_dir: Path) -> None:
+        self._objects = objects
+        self._repository = objects.repository
+        self._folder = objects.store.scratch / secrets.token_hex(8)
+        state, top = state_dir.resolve(), self._repository.top
+        own = state if top in state.parents else state / "snapshots"
+        self._own_files = f"{own.relative_to(top).as_posix()}/" if top in own.parents else None
+        self._env: dict[str, str] = {}
+        self._has_filters = False
+        self._filtered: dict[str, tuple[str, int, int]] = {}
+        self.index_stamp: tuple[int, ...] | None = None
+        """Differs whenever git has written the project's index."""
+        self.excludes = b""
+
+    def uncommitted(self, head: str | None) -> list[Listed]:
+        self._prepare(head)
+        output = self._run(
+            *("status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames"),
+            "--ignore-submodules=all",
+        )
+        if output.count(b"\0") > MAX_UNCOMMITTED_FILES:
+            raise SnapshotError(
+                f"Over {MAX_UNCOMMITTED_FILES:,} files in {self._repository.top} are uncommitted. "
+                "Commit them, or have git ignore them.",
+                lasting=True,
+            )
+        listed: dict[str, Listed] = {}
+        for each in _parse(output):
+            # A file that was taken out of the index is listed as deleted, and again as new.
+            earlier = listed.get(each.path)
+            listed[each.path] = Listed(each.path, earlier.committed) if earlier else each
+        listed |= {each.path: each for each in self._clean_filtered(listed)}
+        own = self._own_files
+        return [each for each in listed.values() if not (own and each.path.startswith(own))]
+
+    def ignored(self, paths: set[str]) -> set[str]:
+        """By the rules alone, whether or not they are tracked."""
+        stdin = joined([f"./{path}" for path in paths])
+        output = self._run("check-ignore", "--no-index", "-z", "--stdin", stdin=stdin, code=1)
+        return {path.removeprefix("./") for path in split(output)}
+
+    def discard(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _run(self, *arguments: str, stdin: bytes = b"", code: int = 0, **env: str) -> bytes:
+        return self._objects.git.run(
+            *arguments,
+            cwd=self._repository.top,
+            env=self._env | env,
+            stdin=stdin,
+            highest_code=code,
+        )
+
+    def _prepare(self, head: str | None) -> None:
+        store, shared = self._objects.store, self._repository.common_dir / "info"
+        if not (self._folder / "HEAD").exists():
+            self.index_stamp = None
+            for folder in (self._folder, self._folder / "info"):
+                folder.mkdir(0o700, exist_ok=True)
+            self._take_settings()
+            store.make_git_folder(self._folder)
+        self.excludes = read_if_there(shared / "exclude")
+        own = re.sub(r"([\\*?\[ ])", r"\\\1", self._own_files or "")
+        excludes = self.excludes + os.fsencode(f"\n/{own}\n" if own else "")
+        store.write(self._folder / "info/exclude", excludes)
+        store.write(self._folder / "info/attributes", read_if_there(shared / "attributes"))
+        store.write(self._folder / "HEAD", f"{head or 'ref: refs/heads/none'}\n".encode())
+        self._copy_index(head)
+
+    def _take_settings(self) -> None:
+        found = read_settings(self._objects.git, self._repository, f"{_SHARED_SETTINGS}|{_FILTERS}")
+        self._has_filters = any(re.match(r"filter\.(?!lfs\.)", name) for name in found)
+        settings = {k: v for k, v in found.items() if k.startswith("core.")} | _OWN_SETTINGS
+        self._env = self._objects.env | {
+            "GIT_DIR": str(self._folder),
+            "GIT_WORK_TREE": str(self._repository.top),
+            "GIT_CONFIG_COUNT": str(len(settings)),
+        }
+        for number, (name, value) in enumerate(settings.items()):
+            self._env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+
+    def _copy_index(self, head: str | None) -> None:
+        index, copy = self._repository.git_dir / "index", self._folder / "index"
+        if not index.exists():
+            copy.unlink(missing_ok=True)
+            self.index_stamp, self._filtered = (), {}
+            return
+        status = index.stat()
+        stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+        if stamp == self.index_stamp:
+            return
+        if status.st_size > MAX_INDEX_BYTES:
+            raise SnapshotError(
+                f"{self._repository.top} has too many files: its git index is over "
+                f"{MAX_INDEX_BYTES // 10**6} MB. A sparse index would be smaller.",
+                lasting=True,
+            )
+        for file in (index, *self._repository.git_dir.glob("sharedindex.*")):
+            shutil.copyfile(file, self._folder / file.name)
+        # Git compares the content of files that are no older than the index.
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+        with copy.open("rb") as stream:
+            stream.seek(max(0, status.st_size - 200))
+            is_sparse = _SPARSE_INDEX in stream.read()
+        if is_sparse and head:
+            self._expand_index(head)
+        assumed = re.findall(rb"\0[a-z] ([^\0]+)", b"\0" + self._run("ls-files", "-v", "-z"))
+        self._filtered = self._find_filtered() if self._has_filters else {}
+        if assumed:
+            names = b"\0".join(assumed) + b"\0"
+            self._run("update-index", "--no-assume-unchanged", "-z", "--stdin", stdin=names)
+        self.index_stamp = stamp
+
+    def _expand_index(self, head: str) -> None:
+        """Git writes trees as it does so, and must not find the project's: it would touch them."""
+        trees = self._folder / "trees"
+        (trees / "pack").mkdir(0o700, parents=True)
+        apart = {"GIT_OBJECT_DIRECTORY": str(trees), "GIT_ALTERNATE_OBJECT_DIRECTORIES": ""}
+        packing = ("pack-objects", "-q", "--revs", "--filter=blob:none", "--window=0", "--stdout")
+        pack = self._objects.run(*packing, lines=[f"{head}^{{tree}}"])
+        self._run("index-pack", "--stdin", stdin=pack, code=0, **apart)
+        self._run("update-index", "--force-write-index", stdin=b"", code=0, **apart)
+        shutil.rmtree(trees)
+
+    def _find_filtered(self) -> dict[str, tuple[str, int, int]]:
+        """The id, mtime and size with which the index knows each file that has a filter."""
+        others = (
+            ":(exclude,attr:!filter)",
+            ":(exclude,attr:-filter)",
+            ":(exclude,attr:filter=lfs)",
+        )
+        output = self._run("ls-files", "-z", "--stage", "--debug", "--", ".", *others)
+        return {
+            os.fsdecode(path): (version.decode(), int(seconds) * 10**9 + int(nanos), int(size))
+            for version, path, seconds, nanos, size in _STAT_RECORD.findall(output)
+        }
+
+    def _clean_filtered(self, listed: dict[str, Listed]) -> Iterator[Listed]:
+        """Their commits cannot be read without the filter, so they are copied too."""
+        for path, (version, mtime, size) in self._filtered.items():
+            each, file = listed.get(path), self._repository.top / path
+            if not os.path.lexists(file) or (each and not each.is_on_disk):
+                continue
+            status = file.lstat()
+            is_as_added = (status.st_mtime_ns, status.st_size) == (mtime, size)
+            if not each or (each.committed == version and is_as_added):
+                yield Listed(path, version, is_clean=True)
+
+
+def _parse(output: bytes) -> Iterator[Listed]:
+    for record in split(output):
+        if record.startswith("? ") and not record.endswith("/"):
+            yield Listed(record[2:], None)
+        elif record.startswith("1 "):
+            _, state, _, head_mode, mode, disk_mode, in_head, in_index, path = record.split(" ", 8)
+            is_staged = state[0] in "AMT" and state[1] != "." and mode != SUBMODULE
+            staged = (mode, in_index) if is_staged else None
+            yield Listed(path, version_of(head_mode, in_head), disk_mode != "000000", staged)
+        elif record.startswith("u "):
+            _, _, _, _, mode, _, disk_mode, _, ours, _, path = record.split(" ", 10)
+            yield Listed(path, version_of(mode, ours), disk_mode != "000000")
