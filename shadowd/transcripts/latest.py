@@ -1,11 +1,13 @@
 """Finds the newest session that a host recorded for a folder."""
 
+import glob
 import json
 import os
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from hashlib import sha256
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
@@ -14,8 +16,12 @@ from shadowd.transcripts import compression
 from shadowd.transcripts.host_folders import (
     claude_folder,
     codex_folder,
+    copilot_folder,
+    droid_folder,
+    gemini_folder,
     opencode_data_folder,
     pi_folder,
+    qwen_data_folder,
 )
 from shadowd.transcripts.records import Records
 from shadowd.transcripts.transcript import open_bytes, open_transcript
@@ -47,6 +53,42 @@ def _codex(folder: Path, _scratch: Path) -> Iterator[Path]:
             continue
         if is_ours:
             yield path
+
+
+def _gemini(folder: Path, _scratch: Path) -> Iterator[Path]:
+    """A project's folder has the name that `projects.json` gives it, or formerly a hash."""
+    names = [sha256(os.fsencode(folder)).hexdigest()]
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        projects = json.loads((gemini_folder() / "projects.json").read_bytes())["projects"]
+        names.append(glob.escape(projects[os.path.normcase(folder)]))
+    patterns = (f"{name}/chats/session-*.{end}" for name in names for end in ("jsonl", "json"))
+    return _sessions(gemini_folder() / "tmp", *patterns)
+
+
+def _copilot(folder: Path, _scratch: Path) -> Iterator[Path]:
+    for path in _sessions(copilot_folder() / "session-state", "*/events.jsonl"):
+        match _header(path):
+            case {"data": {"context": {"cwd": str(cwd)}}} if Path(cwd) == folder:
+                yield path
+
+
+def _qwen(folder: Path, _scratch: Path) -> Iterator[Path]:
+    name = re.sub("[^A-Za-z0-9]", "-", os.path.normcase(folder))
+    found = _sessions(qwen_data_folder() / "projects" / name / "chats", "*.jsonl")
+    return (path for path in found if _may_be_of(folder, _header(path)))
+
+
+def _droid(folder: Path, _scratch: Path) -> Iterator[Path]:
+    name = "-" + folder.as_posix().strip("/").replace("/", "-")
+    for path in _sessions(droid_folder() / "sessions" / name, "*.jsonl"):
+        header = _header(path)
+        if _may_be_of(folder, header) and not header.get("callingSessionId"):
+            yield path
+
+
+def _may_be_of(folder: Path, header: JsonObject) -> bool:
+    """With dashes for slashes, `a/b` and `a-b` share a folder of sessions."""
+    return Path(str(header.get("cwd") or folder)) == folder
 
 
 def _opencode(folder: Path, scratch: Path) -> Iterator[Path]:
@@ -84,6 +126,10 @@ HOSTS: dict[str, Callable[[Path, Path], Iterator[Path]]] = {
     "claude-code": _claude_code,
     "codex": _codex,
     "opencode": _opencode,
+    "gemini": _gemini,
+    "copilot": _copilot,
+    "qwen": _qwen,
+    "droid": _droid,
 }
 
 

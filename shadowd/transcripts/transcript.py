@@ -10,6 +10,7 @@ from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.json import JsonObject
+from shadowd.transcripts.audit import Audit
 from shadowd.transcripts.readers.formats import FORMATS, detect
 from shadowd.transcripts.readers.turns import Event
 from shadowd.transcripts.records import Records
@@ -18,6 +19,7 @@ STDIN = Path("-")
 # Most formats show in a few records; bookkeeping rows can push the first telling one far down.
 _HEAD_SIZES = (8, 40, 400)
 _RECORDS_AT_ONCE, _CHARS_AT_ONCE = 300, 1 << 20
+_FIX = "Name a whole session of a supported host, or turn this one into protocol events."
 
 
 class UnknownFormatError(InvalidInputError):
@@ -69,10 +71,27 @@ class Transcript:
         return self._stretches(1 if self._is_live else _RECORDS_AT_ONCE)
 
     def _stretches(self, most_records: int) -> Iterator[list[Event]]:
-        feed = self._reader.feed
+        feed, audit = self._reader.feed, Audit(self._reader)
         while records := self._next_records(most_records):
-            yield [event for record in records for event in feed(record)]
-        yield self._reader.finish()
+            events = [event for record in records for event in feed(record)]
+            audit.watch(records, events)
+            yield events
+        events = self._reader.finish()
+        audit.watch((), events)
+        yield events
+        if fault := audit.fault():
+            is_no_session = audit.is_empty and not self._records.fault
+            raise (UnknownFormatError if is_no_session else InvalidInputError)(self._explain(fault))
+
+    def _explain(self, fault: str) -> str:
+        if self._records.fault:
+            cause = f"{self._records.fault}; copy or compress it again"
+        elif self.skipped_lines:
+            cause = f"Lines that were damaged or of an unknown type: {self.skipped_lines}. {_FIX}"
+        else:
+            cause = _FIX
+        start = f"{self._name}: it looks like the format `{self.format}`, but {fault}."
+        return f"{start} {cause[0].upper()}{cause[1:]}"
 
     def _next_records(self, most: int) -> list[JsonObject]:
         records = []
@@ -86,7 +105,10 @@ class Transcript:
 
 @contextmanager
 def open_transcript(path: Path, name: str | None = None) -> Iterator[Transcript]:
-    """Raises `InvalidInputError` for a file that cannot be read or is in no known format."""
+    """Raises `InvalidInputError` for a file that cannot be read or is in no known format.
+
+    Its events raise it too, at their end, if the file turns out to have been misread.
+    """
     stream = open_bytes(path)
     records = Records(stream)
     name = name or str(path)

@@ -3,6 +3,7 @@ import os
 import re
 import sqlite3
 from contextlib import closing
+from hashlib import sha256
 
 import pytest
 
@@ -10,12 +11,16 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.transcripts.compression import zstd
 from shadowd.transcripts.latest import latest_session
 from shadowd.transcripts.transcript import open_transcript
+from tests.support import other_transcripts as o
 from tests.support import transcripts as t
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
-    for variable in ("PI_CODING_AGENT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"):
+    for variable in (
+        *("PI_CODING_AGENT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"),
+        *("GEMINI_CLI_HOME", "QWEN_RUNTIME_DIR", "COPILOT_HOME", "FACTORY_HOME_OVERRIDE"),
+    ):
         monkeypatch.setenv(variable, str(tmp_path / "hosts"))
     return tmp_path / "my_app.v2"
 
@@ -75,3 +80,24 @@ def test_a_compressed_session_is_found_and_a_plain_sibling_wins(project, tmp_pat
     assert latest_session(project, "codex", tmp_path) == plain
     plain.unlink()
     assert latest_session(project, "codex", tmp_path) == packed
+
+
+def test_gemini_sessions_are_found_by_the_projects_name_or_its_hash(project, tmp_path):
+    hashed = sha256(str(project).encode()).hexdigest()
+    old = record(project, f".gemini/tmp/{hashed}/chats/session-a.json", [o.gemini_document()], 100)
+    new = record(project, ".gemini/tmp/my-app/chats/session-b.jsonl", o.gemini(), 200)
+    assert latest_session(project, "gemini", tmp_path) == old
+    record(project, ".gemini/projects.json", [{"projects": {str(project): "my-app"}}], 1)
+    assert latest_session(project, None, tmp_path) == new
+
+
+@pytest.mark.parametrize("host", ["copilot", "qwen", "droid"])
+def test_a_newer_session_of_another_folder_is_passed_over(project, tmp_path, host):
+    place = {
+        "copilot": "session-state/{}/events.jsonl",
+        "qwen": f"projects/{re.sub('[^A-Za-z0-9]', '-', str(project))}/chats/{{}}.jsonl",
+        "droid": f".factory/sessions/-{'-'.join(project.parts[1:])}/{{}}.jsonl",
+    }[host]
+    ours = record(project, place.format("a"), o.LINE_FORMATS[host](str(project)), 100)
+    record(project, place.format("b"), o.LINE_FORMATS[host]("/elsewhere"), 200)
+    assert latest_session(project, host, tmp_path) == ours

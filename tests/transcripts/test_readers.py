@@ -7,14 +7,18 @@ from hypothesis import strategies as st
 from shadowd.transcripts.readers.atif import AtifReader
 from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
 from shadowd.transcripts.readers.codex import CodexReader
+from shadowd.transcripts.readers.context import LEFT_OUT, Context
 from shadowd.transcripts.readers.formats import FORMATS, detect
 from shadowd.transcripts.readers.mini_swe_agent import MiniSweAgentReader
 from shadowd.transcripts.readers.opencode import OpencodeReader
 from shadowd.transcripts.readers.pi import PiReader
+from shadowd.transcripts.readers.turns import user_message
 from shadowd.transcripts.transcript import open_transcript
+from tests.support import other_transcripts as o
 from tests.support import transcripts as t
 
 ENVELOPE = '<shadow-report id="b-1">Look again.</shadow-report>'
+STORIES = [*t.STORIES, *o.LINE_FORMATS.items(), ("gemini", o.gemini_document)]
 
 
 def read(reader, records):
@@ -40,9 +44,11 @@ def contents(history):
     return [message["content"] for message in history.params["messages"]]
 
 
-@pytest.mark.parametrize(("name", "story"), t.STORIES)
+@pytest.mark.parametrize(("name", "story"), STORIES)
 def test_every_format_tells_the_same_story(tmp_path, name, story):
-    with open_transcript(t.write_story(tmp_path / "no-extension", story)) as transcript:
+    path = tmp_path / "no-extension"
+    t.write_lines(path, story()) if story in o.LINE_FORMATS.values() else t.write_story(path, story)
+    with open_transcript(path) as transcript:
         events = [e for e in transcript.events() if not e.method.startswith("session_")]
         assert (transcript.format, transcript.skipped_lines) == (name, 0)
     assert outline(events) == "user assistant tool turn assistant final"
@@ -97,6 +103,49 @@ def test_a_branch_beyond_the_kept_messages_says_that_some_are_missing():
     messages = read(PiReader(), [*records, fork])[-2].params["messages"]
     assert messages[0]["role"] == "summary"
     assert 1 < len(messages) < 11
+
+
+def test_prompts_outlive_the_results_that_fill_the_context():
+    context = Context()
+    for prompt in ("First.", "Abandoned."):
+        context.add(user_message(prompt, typed=True))
+    context.move_to(1)
+    context.add(user_message("Second.", typed=True))
+    for _ in range(150):
+        context.add({"role": "tool", "content": "x" * 30_000})
+    left_out, first, second, *rest = context.move_to(context.tip)
+    assert (left_out, first["content"], second["content"]) == (LEFT_OUT, "First.", "Second.")
+    assert 100 < len(rest) < 150
+
+
+@pytest.mark.parametrize(("complete", "names"), [(True, []), (False, ["codemode"])])
+def test_pi_code_mode_shows_what_the_script_ran(complete, names):
+    script = {"type": "toolCall", "id": "s", "name": "codemode", "arguments": {"code": "go()"}}
+    failed = {"status": "error", "error": "Command exited with code 2"}
+    calls = [
+        {"id": "s/1", "name": "bash", "arguments": {"command": "make"}, **failed},
+        {"id": "s/2", "name": "bash", "arguments": t.TEST, "status": "ok"},
+        {"id": "s/3", "name": "read", "arguments": {"path": "a.py"}, "status": "ok"},
+    ]
+    nested = {"calls": calls, "complete": complete}
+    rows = [
+        t.pi_message("assistant", [script]),
+        t.pi_message("toolResult", t.text("5 passed"), toolCallId="s", nestedCalls=nested),
+    ]
+    said, *_, make, tests, _, end = read(PiReader(), rows)
+    assert [call["name"] for call in said.params["tool_calls"]] == [*names, "bash", "bash", "read"]
+    assert (make.params["exit_code"], tests.params["content"]) == (2, "5 passed")
+    assert end.method == "turn_end"
+
+
+def test_claude_code_request_logs_are_bookkeeping():
+    rows = [{"type": kind} for kind in ("api-request", "api-request-blob", "api-request-shape")]
+    assert read(ClaudeCodeReader(), rows) == []
+
+
+def test_claude_code_names_its_folder_without_a_typed_prompt():
+    row = t.claude_user("<command-name>/fix</command-name>", cwd="/proj")
+    assert ClaudeCodeReader().feed(row)[0].params == {"cwd": "/proj"}
 
 
 @pytest.mark.parametrize(("stop", "word"), [("aborted", "abort"), ("error", "error")])
@@ -325,7 +374,7 @@ def places(value):
         yield from places(value[key])
 
 
-@given(st.sampled_from(t.STORIES), st.data())
+@given(st.sampled_from([*STORIES, ("codex-exec", o.codex_exec)]), st.data())
 def test_no_value_in_the_wrong_place_makes_a_reader_raise(named_story, data):
     name, story = named_story
     value = json.loads(json.dumps(story()))

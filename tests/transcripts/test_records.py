@@ -6,6 +6,7 @@ import pytest
 from shadowd.domain.errors import InvalidInputError
 from shadowd.transcripts import records
 from shadowd.transcripts.transcript import open_transcript
+from tests.support import other_transcripts as o
 from tests.support import transcripts as t
 
 
@@ -38,7 +39,7 @@ def test_a_file_on_one_line_reads_the_same(tmp_path, story):
     assert read(tmp_path / "a", json.dumps(story())) == read(t.write_story(tmp_path / "b", story))
 
 
-@pytest.mark.parametrize("story", t.LINE_FORMATS.values())
+@pytest.mark.parametrize("story", [*(t.LINE_FORMATS | o.LINE_FORMATS).values(), o.codex_exec])
 @pytest.mark.parametrize("place", [0, 3, 99])
 @pytest.mark.parametrize(
     "line",

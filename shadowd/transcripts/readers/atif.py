@@ -46,6 +46,7 @@ class AtifReader(Reader):
             case "system" if turns.context.tip or turns.open:
                 turns.note(text)
             case "system":
+                self.needs_prompt = False  # The task may be in it.
                 turns.instruct(text)
             case _:
                 raise UnknownRecordError

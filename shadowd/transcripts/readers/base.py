@@ -8,7 +8,7 @@ from shadowd.transcripts.readers.turns import Event, Turns
 
 # What reading a record of an unexpected shape raises. Catching these in one place lets each reader
 # be written for the format as it should be.
-_MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
 class UnknownRecordError(ValueError):
@@ -16,6 +16,13 @@ class UnknownRecordError(ValueError):
 
 
 class Reader(ABC):
+    is_verbatim = False
+    """The records are protocol events already, so nothing in them can be misread."""
+    needs_prompt = True
+    """False for a stream that has none by nature, and for a sub-agent's file."""
+    notes_give_tasks = True
+    """Whether injected text can stand for the prompt, as a slash command does."""
+
     def __init__(self) -> None:
         self.skipped = 0
         """How many records were malformed or of an unknown type."""
@@ -30,7 +37,7 @@ class Reader(ABC):
         """The events that this record completes. A turn comes out whole, once it is over."""
         try:
             self._read(record)
-        except _MISSHAPEN:
+        except MISSHAPEN:
             self.skipped += 1
         return self._turns.take()
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from shadowd.domain.json import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import (
-    BLOCKS,
+    ANTHROPIC_BLOCKS,
     blocks_of,
     leading_exit_code,
     model_name,
@@ -24,7 +24,7 @@ _BOOKKEEPING = {
     *("summary", "progress", "queue-operation", "last-prompt", "permission-mode", "mode", "tag"),
     *("ai-title", "custom-title", "agent-name", "bridge-session", "pr-link", "atis-latch"),
     *("file-history-snapshot", "file-history-delta", "call-started", "cost-state", "tools-used"),
-    *("api-request-blob", "stream_event", "rate_limit_event"),
+    *("stream_event", "rate_limit_event"),
 }
 _INJECTED = re.compile(
     r"\s*(?:<(?:command-(?:name|message)|bash-input|task-notification|teammate-message"
@@ -63,7 +63,7 @@ class ClaudeCodeReader(Reader):
             self._has_root = True
             if record["parentUuid"]:
                 self._turns.start_midway()
-        if kind in _BOOKKEEPING:
+        if kind in _BOOKKEEPING or kind.startswith("api-request"):
             self._turns.mark(record.get("uuid"))
             return
         # A sub-agent's rows are skipped in its parent's file, and are the session in its own.
@@ -73,7 +73,11 @@ class ClaudeCodeReader(Reader):
         if aside and not self._is_sub_agent:
             return
         self._is_sub_agent = aside
+        if aside or "session_id" in record:  # As `stream-json` spells it, which omits the prompt.
+            self.needs_prompt = False
         self._turns.at = seconds(record.get("timestamp"))
+        if not self._turns.knows_folder:
+            self._turns.describe(cwd=record.get("cwd"))
         match kind:
             case "assistant":
                 self._read_assistant(record["message"])
@@ -100,7 +104,7 @@ class ClaudeCodeReader(Reader):
             for block in blocks_of(content, "tool_use")
         ]
         text = text_of(content)
-        self._count_unknown_blocks(content, BLOCKS)
+        self._count_unknown_blocks(content, ANTHROPIC_BLOCKS)
         self._compact_if_due()
         if message.get("id") is None or message["id"] != self._call_id:
             self._call_id = message.get("id")
@@ -111,7 +115,7 @@ class ClaudeCodeReader(Reader):
     def _read_user(self, record: JsonObject) -> None:
         turns = self._turns
         content = record["message"]["content"]
-        self._count_unknown_blocks(content, BLOCKS)
+        self._count_unknown_blocks(content, ANTHROPIC_BLOCKS)
         results = blocks_of(content, "tool_result")
         for block in results:
             body, failed = text_of(block.get("content")), block.get("is_error")
@@ -128,7 +132,7 @@ class ClaudeCodeReader(Reader):
             turns.note(_as_typed(text) if text.startswith("<command-") else text)
         else:
             self._compact_if_due()
-            self._rewind_if_forked(record)
+            turns.rewind(record, before=self._last_prompt)
             turns.describe(cwd=record.get("cwd"))
             self._prompt(text, record.get("uuid"))
 
@@ -161,14 +165,6 @@ class ClaudeCodeReader(Reader):
     def _prompt(self, text: str, uuid: object) -> None:
         self._turns.prompt(text, uuid)
         self._last_prompt = self._turns.context.tip
-
-    def _rewind_if_forked(self, record: JsonObject) -> None:
-        self._turns.end_turn()
-        if "parentUuid" in record:
-            parent = record["parentUuid"]
-            position = 0 if parent is None else self._turns.context.after(parent)
-            if position is not None and position < self._last_prompt:
-                self._turns.branch(position)
 
     def _compact_if_due(self) -> None:
         """A boundary whose summary row is missing is a compaction all the same."""

@@ -27,6 +27,8 @@ _FINAL = {"final_answer": True, "commentary": False}
 
 
 class CodexReader(Reader):
+    notes_give_tasks = False  # Every rollout starts with some.
+
     def __init__(self) -> None:
         super().__init__()
         self._provider: object = None
@@ -65,6 +67,8 @@ class CodexReader(Reader):
                 turns.describe(cwd=payload.get("cwd"), model=model)
             case "session_meta":
                 self._provider = payload.get("model_provider")
+                # A sub-agent's source is an object that names its parent.
+                self.needs_prompt &= not isinstance(payload.get("source"), dict)
                 instructions = payload.get("base_instructions") or payload.get("instructions")
                 turns.describe(cwd=payload.get("cwd"), system_prompt=text_of(instructions))
             case "compacted":

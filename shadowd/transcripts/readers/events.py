@@ -19,6 +19,8 @@ _PASSED_OVER = {
 
 
 class EventsReader(Reader):
+    is_verbatim = True
+
     @staticmethod
     def claims(head: Sequence[JsonObject]) -> bool:
         return any(str(record.get("method")) in _REPLAYED for record in head)

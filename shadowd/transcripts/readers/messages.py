@@ -6,7 +6,7 @@ from shadowd.domain.json import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.responses import CALLS, OUTPUTS, call_of
 from shadowd.transcripts.readers.values import (
-    BLOCKS,
+    ANTHROPIC_BLOCKS,
     blocks_of,
     leading_exit_code,
     seconds,
@@ -28,18 +28,19 @@ class MessagesReader(Reader):
         turns = self._turns
         turns.at = seconds(record.get("timestamp"))
         if "role" in record:
-            self._count_unknown_blocks(record.get("content"), BLOCKS)
+            self._count_unknown_blocks(record.get("content"), ANTHROPIC_BLOCKS)
         match record.get("role") or record.get("type"):
             case "assistant":
                 text, calls = text_of(record.get("content")), calls_of(record)
                 # In a Responses list, a message and the calls after it are one model call.
-                turns.end_turn(final=None if turns.open and turns.open.notes else False)
+                turns.end_unprompted()
                 turns.say(text, calls)
             case "user":
                 self._read_user(record)
             case "tool" | "function":
                 self._result(record.get("tool_call_id") or record["name"], record, "content")
             case "system" | "developer":
+                self.needs_prompt = False  # The task may be in it.
                 turns.instruct(text_of(record["content"]))
             case "summary":
                 turns.compact(text_of(record["content"]))

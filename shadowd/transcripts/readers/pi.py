@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from shadowd.domain.json import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import (
-    BLOCKS,
+    PI_BLOCKS,
     blocks_of,
     model_name,
     seconds,
@@ -20,6 +20,7 @@ from shadowd.transcripts.readers.values import (
 
 _BOOKKEEPING = {"thinking_level_change", "custom", "label", "session_info"}
 _INJECTED = ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "[OpenClaw heartbeat poll]")
+_CODE_MODE = "codemode"
 _EXIT_CODE = re.compile(r"Command exited with code (-?\d{1,10})\W*$")
 
 
@@ -76,18 +77,12 @@ class PiReader(Reader):
 
     def _read_message(self, message: JsonObject, entry_id: object) -> None:
         turns = self._turns
-        self._count_unknown_blocks(message.get("content"), BLOCKS)
+        self._count_unknown_blocks(message.get("content"), PI_BLOCKS)
         match message["role"]:
             case "assistant":
                 self._read_assistant(message)
             case "toolResult":
-                text = text_of(message.get("content"))
-                turns.result(
-                    message["toolCallId"],
-                    text,
-                    is_error=message.get("isError"),
-                    exit_code=_exit_code(message, text),
-                )
+                self._read_result(message)
                 turns.end_if_answered()
             case "user":
                 text = text_of(message["content"])
@@ -130,6 +125,34 @@ class PiReader(Reader):
             turns.fail()
         elif not calls:
             turns.end_turn(final=stop != "toolUse")
+
+    def _read_result(self, message: JsonObject) -> None:
+        """A script's calls take its place, unless it failed or some of them went unrecorded."""
+        turns, turn = self._turns, self._turns.open
+        call_id, failed = str(message["toolCallId"]), message.get("isError")
+        text = text_of(message.get("content"))
+        nested = message.get("nestedCalls") or {}
+        inner = [call for call in nested.get("calls", ()) if "arguments" in call] if turn else []
+        calls = [tool_call(call["id"], call["name"], call["arguments"]) for call in inner]
+        is_script = turn and any(c["id"] == call_id and c["name"] == _CODE_MODE for c in turn.calls)
+        if turn and is_script and inner and nested.get("complete") and not failed:
+            turn.calls = [call for call in turn.calls if call["id"] != call_id]
+            turn.unanswered.discard(call_id)
+        else:
+            turns.result(call_id, text, is_error=failed, exit_code=_exit_code(message, text))
+        if calls:
+            turns.say("", calls)
+            self._read_nested_results(inner, text)
+
+    def _read_nested_results(self, calls: Sequence[JsonObject], printed: str) -> None:
+        """Their outputs are not recorded. What the script printed goes to its last command."""
+        last = ([call for call in calls if "command" in call["arguments"]] or calls)[-1]
+        for call in calls:
+            if call["status"] != "unfinished":
+                failed, error = call["status"] == "error", text_of(call.get("error"))
+                text = error or (printed if call is last else "")
+                exit_code = _exit_code({"isError": failed}, error)
+                self._turns.result(call["id"], text, is_error=failed, exit_code=exit_code)
 
     def _read_custom(self, message: JsonObject) -> None:
         from_shadow = message.get("customType") == "shadow-report"

@@ -17,6 +17,8 @@ _ORIGINS = {Note: "host", Echo: "shadow"}
 class RecordingReader(Reader):
     """What the Shadows did then is left out: only what the host said is replayed."""
 
+    is_verbatim = True
+
     @staticmethod
     def claims(head: Sequence[JsonObject]) -> bool:
         return bool(head) and FORMAT_KEY in head[0]

@@ -84,6 +84,10 @@ class Turns:
             self.emit("session_update" if self._setting else "session_start", news)
             self._setting.update(news)
 
+    @property
+    def knows_folder(self) -> bool:
+        return "cwd" in self._setting
+
     def start_midway(self) -> None:
         """The file lacks the session's beginning, so no check may infer what never happened."""
         self._send(Event("message", LEFT_OUT, self.at))
@@ -146,6 +150,10 @@ class Turns:
         if self.open and self.open.calls and not self.open.unanswered:
             self.end_turn()
 
+    def end_unprompted(self) -> None:
+        """The agent goes on, so its last text was no answer, unless a note woke it."""
+        self.end_turn(final=None if self.open and self.open.notes else False)
+
     def end_turn(self, final: bool | None = None) -> None:
         if turn := self.open:
             if final is None:
@@ -188,6 +196,17 @@ class Turns:
         self.end_turn()
         if position != self.context.tip:
             self.emit("history", {"reason": "branch", "messages": self.context.move_to(position)})
+
+    def rewind(self, row: JsonObject, *, before: int) -> bool:
+        """Branch at the row's `parentUuid`, if that lies before this position."""
+        self.end_turn()
+        if "parentUuid" not in row:
+            return False
+        position = 0 if row["parentUuid"] is None else self.context.after(row["parentUuid"])
+        if position is None or position >= before:
+            return False
+        self.branch(position)
+        return True
 
     def _end_if_overfull(self) -> None:
         if self.open and self.open.size > _MAX_HELD:

@@ -16,6 +16,8 @@ BLOCKS = {
     *("server_tool_use", "web_search_tool_result"),
 }
 """The types of content block that are read, or are known to hold nothing for a Shadow."""
+ANTHROPIC_BLOCKS = BLOCKS - {"toolCall"}
+PI_BLOCKS = BLOCKS - {"tool_use", "tool_result"}
 _EXIT_CODE = re.compile(r"(?:Error: )?Exit code:? (-?\d{1,10})\b")
 _MILLISECONDS_FROM = 1e11  # As seconds, this would be the year 5138.
 
