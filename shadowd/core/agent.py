@@ -1,9 +1,43 @@
-"""What the main agent is doing, as far as the host's events tell."""
+"""What the main agent is doing, as far as the host's events tell.
+
+A prompt sets it to work, and it stops with an answer. A report may then wake it, which is kept
+apart because some Shadows skip such turns. An abort holds until the next prompt, even though
+messages that were under way may still arrive. A move that the table does not list changes nothing.
+"""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.messages import AgentMessage
+
+
+class State(Enum):
+    IDLE = auto()
+    WORKING = auto()
+    FOLLOWING_UP = auto()
+    FOLLOWED_UP = auto()
+    ABORTED = auto()
+    WORKING_AFTER_ABORT = auto()
+
+
+class Move(Enum):
+    SPEAK = auto()
+    WAKE = auto()
+    STOP = auto()
+
+
+_TRANSITIONS = {
+    State.IDLE: {Move.SPEAK: State.WORKING, Move.WAKE: State.FOLLOWING_UP},
+    State.WORKING: {Move.STOP: State.IDLE},
+    State.FOLLOWING_UP: {Move.STOP: State.FOLLOWED_UP},
+    State.FOLLOWED_UP: {Move.SPEAK: State.FOLLOWING_UP, Move.WAKE: State.FOLLOWING_UP},
+    State.ABORTED: {Move.SPEAK: State.WORKING_AFTER_ABORT, Move.WAKE: State.WORKING_AFTER_ABORT},
+    State.WORKING_AFTER_ABORT: {Move.STOP: State.ABORTED},
+}
+_WORKING = (State.WORKING, State.FOLLOWING_UP, State.WORKING_AFTER_ABORT)
+_WOKEN = (State.FOLLOWING_UP, State.FOLLOWED_UP)
+_ABORTED = (State.ABORTED, State.WORKING_AFTER_ABORT)
 
 
 @dataclass(slots=True)
@@ -20,29 +54,39 @@ class Turn:
 
 @dataclass(slots=True)
 class Agent:
+    state: State = State.IDLE
     epoch: int = 0
     prompt_id: str | None = None
-    opened_at: int = 0
-    """The last seq before this epoch."""
-    working: bool = False
-    aborted: bool = False
-    woken: bool = False
-    """A report, and not the person, last set it to work."""
     called_tool: bool = False
     """Whether its last message did."""
     answer: int | None = None
     """The seq at which the standing answer was given, until a later message replaces it."""
     turn: Turn = field(default_factory=Turn)
 
-    def open_epoch(self, prompt_id: str | None, *, working: bool, seq: int) -> None:
+    @property
+    def working(self) -> bool:
+        return self.state in _WORKING
+
+    @property
+    def woken(self) -> bool:
+        """A report, and not the person, last set it to work."""
+        return self.state in _WOKEN
+
+    @property
+    def aborted(self) -> bool:
+        return self.state in _ABORTED
+
+    def move(self, move: Move) -> None:
+        self.state = _TRANSITIONS[self.state].get(move, self.state)
+
+    def open_epoch(self, prompt_id: str | None, state: State, seq: int) -> None:
         self.epoch += 1
-        self.prompt_id, self.working, self.opened_at = prompt_id, working, seq
-        self.aborted = self.woken = self.called_tool = False
-        self.answer = None
-        self.turn = Turn(since_seq=seq)
+        self.prompt_id, self.state = prompt_id, state
+        self.called_tool, self.answer, self.turn = False, None, Turn(seq)
 
     def speak(self, message: AgentMessage) -> None:
-        self.working, self.answer, self.called_tool = True, None, bool(message.calls)
+        self.move(Move.SPEAK)
+        self.answer, self.called_tool = None, bool(message.calls)
         self.turn.tools.update(call.name for call in message.calls)
 
     def receive(self, result: ToolResult) -> None:
@@ -50,15 +94,14 @@ class Agent:
         self.turn.failed |= result.quality_failed
 
     def end_turn(self, *, final: bool, seq: int) -> Turn:
-        turn, self.turn = self.turn, Turn(since_seq=seq, number=self.turn.number + 1)
+        turn, self.turn = self.turn, Turn(seq, self.turn.number + 1)
         if final:
             # A host that repeats itself must not get the same answer reviewed twice.
             turn.answered = self.working or self.answer is None
-            self.working = False
+            self.move(Move.STOP)
             if turn.answered:
                 self.answer = seq
         return turn
 
     def abort(self, seq: int) -> None:
-        self.working, self.aborted = False, True
-        self.turn = Turn(since_seq=seq, number=self.turn.number + 1)
+        self.state, self.turn = State.ABORTED, Turn(seq, self.turn.number + 1)

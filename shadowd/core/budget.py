@@ -24,6 +24,8 @@ class Budget:
         self._context = context
         self.usage = Usage()
         self.spent_today = 0.0
+        self.blocked: str | None = None
+        """Why no model may be asked, whatever is left to spend."""
         self.tokens = 0
         self._runs = 0
         self._rounds: Counter[str] = Counter()
@@ -38,11 +40,28 @@ class Budget:
     def spent(self) -> Decision | None:
         """The budget that rules out every automatic model request, if one does."""
         config = self._context.config
+        if self.blocked:
+            return Decision.UNREADABLE_SETTINGS
         if config.daily_budget_usd is not None and self.spent_today >= config.daily_budget_usd:
             return Decision.DAILY_BUDGET
         if config.hard_budget_tokens is not None and self.tokens >= config.hard_budget_tokens:
             return Decision.TOKEN_BUDGET
         return None
+
+    @property
+    def is_short(self) -> bool:
+        """Whether a budget keeps runs from starting."""
+        return not self.blocked and (
+            self.spent is not None or Decision.RUN_BUDGET in self._announced
+        )
+
+    @property
+    def warnings(self) -> list[Problem]:
+        """About the budgets that have turned a run away, for as long as they would again."""
+        holding = (self.spent, Decision.RUN_BUDGET)
+        return [
+            self._warning(refusal) for refusal in holding if refusal and refusal in self._announced
+        ]
 
     @property
     def frugal_model(self) -> str | None:
@@ -58,7 +77,7 @@ class Budget:
             refusal = Decision.RUN_BUDGET
         if refusal and refusal not in self._announced:
             self._announced.add(refusal)
-            self._context.emit(Problem(Level.WARNING, _ADVICE[refusal]))
+            self._context.emit(self._warning(refusal))
         return refusal
 
     def has_round(self, shadow: Shadow) -> bool:
@@ -77,3 +96,6 @@ class Budget:
     def charge(self, tokens: int, epoch: int) -> None:
         if epoch == self._context.agent.epoch:
             self.tokens += tokens
+
+    def _warning(self, refusal: Decision) -> Problem:
+        return Problem(Level.WARNING, _ADVICE.get(refusal) or self.blocked or "")

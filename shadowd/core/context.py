@@ -1,31 +1,49 @@
 """What the parts of a session share."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from shadowd.core.agent import Agent
 from shadowd.core.effects import Effect
+from shadowd.core.work import Work
 from shadowd.domain.config import Config
 from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import EntriesWritten
+from shadowd.domain.reports import GivenHint
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.snapshots import Author, SnapshotRequest
 from shadowd.trajectory.log import Trajectory
+
+_HINTS_KEPT = 32
 
 
 @dataclass(slots=True)
 class SessionContext:
     traits: HostTraits
     nonce: str
+    format: int
     config: Config = field(default_factory=Config)
     shadows: Mapping[str, Shadow] = field(default_factory=dict)
     setting: AgentEnvironment = field(default_factory=AgentEnvironment)
     agent: Agent = field(default_factory=Agent)
     trajectory: Trajectory = field(default_factory=Trajectory)
+    work: Work = field(init=False)
+    hints: deque[GivenHint] = field(default_factory=lambda: deque(maxlen=_HINTS_KEPT))
+    hint_count: int = 0
     now: float = 0
     effects: list[Effect] = field(default_factory=list)
     """Those of the event being handled."""
     _ids: int = 0
+
+    def __post_init__(self) -> None:
+        self.work = Work(self.effects.append)
+
+    @property
+    def is_stranded(self) -> bool:
+        """The agent has stopped, and its host cannot wake it."""
+        return not (self.traits.can_wake or self.agent.working)
 
     def emit(self, effect: Effect) -> None:
         self.effects.append(effect)
@@ -37,3 +55,10 @@ class SessionContext:
     def write(self, message: Message) -> None:
         if entries := self.trajectory.add(message):
             self.emit(EntriesWritten(entries))
+            for entry in entries:
+                self.work.hear(entry, self.setting)
+
+    def snapshot(self, author: Author, then: Author, *, opens_prompt: bool = False) -> None:
+        if self.work.has_snapshots:
+            request = SnapshotRequest(author=author, then=then, opens_prompt=opens_prompt)
+            self.work.ask(request, self.trajectory.seq, self.now)

@@ -6,6 +6,7 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import Notice
 from shadowd.domain.reports import Batch, Report
 from shadowd.domain.runs import Run
+from shadowd.domain.snapshots import SnapshotRequest
 
 
 @frozen
@@ -28,6 +29,15 @@ class Probe:
 
 
 @frozen
+class TakeSnapshot:
+    """Answer `SnapshotTaken`, without fail. One is asked for at a time."""
+
+    number: int
+    request: SnapshotRequest
+    asked_at: float
+
+
+@frozen
 class DrainDone:
     token: int
     quiet: bool
@@ -43,4 +53,4 @@ class Answer:
 
 
 # A `RunEnded` notice also tells the daemon to stop that run's work, if it is still going on.
-Effect: TypeAlias = StartRun | Deliver | Probe | DrainDone | Answer | Notice
+Effect: TypeAlias = StartRun | Deliver | Probe | TakeSnapshot | DrainDone | Answer | Notice

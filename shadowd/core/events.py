@@ -11,7 +11,10 @@ from shadowd.domain.messages import Message
 from shadowd.domain.reports import Report
 from shadowd.domain.runs import Progress, RunResult
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.snapshots import Observation
 from shadowd.domain.usage import Usage
+
+FORMAT = 2
 
 
 @frozen
@@ -23,12 +26,16 @@ class Opened:
     """Makes its ids unique."""
     seed: int
     """For the rolls, unless the config has `random_seed`."""
+    format: int = 1
+    """That of its recording. One of format 1 is decided as it was then, faults included."""
 
 
 @frozen
 class Configured:
     config: Config
     shadows: tuple[Shadow, ...]
+    models_blocked: str | None = None
+    """Why no model may be asked: what the person allowed cannot be read."""
 
 
 @frozen
@@ -133,6 +140,18 @@ class Probed:
 
 
 @frozen
+class SnapshotsSwitched:
+    on: bool
+
+
+@frozen
+class SnapshotTaken:
+    number: int
+    observation: Observation | None
+    """None if it failed."""
+
+
+@frozen
 class Ticked:
     """`Session.deadline` has passed."""
 
@@ -161,6 +180,8 @@ Event: TypeAlias = (
     | Charged
     | SpentToday
     | Probed
+    | SnapshotsSwitched
+    | SnapshotTaken
     | Ticked
     | Closed
 )

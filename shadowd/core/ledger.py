@@ -1,10 +1,11 @@
 """Batches from their hand-over on: confirmations, drops, and the count of follow-ups."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from shadowd.core.agent import Move
 from shadowd.core.context import SessionContext
 from shadowd.core.judge import Judge
 from shadowd.core.reactions import Reactions
@@ -47,7 +48,15 @@ class Ledger:
     def has_follow_up(self) -> bool:
         return self._follow_ups < self._context.config.max_follow_ups
 
-    def hand_over(self, reports: Sequence[Report], *, wake: bool, counts: bool = True) -> Batch:
+    def hand_over(
+        self,
+        reports: Sequence[Report],
+        *,
+        wake: bool,
+        counts: bool = True,
+        earlier: Container[str] = (),
+    ) -> Batch:
+        """`earlier` has the ids of those that are about the work before this prompt."""
         context, agent = self._context, self._context.agent
         batch_id = context.new_id("b")
         batch = Batch(
@@ -56,13 +65,13 @@ class Ledger:
             prompt_id=agent.prompt_id,
             delivery=Delivery.STEER if agent.working else Delivery.FOLLOW_UP,
             wake=wake,
-            text=compose(batch_id, reports, context.config.max_batch_chars),
+            text=compose(batch_id, reports, context.config.max_batch_chars, earlier),
             reports=tuple(reports),
         )
         handed = self._handed[batch_id] = _Handed(batch, counted=counts and not agent.working)
         self._follow_ups += handed.counted
         if not agent.working:
-            agent.working = agent.woken = True
+            agent.move(Move.WAKE)
             self._waking = batch_id
             self._may_wake.clear()
         elif wake and counts:
@@ -107,7 +116,7 @@ class Ledger:
         for handed in self._handed.values():
             self._expire(handed)
         self.reactions.end_epoch()
-        self.judge = Judge(self._context)
+        self.judge.end_epoch()
         self._follow_ups, self._waking = 0, None
         self._may_wake.clear()
 
@@ -121,7 +130,7 @@ class Ledger:
 
     def _count_late_steer(self) -> None:
         self._follow_ups += 1
-        self._context.agent.working = self._context.agent.woken = True
+        self._context.agent.move(Move.WAKE)
         self._may_wake.clear()
 
     def _as_shadows_see(self, report: Report) -> str:
@@ -148,7 +157,8 @@ class Ledger:
         self._follow_ups -= handed.counted
         self._may_wake.pop(batch.id, None)
         if self._waking == batch.id:
-            context.agent.working, self._waking = False, None
+            context.agent.move(Move.STOP)
+            self._waking = None
         for report in batch.reports:
             self.judge.forget(report)
             self.reactions.unwatch(report)

@@ -1,7 +1,7 @@
 """Reports between their run's end and their hand-over."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 from shadowd.core.context import SessionContext
@@ -13,32 +13,42 @@ from shadowd.domain.codes import Policy, Reason, ReportState, Trigger
 from shadowd.domain.entries import Entry, Facts, Record
 from shadowd.domain.notices import ReportMade, ReportMoved
 from shadowd.domain.reports import Batch, Finding, Report
+from shadowd.domain.shadow import Shadow
 
 # A pull host that never asks must not grow the session.
 MAX_WAITING = 256
+# How long a carried failure waits to learn whether the person has changed its files.
+_PATIENCE_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Waiting:
     report: Report
-    policy: Policy
+    shadow: Shadow
     on_answer: bool
-    is_check: bool
     manual: bool
     since: float
+    earlier: bool = False
+    """It was carried over from before the agent last started work."""
 
     @property
     def quotes_files(self) -> bool:
         return any(evidence.path for evidence in self.report.finding.evidence)
 
+    @property
+    def is_carried_failure(self) -> bool:
+        return self.earlier and self.shadow.command is not None
+
 
 class Outbox:
-    """Holds reports of the current epoch only: ending an epoch empties it."""
+    """Ending an epoch empties it, but for the reports that are carried."""
 
     def __init__(self, context: SessionContext, ledger: Ledger) -> None:
         self._context = context
         self._ledger = ledger
         self.waiting: list[Waiting] = []
+        self._carried: list[Waiting] = []
+        """They came too late for a host that cannot wake its agent."""
         self._probing: list[Waiting] = []
         self.fresh: Collection[Waiting] = ()
         """Those whose quotes were found in their files by the event being handled."""
@@ -58,16 +68,11 @@ class Outbox:
             self._to_inbox(report, Reason.NOTIFY)
         elif run.epoch != context.agent.epoch:
             self._to_inbox(report, Reason.STALE_EPOCH)
-        elif len(self.waiting) >= MAX_WAITING:
+        elif len(self.waiting) + len(self._carried) >= MAX_WAITING:
             self._to_inbox(report, Reason.REPORT_LIMIT)
         else:
             on_answer = Trigger.COMPLETION in run.triggers and not active.manual
-            is_check = active.label.is_check
-            self.waiting.append(
-                Waiting(
-                    report, run.shadow.delivery, on_answer, is_check, active.manual, context.now
-                )
-            )
+            self.waiting.append(Waiting(report, run.shadow, on_answer, active.manual, context.now))
             return self.waiting[-1]
         return None
 
@@ -76,6 +81,31 @@ class Outbox:
             self.waiting.remove(waiting)
             self._to_inbox(waiting.report, reason)
 
+    def carry(self) -> None:
+        """Set aside what may go with the next prompt. That is tried once."""
+        for waiting in list(self.waiting):
+            if waiting.shadow.delivery is Policy.CARRY and not waiting.earlier:
+                self.waiting.remove(waiting)
+                self._carried.append(waiting)
+
+    def take_up_carried(self) -> None:
+        now, carried, self._carried = self._context.now, self._carried, []
+        self.waiting += [replace(w, on_answer=False, since=now, earlier=True) for w in carried]
+
+    def hear_of_others(self, paths: Collection[str]) -> None:
+        """A carried failure may no longer hold once the person has changed its files."""
+        self.discard(
+            Reason.EVIDENCE_CHANGED,
+            lambda w: w.is_carried_failure and any(map(w.shadow.watches, paths)),
+        )
+
+    @property
+    def patience_end(self) -> float | None:
+        if self._context.work.is_current:
+            return None
+        since = min((w.since for w in self.waiting if w.is_carried_failure), default=None)
+        return None if since is None else since + _PATIENCE_SECONDS
+
     @property
     def window_end(self) -> float | None:
         opened = min((w.since for w in self.waiting if not w.on_answer), default=None)
@@ -83,7 +113,9 @@ class Outbox:
         return None if opened is None else opened + window
 
     def verify(self, ready: Iterable[Waiting]) -> bool:
-        """Whether all are known to be still true. If not, a `Probe` is on its way."""
+        """Whether all are known to be still true. If not, the answer is on its way."""
+        if (end := self.patience_end) is not None and self._context.now < end:
+            return False
         quoting = [waiting for waiting in ready if waiting.quotes_files]
         if all(waiting in self.fresh for waiting in quoting):
             return True
@@ -99,7 +131,7 @@ class Outbox:
     def objection(self, waiting: Waiting) -> Reason | None:
         """Why the report would not go out if it were handed over now."""
         idle = not self._context.agent.working
-        if idle and waiting.policy is Policy.STEER:
+        if idle and waiting.shadow.delivery is Policy.STEER:
             return Reason.AGENT_IDLE
         if reason := self._ledger.judge.objection(waiting.report, on_answer=waiting.on_answer):
             return reason
@@ -107,7 +139,7 @@ class Outbox:
 
     def release(self, ready: Iterable[Waiting]) -> list[Batch]:
         """Judge the reports, and hand over those that pass, one batch for each policy."""
-        ledger = self._ledger
+        ledger, earlier = self._ledger, {w.report.id for w in self.waiting if w.earlier}
         passed: dict[Policy, list[Report]] = {Policy.WAKE: [], Policy.STEER: []}
         for waiting in sorted(ready, key=_most_severe_first):
             report = waiting.report
@@ -121,12 +153,13 @@ class Outbox:
                 self._to_inbox(report, reason)
             else:
                 ledger.judge.note_sent(report, on_answer=waiting.on_answer)
-                passed[waiting.policy].append(report)
+                steers = waiting.shadow.delivery is Policy.STEER
+                passed[Policy.STEER if steers else Policy.WAKE].append(report)
         wake = ledger.has_follow_up and (
             self._context.traits.can_wake or not self._context.agent.working
         )
         return [
-            ledger.hand_over(reports, wake=wake and policy is Policy.WAKE)
+            ledger.hand_over(reports, wake=wake and policy is Policy.WAKE, earlier=earlier)
             for policy, reports in passed.items()
             if reports
         ]

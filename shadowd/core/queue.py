@@ -1,16 +1,22 @@
-"""Model Shadows that wait for a slot: at most one activation each."""
+"""Shadows that wait for a slot, their own run or a snapshot: at most one activation each."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
+from shadowd.core.coverage import Coverage
 from shadowd.core.runs import Runs
 from shadowd.domain.codes import Decision, Outcome, Policy, Reason, Trigger
 from shadowd.domain.runs import RunResult
 from shadowd.domain.shadow import Shadow
 
 _URGENCY = {trigger: rank for rank, trigger in enumerate(Trigger)}
+
+
+def is_queued(shadow: Shadow) -> bool:
+    """Any other Shadow is a check that starts whenever it is triggered."""
+    return not shadow.is_check or shadow.waits_for_change
 
 
 @dataclass(slots=True)
@@ -23,6 +29,8 @@ class Activation:
     note: str | None = None
     epoch: int | None = None
     """The one in which something last asked for it. A manual run may start in a later one."""
+    snapshot: int = 0
+    """The one that will tell whether the change that it waits for was made."""
 
     def merge(self, triggers: Iterable[Trigger]) -> None:
         self.triggers = sorted({*self.triggers, *triggers}, key=_URGENCY.__getitem__)
@@ -39,16 +47,20 @@ class Activation:
 
 
 class Queue:
-    def __init__(self, context: SessionContext, runs: Runs, budget: Budget) -> None:
+    def __init__(
+        self, context: SessionContext, runs: Runs, budget: Budget, coverage: Coverage
+    ) -> None:
         self._context = context
         self._runs = runs
         self._budget = budget
+        self._coverage = coverage
         self.waiting: dict[str, Activation] = {}
 
     def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> Activation:
         activation = self.waiting.setdefault(shadow.id, Activation(shadow, []))
         activation.merge(triggers)
         activation.epoch = self._context.agent.epoch
+        activation.snapshot = self._context.work.asked
         return activation
 
     def advance(self) -> dict[str, Decision]:
@@ -58,7 +70,10 @@ class Queue:
         for activation in sorted(self.waiting.values(), key=lambda waiting: waiting.order):
             shadow, triggers = activation.shadow, activation.triggers
             manual = activation.run_id is not None
-            if not manual and (refusal := self._budget.refusal(triggers)):
+            if not manual and shadow.waits_for_change and not self._coverage.is_due(shadow):
+                if self._context.work.knows(activation.snapshot):
+                    left[shadow.id] = Decision.UNCHANGED
+            elif not manual and shadow.needs_model and (refusal := self._budget.refusal(triggers)):
                 left[shadow.id] = refusal
             elif self.claim_slot(shadow):
                 self._runs.start(
@@ -79,16 +94,19 @@ class Queue:
 
     def claim_slot(self, shadow: Shadow) -> bool:
         """Whether the Shadow may start now. A run that outlived its prompt makes way for it."""
-        running = self._runs.in_slots
-        own = [active for active in running if active.run.shadow.id == shadow.id]
-        free = self._context.config.max_parallel_shadows - len(running)
-        if free != 0:
+        context, own = self._context, self._runs.of(shadow)
+        running = self._runs.in_slots if shadow.needs_model else own
+        free = context.config.max_parallel_shadows - len(running)
+        if context.format == 1 and free != 0:
             return free > 0 and not own
-        for active in own or running:
-            if active.run.epoch != self._context.agent.epoch and not active.manual:
-                self._runs.end(active, RunResult(Outcome.ABORTED, reason=Reason.SUPERSEDED))
-                return True
-        return False
+        outlived = [a for a in running if a.run.epoch != context.agent.epoch and not a.manual]
+        others = [active for active in outlived if active not in own]
+        lacking = max(0, 1 - free - len(own))
+        if lacking > len(others) or any(active not in outlived for active in own):
+            return False
+        for active in (*own, *others[:lacking]):
+            self._runs.end(active, RunResult(Outcome.ABORTED, reason=Reason.SUPERSEDED))
+        return True
 
     def withdraw(self, reason: Reason, which: Callable[[Activation, Trigger], bool]) -> None:
         """Take away some reasons to run. An activation goes with its last one."""
@@ -107,7 +125,9 @@ class Queue:
 
         def is_unwanted(activation: Activation, trigger: Trigger) -> bool:
             shadow = shadows.get(activation.shadow.id)
-            if not enabled or shadow is None or not shadow.needs_model:
+            if not enabled or shadow is None or not is_queued(shadow):
+                return True
+            if shadow.needs_model and self._budget.blocked:
                 return True
             subscribed = shadow.enabled and trigger in shadow.triggers
             return trigger is not Trigger.MANUAL and not subscribed

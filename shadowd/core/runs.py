@@ -1,23 +1,29 @@
-"""The runs in flight. Every run starts and ends here, so each ends exactly once."""
+"""The runs in flight. Every run starts and ends here, so each ends exactly once.
+
+A run that reads changes starts at once, as far as the host is told. Its work is launched when the
+snapshots that it needs have come.
+"""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
+from shadowd.core.coverage import Coverage, Cursor, furthest
 from shadowd.core.effects import StartRun
 from shadowd.domain.codes import Outcome, Policy, Reason, Stage, Trigger
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.notices import RunEnded, RunStarted
 from shadowd.domain.runs import Progress, Run, RunLabel, RunResult
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import Shadow, Sight
+from shadowd.domain.snapshots import Author
 
 MAX_RECENT = 50
 _NO_PROGRESS = Progress()
 _CHECKING = Progress(stage=Stage.RUN)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class ActiveRun:
     run: Run
     label: RunLabel
@@ -26,6 +32,12 @@ class ActiveRun:
     answer: int | None
     """The answer that it reviews, which a later message from the agent makes void."""
     progress: Progress
+    snapshot: int
+    """The one that it must see."""
+    settled_seq: int
+    """A check looks again at the entries after this one, whose turn has not ended."""
+    through: Cursor | None = None
+    """Set when it is launched."""
 
     @property
     def manual(self) -> bool:
@@ -33,9 +45,10 @@ class ActiveRun:
 
 
 class Runs:
-    def __init__(self, context: SessionContext, budget: Budget) -> None:
+    def __init__(self, context: SessionContext, budget: Budget, coverage: Coverage) -> None:
         self._context = context
         self._budget = budget
+        self._coverage = coverage
         self.active: dict[str, ActiveRun] = {}
         self.recent: dict[str, tuple[RunEnded, str | None]] = {}
         """The newest finished runs, each with its note for a retry."""
@@ -44,6 +57,9 @@ class Runs:
     @property
     def in_slots(self) -> list[ActiveRun]:
         return [active for active in self.active.values() if not active.label.is_check]
+
+    def of(self, shadow: Shadow) -> list[ActiveRun]:
+        return [active for active in self.active.values() if active.label.shadow_id == shadow.id]
 
     def start(
         self,
@@ -55,10 +71,14 @@ class Runs:
         note: str | None = None,
         epoch: int | None = None,
     ) -> str:
-        """A check is given `facts`; a model Shadow starts on the newest trajectory."""
-        context = self._context
-        manual = Trigger.MANUAL in triggers
-        view: Record | Facts = facts or context.trajectory.record(shadow.capture, shadow.context)
+        """On the newest trajectory. The checks of one turn share its `facts`."""
+        context, manual = self._context, Trigger.MANUAL in triggers
+        view: Record | Facts
+        if shadow.needs_model:
+            since = self._since(shadow, manual=manual).seq
+            view = context.trajectory.record(shadow.capture, shadow.context, since)
+        else:
+            view = facts or context.trajectory.facts(0)
         named = self._named_model(shadow, manual=manual)
         run = Run(
             id=run_id or context.new_id("run"),
@@ -69,25 +89,42 @@ class Runs:
             setting=context.setting,
             view=view,
             note=note,
-            model=None if facts else named or context.setting.model,
+            model=named or context.setting.model if shadow.needs_model else None,
             inherits_model=named is None,
             timeout_seconds=shadow.timeout_seconds or context.config.default_shadow_timeout_seconds,
         )
         label = self._label(run.id, shadow, run.epoch, run.triggers, run.model)
         voidable = Trigger.COMPLETION in triggers and shadow.delivery is not Policy.NOTIFY
-        answer = context.agent.answer if voidable and not manual else None
-        self.active[run.id] = ActiveRun(
+        active = self.active[run.id] = ActiveRun(
             run,
             label,
             context.now,
             context.now + run.timeout_seconds,
-            answer,
-            _CHECKING if facts else _NO_PROGRESS,
+            context.agent.answer if voidable and not manual else None,
+            _NO_PROGRESS if shadow.needs_model else _CHECKING,
+            context.work.asked if shadow.reads_changes else 0,
+            context.agent.turn.since_seq if shadow.is_check else run.captured_through_seq,
         )
         self._budget.count_start(shadow, triggers)
-        context.emit(StartRun(run))
+        if not (shadow.waits_for_change or shadow.sees) and self._may_launch(active):
+            self._launch(active)
         context.emit(RunStarted(label))
         return run.id
+
+    def launch_waiting(self) -> bool:
+        """Returns whether that ended a run, which frees its slot."""
+        ended = False
+        for active in [active for active in self.active.values() if active.through is None]:
+            if not self._may_launch(active):
+                continue
+            shadow = active.run.shadow
+            if shadow.waits_for_change and not active.manual and not self._coverage.is_due(shadow):
+                # The last snapshot showed that the change was taken back.
+                self.end(active, RunResult(Outcome.NOT_RELEVANT))
+                ended = True
+            else:
+                self._launch(active)
+        return ended
 
     def progress(self, run_id: str, progress: Progress) -> None:
         if active := self.active.get(run_id):
@@ -96,14 +133,25 @@ class Runs:
             active.progress = progress
 
     def end(self, active: ActiveRun, result: RunResult) -> None:
+        context, shadow, outcome = self._context, active.run.shadow, result.outcome
         del self.active[active.run.id]
         if not active.label.is_check:
             self._budget.usage += active.progress.usage
-        duration_ms = (self._context.now - active.started_at) * 1000
+        duration_ms = (context.now - active.started_at) * 1000
         ended = RunEnded(
-            active.label, result.outcome, result.reason, result.error, duration_ms, active.progress
+            active.label, outcome, result.reason, result.error, duration_ms, active.progress
         )
         self._announce(ended, active.run.note)
+        if active.through is None:
+            return
+        # A check that breaks on an entry would break on it again at every turn.
+        broke = shadow.is_check and result.error is not None
+        if broke or outcome not in (Outcome.ABORTED, Outcome.FAILED):
+            self._coverage.complete(shadow, active.through, outcome)
+        if shadow.command is not None and not context.work.may_have_changed:
+            # What the command wrote is not the agent's change.
+            goes_on = context.agent.working or result.reason is Reason.SUPERSEDED
+            context.snapshot(Author.OTHERS, Author.AGENT if goes_on else Author.OTHERS)
 
     def cancel(self, reason: Reason, which: Callable[[ActiveRun], bool]) -> None:
         for active in [active for active in self.active.values() if which(active)]:
@@ -115,6 +163,35 @@ class Runs:
         """A queued manual run already has an id, and whoever holds it is waiting for its end."""
         label = self._label(run_id, shadow, self._context.agent.epoch, (Trigger.MANUAL,), None)
         self._announce(RunEnded(label, Outcome.ABORTED, reason, None, 0, _NO_PROGRESS), note)
+
+    def _may_launch(self, active: ActiveRun) -> bool:
+        if not self._context.work.knows(active.snapshot):
+            return False
+        return Sight.HINTS not in active.run.shadow.sees or not any(
+            other.run.shadow.is_check and other.started_at <= active.started_at
+            for other in self.active.values()
+            if other is not active
+        )
+
+    def _launch(self, active: ActiveRun) -> None:
+        run = active.run
+        since = self._since(run.shadow, manual=active.manual)
+        active.through = self._coverage.through(run.captured_through_seq)._replace(
+            seq=active.settled_seq
+        )
+        view = self._coverage.with_changes(run.view, run.shadow, since, active.through)
+        active.run = replace(run, view=view)
+        self._context.emit(StartRun(active.run))
+
+    def _since(self, shadow: Shadow, *, manual: bool) -> Cursor:
+        cursor = self._coverage.of(shadow)
+        if manual:
+            # Whoever asks for a run wants the present prompt looked at, even once more.
+            return min(cursor, self._coverage.at_prompt)
+        for active in self.active.values():
+            if active.through and active.label.shadow_id == shadow.id:
+                cursor = furthest(cursor, active.through)
+        return cursor
 
     def _named_model(self, shadow: Shadow, *, manual: bool) -> str | None:
         frugal = None if manual else self._budget.frugal_model

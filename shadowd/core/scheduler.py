@@ -1,13 +1,14 @@
-"""Who runs, and when: at the end of a turn, or on request."""
+"""Who runs, and when: at the end of a turn, on what comes to light after it, or on request."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from random import Random
 
 from shadowd.core.agent import Turn
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
-from shadowd.core.queue import Queue
+from shadowd.core.coverage import Coverage
+from shadowd.core.queue import Queue, is_queued
 from shadowd.core.runs import ActiveRun, Runs
 from shadowd.core.triggers import Heartbeat, matches_model, turn_triggers
 from shadowd.domain.codes import Decision, Reason, Trigger
@@ -21,8 +22,11 @@ class Scheduler:
     def __init__(self, context: SessionContext, budget: Budget, seed: int) -> None:
         self._context = context
         self._budget = budget
-        self.runs = Runs(context, budget)
-        self.queue = Queue(context, self.runs, budget)
+        self.coverage = Coverage(context)
+        self.runs = Runs(context, budget, self.coverage)
+        self.queue = Queue(context, self.runs, budget, self.coverage)
+        self._owed: dict[str, set[Trigger]] = {}
+        """By check: the triggers of turns that were cut short, for its next chance."""
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
@@ -32,7 +36,7 @@ class Scheduler:
 
     @property
     def quiet(self) -> bool:
-        return not self.runs.active and not self.queue.waiting
+        return not self.runs.active and not self.queue.waiting and self._context.work.is_current
 
     def end_turn(self, turn: Turn, cooling: Container[str]) -> None:
         context = self._context
@@ -46,13 +50,13 @@ class Scheduler:
             if not triggers:
                 rulings[shadow.id] = Ruling(shadow.id, miss, roll=roll)
                 continue
-            if not shadow.needs_model:
-                facts = facts or context.trajectory.facts(turn.since_seq)
+            if not is_queued(shadow):
+                facts = facts or context.trajectory.facts(0)
                 self.runs.start(shadow, triggers, facts=facts)
                 decision = Decision.STARTED
             elif shadow.id in cooling:
                 decision = Decision.COOLING_DOWN
-            elif triggers == [Trigger.HEARTBEAT]:
+            elif triggers == [Trigger.HEARTBEAT] and not shadow.waits_for_change:
                 hopeful.append(shadow)
                 decision = Decision.NO_SLOT
             else:
@@ -66,6 +70,30 @@ class Scheduler:
         seq = context.trajectory.seq
         context.emit(Scheduled(seq, heartbeat.roll, heartbeat.fired, tuple(rulings.values())))
 
+    def fire(self, trigger: Trigger, cooling: Container[str]) -> None:
+        """Between turns: for a hint, or for a change that only a snapshot showed."""
+        for shadow in self._context.shadows.values():
+            if trigger not in shadow.triggers or self._ruled_out(shadow) or shadow.id in cooling:
+                continue
+            # A check that was woken by hints could wake itself for ever.
+            if trigger is Trigger.HINT and shadow.is_check:
+                continue
+            # A run that has yet to be launched will see it anyway.
+            if shadow.reads_changes and any(a.through is None for a in self.runs.of(shadow)):
+                continue
+            if is_queued(shadow):
+                self.queue.add(shadow, [trigger])
+            else:
+                self.runs.start(shadow, [trigger])
+
+    def owe(self, triggers: Iterable[Trigger], shadows: Iterable[Shadow] | None = None) -> None:
+        """Checks that miss these triggers now get them at the end of the next turn."""
+        if self._context.format > 1:
+            missed = {Trigger.FAILURE, Trigger.MUTATION, Trigger.TOOL_TURN}.intersection(triggers)
+            for shadow in shadows or self._context.shadows.values():
+                if shadow.is_check and missed:
+                    self._owed.setdefault(shadow.id, set()).update(missed)
+
     def run_now(self, shadow_id: str, note: str | None) -> str:
         context = self._context
         shadow = context.shadows.get(shadow_id)
@@ -74,10 +102,11 @@ class Scheduler:
             raise NotFoundError(f"There is no Shadow {shadow_id!r}. The loaded ones are: {known}.")
         if not context.config.enabled:
             raise UnavailableError("shadowd is switched off here. Run `shadowd enable`.")
-        if not shadow.needs_model:
-            facts = context.trajectory.facts(context.agent.opened_at)
-            return self.runs.start(shadow, [Trigger.MANUAL], facts=facts, note=note)
-        if self._budget.spent is Decision.DAILY_BUDGET:
+        if shadow.is_check:
+            return self.runs.start(shadow, [Trigger.MANUAL], note=note)
+        if shadow.needs_model and self._budget.blocked:
+            raise UnavailableError(self._budget.blocked)
+        if shadow.needs_model and self._budget.spent is Decision.DAILY_BUDGET:
             raise LimitError("Today's daily_budget_usd is spent. Raise it, or wait for tomorrow.")
         activation = self.queue.add(shadow, [Trigger.MANUAL])
         activation.run_id = activation.run_id or context.new_id("run")
@@ -101,15 +130,17 @@ class Scheduler:
         self.queue.withdraw(Reason.CANCELLED, lambda waiting, _: waiting.run_id == run_id)
 
     def cancel_all(self, reason: Reason) -> None:
+        self._owe_unfinished()
         self.runs.cancel(reason, lambda _: True)
         self.queue.withdraw(reason, lambda _, __: True)
 
     def cancel_automatic(self, reason: Reason, spare: Callable[[ActiveRun], bool]) -> None:
+        self._owe_unfinished()
         self.runs.cancel(reason, lambda active: not active.manual and not spare(active))
         self.queue.withdraw(reason, lambda _, trigger: trigger is not Trigger.MANUAL)
 
     def cancel_reviews(self, *, checks_too: bool) -> None:
-        """Those of the standing answer."""
+        """Those of the standing answer. Commands count as checks: they cost nothing."""
         self.runs.cancel(
             Reason.SUPERSEDED,
             lambda active: active.answer is not None and (checks_too or not active.label.is_check),
@@ -117,7 +148,8 @@ class Scheduler:
         self.queue.withdraw(
             Reason.SUPERSEDED,
             lambda waiting, trigger: (
-                trigger is Trigger.COMPLETION and (checks_too or waiting.is_review)
+                trigger is Trigger.COMPLETION
+                and (checks_too or (waiting.is_review and waiting.shadow.needs_model))
             ),
         )
 
@@ -143,13 +175,11 @@ class Scheduler:
         self, shadow: Shadow, turn: Turn, common: list[Trigger], heartbeat: Heartbeat
     ) -> tuple[list[Trigger], Decision, float | None]:
         """The Shadow's triggers that fire, why none does if so, and its roll."""
-        context = self._context
-        if not (shadow.enabled and context.config.enabled):
-            return [], Decision.DISABLED, None
-        if not matches_model(shadow, context.setting.model):
-            return [], Decision.MODEL_MISMATCH, None
-        if context.agent.woken and shadow.ignores_report_turns:
-            return [], Decision.REPORT_TURN, None
+        owed = self._owed.pop(shadow.id, None)
+        if refusal := self._ruled_out(shadow):
+            return [], refusal, None
+        if owed:
+            common = [trigger for trigger in Trigger if trigger in owed or trigger in common]
         triggers = [trigger for trigger in common if trigger in shadow.triggers]
         miss, roll = Decision.NOT_TRIGGERED, None
         if Trigger.COMPLETION in triggers and not self._budget.has_round(shadow):
@@ -164,6 +194,22 @@ class Scheduler:
             else:
                 triggers.append(Trigger.HEARTBEAT)
         return triggers, miss, roll
+
+    def _ruled_out(self, shadow: Shadow) -> Decision | None:
+        context = self._context
+        if not (shadow.enabled and context.config.enabled):
+            return Decision.DISABLED
+        if not matches_model(shadow, context.setting.model):
+            return Decision.MODEL_MISMATCH
+        if shadow.ignores_report_turns and context.agent.woken:
+            return Decision.REPORT_TURN
+        return None
+
+    def _owe_unfinished(self) -> None:
+        for active in self.runs.active.values():
+            self.owe(active.run.triggers, [active.run.shadow])
+        for waiting in self.queue.waiting.values():
+            self.owe(waiting.triggers, [waiting.shadow])
 
     def _fill_slots(self, hopeful: list[Shadow]) -> dict[str, Decision]:
         """The queue goes first, and the heartbeats draw lots for what is left."""

@@ -11,7 +11,7 @@ from shadowd.core.effects import Deliver, DrainDone
 from shadowd.core.events import DrainRequested
 from shadowd.core.outbox import Outbox, Waiting
 from shadowd.core.scheduler import Scheduler
-from shadowd.domain.codes import Reason
+from shadowd.domain.codes import Reason, Trigger
 from shadowd.domain.errors import LimitError
 from shadowd.domain.reports import Batch
 
@@ -36,13 +36,17 @@ class Sender:
         deadlines = list(self._drains.values())
         if self._outbox.waiting:
             deadlines += [self._outbox.window_end or -inf, self._held_until]
+            deadlines.append(self._outbox.patience_end or -inf)
         return [deadline for deadline in deadlines if deadline > self._context.now]
 
     def hold(self) -> float:
         """The seconds for which the host should keep its agent's answer open."""
         context = self._context
         seconds = context.config.completion_gate_seconds
-        expected = bool(self._scheduler.reviewers() or self._outbox.waiting)
+        expected = bool(self._scheduler.reviewers() or self._outbox.waiting) or (
+            not context.work.is_current
+            and any(s.enabled and Trigger.MUTATION in s.triggers for s in context.shadows.values())
+        )
         holds = self._scheduler.gates_answer() or (expected and not context.traits.can_wake)
         self._held_until = context.now + seconds if holds else -inf
         return float(seconds) if holds else 0.0
@@ -65,8 +69,8 @@ class Sender:
             return
         quiet = self._scheduler.quiet
         due = [drain for drain, end in self._drains.items() if quiet or end <= context.now]
-        stranded = not (context.traits.can_wake or context.agent.working)
-        if stranded and not self._drains and context.now >= self._held_until:
+        if context.is_stranded and not self._drains and context.now >= self._held_until:
+            outbox.carry()
             outbox.discard(Reason.AGENT_IDLE)
         ready = self._ready(due)
         if not outbox.verify(ready):
@@ -84,9 +88,11 @@ class Sender:
             return []
         window_end = outbox.window_end
         closed = bool(due) or not self._scheduler.runs.active
+        closed = closed or any(waiting.earlier for waiting in outbox.waiting)
         closed = closed or (window_end is not None and window_end <= context.now)
         # An answer's reviews wait for each other, until the host gives up waiting for them.
-        reviewed = not self._scheduler.reviewers() or any(d.timeout_seconds for d in due)
+        reviewed = not self._scheduler.reviewers() and context.work.is_current
+        reviewed = reviewed or any(d.timeout_seconds for d in due)
         ready = [w for w in outbox.waiting if (reviewed if w.on_answer else closed)]
         # Whatever goes out closes the window for the rest.
         return [w for w in outbox.waiting if reviewed or not w.on_answer] if ready else []

@@ -7,32 +7,43 @@ An event changes the parts that it concerns. Then the session settles: overdue r
 queued ones start, and ready reports leave.
 
     triggers -> queue -> runs -> outbox -> (judge) -> ledger
-    `-------- scheduler ----'    `---- sender ----'
+    `-------- scheduler ----'    `---- sender -----'
+
+Beside that runs `work`, the log of the agent's changes, and `coverage` has each Shadow's place.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import assert_never
 
 from shadowd.core import events
+from shadowd.core.agent import State
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
 from shadowd.core.effects import Answer, Effect
 from shadowd.core.ledger import Ledger
 from shadowd.core.outbox import Outbox
+from shadowd.core.runs import ActiveRun
 from shadowd.core.scheduler import Scheduler
 from shadowd.core.sender import Sender
+from shadowd.core.triggers import turn_triggers
 from shadowd.domain.calls import ToolResult
-from shadowd.domain.codes import Policy, Reason
+from shadowd.domain.codes import Outcome, Policy, Reason, Trigger
+from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
 from shadowd.domain.notices import EntriesWritten
+from shadowd.domain.reports import GivenHint, Hint
+from shadowd.domain.snapshots import Author
 
 
 class Session:
     def __init__(self, opened: events.Opened) -> None:
-        self.context = context = SessionContext(opened.traits, opened.nonce)
+        self.context = context = SessionContext(opened.traits, opened.nonce, opened.format)
         self.budget = Budget(context)
         self.scheduler = Scheduler(context, self.budget, opened.seed)
         self.paused = False
+        self._mutation_fired_at = 0
         self._ledger = Ledger(context)
         self._outbox = Outbox(context, self._ledger)
         self._sender = Sender(context, self.scheduler, self._outbox)
@@ -48,10 +59,11 @@ class Session:
     def handle(self, event: events.Event, now: float) -> list[Effect]:
         """A request that is refused raises `ShadowdError`, and changes nothing."""
         context = self.context
-        context.now, context.effects = now, []
+        context.now = now
+        context.effects.clear()
         self._apply(event)
         self._settle()
-        return context.effects
+        return context.effects.copy()
 
     def _apply(self, event: events.Event) -> None:
         context = self.context
@@ -78,8 +90,14 @@ class Session:
             case events.RunProgressed():
                 self.scheduler.runs.progress(event.run_id, event.progress)
             case events.Aborted():
-                self._stop(Reason.USER_TURN_ABORTED)
-                context.agent.abort(context.trajectory.seq)
+                self._abort()
+            case events.SnapshotTaken():
+                self._learn(event)
+            case events.SnapshotsSwitched():
+                context.work.switch(on=event.on)
+                context.snapshot(
+                    Author.OTHERS, self._next_author, opens_prompt=context.agent.working
+                )
             case events.HistoryReplaced():
                 self._replace_history(event)
             case events.Acknowledged():
@@ -109,6 +127,7 @@ class Session:
             case events.Probed():
                 self._outbox.probed(event.stale)
             case events.Closed():
+                context.work.switch(on=False)
                 self._stop(event.reason)
                 self._ledger.end_epoch()
             case events.Ticked():
@@ -116,11 +135,17 @@ class Session:
             case _:
                 assert_never(event)
 
+    @property
+    def _next_author(self) -> Author:
+        return Author.AGENT if self.context.agent.working else Author.OTHERS
+
     def _settle(self) -> None:
         scheduler, now = self.scheduler, self.context.now
         if scheduler.runs.active:
             scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
         if scheduler.queue.waiting:
+            scheduler.queue.advance()
+        while scheduler.runs.active and scheduler.runs.launch_waiting():
             scheduler.queue.advance()
         self._sender.settle()
         self._outbox.fresh = ()
@@ -131,9 +156,14 @@ class Session:
             self.scheduler.seed(seed)
         context.config = event.config
         context.shadows = {shadow.id: shadow for shadow in event.shadows}
+        self.budget.blocked = event.models_blocked
+        self.scheduler.coverage.configure()
         self.scheduler.queue.refresh()
+        if event.models_blocked:
+            self.scheduler.runs.cancel(Reason.CANCELLED, lambda active: not active.label.is_check)
         if not event.config.enabled:
             self.scheduler.cancel_all(Reason.CANCELLED)
+            self._outbox.take_up_carried()
             self._outbox.discard(Reason.CANCELLED)
 
     def _hear_prompt(self, prompt: Prompt) -> None:
@@ -141,21 +171,32 @@ class Session:
             Reason.USER_MESSAGE_RECEIVED,
             spare=lambda active: active.run.shadow.delivery is Policy.NOTIFY,
         )
-        self._open_epoch(prompt.id, working=True)
-        self.context.write(prompt)
+        context = self.context
+        self.scheduler.owe(turn_triggers(context.agent.turn))
+        author = Author.AGENT if context.work.may_have_changed else Author.OTHERS
+        context.snapshot(author, Author.AGENT, opens_prompt=True)
+        if context.is_stranded:
+            self._outbox.carry()
+        self._open_epoch(prompt.id, State.WORKING)
+        self._outbox.take_up_carried()
+        context.write(prompt)
 
-    def _open_epoch(self, prompt_id: str | None, *, working: bool) -> None:
+    def _open_epoch(self, prompt_id: str | None, state: State) -> None:
         self._outbox.discard(Reason.STALE_EPOCH)
         self._sender.interrupt()
         self._ledger.end_epoch()
         self.budget.open_epoch()
-        self.context.agent.open_epoch(prompt_id, working=working, seq=self.context.trajectory.seq)
+        self.context.agent.open_epoch(prompt_id, state, self.context.trajectory.seq)
+        coverage = self.scheduler.coverage
+        coverage.at_prompt = coverage.through(self.context.trajectory.seq)
 
     def _hear_agent(self, message: AgentMessage) -> None:
         agent = self.context.agent
         if agent.answer is not None:
             self.scheduler.cancel_reviews(checks_too=True)
             self._outbox.discard(Reason.SUPERSEDED, lambda waiting: waiting.on_answer)
+        if not agent.working:
+            self._outbox.take_up_carried()
         self._ledger.hear_agent(message)
         agent.speak(message)
         self.context.write(message)
@@ -165,21 +206,63 @@ class Session:
         final = event.ok and not agent.called_tool if event.final is None else event.final
         turn = agent.end_turn(final=final, seq=context.trajectory.seq)
         self._ledger.reactions.end_turn()
-        if not (self.paused or agent.aborted):
+        if turn.answered or context.work.may_have_changed:
+            context.snapshot(Author.AGENT, self._next_author)
+        if turn.mutated:
+            self._mutation_fired_at = context.trajectory.seq
+        if agent.aborted:
+            self.scheduler.owe(turn_triggers(turn))
+        elif not self.paused:
             self.scheduler.end_turn(turn, self._ledger.judge.cooling)
             if final:
                 context.emit(Answer(self._sender.hold()))
+
+    def _abort(self) -> None:
+        context, agent = self.context, self.context.agent
+        self._stop(Reason.USER_TURN_ABORTED)
+        self.scheduler.owe(turn_triggers(agent.turn))
+        if agent.working or context.work.may_have_changed:
+            context.snapshot(Author.AGENT, Author.OTHERS)
+        agent.abort(context.trajectory.seq)
+
+    def _learn(self, event: events.SnapshotTaken) -> None:
+        shown = self.context.work.learn(event.number, event.observation)
+        if event.observation and event.observation.by_others:
+            self._outbox.hear_of_others(event.observation.by_others)
+        newest = max((change.seq for change in shown), default=0)
+        if newest <= self._mutation_fired_at or self.paused:
+            return
+        if self.context.agent.aborted or newest <= self.scheduler.coverage.at_prompt.seq:
+            self.scheduler.owe([Trigger.MUTATION])
+        else:
+            self.scheduler.fire(Trigger.MUTATION, self._ledger.judge.cooling)
 
     def _finish_run(self, event: events.RunFinished) -> None:
         if (active := self.scheduler.runs.active.get(event.run_id)) is None:
             return
         self.scheduler.runs.end(active, event.result)
+        shadow = active.run.shadow
+        if shadow.command is not None and event.result.outcome in (Outcome.SILENT, Outcome.REPORT):
+            self._ledger.judge.keep_only(shadow.id, event.result.findings)
+        if event.result.hints:
+            self._hear_hints(active, event.result.hints)
         for finding in event.result.findings:
             waiting = self._outbox.admit(active, finding)
             # The agent is about to answer again, so paying for a review of this answer is waste.
-            decisive = waiting and waiting.is_check and waiting.on_answer
+            decisive = waiting and shadow.is_check and waiting.on_answer
             if waiting and decisive and not self._outbox.objection(waiting):
                 self.scheduler.cancel_reviews(checks_too=False)
+
+    def _hear_hints(self, active: ActiveRun, hints: Sequence[Hint]) -> None:
+        context, judge, run = self.context, self._ledger.judge, active.label
+        new = [hint for hint in hints if judge.is_new_hint(run.shadow_id, hint)]
+        for hint in new:
+            given = GivenHint(run.shadow_id, run.name, run.captured_through_seq, hint)
+            context.hints.append(given)
+            context.hint_count += 1
+            context.emit(given)
+        if new and run.epoch == context.agent.epoch and not (self.paused or context.agent.aborted):
+            self.scheduler.fire(Trigger.HINT, judge.cooling)
 
     def _replace_history(self, event: events.HistoryReplaced) -> None:
         context = self.context
@@ -189,25 +272,45 @@ class Session:
             context.setting = replace(context.setting, system_prompt=instructions.text)
             messages.remove(instructions)
         compacted = event.reason is events.HistoryReason.COMPACTION
-        context.emit(EntriesWritten(context.trajectory.replace(messages, keep_facts=compacted)))
+        entries = context.trajectory.replace(messages, keep_facts=compacted)
+        context.emit(EntriesWritten(entries))
         if compacted:
             return
         prompts = [(at, m.id) for at, m in enumerate(messages) if isinstance(m, Prompt)]
         start, prompt_id = prompts[-1] if prompts else (0, None)
         self.scheduler.cancel_all(Reason.HISTORY_REPLACED)
-        self._open_epoch(prompt_id, working=False)
+        context.work.recall(entries, context.setting)
+        self._open_epoch(prompt_id, State.IDLE)
         said = [message for message in messages[start:] if isinstance(message, AgentMessage)]
         context.agent.called_tool = bool(said and said[-1].calls)
         if event.reason is events.HistoryReason.RESUME:
             self._ledger.recount(messages[start:])
+        unseen = _cut_short(entries) if event.reason is events.HistoryReason.RESUME else []
+        looked_at = unseen[0].seq - 1 if unseen else context.trajectory.seq
+        self.scheduler.coverage.skip_to(looked_at, context.shadows.values())
+        if unseen:
+            self.scheduler.owe([Trigger.TOOL_TURN, Trigger.MUTATION])
 
     def _set_paused(self, paused: bool) -> None:
+        if self.paused and not paused:
+            checks = (shadow for shadow in self.context.shadows.values() if shadow.is_check)
+            self.scheduler.coverage.skip_to(self.context.trajectory.seq, checks)
         self.paused = paused
         if paused:
+            self._outbox.take_up_carried()
             self.scheduler.cancel_automatic(Reason.SHADOW_PAUSED, spare=lambda _: False)
             self._outbox.discard(Reason.SHADOW_PAUSED, lambda waiting: not waiting.manual)
 
     def _stop(self, reason: Reason) -> None:
         self.scheduler.cancel_all(reason)
+        self._outbox.take_up_carried()
         self._outbox.discard(reason)
         self._sender.interrupt()
+
+
+def _cut_short(history: Sequence[Entry]) -> list[Entry]:
+    """The unanswered work since the last prompt or report, which no daemon may have checked."""
+    is_work = (EntryKind.TOOL, EntryKind.AGENT, EntryKind.NOTE)
+    latest = list(takewhile(lambda entry: entry.kind in is_work, reversed(history)))
+    said = [entry for entry in reversed(latest) if entry.kind is not EntryKind.NOTE]
+    return said if said and said[-1].call else []

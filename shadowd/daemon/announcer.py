@@ -25,19 +25,20 @@ class Announcer:
 
     @property
     def problems(self) -> list[Problem]:
-        return [*self._file_problems, *self._run_problems]
+        return [*self._file_problems, *self._run_problems, *self._session.budget.warnings]
 
     @property
     def indicator(self) -> str:
         session = self._session
         running = len(session.scheduler.runs.active)
+        is_unwell = self._last_run_failed or self._file_is_broken or session.budget.blocked
         return (
             f"🐙{f' {running}' if running else ''}"
             f"{'' if session.context.config.enabled else ' off'}"
             f"{' ⏸' if session.paused else ''}"
             f"{f' ✉{len(self.unread)}' if self.unread else ''}"
-            f"{' $' if session.budget.spent else ''}"
-            f"{' !' if self._last_run_failed or self._file_is_broken else ''}"
+            f"{' $' if session.budget.is_short else ''}"
+            f"{' !' if is_unwell else ''}"
         )
 
     def announce(self, notice: notices.Notice) -> None:

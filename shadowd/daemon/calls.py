@@ -1,7 +1,8 @@
 """From a method's name and raw params to its handler, for stdio and for callers in-process."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -20,6 +21,9 @@ from shadowd.masking.text import mask
 from shadowd.rpc.errors import Code, RpcError
 from shadowd.rpc.requests import Later, Request
 from shadowd.wire.methods import METHODS
+from shadowd.wire.params import MessageParams
+
+_T = TypeVar("_T")
 
 HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {
     "initialize": lifecycle.initialize,
@@ -73,30 +77,29 @@ _MAX_MESSAGE_CHARS = 2000
 
 def handle(daemon: Daemon, request: Request) -> object:
     """The result or a `Later`. Raises `RpcError`. The caller owes the daemon a `catch_up`."""
-    return carry_out(daemon, request, admit(daemon, request))
+    return admit(daemon, request)()
 
 
-def admit(daemon: Daemon, request: Request) -> object:
-    """What the method's handler takes: its params validated, or a message sanitized.
-
-    Sanitizing needs the session, and so opens it if it is new.
-    """
+def admit(daemon: Daemon, request: Request) -> Callable[[], object]:
+    """Does what does not depend on earlier events, and returns the rest of `handle`."""
     params = _validate(request)
-    try:
-        return conversation.admit_message(daemon, params) if request.method == "message" else params
-    except errors.ShadowdError as error:
-        raise _translate(error) from None
-
-
-def carry_out(daemon: Daemon, request: Request, admitted: object) -> object:
-    """Calls the method's handler with what `admit` gave."""
+    if isinstance(params, MessageParams):
+        return _translating(partial(conversation.sanitize_ahead, daemon, params))
     handler = HANDLERS[request.method]
     if not request.answered:
         handler = _UNANSWERED.get(request.method, handler)
+    return partial(_carry_out, partial(handler, daemon, params))
+
+
+def _translating(act: Callable[[], _T]) -> _T:
     try:
-        outcome = handler(daemon, admitted)
+        return act()
     except errors.ShadowdError as error:
         raise _translate(error) from None
+
+
+def _carry_out(act: Callable[[], object]) -> object:
+    outcome = _translating(act)
     if not isinstance(outcome, Later):
         return outcome
 

@@ -2,27 +2,29 @@
 
 import importlib
 import os
-from collections.abc import Callable
+import shlex
+import shutil
+import sys
 from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
 
-from shadowd.checks import CheckSpec, CheckView, Finding, Hint, Need
+from shadowd.checks import CheckView, Finding, Hint, Need
 from shadowd.checks.registry import spec_for
 from shadowd.core import events
-from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.resources import Resources
+from shadowd.daemon.site import RunSite
 from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level, Outcome, Reason
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import Problem, RunError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.runs import Run, RunResult
-from shadowd.masking.text import remember_secrets
+from shadowd.masking.text import credential_headers, remember_secrets
 from shadowd.providers.loading import load
 from shadowd.providers.routes import key_variables
 
@@ -33,21 +35,10 @@ if TYPE_CHECKING:
 _NEEDS_THE_PERSON = (Reason.MODEL_UNAVAILABLE, Reason.REQUIRED_TOOL_MISSING, Reason.SHADOW_TIMEOUT)
 
 
-@frozen
-class RunSite:
-    """The session that a run belongs to, with the files as they were when it started."""
-
-    session_id: str
-    catalog: Catalog
-    traits: HostTraits
-    feed: Callable[[events.Event], object]
-    announcer: Announcer
-    is_over_budget: Callable[[], bool]
-
-
 class Executor:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
+        self._restore_command = _restore_command(resources.home)
         self._reviewer: Reviewer | None = None
         self._prepared: set[str | None] = set()
         self._scopes: dict[str, trio.CancelScope] = {}
@@ -56,8 +47,9 @@ class Executor:
         """Learn the keys to mask, and load in the background what the first model run needs."""
         config = catalog.config
         remember_secrets(os.environ[name] for name in key_variables(config) if name in os.environ)
-        remember_secrets(value for p in config.providers.values() for value in p.headers.values())
-        if not config.enabled or self._resources.replay:
+        for provider in config.providers.values():
+            remember_secrets(credential_headers(provider.headers))
+        if not config.enabled or catalog.models_blocked or self._resources.replay:
             return
         inherited = None if traits.serves_models else setting.model
         models = {
@@ -72,8 +64,8 @@ class Executor:
             self._resources.spawn(partial(self._preload, model, catalog))
 
     def start(self, run: Run, site: RunSite) -> None:
-        """A check is brief (milliseconds on a long answer), and needs no task or thread."""
-        if isinstance(run.view, Facts) and not spec_for(run.shadow.check).needs:
+        """Most checks are brief (milliseconds on a long answer), and need no task or thread."""
+        if run.shadow.is_check and not _may_block(run, site):
             self._resources.after_reply.append(partial(self._check_inline, run, site))
         else:
             self._spawn(run, site)
@@ -103,7 +95,7 @@ class Executor:
 
     def _check_inline(self, run: Run, site: RunSite) -> None:
         try:
-            result = _check(run, spec_for(run.shadow.check))
+            result = self._check(run, site)
         except Exception as error:
             result = _failure(error, run, site)
         site.feed(events.RunFinished(run.id, result))
@@ -116,10 +108,9 @@ class Executor:
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
             try:
-                if isinstance(run.view, Facts):
-                    result = await trio.to_thread.run_sync(
-                        _check, run, spec_for(run.shadow.check), abandon_on_cancel=True
-                    )
+                if run.shadow.is_check:
+                    check = partial(self._check, run, site)
+                    result = await trio.to_thread.run_sync(check, abandon_on_cancel=True)
                 else:
                     result = await (await self.reviewer()).review(run, site)
             except Exception as error:
@@ -127,18 +118,42 @@ class Executor:
             self._scopes.pop(run.id, None)
             site.feed(events.RunFinished(run.id, result))
 
+    def _check(self, run: Run, site: RunSite) -> RunResult:
+        assert isinstance(run.view, Facts)
+        spec, workspace = spec_for(run.shadow.check), None
+        if Need.FILES in spec.needs and run.setting.cwd is not None:
+            from shadowd.project.workspace import LocalWorkspace
 
-def _check(run: Run, spec: CheckSpec) -> RunResult:
+            workspace = LocalWorkspace(run.setting.cwd)
+        view = CheckView(
+            run.shadow,
+            run.triggers,
+            run.view,
+            differ=site.differ if Need.CHANGES in spec.needs else None,
+            workspace=workspace,
+            restore_command=self._restore_command,
+        )
+        said = list(spec.run(view))
+        findings = tuple(each for each in said if isinstance(each, Finding))
+        hints = tuple(each for each in said if isinstance(each, Hint))
+        return RunResult(Outcome.REPORT if findings else Outcome.SILENT, findings, hints=hints)
+
+
+def _may_block(run: Run, site: RunSite) -> bool:
     assert isinstance(run.view, Facts)
-    workspace = None
-    if Need.FILES in spec.needs and run.setting.cwd is not None:
-        from shadowd.project.workspace import LocalWorkspace
+    needs = spec_for(run.shadow.check).needs
+    return (
+        Need.THREAD in needs
+        or (Need.FILES in needs and run.setting.cwd is not None)
+        or (Need.CHANGES in needs and site.differ is not None and bool(run.view.changes))
+    )
 
-        workspace = LocalWorkspace(run.setting.cwd)
-    said = list(spec.run(CheckView(run.shadow, run.triggers, run.view, workspace=workspace)))
-    findings = tuple(each for each in said if isinstance(each, Finding))
-    hints = tuple(each for each in said if isinstance(each, Hint))
-    return RunResult(Outcome.REPORT if findings else Outcome.SILENT, findings, hints=hints)
+
+def _restore_command(home: Home) -> str:
+    """As the agent's shell can run it, which may lack our PATH and does not know our home."""
+    program = ["shadowd"] if shutil.which("shadowd") else [sys.executable, "-m", "shadowd"]
+    where = ["--home", str(home.state_dir)] if home.state_dir == home.config_dir else []
+    return shlex.join([*program, "restore", *where])
 
 
 def _failure(error: Exception, run: Run, site: RunSite) -> RunResult:

@@ -14,9 +14,10 @@ from shadowd.core import events
 from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
-from shadowd.daemon.executor import Executor, RunSite
+from shadowd.daemon.executor import Executor
 from shadowd.daemon.probe import stale_reports
 from shadowd.daemon.resources import Resources
+from shadowd.daemon.site import RunSite
 from shadowd.definitions.catalog import Catalog
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Services
@@ -43,7 +44,10 @@ class LiveSession:
         cwd: str | None,
     ) -> None:
         opened = events.Opened(
-            traits, secrets.token_hex(6), secrets.randbits(32) if seed is None else seed
+            traits,
+            secrets.token_hex(6),
+            secrets.randbits(32) if seed is None else seed,
+            events.FORMAT,
         )
         self.id = session_id
         self.core = Session(opened)
@@ -89,6 +93,7 @@ class LiveSession:
             self.feed,
             self.announcer,
             lambda: self.core.budget.spent is not None,
+            None,
         )
 
     def feed(self, event: events.Event) -> list[Effect]:
@@ -103,8 +108,9 @@ class LiveSession:
 
     def describe(self, setting: AgentEnvironment) -> None:
         self._cwd = None if setting.cwd is None else Path(setting.cwd)
-        self.feed(events.Described(setting))
-        self._adopt(self._resources.catalog(self._cwd))
+        catalog = self._resources.catalog(self._cwd)
+        self.feed(events.Described(replace(setting, root=_root(catalog, setting))))
+        self._adopt(catalog)
 
     def reload(self) -> None:
         if (catalog := self._resources.catalog(self._cwd)) is not self.catalog:
@@ -151,7 +157,9 @@ class LiveSession:
         config = replace(catalog.config, providers={}, services=Services())
         if self._seed is not None:
             config = replace(config, random_seed=self._seed)
-        self.feed(events.Configured(config, catalog.shadows))
+        if (root := _root(catalog, self.setting)) != self.setting.root:
+            self.feed(events.Described(replace(self.setting, root=root)))
+        self.feed(events.Configured(config, catalog.shadows, catalog.models_blocked))
         self.announcer.files_changed(catalog.problems)
 
     def _step(self, event: events.Event) -> list[Effect]:
@@ -202,3 +210,7 @@ class LiveSession:
             await trio.sleep_forever()
         self._alarm = None
         self.feed(events.Ticked())
+
+
+def _root(catalog: Catalog, setting: AgentEnvironment) -> str | None:
+    return setting.cwd and str(catalog.project_root or setting.cwd)

@@ -3,9 +3,10 @@
 from functools import partial
 
 from shadowd.core import events
-from shadowd.daemon.executor import RunSite
 from shadowd.daemon.resources import Resources
-from shadowd.domain.codes import Trigger
+from shadowd.daemon.site import RunSite
+from shadowd.domain.codes import Reason, Trigger
+from shadowd.domain.errors import RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.project.workspace import LocalWorkspace
@@ -30,6 +31,8 @@ class Reviewer:
         self, site: RunSite, run_id: str, name: str | None, *, inherited: bool
     ) -> Model:
         """The host's connection, where offered, spares a key that merely lies about."""
+        if blocked := site.catalog.models_blocked:
+            raise RunError(Reason.MODEL_UNAVAILABLE, blocked)
         config = site.catalog.config
         if inherited and site.traits.serves_models:
             return HostModel(self._resources.host, site.session_id, run_id, name or "", config)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum, auto
 from typing import Any
 
@@ -13,7 +14,8 @@ from shadowd.definitions.document import Key
 from shadowd.definitions.rules import faults
 from shadowd.definitions.schema import field_types
 from shadowd.definitions.source import Source
-from shadowd.domain.codes import Trigger
+from shadowd.domain.bounds import MAX_RUN_SECONDS
+from shadowd.domain.codes import Level, Trigger
 from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Dialect, Shadow
@@ -72,6 +74,13 @@ def resolve(
             _author(stack, name).error(name, fault) for name, fault in faults(shadow, held_out)
         ]
         problems += found
+        if shadow.command is None and (shadow.timeout_seconds or 0) > MAX_RUN_SECONDS:
+            advice = (
+                f"is over the cap, so {MAX_RUN_SECONDS} is used; write {MAX_RUN_SECONDS} or less"
+            )
+            problem = _author(stack, "timeout_seconds").error("timeout_seconds", advice)
+            problems.append(replace(problem, level=Level.WARNING))
+            shadow = replace(shadow, timeout_seconds=MAX_RUN_SECONDS)
         if not found:
             shadows.append(shadow)
             origins[shadow_id] = origin
@@ -98,12 +107,13 @@ def merge(stack: Mapping[Scope, Definition], settings: Mapping[Key, Any]) -> tup
     if given.get("check") or given.get("pattern"):
         with suppress(InvalidInputError):  # `faults` tells of an unknown check.
             defaults["triggers"] = tuple(spec_for(given.get("check") or None).triggers)
-    elif given.get("command"):
-        defaults["triggers"] = (Trigger.COMPLETION,)
     if ("default_shadow_timeout_seconds",) not in settings:
         defaults["timeout_seconds"] = dialects.CONFIG_DEFAULTS[dialect].get(
             "default_shadow_timeout_seconds"
         )
+    if given.get("command"):
+        # A test suite takes longer than a review.
+        defaults |= {"triggers": (Trigger.COMPLETION,), "timeout_seconds": MAX_RUN_SECONDS}
     given.update(id=base.id, dialect=dialect)
     shadow = Shadow(**defaults | given)
     return shadow, Origin(top.source.path, sources)

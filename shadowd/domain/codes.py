@@ -38,6 +38,7 @@ class Decision(StrEnum):
     RUN_BUDGET = auto()
     TOKEN_BUDGET = auto()
     DAILY_BUDGET = auto()
+    UNREADABLE_SETTINGS = auto()
 
 
 class Policy(StrEnum):

@@ -39,6 +39,8 @@ class AgentEnvironment:
     """None in a replay without `--cwd`: no file may be looked at."""
     root: str | None = None
     """The project's, from which the paths of changes start."""
+    recorded_cwd: str | None = None
+    """In a replay, the folder in which the agent worked at the time."""
     model: str | None = None
     thinking_level: Thinking | None = None
     system_prompt: str | None = None

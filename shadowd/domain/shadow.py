@@ -9,12 +9,13 @@ from shadowd.domain.bounds import (
     Integer,
     Positive,
     Probability,
-    RunSeconds,
+    ShadowSeconds,
     ToolCalls,
     Turns,
 )
 from shadowd.domain.codes import Policy, Thinking, Trigger
 from shadowd.domain.frozen import frozen
+from shadowd.domain.globs import path_matcher
 from shadowd.domain.json import JsonObject
 
 
@@ -81,7 +82,7 @@ class Shadow:
 
     run_with_model: str | None = None
     thinking_level: Thinking | None = None
-    timeout_seconds: RunSeconds | None = None
+    timeout_seconds: ShadowSeconds | None = None
     max_turns: Turns | None = None
     max_tool_calls: ToolCalls | None = None
     tools: tuple[str, ...] = ()
@@ -121,6 +122,9 @@ class Shadow:
     def reads_changes(self) -> bool:
         looks = Sight.CHANGES in self.sees or self.search_in is SearchIn.ADDED
         return looks or self.check is not None or self.waits_for_change
+
+    def watches(self, path: str) -> bool:
+        return not self.when_changed or path_matcher(self.when_changed)(path)
 
     @property
     def rolls_alone(self) -> bool:

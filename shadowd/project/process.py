@@ -1,11 +1,12 @@
 """A child process that takes all it started along when it ends."""
 
+import math
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
@@ -14,10 +15,9 @@ from shadowd.domain.frozen import frozen
 from shadowd.masking.long_text import masked
 from shadowd.project.threads import in_thread
 
-_HEAD_BYTES = 8000
-_TAIL_BYTES = 16_000
 _DRAIN_SECONDS = 0.2
 _KILL_ROUNDS = 5
+_ERROR_BYTES = 6000
 
 
 @frozen
@@ -26,60 +26,112 @@ class Finished:
     """Stdout and stderr as they came, masked, with the middle left out if they are long."""
     exit_code: int | None
     """None if it ran out of time."""
+    data: bytes = b""
+    """With `reads_data`, stdout as it came. Then `output` is stderr alone."""
 
 
 async def run_process(
-    command: Sequence[str], *, cwd: Path, hidden_env: frozenset[str], seconds: float
+    command: Sequence[str] | str,
+    *,
+    cwd: Path,
+    hidden_env: frozenset[str],
+    seconds: float = math.inf,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    kept_bytes: int = 24_000,
+    reads_data: bool = False,
 ) -> Finished:
-    env = {k: v for k, v in os.environ.items() if k not in hidden_env}
-    capture = _Capture()
+    """A string is a line for the system's shell. Raises `OSError` if it cannot start."""
+    inherited = {k: v for k, v in os.environ.items() if k not in hidden_env}
+    out, errors = _Capture(kept_bytes), _Capture(_ERROR_BYTES)
     exit_code = None
     process = await trio.lowlevel.open_process(
         command,
+        shell=isinstance(command, str),
         cwd=cwd,
-        env=env,
-        stdin=subprocess.DEVNULL,
+        env={**inherited, **(env or {})},
+        stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=subprocess.PIPE if reads_data else subprocess.STDOUT,
         start_new_session=True,
     )
-    assert process.stdout is not None
     try:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(capture.fill, process.stdout)
             try:
-                with trio.move_on_after(seconds):
-                    exit_code = await process.wait()
+                for capture, stream in ((out, process.stdout), (errors, process.stderr)):
+                    if stream:
+                        nursery.start_soon(capture.fill, stream)
+                if process.stdin:
+                    nursery.start_soon(_feed, process.stdin, stdin)
+                async with _ending_with_us(process.pid):
+                    with trio.move_on_after(seconds):
+                        exit_code = await process.wait()
             finally:
                 _kill_all(process.pid)
             # A process that left the session may hold the pipe open for ever.
             nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
     finally:
         with trio.move_on_after(_DRAIN_SECONDS, shield=True):
-            await process.stdout.aclose()
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                await pipe.aclose()
             await process.wait()
-    return Finished(await in_thread(capture.text), exit_code)
+    if reads_data:
+        return Finished(errors.text(), exit_code, bytes(out.kept))
+    return Finished(await in_thread(out.text), exit_code)
+
+
+async def _feed(stream: trio.abc.SendStream, data: bytes) -> None:
+    with suppress(trio.BrokenResourceError):
+        async with stream:
+            await stream.send_all(data)
 
 
 class _Capture:
-    def __init__(self) -> None:
-        self._kept = bytearray()
+    """Keeps the first third of its room and the last two."""
+
+    def __init__(self, room: int) -> None:
+        self.kept = bytearray()
+        self._head, self._tail = room // 3, room - room // 3
         self._left_out = 0
 
     async def fill(self, stream: trio.abc.ReceiveStream) -> None:
         async for chunk in stream:
-            self._kept += chunk
-            self._left_out += len(self._kept[_HEAD_BYTES:-_TAIL_BYTES])
-            del self._kept[_HEAD_BYTES:-_TAIL_BYTES]
+            self.kept += chunk
+            self._left_out += len(self.kept[self._head : -self._tail])
+            del self.kept[self._head : -self._tail]
 
     def text(self) -> str:
-        data = bytes(self._kept)
+        data = bytes(self.kept)
         if self._left_out:
             # The words at the cut go too: half a credential would not be recognised.
-            head = data[:_HEAD_BYTES].rsplit(None, 1)[:1]
-            tail = data[_HEAD_BYTES:].split(None, 1)[-1:]
+            head = data[: self._head].rsplit(None, 1)[:1]
+            tail = data[self._head :].split(None, 1)[-1:]
             data = b"\n".join([*head, b"[cut: %d bytes left out]" % self._left_out, *tail])
         return masked(data.decode(errors="replace").replace("\r\n", "\n")).rstrip()
+
+
+@asynccontextmanager
+async def _ending_with_us(leader: int) -> AsyncIterator[None]:
+    """Hosts kill the daemon outright. A watcher sees its pipe close then, and ends the group."""
+    if sys.platform == "win32":
+        yield
+        return
+    watcher = await trio.lowlevel.open_process(
+        ["/bin/sh", "-c", f"read line; kill -s KILL -- -{leader}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={},
+        start_new_session=True,
+    )
+    assert watcher.stdin is not None
+    try:
+        yield
+    finally:
+        watcher.kill()
+        with trio.CancelScope(shield=True):
+            await watcher.wait()
+            await watcher.stdin.aclose()
 
 
 def _kill_all(leader: int) -> None:

@@ -1,8 +1,10 @@
 """Plays a transcript's events to a daemon, as its host would have."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeAlias
 
-from shadowd.daemon.calls import admit, carry_out
+from shadowd.daemon.calls import admit
 from shadowd.daemon.daemon import Daemon
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
@@ -14,18 +16,23 @@ from shadowd.transcripts.readers.turns import Event
 from shadowd.transcripts.transcript import Transcript
 from shadowd.wire.base import DEFAULT_SESSION
 
+_Admitted: TypeAlias = tuple[Event, Callable[[], object] | RpcError]
+_DESCRIBING = ("session_start", "session_update")
+
 
 async def play(
     transcript: Transcript, daemon: Daemon, pace: Pace, on_turn: Callable[[], None]
 ) -> int:
     """Returns how many events the daemon refused."""
     refused = 0
-    for event, request, admitted in _admissions(transcript, daemon):
+    for event, carry_out in _admissions(transcript, daemon):
         await pace.before(event.at)
         try:
-            if isinstance(admitted, RpcError):
-                raise admitted
-            outcome = carry_out(daemon, request, admitted)
+            if isinstance(carry_out, RpcError):
+                raise carry_out
+            outcome = carry_out()
+            if event.method in _DESCRIBING:
+                _note_folder(daemon, event)
             if isinstance(outcome, Later):
                 await outcome.wait()
         except RpcError as error:
@@ -40,7 +47,7 @@ async def play(
     return refused
 
 
-def _admissions(transcript: Transcript, daemon: Daemon) -> Iterator[tuple[Event, Request, object]]:
+def _admissions(transcript: Transcript, daemon: Daemon) -> Iterator[_Admitted]:
     for stretch in transcript.stretches():
         ahead = []
         for event in stretch:
@@ -60,13 +67,19 @@ def _may_go_ahead(daemon: Daemon, event: Event) -> bool:
     return is_open and event.method in ("message", "turn_end")
 
 
-def _admit(daemon: Daemon, event: Event) -> tuple[Event, Request, object]:
+def _admit(daemon: Daemon, event: Event) -> _Admitted:
     params = dict(event.params)
-    if event.method in ("session_start", "session_update"):
+    if event.method in _DESCRIBING:
         # A transcript does not get to choose which files the Shadows may read.
         params["cwd"] = daemon.resources.default_cwd
-    request = Request(event.method, params)
     try:
-        return event, request, admit(daemon, request)
+        return event, admit(daemon, Request(event.method, params))
     except RpcError as error:
-        return event, request, error
+        return event, error
+
+
+def _note_folder(daemon: Daemon, event: Event) -> None:
+    """The agent's paths start from where it first worked, which may be another machine."""
+    live = daemon.session(event.params.get("session_id") or DEFAULT_SESSION)
+    if isinstance(cwd := event.params.get("cwd"), str) and not live.setting.recorded_cwd:
+        live.describe(replace(live.setting, recorded_cwd=cwd))

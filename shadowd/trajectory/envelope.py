@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from shadowd.domain.messages import Echo
 from shadowd.domain.reports import Report
@@ -13,6 +13,7 @@ _PREAMBLE = (
     "Check it against the work, and act on it only if it holds."
 )
 _SHORT_PREAMBLE = "Reviewers' advice, not from the user."
+_EARLIER = " About your earlier work, before the latest prompt:"
 _CLOSE = "</shadow-report>"
 _CUT = " [… cut]"
 _LONGEST_ECHO = 200_000
@@ -28,14 +29,13 @@ _FIRST_PERSON = re.compile(r"[?？请我]|\b(?:i|me|my|we|please)\b", re.IGNOREC
 _REQUEST = re.compile(r"\b(?:this|why|what|fix|explain|ignore|look)\b", re.IGNORECASE)
 
 
-def compose(batch_id: str, reports: Sequence[Report], max_chars: int) -> str:
+def compose(
+    batch_id: str, reports: Sequence[Report], max_chars: int, earlier: Container[str] = ()
+) -> str:
     """The text for the agent. Short reports stay whole, and long ones share what room is left."""
     preamble = _PREAMBLE if max_chars >= 500 else _SHORT_PREAMBLE
     head = f'<shadow-report id="{batch_id}">\n{preamble}'
-    sections = [
-        _harmless(f"\n\n[{' '.join(report.name.split())}]\n{report.finding.content}")
-        for report in reports
-    ]
+    sections = [_section(report, is_earlier=report.id in earlier) for report in reports]
     room = max_chars - len(head) - len(_CLOSE) - 1
     by_length = sorted(range(len(sections)), key=lambda index: len(sections[index]))
     for done, index in enumerate(by_length):
@@ -69,6 +69,11 @@ def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
     opening = _OPENING_TAG.match(outside[0])
     wrapped = opening and outside[-1].endswith(f"</{opening[1]}>")
     return echoes if not may_be_typed or wrapped or all(map(_is_label, outside)) else []
+
+
+def _section(report: Report, *, is_earlier: bool) -> str:
+    label = f"[{' '.join(report.name.split())}]{_EARLIER if is_earlier else ''}"
+    return _harmless(f"\n\n{label}\n{report.finding.content}")
 
 
 def _harmless(text: str) -> str:

@@ -1,5 +1,6 @@
 """A session's numbered entries, bounded in size."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
@@ -14,6 +15,7 @@ MAX_FACTS = 1000
 MAX_VISIBLE_SIZE = 8_000_000
 _ENTRY_OVERHEAD = 400
 _PROMPTS_KEPT = 20
+_EARLIER_PROMPTS = 200
 
 _TEXT_KINDS = {Prompt: EntryKind.PROMPT, Summary: EntryKind.SUMMARY, Echo: EntryKind.REPORT}
 _CAPTURE_STARTS = {
@@ -35,6 +37,8 @@ class Trajectory:
         self._size = 0
         self._facts: list[Entry] = []
         self._complete = True
+        self._prompts: dict[str, Entry] = {}
+        """The first and the newest, by their text. They outlast a compaction."""
 
     def add(self, message: Message) -> tuple[Entry, ...]:
         """The entries that the message added or completed."""
@@ -52,6 +56,7 @@ class Trajectory:
         kept = (self._facts, self._complete) if keep_facts and self._facts else None
         self._blocks, self._tail, self._size = [], [], 0
         self._facts, self._complete = [], True
+        self._prompts = self._prompts if keep_facts else {}
         for message in messages:
             self.add(message)
             if isinstance(message, Summary):
@@ -60,17 +65,21 @@ class Trajectory:
             self._facts, self._complete = kept
         return tuple(self._tail)
 
-    def record(self, capture: Capture, context: Context) -> Record:
+    def record(self, capture: Capture, context: Context, reviewed_seq: int = 0) -> Record:
         """Seals the tail: a block ends where a run started."""
         if self._tail:
             self._blocks.append(make_block(self._tail))
             self._tail = []
         blocks = self._blocks
+        earlier: tuple[Entry, ...] = ()
         if capture in _CAPTURE_STARTS:
             blocks = _from_last(_CAPTURE_STARTS[capture], blocks)
+        elif capture is Capture.SINCE_REVIEW:
+            blocks = _after(reviewed_seq, blocks)
+            earlier = tuple(entry for entry in self._prompts.values() if entry.seq <= reviewed_seq)
         if context is Context.MINIMAL:
             blocks = [kept for block in blocks if (kept := _without_notes(block)).entries]
-        return Record(tuple(blocks))
+        return Record(tuple(blocks), earlier)
 
     def facts(self, since_seq: int) -> Facts:
         whole = self._complete and len(self._facts) <= MAX_FACTS
@@ -94,6 +103,10 @@ class Trajectory:
         if len(self._facts) >= 2 * MAX_FACTS:
             del self._facts[:-MAX_FACTS]
             self._complete = False
+        if entry.kind is EntryKind.PROMPT:
+            self._prompts.setdefault(entry.text, entry)
+            if len(self._prompts) > _EARLIER_PROMPTS:
+                del self._prompts[list(self._prompts)[_PROMPTS_KEPT]]
         self._size += _size(entry)
         if self._size > MAX_VISIBLE_SIZE:
             self._forget_older_half()
@@ -154,6 +167,14 @@ def _from_last(kind: EntryKind, blocks: Sequence[Block]) -> list[Block]:
             if entries[start].kind is kind:
                 return [make_block(entries[start:]), *blocks[index + 1 :]]
     return list(blocks)
+
+
+def _after(seq: int, blocks: Sequence[Block]) -> list[Block]:
+    start = bisect_right(blocks, seq, key=lambda block: block.entries[-1].seq)
+    newer = list(blocks[start:])
+    if newer and newer[0].entries[0].seq <= seq:
+        newer[0] = make_block(entry for entry in newer[0].entries if entry.seq > seq)
+    return newer
 
 
 def _without_notes(block: Block) -> Block:

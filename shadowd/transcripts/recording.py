@@ -30,7 +30,6 @@ from shadowd.domain.reports import Batch, GivenHint
 from shadowd.masking.text import mask
 
 FORMAT_KEY = "shadowd_recording"
-FORMAT_VERSION = 1
 _MAX_QUEUED = 100_000
 _CLOSE_SECONDS = 5
 
@@ -61,6 +60,8 @@ _TYPES: dict[str, type[Any]] = {
     "charged": events.Charged,
     "spent_today": events.SpentToday,
     "probed": events.Probed,
+    "snapshots_switched": events.SnapshotsSwitched,
+    "snapshot_taken": events.SnapshotTaken,
     "ticked": events.Ticked,
     "closed": events.Closed,
 }
@@ -68,10 +69,10 @@ _NAMES = {kind: name for name, kind in _TYPES.items()}
 
 
 def check_header(header: JsonObject) -> None:
-    if header[FORMAT_KEY] != FORMAT_VERSION:
+    if header[FORMAT_KEY] not in range(1, events.FORMAT + 1):
         raise InvalidInputError(
             f"this recording has format {header[FORMAT_KEY]!r}, and this shadowd reads "
-            f"{FORMAT_VERSION}. Upgrade shadowd."
+            f"up to {events.FORMAT}. Upgrade shadowd."
         )
 
 
@@ -80,7 +81,10 @@ def encode_event(event: events.Event | events.Opened) -> dict[str, Any]:
         data = {"reason": event.reason, "messages": [encode_event(m) for m in event.messages]}
     else:
         if isinstance(event, events.Configured):
-            shadows = tuple(replace(shadow, body=mask(shadow.body)) for shadow in event.shadows)
+            shadows = tuple(
+                replace(s, body=mask(s.body), command=s.command and mask(s.command))
+                for s in event.shadows
+            )
             event = replace(event, shadows=shadows)
         data = _adapter(_NAMES[type(event)]).dump_python(event, mode="json", warnings=False)
     return {"event": _NAMES[type(event)], "data": data}
@@ -162,15 +166,15 @@ def _open_private(path: str, flags: int) -> int:
 
 
 def _begin(path: Path, file: BinaryIO) -> None:
-    header = json.dumps({FORMAT_KEY: FORMAT_VERSION, "shadowd": __version__}).encode()
+    header = json.dumps({FORMAT_KEY: events.FORMAT, "shadowd": __version__}).encode()
     file.seek(0)
-    start = file.read(header.index(b",") + 1)
+    start = file.read(header.index(b":") + 1)
     if not header.startswith(start):
         raise InvalidInputError(f"{path} exists and is no recording. Name another file.")
     if path.is_file():
         path.chmod(0o600)
-    # A daemon that was killed may have left half a line.
-    file.write(b"\n" if start else header + b"\n")
+    # A daemon that was killed may have left half a line, and an older one its own format.
+    file.write((b"\n" if start else b"") + header + b"\n")
 
 
 @cache
@@ -197,9 +201,13 @@ def _decision(effect: fx.Effect) -> list[Any] | None:
             return ["answer", value]
         case fx.Probe():
             return ["probe", *(report.id for report in effect.reports)]
+        case fx.TakeSnapshot(number, request):
+            return ["snapshot", number, request.author, request.then]
+        case GivenHint():
+            return ["hint", effect.shadow_id]
         case fx.DrainDone():
             return ["drained", effect.token, effect.quiet, *map(_batch, effect.batches)]
-        case fx.StartRun() | notices.ReportMade() | notices.Reacted() | GivenHint() | Problem():
+        case fx.StartRun() | notices.ReportMade() | notices.Reacted() | Problem():
             return None
 
 

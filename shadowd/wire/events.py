@@ -16,6 +16,7 @@ from shadowd.domain.codes import (
     Trigger,
 )
 from shadowd.domain.errors import Problem
+from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.usage import Usage
 from shadowd.wire.base import one_of
@@ -104,6 +105,14 @@ class ReportEvent(EventHead):
     reason: Reason | None
 
 
+class HintEvent(EventHead):
+    """What a check suspects but has not seen. It is not for the agent."""
+
+    kind: Literal["hint"]
+    shadow_id: str
+    text: str
+
+
 class DiagnosticEvent(EventHead):
     kind: Literal["diagnostic"]
     level: Level
@@ -113,10 +122,15 @@ class DiagnosticEvent(EventHead):
 
 
 ShadowEvent: TypeAlias = (
-    ScheduleEvent | RunStartedEvent | RunFinishedEvent | ReportEvent | DiagnosticEvent
+    ScheduleEvent | RunStartedEvent | RunFinishedEvent | ReportEvent | HintEvent | DiagnosticEvent
 )
 Announced: TypeAlias = (
-    notices.Scheduled | notices.RunStarted | notices.RunEnded | notices.ReportMoved | Problem
+    notices.Scheduled
+    | notices.RunStarted
+    | notices.RunEnded
+    | notices.ReportMoved
+    | GivenHint
+    | Problem
 )
 
 
@@ -143,6 +157,8 @@ def shadow_event(head: EventHead, notice: Announced) -> ShadowEvent:
                 "state": notice.state,
                 "reason": notice.reason,
             }
+        case GivenHint():
+            return {**head, "kind": "hint", "shadow_id": notice.shadow_id, "text": notice.hint.text}
         case Problem():
             return {
                 **head,

@@ -56,7 +56,7 @@ class SessionMachine(RuleBasedStateMachine):
         most_reports=st.integers(1, 3),
     )
     def open(self, traits, slots, follow_ups, most_reports):
-        self.opened = events.Opened(traits, "n", 7)
+        self.opened = events.Opened(traits, "n", 7, events.FORMAT)
         self.session = Session(self.opened)
         self.config = Config(
             max_parallel_shadows=slots,

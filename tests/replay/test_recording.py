@@ -21,7 +21,7 @@ def test_a_recording_that_was_cut_off_replays_up_to_the_cut(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "advice"), [('{"shadowd_recording": 2}', "Upgrade"), ('{"a": 1}', "serve --record")]
+    ("text", "advice"), [('{"shadowd_recording": 3}', "Upgrade"), ('{"a": 1}', "serve --record")]
 )
 def test_another_format_is_refused_with_advice(text, advice, tmp_path):
     (tmp_path / "other").write_text(text)

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from shadowd.core import events
-from shadowd.core.effects import Answer, DrainDone, Effect, StartRun
+from shadowd.core.effects import Answer, DrainDone, Effect
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
-from shadowd.domain.frozen import frozen
 from shadowd.domain.messages import Message
-from shadowd.domain.notices import RunEnded
+from shadowd.domain.notices import RunEnded, RunStarted
 from shadowd.rpc.requests import Later
 from shadowd.wire.base import SessionParams
 from shadowd.wire.params import (
@@ -27,28 +26,25 @@ from shadowd.wire.results import AbortResult, DrainResult, Empty, SeqResult, Tur
 _T = TypeVar("_T")
 
 
-@frozen
-class AdmittedMessage:
-    """A host's message, sanitized, of which the core does not know yet."""
-
-    live: LiveSession
-    messages: list[Message]
+def message(daemon: Daemon, params: MessageParams) -> SeqResult:
+    return sanitize_ahead(daemon, params)()
 
 
-def admit_message(daemon: Daemon, params: MessageParams) -> AdmittedMessage:
+def sanitize_ahead(daemon: Daemon, params: MessageParams) -> Callable[[], SeqResult]:
+    """Returns the rest of `message`: handing it to the core. A replay does that later."""
     live = daemon.session(params.session_id)
     if params.role == "user":
         # So that a changed level of disclosure holds from the first message of a task.
         live.reload()
         discovery.follow(daemon, live)
-    return AdmittedMessage(live, _sanitize(live, params))
+    messages = _sanitize(live, params)
 
+    def hand_over() -> SeqResult:
+        for sanitized in messages:
+            live.feed(sanitized)
+        return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
 
-def message(_daemon: Daemon, admitted: AdmittedMessage) -> SeqResult:
-    live = admitted.live
-    for sanitized in admitted.messages:
-        live.feed(sanitized)
-    return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
+    return hand_over
 
 
 def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
@@ -61,7 +57,7 @@ def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
         effects = live.feed(events.Aborted() if aborted else ended)
         return {
             "epoch": live.epoch,
-            "started": [effect.run.id for effect in effects if type(effect) is StartRun],
+            "started": [effect.run.id for effect in effects if type(effect) is RunStarted],
             "hold_seconds": answer_in(effects, float) or 0,
         }
 

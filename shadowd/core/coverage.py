@@ -1,0 +1,81 @@
+"""How far each Shadow has looked, and so what is new to it.
+
+Only a run that completes moves a Shadow on. So a cancelled run leaves no hole, and nothing is
+looked at twice.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from shadowd.core.context import SessionContext
+from shadowd.domain.change_log import changed_paths
+from shadowd.domain.codes import Outcome
+from shadowd.domain.entries import Facts, Record
+from shadowd.domain.shadow import Shadow, Sight
+
+
+class Cursor(NamedTuple):
+    """How many entries, changes and hints lie behind."""
+
+    seq: int = 0
+    changes: int = 0
+    hints: int = 0
+
+
+class Coverage:
+    def __init__(self, context: SessionContext) -> None:
+        self._context = context
+        self.at_prompt = Cursor()
+        self._completed: dict[str, Cursor] = {}
+        self._passed: dict[str, Cursor] = {}
+        """For commands: a file that failed is handed to the command again."""
+
+    def through(self, seq: int) -> Cursor:
+        return Cursor(seq, self._context.work.count_through(seq), self._context.hint_count)
+
+    def of(self, shadow: Shadow) -> Cursor:
+        return self._completed.get(shadow.id, self.at_prompt)
+
+    def configure(self) -> None:
+        """A Shadow that is new, or back, starts from the present prompt."""
+        wanted = [shadow.id for shadow in self._context.shadows.values() if shadow.enabled]
+        self._completed = {key: self._completed.get(key, self.at_prompt) for key in wanted}
+        self._passed = {key: self._passed.get(key, self.at_prompt) for key in wanted}
+
+    def skip_to(self, seq: int, shadows: Iterable[Shadow]) -> None:
+        cursor = self.through(seq)
+        for shadow in shadows:
+            self._completed[shadow.id] = self._passed[shadow.id] = cursor
+
+    def complete(self, shadow: Shadow, through: Cursor, outcome: Outcome) -> None:
+        self._completed[shadow.id] = furthest(self.of(shadow), through)
+        if outcome is not Outcome.REPORT:
+            self._passed[shadow.id] = through
+
+    def is_due(self, shadow: Shadow) -> bool:
+        """Whether the change that it waits for has been made."""
+        changed = changed_paths(self._context.work.since(self.of(shadow).changes))
+        if self._context.setting.cwd or self._context.setting.recorded_cwd:
+            return any(shadow.watches(path) for path in changed if not path.startswith("/"))
+        return any(shadow.watches(path.lstrip("/")) for path in changed)
+
+    def with_changes(
+        self, view: Record | Facts, shadow: Shadow, since: Cursor, through: Cursor
+    ) -> Record | Facts:
+        context, work = self._context, self._context.work
+        new = work.since(since.changes)[: max(0, through.changes - since.changes)]
+        if isinstance(view, Facts):
+            known = work.log[: len(work.log) - (work.count - through.changes)]
+            if shadow.command is not None:
+                known = work.since(self._passed.get(shadow.id, since).changes)
+            return Facts(view.entries, since.seq, view.complete, known, new, work.has_snapshots)
+        if Sight.CHANGES in shadow.sees:
+            view = replace(view, changes=new, has_snapshots=work.has_snapshots)
+        if Sight.HINTS in shadow.sees and (unseen := through.hints - since.hints):
+            view = replace(view, hints=tuple(context.hints)[-unseen:])
+        return view
+
+
+def furthest(one: Cursor, other: Cursor) -> Cursor:
+    return Cursor(*map(max, one, other))

@@ -1,0 +1,199 @@
+"""The log of the agent's changes, and the snapshots that fill it.
+
+An edit call is a claim and a snapshot is a witness. So while snapshots are taken, the edit calls
+of a stretch wait for its snapshot, and enter the log only where that could not see.
+"""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from shadowd.core.effects import Effect, TakeSnapshot
+from shadowd.domain import paths
+from shadowd.domain.change_log import Change
+from shadowd.domain.changes import FileDiff, Omission
+from shadowd.domain.entries import Entry
+from shadowd.domain.host import AgentEnvironment
+from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
+
+# Counted in files and lines.
+MAX_LOG_SIZE = 100_000
+_MAX_WAITING = 3
+_UNNAMED = (FileDiff(path="", omission=Omission.UNKNOWN),)
+
+
+@dataclass(slots=True)
+class _Stretch:
+    """What happened between two requests for a snapshot."""
+
+    edits: list[tuple[int, FileDiff]] = field(default_factory=list)
+    last_call: int = 0
+    """The newest that may have changed a file."""
+
+
+@dataclass(slots=True)
+class _Asked:
+    number: int
+    request: SnapshotRequest
+    stretch: _Stretch
+    seq: int
+    at: float
+
+    def absorb(self, earlier: "_Asked") -> None:
+        """Where the authors differ, nothing is blamed on the agent but its edit calls."""
+        first, second = earlier.request, self.request
+        self.request = replace(
+            second,
+            author=second.author if first.author is second.author else Author.OTHERS,
+            opens_prompt=first.opens_prompt or second.opens_prompt,
+        )
+        self.stretch.edits[:0] = earlier.stretch.edits
+        self.stretch.last_call = self.stretch.last_call or earlier.stretch.last_call
+
+
+class Work:
+    def __init__(self, emit: Callable[[Effect], None]) -> None:
+        self._emit = emit
+        self.has_snapshots = False
+        self.log: tuple[Change, ...] = ()
+        self.count = 0
+        """Of all changes so far, also those that the log has let go."""
+        self.asked = 0
+        """The number of the newest request for a snapshot."""
+        self._size = 0
+        self._stretch = _Stretch()
+        self._pending: list[_Asked] = []
+        """The first is being taken."""
+        self._known = 0
+
+    @property
+    def is_current(self) -> bool:
+        return not self._pending
+
+    @property
+    def may_have_changed(self) -> bool:
+        """Whether the agent has used a tool that can, since the last request."""
+        return bool(self._stretch.last_call)
+
+    def knows(self, number: int) -> bool:
+        """Whether that snapshot has come, or never will."""
+        return number <= self._known
+
+    def since(self, count: int) -> tuple[Change, ...]:
+        return self.log[max(0, count - self.count + len(self.log)) :]
+
+    def count_through(self, seq: int) -> int:
+        """A snapshot that fell behind may tell of calls after this entry."""
+        later = 0
+        while later < len(self.log) and self.log[-1 - later].seq > seq:
+            later += 1
+        return self.count - later
+
+    def hear(self, entry: Entry, setting: AgentEnvironment) -> None:
+        """Of a call, and of it again with its result."""
+        if entry.call is None:
+            return
+        edits = _edits(entry, setting)
+        if not self.has_snapshots:
+            self._add([Change(*edit) for edit in edits])
+        elif edits or entry.call.may_change_files:
+            self._stretch.edits += edits
+            self._stretch.last_call = max(self._stretch.last_call, entry.seq)
+
+    def recall(self, entries: Sequence[Entry], setting: AgentEnvironment) -> None:
+        """Start afresh from a history, which no snapshot has seen happen."""
+        self.log, self._size, self._stretch = (), 0, _Stretch()
+        self._add([Change(*edit) for entry in entries for edit in _edits(entry, setting)])
+
+    def ask(self, request: SnapshotRequest, seq: int, now: float) -> None:
+        if not self.has_snapshots:
+            return
+        self.asked += 1
+        pending = self._pending
+        asked, self._stretch = _Asked(self.asked, request, self._stretch, seq, now), _Stretch()
+        if len(pending) > 1 and _continues(pending[-1].request, request):
+            asked.absorb(pending.pop())
+        elif len(pending) > _MAX_WAITING:
+            oldest = pending.pop(1)
+            pending[1].absorb(oldest)
+        pending.append(asked)
+        if len(pending) == 1:
+            self._take_next()
+
+    def learn(self, number: int, observation: Observation | None) -> tuple[Change, ...]:
+        """Returns what only the snapshot showed. With None it failed, and the edit calls stand."""
+        if not self._pending or self._pending[0].number != number:
+            return ()
+        asked = self._pending.pop(0)
+        edits, seen = asked.stretch.edits, observation or Observation()
+        named_at = {diff.path: seq for seq, diff in edits}
+        otherwise = asked.stretch.last_call or asked.seq
+        found: list[FileStep | Loss] = [*seen.steps, *seen.losses]
+        shown = tuple(Change(named_at.get(what.path, otherwise), what) for what in found)
+        unseen = named_at if observation is None else set(observation.unseen)
+        kept = [Change(seq, diff) for seq, diff in edits if diff.path in unseen]
+        self._add(sorted([*shown, *kept], key=lambda change: change.seq))
+        self._known = number
+        self._take_next()
+        return shown
+
+    def switch(self, *, on: bool) -> None:
+        """Also from one work tree to another, so what is still to come is given up."""
+        stretches = [*(asked.stretch for asked in self._pending), self._stretch]
+        self._add([Change(*edit) for stretch in stretches for edit in stretch.edits])
+        self._pending, self._stretch, self._known = [], _Stretch(), self.asked
+        self.has_snapshots = on
+
+    def _take_next(self) -> None:
+        if self._pending:
+            asked = self._pending[0]
+            edited = tuple({diff.path: None for _, diff in asked.stretch.edits if diff.path})
+            self._emit(TakeSnapshot(asked.number, replace(asked.request, edited=edited), asked.at))
+
+    def _add(self, changes: Sequence[Change]) -> None:
+        if not changes:
+            return
+        self.log += tuple(changes)
+        self.count += len(changes)
+        self._size += sum(map(_size, changes))
+        dropped = 0
+        while self._size > MAX_LOG_SIZE:
+            self._size -= _size(self.log[dropped])
+            dropped += 1
+        self.log = self.log[dropped:]
+
+
+def _continues(earlier: SnapshotRequest, later: SnapshotRequest) -> bool:
+    return earlier.author is earlier.then is later.author and not earlier.opens_prompt
+
+
+def _size(change: Change) -> int:
+    hunks = change.what.hunks if isinstance(change.what, FileDiff) else ()
+    return 10 + sum(len(hunk.lines) for hunk in hunks) if hunks else 1
+
+
+def _edits(entry: Entry, setting: AgentEnvironment) -> list[tuple[int, FileDiff]]:
+    if not (entry.call and entry.result and entry.result.changed_files):
+        return []
+    return [
+        (
+            entry.seq,
+            replace(
+                diff,
+                path=_from_root(diff.path, setting),
+                old_path=diff.old_path and _from_root(diff.old_path, setting),
+            ),
+        )
+        for diff in entry.call.diffs or _UNNAMED
+    ]
+
+
+def _from_root(path: str, setting: AgentEnvironment) -> str:
+    """A path outside the project stays absolute."""
+    cwd = setting.recorded_cwd or setting.cwd
+    if cwd is None or not path or path.startswith(("~", "$")):
+        return path
+    root = paths.normal(setting.recorded_cwd or setting.root or cwd).rstrip("/")
+    is_absolute = path.startswith("/") or path[1:3] == ":/"
+    whole = posixpath.normpath(path if is_absolute else f"{paths.normal(cwd)}/{path}")
+    return whole.removeprefix(f"{root}/")
