@@ -15,8 +15,8 @@ from shadowd.discovery.wording import say, section
 from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability
+from shadowd.masking.credential_files import is_credential
 from shadowd.masking.long_text import masked
-from shadowd.project.credential_files import is_credential
 from shadowd.project.files import read_text
 from shadowd.project.threads import in_thread
 from shadowd.tools.bash import run_shell

@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from shadowd.domain.patterns import compiled
+from shadowd.masking.values import is_stand_in, is_words
 
 
 class Credential(NamedTuple):
@@ -29,7 +30,7 @@ _VENDORS = (
     ("k_live_", r"(?<=[sr]k_live_)\w{10,}", "a Stripe key"),
     ("k_test_", r"(?<=[sr]k_test_)\w{10,}", "a Stripe test key"),
     ("whsec_", r"[A-Za-z0-9+/=]{20,}", "a webhook secret"),
-    ("gh", r"[pousr]_[A-Za-z0-9]{20,}", "a GitHub token"),
+    *((f"gh{kind}_", r"[A-Za-z0-9]{20,}", "a GitHub token") for kind in "pousr"),
     ("github_pat_", r"\w{20,}", "a GitHub token"),
     ("glpat-", r"[\w-]{16,}", "a GitLab token"),
     ("AKIA", r"[A-Z0-9]{16,}", "an AWS access key"),
@@ -41,8 +42,6 @@ _VENDORS = (
     ("ya29.", r"[\w.-]{20,}", "a Google access token"),
     ("xox", r"[abeprs]-[\w-]{10,}", "a Slack token"),
     ("xapp-", r"\d-[\w-]{10,}", "a Slack token"),
-    ("hooks.slack.com/services/", r"[\w/]{20,}", "a Slack webhook"),
-    ("discord.com/api/webhooks/", r"[\w/-]{40,}", "a Discord webhook"),
     ("npm_", r"[A-Za-z0-9]{30,}", "an npm token"),
     ("pypi-", r"Ag[\w-]{30,}", "a PyPI token"),
     ("hf_", r"[A-Za-z0-9]{30,}", "a Hugging Face token"),
@@ -61,45 +60,60 @@ _VENDORS = (
     ("AGE-SECRET-KEY-", r"[A-Z0-9]{40,}", PRIVATE_KEY),
     ("eyJ", r"[\w-]{8,300}+\.[\w-]{8,}+(?:\.[\w-]*+)?", JWT),
 )
+_ANY_PREFIX = "|".join(re.escape(vendor[0]) for vendor in _VENDORS)
+_WEBHOOKS = (
+    ("hooks.slack.com/services/", r"[\w/]{20,}", "a Slack webhook"),
+    ("discord.com/api/webhooks/", r"[\w/-]{40,}", "a Discord webhook"),
+)
 # What may stand before a key: anything but a letter or digit, or else an escape such as \n or %3D.
 _BOUNDARY = r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[[0-9]m)|(?<=[\[;][0-9]{2}m)"
-_URL_PASSWORD = r"""://[^\s/:@"'\\]{0,100}+:([^\s/"'\\?]{1,200})@(?=[\w\[$<{])"""
+_URL_PASSWORD = r"""://[^\s/:"'\\]{0,100}+:(?!\d++[/?#])([^\s/"'\\]{1,200})@(?=[\w\[$<{])"""
+_URL_TOKEN = r"://([\w%-]{12,200}+)(?::x-oauth-basic|:)?@"
 _KEY_HEADER = r"-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _BARE_KEY_BODY = r"(?:[A-Za-z0-9+/=\s]++|\\++[nr/])++(?=-----END)"
 _KEY_LINE = r"(?<!\\)\\++[nrt]|([A-Za-z0-9+/=]++)"
 _WORD_SHAPE = bytes(b"x"[0] if chr(c).isalnum() or chr(c) in "_-" else 32 for c in range(256))
-_LONG_WORD, _PREFIX_REACH = b"x" * 15, 60
+_LONG_WORD, _PREFIX_REACH = b"x" * 15, 5
+_LONG_WORDS = re.compile(_LONG_WORD + b"x*+")
 _WHOLE_KEY_LINE = 32
 _FIRST_LINE_GAP, _LINE_GAP = 160, 40
 
 
 def shaped_credentials(text: str) -> Iterator[Credential]:
     if suspects := _around_long_words(text):
-        for prefix, rest, label in _VENDORS:
+        for prefix, rest, label in _VENDORS if compiled(_ANY_PREFIX).search(suspects) else ():
             if prefix in suspects:
                 yield from _vendor_keys(text, prefix, rest, label)
+        if "hooks" in text:
+            for webhook in _WEBHOOKS:
+                yield from _vendor_keys(text, *webhook)
     if "PRIVATE KEY" in text:
         for header in compiled(_KEY_HEADER).finditer(text):
             yield from _key_lines(text, header.end())
     if "@" in text and "://" in text:
         for url in compiled(_URL_PASSWORD).finditer(text):
-            if not url[1].startswith(("$", "{", "<", "%s", "%(")):
+            if not is_stand_in(url[1]):
+                yield Credential(*url.span(1), URL_PASSWORD)
+        for url in compiled(_URL_TOKEN).finditer(text):
+            if not is_words(url[1]):
                 yield Credential(*url.span(1), URL_PASSWORD)
 
 
-def has_long_word(text: str) -> bool:
-    return _LONG_WORD in text.encode("ascii", "replace").translate(_WORD_SHAPE)
+def may_hold_key(short_text: str) -> bool:
+    return _LONG_WORD in _shape(short_text) and (
+        "hooks" in short_text or compiled(_ANY_PREFIX).search(short_text) is not None
+    )
+
+
+def _shape(text: str) -> bytes:
+    return text.encode("ascii", "replace").translate(_WORD_SHAPE)
 
 
 def _around_long_words(text: str) -> str:
     """Every key holds a long unbroken word, and most text has few: only there can a prefix be."""
-    shape = text.encode("ascii", "replace").translate(_WORD_SHAPE) + b" "
-    pieces, end = [], 0
-    while (start := shape.find(_LONG_WORD, end)) >= 0:
-        reach = max(end, start - _PREFIX_REACH)
-        end = shape.index(b" ", start)
-        pieces.append(text[reach:end])
-    return "".join(pieces)
+    padded = " " * _PREFIX_REACH + text
+    words = _LONG_WORDS.finditer(_shape(text))
+    return "".join([padded[word.start() : word.end() + _PREFIX_REACH] for word in words])
 
 
 def _vendor_keys(text: str, prefix: str, rest: str, label: str) -> Iterator[Credential]:

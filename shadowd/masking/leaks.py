@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from shadowd.domain import paths
 from shadowd.domain.patterns import compiled
-from shadowd.masking import assignments, credentials
+from shadowd.masking import credentials, names
 from shadowd.masking.text import find_credentials
 from shadowd.masking.values import is_unpronounceable
 
@@ -13,8 +13,8 @@ _PLACEHOLDER = (
     r"|not[_-]?(?:a[_-]?)?real|xxxx|your[_-]|[_-]here|deadbeef|foobar|000000|\.\.\.|\*\*|[<{…]"
     r"|(?<![a-z0-9])(?:fake|mock|test|demo|todo|dev|local|invalid)(?![a-z0-9]))|FAKE|TEST|fake"
 )
-_PASSWORDS = (assignments.PASSWORD, credentials.URL_PASSWORD)
-_UNSHAPED = (*_PASSWORDS, assignments.SECRET, credentials.JWT)
+_PASSWORDS = (names.PASSWORD, credentials.URL_PASSWORD)
+_UNSHAPED = (*_PASSWORDS, names.SECRET, credentials.JWT)
 _LOCAL_HOST = r"@(?:localhost|127\.|[\w.-]{0,40}example\.|[\w-]++[:/])"
 # Letters alone, or in the groups of four that mail services hand out as app passwords.
 _LOWERCASE_PASSWORD = r"[a-z]{12,}|[a-z]{4}(?:[ -][a-z]{4}){3}"
@@ -51,7 +51,7 @@ def _looks_real(value: str, label: str) -> bool:
         if compiled(_LOWERCASE_PASSWORD).fullmatch(value):
             return is_unpronounceable("".join(filter(str.isalpha, value)))
         return len(value) >= 10 and kinds >= 2 and not value.isalpha() and " " not in value
-    if label == assignments.SECRET:
+    if label == names.SECRET:
         digit_runs = len(compiled(r"\d+").findall(value))
         is_token = compiled(r"(?!pk_)[\w+/=.~-]{16,}").fullmatch(value)
         # A name in camel case has far fewer capitals than a random string.

@@ -7,6 +7,7 @@ from shadowd.masking.text import mask
 
 _PIECE_CHARS = 16_000
 _LONGEST_CREDENTIAL = 16_000
+_NAME_REACH, _MOST_LINES = 200, 20
 _TO_NEXT_BREAK = re.compile(r"[^\n]{0,8000}\S{0,8000}\n?")
 
 
@@ -26,11 +27,22 @@ def piece_end(text: str, start: int) -> int:
     """At the end of a line if one is near, and never inside a private key."""
     end = start + _PIECE_CHARS
     while True:
-        rest = _TO_NEXT_BREAK.match(text, end)
-        end = rest.end() if rest else end
+        end = _safe_break(text, end)
         opened = text.rfind("-----BEGIN", max(start, end - _LONGEST_CREDENTIAL), end)
         if opened < 0 or end >= len(text) or text.find("-----END", opened, end) >= 0:
             return end
         if opened - start >= _PIECE_CHARS // 2:
             return opened
         end = opened + _LONGEST_CREDENTIAL + 1
+
+
+def _safe_break(text: str, position: int) -> int:
+    """The next line's end, or a later one if that would part a value from its name."""
+    first = position - _NAME_REACH
+    for _ in range(_MOST_LINES):
+        rest = _TO_NEXT_BREAK.match(text, position)
+        position = rest.end() if rest else position
+        before, after = text[first:position], text[position : position + _NAME_REACH]
+        if not after or mask(before + after).endswith(mask(after)):
+            break
+    return position

@@ -5,14 +5,17 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from shadowd.domain.patterns import compiled
-from shadowd.masking.assignments import NAME_HINTS, named_credentials
-from shadowd.masking.credentials import Credential, has_long_word, shaped_credentials
+from shadowd.masking.assignments import named_credentials
+from shadowd.masking.credentials import Credential, may_hold_key, shaped_credentials
+from shadowd.masking.names import STEMS
+from shadowd.masking.positions import HINTS, placed_credentials
 
 MASK = "[REDACTED]"
 _SHORTEST_REMEMBERED = 8
 _MOST_PASSES = 4
 _SHORT = 200
-_HINT = re.compile("|".join(("@", *NAME_HINTS)))
+_HINTS = tuple(dict.fromkeys((*STEMS, *HINTS)))
+_HINT = re.compile("|".join(map(re.escape, _HINTS)))
 _CREDENTIAL_HEADER = (
     r"(?i)auth(?!or(?!i[sz]))|key|token|secret|passw|credential|cookie|signature|jwt"
 )
@@ -58,7 +61,12 @@ def mask(text: str) -> str:
 
 def find_credentials(text: str) -> list[Credential]:
     """In order of position. They may overlap."""
-    found = (*shaped_credentials(text), *named_credentials(text), *_remembered_in(text))
+    # Unlike `str.lower`, this never changes an offset.
+    lowered = text.encode("ascii", "replace").lower().decode()
+    found = [*shaped_credentials(text), *_remembered_in(text)]
+    if hints := [hint for hint in _HINTS if hint in lowered]:
+        found += named_credentials(text, lowered, filter(STEMS.__contains__, hints))
+        found += placed_credentials(text, lowered, hints)
     if not found:
         return []
     return sorted(
@@ -71,7 +79,7 @@ def _remembered_or_hinted(text: str) -> bool:
     """One search instead of many, for the paths and one-liners that most texts are."""
     if _remembered and any(secret in text for secret in _remembered):
         return True
-    return has_long_word(text) or _HINT.search(text.lower()) is not None
+    return may_hold_key(text) or _HINT.search(text.lower()) is not None
 
 
 def _remembered_in(text: str) -> Iterator[Credential]:

@@ -2,6 +2,8 @@
 
 from itertools import pairwise
 
+from shadowd.domain.patterns import compiled
+
 # Each letter, then those that commonly follow it in English and in identifiers.
 _FOLLOWERS = """
     abcdfgiklmnprstuvwxy baceijlorsuy cacehiklmorstuy dadeilnoprstu eabcdefgiklmnopqrstvwxy
@@ -10,9 +12,93 @@ _FOLLOWERS = """
     sacdefghiklmnopqstuwy tabcdefhilmnoprstuwy uabcdefgilmnoprst vaeio waehinors xaceipt yeinopst ze
 """
 _COMMON_PAIRS = frozenset((row[0], after) for row in _FOLLOWERS.split() for after in row[1:])
+_PIECE = r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])|\d++"
+_NUMBERED_TERM = (
+    r"(?i)oauth[12]|auth0|b(?:ase)?(?:32|58|64)|(?:sha|aes|[hre]s|u?int|utf|pkcs)[_-]?\d{1,3}(?!\d)"
+    r"|md5|x509|(?-i:V\d(?=[A-Z][a-z]{2}))|[a-z]{1,5}25519|[ck]8s|i18n|2fa|ec2|argon2|pbkdf2|(?<![a-z0-9])(?:s3|v\d|[uif](?:32|64))(?![a-z0-9])"
+)
+_REFERENCE = (
+    r"\$[{(]|[#%]?\{[{%]|[#%]?\{[\w.:!\[\]'\"() -]*+(?:\}|$)|<[%?]|<[^<>]*+>$"
+    r"|%[(\[]|%\w++%|%[sdvqr]\b"
+    r"|\$(?:env:\w+|[A-Z_][A-Z\d_]*+|\d)(?![\w$!@#%^&*])|[A-Z]++(?:_[A-Z]++\d*+)++$|(?:__|@)\w+(?:__|@)$"
+    r"|(?:~|\.\.?)[/\\]|[A-Z]:\\|[a-z]{2,12}://|arn:|vault:|ENC[(\[]|(?:required|nullable|sometimes)\||\[REDACTED|\\"
+    r"|#[\dA-Fa-f]{6}$|[~^<>=v]{0,2}\d++\.[\dx]++(?:\.[\dx]++|$)"
+)
+_PLACEHOLDER = (
+    r"(?i)(?:[a-z]{2,8}[_-]){0,3}(?:[x*•.…#_-]{3,}|…)|\W*+"
+    r"|[\[<]?(?:(?:your|insert|enter|replace|paste)[a-z_ -]*+|[a-z_ -]*[_ -]here"
+    r"|change[_ -]?(?:me|this)|placeholder|redacted|hidden|masked|filtered|todo|tbd|n/a)[\]>]?"
+)
+_KEYWORD = (
+    r"(?i:none|null|nil|true|false|undefined|str|string|bytes|int|bool|boolean|any|number|text|void"
+    r"|required|optional|self|this|await|new|yes|no|on|off|to|is|and|or|for|the|in|if|as|with|when"
+    r"|was|flag|option|argument|value|write|read|include|omit|same-origin|inherit|unknown|never"
+    r"|object|function|async|typeof|lambda|default|empty|missing|invalid|enabled|disabled|unset"
+    r"|pass|password|pwd|hash|hashed|input|prompt|plain|raw|data|user|config|char|varchar|always|auto|basic|bearer)\W*"
+)
+_EXPRESSION = r"[!&*@$({\[+~-]*+([A-Za-z_][\w$]*+(?:(?:[?!]?\.|::|->)[#$]?[A-Za-z_]\w*+)*+)(.*)"
+_OPERATOR = r"[(\[<{]|!\(|[?!]?[.|)\],;]|[+*/%:?=](?:\D|$)"
+_NO_WORD = (
+    r"[|=>].*|[-+]?[\d._]{1,3}|\d+[a-z]{1,2}|\d+(?:_\d{3})+|[A-Z][a-z]+-[A-Z][a-z]+[A-Z][a-z]+"
+)
+JUDGED_CHARS = 200
 
 
 def is_unpronounceable(letters: str) -> bool:
     """Over half of the pairs in random letters are rare ones. In joined words, few are."""
     rare = sum(pair not in _COMMON_PAIRS for pair in pairwise(letters.lower()))
     return rare > (len(letters) - 1) * 0.3
+
+
+def words_of(name: str) -> list[str]:
+    return [piece.lower() for piece in compiled(_PIECE).findall(name[:JUDGED_CHARS])]
+
+
+def is_random(value: str) -> bool:
+    """Little of it is made of words, and it is more than a few abbreviations."""
+    value = compiled(_NUMBERED_TERM).sub("_", value[:JUDGED_CHARS])
+    pieces = words_of(value)
+    length = sum(map(len, pieces))
+    spoken = sum(len(p) for p in pieces if len(p) > 2 and p.isalpha() and not is_unpronounceable(p))
+    if length < 8 or spoken >= length * 0.6:
+        return False
+    if len(compiled(r"[A-Za-z]\d|\d(?=[A-Za-z])").findall(value)) >= 2:
+        return True
+    return spoken < length * 0.45 and bool(compiled(r"[A-Za-z\d]{12}").search(value))
+
+
+def is_words(value: str) -> bool:
+    """A name or a phrase, such as `oauth2_token`, `user.apiKey` or `x-api-key`."""
+    plain = compiled(_NUMBERED_TERM).sub("_", value[:JUDGED_CHARS])
+    return bool(compiled(r"(?:[A-Za-z_.:/ -]|[?!]\.)++").fullmatch(plain)) and not is_random(value)
+
+
+def is_stand_in(value: str) -> bool:
+    """A variable, template, path, version, type or placeholder, where a secret could be."""
+    value = value[:JUDGED_CHARS]
+    if compiled(_REFERENCE).match(value) or compiled(_KEYWORD).fullmatch(value):
+        return True
+    if compiled(_PLACEHOLDER).fullmatch(value) or compiled(r"\$\{|\{\{|\$\(\w+[ )]").search(value):
+        return True
+    if compiled(r"/[a-z]++/[\w./-]++$").match(value):
+        return True
+    # A password may begin with one of these too.
+    return value[0] in "$/*&@:<?" and is_words(value[1:].replace("->", ".").strip("<>"))
+
+
+def is_code(value: str, *, in_shell: bool) -> bool:
+    """For a value without quotes: a small number, a call, a member, or another expression."""
+    value = value[:JUDGED_CHARS]
+    if compiled(_NO_WORD).fullmatch(value):
+        return True
+    if not (expression := compiled(_EXPRESSION).fullmatch(value)):
+        return value[0] in "([{/" and not is_random(value)
+    head, tail = expression.groups()
+    is_plain = in_shell or compiled(r"[\w+/=-]+").fullmatch(value)
+    if is_random(head) or (is_plain and is_random(value)):
+        return False
+    if compiled(_OPERATOR).match(tail):
+        return not in_shell or is_words(head)
+    is_member = "." in head or "->" in head or "$" in head or not value.startswith(head)
+    plain = compiled(r"\d\b|[$#>]").sub("", head)
+    return not in_shell and is_member and not tail.strip("!?") and is_words(plain)

@@ -7,7 +7,7 @@ from pathlib import Path
 from shadowd.definitions.project import LAYER_FOLDERS
 from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
-from shadowd.project.credential_files import is_credential
+from shadowd.masking.credential_files import is_credential
 from shadowd.project.ignores import Ignores, ignores_in
 
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shadowd.masking.long_text import masked
 from shadowd.masking.text import MASK, credential_headers, mask, remember_secrets
 
 BODY = "q7Zr2LmX9vKd4TnB8wYc3HsJ6pFg1AeU5oRi"
@@ -58,9 +59,9 @@ def test_a_vendor_key_is_masked_wherever_it_stands(key, place):
     ],
 )
 def test_a_named_secret_is_masked_also_inside_json(place, secret):
-    text, masked = place.format(secret), place.format(MASK)
-    assert mask(text) == masked
-    assert mask(json.dumps(text)) == json.dumps(masked)
+    text, expected = place.format(secret), place.format(MASK)
+    assert mask(text) == expected
+    assert mask(json.dumps(text)) == json.dumps(expected)
 
 
 @pytest.mark.parametrize(
@@ -134,9 +135,9 @@ PIECES = [
 
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=12).map("".join))
 def test_masking_is_idempotent_and_keeps_the_lines(text):
-    masked = mask(text)
-    assert mask(masked) == masked
-    assert masked.count("\n") == text.count("\n")
+    once = mask(text)
+    assert mask(once) == once
+    assert once.count("\n") == text.count("\n")
 
 
 @pytest.mark.parametrize(
@@ -150,3 +151,34 @@ def test_masking_is_idempotent_and_keeps_the_lines(text):
 )
 def test_a_credential_beside_its_name_is_masked(template):
     assert mask(template.format("kq83hd72" + "mzp04ndu5x")) == template.format("[REDACTED]")
+
+
+def test_a_long_text_is_never_cut_between_a_name_and_its_value():
+    secrets = f"- name: DB_PASSWORD\n  value: {BODY}\ntoken: |\n  {BODY}\n  {BODY}\n"
+    for padding in range(15_850, 16_010, 10):
+        assert BODY not in masked("a" * padding + "\n" + secrets)
+
+
+@pytest.mark.parametrize("place", ["TOKEN={}", 'token: "{}"', "  client-key-data: {}"])
+def test_a_very_long_value_is_masked_to_its_end(place):
+    assert mask(place.format(BODY * 300)) == place.format(MASK)
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "TOKEN=$",
+        "token>",
+        "pass: |\n ",
+        "key",
+        "pw ",
+        " -p",
+        "echo a ",
+        "a:@tcp(",
+        "auth=(a,",
+        "://a@",
+    ],
+)
+def test_repeating_the_start_of_a_rule_takes_linear_time(unit):
+    assert mask(f"{unit * (200_000 // len(unit))}!\n{KEYS[3]}").endswith(MASK)
