@@ -24,6 +24,7 @@ _COMMANDS = {
     "convert": "convert",
     "eval": "evaluate",
     "inbox": "inbox",
+    "restore": "restore",
     "watch": "watch",
     "stats": "stats",
     "report": "report",

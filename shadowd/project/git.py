@@ -112,9 +112,7 @@ class Repository:
 
     def from_root(self, path: str) -> str:
         """Git's name for a file, as the rest of shadowd names it."""
-        if path.startswith(self.prefix):
-            return path[len(self.prefix) :]
-        return posixpath.relpath(f"/{path}", f"/{self.prefix}")
+        return name_from(self.prefix, path)
 
     def from_top(self, path: str) -> str | None:
         """The reverse, which also takes an absolute path. None outside the work tree."""
@@ -123,6 +121,12 @@ class Repository:
         folder, name = os.path.split(os.path.join(self.top, self.prefix, path))
         file = Path(os.path.realpath(folder), name)
         return file.relative_to(self.top).as_posix() if self.top in file.parents else None
+
+
+def name_from(prefix: str, path: str) -> str:
+    if path.startswith(prefix):
+        return path[len(prefix) :]
+    return posixpath.relpath(f"/{path}", f"/{prefix}")
 
 
 def find_repository(git: Git, root: Path) -> Repository:

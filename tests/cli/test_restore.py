@@ -1,0 +1,103 @@
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.repository import Repository
+from tests.support.tracking import Session
+
+ODD = ["-rf", "a*b [1].txt", "two\nlines", os.fsdecode(b"caf\xe9")]
+
+
+@pytest.fixture
+def repo(project):
+    return Repository.create(project, {"app/a.py": "a = 1\n", "b.py": "b = 1\n"})
+
+
+@pytest.fixture
+def lose(repo, home):
+    """Throws away all that is uncommitted, and gives the snapshot's name."""
+
+    def run(root=repo.path):
+        session = Session(root, home.path)
+        session.prompt()
+        repo.git("reset", "--hard")
+        repo.git("clean", "-fd")
+        (name,) = {loss.snapshot for loss in session.turn().losses}
+        session.tracker.close()
+        repo.git("gc", "-q", "--prune=now")
+        return name
+
+    return run
+
+
+@pytest.fixture
+def restore(home, tmp_path):
+    def run(*arguments, cwd=tmp_path):
+        command = [sys.executable, "-m", "shadowd", "restore", "--home", home.path, *arguments]
+        return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+
+    return run
+
+
+def test_named_files_come_back_from_any_folder_and_that_can_be_undone(repo, lose, restore):
+    repo.write({"app/a.py": "a = 2\r\n", "b.py": "b = 2\n", "app/new": "new\n", "left": "x\n"})
+    repo.git("add", "b.py")
+    name = lose(repo.path / "app")
+    repo.write({"b.py": "b = 3\n"})
+    git_folder = Repository(repo.path / ".git").fingerprint()
+    done = restore(name, "--", "a.py", "../b.py", "new")
+    assert [repo.read(it) for it in ("app/a.py", "b.py", "app/new")] == [
+        "a = 2\r\n",
+        "b = 2\n",
+        "new\n",
+    ]
+    assert not (repo.path / "left").exists()
+    assert Repository(repo.path / ".git").fingerprint() == git_folder
+    assert restore(*shlex.split(done.stdout.partition("To undo:")[2])[2:]).returncode == 0
+    assert repo.git("status", "--porcelain") == "M b.py"
+    assert repo.read("b.py") == "b = 3\n"
+
+
+def test_odd_names_links_and_the_executable_bit_come_back(repo, lose, restore, tmp_path):
+    repo.write({name: f"{number}\n" for number, name in enumerate([*ODD, "bin/run"])})
+    (repo.path / "bin/run").chmod(0o755)
+    (repo.path / "link").symlink_to("b.py")
+    name = lose()
+    (tmp_path / "outside").write_text("safe")
+    (repo.path / "-rf").symlink_to(tmp_path / "outside")
+    assert restore(name, "--", *ODD, "bin/run", "link").returncode == 0
+    assert [repo.read(it) for it in ODD] == ["0\n", "1\n", "2\n", "3\n"]
+    assert os.access(repo.path / "bin/run", os.X_OK)
+    assert os.readlink(repo.path / "link") == "b.py"
+    assert (tmp_path / "outside").read_text() == "safe"
+
+
+def test_nothing_is_written_if_one_file_cannot_be(repo, lose, restore, tmp_path):
+    repo.write({"app/a.py": "a = 2\n", "b.py": "b = 2\n"})
+    name = lose()
+    shutil.move(repo.path / "app", tmp_path / "elsewhere")
+    (repo.path / "app").symlink_to(tmp_path / "elsewhere")
+    for arguments, cause in (
+        ((name, "b.py", "app/a.py"), "no longer a real folder"),
+        ((name, "b.py", "../other"), "does not hold ../other"),
+        (("*", "b.py"), "There is no snapshot *"),
+    ):
+        done = restore(*arguments)
+        assert (done.returncode, cause in done.stderr) == (1, True)
+    assert (repo.read("b.py"), repo.read("app/a.py")) == ("b = 1\n", "a = 1\n")
+
+
+def test_without_files_it_only_lists(repo, lose, restore):
+    repo.write({"b.py": "b = 2\n"})
+    name = lose()
+    assert "nothing to restore" in restore().stdout
+    assert name in restore(cwd=repo.path / "app").stdout
+    listed = json.loads(restore("--json", cwd=repo.path).stdout)["snapshots"]
+    assert (name, "loss", ["b.py"]) in [(it["name"], it["occasion"], it["files"]) for it in listed]
+    assert restore(name).stdout.startswith("b.py\n")
+    assert repo.read("b.py") == "b = 1\n"
