@@ -20,6 +20,7 @@ from shadowd.definitions.layers import Scope
 from shadowd.definitions.library import Library
 from shadowd.definitions.schema import unknown
 from shadowd.definitions.settings import leaves, our_key
+from shadowd.definitions.validation import layer_problems
 from shadowd.domain.errors import InvalidInputError, NotFoundError
 from shadowd.domain.json import JsonObject
 from shadowd.domain.text import plain
@@ -121,12 +122,14 @@ def apply(changes: Changes, proposed: Iterable[Change]) -> None:
 
 
 def note_if_inert(library: Library, scope: Scope) -> None:
+    """Say so if what was just written to the project's layer has no effect."""
     layer = library.project(Path()).layer
-    if (
-        scope is Scope.PROJECT
-        and layer
-        and not Consent.load(library.home).trusts(library.layer_snapshot(layer))
-    ):
+    if scope is not Scope.PROJECT or layer is None:
+        return
+    snapshot = library.layer_snapshot(layer)
+    for problem in layer_problems(library, snapshot):
+        click.echo(f"{problem.level}: {one_line(str(problem))}", err=True)
+    if not Consent.load(library.home).trusts(snapshot):
         click.echo("This project's layer does nothing until you run `shadowd trust`.", err=True)
 
 
@@ -157,7 +160,7 @@ def _switch(library: Library, ids: tuple[str, ...], here: bool, scope: Scope, *,
 def _switch_here(library: Library, *, on: bool) -> None:
     project, consent = library.project(Path()), Consent.load(library.home)
     if not on:
-        replace(consent, disabled=consent.disabled | {project.root}).save(library.home)
+        consent.disabling(project.root).save(library.home)
         click.echo(
             f"shadowd is off in {one_line(project.root)}; `shadowd enable --here` undoes it."
         )
@@ -168,7 +171,7 @@ def _switch_here(library: Library, *, on: bool) -> None:
         click.echo(command_notice(s for s in catalog.shadows if s.enabled), nl=False)
         click.echo(f"shadowd is on in {one_line(folders[-1] if folders else project.root)}.")
     else:
-        click.echo("shadowd is still off: the home's or the project's config has `enabled: false`.")
+        click.echo("shadowd is still off: the home's or a project's config has `enabled: false`.")
 
 
 def _show(library: Library, shadow_id: str | None, key: str | None, as_json: bool) -> None:

@@ -1,32 +1,52 @@
 """`projects.json` in the home: the layers that the person trusts, and the projects switched off."""
 
 import json
-from collections.abc import Mapping
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
 from dataclasses import field, replace
+from pathlib import Path
 
 from shadowd.definitions.document import parse_json
-from shadowd.definitions.folder import Snapshot
+from shadowd.definitions.folder import Folder, Snapshot
 from shadowd.definitions.home import Home
-from shadowd.definitions.project import ancestry
-from shadowd.definitions.source import Source, UnreadableError, read_source, write_source
+from shadowd.definitions.repository import ancestry, in_main_tree
+from shadowd.definitions.source import (
+    Source,
+    UnreadableError,
+    read_source,
+    unwritable,
+    write_source,
+)
 from shadowd.domain.frozen import frozen
 
 CONSENT_FILE = "projects.json"
+_VERSIONS_KEPT = 32
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 @frozen
 class Consent:
     trusted: Mapping[str, str] = field(default_factory=dict)
-    """For a layer's path, the hash of the content that the person saw."""
+    """For a layer's path, the hash of the content that the person last saw there."""
     disabled: frozenset[str] = frozenset()
+    versions: Mapping[str, list[str]] = field(default_factory=dict)
+    """For a layer's path in the main work tree, the hashes trusted in any, the newest last."""
+    new_layer: Snapshot | None = None
+    """`save` keeps a copy of it, to show what changes later and to keep its limits meanwhile."""
 
     @classmethod
     def parse(cls, source: Source | None) -> "Consent":
         if source is None:
             return cls()
-        match {"trusted": {}, "disabled": [], **parse_json(source).data}:
-            case {"trusted": dict(trusted), "disabled": list(disabled)}:
-                return cls(trusted, frozenset(map(str, disabled)))
+        match {"trusted": {}, "disabled": [], "versions": {}, **parse_json(source).data}:
+            case {"trusted": dict(last), "disabled": list(off), "versions": dict(kept), **rest} if (
+                not rest
+                and all(map(_is_path, (*last, *off, *kept)))
+                and all(map(_are_digests, (list(last.values()), *kept.values())))
+            ):
+                return cls(last, frozenset(off), kept)
         message = "is damaged; delete it, then repeat `shadowd trust` and `shadowd disable --here`"
         raise UnreadableError(source.path, message, 1)
 
@@ -35,19 +55,114 @@ class Consent:
         return cls.parse(read_source(str(home.config_dir / CONSENT_FILE)))
 
     def save(self, home: Home) -> None:
-        text = json.dumps({"trusted": self.trusted, "disabled": sorted(self.disabled)}, indent=2)
+        if self.new_layer:
+            _keep_copy(self.new_layer, home)
+        data = {"trusted": self.trusted, "disabled": sorted(self.disabled)}
+        text = json.dumps(data | {"versions": self.versions}, indent=2)
         write_source(
             Source(str(home.config_dir / CONSENT_FILE)).rewritten(text + "\n"), private=True
         )
+        # Only the newest of each path and repository is ever compared with.
+        in_use = {*self.trusted.values(), *(kept[-1] for kept in self.versions.values() if kept)}
+        for copy in _copies(home).glob("*"):
+            if _DIGEST.fullmatch(copy.name) and copy.name not in in_use:
+                shutil.rmtree(copy, ignore_errors=True)
 
     def trusts(self, layer: Snapshot) -> bool:
         """An empty layer holds nothing to distrust."""
-        return layer.is_empty or self.trusted.get(layer.path) == layer.digest
+        return layer.is_empty or layer.digest in self.digests(layer.path)
+
+    def has_changed(self, layer: Snapshot) -> bool:
+        """The person trusted other content here."""
+        digests = self.digests(layer.path)
+        return bool(digests) and layer.digest not in digests
+
+    def digests(self, path: str) -> list[str]:
+        """All that is trusted for a layer in any worktree. The last is the one to compare with."""
+        name = _name(path)
+        recorded = {digest for kept in self.versions.values() for digest in kept}
+        # A file from before `versions` has paths alone.
+        found = [
+            digest
+            for other, digest in self.trusted.items()
+            if (digest not in recorded or name not in self.versions) and _name(other) == name
+        ]
+        found += self.versions.get(name, [])
+        return _last_of_each([*found, self.trusted[path]] if path in self.trusted else found)
+
+    def last_trusted(self, path: str, home: Home) -> Snapshot | None:
+        """The files as the person saw them, if a whole copy was kept."""
+        for digest in self.digests(path)[-1:]:
+            copy = Folder(str(_copies(home) / digest)).snapshot()
+            if copy.digest == digest:
+                return Snapshot.of(path, {name: file.data for name, file in copy.files.items()})
+        return None
 
     def trusting(self, layer: Snapshot) -> "Consent":
-        return replace(self, trusted={**self.trusted, layer.path: layer.digest})
+        kept = _last_of_each([*self.digests(layer.path), layer.digest])[-_VERSIONS_KEPT:]
+        return replace(
+            self,
+            trusted={**self.trusted, layer.path: layer.digest},
+            versions={**self.versions, _name(layer.path): kept},
+            new_layer=layer,
+        )
+
+    def revoking(self, path: str) -> "Consent":
+        """Every content, in every worktree."""
+        name, digests = _name(path), self.digests(path)
+        return replace(
+            self,
+            # A worktree that is gone no longer says whose it was, but may be made again.
+            trusted={
+                other: digest
+                for other, digest in self.trusted.items()
+                if _name(other) != name and (digest not in digests or os.path.lexists(other))
+            },
+            versions={other: kept for other, kept in self.versions.items() if other != name},
+        )
+
+    def disabling(self, root: str) -> "Consent":
+        return replace(self, disabled=self.disabled | {in_main_tree(root, needs_proof=False)})
 
     def disabled_around(self, folder: str) -> list[str]:
-        return (
-            [above for above in ancestry(folder) if above in self.disabled] if self.disabled else []
+        """The entries that cover a folder. Claiming a repository is enough to be off with it."""
+        if not self.disabled:
+            return []
+        twins = (in_main_tree(each, needs_proof=False) for each in ancestry(folder))
+        above = {each for start in (folder, *twins) for each in ancestry(start)}
+        found = (
+            off for off in self.disabled if {off, in_main_tree(off, needs_proof=False)} & above
         )
+        return sorted(found, key=len, reverse=True)
+
+
+def _name(layer: str) -> str:
+    """From the folder above, since a layer may be a link or a repository of its own."""
+    folder, name = os.path.split(layer)
+    return os.path.join(in_main_tree(folder, needs_proof=True), name)
+
+
+def _last_of_each(digests: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(list(digests)[::-1]))[::-1]
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and os.path.isabs(value)
+
+
+def _are_digests(values: object) -> bool:
+    return isinstance(values, list) and all(_DIGEST.fullmatch(str(each)) for each in values)
+
+
+def _copies(home: Home) -> Path:
+    return home.state_dir / "trusted"
+
+
+def _keep_copy(layer: Snapshot, home: Home) -> None:
+    folder = _copies(home) / layer.digest
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise unwritable(str(folder), error) from None
+    for name, source in layer.files.items():
+        write_source(Source(str(folder / name), source.data), private=True)

@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 from shadowd.definitions import dialects
@@ -39,6 +39,9 @@ class Definition:
     def error(self, name: str, message: str) -> Problem:
         line = self.lines.get(name, 1)
         return FieldProblem(Level.ERROR, f"{name}: {message}", self.source.path, line, name)
+
+    def warning(self, name: str, message: str) -> Problem:
+        return replace(self.error(name, message), level=Level.WARNING)
 
 
 @functools.lru_cache(maxsize=2048)

@@ -8,7 +8,7 @@ from dataclasses import field
 from itertools import islice
 from typing import TypeAlias
 
-from shadowd.definitions.source import Source, read_source
+from shadowd.definitions.source import MAX_BYTES, TOO_LARGE, Source, read_source
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.domain.frozen import frozen
@@ -16,6 +16,7 @@ from shadowd.domain.frozen import frozen
 CONFIG_FILE = "config.json"
 _MAX_ENTRIES = 2000
 _MAX_TOTAL_BYTES = 4 * 1024 * 1024
+_TOO_MUCH = f"its definitions are over {_MAX_TOTAL_BYTES:,} bytes in all; remove some"
 
 _Stamp: TypeAlias = tuple[int, int, int, int]
 
@@ -27,6 +28,20 @@ class Snapshot:
     path: str
     files: Mapping[str, Source] = field(default_factory=dict)
     failure: str | None = None
+
+    @classmethod
+    def of(cls, path: str, files: Mapping[str, bytes]) -> "Snapshot":
+        """A layer held in memory, such as one from a git ref. Other files than its own are left."""
+        sources = {
+            name: Source(os.path.join(path, name), data)
+            if len(data) <= MAX_BYTES
+            else Source(os.path.join(path, name), failure=TOO_LARGE)
+            for name, data in files.items()
+            if is_layer_file(name)
+        }
+        if sum(len(source.data) for source in sources.values()) > _MAX_TOTAL_BYTES:
+            return cls(path, failure=_TOO_MUCH)
+        return cls(path, sources)
 
     @property
     def is_empty(self) -> bool:
@@ -65,6 +80,8 @@ class Folder:
             with os.scandir(self._path) as listing:
                 entries = list(islice(listing, _MAX_ENTRIES + 1))
         except FileNotFoundError:
+            if os.path.islink(self._path):
+                return Snapshot(self._path, failure="this link leads nowhere; mend or remove it")
             return Snapshot(self._path)
         except OSError as error:
             failure = f"cannot be listed ({error.strerror}); make it a folder that you can read"
@@ -96,9 +113,12 @@ class Folder:
                 files[name] = source
                 size += len(source.data)
             if size > _MAX_TOTAL_BYTES:
-                failure = f"its definitions are over {_MAX_TOTAL_BYTES:,} bytes in all; remove some"
-                return Snapshot(self._path, failure=failure)
+                return Snapshot(self._path, failure=_TOO_MUCH)
         return Snapshot(self._path, files)
+
+
+def is_layer_file(name: str) -> bool:
+    return name == CONFIG_FILE or ("/" not in name and is_definition(name))
 
 
 def is_definition(name: str) -> bool:

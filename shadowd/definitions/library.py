@@ -6,18 +6,16 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from shadowd.definitions.assembly import Assembly
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.consent import CONSENT_FILE, Consent
-from shadowd.definitions.document import errors
 from shadowd.definitions.folder import CONFIG_FILE, Folder, Snapshot
-from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
+from shadowd.definitions.holdout import HOLDOUT_FILE
 from shadowd.definitions.home import Home
-from shadowd.definitions.layers import Scope, resolve
-from shadowd.definitions.project import ProjectFolders, find_project
-from shadowd.definitions.settings import Settings, effective_config, read_settings
+from shadowd.definitions.project import LAYER_FOLDERS, ProjectFolders, find_project
+from shadowd.definitions.settings import Settings, read_settings
 from shadowd.definitions.source import UnreadableError
 from shadowd.domain.codes import Level
-from shadowd.domain.config import ResultDisclosure
 from shadowd.domain.errors import Problem
 
 # As many as a daemon may have sessions, so that a busy one never evicts a project in use.
@@ -25,6 +23,8 @@ _MAX_PROJECTS = 1024
 _EMPTY_HOME = (
     "no Shadows yet; run `shadowd init` for the starters, or `shadowd add` to see the gallery"
 )
+_UNTRUSTED = "this project layer is not trusted, so it does nothing; review it with `shadowd trust`"
+_CHANGED = "this project layer has changed since you trusted it"
 
 
 class Library:
@@ -33,7 +33,7 @@ class Library:
         self._home_path = str(home.config_dir)
         self._home_folder = Folder(self._home_path, (CONFIG_FILE, HOLDOUT_FILE, CONSENT_FILE))
         self._layer_folder = functools.lru_cache(_MAX_PROJECTS)(Folder)
-        self._catalogs: dict[ProjectFolders | None, tuple[Snapshot, Snapshot | None, Catalog]] = {}
+        self._catalogs: dict[ProjectFolders | None, tuple[Snapshot, list[Snapshot], Catalog]] = {}
         self._good_settings: Settings | None = None
         self._good_consent = Consent()
 
@@ -53,15 +53,34 @@ class Library:
         """The same object for as long as no file changes. Never raises."""
         project = None if cwd is None else self.project(cwd)
         home = self.home_snapshot()
-        layer = self.layer_snapshot(project.layer) if project and project.layer else None
+        paths = (*project.outer_layers, project.layer) if project and project.layer else ()
+        layers = [self.layer_snapshot(path) for path in paths]
         known = self._catalogs.pop(project, None)
         catalog = (
-            known[2] if known and known[:2] == (home, layer) else self._build(home, project, layer)
+            known[2]
+            if known and known[:2] == (home, layers)
+            else self._build(home, project, layers)
         )
-        self._catalogs[project] = (home, layer, catalog)
+        self._catalogs[project] = (home, layers, catalog)
         if len(self._catalogs) > _MAX_PROJECTS:
             del self._catalogs[next(iter(self._catalogs))]
         return catalog
+
+    def catalog_with(self, layer: Snapshot, *, trust: bool = False) -> Catalog:
+        """With these files in place of those at `layer.path`; see `Snapshot.of`. Never raises.
+
+        They are in force if the person has trusted that content in this repository, or with
+        `trust`, which is not recorded. `Catalog.inert` holds their definitions otherwise.
+        """
+        owner = next(
+            (layer.path.removesuffix(name) for name in LAYER_FOLDERS if layer.path.endswith(name)),
+            layer.path,
+        )
+        around = self.project(Path(owner))
+        outer = [path for path in (*around.outer_layers, around.layer) if path]
+        layers = [self.layer_snapshot(path) for path in outer if not path.startswith(owner)]
+        project = replace(around, root=around.cwd)
+        return self._build(self.home_snapshot(), project, [*layers, layer], trust=trust)
 
     def project(self, cwd: Path) -> ProjectFolders:
         return find_project(cwd, self._home_path)
@@ -73,75 +92,63 @@ class Library:
         return self._layer_folder(path).snapshot()
 
     def _build(
-        self, home: Snapshot, project: ProjectFolders | None, layer: Snapshot | None
+        self,
+        home: Snapshot,
+        project: ProjectFolders | None,
+        layers: list[Snapshot],
+        *,
+        trust: bool = False,
     ) -> Catalog:
-        problems = home.problems
-        settings = dict(self._settings(home, problems).values)
-        consent = self._consent(home, problems)
-        holdout, holdout_problems = read_holdout(home.files.get(HOLDOUT_FILE))
-        problems += holdout_problems
-
-        layers = {Scope.USER: home.definitions}
-        inert = []
-        if layer is not None and consent.trusts(layer):
-            overrides = read_settings(layer.files.get(CONFIG_FILE), project=True)
-            settings |= overrides.values
-            problems += [*layer.problems, *overrides.problems]
-            layers[Scope.PROJECT] = layer.definitions
-        elif layer is not None:
-            inert = layer.definitions
-            state = (
-                "has changed since you trusted it"
-                if layer.path in consent.trusted
-                else "is not trusted"
-            )
-            message = (
-                f"this project layer {state}, so it does nothing; review it with `shadowd trust`"
-            )
-            problems.append(Problem(Level.WARNING, message, layer.path))
+        """The last of `layers` is the project's own."""
+        assembly = Assembly(home, self._good_settings)
+        self._good_settings = assembly.good_settings
+        consent = self._consent(home, assembly)
+        in_force, inert = None, []
+        for layer in layers:
+            is_own = layer is layers[-1]
+            if is_own and trust:
+                in_force = layer
+            elif consent.has_changed(layer):
+                self._keep_limits(layer, consent, assembly)
+            elif not consent.trusts(layer):
+                if is_own:
+                    assembly.problems.append(Problem(Level.WARNING, _UNTRUSTED, layer.path))
+            elif is_own:
+                in_force = layer
+            else:
+                assembly.limit_by(layer)
+        if layers and in_force is None:
+            inert = layers[-1].definitions
 
         if project and (switched_off := consent.disabled_around(project.cwd)):
-            settings["enabled",] = False
+            assembly.switch_off()
             message = "shadowd is off in this project; `shadowd enable --here` turns it on"
-            problems.append(Problem(Level.INFO, message, switched_off[0]))
-        if not any(layers.values()) and not inert and home.failure is None:
-            problems.append(Problem(Level.INFO, _EMPTY_HOME, home.path))
+            assembly.problems.append(Problem(Level.INFO, message, switched_off[0]))
+        if not any(each.definitions for each in (home, *layers[-1:])) and home.failure is None:
+            assembly.problems.append(Problem(Level.INFO, _EMPTY_HOME, home.path))
+        root = Path(project.root) if project else None
+        return replace(assembly.finish(in_force), project_root=root, inert=tuple(inert))
 
-        resolved = resolve(layers, settings, holdout)
-        return Catalog(
-            config=effective_config(settings),
-            shadows=resolved.shadows,
-            problems=(*problems, *resolved.problems),
-            holdout=holdout,
-            project_root=Path(project.root) if project else None,
-            origins=resolved.origins,
-            inert=tuple(inert),
-            withholds_outputs=settings.get(("result_disclosure",)) is ResultDisclosure.SUMMARY,
-        )
+    def _keep_limits(self, layer: Snapshot, consent: Consent, assembly: Assembly) -> None:
+        """A change must not lift what the trusted content took away."""
+        trusted = consent.last_trusted(layer.path, self.home)
+        if trusted is None:
+            message = f"{_CHANGED}, and its limits are not known; review it with `shadowd trust`"
+            assembly.block(Problem(Level.WARNING, message, layer.path), limits_unknown=True)
+            return
+        message = f"{_CHANGED}, so only its earlier limits hold; review it with `shadowd trust`"
+        assembly.problems.append(Problem(Level.WARNING, message, layer.path))
+        assembly.limit_by(trusted)
+        settings = read_settings(layer.files.get(CONFIG_FILE), project=True)
+        for problem in (*layer.problems, *settings.doubts):
+            assembly.block(problem)
 
-    def _settings(self, home: Snapshot, problems: list[Problem]) -> Settings:
-        settings = read_settings(home.files.get(CONFIG_FILE))
-        if home.failure is None and not errors(settings.problems):
-            self._good_settings = settings
-        meanwhile = (
-            "the last good config stays in force"
-            if self._good_settings
-            else "defaults stand in for what cannot be read"
-        )
-        problems += [
-            replace(problem, message=f"{problem.message} (until then, {meanwhile})")
-            if problem.level is Level.ERROR
-            else problem
-            for problem in settings.problems
-        ]
-        return self._good_settings or settings
-
-    def _consent(self, home: Snapshot, problems: list[Problem]) -> Consent:
+    def _consent(self, home: Snapshot, assembly: Assembly) -> Consent:
         try:
             if home.failure is None:
                 self._good_consent = Consent.parse(home.files.get(CONSENT_FILE))
                 return self._good_consent
         except UnreadableError as error:
-            problems.append(error.problem)
+            assembly.block(error.problem, limits_unknown=True)
         # What was off stays off, and nothing is trusted on the strength of a memory.
         return Consent(disabled=self._good_consent.disabled)

@@ -1,9 +1,9 @@
 """Finds the project around a working directory."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
+from shadowd.definitions.repository import Repository, ancestry, repository_of
 from shadowd.domain.frozen import frozen
 
 LAYER_FOLDER = ".shadowd"
@@ -20,6 +20,9 @@ class ProjectFolders:
     layer: str | None
     layer_owner: str
     """The folder that holds the layer, or would. It may be above `root`."""
+    outer_layers: tuple[str, ...] = ()
+    """Those that `layer` hides, the outermost first. Only their limits hold here."""
+    repository: Repository | None = None
 
 
 def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
@@ -28,23 +31,27 @@ def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
         start = os.path.realpath(cwd)
     except (OSError, ValueError):
         return ProjectFolders(str(cwd), str(cwd), None, str(cwd))
-    root = None
+    root = owner = repository = None
+    layers: list[str] = []
     for folder in ancestry(start):
         prefix = folder.rstrip(os.sep) + os.sep
         for name in LAYER_FOLDERS:
-            layer = prefix + name
-            # `access` reports absence without the cost of an exception.
-            if os.access(layer, os.F_OK) and os.path.isdir(layer) and not _same(layer, home):
-                return ProjectFolders(start, root or folder, layer, folder)
-        if root is None and os.access(prefix + ".git", os.F_OK):
-            root = folder
-    return ProjectFolders(start, root or start, None, root or start)
+            if _is_there(prefix + name) and not _same(prefix + name, home):
+                layers.insert(0, prefix + name)
+                root, owner = root or folder, owner or folder
+        if repository is None and _is_there(prefix + ".git"):
+            root, repository = root or folder, repository_of(folder)
+    layer = layers.pop() if layers else None
+    root = root or start
+    return ProjectFolders(start, root, layer, owner or root, tuple(layers), repository)
 
 
-def ancestry(folder: str) -> Iterator[str]:
-    yield folder
-    while (parent := os.path.dirname(folder)) != folder:
-        yield (folder := parent)
+def _is_there(path: str) -> bool:
+    """Also as a link that leads nowhere: a damaged layer must not pass for none."""
+    if os.access in os.supports_follow_symlinks:
+        # `access` reports absence without the cost of an exception.
+        return os.access(path, os.F_OK, follow_symlinks=False)
+    return os.path.lexists(path)
 
 
 def _same(layer: str, home: str | None) -> bool:

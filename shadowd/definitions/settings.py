@@ -7,9 +7,11 @@ from typing import Any
 
 from shadowd.definitions import dialects
 from shadowd.definitions.config_secrets import VARIABLE_NAME
-from shadowd.definitions.document import Document, Key, parse_json
+from shadowd.definitions.document import Document, Key, errors, parse_json
 from shadowd.definitions.schema import FieldReader, build
 from shadowd.definitions.source import Source, UnreadableError
+from shadowd.definitions.typos import misspelt_config_limits
+from shadowd.domain.codes import Level
 from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
 from shadowd.domain.errors import Problem
 from shadowd.domain.frozen import frozen
@@ -36,6 +38,17 @@ class Settings:
 
     values: Mapping[Key, Any] = field(default_factory=dict, repr=False)
     problems: tuple[Problem, ...] = ()
+    document: Document = field(default_factory=lambda: Document("", {}))
+    spelt: Mapping[Key, Key] = field(default_factory=dict)
+    """For each of our keys, how the file writes it."""
+
+    @property
+    def doubts(self) -> list[Problem]:
+        """The problems that leave it unknown what the person allowed."""
+        return [*errors(self.problems), *misspelt_config_limits(self.problems)]
+
+    def warning(self, key: Key, message: str) -> Problem:
+        return self.document.problem(Level.WARNING, self.spelt[key], message)
 
 
 def read_settings(source: Source | None, *, project: bool = False) -> Settings:
@@ -63,6 +76,8 @@ def check_settings(document: Document, *, project: bool) -> Settings:
             reader.error(key, f"means the same as `{'.'.join(spelt[ours])}`; keep one of the two")
         elif project and ours[0] in GUARDED:
             reader.warn(key, "is ignored in a project; move it to the home's config.json")
+        elif key in _FOREIGN_SECTIONS and value is not None:
+            reader.error(key, 'should be an object: {"key": value}')
         elif ours[:-1] not in _SECTIONS:
             reader.warn(key, "unknown key; docs/reference.md lists the keys")
         else:
@@ -75,7 +90,7 @@ def check_settings(document: Document, *, project: bool) -> Settings:
             elif checked:
                 values[ours] = checked[ours[-1]]
     _check_routes(values, reader)
-    return Settings(values, tuple(reader.problems))
+    return Settings(values, tuple(reader.problems), document, spelt)
 
 
 def effective_config(values: Mapping[Key, Any]) -> Config:

@@ -14,7 +14,7 @@ from shadowd.domain.frozen import frozen
 
 MAX_BYTES = 256 * 1024
 
-_TOO_LARGE = f"the file is over {MAX_BYTES:,} bytes; shorten it"
+TOO_LARGE = f"the file is over {MAX_BYTES:,} bytes; shorten it"
 _MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF16_LE: "utf-16-le",
@@ -84,10 +84,12 @@ def read_source(path: str) -> Source | None:
     """None if nothing is there. Never raises."""
     try:
         status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            return Source(path, failure="this is a folder; name a file, or put one in its place")
         if not stat.S_ISREG(status.st_mode):
             return Source(path, failure="this is not a regular file; remove or rename it")
         if status.st_size > MAX_BYTES:
-            return Source(path, failure=_TOO_LARGE)
+            return Source(path, failure=TOO_LARGE)
         with open(os.open(path, _READ_FLAGS), "rb") as file:
             data = file.read(MAX_BYTES + 1) or b""
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -96,7 +98,7 @@ def read_source(path: str) -> Source | None:
         return None
     except OSError as error:
         return Source(path, failure=f"cannot be read ({error.strerror}); check its permissions")
-    return Source(path, data) if len(data) <= MAX_BYTES else Source(path, failure=_TOO_LARGE)
+    return Source(path, data) if len(data) <= MAX_BYTES else Source(path, failure=TOO_LARGE)
 
 
 def write_source(source: Source, *, private: bool = False) -> None:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from shadowd.definitions.assembly import Assembly
+from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.folder import CONFIG_FILE, Snapshot
 from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
 from shadowd.definitions.home import Home
@@ -34,26 +36,24 @@ def path_problems(library: Library, path: Path) -> list[Problem]:
     in_layer = _is_layer(library, path.parent)
     if source.name == HOLDOUT_FILE:
         return read_holdout(source)[1]
-    if path.suffix.lower() == ".json":
-        return list(read_settings(source, project=in_layer).problems)
+    home = library.home_snapshot()
+    name = CONFIG_FILE if path.suffix.lower() == ".json" else "draft.md"
     if in_layer:
-        resolved = resolve_over_home(library, Snapshot(str(path.parent), {source.name: source}))
+        catalog = over_home(library, Snapshot(str(path.parent), {name: source}))
     else:
-        beside = read_source(str(path.with_name(HOLDOUT_FILE)))
-        holdout, _ = read_holdout(beside or library.home_snapshot().files.get(HOLDOUT_FILE))
-        resolved = resolve({Scope.USER: [source]}, {}, holdout)
-    return [problem for problem in resolved.problems if problem.path == source.path]
+        beside = {
+            each: found
+            for each in (CONFIG_FILE, HOLDOUT_FILE)
+            if (found := read_source(str(path.with_name(each))) or home.files.get(each))
+        }
+        catalog = Assembly(Snapshot(str(path.parent), beside | {name: source})).finish(None)
+    return [problem for problem in catalog.problems if problem.path == source.path]
 
 
 def layer_problems(library: Library, layer: Snapshot) -> list[Problem]:
     """What would be wrong with this layer if it were trusted."""
-    own = {source.path for source in layer.files.values()}
-    resolved = resolve_over_home(library, layer)
-    return [
-        *layer.problems,
-        *read_settings(layer.files.get(CONFIG_FILE), project=True).problems,
-        *(problem for problem in resolved.problems if problem.path in own),
-    ]
+    own = {layer.path, *(source.path for source in layer.files.values())}
+    return [problem for problem in over_home(library, layer).problems if problem.path in own]
 
 
 def resolve_draft(
@@ -68,9 +68,9 @@ def resolve_draft(
     return resolve(layers, settings, read_holdout(home.get(HOLDOUT_FILE))[0])
 
 
-def resolve_over_home(library: Library, layer: Snapshot) -> Resolved:
-    layers = {Scope.USER: library.home_snapshot().definitions, Scope.PROJECT: layer.definitions}
-    return resolve_draft(library, layers, layer.files.get(CONFIG_FILE))
+def over_home(library: Library, layer: Snapshot) -> Catalog:
+    """What would be in force if this layer were trusted."""
+    return Assembly(library.home_snapshot()).finish(layer)
 
 
 def _is_layer(library: Library, folder: Path) -> bool:

@@ -123,9 +123,10 @@ def test_a_bad_config_leaves_the_last_good_one(load, bad, line, fix):
 def test_with_no_good_config_yet_the_valid_keys_still_hold(load):
     provider = {"base_url": "http://127.0.0.1:1", "models": 3}
     config = load({"enabled": False, "max_queued": "x", "providers": {"openai": provider}}).config
-    assert config == Config(
-        enabled=False, providers={"openai": ProviderConfig(base_url="http://127.0.0.1:1")}
-    )
+    assert not config.enabled
+    assert config.providers == {"openai": ProviderConfig(base_url="http://127.0.0.1:1")}
+    assert (config.argument_disclosure, config.snapshots) == ("redacted", False)
+    assert config.store_retention_days > 3650
 
 
 @pytest.mark.parametrize(

@@ -116,12 +116,12 @@ def test_a_trusted_layer_merges_over_the_home(library, define, layer, trust):
     define(
         "a",
         "name: A\ntools: [bash]\ntrigger_instructions: {failure: F, completion: C}\n"
-        "output_schema: {type: object, required: [x]}\nrun_with_model: p/m",
+        "output_schema: {type: object, required: [x]}\nthinking_level: high",
     )
     path = define(
         "a",
         "tools: [edit]\ntrigger_instructions: {failure: null, mutation: M}\n"
-        "output_schema: {type: array}\nrun_with_model: null",
+        "output_schema: {type: array}\nthinking_level: null",
         body="",
         folder=layer,
     )
@@ -129,7 +129,7 @@ def test_a_trusted_layer_merges_over_the_home(library, define, layer, trust):
     (row,) = library.catalog(layer.parent / "deep" / "er").listing()
     assert (row["name"], row["body"], row["tools"]) == ("A", "Look.", ["edit"])
     assert row["trigger_instructions"] == {"completion": "C", "mutation": "M"}
-    assert (row["output_schema"], row["run_with_model"]) == ({"type": "array"}, None)
+    assert (row["output_schema"], row["thinking_level"]) == ({"type": "array"}, None)
     assert [row["sources"][name] for name in ("body", "tools", "debug")] == [
         "user",
         "project",

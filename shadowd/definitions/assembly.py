@@ -1,0 +1,147 @@
+"""From the files of a home and a project to a catalog.
+
+Where a file that says what the person allowed cannot be read, nothing is guessed: no model request
+is sent and no command runs until it is mended. The checks cost nothing, and go on.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.definition import read_definition
+from shadowd.definitions.document import Key
+from shadowd.definitions.folder import CONFIG_FILE, Snapshot
+from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
+from shadowd.definitions.layers import Origin, Resolved, Scope, by_id, resolve
+from shadowd.definitions.limits import MODEL_KEYS, Limits, narrowed
+from shadowd.definitions.settings import Settings, effective_config, read_settings
+from shadowd.definitions.typos import misspelt_shadow_limits, model_advice, model_warnings
+from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
+from shadowd.domain.errors import Problem
+from shadowd.domain.shadow import Shadow
+
+_MEANWHILE = "until then only the checks run: no model request is sent, and no command"
+# A message is sanitized once, so what is let in now would be sent once the file is mended.
+_CAUTIOUS: Mapping[Key, Any] = {
+    ("argument_disclosure",): ArgumentDisclosure.REDACTED,
+    ("result_disclosure",): ResultDisclosure.SUMMARY,
+}
+_CAUTIOUS_AT_HOME = {**_CAUTIOUS, ("snapshots",): False, ("store_retention_days",): 36_500}
+
+
+class Assembly:
+    """Give it the layers that only limit, the outermost first, and then `finish`."""
+
+    def __init__(self, home: Snapshot, last_good: Settings | None = None) -> None:
+        self.problems: list[Problem] = []
+        self._blocked: str | None = None
+        self._cautious: Mapping[Key, Any] = {}
+        self._home = home
+        self._own = {name: claims[0] for name, claims in by_id(home.definitions).items()}
+        self._overlays: list[tuple[Snapshot, Limits]] = []
+
+        written = read_settings(home.files.get(CONFIG_FILE))
+        self._tell(written, home.problems)
+        self._written = written
+        values = written.values
+        if doubts := [*home.problems, *written.doubts]:
+            values = last_good.values if last_good else {**_CAUTIOUS_AT_HOME, **values}
+        self.good_settings = last_good if doubts else written
+        self._limits = Limits(values, _names_models(home))
+        self._holdout, holdout_problems = read_holdout(home.files.get(HOLDOUT_FILE))
+        self.problems += holdout_problems
+
+    def block(self, problem: Problem, *, limits_unknown: bool = False) -> None:
+        told = replace(problem, message=f"{problem.message} ({_MEANWHILE})")
+        self.problems.append(told)
+        self._blocked = self._blocked or str(told)
+        if limits_unknown:
+            self._cautious = _CAUTIOUS
+
+    def switch_off(self) -> None:
+        self._limits = replace(self._limits, values={**self._limits.values, ("enabled",): False})
+
+    def limit_by(self, layer: Snapshot) -> None:
+        """Of a trusted layer that is not in force, keep only what it takes away."""
+        settings = read_settings(layer.files.get(CONFIG_FILE), project=True)
+        for doubt in settings.doubts:
+            self.block(doubt, limits_unknown=True)
+        self._overlays.append((layer, self._limits))
+        limits = self._limits.tightened_by(settings)
+        self._limits = replace(limits, names_models=limits.names_models or _names_models(layer))
+
+    def finish(self, layer: Snapshot | None) -> Catalog:
+        """`layer` is the project layer in force."""
+        overrides = read_settings(layer.files.get(CONFIG_FILE) if layer else None, project=True)
+        self._tell(overrides, layer.problems if layer else [])
+        values, refused = self._limits.under(overrides)
+        if overrides.doubts:
+            values |= {key: safe for key, safe in _CAUTIOUS.items() if key not in overrides.values}
+        values |= self._cautious
+        config = effective_config(values)
+
+        resolved = self._resolve(layer, values, self._limits)
+        shadows = {shadow.id: shadow for shadow in resolved.shadows}
+        self._narrow(shadows, values, by_id(layer.definitions) if layer else ())
+        self.problems += [*refused, *resolved.problems]
+        for settings in (self._written, overrides):
+            for key in MODEL_KEYS:
+                if advice := model_advice(settings.values.get(key), config):
+                    self.problems.append(settings.warning(key, advice))
+        for source in (*self._home.definitions, *(layer.definitions if layer else ())):
+            self.problems += model_warnings(read_definition(source), config)
+        return Catalog(
+            config=config,
+            # Left out, not disabled: a disabled Shadow can still be run by hand.
+            shadows=tuple(s for s in shadows.values() if s.command is None or not self._blocked),
+            problems=tuple(self.problems),
+            holdout=self._holdout,
+            origins=resolved.origins,
+            withholds_outputs=values.get(("result_disclosure",)) is ResultDisclosure.SUMMARY,
+            models_blocked=self._blocked,
+        )
+
+    def _tell(self, settings: Settings, failures: Iterable[Problem]) -> None:
+        for problem in (*failures, *settings.doubts):
+            self.block(problem)
+        self.problems += [each for each in settings.problems if each not in settings.doubts]
+
+    def _resolve(
+        self, layer: Snapshot | None, values: Mapping[Key, Any], limits: Limits
+    ) -> Resolved:
+        sources = layer.definitions if layer else []
+        layers = {Scope.USER: self._home.definitions, Scope.PROJECT: sources}
+        resolved = resolve(layers, values, self._holdout)
+        theirs, origins = by_id(sources), dict(resolved.origins)
+        shadows, problems = [], list(resolved.problems)
+        for shadow in resolved.shadows:
+            own = self._own.get(shadow.id)
+            for overlay in theirs.get(shadow.id, ()):
+                for name, value, why in limits.overreach(shadow, own.fields if own else {}):
+                    shadow = replace(shadow, **{name: value})
+                    problems.append(overlay.warning(name, f"is ignored: {why}"))
+                    setter = {name: str(Scope.USER) if value else "default"}
+                    origin = origins[shadow.id]
+                    origins[shadow.id] = Origin(origin.path, {**origin.sources, **setter})
+            files = [*([own] if own else []), *theirs.get(shadow.id, ())]
+            typos = misspelt_shadow_limits(each for file in files for each in file.problems)
+            if shadow.is_check or not typos:
+                shadows.append(shadow)
+                continue
+            for typo in typos:
+                message = f"{typo.message} (until then, this Shadow does not run)"
+                problems[problems.index(typo)] = replace(typo, message=message)
+        return Resolved(tuple(shadows), origins, tuple(problems))
+
+    def _narrow(
+        self, shadows: dict[str, Shadow], values: Mapping[Key, Any], in_force: Iterable[str]
+    ) -> None:
+        for layer, limits in self._overlays:
+            overlaid = {each.id: each for each in self._resolve(layer, values, limits).shadows}
+            for name in by_id(layer.definitions).keys() & shadows.keys() - set(in_force):
+                shadows[name] = narrowed(shadows[name], overlaid.get(name))
+
+
+def _names_models(folder: Snapshot) -> bool:
+    return any(read_definition(each).fields.get("run_with_model") for each in folder.definitions)

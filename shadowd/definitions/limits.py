@@ -1,0 +1,146 @@
+"""A project may tighten what the person set, and never loosen it or choose another model."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from shadowd.definitions import dialects
+from shadowd.definitions.document import Key
+from shadowd.definitions.settings import Settings, effective_config
+from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
+from shadowd.domain.errors import Problem
+from shadowd.domain.frozen import frozen
+from shadowd.domain.shadow import Shadow
+
+# For each of these, less is tighter: false before true, and any number before null.
+_LIMITS = tuple(
+    tuple(name.split("."))
+    for name in (
+        "enabled",
+        "snapshots",
+        "argument_disclosure",
+        "result_disclosure",
+        "daily_budget_usd",
+        "hard_budget_tokens",
+        "soft_budget_tokens",
+        "max_runs_per_prompt",
+        "max_parallel_shadows",
+        "max_queued",
+        "max_reports_per_prompt",
+        "max_follow_ups",
+        "max_batch_chars",
+        "default_max_turns",
+        "default_max_tool_calls",
+        "default_shadow_timeout_seconds",
+        "debug_retention.max_logs_per_shadow",
+        "debug_retention.max_total_bytes",
+        "discovery.capability_prediction",
+        "discovery.action_prediction",
+        "discovery.max_suggested_actions",
+        "discovery.timeout_seconds",
+    )
+)
+_RANKS = {
+    None: math.inf,
+    ArgumentDisclosure.REDACTED: 0,
+    ArgumentDisclosure.MASKED: 1,
+    ArgumentDisclosure.FULL: 2,
+    ResultDisclosure.SUMMARY: 0,
+    ResultDisclosure.EXCERPT: 1,
+}
+_ARGUMENTS = ("argument_disclosure",)
+_DEFAULT_MODEL, _FRUGAL_MODEL = ("default_shadow_model",), ("frugal_model",)
+MODEL_KEYS = (_DEFAULT_MODEL, _FRUGAL_MODEL, ("discovery", "model"))
+
+
+@frozen
+class Limits:
+    """The settings that a project layer goes over."""
+
+    values: Mapping[Key, Any]
+    names_models: bool
+    """One of the person's Shadows has a model of its own, which `frugal_model` would replace."""
+
+    def under(self, project: Settings) -> tuple[dict[Key, Any], list[Problem]]:
+        """The settings with what the project may change, and a warning for each of the rest."""
+        values, problems = dict(self.values), []
+        if ("dialect",) in project.values:
+            values = _with_dialects_disclosure(values)
+        for key, value in project.values.items():
+            if refusal := self._refusal(key, value):
+                problems.append(project.warning(key, f"is ignored: {refusal}"))
+            else:
+                values[key] = value
+        return values, problems
+
+    def tightened_by(self, layer: Settings) -> "Limits":
+        """With the limits and models of a layer that is not in force. Not even a default widens."""
+        config = effective_config(self.values)
+        tighter = {
+            key: value
+            for key, value in _with_dialects_disclosure(layer.values).items()
+            if (key in MODEL_KEYS and value and not self._refusal(key, value))
+            or (key in _LIMITS and _rank(value) <= _rank(reduce(getattr, key, config)))
+        }
+        return replace(self, values={**self.values, **tighter})
+
+    def model_refusal(self, wanted: str | None, own: str | None) -> str | None:
+        """Why a project may not name this model where the person has named `own`."""
+        default = self.values.get(_DEFAULT_MODEL)
+        chosen = own or default
+        if chosen and (wanted or default) != chosen:
+            return f"{chosen} was chosen before this project, which cannot change that"
+        is_login = "cli" not in self.values.get(("providers",), {})
+        if not chosen and is_login and f"{wanted}/".lower().startswith("cli/claude/"):
+            return "only you can name cli/claude, in your home"
+        return None
+
+    def _refusal(self, key: Key, value: Any) -> str | None:
+        limits = _with_dialects_disclosure(self.values)
+        if key in _LIMITS and key in limits and _rank(value) > _rank(limits[key]):
+            shown = str(limits[key]).lower().removesuffix(".0")
+            return f"a project can only tighten a limit, and this one is already {shown}"
+        if key == _FRUGAL_MODEL and self.names_models and value != limits.get(key):
+            return "it would replace the model that you chose for a Shadow"
+        if key == _DEFAULT_MODEL and value is None and limits.get(key):
+            return "a project cannot clear the model that you chose"
+        return self.model_refusal(value, limits.get(key)) if key in MODEL_KEYS else None
+
+    def overreach(self, shadow: Shadow, own: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
+        """Each field that a project may not change from the home's `own`: name, value, reason."""
+        model = own.get("run_with_model")
+        if shadow.needs_model and (refusal := self.model_refusal(shadow.run_with_model, model)):
+            yield "run_with_model", model, refusal
+        if own.get("holdout") and not shadow.holdout:
+            yield "holdout", True, "a project cannot show a Shadow what you hold out"
+
+
+def narrowed(shadow: Shadow, overlaid: Shadow | None) -> Shadow:
+    """A home Shadow with no more reach than an overlay left it. None is a broken overlay."""
+    if overlaid is None:
+        return replace(shadow, enabled=False)
+    shared: dict[str, Any] = {
+        name: tuple(each for each in getattr(shadow, name) if each in getattr(overlaid, name))
+        for name in ("triggers", "sees", "tools")
+    }
+    return replace(
+        shadow,
+        enabled=shadow.enabled and overlaid.enabled and shadow.command == overlaid.command,
+        run_with_model=overlaid.run_with_model,
+        active_for_models=shadow.active_for_models or overlaid.active_for_models,
+        holdout=shadow.holdout or overlaid.holdout,
+        default_tools=shadow.default_tools and overlaid.default_tools,
+        **shared,
+    )
+
+
+def _rank(value: Any) -> float:
+    return float(_RANKS.get(value, value))
+
+
+def _with_dialects_disclosure(values: Mapping[Key, Any]) -> dict[Key, Any]:
+    """Choosing a dialect that hides arguments sets that limit too."""
+    implied = dialects.CONFIG_DEFAULTS[values.get(("dialect",))].get(_ARGUMENTS[0])
+    return {_ARGUMENTS: implied, **values} if implied else dict(values)
