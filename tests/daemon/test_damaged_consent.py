@@ -74,7 +74,7 @@ def arrange(case, home, project, local):
 
 
 def converse(host, session):
-    host.call("context", session_id=session, model="anthropic/claude-x")
+    host.call("session_start", session_id=session, model="anthropic/claude-x")
     host.prompt("Fix the parser.", session_id=session)
     host.answer(session_id=session)
     host.call("drain", session_id=session)
@@ -95,7 +95,7 @@ def test_no_damage_sends_a_request_elsewhere(home, project, tmp_path, case, file
             if saved:
                 shutil.copytree(saved, path)
 
-        mend() if file == "home" else put(path, damages[-1])
+        put(path, damages[0] if file != "home" else "dangling link")
         with Host(home.path, cwd=project, env=env) as host:
             # First on a daemon that has never seen the file whole, then on one that has.
             for life in ("cold", "warm"):

@@ -46,10 +46,10 @@ def test_a_project_tightens_a_limit_and_never_loosens_it(configure, key, tight, 
 
 
 @pytest.mark.parametrize(
-    "project", [{"dialect": "pi"}, {"dialect": None}, {"argumentDisclosure": "full"}]
+    "theirs", [{"dialect": "pi"}, {"dialect": None}, {"argumentDisclosure": "full"}]
 )
-def test_a_limit_that_a_dialect_sets_holds_under_any_spelling(configure, project):
-    assert configure({"dialect": "dsh"}, project).config.argument_disclosure == "redacted"
+def test_a_limit_that_a_dialect_sets_holds_under_any_spelling(configure, theirs):
+    assert configure({"dialect": "dsh"}, theirs).config.argument_disclosure == "redacted"
 
 
 def test_outputs_are_withheld_only_where_a_file_says_so(configure):
