@@ -81,12 +81,12 @@ def p99_while_streaming():
             server.wait_for(8)
             times = []
             while len(times) < 1000:
-                times += _paced(pipe, 100)
+                times += paced(pipe, 100)
                 pipe.use_tool()
                 pipe.call("turn_end")
             if len(pipe.call("status")["running"]) < 8:
                 raise RuntimeError("fewer than 8 Shadows were running")
-    return _p99(times)
+    return p99(times)
 
 
 def p99_while_loading():
@@ -98,10 +98,10 @@ def p99_while_loading():
             pipe.call("turn_end")
             times = []
             while len(server.requests) < len(APIS):
-                times += _paced(pipe, 10)
+                times += paced(pipe, 10)
                 if len(times) > 20_000:
                     raise RuntimeError("not every API was asked")
-    return _p99(times)
+    return p99(times)
 
 
 def to_provider_and_back():
@@ -143,7 +143,7 @@ def _cancel(pipe, server, how):
     return request.closed_at - start
 
 
-def _paced(pipe, count):
+def paced(pipe, count):
     times = []
     for _ in range(count):
         times.append(pipe.timed("message", **MESSAGE))
@@ -151,5 +151,5 @@ def _paced(pipe, count):
     return times
 
 
-def _p99(times):
+def p99(times):
     return quantiles(times, n=100, method="inclusive")[-1]

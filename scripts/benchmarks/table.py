@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from scripts.benchmarks import footprint, latency, replay, search
+from scripts.benchmarks import footprint, latency, replay, search, snapshots
 
 # Allocators and SQLite's page cache settle at about this much above their early size.
 FLAT_MEGABYTES = 5
@@ -85,10 +85,32 @@ def searching():
         yield under(f"`tool_search` over 5,000 capabilities, {language}", milliseconds / 1000, 20)
 
 
+def snapshotting():
+    with snapshots.large_project() as (home, repo):
+        status, first, later, size = snapshots.costs(repo)
+        yield ratio("first snapshot of 100,000 files, against `git status`", first, status, 10)
+        yield "its size", f"{size:.1f} MB", "≤ 50 MB", size <= 50
+        yield ratio("a snapshot after a small edit, against `git status`", later, status, 4)
+        p99 = snapshots.p99_while_snapshots_run(home, repo)
+        yield under("`message` p99 while those snapshots run", p99, 20)
+    added = snapshots.growth()
+    yield "snapshots of 200 prompts on 1,000 files", f"{added:.1f} MB", "< 20 MB", added < 20
+
+
 # Replay comes early: a child's peak memory starts from this process's, which the later parts grow.
 PARTS = {
     part.__name__: part
-    for part in (startup, replaying, searching, messages, contention, provider, cache, memory)
+    for part in (
+        startup,
+        replaying,
+        searching,
+        messages,
+        contention,
+        provider,
+        cache,
+        memory,
+        snapshotting,
+    )
 }
 
 

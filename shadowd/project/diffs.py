@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from shadowd.domain.changes import FileDiff, FileStatus, Omission
 from shadowd.domain.frozen import frozen
 from shadowd.domain.snapshots import FileStep
-from shadowd.project.credential_files import is_credential
+from shadowd.masking.credential_files import is_credential
 from shadowd.project.deadline import Deadline
 from shadowd.project.hunks import masked_hunks
 from shadowd.project.line_edits import Edit, LineEdits

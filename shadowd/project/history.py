@@ -2,7 +2,8 @@
 
 The reflog says which commits were made in this work tree, and so while the agent had it. Beneath
 them lies the *base*: the project as other people's commits have it. When the base of a file moves,
-the same move is made on the file's earlier version, and what then differs is the agent's.
+the same move is made on the file's earlier version, and what then differs is the agent's. A stash
+of the person's that comes back is taken out in the same way.
 """
 
 import re
@@ -18,6 +19,7 @@ _MAKES = re.compile(r"commit|revert|am\b|.*: Merge made by|[^:]*\((?:reword|squa
 _COPIES = re.compile(r"commit \(cherry-pick\)|cherry-pick|[^:]*\((?:pick|continue|edit)\)|rebase:")
 _RESOLVES = re.compile(r"commit \(cherry-pick\)|[^:]*\(continue\)")
 _MOST_COMMITS = 500
+_MOST_STASHES = 5
 _MOST_MERGES = 200
 
 
@@ -58,10 +60,13 @@ class History:
         self._own: dict[str, _Commit] = {}
         self._resolved: set[str] = set()
         """Copies of other people's commits, in which the agent resolved a conflict."""
+        self._their_stashes: set[str] = set()
         self._merges_left = 0
 
     def catch_up(self, old: Snapshot | None, new: Snapshot, *, by_agent: bool) -> Activity:
         entries = self._new_entries()
+        if old is None or not by_agent:
+            self._their_stashes |= set(new.stashes) - set(old.stashes if old else ())
         if old is None:
             return Activity()
         copied = [commit for commit, action in entries if _COPIES.match(action)]
@@ -85,6 +90,22 @@ class History:
     def agents_part(
         self, old: Snapshot, new: Snapshot, found: Mapping[str, Difference]
     ) -> dict[str, Difference]:
+        self._merges_left = _MOST_MERGES
+        own = self._without_commits(old, new, found)
+        theirs = [stash for stash in old.stashes if stash in self._their_stashes] if own else []
+        for stash in theirs[:_MOST_STASHES]:
+            for path, start, end, _ in self._objects.brought_by(stash):
+                if path not in own or not own[path].known:
+                    continue
+                if (rest := self._rest(own[path], start, end)) is None:
+                    del own[path]
+                elif stash not in new.stashes and rest.before and rest.after:
+                    own[path] = rest
+        return own
+
+    def _without_commits(
+        self, old: Snapshot, new: Snapshot, found: Mapping[str, Difference]
+    ) -> dict[str, Difference]:
         states = [(each.head, each.merging, each.picking) for each in (old, new)]
         if not found or states[0] == states[1]:
             return dict(found)
@@ -93,7 +114,6 @@ class History:
         now = replace(now, moves=(*self._resolutions(old, new), *now.moves))
         if was == now:
             return dict(found)
-        self._merges_left = _MOST_MERGES
         shift = self._objects.changes(was.commit, now.commit)
         moves = [[self._objects.changes(*move) for move in base.moves] for base in (was, now)]
         own = {}
@@ -114,6 +134,8 @@ class History:
         before, after = self._moved(difference.before, old, new, difference.known), difference.after
         if before == after:
             return None
+        if before == difference.before:
+            return difference
         if not (difference.known and before and after):
             return replace(difference, before=before)
         if self._merges_left <= 0:

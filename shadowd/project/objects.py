@@ -11,8 +11,11 @@ from shadowd.project.snapshot_store import MAX_FILE_BYTES, SnapshotStore
 
 Version: TypeAlias = str | None
 """The id of a file's content, or None for no file."""
+RawChange: TypeAlias = tuple[str, Version, Version, str]
+"""A path, its two versions and its new mode."""
 
 SUBMODULE = "160000"
+_COMMITS_REMEMBERED = 100
 _MOST_BYTES_READ = 20_000_000
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\n")
 _EXPANDED_ID = re.compile(rb"\$Id: [0-9a-f]{40,64} \$")
@@ -25,6 +28,7 @@ class Objects:
         self.git = git
         self.repository = repository
         self.store = store
+        self._brought: dict[str, list[RawChange]] = {}
         borrowed = str(repository.common_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
         self.env = {
             "GIT_DIR": str(store.folder),
@@ -68,12 +72,20 @@ class Objects:
 
     def changes(self, old: str | None, new: str | None) -> dict[str, tuple[Version, Version]]:
         """The files that differ between two commits. None stands for no commit."""
-        return {path: (before, after) for path, before, after, _ in self.raw_changes(old, new)}
+        return {path: (before, after) for path, before, after, _ in self._raw_changes(old, new)}
 
-    def raw_changes(
-        self, old: str | None, new: str | None
-    ) -> list[tuple[str, Version, Version, str]]:
-        """Each path, its two versions and its new mode."""
+    def brought_by(self, commit: str) -> list[RawChange]:
+        """Also for a stash, whose third parent holds its untracked files."""
+        if commit not in self._brought:
+            line = self.run("rev-list", "--ignore-missing", "--no-walk", "--parents", commit)
+            names = line.decode().split()
+            found = self._raw_changes(next(iter(names[1:]), None), commit) if names else []
+            if len(self._brought) >= _COMMITS_REMEMBERED:
+                self._brought.clear()
+            self._brought[commit] = found + self._raw_changes(None, next(iter(names[3:]), None))
+        return self._brought[commit]
+
+    def _raw_changes(self, old: str | None, new: str | None) -> list[RawChange]:
         if old == new:
             return []
         empty = hashlib.new(self.repository.object_format, b"tree 0\0").hexdigest()

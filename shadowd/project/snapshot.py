@@ -1,14 +1,15 @@
 """A snapshot is a commit, and a copy of each file that differs from it."""
 
 import os
+import posixpath
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from shadowd.domain.frozen import frozen
-from shadowd.project.credential_files import is_credential
+from shadowd.masking.credential_files import is_credential
 from shadowd.project.git import SnapshotError, read_if_there
 from shadowd.project.objects import Objects, Version, are_alike
 from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN
@@ -16,6 +17,8 @@ from shadowd.project.status import Listed, Status
 
 MAX_UNCOMMITTED_BYTES = 250_000_000
 _COARSEST_CLOCK_SECONDS = 2
+_TICK = 0.02
+"""How far the time of a file may lag behind the clock."""
 _WITHHELD = "withheld"
 _NO_WAITING = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 
@@ -35,6 +38,7 @@ class Entry:
 @frozen(kw_only=True)
 class Snapshot:
     began: float
+    ended: float
     head: str | None
     merging: tuple[str, ...]
     """The commits of a merge in progress."""
@@ -83,6 +87,7 @@ def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -
         picking = picking or _names_in(repository.git_dir / "REBASE_HEAD")
     return Snapshot(
         began=began,
+        ended=time.time(),
         head=head,
         merging=_names_in(repository.git_dir / "MERGE_HEAD"),
         picking=next(iter(picking), None),
@@ -112,8 +117,10 @@ def differences(objects: Objects, old: Snapshot, new: Snapshot) -> dict[str, Dif
         found[path] = Difference(before, after, known)
     if old.excludes != new.excludes or any(path.endswith(".gitignore") for path in found):
         unveiled = [path for path, it in found.items() if it.before is None and path in new.files]
+        # Moving a folder leaves the times of its files as they were.
+        moved = {it.before for it in found.values() if it.after is None}
         for path in unveiled:
-            if last_written(top, path) < old.began and not _was_moved(found, path):
+            if found[path].after not in moved and _last_written(top, path) < old.began - _TICK:
                 del found[path]
     edited = {path: it for path, it in found.items() if it.known and it.before and it.after}
     # Two commits' versions are in the same form, and there may be very many of them.
@@ -129,7 +136,15 @@ def is_withheld(version: Version) -> bool:
     return version is not None and version.startswith(_WITHHELD)
 
 
-def last_written(top: Path, path: str) -> float:
+def written_since(top: Path, paths: Iterable[str], moment: float) -> set[str]:
+    """A deletion shows only in its folder's time, which a file written there may explain too."""
+    late = {path for path in paths if _last_written(top, path) >= moment}
+    written = {path for path in late if os.path.lexists(top / path)}
+    busy = {posixpath.dirname(path) for path in written}
+    return written | {path for path in late if posixpath.dirname(path) not in busy}
+
+
+def _last_written(top: Path, path: str) -> float:
     """For a file that is gone, when the nearest folder above it changed."""
     file = top / path
     status = next(filter(None, map(_lstat, (file, *file.parents))))
@@ -173,11 +188,6 @@ def _entry(
         is_same = (earlier.version, earlier.committed) == (version, listed.committed)
         entry = replace(entry, is_clean=listed.is_clean or is_same)
     return replace(entry, version=version, mode=mode, stamp=stamp)
-
-
-def _was_moved(found: Mapping[str, Difference], path: str) -> bool:
-    """Moving a folder leaves the times of its files as they were."""
-    return any(it.after is None and it.before == found[path].after for it in found.values())
 
 
 def _stashes(objects: Objects) -> tuple[str, ...]:

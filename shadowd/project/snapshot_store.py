@@ -171,11 +171,11 @@ def saved_snapshots(state_dir: Path, name: str | None = None) -> Iterator[Saved]
             yield Saved(name=file.stem, time=file.stat().st_mtime, **fields)
 
 
-def prune(state_dir: Path, *, now: bool = False) -> None:
+def prune(state_dir: Path) -> None:
     """Holds all projects' snapshots to their age and size. One daemon does so now and then."""
     stores, started = state_dir / "snapshots", time.time()
     stamp = stores / "pruned"
-    if not now and stamp.exists() and started - stamp.stat().st_mtime < _PRUNE_SECONDS:
+    if stamp.exists() and started - stamp.stat().st_mtime < _PRUNE_SECONDS:
         return
     stamp.touch(0o600)
     oldest = started - KEPT_DAYS * _DAY

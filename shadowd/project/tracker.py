@@ -3,20 +3,20 @@
 import errno
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from shadowd.domain.changes import FileDiff, Omission
 from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
-from shadowd.project.credential_files import is_credential
+from shadowd.masking.credential_files import is_credential
 from shadowd.project.diffs import file_diffs, net_spans, status_of
 from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository
 from shadowd.project.history import History
 from shadowd.project.losses import Interval, LossWatch
 from shadowd.project.objects import Objects
-from shadowd.project.snapshot import Difference, Snapshot, differences, last_written, take_snapshot
+from shadowd.project.snapshot import Difference, Snapshot, differences, take_snapshot, written_since
 from shadowd.project.snapshot_store import MAX_FILE_BYTES, EditBoard, SnapshotStore, prune
 from shadowd.project.status import Status
 
@@ -24,6 +24,7 @@ __all__ = ["NoRepositoryError", "SnapshotError", "Tracker"]
 
 SNAPSHOT_SECONDS = 30
 _DIFF_SECONDS = 30
+_UNKNOWN = Difference(None, None, known=False)
 _CACHED_DIFFS = 4
 _MOST_CACHED_LINES = 100_000
 
@@ -146,30 +147,21 @@ class _Watch:
         self._edited.update(names.values())
         self._store.prepare()
         self._board.publish(names.values())
-        old, new = self._previous, take_snapshot(self._objects, self.status, self._previous)
+        old, earlier_news = self._previous, self._board.news()
+        self._edited_by_others |= earlier_news if old else set()
+        new = take_snapshot(self._objects, self.status, old)
+        # An edit that is published meanwhile may be in this snapshot or in the next.
+        news = self._board.news()
+        self._edited_by_others |= news
         if old is None:
             self._refuse_ignored_root()
-        self._edited_by_others |= self._board.news()
         found = differences(self._objects, old, new) if old else {}
         activity = self._history.catch_up(old, new, by_agent=request.author is Author.AGENT)
-        late: set[str] = set()
-        if request.then is not request.author:
-            paths = found if old else filter(new.is_uncommitted, new.files)
-            late = {path for path in paths if last_written(self.repository.top, path) >= at}
         foreign = self._edited_by_others - self._edited
-        steps: dict[str, Difference] = {}
+        late = self._late(request, at, new, found)
         losses: list[Loss] = []
-        if request.author is Author.OTHERS:
-            unsure = {
-                path: found.get(path, Difference(None, None, False)) for path in late - foreign
-            }
-            if old:
-                unsure = self._history.agents_part(old, new, unsure)
-            steps = dict.fromkeys(unsure, Difference(None, None, known=False))
-            others = found.keys() - late | found.keys() & foreign
-        else:
-            others = found.keys() & (late | foreign)
         if old and request.author is Author.AGENT:
+            others = found.keys() & (late | foreign)
             mine = {path: it for path, it in found.items() if path not in others}
             steps = self._history.agents_part(old, new, mine)
             # No edit call takes a file back to its commit, so that was not the other session.
@@ -179,11 +171,18 @@ class _Watch:
                 Interval(old=old, new=new, by_agent=mine, activity=activity, edited=self._edited)
             )
         else:
+            agents = late - foreign if request.then is Author.AGENT else set()
+            steps, others = dict.fromkeys(agents, _UNKNOWN), found.keys() - agents
+            if old:
+                both = {path: found[path] for path in agents & found.keys()}
+                for path in both.keys() - self._history.agents_part(old, new, both).keys():
+                    del steps[path]
             self._losses.others_changed(new, others)
         if request.opens_prompt:
-            self._losses.open_prompt(old, new, late if request.then is Author.AGENT else ())
+            earlier = old if old and old.ended <= at else None
+            self._losses.open_prompt(new, late if request.then is Author.AGENT else (), earlier)
         unseen = self._unseen({it for it in names.values() if not _is_known(steps.get(it))}, new)
-        self._previous, self._edited, self._edited_by_others = new, set(), set()
+        self._previous, self._edited, self._edited_by_others = new, set(), news - found.keys()
         with suppress(OSError):
             prune(self._state_dir)
         named = self.repository.from_root
@@ -193,6 +192,18 @@ class _Watch:
             unseen=tuple(name for name, path in names.items() if path in unseen),
             by_others=tuple(map(named, sorted(others))),
         )
+
+    def _late(
+        self, request: SnapshotRequest, at: float, new: Snapshot, found: Iterable[str]
+    ) -> set[str]:
+        """The files that were written after they had changed hands."""
+        if request.then is request.author:
+            return set()
+        paths, old = set(found), self._previous
+        if request.then is Author.AGENT and (old is None or old.ended > at):
+            # The snapshot before was late too, and may have the agent's first edits in it.
+            paths.update(filter(new.is_uncommitted, new.files))
+        return written_since(self.repository.top, paths, at)
 
     def _refuse_ignored_root(self) -> None:
         if (prefix := self.repository.prefix) and self.status.ignored({prefix.rstrip("/")}):

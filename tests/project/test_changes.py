@@ -204,3 +204,11 @@ def test_paths_start_at_the_projects_root(repo, track):
     repo.write({"app/m.py": "m = 2\n", "b.py": "b = 2\n"})
     session.turn("m.py")
     assert list(session.changes()) == ["../b.py", "m.py"]
+
+
+def test_an_edit_that_the_snapshot_before_the_prompts_took_in_is_the_agents(repo, track):
+    session = track(repo.path, prompt=False)
+    at = moment()
+    repo.write({"a.py": changed(1)})
+    session.answer(at=at)
+    assert [(it.path, it.known) for it in session.prompt(at).steps] == [("a.py", False)]
