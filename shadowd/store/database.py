@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.store.mounts import is_on_network
 
 FORMAT_VERSION = 2
 FILE_NAME = "store.sqlite3"
@@ -23,7 +24,10 @@ def open_database(state_dir: Path) -> sqlite3.Connection:
     db = _connect(str(path))
     try:
         _ensure_schema(db)
-        _use_write_ahead_log(db)
+        if is_on_network(path):
+            _use_rollback_journal(db)
+        else:
+            _use_write_ahead_log(db)
     except BaseException:
         db.close()
         raise
@@ -118,6 +122,15 @@ def _statements(script: Path) -> Iterator[str]:
         if sqlite3.complete_statement(statement):
             yield statement
             statement = ""
+
+
+def _use_rollback_journal(db: sqlite3.Connection) -> None:
+    """A write-ahead log needs shared memory, which machines that share a folder do not have."""
+    try:
+        db.execute("PRAGMA journal_mode = DELETE")
+    except sqlite3.OperationalError as error:
+        if not is_busy(error):  # While others use the log, a later opening must make the switch.
+            raise
 
 
 def _use_write_ahead_log(db: sqlite3.Connection) -> None:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import GivenHint, InboxItem
-from shadowd.store.rows import REPORTS, hint_of, item_of, run_of
+from shadowd.store.rows import REPORTS, RUNS, hint_of, item_of, run_of
 
 _NOTABLE = "NOT (is_check AND outcome = 'silent')"
 
@@ -42,8 +42,7 @@ class Feed:
         """Checks that found nothing are left out: there are several on every turn."""
         news: list[tuple[float, News]] = []
         for row in self._db.execute(
-            "SELECT runs.rowid AS position, runs.*, session_id, project FROM runs JOIN sessions"
-            f" ON sessions.id = session WHERE position > ? AND {_NOTABLE} ORDER BY position",
+            f"{RUNS} WHERE position > ? AND {_NOTABLE} ORDER BY position",
             (self._run,),
         ):
             self._run = row["position"]

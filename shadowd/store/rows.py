@@ -24,6 +24,11 @@ REPORTS = (
     "SELECT reports.*, key, session_id, project FROM reports"
     " JOIN sessions ON sessions.id = reports.session"
 )
+RUNS = (
+    "SELECT runs.rowid AS position, runs.*, session_id, project, estimated_tokens, estimated_usd"
+    " FROM runs JOIN sessions ON sessions.id = runs.session"
+    " LEFT JOIN costs ON NOT is_check AND costs.session = runs.session AND run_id = runs.id"
+)
 
 
 def item_of(row: sqlite3.Row) -> InboxItem:
@@ -63,6 +68,7 @@ def hint_of(row: sqlite3.Row) -> GivenHint:
 
 
 def run_of(row: sqlite3.Row) -> RunEnded:
+    """From a row of `RUNS`."""
     triggers = tuple(map(Trigger, json.loads(row["triggers"])))
     label = RunLabel(
         row["id"],
@@ -88,7 +94,13 @@ def run_of(row: sqlite3.Row) -> RunEnded:
 
 def usage_of(row: sqlite3.Row) -> Usage:
     return Usage(
-        row["input"], row["output"], row["cache_read"], row["cache_write"], row["cost_usd"]
+        row["input"],
+        row["output"],
+        row["cache_read"],
+        row["cache_write"],
+        row["cost_usd"],
+        row["estimated_tokens"] or 0,
+        row["estimated_usd"] or 0,
     )
 
 

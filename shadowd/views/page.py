@@ -4,10 +4,12 @@ import base64
 import hashlib
 import os
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import Any, Protocol
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
@@ -15,12 +17,39 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.frozen import frozen
 from shadowd.domain.text import plain
 from shadowd.views import words
-from shadowd.views.tally import by_shadow, together
+from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline, clip
 
 _CITATION = re.compile(r"(?<![\w&])#(\d{1,9})\b")
+_SPOOLED_BYTES = 8 << 20
+_PIECES_AT_ONCE = 500
+
+
+class Timelines(Protocol):
+    """Gone through once, so each may be built when it is asked for and let go afterwards."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Timeline]: ...
+
+
+@frozen
+class _ReportLine:
+    anchor: str
+    name: str
+    seq: int
+    start: str
+    was_sent: bool
+
+
+@frozen
+class _Overview:
+    title: str
+    details: list[str]
+    reports: list[_ReportLine]
 
 
 def check_destination(path: Path) -> None:
@@ -31,20 +60,27 @@ def check_destination(path: Path) -> None:
         raise InvalidInputError(f"--html would overwrite {path}; name a new .html file")
 
 
-def write_page(path: Path, timelines: Sequence[Timeline], *, replayed: bool) -> None:
+def write_page(path: Path, timelines: Timelines, *, replayed: bool) -> None:
     """Readable by its owner alone, since it holds the session's text."""
     check_destination(path)
-    page = render_page(timelines, replayed=replayed)
     try:
-        if path.is_file():
-            path.chmod(0o600)
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(page.encode())
+        with _page(timelines, replayed) as pieces:
+            if path.is_file():
+                path.chmod(0o600)
+            with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.writelines(piece.encode() for piece in pieces)
     except OSError as error:
         raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def render_page(timelines: Sequence[Timeline], *, replayed: bool) -> str:
+def render_page(timelines: Timelines, *, replayed: bool) -> str:
+    with _page(timelines, replayed) as pieces:
+        return "".join(pieces)
+
+
+@contextmanager
+def _page(timelines: Timelines, replayed: bool) -> Iterator[Iterator[str]]:
+    """The overview comes first and needs every session, so these wait in a temporary file."""
     environment = Environment(
         loader=PackageLoader("shadowd.views"),
         autoescape=True,
@@ -53,18 +89,46 @@ def render_page(timelines: Sequence[Timeline], *, replayed: bool) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"markdown": _ReportMarkdown().render, "clip": clip}
+    environment.globals |= {"words": words, "replayed": replayed, "several": len(timelines) > 1}
     style = (files("shadowd.views") / "templates" / "page.css").read_text("utf-8")
-    tallies = by_shadow(timeline.tallies for timeline in timelines)
-    page = environment.get_template("page.html").render(
-        timelines=timelines,
-        tallies=tallies,
-        total=together(tallies.values()),
-        replayed=replayed,
-        words=words,
-        style=Markup(style),
-        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-    )
-    return plain(page)
+    sessions: list[_Overview] = []
+    tallies: dict[str, Tally] = {}
+    with SpooledTemporaryFile(_SPOOLED_BYTES, "w+", encoding="utf-8", newline="") as rendered:
+        for number, timeline in enumerate(timelines, 1):
+            prefix = f"s{number}"
+            stream = environment.get_template("session.html").stream(
+                timeline=timeline, prefix=prefix
+            )
+            stream.enable_buffering(_PIECES_AT_ONCE)
+            for text in stream:
+                rendered.write(plain(text))
+            sessions.append(_overview(timeline, prefix))
+            tallies = by_shadow((tallies, timeline.tallies))
+        rendered.seek(0)
+        pieces = environment.get_template("page.html").generate(
+            sessions=sessions,
+            rendered_sessions=map(Markup, iter(lambda: rendered.read(1 << 16), "")),
+            tallies=tallies,
+            total=together(tallies.values()),
+            style=Markup(style),
+            style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        )
+        yield (plain(str(piece)) for piece in pieces)
+
+
+def _overview(timeline: Timeline, prefix: str) -> _Overview:
+    reports = [
+        _ReportLine(
+            f"{prefix}-{shown.report.id}",
+            card.run.name,
+            card.run.captured_through_seq,
+            clip(shown.report.finding.content, 160),
+            shown.was_sent,
+        )
+        for card in timeline.reporting_cards()
+        for shown in card.reports
+    ]
+    return _Overview(timeline.title, timeline.details, reports)
 
 
 class _ReportMarkdown:
