@@ -8,6 +8,7 @@ import click
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
+from shadowd.providers import prices
 from shadowd.replay import models
 from shadowd.replay.batch import replay_all
 from shadowd.replay.driver import Plan
@@ -44,9 +45,11 @@ def _ask(estimate: models.Estimate) -> bool:
         return False
     click.echo("Estimated use of models:", err=True)
     for name, usage in estimate.usage.items():
-        cost = (
-            "cost unknown" if usage.cost_usd is None else f"about {words.dollars(usage.cost_usd)}"
-        )
+        if usage.cost_usd is None:
+            cautious = words.dollars(prices.at(prices.CAUTIOUS, usage))
+            cost = f"cost unknown ({cautious} at a cautious estimate)"
+        else:
+            cost = f"about {words.dollars(usage.cost_usd)}"
         runs = words.count(estimate.runs[name], "run")
         click.echo(plain(f"  {name}: {runs}, about {usage.tokens:,} tokens, {cost}"), err=True)
     click.echo(

@@ -10,7 +10,7 @@ from shadowd.store.database import reading
 from shadowd.store.liveness import recover
 from shadowd.store.stats import ShadowStats, collect
 from shadowd.views.stored import stats_text
-from shadowd.wire.events import usage_data
+from shadowd.wire.events import estimate_data, usage_data
 
 
 @click.command("stats")
@@ -40,6 +40,7 @@ def _data(shadow_id: str, stats: ShadowStats) -> dict[str, object]:
         "inbox_reasons": stats.inbox_reasons,
         "reactions": stats.reactions,
         "usage": usage_data(stats.usage),
+        "estimate": estimate_data(stats.usage),
         "unpriced_runs": stats.unpriced_runs,
         "cache_share": stats.cache_share,
         "first_token_ms": stats.first_token_ms,

@@ -1,14 +1,19 @@
 """Handing the runner what one model run needs: its model, its tools and its log."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from shadowd.core import events
+from shadowd.daemon.counted import CountedModel
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.site import RunSite
+from shadowd.daemon.spending import Tab
 from shadowd.domain.codes import Reason, Trigger
 from shadowd.domain.errors import RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, Run, RunResult
+from shadowd.domain.usage import Usage
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.host import HostModel
 from shadowd.providers.registry import Providers
@@ -38,6 +43,19 @@ class Reviewer:
             return HostModel(self._resources.host, site.session_id, run_id, name or "", config)
         return await self.providers.model(name, config)
 
+    def counted(
+        self,
+        model: Model,
+        site: RunSite,
+        run_id: str,
+        shadow_id: str,
+        on_usage: Callable[[Usage], None],
+    ) -> Model:
+        """Every request must go through one of these, or no budget knows of it."""
+        tab = Tab(self._resources.spending, site.announcer.label, run_id, shadow_id)
+        warn = site.announcer.warn_once
+        return CountedModel(model, site.catalog.config, tab, on_usage=on_usage, warn=warn)
+
     async def review(self, run: Run, site: RunSite) -> RunResult:
         config, state_dir = site.catalog.config, self._resources.home.state_dir
         if run.shadow.debug:
@@ -64,17 +82,23 @@ class Reviewer:
             on_problem=site.announcer.warn_once,
         )
         real = partial(self.model, site, run.id, run.model, inherited=run.inherits_model)
-        counted = 0.0
+        model = await (replay.models(run, real) if replay and replay.models else real())
+        latest = Progress()
+
+        def on_usage(usage: Usage) -> None:
+            nonlocal latest
+            latest = replace(latest, usage=usage)
+            site.feed(events.RunProgressed(run.id, latest))
 
         def on_progress(progress: Progress) -> None:
-            nonlocal counted
-            cost = progress.usage.cost_usd or 0
-            resources.spending.add(cost - counted)
-            counted = cost
-            site.feed(events.RunProgressed(run.id, progress))
+            """The runner knows only of the requests that were answered."""
+            nonlocal latest
+            known, latest = latest, replace(progress, usage=latest.usage)
+            if latest != known:
+                site.feed(events.RunProgressed(run.id, latest))
 
         return RunResources(
-            model=await (replay.models(run, real) if replay and replay.models else real()),
+            model=self.counted(model, site, run.id, run.shadow.id, on_usage),
             toolbox=toolbox,
             workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd),
             log=log,

@@ -1,13 +1,16 @@
 """Today's spending, across all daemons that share the store."""
 
-import sqlite3
 from contextlib import suppress
 from datetime import date, datetime, time
 from math import inf
 
 import trio
 
-from shadowd.domain.errors import UnavailableError
+from shadowd.domain.codes import Reason
+from shadowd.domain.errors import RunError, UnavailableError
+from shadowd.domain.host import SessionLabel
+from shadowd.domain.usage import Usage
+from shadowd.store.costs import RunCost, spent_by_others
 from shadowd.store.store import Store
 
 _FRESH_SECONDS = 0.25
@@ -16,47 +19,100 @@ _WAIT_SECONDS = 0.05
 
 
 class Spending:
-    """Our own is counted here, so that the budget also holds without a working store."""
+    """Our own is counted here, so that it is in force without a look at the store."""
 
     def __init__(self, store: Store | None) -> None:
-        self._store = store
+        self.store = store
         self._day = date.today()
         self._own = self._others = 0.0
+        self._in_flight: dict[Tab, float] = {}
         self._read_at = -inf
 
     @property
     def today(self) -> float:
+        return self.settled + sum(self._in_flight.values())
+
+    @property
+    def settled(self) -> float:
+        """Without the estimates of our own requests that are still being answered."""
         self._turn_day()
         return self._own + self._others
 
     @property
     def is_stale(self) -> bool:
-        return self._store is not None and trio.current_time() > self._read_at + _FRESH_SECONDS
+        return self.store is not None and trio.current_time() > self._read_at + _FRESH_SECONDS
 
-    def add(self, usd: float) -> None:
+    def reserve(self, tab: "Tab", usd: float) -> None:
+        self._in_flight[tab] = usd
+
+    def settle(self, tab: "Tab", usd: float) -> None:
         self._turn_day()
+        self._in_flight.pop(tab, None)
         self._own += usd
 
     async def refresh(self) -> None:
         """A slow store leaves the last figure in force, rather than the host waiting."""
-        if self._store is None:
-            return
-        self._turn_day()
-        midnight, daemon = datetime.combine(self._day, time.min).timestamp(), self._store.daemon
-
-        def read(db: sqlite3.Connection) -> float:
-            total: float = db.execute(
-                "SELECT total(cost_usd) FROM runs JOIN sessions ON sessions.id = runs.session"
-                " WHERE at >= ? AND cost_usd > 0 AND daemon != ?",
-                (midnight, daemon),
-            ).fetchone()[0]
-            return total
-
         patience = _FIRST_WAIT_SECONDS if self._read_at == -inf else _WAIT_SECONDS
         with trio.move_on_after(patience), suppress(UnavailableError):
-            self._others = max(self._others, await self._store.query(read))
+            await self.read()
         self._read_at = trio.current_time()
+
+    async def read(self) -> None:
+        """Once it returns, all that was noted before is on disk. Raises `UnavailableError`."""
+        if (store := self.store) is None:
+            return
+        self._turn_day()
+        day, midnight = self._day, datetime.combine(self._day, time.min).timestamp()
+        others = await store.query(lambda db: spent_by_others(db, store.daemon, midnight))
+        if store.failure:
+            raise UnavailableError(store.failure)
+        if day == self._day:
+            self._others = others
 
     def _turn_day(self) -> None:
         if (day := date.today()) != self._day:
             self._day, self._own, self._others = day, 0, 0
+
+
+class Tab:
+    """One run's part of the spending."""
+
+    def __init__(
+        self, spending: Spending, session: SessionLabel, run_id: str, shadow_id: str
+    ) -> None:
+        self._spending = spending
+        self._session = session
+        self._ids = run_id, shadow_id
+        self._settled_usd = 0.0
+        self.usage = Usage()
+
+    def write(self, usage: Usage, *, in_flight: bool) -> None:
+        """`usage` is the run's whole, with the estimate for a request that is `in_flight`."""
+        self.usage = usage
+        added = usage.counted_usd - self._settled_usd
+        if in_flight:
+            self._spending.reserve(self, added)
+        else:
+            self._spending.settle(self, added)
+            self._settled_usd = usage.counted_usd
+        if store := self._spending.store:
+            store.note_cost(self._session, RunCost(*self._ids, usage))
+
+    async def secure(self, budget: float) -> None:
+        """Raises `RunError` unless what was written is on disk, and the budget allows the request.
+
+        A run that has paid for something may go on, since the runner then gives it one last turn.
+        """
+        if self._spending.store is None:
+            return
+        try:
+            await self._spending.read()
+        except UnavailableError as error:
+            raise RunError(
+                Reason.MODEL_UNAVAILABLE,
+                f"No model is asked, since daily_budget_usd needs the store. {error}",
+            ) from None
+        # The run was started on the last figure known, which a slow store leaves out of date.
+        if not self._settled_usd and self._spending.settled >= budget:
+            message = "Today's daily_budget_usd is spent. Raise it, or wait for tomorrow."
+            raise RunError(Reason.MODEL_UNAVAILABLE, message)

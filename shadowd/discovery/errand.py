@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 import trio
@@ -14,6 +15,7 @@ from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.usage import Usage
 
 if TYPE_CHECKING:
     from shadowd.discovery.advisor import Advisor
@@ -28,11 +30,11 @@ class DaemonLink:
 
     spent: Callable[[], Awaitable[Decision | None]]
     """The budget that rules out a request, if one does."""
-    model: Callable[[RunLabel, bool], Awaitable[Model]]
-    """Given whether the model is the main agent's. Raises `RunError`."""
+    model: Callable[[RunLabel, bool, Callable[[Usage], None]], Awaitable[Model]]
+    """Given whether the model is the main agent's, and who hears its usage. Raises `RunError`."""
     scope: Callable[[], "Scope"]
     account: Callable[[RunEnded], None]
-    """Charges the budgets and writes to the store."""
+    """Charges the prompt's budget and writes to the store."""
     tell: Callable[[Problem], None]
 
 
@@ -72,11 +74,8 @@ class Errand:
 
     @property
     def cost(self) -> str:
-        usage = self._progress.usage
-        tokens = f"{usage.tokens:,} tokens" if usage.tokens else "no tokens reported"
-        price = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
         model = self._label.model or "no model"
-        return f"{model}, {trio.current_time() - self._began:.1f} s, {tokens}, {price}"
+        return f"{model}, {trio.current_time() - self._began:.1f} s, {self._progress.usage.text}"
 
     async def run(self, work: Callable[["Advisor"], Awaitable[_Result]]) -> _Result:
         """Raises nothing but `RunError`."""
@@ -98,7 +97,7 @@ class Errand:
         with self._scope:
             try:
                 await trio.lowlevel.checkpoint()
-                model = await self._link.model(self._label, self._inherits)
+                model = await self._link.model(self._label, self._inherits, self._count)
                 result = await work(Advisor(model, self._levels, self._note))
             except RunError:
                 raise
@@ -113,7 +112,10 @@ class Errand:
         raise RunError(Reason.SHADOW_TIMEOUT, message)
 
     def _note(self, progress: Progress) -> None:
-        self._progress = progress
+        self._progress = replace(progress, usage=self._progress.usage)
+
+    def _count(self, usage: Usage) -> None:
+        self._progress = replace(self._progress, usage=usage)
 
     def _account(self, failure: RunError | None) -> None:
         reason = failure.reason if failure else None

@@ -34,6 +34,18 @@ class Usage:
     def counted_usd(self) -> float:
         return (self.cost_usd or 0) + self.estimated_usd
 
+    @property
+    def text(self) -> str:
+        """For a person. What is unknown is not shown as zero, nor an estimate as a fact."""
+        if not self.counted_tokens and not self.counted_usd:
+            return "no tokens reported"
+        tokens = f"{self.counted_tokens:,} tokens{' (est.)' if self.estimated_tokens else ''}"
+        if self.cost_usd is None and not self.estimated_usd:
+            return f"{tokens}, cost unknown"
+        if self.cost_usd and self.estimated_usd:
+            return f"{tokens}, ${self.cost_usd:.4f} + ${self.estimated_usd:.4f} (est.)"
+        return f"{tokens}, ${self.counted_usd:.4f}{' (est.)' if self.estimated_usd else ''}"
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             _plus(self.input, other.input),

@@ -19,7 +19,15 @@ from shadowd.providers.watchdog import Channel
 _TAKES_A_BUDGET = re.compile(r"claude-(3-7|(haiku|sonnet|opus)-4(-[015])?(-\d{8})?$)")
 _BUDGETS = {Thinking.MINIMAL: 1024, Thinking.LOW: 2048, Thinking.MEDIUM: 8192, Thinking.HIGH: 16384}
 _MAX_TOKENS = 32_000
+# How each model is told not to think. One that is not listed gets the lowest effort.
+_OFF: dict[str, JsonObject] = {
+    r"claude-(3|(haiku|sonnet|opus)-4)": {},
+    r"claude-(sonnet-5|opus-5|haiku-5[-.]5)(?![-.]\d{1,2}\b)": {"thinking": {"type": "disabled"}},
+    r"claude-sonnet-5[-.]5\b": {"thinking": {"type": "between_tools"}},
+}
 _STOPS = {
+    "end_turn": Stop.END,
+    "stop_sequence": Stop.END,
     "tool_use": Stop.TOOL_USE,
     "max_tokens": Stop.MAX_TOKENS,
     "model_context_window_exceeded": Stop.MAX_TOKENS,
@@ -95,8 +103,11 @@ class MessagesClient(api.Client):
 
 def _thinking(options: api.Options, max_tokens: int) -> dict[str, Any]:
     level = options.thinking_level
-    if level is None or level is Thinking.OFF:  # Newer models refuse `disabled`.
+    if level is None:
         return {}
+    if level is Thinking.OFF:
+        listed = (off for models, off in _OFF.items() if re.search(models, options.model_id))
+        return dict(next(listed, {"output_config": {"effort": Thinking.LOW}}))
     if _TAKES_A_BUDGET.search(options.model_id):
         budget = min(_BUDGETS.get(level, max_tokens), max_tokens * 3 // 4)
         return {"thinking": {"type": "enabled", "budget_tokens": budget}}
@@ -129,8 +140,8 @@ class _Reader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, dict[str, Any]] = {}
-        self._usage: dict[str, Any] = {}
-        self._stop_reason = ""
+        self._counts: dict[str, Any] = {}
+        self._stop_reason = "end_turn"
 
     def take(self, event: JsonObject) -> None:
         match event.get("type"):
@@ -149,7 +160,7 @@ class _Reader(api.StreamReader):
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
                 self._count(event)
             case "message_stop":
-                self.stop = _STOPS.get(self._stop_reason, Stop.END)
+                self.end(self._stop_reason, _STOPS)
             case "error":
                 raise BrokenStreamError(event)
 
@@ -167,8 +178,11 @@ class _Reader(api.StreamReader):
             elif block["text"].strip():
                 text += block["text"]
                 native.append({"type": "text", "text": block["text"]})
-        usage = Usage(*(api.token_count(self._usage, key) for key in _COUNTS))
-        return Reply(text=text, tool_uses=tuple(uses), stop=stop, usage=usage, native=tuple(native))
+        return Reply(
+            text=text, tool_uses=tuple(uses), stop=stop, usage=self.usage, native=tuple(native)
+        )
 
     def _count(self, holder: JsonObject) -> None:
-        self._usage |= {key: n for key, n in (holder.get("usage") or {}).items() if n is not None}
+        self._counts |= {key: n for key, n in (holder.get("usage") or {}).items() if n is not None}
+        counts: list[Any] = [api.token_count(self._counts, key) for key in _COUNTS]
+        self.usage = Usage(*counts)

@@ -6,10 +6,12 @@ types and so stalls the loop on a long trajectory. It also lets the messages com
 
 import hashlib
 import json
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
@@ -34,10 +36,12 @@ class Extra(Enum):
     CACHE_HINTS = auto()
     STREAM_USAGE = auto()
     REASONING_REPLAY = auto()
+    EMPTY_REASONING = auto()
 
 
 @frozen(kw_only=True)
 class Options:
+    provider: str
     model_id: str
     context_window: int
     thinking_level: Thinking | None
@@ -51,6 +55,18 @@ class StreamReader(ABC):
         self.watchdog = Watchdog()
         self.stop: Stop | None = None
         """Set by the terminal event."""
+        self.odd_ending: str | None = None
+        """The reason that it gave, if that is none which we know to mean a finished reply."""
+        self.usage = Usage()
+
+    @property
+    def used_so_far(self) -> Usage:
+        """Output is reported at the end, so until then it is judged by the characters."""
+        return replace(self.usage, output=max(self.usage.output or 0, self.watchdog.seen // 3))
+
+    def end(self, reason: str, stops: Mapping[str, Stop]) -> None:
+        self.stop = stops.get(reason.lower(), Stop.END)
+        self.odd_ending = None if reason.lower() in stops else reason
 
     def has_begun(self, event: JsonObject) -> bool:
         """Whether the event shows that the model has read the prompt."""
@@ -148,5 +164,17 @@ def openai_usage(usage: JsonObject, given: str, made: str) -> Usage:
     total = token_count(usage, given)
     details = usage.get(f"{given}_details") or {}
     read, write = token_count(details, "cached_tokens"), token_count(details, "cache_write_tokens")
+    if read is None:  # Kimi and DeepSeek have their own names for it.
+        hits = (token_count(usage, key) for key in ("cached_tokens", "prompt_cache_hit_tokens"))
+        read = next((count for count in hits if count is not None), None)
     fresh = None if total is None else max(0, total - (read or 0) - (write or 0))
-    return Usage(fresh, token_count(usage, made), read, write)
+    return Usage(fresh, token_count(usage, made), read, write, _charge(usage))
+
+
+def _charge(usage: JsonObject) -> float | None:
+    """OpenRouter's. With the person's own upstream key, `cost` is only its fee."""
+    parts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    amounts = [n for n in parts if isinstance(n, int | float) and 0 <= n < math.inf]
+    return float(sum(amounts)) if len(amounts) == len(parts) else None

@@ -1,5 +1,6 @@
 """What a failed attempt means, whichever SDK or server it came from."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -13,12 +14,16 @@ from shadowd.masking.text import MASK, mask
 from shadowd.providers.routes import Endpoint, Route
 
 _OVERFLOW = re.compile(
-    "context[_ ](length|window|size|limit)|(prompt|input) is too long|maximum prompt length"
-    "|input token count.{0,40}exceeds|request_too_large",
+    "context[_ ](length|window|size|limit)|(prompt|input)( is)? too long|maximum prompt length"
+    "|input token count.{0,40}exceeds|request_too_large|prompt exceeds max length"
+    "|exceeded model token limit|range of input length",
     re.IGNORECASE,
 )
 _MARKUP = re.compile(r"<(!doctype|/?(html|head|body|h1|title|div|p|script))\b", re.IGNORECASE)
 _MAX_DETAIL = 300
+_UNSENT = ("ConnectError", "ConnectTimeout", "ProxyError", "PoolTimeout")
+# A gateway gave up on a model that may well have gone on working.
+_GATEWAY_TIMEOUTS = (504, 524)
 
 
 class BrokenStreamError(Exception):
@@ -29,6 +34,14 @@ class BrokenStreamError(Exception):
         self.body = body
 
 
+class OddEndingError(BrokenStreamError):
+    """A reply that ended for a reason which does not say that the model was done."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the reply ended with {reason}")
+        self.is_passing = reason in ("network_error", "insufficient_system_resource")
+
+
 @frozen
 class Failure:
     detail: str
@@ -37,23 +50,31 @@ class Failure:
     status: int | None = None
     """None if the connection failed, or the stream did after it began."""
     retry_after: float = 0
+    connected: bool = True
+    lasting: bool = False
+    """Known not to pass with another attempt."""
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
         """Both SDKs' errors have a `body`, and a `response` if the server answered."""
-        body = getattr(error, "body", None)
-        if isinstance(body, Mapping):
-            body = body.get("error") or body
-        code = ""
-        if isinstance(body, Mapping):
-            code = " ".join(str(body.get(key) or "") for key in ("code", "type", "param"))
-            body = body.get("message") or body
+        body, code = _said(getattr(error, "body", None))
+        if isinstance(error, OddEndingError):
+            return cls(str(body), lasting=not error.is_passing)
         response = getattr(error, "response", None)
         if response is None or response.is_success:
             # Only the name: an HTTP library's own message may quote a header.
             cause = type(error.__cause__ or error).__name__
-            return cls(str(body or f"no usable answer ({cause})"), code)
+            return cls(
+                str(body or f"no usable answer ({cause})"), code, connected=cause not in _UNSENT
+            )
         return cls(str(body or ""), code, response.status_code, _retry_after(response.headers))
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the request reached no model, and so cost nothing."""
+        if self.status is None:
+            return not self.connected or self.is_overflow
+        return self.status not in _GATEWAY_TIMEOUTS
 
     @property
     def is_overflow(self) -> bool:
@@ -62,7 +83,7 @@ class Failure:
     @property
     def is_transient(self) -> bool:
         passing = self.status is None or self.status in (408, 409, 429) or self.status >= 500
-        return passing and not self.is_overflow
+        return passing and not (self.is_overflow or self.lasting)
 
     @property
     def is_outage(self) -> bool:
@@ -90,6 +111,8 @@ class Failure:
             advice = f"Check the key in {variable}." if variable else f"Set {entry}.api_key_env."
         elif self.retry_after:
             advice = f"It asks for a wait of {self.retry_after:.0f} s."
+        elif self.lasting:
+            advice = "If this recurs, use another model."
         elif self.status is None:
             advice = f"If this recurs, check the network and {entry}.base_url."
         elif self.status < 400:
@@ -109,6 +132,24 @@ def presentable(text: str, endpoint: Endpoint | None = None) -> str:
                 text = text.replace(secret, MASK)
     line = " ".join(mask(text[: _MAX_DETAIL * 20]).split())
     return line if len(line) <= _MAX_DETAIL else f"{line[:_MAX_DETAIL]}…"
+
+
+def _said(body: object) -> tuple[object, str]:
+    """An error's message and codes. Google sends a list of one, and OpenRouter wraps another's."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, Mapping):
+        body = body.get("error") or body
+    if not isinstance(body, Mapping):
+        return body, ""
+    code = " ".join(str(body.get(key) or "") for key in ("code", "type", "param"))
+    message, metadata = body.get("message") or body, body.get("metadata")
+    if not (isinstance(metadata, Mapping) and (raw := metadata.get("raw"))):
+        return message, code
+    with suppress(TypeError, ValueError, RecursionError):
+        raw = json.loads(raw)
+    upstream, upstream_code = _said(raw)
+    return f"{message}: {upstream}", f"{code} {upstream_code}"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:

@@ -1,18 +1,29 @@
 """The Chat Completions API, as the many servers that copy it speak it."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
 from shadowd.domain.json import JsonObject
-from shadowd.domain.usage import Usage
 from shadowd.providers import api
 from shadowd.providers.failures import BrokenStreamError
 from shadowd.providers.openai_client import OpenAiClient, effort
 from shadowd.providers.watchdog import Channel
 
-_STOPS = {"length": Stop.MAX_TOKENS, "content_filter": Stop.REFUSAL}
+_STOPS = {
+    **dict.fromkeys(("stop", "end", "end_turn", "eos", "eos_token", "stop_sequence"), Stop.END),
+    # Whether there are calls is told by the calls.
+    **dict.fromkeys(("tool_calls", "function_call", "tool_use"), Stop.END),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), Stop.MAX_TOKENS),
+    **dict.fromkeys(("content_filter", "refusal", "sensitive"), Stop.REFUSAL),
+}
+# DeepSeek's own ids. A router's have a slash, and Ollama's a tag.
+_DEEPSEEK_ID = re.compile(r"deepseek-[^/:]+")
+_WANTS_REASONING_BACK = re.compile("deepseek|kimi-k3", re.IGNORECASE)
+_JOINED_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _CHANNELS = {
     "content": Channel.TEXT,
     "refusal": Channel.TEXT,
@@ -36,11 +47,14 @@ class ChatClient(OpenAiClient):
             body["tools"] = [{"type": "function", "function": function} for function in functions]
         if api.Extra.CACHE_HINTS in options.extras:
             body["prompt_cache_key"] = api.cache_key(request)
-        if options.thinking_level:
+        if options.thinking_level is Thinking.OFF and _is_deepseek(options):
+            body["thinking"] = {"type": "disabled"}
+        elif options.thinking_level:
             body["reasoning_effort"] = effort(options.thinking_level)
         messages = _opening(request, options)
+        blank = {"reasoning_content": ""} if _wants_reasoning_back(options) else {}
         for reply, response in request.exchanges:
-            messages += reply.native or [_said(reply)]
+            messages += ({**blank, **message} for message in reply.native or [_said(reply)])
             for use_id, output in response.outputs:
                 messages.append({"role": "tool", "tool_call_id": use_id, "content": output.content})
             if response.text:
@@ -49,6 +63,17 @@ class ChatClient(OpenAiClient):
 
     def reader(self) -> api.StreamReader:
         return _Reader()
+
+
+def _is_deepseek(options: api.Options) -> bool:
+    by_id = options.provider != "ollama" and _DEEPSEEK_ID.fullmatch(options.model_id)
+    return options.provider == "deepseek" or bool(by_id)
+
+
+def _wants_reasoning_back(options: api.Options) -> bool:
+    """These refuse an earlier turn without the field, even one in which they did not think."""
+    named = _WANTS_REASONING_BACK.search(f"{options.provider}/{options.model_id}")
+    return bool(named) and api.Extra.EMPTY_REASONING in options.extras
 
 
 def _opening(request: ModelRequest, options: api.Options) -> list[JsonObject]:
@@ -88,25 +113,39 @@ class _Reader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._texts = dict.fromkeys(_CHANNELS, "")
+        self._details: list[dict[str, Any]] = []
         self._calls: list[_Call] = []
         self._open_calls: dict[int | None, _Call] = {}
-        self._usage = Usage()
 
     def take(self, event: JsonObject) -> None:
-        if usage := event.get("usage"):
-            self._usage = api.openai_usage(usage, "prompt_tokens", "completion_tokens")
-        for choice in event.get("choices") or ():
+        choices = event.get("choices") or ()
+        for holder in (*choices, event):  # Kimi puts it in the choice.
+            if usage := holder.get("usage"):
+                self.usage = api.openai_usage(usage, "prompt_tokens", "completion_tokens")
+        for choice in choices:
             delta = choice.get("delta") or {}
             for key, channel in _CHANNELS.items():
                 if isinstance(piece := delta.get(key), str):
                     self._texts[key] += piece
                     self.watchdog.watch(channel, piece)
+            for detail in delta.get("reasoning_details") or ():
+                self._take_detail(detail)
             for part in delta.get("tool_calls") or ():
                 self._take_call(part)
             if (reason := choice.get("finish_reason")) == "error":
                 raise BrokenStreamError(choice.get("error") or "the reply ended in an error")
             if reason:
-                self.stop = _STOPS.get(reason, Stop.END)
+                self.end(str(reason), _STOPS)
+
+    def _take_detail(self, detail: JsonObject) -> None:
+        """OpenRouter streams a signed thought in pieces, and wants it back in one."""
+        last = self._details[-1] if self._details else {}
+        key = _JOINED_DETAILS.get(detail.get("type", ""))
+        if key and all(last.get(name) == detail.get(name) for name in ("type", "index")):
+            joined = (last.get(key) or "") + (detail.get(key) or "")
+            last |= {name: value for name, value in detail.items() if value} | {key: joined}
+        else:
+            self._details.append(dict(detail))
 
     def _take_call(self, part: JsonObject) -> None:
         """Some servers leave out the id or the index, or give every call the same index."""
@@ -131,8 +170,10 @@ class _Reader(api.StreamReader):
         for said, call in zip(message.get("tool_calls", ()), self._calls, strict=True):
             said |= call.signature
         message |= {key: t for key in ("reasoning_content", "reasoning") if (t := self._texts[key])}
+        if self._details:
+            message["reasoning_details"] = self._details
         if self._texts["refusal"]:
             stop = Stop.REFUSAL
         elif uses and stop is Stop.END:
             stop = Stop.TOOL_USE
-        return Reply(text=text, tool_uses=uses, stop=stop, usage=self._usage, native=(message,))
+        return Reply(text=text, tool_uses=uses, stop=stop, usage=self.usage, native=(message,))

@@ -5,7 +5,6 @@ from typing import Any
 
 from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
 from shadowd.domain.json import JsonObject
-from shadowd.domain.usage import Usage
 from shadowd.providers import api
 from shadowd.providers.failures import BrokenStreamError
 from shadowd.providers.openai_client import OpenAiClient, effort
@@ -13,6 +12,11 @@ from shadowd.providers.watchdog import Channel
 
 _TAKES_BREAKPOINTS = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+_CUT_SHORT = {
+    "max_output_tokens": Stop.MAX_TOKENS,
+    "max_tokens": Stop.MAX_TOKENS,
+    "content_filter": Stop.REFUSAL,
+}
 _CHANNELS = {
     "response.output_text.delta": Channel.TEXT,
     "response.refusal.delta": Channel.TEXT,
@@ -91,7 +95,6 @@ class _Reader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._items: list[JsonObject] = []
-        self._usage = Usage()
 
     def has_begun(self, event: JsonObject) -> bool:
         waiting = "response.created", "response.queued", "response.in_progress"
@@ -113,11 +116,11 @@ class _Reader(api.StreamReader):
 
     def _finish(self, response: JsonObject) -> None:
         self._items = response.get("output") or self._items
-        self._usage = api.openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
+        self.usage = api.openai_usage(response.get("usage") or {}, "input_tokens", "output_tokens")
         self.stop = Stop.END
         if response.get("status") == "incomplete":
-            filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-            self.stop = Stop.REFUSAL if filtered else Stop.MAX_TOKENS
+            reason = (response.get("incomplete_details") or {}).get("reason")
+            self.end(reason or "max_output_tokens", _CUT_SHORT)
 
     def reply(self, stop: Stop) -> Reply:
         parts: list[JsonObject] = []
@@ -138,6 +141,6 @@ class _Reader(api.StreamReader):
             text="".join(part.get("text") or "" for part in parts),
             tool_uses=tuple(uses),
             stop=Stop.TOOL_USE if uses and stop is Stop.END else stop,
-            usage=self._usage,
+            usage=self.usage,
             native=tuple(native),
         )

@@ -1,17 +1,30 @@
 """What a reply cost: the config's price, else the list that genai-prices ships, else unknown.
 
-The first look at that list imports it, which is slow: call `listed_window` in a thread first.
+The first look at that list imports it, which is slow: await `ready` first.
 """
 
+import re
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from shadowd.domain.config import Config, Price, ProviderConfig
 from shadowd.domain.usage import Usage
+from shadowd.providers.loading import load
 from shadowd.providers.routes import model_config, split_name
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
+
+CAUTIOUS = Price(input=10, output=50, cache_read=1, cache_write=12.5)
+"""For a model with no known price. It is that of Claude Fable 5, one of the dearest in wide use."""
+_LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)")
+_looked_up: set[str] = set()
+
+
+async def ready(name: str, config: Config) -> None:
+    if name not in _looked_up and not model_config(name, config).price:
+        await load(partial(listed_window, name, config))
 
 
 def cost(name: str, usage: Usage, config: Config) -> float | None:
@@ -19,17 +32,48 @@ def cost(name: str, usage: Usage, config: Config) -> float | None:
     if usage.input is None and usage.output is None:
         return None
     if price := model_config(name, config).price:
-        return _at(price, usage)
+        return at(price, usage)
     listed = _listed(name, usage, config)
     return float(listed.total_price) if listed else None
 
 
+def cautious_cost(name: str, usage: Usage, config: Config) -> float:
+    """What a budget counts: the cost if it is known, and else an estimate."""
+    if (known := cost(name, usage, config)) is not None:
+        return known
+    return 0 if _is_local(name, config) else at(CAUTIOUS, usage)
+
+
+def unpriced_warning(name: str, config: Config) -> str | None:
+    """What a person with a daily budget should know of this model, if anything."""
+    if config.daily_budget_usd is None or cost(name, Usage(1, 1), config) is not None:
+        return None
+    if _is_local(name, config):
+        return None
+    provider, _ = split_name(name, config)
+    place = f"providers.{provider if provider in config.providers else 'NAME'}.models"
+    return (
+        f"The price of {name} is unknown, so daily_budget_usd counts it at an estimate: "
+        f"${CAUTIOUS.input:g} for a million input tokens and ${CAUTIOUS.output:g} for a million "
+        f"output. Give it a price under {place} in config.json. A price of 0 says that it is free."
+    )
+
+
 def listed_window(name: str, config: Config) -> int | None:
     listed = _listed(name, Usage(), config)
+    _looked_up.add(name)
     return listed.model.context_window if listed else None
 
 
-def _at(price: Price, usage: Usage) -> float:
+def _is_local(name: str, config: Config) -> bool:
+    """Loopback alone does not say so, since a gateway to a paid model may listen there."""
+    provider, model_id = split_name(name, config)
+    url = config.providers.get(provider or "", ProviderConfig()).base_url
+    is_here = url is None or bool(_LOOPBACK.match(url))
+    return provider == "ollama" and is_here and not model_id.endswith("cloud")
+
+
+def at(price: Price, usage: Usage) -> float:
     parts = (
         (usage.input, price.input),
         (usage.output, price.output),

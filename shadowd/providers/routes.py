@@ -30,6 +30,12 @@ _PRESETS = {
         Api.OPENAI_RESPONSES, "https://api.openai.com/v1", ("OPENAI_API_KEY",), "OPENAI_BASE_URL"
     ),
     "openrouter": _Preset(Api.OPENAI_CHAT, "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
+    "google": _Preset(
+        Api.OPENAI_CHAT,
+        "https://generativelanguage.googleapis.com/v1beta/openai/",
+        ("GEMINI_API_KEY",),
+    ),
+    "deepseek": _Preset(Api.OPENAI_CHAT, "https://api.deepseek.com", ("DEEPSEEK_API_KEY",)),
     "ollama": _Preset(Api.OPENAI_CHAT, "http://localhost:11434/v1"),
 }
 _NO_PRESET = _Preset(Api.OPENAI_CHAT, "")

@@ -3,8 +3,10 @@
 import json
 import random
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import field, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeAlias
 
 import trio
 
@@ -13,9 +15,10 @@ from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply
 from shadowd.domain.errors import RunError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.usage import Usage
 from shadowd.providers.api import Client, Extra, Options
 from shadowd.providers.breaker import Breaker
-from shadowd.providers.failures import BrokenStreamError, Failure
+from shadowd.providers.failures import BrokenStreamError, Failure, OddEndingError
 from shadowd.providers.prices import cost
 from shadowd.providers.routes import Route, assumed_window, model_config
 
@@ -23,9 +26,12 @@ RETRY_DELAYS = (0.5, 1.5)
 LONGEST_RETRY_AFTER = 10
 # After the terminal event: time for the usage and the stream's end, which frees the connection.
 _EPILOGUE_SECONDS = 2
-_THINKING_WORDS = re.compile("thinking|reasoning|effort|output_config", re.IGNORECASE)
+_THINKING_WORDS = re.compile("think|reasoning|effort|output_config", re.IGNORECASE)
 _EXTRA_WORDS = {
     Extra.REASONING_REPLAY: re.compile("encrypted", re.IGNORECASE),
+    Extra.EMPTY_REASONING: re.compile(
+        "reasoning_content.{0,60}(unsupported|not (supported|permitted|allowed))"
+    ),
     Extra.CACHE_HINTS: re.compile("prompt_cache|cache_control"),
     Extra.STREAM_USAGE: re.compile("stream_options|include_usage"),
 }
@@ -37,6 +43,20 @@ class Quirks:
 
     listed_window: int | None
     refused: set[Thinking | Extra] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class Attempt:
+    """What is learnt of one request, for whoever must pay for it if it brings no reply."""
+
+    on_begun: Callable[[Usage], None] = lambda _: None
+    """Hears the prompt's tokens, if the provider reports them before its reply."""
+    heard: Usage = field(default_factory=Usage)
+    was_refused: bool = False
+    """No model saw it."""
+
+
+Send: TypeAlias = Callable[[Attempt], Awaitable[Reply]]
 
 
 @frozen
@@ -62,27 +82,33 @@ class SdkModel:
         supported = set(levels) - self.quirks.refused
         return next((level for level in wanted if level in supported), None)
 
-    async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+    async def reply(
+        self,
+        request: ModelRequest,
+        on_start: Callable[[], None],
+        each: Callable[[Send], Awaitable[Reply]] = lambda send: send(Attempt()),
+    ) -> Reply:
+        """Every attempt is sent through `each`."""
         self.breaker.check()
         delays = iter(RETRY_DELAYS)
         while True:
             options = self._options(request)
             body = self._encode(request, options)
             try:
-                reply = await self._attempt(body, on_start)
+                reply = await each(partial(self._attempt, body, on_start))
             except RunError:
                 raise
             except Exception as error:  # The SDKs' own, the network's, and events of any shape.
                 failure = Failure.of(error)
             else:
                 self.breaker.succeeded()
-                price = cost(self.name, reply.usage, self.config)
-                return replace(reply, usage=replace(reply.usage, cost_usd=price))
+                return reply
             if not self._learn_refusal(failure, request, options):
                 await trio.sleep(self._delay(failure, next(delays, None)))
 
     def _options(self, request: ModelRequest) -> Options:
         return Options(
+            provider=self.route.endpoint.provider,
             model_id=self.route.model_id,
             context_window=self.context_window,
             thinking_level=self.thinking_level([request.thinking_level]),
@@ -94,7 +120,7 @@ class SdkModel:
         text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=dict)
         return text.encode(errors="replace")  # A model, too, can write half a surrogate pair.
 
-    async def _attempt(self, body: bytes, on_start: Callable[[], None]) -> Reply:
+    async def _attempt(self, body: bytes, on_start: Callable[[], None], attempt: Attempt) -> Reply:
         reader = self.client.reader()
         begun = False
         try:
@@ -104,15 +130,27 @@ class SdkModel:
                         if not begun and (begun := reader.has_begun(event)):
                             on_start()
                         reader.take(event)
+                        if reader.usage.tokens and not attempt.heard.tokens and not reader.stop:
+                            attempt.heard = reader.usage
+                            attempt.on_begun(reader.usage)
                         if reader.stop:
                             epilogue.deadline = trio.current_time() + _EPILOGUE_SECONDS
-        except Exception:
+        except Exception as error:
             # After the terminal event the reply is whole, and a retry would pay for it twice.
             if reader.stop is None:
+                attempt.was_refused = Failure.of(error).was_refused
                 raise
+        finally:
+            attempt.heard = reader.used_so_far
         if reader.stop is None:
             raise BrokenStreamError("the stream ended before the reply was complete")
-        return reader.reply(reader.stop)
+        if reader.odd_ending:
+            raise OddEndingError(reader.odd_ending)
+        reply = reader.reply(reader.stop)
+        if reply.usage.cost_usd is not None:
+            return reply
+        price = cost(self.name, reply.usage, self.config)
+        return replace(reply, usage=replace(reply.usage, cost_usd=price))
 
     def _learn_refusal(self, failure: Failure, request: ModelRequest, sent: Options) -> bool:
         """Whether the server objected to something that the next attempt can leave out."""

@@ -25,18 +25,19 @@ class Watchdog:
 
     def __init__(self) -> None:
         self._tails: defaultdict[Channel, str] = defaultdict(str)
-        self._seen = 0
+        self.seen = 0
+        """Characters so far."""
         self._checked = 0
 
     def watch(self, channel: Channel, piece: str) -> None:
         """Raises `RunError` once the reply has degenerated."""
-        self._seen += len(piece)
-        if self._seen > MAX_CHARS:
+        self.seen += len(piece)
+        if self.seen > MAX_CHARS:
             raise _degenerate(f"went past {MAX_CHARS:,} characters")
         tail = self._tails[channel] = (self._tails[channel] + piece)[-_ANY_LOOP_CHARS:]
-        if self._seen - self._checked < _CHECK_EVERY:
+        if self.seen - self._checked < _CHECK_EVERY:
             return
-        self._checked = self._seen
+        self._checked = self.seen
         unit = "" if channel is Channel.ARGUMENTS else _repeated(tail, _PROSE_LOOP_CHARS)
         if _is_prose(unit) or _repeated(tail, _ANY_LOOP_CHARS):
             raise _degenerate("kept repeating itself")

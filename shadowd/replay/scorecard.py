@@ -1,7 +1,5 @@
 """An eval's scores, for a terminal and as JSON."""
 
-from dataclasses import asdict
-
 from rich.console import Console
 
 from shadowd.domain.json import JsonObject
@@ -9,6 +7,7 @@ from shadowd.domain.text import plain
 from shadowd.replay.scoring import Score, Scores, Share
 from shadowd.views import words
 from shadowd.views.terminal import new_table, show_failures
+from shadowd.wire.events import estimate_data, usage_data
 
 
 def show_scores(console: Console, scores: Scores) -> None:
@@ -58,7 +57,8 @@ def _score_data(row: Score, sessions: int) -> JsonObject:
         **{name: _share_data(share) for name, share in shares.items()},
         "shadow_runs": tally.runs,
         "failed_shadow_runs": tally.failures.total(),
-        "usage": asdict(tally.usage),
+        "usage": usage_data(tally.usage),
+        "estimate": estimate_data(tally.usage),
         "tokens_per_file": tally.usage.tokens / sessions,
         "cost_usd_per_file": None
         if tally.unpriced_runs

@@ -8,10 +8,22 @@ from statistics import median
 from shadowd.domain.usage import Usage
 from shadowd.store.rows import usage_of
 
+# The plus keeps SQLite on the index that is already in the order of the groups.
 _WITHIN = (
-    "JOIN sessions ON sessions.id = session"
-    " WHERE at >= :since AND (:project IS NULL OR project = :project)"
+    "+at >= :since"
+    " AND (:project IS NULL OR +session IN (SELECT id FROM sessions WHERE project = :project))"
 )
+_INPUT = "coalesce(input, 0) + coalesce(cache_read, 0) + coalesce(cache_write, 0)"
+_COSTS = f"""
+    SELECT shadow_id, sum(input) AS input, sum(output) AS output, sum(cache_read) AS cache_read,
+        sum(cache_write) AS cache_write, sum(cost_usd) AS cost_usd,
+        sum(estimated_tokens) AS estimated_tokens, total(estimated_usd) AS estimated_usd,
+        sum(cost_usd IS NULL AND {_INPUT} + coalesce(output, 0) > 0) AS unpriced,
+        sum(cost_usd IS NULL AND {_INPUT} + coalesce(output, 0) > 0 AND NOT estimated_usd)
+            AS uncounted,
+        sum(CASE WHEN cache_read IS NULL THEN 0 ELSE {_INPUT} END) AS cacheable
+    FROM costs WHERE {_WITHIN} GROUP BY shadow_id
+"""
 
 
 @dataclass(slots=True)
@@ -26,47 +38,54 @@ class ShadowStats:
     usage: Usage = Usage()
     unpriced_runs: int = 0
     """Those that used tokens at an unknown price, and so are missing from the cost."""
+    uncounted_runs: int = 0
+    """Those of them that have no estimate either, since a daemon of format 1 wrote them."""
     cacheable_tokens: int = 0
     """The input of the runs whose provider reported on its cache."""
-    first_token_times: list[float] = field(default_factory=list)
+    first_token_ms: float | None = None
+    """The median."""
 
     @property
     def cache_share(self) -> float | None:
         read = self.usage.cache_read or 0
         return read / self.cacheable_tokens if self.cacheable_tokens else None
 
-    @property
-    def first_token_ms(self) -> float | None:
-        return median(self.first_token_times) if self.first_token_times else None
-
 
 def collect(db: sqlite3.Connection, *, since: float, project: str | None) -> dict[str, ShadowStats]:
     stats: defaultdict[str, ShadowStats] = defaultdict(ShadowStats)
     within = {"since": since, "project": project}
-    for row in db.execute(f"SELECT runs.* FROM runs {_WITHIN}", within):
-        _add_run(stats[row["shadow_id"]], row)
-    for row in db.execute(
-        f"SELECT shadow_id, state, reason, reaction FROM reports {_WITHIN}", within
+    for shadow_id, outcome, reason, count in db.execute(
+        f"SELECT shadow_id, outcome, reason, count(*) FROM runs WHERE {_WITHIN} GROUP BY 1, 2, 3",
+        within,
     ):
+        stats[shadow_id].outcomes[outcome] += count
+        if reason:
+            stats[shadow_id].reasons[reason] += count
+    for row in db.execute(_COSTS, within):
         shadow = stats[row["shadow_id"]]
-        shadow.reports[row["state"]] += 1
-        if row["state"] in ("inbox", "dismissed"):
-            shadow.inbox_reasons[row["reason"]] += 1
-        if row["reaction"]:
-            shadow.reactions[row["reaction"]] += 1
+        shadow.usage, shadow.cacheable_tokens = usage_of(row), row["cacheable"]
+        shadow.unpriced_runs, shadow.uncounted_runs = row["unpriced"], row["uncounted"]
+    for shadow_id, state, reason, reaction, count in db.execute(
+        f"SELECT shadow_id, state, reason, reaction, count(*) FROM reports WHERE {_WITHIN}"
+        " GROUP BY 1, 2, 3, 4",
+        within,
+    ):
+        shadow = stats[shadow_id]
+        shadow.reports[state] += count
+        if state in ("inbox", "dismissed"):
+            shadow.inbox_reasons[reason] += count
+        if reaction:
+            shadow.reactions[reaction] += count
+    for shadow_id, shadow in stats.items():
+        shadow.first_token_ms = _median_first_token(db, {**within, "shadow_id": shadow_id})
     return dict(sorted(stats.items()))
 
 
-def _add_run(shadow: ShadowStats, row: sqlite3.Row) -> None:
-    shadow.outcomes[row["outcome"]] += 1
-    if row["reason"]:
-        shadow.reasons[row["reason"]] += 1
-    if row["is_check"]:
-        return
-    usage = usage_of(row)
-    shadow.usage += usage
-    shadow.unpriced_runs += bool(usage.tokens) and usage.cost_usd is None
-    if usage.cache_read is not None:
-        shadow.cacheable_tokens += usage.tokens - (usage.output or 0)
-    if row["first_token_ms"] is not None:
-        shadow.first_token_times.append(row["first_token_ms"])
+def _median_first_token(db: sqlite3.Connection, within: dict[str, object]) -> float | None:
+    timed = f"FROM runs WHERE shadow_id = :shadow_id AND first_token_ms IS NOT NULL AND {_WITHIN}"
+    (count,) = db.execute(f"SELECT count(*) {timed}", within).fetchone()
+    middle = db.execute(
+        f"SELECT first_token_ms {timed} ORDER BY 1 LIMIT {2 - count % 2} OFFSET {(count - 1) // 2}",
+        within,
+    ).fetchall()
+    return median(float(row[0]) for row in middle) if middle else None

@@ -21,6 +21,7 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.log import log_bug
 from shadowd.store import database, liveness, pruning, writes
+from shadowd.store.costs import RunCost, write_cost
 
 _T = TypeVar("_T")
 _ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved, notices.Reacted)
@@ -39,7 +40,7 @@ _MAX_REPORTS_IN_MEMORY = 1000
 class _Note:
     session: SessionLabel
     at: float
-    notice: notices.Notice
+    notice: notices.Notice | RunCost
 
 
 @frozen
@@ -54,6 +55,8 @@ class Store:
 
     def __init__(self, state_dir: Path, on_problem: Callable[[Problem], None]) -> None:
         self.daemon = secrets.token_hex(8)
+        self.failure: str | None = None
+        """Why the file is no longer used."""
         self._state_dir = state_dir
         self._on_problem = on_problem
         self._trio = trio.lowlevel.current_trio_token()
@@ -68,11 +71,14 @@ class Store:
     def note(self, session: SessionLabel, notice: notices.Notice) -> None:
         if isinstance(notice, _ABOUT_REPORTS):
             self._submit(_Note(session, time.time(), notice))
-        elif not isinstance(notice, notices.RunStarted | Problem):
-            if not self._in_memory and self._jobs.qsize() < _MAX_QUEUED:
-                self._jobs.put(_Note(session, time.time(), notice))
-            if isinstance(notice, notices.RunEnded) and notice.progress.usage.cost_usd:
-                self._urgent.set()
+        elif isinstance(notice, notices.RunStarted | Problem):
+            return
+        elif not self._in_memory and self._jobs.qsize() < _MAX_QUEUED:
+            self._jobs.put(_Note(session, time.time(), notice))
+
+    def note_cost(self, session: SessionLabel, cost: RunCost) -> None:
+        if not self._in_memory:
+            self._submit(_Note(session, time.time(), cost))
 
     async def query(self, read: Callable[[sqlite3.Connection], _T]) -> _T:
         """Sees every notice that was given before it."""
@@ -187,7 +193,7 @@ class Store:
                 if not self._in_memory or isinstance(note.notice, _ABOUT_REPORTS):
                     # A number or a name that SQLite cannot hold costs its own row and no other.
                     with contextlib.suppress(OverflowError, ValueError):
-                        writes.write_notice(db, note.session.id, note.at, note.notice)
+                        _write_note(db, note)
             if self._in_memory:
                 db.execute(
                     "DELETE FROM reports WHERE rowid <= (SELECT max(rowid) FROM reports) - ?",
@@ -209,13 +215,21 @@ class Store:
 
     def _fall_back(self, error: Exception) -> None:
         failed: sqlite3.Connection | None = getattr(self, "_db", None)
+        self.failure = database.explain(error)
         self._db, self._in_memory = database.open_in_memory(), True
         if failed is not None:
             with contextlib.closing(failed), contextlib.suppress(sqlite3.Error):
                 _copy_inbox(failed, self._db)
-        message = f"{database.explain(error)} Reviews go on, but the inbox lasts only until exit."
+        message = f"{self.failure} Until it is mended, the inbox lasts only until exit."
         path = str(self._state_dir / database.FILE_NAME)
         self._on_loop(self._on_problem, Problem(Level.WARNING, message, path))
+
+
+def _write_note(db: sqlite3.Connection, note: _Note) -> None:
+    if isinstance(note.notice, RunCost):
+        write_cost(db, note.session.id, note.at, note.notice)
+    else:
+        writes.write_notice(db, note.session.id, note.at, note.notice)
 
 
 def _copy_inbox(source: sqlite3.Connection, target: sqlite3.Connection) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from shadowd.domain.text import plain
 from shadowd.domain.usage import Usage
-from shadowd.views.stored import spent_text
 from shadowd.wire.events import FinishedRunData
 from shadowd.wire.reports import InboxData
 from shadowd.wire.results import StatusResult
@@ -31,7 +30,10 @@ def status_text(status: StatusResult) -> str:
             for p in status["problems"]
         ],
     }
-    spent = spent_text(Usage(**status["usage"]))
+    estimate = status["estimate"]
+    spent = Usage(
+        **status["usage"], estimated_tokens=estimate["tokens"], estimated_usd=estimate["cost_usd"]
+    ).text
     lines = [f"{status['indicator']} · {state} · {counts} · {spent}"]
     for title, rows in sections.items():
         lines += [title, *(f"  {row}" for row in rows)] if rows else []

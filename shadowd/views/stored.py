@@ -7,7 +7,6 @@ from pathlib import PurePath
 
 from shadowd.domain.reports import InboxItem
 from shadowd.domain.text import plain
-from shadowd.domain.usage import Usage
 from shadowd.store.feed import StoredHint, StoredRun
 from shadowd.store.stats import ShadowStats
 
@@ -29,7 +28,7 @@ def run_text(stored: StoredRun) -> str:
     outcome = " ".join(filter(None, (ended.outcome, ended.reason)))
     parts = [_place(stored.at, stored.project), ended.run.name, outcome]
     if not ended.run.is_check:
-        parts += [f"{ended.duration_ms / 1000:.1f} s", spent_text(ended.progress.usage)]
+        parts += [f"{ended.duration_ms / 1000:.1f} s", ended.progress.usage.text]
     return plain(" · ".join(parts) + (f"\n    {ended.error}" if ended.error else ""))
 
 
@@ -41,21 +40,14 @@ def stats_text(shadow_id: str, stats: ShadowStats) -> str:
     }
     if stats.reactions:
         rows["then"] = f"{_listed(stats.reactions)} (a heuristic)"
-    if stats.usage.tokens:
-        some_unpriced = stats.unpriced_runs and stats.usage.cost_usd is not None
-        unpriced = f", and {stats.unpriced_runs} runs of unknown cost" if some_unpriced else ""
-        rows["spent"] = spent_text(stats.usage) + unpriced
+    if stats.usage.counted_tokens:
+        some_unpriced = stats.uncounted_runs and stats.usage.counted_usd
+        unpriced = f", and {stats.uncounted_runs} runs of unknown cost" if some_unpriced else ""
+        rows["spent"] = stats.usage.text + unpriced
         rows["cache share"] = "not reported" if share is None else f"{share:.0%} of input"
     if first_token is not None:
         rows["first token"] = f"{first_token:,.0f} ms (median)"
     return plain("\n".join([shadow_id, *(f"  {name:<12} {text}" for name, text in rows.items())]))
-
-
-def spent_text(usage: Usage) -> str:
-    if not usage.tokens:
-        return "no tokens reported"
-    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
-    return f"{usage.tokens:,} tokens, {cost}"
 
 
 def _place(at: float, project: str) -> str:

@@ -20,6 +20,8 @@ class Tally:
     hints: int = 0
     usage: Usage = field(default_factory=Usage)
     unpriced_runs: int = 0
+    uncounted_runs: int = 0
+    """Those unpriced runs that have no estimate either."""
     failures: Counter[str] = field(default_factory=Counter)
     decisions: Counter[Decision] = field(default_factory=Counter)
 
@@ -38,6 +40,7 @@ class Tally:
             self.model_runs += 1
             self.usage += usage
             self.unpriced_runs += answered and usage.cost_usd is None
+            self.uncounted_runs += answered and usage.cost_usd is None and not usage.estimated_usd
 
     def absorb(self, other: "Tally") -> None:
         self.runs += other.runs
@@ -47,6 +50,7 @@ class Tally:
         self.hints += other.hints
         self.usage += other.usage
         self.unpriced_runs += other.unpriced_runs
+        self.uncounted_runs += other.uncounted_runs
         self.failures += other.failures
         self.decisions += other.decisions
 

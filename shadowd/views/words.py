@@ -64,17 +64,19 @@ def dollars(amount: float) -> str:
 
 
 def cost(tally: Tally, per: int = 1) -> str:
-    """An unknown price is never shown as zero."""
-    amount = tally.usage.cost_usd
-    if amount is None:
-        return "unknown" if tally.unpriced_runs else "$0"
-    return f"{'over ' if tally.unpriced_runs else ''}{dollars(amount / per)}"
+    """An unknown price is never shown as zero, nor an estimate as a fact."""
+    usage = tally.usage
+    if usage.cost_usd is None and not usage.estimated_usd:
+        return "unknown" if tally.uncounted_runs else "$0"
+    amount = f"{'over ' if tally.uncounted_runs else ''}{dollars(usage.counted_usd / per)}"
+    return f"{amount} (est.)" if usage.estimated_usd else amount
 
 
 def tokens(tally: Tally, per: int = 1) -> str:
-    if tally.unpriced_runs and not tally.usage.tokens:
+    usage = tally.usage
+    if tally.unpriced_runs and not usage.counted_tokens:
         return "not reported"
-    return f"{tally.usage.tokens / per:,.0f}"
+    return f"{usage.counted_tokens / per:,.0f}{' (est.)' if usage.estimated_tokens else ''}"
 
 
 def decision(code: Decision) -> str:

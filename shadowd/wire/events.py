@@ -38,6 +38,13 @@ class UsageData(TypedDict):
     cost_usd: float | None
 
 
+class EstimateData(TypedDict):
+    """What budgets count on top of `usage`: requests whose usage or price is not known."""
+
+    tokens: int
+    cost_usd: float
+
+
 class EventHead(TypedDict):
     """`running` counts the session's runs, and `indicator` suits a status line."""
 
@@ -77,6 +84,7 @@ class FinishedRunData(RunData):
     duration_ms: float
     thinking_level: Thinking | None
     usage: UsageData
+    estimate: EstimateData
     tools: dict[str, int]
 
 
@@ -190,6 +198,7 @@ def finished_run_data(ended: notices.RunEnded) -> FinishedRunData:
         "duration_ms": round(ended.duration_ms, 1),
         "thinking_level": ended.progress.thinking_level,
         "usage": usage_data(ended.progress.usage),
+        "estimate": estimate_data(ended.progress.usage),
         "tools": dict(ended.progress.tools),
     }
 
@@ -202,6 +211,10 @@ def usage_data(usage: Usage) -> UsageData:
         "cache_write": usage.cache_write,
         "cost_usd": usage.cost_usd,
     }
+
+
+def estimate_data(usage: Usage) -> EstimateData:
+    return {"tokens": usage.estimated_tokens, "cost_usd": usage.estimated_usd}
 
 
 def _decision_data(ruling: notices.Ruling) -> DecisionData:

@@ -5,7 +5,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from shadowd.domain.codes import Trigger
-from shadowd.wire.events import FinishedRunData, RunData, UsageData
+from shadowd.wire.events import EstimateData, FinishedRunData, RunData, UsageData
 from shadowd.wire.management import ProblemData
 from shadowd.wire.reports import BatchData, InboxData
 
@@ -81,6 +81,7 @@ class StatusResult(EpochResult):
     problems: list[ProblemData]
     config: dict[str, Any]
     usage: UsageData
+    estimate: EstimateData
     indicator: str
     dropped_events: int
 

@@ -8,7 +8,7 @@ from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.errors import RunError
 from shadowd.domain.usage import Usage
-from shadowd.providers.prices import cost
+from shadowd.providers.prices import cautious_cost, cost
 from shadowd.providers.routes import key_variables, resolve
 from tests.support.model_server import HttpError, ModelServer
 from tests.support.reviews import MODEL, config_for
@@ -111,6 +111,22 @@ def test_a_listed_model_is_priced_and_an_unknown_one_is_not():
     assert cost("anthropic/claude-haiku-4-5", usage, Config()) == pytest.approx(6.1)
     assert cost("ollama/llama3", usage, Config()) is None
     assert cost("anthropic/claude-haiku-4-5", Usage(), Config()) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "url", "usd"),
+    [
+        ("ollama/llama3", None, 0),
+        ("ollama/llama3", "http://127.0.0.1:9/v1", 0),
+        ("ollama/llama3", "https://ollama.example/v1", 10),
+        ("ollama/gpt-oss:120b-cloud", None, 10),
+        ("gateway/reviewer", "http://127.0.0.1:9/v1", 10),
+        ("anthropic/claude-opus-5-6", None, 4),
+    ],
+)
+def test_without_a_price_only_a_local_ollama_counts_as_free(name, url, usd):
+    config = Config(providers={name.partition("/")[0]: ProviderConfig(base_url=url)})
+    assert cautious_cost(name, Usage(1_000_000), config) == pytest.approx(usd)
 
 
 def test_a_missing_key_imports_no_sdk():

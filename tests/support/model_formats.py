@@ -122,7 +122,8 @@ class Responses(_Format):
         self._sequence = itertools.count()
 
     def whole(self):
-        cut = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}.get(self.stop)
+        cut = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
+        cut = None if self.stop in ("end", "tool_use") else cut.get(self.stop, self.stop)
         return self._response("incomplete" if cut else "completed") | {
             "output": self._items(),
             "incomplete_details": cut and {"reason": cut},
@@ -212,7 +213,7 @@ class Chat(_Format):
 
     def content(self, pieces):
         if self.answer.thinking:
-            yield self._chunk({"reasoning_content": self.answer.thinking})
+            yield from map(self._chunk, self._thoughts(self.answer.thinking))
         for piece in pieces:
             yield self._chunk({"content": piece})
         for index, call in enumerate(self.answer.calls):
@@ -222,16 +223,22 @@ class Chat(_Format):
                 yield self._chunk({"tool_calls": [more]})
 
     def closing(self):
-        usage = self._openai_usage("prompt", "completion")
+        usage = self.answer.usage and self._usage(self._openai_usage("prompt", "completion"))
         counted = [self._chunk({}) | {"choices": [], "usage": usage}] if usage else []
         return [self._chunk({}, self._finish()), *counted, "[DONE]"]
 
     def failure(self):
         return [self.error("server_error", "Overloaded")]
 
+    def _thoughts(self, thinking):
+        return [{"reasoning_content": thinking}]
+
+    def _usage(self, usage):
+        return usage
+
     def _finish(self):
         names = {"tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
-        return names.get(self.stop, "stop")
+        return "stop" if self.stop == "end" else names.get(self.stop, self.stop)
 
     def _call(self, call, arguments):
         function = {"name": call.name, "arguments": arguments}
@@ -247,4 +254,48 @@ class Chat(_Format):
         }
 
 
+class OpenRouter(Chat):
+    @staticmethod
+    def error(code, message):
+        metadata = {"raw": json.dumps(Messages.error(code, message)), "provider_name": "Anthropic"}
+        return {"error": {"message": "Provider returned error", "code": 400, "metadata": metadata}}
+
+    def _thoughts(self, thinking):
+        head = {"type": "reasoning.text", "format": "anthropic-claude-v1", "index": 0}
+        for piece in _halves(thinking):
+            yield {"reasoning": piece, "reasoning_details": [head | {"text": piece}]}
+        yield {"reasoning_details": [head | {"signature": "signed"}]}
+        for data in ("sealed", "too"):
+            yield {"reasoning_details": [{"type": "reasoning.encrypted", "data": data, "index": 1}]}
+
+    def _usage(self, usage):
+        return usage | _present(cost=self.answer.usage.cost)
+
+
+class DeepSeek(Chat):
+    def _usage(self, usage):
+        details = usage.pop("prompt_tokens_details", {})
+        return usage | {"prompt_cache_hit_tokens": details.get("cached_tokens", 0)}
+
+
+class Kimi(Chat):
+    def closing(self):
+        usage = self._openai_usage("prompt", "completion")
+        details = usage.pop("prompt_tokens_details", {})
+        last = self._chunk({}, self._finish())
+        last["choices"][0]["usage"] = usage | details
+        return [last, "[DONE]"]
+
+
+class Google(Chat):
+    @staticmethod
+    def error(code, message):
+        return [{"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}]
+
+    def _call(self, call, arguments):
+        signature = {"google": {"thought_signature": "signed"}}
+        return super()._call(call, arguments) | {"extra_content": signature}
+
+
+CHAT_SERVICES = {"openrouter": OpenRouter, "deepseek": DeepSeek, "kimi": Kimi, "google": Google}
 FORMATS = {"anthropic": Messages, "openai-responses": Responses, "openai-chat": Chat}

@@ -28,8 +28,11 @@ A script runs in the connection's thread. It returns a string (plain text), an `
     Answer("half", fault="reset")                a TCP reset in mid-stream; `Reset()` is before it
     Answer("half", fault="error")                an error event in mid-stream
     Answer("whole", fault="hang_up")             every event, then a close without the last chunk
-    Answer("cut", stop="max_tokens")             or "refusal"
+    Answer("cut", stop="max_tokens")             or "refusal", or any reason in the API's own words
     HttpError(429, headers={"Retry-After": "3600"}), overflow(request), html_page(502)
+
+`ModelServer(script, service="deepseek")` refuses what that service refuses, and answers in its
+manner: see `model_services.py`. Requests for `claude-…` on the Messages API always get Anthropic's.
 
 `server.url` is the base URL for Anthropic clients, and `server.url + "/v1"` for OpenAI's. A script
 that raises answers 500, and the exception is raised again when the `with` block ends.
@@ -48,7 +51,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.model_formats import FORMATS
+from tests.support.model_formats import CHAT_SERVICES, FORMATS
+from tests.support.model_services import refusal
 
 APIS = tuple(FORMATS)
 _PATHS = {
@@ -78,6 +82,8 @@ class Tokens:
     output: int = 10
     cache_read: int | None = None
     cache_write: int | None = None
+    cost: float | None = None
+    """Only OpenRouter gives one."""
 
 
 @dataclass(frozen=True)
@@ -201,8 +207,9 @@ def _flatten(value):
 
 
 class ModelServer:
-    def __init__(self, script="NO_FINDINGS", port=0):
+    def __init__(self, script="NO_FINDINGS", port=0, service=None):
         self.script = script
+        self.service = service
         self.requests = []
         self._arrival = threading.Condition()
         self._failures = []
@@ -249,6 +256,8 @@ class ModelServer:
         with self._arrival:
             self.requests.append(request)
             self._arrival.notify_all()
+        if message := refusal(self.service, request):
+            return HttpError(400, message, "invalid_request_error")
         try:
             answer = self.script(request) if callable(self.script) else self.script
         except Exception as error:
@@ -311,7 +320,7 @@ class _Handler(BaseHTTPRequestHandler):
         return body
 
     def _respond(self, request, answer):
-        form = FORMATS[request.api]
+        form = CHAT_SERVICES.get(self.server.owner.service) or FORMATS[request.api]
         if isinstance(answer, Reset):
             self._reset()
         elif isinstance(answer, HttpError):

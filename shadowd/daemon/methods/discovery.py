@@ -1,5 +1,6 @@
 """`prepare` and `tool_search`, and what a session's discovery gets from the daemon."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from shadowd.domain.codes import Decision
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import RunLabel
+from shadowd.domain.usage import Usage
 from shadowd.providers.routes import key_variables
 from shadowd.rpc.requests import Later
 from shadowd.wire.discovery import PrepareParams, PrepareResult, ToolSearchParams, ToolSearchResult
@@ -93,9 +95,16 @@ async def _spent(daemon: Daemon, live: LiveSession) -> Decision | None:
     return live.core.budget.spent
 
 
-async def _model(daemon: Daemon, live: LiveSession, label: RunLabel, inherited: bool) -> Model:
+async def _model(
+    daemon: Daemon,
+    live: LiveSession,
+    label: RunLabel,
+    inherited: bool,
+    on_usage: Callable[[Usage], None],
+) -> Model:
     reviewer = await daemon.executor.reviewer()
-    return await reviewer.model(live.site, label.id, label.model, inherited=inherited)
+    model = await reviewer.model(live.site, label.id, label.model, inherited=inherited)
+    return reviewer.counted(model, live.site, label.id, label.shadow_id, on_usage)
 
 
 def _scope(daemon: Daemon, live: LiveSession) -> "Scope":
@@ -110,8 +119,6 @@ def _scope(daemon: Daemon, live: LiveSession) -> "Scope":
 
 
 def _account(daemon: Daemon, live: LiveSession, ended: RunEnded) -> None:
-    usage = ended.progress.usage
-    daemon.resources.spending.add(usage.cost_usd or 0)
-    live.feed(events.Charged(usage))
+    live.feed(events.Charged(ended.progress.usage))
     if journal := daemon.resources.journal:
         journal.note(live.announcer.label, ended)

@@ -6,7 +6,7 @@ from shadowd.daemon.methods.conversation import answer_in, knowing_spending
 from shadowd.intake.intake import clean_text
 from shadowd.rpc.requests import Later
 from shadowd.wire.base import SessionParams
-from shadowd.wire.events import finished_run_data, run_data, usage_data
+from shadowd.wire.events import estimate_data, finished_run_data, run_data, usage_data
 from shadowd.wire.management import problem_data
 from shadowd.wire.params import RunIdParams, RunParams
 from shadowd.wire.results import PausedResult, RunIdResult, StatusResult
@@ -54,6 +54,7 @@ def status(daemon: Daemon, params: SessionParams) -> StatusResult:
         "problems": problem_data([*live.announcer.problems, *daemon.problems.values()]),
         "config": dict(live.catalog.shown_config()),
         "usage": usage_data(core.budget.usage),
+        "estimate": estimate_data(core.budget.usage),
         "indicator": live.announcer.indicator,
         "dropped_events": daemon.dropped_events(),
     }

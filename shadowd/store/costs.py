@@ -1,0 +1,37 @@
+"""What model runs have used so far, which is known before they end."""
+
+import sqlite3
+
+from shadowd.domain.frozen import frozen
+from shadowd.domain.usage import Usage
+
+
+@frozen
+class RunCost:
+    """The run's whole usage, which replaces what was written of it before."""
+
+    run_id: str
+    shadow_id: str
+    usage: Usage
+
+
+def write_cost(db: sqlite3.Connection, session: str, at: float, cost: RunCost) -> None:
+    usage = cost.usage
+    counts = (usage.input, usage.output, usage.cache_read, usage.cache_write)
+    db.execute(
+        "REPLACE INTO costs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            *(session, cost.run_id, cost.shadow_id, at, *counts, usage.cost_usd),
+            *(usage.estimated_tokens, usage.estimated_usd),
+        ),
+    )
+
+
+def spent_by_others(db: sqlite3.Connection, daemon: str, since: float) -> float:
+    """US dollars, estimates included."""
+    total: float = db.execute(
+        "SELECT total(cost_usd) + total(estimated_usd) FROM costs INDEXED BY costs_by_time"
+        " JOIN sessions ON sessions.id = session WHERE at >= ? AND daemon != ?",
+        (since, daemon),
+    ).fetchone()[0]
+    return total
