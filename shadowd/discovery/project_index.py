@@ -33,7 +33,6 @@ def project_index(project: Project) -> list[str]:
 
 def _paths(project: Project) -> list[str]:
     root = project.root()
-    project.rules_in(root)  # The first use loads a library, which is not the tree's fault.
     walk = Walk(
         project,
         root,

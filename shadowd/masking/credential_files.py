@@ -12,9 +12,17 @@ _FILES = """
     *.tfvars *.tfstate *.tfstate.backup auth.json holdout-keys.json .secrets
     credentials .credentials *credentials.json credentials.toml credentials.y*ml credentials.xml
     secrets.json secrets.toml secrets.y*ml client_secret*.json service[-_]account*.json
+    rclone.conf .claude.json .databrickscfg .terraformrc credentials.tfrc.json .authinfo .msmtprc
 """
 _FILE = re.compile("|".join(map(fnmatch.translate, _FILES.split())))
-_TOOL_SETTINGS = frozenset({(".docker", "config.json"), ("gh", "hosts.yml")})
+_TOOL_FILES = """
+    .docker/config.json gh/hosts.yml glab-cli/config.yml huggingface/token huggingface/stored_tokens
+    .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties doctl/config.yaml
+    gcloud/credentials.db gcloud/access_tokens.db github-copilot/apps.json github-copilot/hosts.json
+    .kaggle/kaggle.json .gemini/oauth_creds.json .qwen/oauth_creds.json age/keys.txt
+"""
+_TOOL_SETTINGS = frozenset(tuple(name.split("/")) for name in _TOOL_FILES.split())
+_HOME_STORES = ("library", "appdata", "snap")
 _HARMLESS_ENDINGS = (".example", ".sample", ".template", ".dist", ".pub")
 
 
@@ -29,3 +37,12 @@ def is_credential(path: PurePath, *, folder: bool = False) -> bool:
     return parts[-2:] in _TOOL_SETTINGS or bool(
         _FILE.match(name) and not name.endswith(_HARMLESS_ENDINGS)
     )
+
+
+def is_in_home_store(path: PurePath, home: PurePath, *, folder: bool) -> bool:
+    """Programs keep logins in a home's hidden folders, under more names than can be listed."""
+    depth = len(home.parts)
+    if len(path.parts) < depth + (1 if folder else 2) or path.parts[:depth] != home.parts:
+        return False
+    first = path.parts[depth].lower()
+    return first.startswith(".") or first in _HOME_STORES

@@ -7,8 +7,8 @@ from pathlib import Path
 from shadowd.definitions.project import LAYER_FOLDERS
 from shadowd.domain.errors import ToolError
 from shadowd.domain.frozen import frozen
-from shadowd.masking.credential_files import is_credential
-from shadowd.project.ignores import Ignores, ignores_in
+from shadowd.masking.credential_files import is_credential, is_in_home_store
+from shadowd.project.ignores import Ignores
 
 
 @frozen
@@ -53,18 +53,15 @@ class Project:
         """A credential file, or shadowd's own config, whose headers may hold keys."""
         if target.name.lower() == "config.json" and self._is_shadow_folder(target.parent):
             return True
+        home = Path(os.path.realpath(os.path.expanduser("~")))
+        # A project that lies in such a folder itself, as an editor's settings do, stays open.
+        if is_in_home_store(target, home, folder=folder) and home.is_relative_to(self.root()):
+            return True
         return is_credential(target, folder=folder)
 
     def is_ignored(self, target: Path) -> bool:
-        if target == self.root():
-            return False
-        rules = self.rules_in(target.parent)
-        return rules is None or rules.match(target, folder=os.path.isdir(target))
-
-    def rules_in(self, folder: Path) -> Ignores | None:
-        """None if the folder is ignored. A project that an outer repository ignores is not."""
-        root = self.root()
-        return (ignores_in(root) or Ignores.at_top(root)).descend(root, folder)
+        with Ignores(self.root()) as ignores:
+            return ignores.covers(target)
 
     def _without_credentials(self, path: str) -> Path:
         target = self.resolve(path)

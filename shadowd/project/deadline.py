@@ -1,6 +1,8 @@
 """The clock that long work in a thread keeps an eye on."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _TURN_SECONDS = 0.0005
 
@@ -12,6 +14,13 @@ class Deadline:
 
     def expire(self) -> None:
         self._end = 0
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For a wait that has a limit of its own."""
+        began = time.monotonic()
+        yield
+        self._end += time.monotonic() - began
 
     def passed(self) -> bool:
         """Also gives way to the event loop, which else waits 5 ms for the GIL at each syscall."""

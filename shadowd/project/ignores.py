@@ -1,75 +1,155 @@
-"""Which paths git leaves out, worked out without running git."""
+"""Which paths git leaves out. Git is asked, in a git folder of ours that names no program."""
 
 import os
-import re
+import shutil
+import tempfile
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from shadowd.domain.errors import ToolError
-from shadowd.domain.frozen import frozen
-from shadowd.project.files import read_text
-from shadowd.project.globs import IgnoreFile, parse_ignore_file
+from shadowd.project.git import (
+    Git,
+    Repository,
+    SnapshotError,
+    find_repository,
+    joined,
+    read_settings,
+    split,
+)
+from shadowd.project.ignore_rules import ignored_by_rules, text_if_any
 
-_EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\n]+)', re.I | re.M)
+_SECONDS = 20
+_SETTINGS = r"^core\.(excludesfile|ignorecase|precomposeunicode)$"
 
 
-@frozen
 class Ignores:
-    """The rules in force in one folder, each with the folder it counts from, nearest first."""
+    """Verdicts for one tool call. If git cannot give one, it raises `ToolError`."""
 
-    layers: tuple[tuple[str, IgnoreFile], ...] = ()
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._git = Git(_SECONDS)
+        self._trees: dict[Path, _Tree] = {}
+        self._tops: dict[Path, Path] = {}
 
-    @classmethod
-    def at_top(cls, top: Path) -> "Ignores":
-        personal = cls()._plus(top, _personal_file())
-        return personal._plus(top, top / ".git" / "info" / "exclude").within(top)
+    def __enter__(self) -> "Ignores":
+        return self
 
-    def within(self, folder: Path) -> "Ignores":
-        return self._plus(folder, folder / ".gitignore")
+    def __exit__(self, *_: object) -> None:
+        for tree in self._trees.values():
+            tree.close()
 
-    def match(self, path: Path, *, folder: bool) -> bool:
-        """For an entry of the folder that these rules are in force in."""
-        if path.name.lower() == ".git":
-            return True
-        name = path.as_posix()
-        for base, file in self.layers:
-            verdict = file.ignores(name.removeprefix(base), folder=folder)
-            if verdict is not None:
-                return verdict
-        return False
+    @cached_property
+    def covers_root(self) -> bool:
+        """Whether a repository around the project ignores all of it. Its own rules then count."""
+        return self._outer != self._root and bool(self._ask(self._outer, [self._root]))
 
-    def descend(self, start: Path, folder: Path) -> "Ignores | None":
-        """From the rules in `start` to those in a folder below it. None if that is left out."""
-        rules = self
-        for part in folder.relative_to(start).parts:
-            start /= part
-            if rules.match(start, folder=True):
-                return None
-            rules = rules.within(start)
-        return rules
+    def covers(self, path: Path) -> bool:
+        """The path, or a folder between it and the root."""
+        steps = (path, *path.parents)
+        return bool(self.among(steps[: steps.index(self._root)]))
 
-    def _plus(self, base: Path, file: Path) -> "Ignores":
-        text = _text_if_any(file)
-        if not text:
-            return self
-        return Ignores(((base.as_posix().rstrip("/") + "/", parse_ignore_file(text)), *self.layers))
+    def among(self, paths: Iterable[Path]) -> set[Path]:
+        """Each is judged by the nearest repository around it."""
+        ignored, by_top = set(), defaultdict(list)
+        for path in paths:
+            if path.name.lower() == ".git":
+                ignored.add(path)
+            else:
+                by_top[self._top_of(path.parent)].append(path)
+        return ignored.union(*(self._ask(top, inside) for top, inside in by_top.items()))
+
+    @cached_property
+    def _outer(self) -> Path:
+        return next(filter(_is_top, (self._root, *self._root.parents)), self._root)
+
+    def _top_of(self, folder: Path) -> Path:
+        if folder not in self._tops:
+            if folder == self._root:
+                self._tops[folder] = folder if self.covers_root else self._outer
+            else:
+                self._tops[folder] = folder if _is_top(folder) else self._top_of(folder.parent)
+        return self._tops[folder]
+
+    def _ask(self, top: Path, paths: list[Path]) -> set[Path]:
+        files = (folder / ".gitignore" for folder in {top, *(path.parent for path in paths)})
+        # Git would wait for ever on an ignore file that is a pipe.
+        if not shutil.which("git") or any(map(_is_pipe, files)):
+            return ignored_by_rules(top, paths)
+        try:
+            if top not in self._trees:
+                self._trees[top] = _Tree(self._git, top)
+            return self._trees[top].ignored(paths)
+        except SnapshotError as error:
+            raise ToolError(f"Cannot tell which files git ignores. {error}") from None
 
 
-def ignores_in(root: Path) -> Ignores | None:
-    """The rules from the repository's top down to `root`. None if they leave `root` out."""
-    top = next((path for path in (root, *root.parents) if os.path.exists(path / ".git")), root)
-    return Ignores.at_top(top).descend(top, root)
+class _Tree:
+    """A work tree, or a plain folder that is taken for one."""
+
+    def __init__(self, git: Git, top: Path) -> None:
+        self._git, self._top = git, top
+        self._repository = _repository(git, top)
+        settings = read_settings(git, self._repository, _SETTINGS)
+        self._options = [word for pair in settings.items() for word in ("-c", "=".join(pair))]
+        self._scratch = tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True)
+        self._folder = Path(self._scratch.name)
+        object_format = f"--object-format={self._repository.object_format}"
+        git.run("init", "--bare", "--template=", object_format, cwd=self._folder, env={})
+        (self._folder / "info").mkdir()
+        excludes = text_if_any(self._repository.common_dir / "info/exclude")
+        (self._folder / "info/exclude").write_bytes(excludes.encode())
+
+    def close(self) -> None:
+        self._scratch.cleanup()
+
+    def ignored(self, paths: list[Path]) -> set[Path]:
+        # `./` keeps a name that begins with a colon from being read as pathspec magic.
+        start = len(self._top.as_posix().rstrip("/")) + 1
+        named = {f"./{path.as_posix()[start:]}": path for path in paths}
+        matched = self._run("check-ignore", "--no-index", "-z", "--stdin", stdin=joined([*named]))
+        return {named[name] for name in matched if not self._is_tracked(name[2:])}
+
+    def _is_tracked(self, name: str) -> bool:
+        """A tracked file is never ignored, and nor is the way to it."""
+        file, inside = (bisect_left(self._tracked, each) for each in (name, f"{name}/"))
+        following = "".join(self._tracked[inside : inside + 1])
+        return self._tracked[file : file + 1] == [name] or following.startswith(f"{name}/")
+
+    @cached_property
+    def _tracked(self) -> list[str]:
+        # On a copy, since git touches a split index even to read it.
+        git_dir = self._repository.git_dir
+        for file in (git_dir / "index", *git_dir.glob("sharedindex.*")):
+            if file.is_file():
+                shutil.copyfile(file, self._folder / file.name)
+        return sorted(self._run("ls-files", "-z"))
+
+    def _run(self, *arguments: str, stdin: bytes = b"") -> list[str]:
+        env = {"GIT_DIR": str(self._folder), "GIT_WORK_TREE": str(self._top)}
+        return split(
+            self._git.run(
+                *self._options, *arguments, cwd=self._top, env=env, stdin=stdin, highest_code=1
+            )
+        )
 
 
-def _personal_file() -> Path:
-    git = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git")
-    for config in (Path(os.path.expanduser("~/.gitconfig")), git / "config"):
-        if found := _EXCLUDES_FILE.search(_text_if_any(config)):
-            return Path(os.path.expanduser(found[1].strip()))
-    return git / "ignore"
-
-
-def _text_if_any(file: Path) -> str:
+def _repository(git: Git, top: Path) -> Repository:
+    """One that git will not open, such as another user's, still has its rules."""
     try:
-        return read_text(file).text
-    except (OSError, ToolError):
-        return ""
+        if _is_top(top) and (found := find_repository(git, top)).top == top:
+            return found
+    except SnapshotError:
+        git.check_time()
+    folder = top / ".git"
+    return Repository(top=top, git_dir=folder, common_dir=folder, object_format="sha1", prefix="")
+
+
+def _is_top(folder: Path) -> bool:
+    return os.path.lexists(folder / ".git")
+
+
+def _is_pipe(file: Path) -> bool:
+    return os.path.exists(file) and not (os.path.isfile(file) or os.path.isdir(file))

@@ -5,12 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from shadowd.domain.errors import ToolError
+from shadowd.domain.errors import InvalidInputError, ToolError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.globs import path_matcher
 from shadowd.project.access import Project
 from shadowd.project.deadline import Deadline
+from shadowd.project.ignores import Ignores
 
 _MAX_FOLDER_ENTRIES = 100_000
+_BATCH_ENTRIES = 2000
 
 
 @frozen
@@ -53,28 +56,40 @@ class Walk:
     def __iter__(self) -> Iterator[Node]:
         if not self._start.is_dir():
             raise ToolError(f"{self._start.name} is not a folder.")
-        prefix = self._project.root().as_posix().rstrip("/") + "/"
-        top = self._project.rules_in(self._start)
-        pending = deque([(self._start, top, 1)] if top else [])
-        while pending:
-            folder, rules, depth = pending.popleft()
-            if folder != self._start:
-                rules = rules.within(folder)
-            for entry in self._entries(folder):
-                if self._out_of_time():
+        root = self._project.root()
+        with Ignores(root) as ignores:
+            with self._deadline.paused():
+                pending = deque([] if ignores.covers(self._start) else [(self._start, 1)])
+            while pending:
+                batch = self._batch(pending, root)
+                with self._deadline.paused():
+                    ignored = ignores.among(node.path for node in batch)
+                for node in batch:
+                    if self._out_of_time():
+                        return
+                    if node.path not in ignored:
+                        yield node
+                        if node.is_folder and self._may_enter(node):
+                            pending.append((node.path, node.depth + 1))
+                if pending and (self.visits >= self._max_visits or self._out_of_time()):
+                    self.complete = False
                     return
+
+    def _batch(self, pending: deque[tuple[Path, int]], root: Path) -> list[Node]:
+        """The entries of several folders, since each question to git starts a process."""
+        prefix = root.as_posix().rstrip("/") + "/"
+        nodes: list[Node] = []
+        while pending and len(nodes) < _BATCH_ENTRIES and self.visits < self._max_visits:
+            folder, depth = pending.popleft()
+            for entry in self._entries(folder):
                 path = folder / entry.name
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if rules.match(path, folder=is_folder):
-                    continue
                 is_file = entry.is_file(follow_symlinks=False)
-                node = Node(path, path.as_posix().removeprefix(prefix), depth, is_folder, is_file)
-                yield node
-                if is_folder and self._may_enter(node):
-                    pending.append((path, rules, depth + 1))
-            if pending and (self.visits >= self._max_visits or self._out_of_time()):
-                self.complete = False
-                return
+                name = path.as_posix().removeprefix(prefix)
+                nodes.append(Node(path, name, depth, is_folder, is_file))
+            if self._out_of_time():
+                break
+        return nodes
 
     def _may_enter(self, node: Node) -> bool:
         # A Windows junction passes for a plain folder, so ask where it leads.
@@ -102,3 +117,14 @@ class Walk:
                 raise
         self.visits += len(entries)
         return sorted(entries, key=lambda entry: entry.name)
+
+
+def glob_matcher(glob: str) -> Callable[[Node], bool]:
+    """`*.py` matches at any depth, `src/*.py` from the top, and `!*.py` all else."""
+    try:
+        matches = path_matcher((glob.removeprefix("!"),))
+    except InvalidInputError as error:
+        raise ToolError(
+            f"Cannot use the glob: {error}. Write one like src/**/*.{{ts,tsx}}."
+        ) from None
+    return lambda node: any(map(matches, node.names)) != glob.startswith("!")

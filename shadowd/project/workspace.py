@@ -8,7 +8,7 @@ from shadowd.masking.long_text import masked
 from shadowd.project.access import Project
 from shadowd.project.deadline import Deadline
 from shadowd.project.files import read_text
-from shadowd.project.ignores import ignores_in
+from shadowd.project.ignores import Ignores
 from shadowd.project.walk import Walk
 
 _LOCATE_SECONDS = 2
@@ -49,7 +49,8 @@ class LocalWorkspace:
     def is_ignored(self, path: str) -> bool:
         try:
             target = self._project.resolve(path)
-            return ignores_in(self._project.root()) is None or self._project.is_ignored(target)
+            with Ignores(self._project.root()) as ignores:
+                return ignores.covers_root or ignores.covers(target)
         except (OSError, ToolError):
             return False
 

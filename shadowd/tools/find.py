@@ -6,9 +6,8 @@ from pydantic import Field
 
 from shadowd.project.access import Project
 from shadowd.project.deadline import Deadline
-from shadowd.project.globs import glob_matcher
 from shadowd.project.threads import scan
-from shadowd.project.walk import Walk
+from shadowd.project.walk import Walk, glob_matcher
 from shadowd.tools.tool import Arguments, Scope, Tool
 
 _SECONDS = 10
@@ -27,7 +26,7 @@ async def _run(arguments: Find, scope: Scope) -> str:
 def _find(arguments: Find, project: Project, deadline: Deadline) -> str:
     wanted = glob_matcher(arguments.pattern)
     walk = Walk(project, project.readable(arguments.path), deadline)
-    matching = (node.name for node in walk if not node.is_folder and wanted(node.names))
+    matching = (node.name for node in walk if not node.is_folder and wanted(node))
     found = list(islice(matching, _MAX_PATHS + 1))
     lines = sorted(found[:_MAX_PATHS]) or ["No files match."]
     if len(found) > _MAX_PATHS or not walk.complete:

@@ -13,9 +13,8 @@ from shadowd.masking.long_text import masked
 from shadowd.project.access import Project
 from shadowd.project.deadline import Deadline
 from shadowd.project.files import MAX_FILE_BYTES, read_text
-from shadowd.project.globs import glob_matcher
 from shadowd.project.threads import scan
-from shadowd.project.walk import Walk
+from shadowd.project.walk import Walk, glob_matcher
 from shadowd.tools.output import PAGE_CHARS, clipped
 from shadowd.tools.tool import Arguments, Scope, Tool
 
@@ -78,7 +77,7 @@ class _Search:
         wanted = glob_matcher(self._arguments.glob or "*")
         walk = Walk(self._project, start, self._deadline)
         for node in walk:
-            if not node.is_file or not wanted(node.names) or self._project.is_secret(node.path):
+            if not node.is_file or not wanted(node) or self._project.is_secret(node.path):
                 continue
             try:
                 yield from self._in_file(node.path, node.name)

@@ -69,4 +69,4 @@ def test_index_keeps_its_limits_on_100_000_files_with_a_link_loop(put, project, 
     assert len("\n".join(paths)) <= 6000
     assert not any("loop" in path for path in paths)
     # The root's 101 entries and 500 from each of four folders use up the 2,000 visits.
-    assert len(opened) == 5
+    assert sum(str(path).startswith(str(project)) for path in opened) == 5
