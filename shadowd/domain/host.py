@@ -13,6 +13,10 @@ class HostTraits:
     confirms_reports: bool = False
     can_wake: bool = True
     serves_models: bool = False
+    structured_replies: bool = False
+    """Its model connection takes a schema for the reply in place of tools."""
+    model_program: str | None = None
+    """The program that reaches the agent's model on the person's login."""
     shows_reports: bool = True
     """False in a replay, whose recorded agent never saw them."""
 

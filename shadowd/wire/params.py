@@ -33,6 +33,14 @@ class InitializeParams(Params):
     serves_models: bool = Field(
         default=False, description="Whether the host answers `shadow-model-call`."
     )
+    structured_replies: bool = Field(
+        default=False,
+        description="Whether `shadow-model-call` is to carry an `output_schema` in place of tools.",
+    )
+    model_program: Literal["codex"] | None = Field(
+        default=None,
+        description="The program through which Shadows that inherit the model are to reach it.",
+    )
 
 
 class HostTool(Params):

@@ -22,7 +22,7 @@ class ToolCallResponse(TypedDict):
 
 
 class ModelCallRequest(TypedDict):
-    """`messages` have the protocol's own shape."""
+    """`messages` have the protocol's own shape. The first also has its text as `blocks`."""
 
     session_id: str
     run_id: str
@@ -31,6 +31,8 @@ class ModelCallRequest(TypedDict):
     messages: list[dict[str, Any]]
     tools: list[ToolData]
     thinking_level: Thinking | None
+    cache_key: NotRequired[str]
+    output_schema: NotRequired[dict[str, Any] | None]
 
 
 class ModelCallResponse(TypedDict):

@@ -32,6 +32,8 @@ def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:
         confirms_reports=params.confirms_reports,
         can_wake=params.can_wake,
         serves_models=params.serves_models,
+        structured_replies=params.structured_replies,
+        model_program=params.model_program,
     )
     return {
         "protocol_version": min(params.protocol_version, PROTOCOL_VERSION),
