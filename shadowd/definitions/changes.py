@@ -9,9 +9,9 @@ from pathlib import Path
 from shadowd.definitions import config_edit, yaml_edit
 from shadowd.definitions.command_notice import command_notice, commands
 from shadowd.definitions.consent import Consent
-from shadowd.definitions.definition import ID, ID_RULE, read_definition
+from shadowd.definitions.definition import ID, ID_RULE, our_field, read_definition
 from shadowd.definitions.definition_edit import updated_definition
-from shadowd.definitions.document import errors
+from shadowd.definitions.document import FieldProblem, errors
 from shadowd.definitions.folder import CONFIG_FILE, Snapshot, is_definition
 from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
@@ -178,17 +178,20 @@ class Changes:
         if before is None and os.path.lexists(start.path):
             raise ConflictError(f"{start.path} holds a Shadow with another id; rename that file")
         after = updated_definition(start, given, unset, body)
-        self._check(after, place)
+        self._check(after, place, set(map(our_field, given)))
         return self._propose(place.edit(before, after), Source.text)
 
-    def _check(self, after: Source, place: _Place) -> None:
+    def _check(self, after: Source, place: _Place, requested: set[str]) -> None:
         layers, project_config = {place.scope: [after]}, None
         if place.scope is Scope.PROJECT:
             home = by_id(self._library.home_snapshot().definitions)
             below = [definition.source for definition in home.get(read_definition(after).id, [])]
             layers = {Scope.USER: below, **layers}
             project_config = place.folder.files.get(CONFIG_FILE)
-        refuse(errors(resolve_draft(self._library, layers, project_config).problems))
+        problems = resolve_draft(self._library, layers, project_config).problems
+        refuse(errors(problems))
+        # The cap on a timeout depends on the kind of Shadow, which only the merged layers tell.
+        refuse(p for p in problems if isinstance(p, FieldProblem) and p.field in requested)
 
     def _not_found(self, shadow_id: str, place: _Place, cwd: Path | None) -> NotFoundError:
         known = [row["id"] for row in self._library.catalog(cwd).listing()]
