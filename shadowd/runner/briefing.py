@@ -10,16 +10,29 @@ from shadowd.domain.conversation import ModelRequest, ToolSpec
 from shadowd.domain.entries import Block, Entry, EntryKind, Record
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import Run
-from shadowd.domain.shadow import Context, Shadow
+from shadowd.domain.shadow import Capture, Context, Shadow, Sight
 from shadowd.masking.text import mask
+from shadowd.project.rule_files import RuleFile
+from shadowd.runner.diff import Diff, render_diff, shown_path
 from shadowd.runner.holdout import Holdout
-from shadowd.runner.trimming import estimate_tokens, shorten, trim
+from shadowd.runner.sights import EntryView, Sights
+from shadowd.runner.sizes import estimate_tokens, fair_share, shorten, steady
+from shadowd.runner.trimming import in_brief, trim, whole
 from shadowd.runner.wording import REPORT_TOOL, say
+from shadowd.trajectory.render import make_block
 
-_OUR_TAG = re.compile(r"<(?=\s{0,8}/?\s{0,8}(?:record|agent_prompt|agent_skills)\s{0,8}>)", re.I)
+_TAGS = "record|agent_prompt|agent_skills|earlier_prompts|agent_changes|project_rules|check_hints"
+_OUR_TAG = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{_TAGS})\s{{0,8}}>)", re.IGNORECASE)
 _SKILL_TOKENS = 350
 _ALL_SKILLS_TOKENS = 5000
+_CHANGES_TOKENS = 20_000
+_GENERAL_RULES_TOKENS = 12_000
+_LOCAL_RULES_TOKENS = 4000
+_EARLIER_PROMPTS_TOKENS = 1500
+_HINT_TOKENS = 150
+_MAX_HINTS = 10
 
 
 @frozen
@@ -44,74 +57,158 @@ class Briefing:
     tools: tuple[ToolSpec, ...]
     agent_prompt: str
     skills: str
-    blocks: tuple[Block, ...]
     task: str
     holdout: Holdout
-
-    @classmethod
-    def of(
-        cls, run: Run, limits: Limits, tools: Sequence[ToolSpec], holdout: Holdout
-    ) -> "Briefing":
-        assert isinstance(run.view, Record)
-        standard = run.shadow.context is Context.STANDARD
-        return cls(
-            tools=(*tools, REPORT_TOOL),
-            agent_prompt=(run.setting.system_prompt or "") if standard else "",
-            skills="\n".join(_skills(run.setting.capabilities)) if standard else "",
-            blocks=run.view.blocks,
-            task="\n".join(filter(None, _task(run, limits, has_tools=bool(tools)))),
-            holdout=holdout,
-        )
+    guide: str = ""
+    """How to read what `sees` adds."""
+    rule_files: tuple[RuleFile, ...] = ()
+    earlier_prompts: Block = Block((), "")
+    blocks: tuple[Block, ...] = ()
+    diff: Diff = Diff()
+    hints: str = ""
+    is_trimmed: bool = False
+    shares_record: bool = True
+    """Whether later runs start with the same record, so that the cached part should end with it."""
 
     def as_seen(self, text: str) -> str:
         """Quoted text as the model gets it: unable to close its quoting, and without holdouts."""
         return _OUR_TAG.sub("&lt;", self.holdout.hide(text))
 
     def request(self) -> ModelRequest:
-        quoted = {"agent_prompt": self.agent_prompt, "agent_skills": self.skills}
-        system = [
-            f"<{tag}>\n{self.as_seen(text)}\n</{tag}>" for tag, text in quoted.items() if text
-        ]
+        system = (
+            self._quoted("agent_prompt", self.agent_prompt),
+            self._quoted("agent_skills", self.skills),
+            say("protocol"),
+            self.guide,
+            self._quoted("project_rules", self._rules_text(general=True)),
+        )
+        earlier = self._quoted("earlier_prompts", self.earlier_prompts.text.rstrip("\n"))
         first, *rest = [self.as_seen(block.text) for block in self.blocks] or [""]
+        blocks = (f"{earlier}\n<record>\n{first}".lstrip("\n"), *rest)
+        after = (
+            "</record>",
+            self._quoted("project_rules", self._rules_text(general=False)),
+            self._quoted("agent_changes", self.diff.text),
+            self._quoted("check_hints", self.hints),
+        )
+        closing, task = "".join(f"{part}\n" for part in after if part), self.holdout.hide(self.task)
         return ModelRequest(
             tools=self.tools,
-            system=(*system, say("protocol")),
-            blocks=(f"<record>\n{first}", *rest),
-            task=f"</record>\n{self.holdout.hide(self.task)}",
+            system=tuple(filter(None, system)),
+            blocks=blocks if self.shares_record else (*blocks, closing),
+            task=closing + task if self.shares_record else task,
         )
 
     @property
     def tokens(self) -> int:
-        return self._fixed_tokens + self.record_tokens
+        system = (repr(self.tools), self.agent_prompt, self.skills, say("protocol"), self.guide)
+        opening = (self.earlier_prompts.text, self.hints, self.task)
+        rules = (rule.path + rule.text for rule in self.rule_files)
+        return sum(map(estimate_tokens, (*system, *opening, *rules))) + self.work_tokens
 
     @property
-    def record_tokens(self) -> int:
-        return sum(estimate_tokens(block.text) for block in self.blocks)
+    def work_tokens(self) -> int:
+        return sum(map(estimate_tokens, self.work()))
 
-    def within(self, tokens: int) -> "Briefing":
-        """Trimmed to `tokens`, or as near as keeping every prompt allows."""
-        # A power of two, so that Shadows with tasks of different lengths cut the same.
-        share = max(1024, 1 << (tokens // 4).bit_length())
-        short = replace(
-            self,
-            agent_prompt=shorten(self.holdout.hide(self.agent_prompt), share),
-            skills=shorten(self.holdout.hide(self.skills), share // 4),
-        )
-        room = tokens - short._fixed_tokens
-        return replace(short, blocks=trim(self.blocks, room, self.holdout.hide))
+    def work(self) -> list[str]:
+        """The texts that tell what the agent did."""
+        return [*(block.text for block in self.blocks), self.diff.text]
 
     def entries(self) -> Iterator[Entry]:
-        return (entry for block in self.blocks for entry in block.entries)
+        blocks = (self.earlier_prompts, *self.blocks)
+        return (entry for block in blocks for entry in block.entries)
 
-    def rules(self) -> list[str]:
+    def instructions(self) -> list[str]:
         """The texts that the main agent was told to follow."""
         prompts = (entry.text for entry in self.entries() if entry.kind is EntryKind.PROMPT)
-        return [self.agent_prompt, self.skills, *prompts]
+        return [self.agent_prompt, self.skills, *prompts, *(rule.text for rule in self.rule_files)]
 
-    @property
-    def _fixed_tokens(self) -> int:
-        texts = (repr(self.tools), self.agent_prompt, self.skills, say("protocol"), self.task)
-        return sum(map(estimate_tokens, texts))
+    def _quoted(self, tag: str, text: str) -> str:
+        return f"<{tag}>\n{self.as_seen(text)}\n</{tag}>" if text else ""
+
+    def _rules_text(self, *, general: bool) -> str:
+        rules = (rule for rule in self.rule_files if rule.is_general == general)
+        return "\n".join(f"=== {shown_path(rule.path)}\n{rule.text}" for rule in rules)
+
+
+class Material:
+    """All that a run may be shown, from which a briefing is made for the room that there is."""
+
+    def __init__(
+        self, run: Run, limits: Limits, tools: Sequence[ToolSpec], holdout: Holdout, sights: Sights
+    ) -> None:
+        assert isinstance(run.view, Record)
+        standard = run.shadow.context is Context.STANDARD
+        self._record = run.view
+        self._sights = sights
+        self._hide = holdout.hide
+        self._base = Briefing(
+            tools=(*tools, REPORT_TOOL),
+            agent_prompt=(run.setting.system_prompt or "") if standard else "",
+            skills="\n".join(_skills(run.setting.capabilities)) if standard else "",
+            task="\n".join(filter(None, _task(run, limits, has_tools=bool(tools)))),
+            holdout=holdout,
+            guide="\n".join(_guide(run.shadow, sights)),
+            hints="\n".join(map(self._hint, sights.hints[-_MAX_HINTS:])),
+            shares_record=run.shadow.capture is not Capture.SINCE_REVIEW,
+        )
+
+    def brief(self, room: int) -> Briefing:
+        """In about `room` tokens. It takes milliseconds: call it in a thread."""
+        sights, blocks, base = self._sights, self._record.blocks, self._base
+        show = EntryView(sights) if sights.outputs or sights.changes is not None else None
+        for_prompts = min(_EARLIER_PROMPTS_TOKENS, steady(room // 8))
+        earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)
+        base = replace(base, earlier_prompts=make_block(earlier))
+        if sights.changes is not None:
+            for_diff = min(_CHANGES_TOKENS, room // 3)
+            diff = render_diff(sights.changes, sights.generated, for_diff, base.holdout)
+            base = replace(base, diff=diff)
+        full = self._with_rules(base, room)
+        if full.tokens <= room and (fit := whole(blocks, room - full.tokens, show)) is not None:
+            return replace(full, blocks=fit)
+        share = max(1024, steady(room // 2))
+        base = replace(
+            base,
+            agent_prompt=shorten(self._hide(base.agent_prompt), share // (2 if show else 1)),
+            skills=shorten(self._hide(base.skills), share // 4),
+        )
+        short = self._with_rules(base, room)
+        kept = trim(blocks, room - short.tokens, self._hide, show)
+        return replace(short, blocks=kept, is_trimmed=True)
+
+    def _with_rules(self, briefing: Briefing, room: int) -> Briefing:
+        if not self._sights.rules:
+            return briefing
+        told = "".join(self._hide(briefing.agent_prompt).split())
+        hidden = (replace(rule, text=self._hide(rule.text)) for rule in self._sights.rules)
+        new = [rule for rule in hidden if "".join(rule.text.split()) not in told]
+        kept: list[RuleFile] = []
+        # Each kind has its own budget, so that the general ones are the same in every run.
+        for is_general, most in (
+            (True, min(_GENERAL_RULES_TOKENS, steady(room // 4))),
+            (False, min(_LOCAL_RULES_TOKENS, steady(room // 10))),
+        ):
+            rules = [rule for rule in new if rule.is_general == is_general]
+            share = fair_share([estimate_tokens(rule.text) for rule in rules], most)
+            kept += (replace(rule, text=shorten(rule.text, share)) for rule in rules)
+        return replace(briefing, rule_files=tuple(kept))
+
+    def _hint(self, given: GivenHint) -> str:
+        text = " ".join(shorten(self._hide(mask(given.hint.text)), _HINT_TOKENS).split())
+        return say("hint", name=given.name, seq=given.seq, text=text)
+
+
+def _guide(shadow: Shadow, sights: Sights) -> Iterator[str]:
+    """It depends on the definition and the config alone, so that it stays cached."""
+    if shadow.capture is Capture.SINCE_REVIEW:
+        yield say("guide_since_review")
+    withheld = {Sight.CHANGES: sights.changes is None, Sight.OUTPUTS: not sights.outputs}
+    for sight in Sight:
+        if sight in shadow.sees:
+            yield say(f"withheld_{sight}" if withheld.get(sight) else f"guide_{sight}")
+    if shadow.sees:
+        yield say("guide_quoted")
 
 
 def _skills(capabilities: Sequence[Capability]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """A run's exchanges with its model, kept inside the context window."""
 
 import hashlib
+import sys
 from dataclasses import replace
 
 import trio
@@ -10,7 +11,7 @@ from shadowd.domain.config import Config, Overflow
 from shadowd.domain.conversation import Exchange, ModelRequest, Reply, Response, Stop
 from shadowd.domain.errors import RunError
 from shadowd.domain.runs import Run
-from shadowd.runner.briefing import Briefing
+from shadowd.runner.briefing import Briefing, Material
 from shadowd.runner.meter import Meter
 from shadowd.runner.resources import RunResources
 
@@ -19,12 +20,13 @@ _BRIEFING_SHARE = 0.75
 
 
 class Dialogue:
+    briefing: Briefing
+    """What the model was last shown, after any trimming."""
+
     def __init__(
-        self, run: Run, config: Config, resources: RunResources, briefing: Briefing, meter: Meter
+        self, run: Run, config: Config, resources: RunResources, material: Material, meter: Meter
     ) -> None:
-        self.briefing = briefing
-        """What the model was last shown, after any trimming."""
-        self._untrimmed = briefing
+        self._material = material
         self._resources = resources
         self._meter = meter
         self._may_trim = config.on_overflow is Overflow.TRIM
@@ -40,15 +42,14 @@ class Dialogue:
         """Call before the first `ask`."""
         model = self._resources.model
         room = int(model.context_window * _BRIEFING_SHARE)
-        if (tokens := self.briefing.tokens) <= room:
-            return
-        if not self._may_trim:
+        await self._brief(room)
+        if self.briefing.is_trimmed and not self._may_trim:
+            await self._brief(sys.maxsize)
             raise RunError(
                 Reason.CONTEXT_OVERFLOW,
-                f"The trajectory takes about {tokens:,} tokens and {model.name} has room for "
-                f"{room:,}. Set on_overflow to trim, or narrow the Shadow's capture.",
+                f"The trajectory takes about {self.briefing.tokens:,} tokens and {model.name} has "
+                f"room for {room:,}. Set on_overflow to trim, or narrow the Shadow's capture.",
             )
-        await self._trim(room)
 
     async def ask(self, *, with_tools: bool = True) -> Reply:
         try:
@@ -57,7 +58,7 @@ class Dialogue:
             if error.reason is not Reason.CONTEXT_OVERFLOW or not self._may_trim:
                 raise
             self._may_trim = False
-            await self._trim(self.briefing.tokens - self.briefing.record_tokens // 2)
+            await self._brief(self.briefing.tokens - self.briefing.work_tokens // 2)
             # Thinking is only valid after the very text that it followed.
             self._exchanges = tuple((replace(r, native=()), to) for r, to in self._exchanges)
             reply = await self._send(with_tools)
@@ -79,9 +80,9 @@ class Dialogue:
         if log := self._resources.log:
             log.responded(response)
 
-    async def _trim(self, tokens: int) -> None:
-        within = self._untrimmed.within
-        self.briefing = await trio.to_thread.run_sync(within, tokens, abandon_on_cancel=True)
+    async def _brief(self, tokens: int) -> None:
+        brief = self._material.brief
+        self.briefing = await trio.to_thread.run_sync(brief, tokens, abandon_on_cancel=True)
 
     async def _send(self, with_tools: bool) -> Reply:
         model = self._resources.model

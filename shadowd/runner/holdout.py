@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 HELD_OUT = "[held out]"
 
@@ -23,6 +23,16 @@ class Holdout:
         longest_first = sorted(spellings, key=len, reverse=True)
         patterns = [r"\s+".join(map(re.escape, text.split())) for text in longest_first]
         self._pattern = re.compile("|".join(patterns)) if patterns else None
+
+    def __bool__(self) -> bool:
+        return self._pattern is not None
+
+    def hide_in_lines(self, lines: Sequence[str]) -> list[str]:
+        """As many lines as were given, also where a holdout spans several."""
+        if not (self._pattern and lines):
+            return list(lines)
+        hidden = self._pattern.sub(lambda at: HELD_OUT + "\n" * at[0].count("\n"), "\n".join(lines))
+        return hidden.split("\n")
 
     def hide(self, text: str) -> str:
         return self._pattern.sub(HELD_OUT, text) if self._pattern else text

@@ -8,7 +8,7 @@ from shadowd.domain.config import Config
 from shadowd.domain.conversation import Reply, Response, Stop
 from shadowd.domain.errors import RunError
 from shadowd.domain.runs import Run, RunResult
-from shadowd.runner.briefing import Briefing, Limits
+from shadowd.runner.briefing import Limits, Material
 from shadowd.runner.dialogue import Dialogue
 from shadowd.runner.dispatch import Dispatcher
 from shadowd.runner.holdout import Holdout
@@ -24,8 +24,9 @@ _ANSWER = re.compile(r"\A\W*(NO_FINDINGS|NOT_RELEVANT)|(NO_FINDINGS|NOT_RELEVANT
 async def review(run: Run, config: Config, resources: RunResources) -> RunResult:
     limits = Limits.of(run.shadow, config)
     meter = Meter(resources.on_progress)
-    briefing = Briefing.of(run, limits, resources.toolbox.specs, Holdout(resources.holdout))
-    dialogue = Dialogue(run, config, resources, briefing, meter)
+    holdout = Holdout(resources.holdout)
+    material = Material(run, limits, resources.toolbox.specs, holdout, resources.sights)
+    dialogue = Dialogue(run, config, resources, material, meter)
     dispatcher = Dispatcher(run.shadow, resources, meter, limits.tool_calls)
     turns = limits.turns
     try:

@@ -52,7 +52,7 @@ def accept(
             problems.append(f"evidence.{number}: {error}")
     if shadow.require_evidence and not given.evidence:
         problems.append("evidence: at least one exact quote is required")
-    record = "".join(block.text for block in briefing.blocks)
+    record = "\n".join((*briefing.work(), *(rule.path for rule in briefing.rule_files)))
     problems += (f"content: {text}" for text in false_citations(given.content, record, workspace))
     if problems:
         raise _refusal(problems)
@@ -95,7 +95,7 @@ def _ref_problems(given: _Arguments, briefing: Briefing) -> Iterator[str]:
 
 
 def _unwrapped(data: object, shadow: Shadow) -> object:
-    """The tool's schema cannot give `data` a type, so models often send it as JSON in a string."""
+    """The tool asks for JSON in a string: some providers need a type, and only that fits all."""
     if isinstance(data, str) and _data_problems(data, shadow):
         with suppress(ValueError):
             return _strict_json(data)

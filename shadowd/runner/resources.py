@@ -5,6 +5,7 @@ from collections.abc import Callable
 from shadowd.domain.frozen import frozen
 from shadowd.domain.ports import Model, RunLog, Toolbox, Workspace
 from shadowd.domain.runs import Progress
+from shadowd.runner.sights import Sights
 from shadowd.runner.warming import WarmPrefixes
 
 
@@ -19,3 +20,4 @@ class RunResources:
     on_progress: Callable[[Progress], None]
     is_over_budget: Callable[[], bool] = lambda: False
     """Once it is, the run gets one last turn, so that what it has paid for is not lost."""
+    sights: Sights = Sights()

@@ -9,9 +9,10 @@ from shadowd.domain.errors import InvalidInputError, RunError
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.shadow import Context
 from shadowd.project.workspace import LocalWorkspace
-from shadowd.runner.briefing import Briefing, Limits
+from shadowd.runner.briefing import Limits, Material
 from shadowd.runner.holdout import Holdout
 from shadowd.runner.report import accept
+from shadowd.runner.sights import Sights
 from tests.support.model_server import report
 from tests.support.reviews import config_for, in_turn, make_run, reviewed
 
@@ -24,7 +25,8 @@ def submit(project):
 
     def submit(content="It is wrong.", shadow=None, has_files=True, **fields):
         run = make_run(setting=replace(project, capabilities=(skill,)), **(shadow or {}))
-        briefing = Briefing.of(run, Limits.of(run.shadow, Config()), (), Holdout(()))
+        material = Material(run, Limits.of(run.shadow, Config()), (), Holdout(()), Sights())
+        briefing = material.brief(100_000)
         workspace = LocalWorkspace(project.cwd) if has_files else None
         return accept(json.dumps({"content": content, **fields}), run.shadow, briefing, workspace)
 

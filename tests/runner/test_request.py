@@ -14,7 +14,8 @@ from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.host import AgentEnvironment, Capability, CapabilityKind
 from shadowd.domain.shadow import Context
 from shadowd.providers.registry import Providers
-from shadowd.runner.trimming import estimate_tokens, trim
+from shadowd.runner.sizes import estimate_tokens
+from shadowd.runner.trimming import trim
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.trajectory.render import make_block
 from tests.support.model_server import APIS, call, overflow, report

@@ -1,0 +1,205 @@
+"""The instruction files that a project keeps for coding agents, whichever host they are for.
+
+Paths have forward slashes and start at the project's root. Everything here blocks.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import Protocol
+
+from shadowd.domain.errors import InvalidInputError, ToolError
+from shadowd.domain.frozen import frozen
+from shadowd.domain.globs import path_matcher
+from shadowd.masking.long_text import masked
+from shadowd.project.access import Project
+from shadowd.project.credential_files import is_credential
+from shadowd.project.files import read_text
+
+MAX_FILE_BYTES = 100_000
+_MAX_FILES = 40
+_MAX_FOLDERS = 200
+_MAX_LISTED = 200
+_MAX_IMPORTS = 50
+_IMPORT_DEPTH = 4
+
+_IN_ANY_FOLDER = (
+    "AGENTS.override.md",
+    "AGENTS.md",
+    "CLAUDE.md",
+    ".claude/CLAUDE.md",
+    "CLAUDE.local.md",
+    "GEMINI.md",
+)
+_FALLBACK = "CONTEXT.md"
+_REVIEW = "REVIEW.md"
+_AT_THE_ROOT = (".github/copilot-instructions.md", ".cursorrules")
+_RULE_ENDINGS = (".md", ".mdc", ".cursorrules")
+
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_GLOB = re.compile(r"""(?:\{[^{}\n]*\}|\[[\w!-]+\]|[^\s,"'\[\]])+""")
+_CODE = re.compile(r"^ *```.*?^ *```|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_IMPORT = re.compile(r"(?<![^\s(])@([\w./-]*\w)")
+
+
+@frozen
+class _RuleFolder:
+    """A folder of rules, each of which may name the files that it is for."""
+
+    path: str
+    ending: str
+    scope_field: str
+    applies_unscoped: bool
+
+
+_RULE_FOLDERS = (
+    _RuleFolder(".claude/rules", ".md", "paths", applies_unscoped=True),
+    _RuleFolder(".github/instructions", ".instructions.md", "applyTo", applies_unscoped=False),
+    _RuleFolder(".cursor/rules", ".mdc", "globs", applies_unscoped=False),
+)
+
+
+@frozen
+class RuleFile:
+    path: str
+    text: str
+    """Masked."""
+    is_general: bool = True
+    """False if it is here only because of a changed file."""
+
+
+class RuleSource(Protocol):
+    """Where the files are read from: the disk, or a commit."""
+
+    def read(self, path: str) -> str | None:
+        """Up to `MAX_FILE_BYTES` of text, with no BOM or carriage returns. None if unavailable."""
+
+    def files_under(self, folder: str) -> Iterable[str]:
+        """The paths at any depth, in a steady order."""
+
+
+class DiskSource:
+    def __init__(self, root: str, shadow_folders: tuple[Path, ...] = ()) -> None:
+        self._root = Path(os.path.realpath(root))
+        self._project = Project(root, shadow_folders)
+
+    def read(self, path: str) -> str | None:
+        if not os.path.isfile(self._root / path):
+            return None
+        try:
+            target = self._project.resolve(path)
+            # People keep their own rules out of git, but no rule may lead to other ignored files.
+            if not target.name.endswith(_RULE_ENDINGS) or self._project.is_secret(target):
+                target = self._project.readable(path)
+            return read_text(target, MAX_FILE_BYTES).text
+        except (OSError, ToolError):
+            return None
+
+    def files_under(self, folder: str) -> Iterator[str]:
+        try:
+            top = self._project.resolve(folder)
+        except (OSError, ToolError):
+            return
+        for inner, folders, names in islice(os.walk(top), _MAX_FOLDERS):
+            folders.sort()
+            below = Path(inner).relative_to(top).as_posix()
+            yield from (posixpath.normpath(f"{folder}/{below}/{name}") for name in sorted(names))
+
+
+def find_rules(source: RuleSource, folder: str, changed: Sequence[str]) -> list[RuleFile]:
+    """Those for work in `folder`, then those that the changed files bring in. None comes twice."""
+    changed = [path for path in changed if _is_inside(path)]
+    rules = _Collection(source)
+    rules.add(_REVIEW, is_general=True, depth=_IMPORT_DEPTH)
+    general = _folders_above([posixpath.join(folder if _is_inside(folder) else "", _REVIEW)])
+    for each in general:
+        rules.add_folder(each, is_general=True)
+    for path in _AT_THE_ROOT:
+        rules.add(path, is_general=True)
+    scoped = list(_scoped(source))
+    for path, globs in scoped:
+        if not globs:
+            rules.add(path, is_general=True)
+    for each in _folders_above(changed)[:_MAX_FOLDERS]:
+        if each not in general:
+            rules.add_folder(each, is_general=False)
+    for path, globs in scoped:
+        if globs and _matches(globs, changed):
+            rules.add(path, is_general=False)
+    return rules.files
+
+
+class _Collection:
+    def __init__(self, source: RuleSource) -> None:
+        self.files: list[RuleFile] = []
+        self._source = source
+        self._exists: dict[str, bool] = {}
+
+    def add_folder(self, folder: str, *, is_general: bool) -> None:
+        paths = (posixpath.join(folder, name) for name in _IN_ANY_FOLDER)
+        found = [self.add(path, is_general=is_general) for path in paths]
+        if not any(found):
+            self.add(posixpath.join(folder, _FALLBACK), is_general=is_general)
+
+    def add(self, path: str, *, is_general: bool, depth: int = 0) -> bool:
+        """With what it imports. Returns whether there is such a file."""
+        if path in self._exists:
+            return self._exists[path]
+        if len(self.files) >= _MAX_FILES or is_credential(PurePosixPath(path)):
+            return False
+        raw = self._source.read(path)
+        self._exists[path] = raw is not None
+        text = masked(_FRONT_MATTER.sub("", raw or "")).strip()
+        if text and all(text != file.text for file in self.files):
+            self.files.append(RuleFile(path, text, is_general))
+            for imported in _imports(path, text) if depth < _IMPORT_DEPTH else ():
+                self.add(imported, is_general=is_general, depth=depth + 1)
+        return raw is not None
+
+
+def _imports(path: str, text: str) -> Iterator[str]:
+    for name in _IMPORT.findall(_CODE.sub("", text))[:_MAX_IMPORTS]:
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+        if _is_inside(target):
+            yield target
+
+
+def _scoped(source: RuleSource) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each rule in a rule folder with its globs, or with none if it always applies."""
+    for folder in _RULE_FOLDERS:
+        paths = (path for path in source.files_under(folder.path) if path.endswith(folder.ending))
+        for path in islice(paths, _MAX_LISTED):
+            front = _FRONT_MATTER.match(source.read(path) or "")
+            fields = front[1] if front else ""
+            globs = _values(fields, folder.scope_field)
+            if _values(fields, "alwaysApply") == ("true",):
+                yield path, ()
+            elif globs or folder.applies_unscoped:
+                yield path, globs
+
+
+def _values(fields: str, name: str) -> tuple[str, ...]:
+    """Not read as YAML, since Cursor writes `globs: *.ts,*.tsx`, which YAML refuses."""
+    found = re.search(rf"^{name}:(.*(?:\n(?:[ \t\]-].*)?)*)", fields, re.MULTILINE)
+    listed = re.sub(r"(?<!\S)#.*", "", found[1]) if found else ""
+    return tuple(value for value in _GLOB.findall(listed) if value not in ("-", "null"))
+
+
+def _matches(globs: tuple[str, ...], paths: Sequence[str]) -> bool:
+    try:
+        return any(map(path_matcher(globs), paths))
+    except InvalidInputError:
+        return False
+
+
+def _folders_above(paths: Iterable[str]) -> list[str]:
+    """The outermost first. The root is the empty string."""
+    folders = {parent.parts for path in paths for parent in PurePosixPath(path).parents}
+    return ["/".join(parts) for parts in sorted(folders, key=lambda parts: (len(parts), parts))]
+
+
+def _is_inside(path: str) -> bool:
+    return not (os.path.isabs(path) or path.startswith("/") or ".." in path.split("/"))

@@ -1,0 +1,148 @@
+"""What a Shadow's `sees` adds to the record, as far as the person's limits allow. It blocks."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from shadowd.domain import paths
+from shadowd.domain.calls import ToolCall, ToolKind
+from shadowd.domain.change_log import Differ, changed_paths, net_changes
+from shadowd.domain.changes import Changes, FileDiff, Omission
+from shadowd.domain.config import ArgumentDisclosure, Config
+from shadowd.domain.entries import Entry, Record
+from shadowd.domain.errors import ToolError
+from shadowd.domain.frozen import frozen
+from shadowd.domain.host import AgentEnvironment
+from shadowd.domain.reports import GivenHint
+from shadowd.domain.runs import Run
+from shadowd.domain.shadow import Sight
+from shadowd.project.access import Project
+from shadowd.project.files import read_text
+from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
+from shadowd.runner.diff import holds_credentials, is_generated
+from shadowd.runner.wording import say
+
+_FILES_SNIFFED = 200
+_SNIFFED_BYTES = 1000
+
+
+@frozen(kw_only=True)
+class Sights:
+    """Paths are as the Shadow's file tools take them."""
+
+    changes: Changes | None = None
+    generated: frozenset[str] = frozenset()
+    """The changed files whose first lines say so."""
+    outputs: bool = False
+    rules: tuple[RuleFile, ...] = ()
+    hints: tuple[GivenHint, ...] = ()
+
+
+def gather(
+    run: Run,
+    config: Config,
+    *,
+    differ: Differ | None,
+    rule_source: RuleSource | None,
+    withholds_outputs: bool,
+) -> Sights:
+    view, sees, place = run.view, run.shadow.sees, _Place(run.setting)
+    assert isinstance(view, Record)
+    sights = Sights(
+        outputs=Sight.OUTPUTS in sees and not withholds_outputs,
+        hints=view.hints if Sight.HINTS in sees else (),
+    )
+    if Sight.CHANGES in sees and config.argument_disclosure is not ArgumentDisclosure.REDACTED:
+        net = net_changes(view.changes, differ, partial=not view.has_snapshots)
+        files = tuple(map(place.relocated, net))
+        sights = replace(
+            sights,
+            changes=Changes(files, net.partial),
+            generated=_marked_as_generated(files, run.setting.cwd),
+        )
+    if Sight.RULES in sees and rule_source:
+        rules = find_rules(rule_source, place.folder, changed_paths(view.changes))
+        sights = replace(sights, rules=tuple(replace(r, path=place.of(r.path)) for r in rules))
+    return sights
+
+
+class EntryView:
+    """Gives an entry its output, and takes out the edits that the diff already shows."""
+
+    def __init__(self, sights: Sights) -> None:
+        self._sights = sights
+        self._in_diff: dict[str, list[str]] = {}
+        for file in sights.changes or ():
+            if file.omission is not Omission.UNKNOWN or file.hunks:
+                self._in_diff.setdefault(paths.base_name(file.path), []).append(file.path)
+
+    def __call__(self, entry: Entry) -> Entry:
+        call, result = entry.call, entry.result
+        if call is None:
+            return entry
+        has_output = self._sights.outputs and not any(map(holds_credentials, call.reads))
+        if result and result.telling and has_output:
+            result = replace(result, excerpt=result.telling)
+        if self._sights.changes is not None and (shown := self._without_edits(call)):
+            call = replace(call, shown=shown)
+        return Entry(entry.seq, entry.kind, call=call, result=result)
+
+    def _without_edits(self, call: ToolCall) -> str | None:
+        written = [*dict.fromkeys((*call.writes, *(diff.path for diff in call.diffs)))]
+        gives_content = call.kind is ToolKind.EDIT or any(diff.hunks for diff in call.diffs)
+        if not written or not gives_content:
+            return None
+        if any(map(holds_credentials, written)):
+            why = "edit_withheld"
+        elif call.kind is ToolKind.EDIT and all(map(self._is_in_diff, written)):
+            why = "edit_in_changes"
+        else:
+            return None
+        return f"{json.dumps(written, ensure_ascii=False)[1:-1]} {say(why)}"
+
+    def _is_in_diff(self, written: str) -> bool:
+        path = paths.normal(written)
+        alike = self._in_diff.get(paths.base_name(path), ())
+        return any(paths.same_file(path, other.replace("../", "")) for other in alike)
+
+
+class _Place:
+    """Changes and rules go by the project's root, and the file tools by the session's folder."""
+
+    def __init__(self, setting: AgentEnvironment) -> None:
+        self._cwd = setting.cwd and os.path.realpath(setting.cwd)
+        self._root = os.path.realpath(setting.root) if setting.root else self._cwd
+        self.folder = _relative(self._cwd, self._root) if self._cwd and self._root else ""
+
+    def of(self, path: str) -> str:
+        if not (path and self._cwd and self._root):
+            return path
+        whole = Path(self._root, path)
+        return _relative(str(whole), self._cwd) if whole.is_relative_to(self._root) else path
+
+    def relocated(self, file: FileDiff) -> FileDiff:
+        # Judged here, since the shorter path may no longer name the folder that gives it away.
+        if holds_credentials(file.path):
+            file = replace(file, hunks=(), omission=Omission.CREDENTIAL_FILE)
+        old_path = file.old_path and self.of(file.old_path)
+        return replace(file, path=self.of(file.path), old_path=old_path)
+
+
+def _relative(path: str, start: str) -> str:
+    return Path(os.path.relpath(path, start)).as_posix()
+
+
+def _marked_as_generated(files: Sequence[FileDiff], cwd: str | None) -> frozenset[str]:
+    """The diff of a change far down a file does not hold the mark at its top."""
+    marked = set()
+    for file in files[:_FILES_SNIFFED] if cwd else ():
+        try:
+            top = read_text(Project(cwd).resolve(file.path), _SNIFFED_BYTES).text.split("\n")
+        except (OSError, ToolError):
+            continue
+        added = {line.text for line in file.added}
+        if is_generated("", [line for line in top if line not in added]):
+            marked.add(file.path)
+    return frozenset(marked)
