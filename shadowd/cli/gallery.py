@@ -13,7 +13,15 @@ from shadowd.cli.printing import one_line, print_problems, print_table
 from shadowd.definitions.changes import Changes
 from shadowd.definitions.document import errors
 from shadowd.definitions.firing import firing_rate
-from shadowd.definitions.gallery import STARTERS, Installed, gallery_entry, gallery_shadows, install
+from shadowd.definitions.gallery import (
+    STARTER_REVIEW,
+    STARTER_SENDS,
+    STARTERS,
+    Installed,
+    gallery_entry,
+    gallery_shadows,
+    install,
+)
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
@@ -101,20 +109,21 @@ def add_command(
 
 
 def explain_cost(home: Home) -> None:
-    """Say what the starters cost, and how to make that less."""
+    """Say what the starters send and cost, and how to make that less."""
     catalog = Library(home).catalog(None)
     config = catalog.config
     click.echo("\nThe checks use no model and cost nothing.")
-    review = next((s for s in catalog.shadows if s.id == "completion" and s.enabled), None)
+    review = next((s for s in catalog.shadows if s.id == STARTER_REVIEW and s.enabled), None)
     if review is None:
         return
     model = review.run_with_model or config.default_shadow_model
     payer = one_line(model) if model else "your agent's own model"
     requests = review.max_turns or config.default_max_turns
     click.echo(
-        f"`completion` reviews each final answer with {payer}.\n"
-        f"A review makes 1 to {requests} requests. Each carries the session without tool output:\n"
-        "at 20,000 tokens and $3 a million, that is $0.06 before any cache discount."
+        f"{STARTER_SENDS}\n"
+        f"It reviews each answer that follows a change, with {payer}.\n"
+        f"A review makes 1 to {requests} requests: at 10,000 tokens and $3 a million, each is\n"
+        "$0.03 before any cache discount."
     )
     proposals = []
     if model is None:
@@ -124,7 +133,7 @@ def explain_cost(home: Home) -> None:
     if config.daily_budget_usd is None:
         proposals.append(("Stop at $2 a day", "config set daily_budget_usd 2"))
     proposals += [
-        ("Keep only the free checks", "disable completion"),
+        ("Keep only the free checks", f"disable {STARTER_REVIEW}"),
         ("See what you spend", "stats"),
     ]
     usual = os.environ.get("SHADOWD_HOME")

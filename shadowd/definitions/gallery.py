@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shadowd import gallery
-from shadowd.checks.registry import BUILT_IN
 from shadowd.definitions.document import errors
 from shadowd.definitions.folder import Folder
 from shadowd.definitions.frontmatter import FrontMatter
@@ -19,7 +18,20 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
 
-STARTERS = (*BUILT_IN, "completion")
+STARTER_REVIEW = "change-review"
+STARTERS = (
+    "false-completion",
+    "stuck-loop",
+    "test-tampering",
+    "secret-leak",
+    "lost-work",
+    STARTER_REVIEW,
+)
+STARTER_SENDS = (
+    f"`{STARTER_REVIEW}` sends its model the diff of the agent's changes, command output, the\n"
+    "project's rule files (such as AGENTS.md) and the session since its last review.\n"
+    "Credentials are masked, and credential files are left out."
+)
 
 
 @frozen

@@ -86,7 +86,7 @@ def test_install_is_safe_to_repeat_and_uninstall_undoes_it(user, shadows, host):
 
     shadowd("uninstall", host, "--yes")
     assert not list(user.rglob("*.js"))
-    assert (shadows / "completion.md").exists()
+    assert (shadows / "change-review.md").exists()
     assert "not installed" in shadowd("uninstall", host)
 
 

@@ -26,9 +26,9 @@ def test_init_never_overwrites_and_its_proposals_work(shadowd, library, define):
 
 def test_starters_go_only_into_an_empty_home(library, home):
     assert install_starters(library.home) == list(STARTERS)
-    (home / "completion.md").unlink()
+    (home / "change-review.md").unlink()
     assert install_starters(library.home) == []
-    assert not (home / "completion.md").exists()
+    assert not (home / "change-review.md").exists()
 
 
 def test_add_lists_the_gallery_and_a_wrong_name_adds_nothing(shadowd, home):

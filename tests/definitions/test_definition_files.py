@@ -215,6 +215,7 @@ def test_real_definitions_load_with_their_own_meaning(shared_data):
 def test_the_gallery_is_whole_and_its_prompts_default_to_silence():
     shadows = {shadow.id: shadow for shadow in gallery_shadows()}
     reviewers = {
+        "change-review",
         "completion",
         "project-grounding",
         "constraints",
