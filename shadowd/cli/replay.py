@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,6 +57,17 @@ _ANY_HOST = "any"
     help="With --pace recorded: play N times as fast.",
 )
 @click.option("--exact", is_flag=True, help="Check that a recording's decisions can be reproduced.")
+@click.option(
+    "--prompt",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Review only the work on the Nth prompt. The earlier ones are context.",
+)
+@click.option(
+    "--show-request",
+    is_flag=True,
+    help="Print what each run would send its model, and call nothing.",
+)
 @yes_option
 @json_option
 @home_option
@@ -71,6 +82,8 @@ def replay_command(
     pace: str,
     speed: float | None,
     exact: bool,
+    prompt: int | None,
+    show_request: bool,
     yes: bool,
     as_json: bool,
     home: Home,
@@ -86,8 +99,10 @@ def replay_command(
         raise click.UsageError("--speed needs --pace recorded.")
     if speed is not None and math.isnan(speed):
         raise click.UsageError("--speed needs a number.")
-    if exact and (last or references or cwd or pace == "recorded"):
+    if exact and (last or references or cwd or prompt or show_request or pace == "recorded"):
         raise click.UsageError("--exact takes its Shadows, files and timing from the recording.")
+    if show_request and page:
+        raise click.UsageError("--show-request reviews nothing, so there is no page for --html.")
     scratch = Path(ctx.with_resource(tempfile.TemporaryDirectory(prefix="shadowd-")))
     sources = [_latest(last, cwd, scratch)] if last else find_sources(files)
     if page:
@@ -99,10 +114,15 @@ def replay_command(
     from shadowd.replay.driver import Plan
 
     plan = replace(
-        Plan(home=home, exact=True) if exact else make_plan(home, cwd, references),
+        Plan(home=home, exact=True)
+        if exact
+        else make_plan(home, cwd, references, is_dry=show_request),
+        prompt=prompt,
         speed=(speed or 1) if pace == "recorded" else None,
         keeps_everything=page is not None,
     )
+    if show_request:
+        ctx.exit(_show_requests(sources, plan, as_json))
     if plan.needs_model and not yes:
         from shadowd.cli.spending import approved
 
@@ -117,30 +137,79 @@ def _latest(host: str, cwd: Path | None, scratch: Path) -> Source:
 
 
 def _replay(sources: Sequence[Source], plan: "Plan", page: Path | None, as_json: bool) -> int:
+    replayed: list[Replayed] = []
+
+    def show(result: "Replayed") -> None:
+        replayed.append(result)
+        _show_file(result, plan, as_json)
+        if plan.exact:
+            verdict = result.difference or "Every decision was reproduced."
+            click.echo(plain(f"{result.file}: {verdict}"), err=as_json)
+
+    all_read = _each_file(sources, plan, show, prints_notifications=as_json)
+    if replayed:
+        _conclude(replayed, plan, page, as_json)
+    return int(any(result.difference for result in replayed)) if all_read else 2
+
+
+def _show_requests(sources: Sequence[Source], plan: "Plan", as_json: bool) -> int:
+    from shadowd.replay.requests import RequestKeeper
+    from shadowd.views.words import why_not_run
+
+    keeper = RequestKeeper(plan.catalog.config)
+    reviewers = [shadow.id for shadow in plan.catalog.shadows if shadow.needs_model]
+    if not plan.needs_model:
+        click.echo("None of these Shadows asks a model. Name one with --shadow.", err=True)
+
+    def show(result: "Replayed") -> None:
+        for request in keeper.requests:
+            if as_json:
+                print_json({"request": request.data(result.file)})
+            else:
+                click.echo(plain(request.text(result.file)))
+        if as_json:
+            print_json({"summary": result.summary})
+        for shadow_id, tally in result.tallies.items():
+            notes = list(tally.failures)
+            if shadow_id in reviewers and not tally.runs:
+                notes.append(f"It never ran: {why_not_run(tally) or 'no turn ended'}.")
+            for note in notes:
+                click.echo(plain(f"{result.file}: {tally.name} makes no request. {note}"), err=True)
+
+    unlogged = tuple(replace(shadow, debug=False) for shadow in plan.catalog.shadows)
+    catalog = replace(plan.catalog, shadows=unlogged)
+    dry = replace(plan, catalog=catalog, models=keeper, in_turn=True)
+    return 0 if _each_file(sources, dry, show, after=keeper.requests.clear) else 2
+
+
+def _each_file(
+    sources: Sequence[Source],
+    plan: "Plan",
+    show: Callable[["Replayed"], None],
+    *,
+    prints_notifications: bool = False,
+    after: Callable[[], None] = lambda: None,
+) -> bool:
+    """Returns whether there was a session, and no file that could not be read."""
     from shadowd.replay.batch import replay_all
 
-    replayed: list[Replayed] = []
-    unreadable: list[Source] = []
+    were_read: list[bool] = []
 
-    def show(source: Source, result: "Result") -> None:
+    def take(source: Source, result: "Result") -> None:
         if isinstance(result, UnknownFormatError) and source.in_folder:
             click.echo(plain(f"Skipped {source.name}: it is in no known format."), err=True)
         elif isinstance(result, InvalidInputError):
-            unreadable.append(source)
+            were_read.append(False)
             click.echo(plain(f"Error: {result}"), err=True)
         else:
-            replayed.append(result)
-            _show_file(result, plan, as_json)
-            if plan.exact:
-                verdict = result.difference or "Every decision was reproduced."
-                click.echo(plain(f"{source.name}: {verdict}"), err=as_json)
+            were_read.append(True)
+            if result.warning:
+                click.echo(plain(f"Warning: {result.warning}"), err=True)
+            show(result)
+        after()
 
-    replay_all(sources, plan, show, prints_notifications=as_json)
-    if replayed:
-        _conclude(replayed, plan, page, as_json)
-    if unreadable or not replayed:
-        return 2
-    return int(any(result.difference for result in replayed))
+    replay_all(sources, plan, take, prints_notifications=prints_notifications)
+    return bool(were_read) and all(were_read)
 
 
 def _show_file(result: "Replayed", plan: "Plan", as_json: bool) -> None:

@@ -18,7 +18,8 @@ shadow_option = click.option(
     "references",
     multiple=True,
     metavar="ID-OR-FILE",
-    help="Run only this Shadow: one of yours, one from the gallery, or a file. May be repeated.",
+    help="Run only this Shadow: one of yours, one from the gallery, a file, or a folder of "
+    "files. May be repeated.",
 )
 cwd_option = click.option(
     "--cwd",
@@ -29,11 +30,13 @@ cwd_option = click.option(
 yes_option = click.option("--yes", "-y", is_flag=True, help="Call models without asking first.")
 
 
-def make_plan(home: Home, cwd: Path | None, references: Sequence[str]) -> "Plan":
+def make_plan(
+    home: Home, cwd: Path | None, references: Sequence[str], *, is_dry: bool = False
+) -> "Plan":
     from shadowd.replay.driver import Plan
     from shadowd.replay.lineup import choose_shadows
 
-    catalog = choose_shadows(home, cwd, references)
+    catalog = choose_shadows(home, cwd, references, is_dry=is_dry)
     for problem in catalog.problems:
         level = "" if problem.level is Level.INFO else f"{problem.level.title()}: "
         click.echo(plain(f"{level}{problem}"), err=True)

@@ -34,7 +34,7 @@ def replay_all(
     prints_notifications: bool = False,
 ) -> None:
     """A file's notifications are printed together, just before its result is handed over."""
-    waits = plan.needs_model or plan.speed is not None
+    waits = (plan.needs_model or plan.speed is not None) and not plan.in_turn
     ahead = trio.Semaphore(_FILES_AHEAD if waits else 1)
     running = trio.CapacityLimiter(_FILES_AT_ONCE)
 

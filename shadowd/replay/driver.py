@@ -20,13 +20,14 @@ from shadowd.domain.notices import Notice
 from shadowd.replay.counts import Counts
 from shadowd.replay.exact import verify
 from shadowd.replay.listener import Notify, ReplayListener
+from shadowd.replay.one_prompt import only_prompt
 from shadowd.replay.pace import Pace
 from shadowd.replay.player import play
 from shadowd.replay.sources import Source
 from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline
-from shadowd.views.words import count
+from shadowd.views.words import count, shortfalls
 from shadowd.wire.reports import batch_data
 
 # So that a turn's reports make one batch, whichever model happens to answer first.
@@ -43,6 +44,10 @@ class Plan:
     exact: bool = False
     """Check a recording against the core, and run no Shadow."""
     models: ModelSource | None = None
+    prompt: int | None = None
+    """Review only this one, counted from 1."""
+    in_turn: bool = False
+    """Replay one file after another, even if there are models to wait for."""
     keeps_everything: bool = False
     """Whether the timelines hold every entry and run, which takes memory in proportion."""
 
@@ -60,6 +65,7 @@ class Replayed:
     """One for each session in the file."""
     difference: str | None
     """Where an exact replay first decided otherwise than the recording."""
+    warning: str | None = None
 
     @property
     def tallies(self) -> dict[str, Tally]:
@@ -69,14 +75,21 @@ class Replayed:
     def summary(self) -> JsonObject:
         total = together(self.tallies.values())
         found = {"runs": total.runs, "reports": total.sent}
-        return {"file": self.file, "format": self.format, **asdict(self.counts), **found}
+        rare = {
+            "hints": total.hints,
+            "failed_runs": total.unfinished,
+            "runs_over_budget": sum(total.over_budget.values()),
+            "incomplete": list(shortfalls(self.tallies.values())),
+        }
+        present = {key: value for key, value in rare.items() if value}
+        return {"file": self.file, "format": self.format, **asdict(self.counts), **found, **present}
 
 
 async def replay(
     source: Source, plan: Plan, notify: Notify | None, on_turn: Callable[[], None]
 ) -> Replayed:
     """`notify` gets what `serve` would send. Raises `InvalidInputError` for an unreadable file."""
-    catalog, counts, difference = plan.catalog, Counts(), None
+    catalog, counts, difference, warning = plan.catalog, Counts(), None, None
     if plan.speed is None:
         config = replace(catalog.config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
         catalog = replace(catalog, config=config)
@@ -96,12 +109,17 @@ async def replay(
             seed = transcript.checksum if catalog.config.random_seed is None else None
             async with opening(seed=seed) as daemon:
                 daemon.resources.default_cwd = str(plan.cwd) if plan.cwd else None
-                refused = await play(transcript, daemon, Pace(daemon, plan.speed), on_turn)
+                stretches = (
+                    transcript.stretches()
+                    if plan.prompt is None
+                    else only_prompt(plan.prompt, transcript.events(), daemon, source.name)
+                )
+                refused = await play(stretches, daemon, Pace(daemon, plan.speed), on_turn)
             counts.skipped_lines = refused + transcript.skipped_lines
-            format_name = transcript.format
+            format_name, warning = transcript.format, transcript.warning
     timelines = listener.timelines
     timelines[0].details = _details(format_name, counts)
-    return Replayed(source.name, format_name, counts, timelines, difference)
+    return Replayed(source.name, format_name, counts, timelines, difference, warning)
 
 
 def _reproduce(

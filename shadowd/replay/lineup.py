@@ -1,39 +1,69 @@
 """Which Shadows a replay runs."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from shadowd.checks import Need
+from shadowd.checks.registry import spec_for
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.gallery import gallery_shadows, load_shadow
+from shadowd.definitions.folder import Folder
+from shadowd.definitions.gallery import STARTERS, gallery_shadows, load_shadow
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import Shadow, Sight
 
-_FALLBACK = (
-    "No Shadows are defined, so this uses the gallery's checks. `shadowd init` installs them."
-)
-_NO_FILES = "Without --cwd no file is looked at, so phantom-file can find nothing."
+_FALLBACK = "No Shadows are defined, so this uses the {}. `shadowd init` installs them."
+_NO_FILES = "Without --cwd no file is looked at, which limits {}."
 
 
-def choose_shadows(home: Home, cwd: Path | None, references: Sequence[str]) -> Catalog:
-    """The named ones, else those that a live session would have, else the gallery's checks."""
+def choose_shadows(
+    home: Home, cwd: Path | None, references: Sequence[str], *, is_dry: bool = False
+) -> Catalog:
+    """The named ones, else those that a live session would have, else the starters.
+
+    Nobody asked for the starter that costs money, so it joins only a replay that calls no model.
+    """
     catalog = Library(home).catalog(cwd)
     # The notes are about switching shadowd on, and asking for a replay has just done that.
     problems = [problem for problem in catalog.problems if problem.level is not Level.INFO]
     shadows = catalog.shadows
     if references:
-        found = (_find(reference, catalog, home) for reference in references)
+        ids = {shadow.id for shadow in (*shadows, *gallery_shadows())}
+        found = (_find(reference, catalog, home) for reference in _unfolded(references, ids))
         shadows = tuple({shadow.id: replace(shadow, enabled=True) for shadow in found}.values())
     elif not shadows:
-        shadows = tuple(shadow for shadow in gallery_shadows() if shadow.check)
-        problems.append(Problem(Level.INFO, _FALLBACK))
-    if cwd is None and any(s.enabled and s.check == "phantom-file" for s in shadows):
-        problems.append(Problem(Level.INFO, _NO_FILES))
+        starters = (shadow for shadow in gallery_shadows() if shadow.id in STARTERS)
+        shadows = tuple(shadow for shadow in starters if shadow.is_check or is_dry)
+        used = "starters" if is_dry else "gallery's starter checks"
+        problems.append(Problem(Level.INFO, _FALLBACK.format(used)))
+    if cwd is None and (limited := [s.id for s in shadows if s.enabled and _needs_files(s)]):
+        problems.append(Problem(Level.INFO, _NO_FILES.format(", ".join(limited))))
     config = replace(catalog.config, enabled=True)
     return replace(catalog, config=config, shadows=shadows, problems=tuple(problems))
+
+
+def _needs_files(shadow: Shadow) -> bool:
+    if shadow.check:
+        return Need.FILES in spec_for(shadow.check).needs
+    return Sight.RULES in shadow.sees
+
+
+def _unfolded(references: Sequence[str], ids: Container[str]) -> Iterator[str]:
+    """A folder stands for the definitions in it, unless a Shadow has its name."""
+    for reference in references:
+        folder = os.path.expanduser(reference)
+        if reference in ids or not os.path.isdir(folder):
+            yield reference
+        elif sources := Folder(folder).snapshot().definitions:
+            yield from (source.path for source in sources)
+        else:
+            raise InvalidInputError(
+                f"{reference} is a folder with no definition (.md) that can be read; name a file"
+            )
 
 
 def _find(reference: str, catalog: Catalog, home: Home) -> Shadow:

@@ -1,6 +1,6 @@
 """Plays a transcript's events to a daemon, as its host would have."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -13,7 +13,6 @@ from shadowd.replay.pace import Pace
 from shadowd.rpc.errors import RpcError
 from shadowd.rpc.requests import Later, Request
 from shadowd.transcripts.readers.turns import Event
-from shadowd.transcripts.transcript import Transcript
 from shadowd.wire.base import DEFAULT_SESSION
 
 _Admitted: TypeAlias = tuple[Event, Callable[[], object] | RpcError]
@@ -21,11 +20,11 @@ _DESCRIBING = ("session_start", "session_update")
 
 
 async def play(
-    transcript: Transcript, daemon: Daemon, pace: Pace, on_turn: Callable[[], None]
+    stretches: Iterable[list[Event]], daemon: Daemon, pace: Pace, on_turn: Callable[[], None]
 ) -> int:
     """Returns how many events the daemon refused."""
     refused = 0
-    for event, carry_out in _admissions(transcript, daemon):
+    for event, carry_out in _admissions(stretches, daemon):
         await pace.before(event.at)
         try:
             if isinstance(carry_out, RpcError):
@@ -47,8 +46,8 @@ async def play(
     return refused
 
 
-def _admissions(transcript: Transcript, daemon: Daemon) -> Iterator[_Admitted]:
-    for stretch in transcript.stretches():
+def _admissions(stretches: Iterable[list[Event]], daemon: Daemon) -> Iterator[_Admitted]:
+    for stretch in stretches:
         ahead = []
         for event in stretch:
             if _may_go_ahead(daemon, event):

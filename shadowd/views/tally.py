@@ -4,9 +4,16 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from shadowd.domain.codes import Decision, Outcome
+from shadowd.domain.codes import Decision, Outcome, Reason
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.usage import Usage
+
+_BUDGETS = (
+    Decision.RUN_BUDGET,
+    Decision.TOKEN_BUDGET,
+    Decision.DAILY_BUDGET,
+    Decision.UNREADABLE_SETTINGS,
+)
 
 
 @dataclass(slots=True)
@@ -23,17 +30,28 @@ class Tally:
     uncounted_runs: int = 0
     """Those unpriced runs that have no estimate either."""
     failures: Counter[str] = field(default_factory=Counter)
+    timeouts: int = 0
     decisions: Counter[Decision] = field(default_factory=Counter)
 
     @property
     def only_failed(self) -> bool:
         return 0 < self.runs == self.failures.total()
 
+    @property
+    def unfinished(self) -> int:
+        return self.failures.total() + self.timeouts
+
+    @property
+    def over_budget(self) -> dict[Decision, int]:
+        """How many runs each budget kept from starting."""
+        return {code: self.decisions[code] for code in _BUDGETS if self.decisions[code]}
+
     def count(self, ended: RunEnded) -> None:
         self.name = ended.run.name
         self.runs += 1
         if ended.outcome is Outcome.FAILED:
             self.failures[ended.error or str(ended.reason)] += 1
+        self.timeouts += ended.reason is Reason.SHADOW_TIMEOUT
         if not ended.run.is_check:
             usage = ended.progress.usage
             answered = ended.outcome not in (Outcome.FAILED, Outcome.ABORTED) or usage.tokens > 0
@@ -52,6 +70,7 @@ class Tally:
         self.unpriced_runs += other.unpriced_runs
         self.uncounted_runs += other.uncounted_runs
         self.failures += other.failures
+        self.timeouts += other.timeouts
         self.decisions += other.decisions
 
 

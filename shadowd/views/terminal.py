@@ -44,8 +44,11 @@ def show_timeline(console: Console, timeline: Timeline, *, replayed: bool) -> No
             console.print()
             _print_indented(console, _entry_line(prompt, "cyan"), 2)
         _show_card(console, timeline, card, replayed)
-    if not cards:
+    shortfalls = list(words.shortfalls(timeline.tallies.values()))
+    if not cards and not shortfalls:
         console.print("  No reports.")
+    for line in shortfalls:
+        console.print(plain(f"  {line}"), style="red", soft_wrap=True)
     _show_hints(console, timeline)
     console.print()
 

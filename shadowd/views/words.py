@@ -1,6 +1,7 @@
 """Codes and numbers in the words that the terminal and the page both use."""
 
 import json
+from collections.abc import Iterable, Iterator
 
 from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Decision, Outcome, Reason, ReportState
@@ -31,6 +32,7 @@ _DECISIONS = {
     Decision.COOLING_DOWN: "cooling down after repeating itself",
     Decision.RUN_BUDGET: "max_runs_per_prompt was reached",
     Decision.TOKEN_BUDGET: "hard_budget_tokens was reached",
+    Decision.UNREADABLE_SETTINGS: "your settings cannot be read",
     Decision.DAILY_BUDGET: "daily_budget_usd was spent",
 }
 _REASONS = {
@@ -92,6 +94,18 @@ def why_not_run(tally: Tally) -> str:
     ran = (Decision.STARTED, Decision.QUEUED)
     causes = [(code, n) for code, n in tally.decisions.most_common() if code not in ran]
     return f"{decision(causes[0][0])} ({count(causes[0][1], 'turn')})" if causes else ""
+
+
+def shortfalls(tallies: Iterable[Tally]) -> Iterator[str]:
+    """The reviews that are missing, without which silence would pass for a clean result."""
+    for tally in tallies:
+        skipped = tally.over_budget.items()
+        causes = [f"{count(times, 'run')} skipped, as {decision(code)}" for code, times in skipped]
+        if tally.unfinished:
+            causes.insert(0, f"{tally.unfinished:,} of {count(tally.runs, 'run')} failed")
+        if causes:
+            extent = "nothing was" if tally.unfinished == tally.runs else "not everything was"
+            yield f"{tally.name}: {extent} reviewed ({'; '.join(causes)})."
 
 
 def outcome(card: Card) -> str:
