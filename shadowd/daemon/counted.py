@@ -17,7 +17,7 @@ from shadowd.domain.ports import Model
 from shadowd.domain.usage import Usage
 from shadowd.providers import prices
 from shadowd.providers.sdk_model import Attempt, SdkModel
-from shadowd.runner.trimming import estimate_tokens
+from shadowd.runner.sizes import estimate_tokens
 
 ASSUMED_OUTPUT_TOKENS = 2000
 

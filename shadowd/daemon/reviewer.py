@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+import trio
+
 from shadowd.core import events
 from shadowd.daemon.counted import CountedModel
 from shadowd.daemon.resources import Resources
@@ -14,12 +16,14 @@ from shadowd.domain.errors import RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.usage import Usage
+from shadowd.project.rule_files import DiskSource
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.host import HostModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
 from shadowd.runner.loop import review
 from shadowd.runner.resources import RunResources
+from shadowd.runner.sights import Sights, gather
 from shadowd.runner.warming import WarmPrefixes
 from shadowd.store.debug_log import DebugLog
 from shadowd.tools.toolbox import grant
@@ -106,4 +110,19 @@ class Reviewer:
             prefixes=self._prefixes,
             on_progress=on_progress,
             is_over_budget=lambda: Trigger.MANUAL not in run.triggers and site.is_over_budget(),
+            sights=await self._sights(run, site) if run.shadow.sees else Sights(),
         )
+
+    async def _sights(self, run: Run, site: RunSite) -> Sights:
+        home, root = self._resources.home, run.setting.root or run.setting.cwd
+
+        def look() -> Sights:
+            return gather(
+                run,
+                site.catalog.config,
+                differ=site.differ,
+                rule_source=DiskSource(root, (home.config_dir, home.state_dir)) if root else None,
+                withholds_outputs=site.catalog.withholds_outputs,
+            )
+
+        return await trio.to_thread.run_sync(look, abandon_on_cancel=True)

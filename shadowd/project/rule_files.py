@@ -14,9 +14,9 @@ from typing import Protocol
 from shadowd.domain.errors import InvalidInputError, ToolError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.globs import path_matcher
+from shadowd.masking.credential_files import is_credential
 from shadowd.masking.long_text import masked
 from shadowd.project.access import Project
-from shadowd.project.credential_files import is_credential
 from shadowd.project.files import read_text
 
 MAX_FILE_BYTES = 100_000

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from shadowd.domain import paths
 from shadowd.domain.changes import Changes, FileDiff, FileStatus, Hunk, Line, Omission, Sign
 from shadowd.domain.frozen import frozen
-from shadowd.project.credential_files import is_credential
+from shadowd.masking.credential_files import is_credential
 from shadowd.runner.holdout import Holdout
 from shadowd.runner.sizes import estimate_tokens, fair_share, shorten
 from shadowd.runner.wording import say

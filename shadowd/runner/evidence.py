@@ -110,7 +110,8 @@ def _from_sights(
 def _from_new_lines(
     quote: str, file: FileDiff, briefing: Briefing, workspace: Workspace | None
 ) -> Evidence:
-    if workspace is None or not file.path or not workspace.contains(file.path):
+    can_be_named = file.path and file.path.isprintable()
+    if workspace is None or not can_be_named or not workspace.contains(file.path):
         return Evidence(quote)
     text = workspace.read(file.path)
     if text is None and workspace.exists(file.path):

@@ -56,7 +56,7 @@ def gather(
     )
     if Sight.CHANGES in sees and config.argument_disclosure is not ArgumentDisclosure.REDACTED:
         net = net_changes(view.changes, differ, partial=not view.has_snapshots)
-        files = tuple(map(place.relocated, net))
+        files = tuple(place.relocated(file) for file in net if not place.is_elsewhere(file.path))
         sights = replace(
             sights,
             changes=Changes(files, net.partial),
@@ -114,13 +114,17 @@ class _Place:
     def __init__(self, setting: AgentEnvironment) -> None:
         self._cwd = setting.cwd and os.path.realpath(setting.cwd)
         self._root = os.path.realpath(setting.root) if setting.root else self._cwd
+        self._is_known = bool(setting.cwd or setting.recorded_cwd)
         self.folder = _relative(self._cwd, self._root) if self._cwd and self._root else ""
+
+    def is_elsewhere(self, path: str) -> bool:
+        """An edit call outside the project, such as to a scratch file, keeps its absolute path."""
+        return self._is_known and (path.startswith(("/", "~/")) or path[1:3] == ":/")
 
     def of(self, path: str) -> str:
         if not (path and self._cwd and self._root):
             return path
-        whole = Path(self._root, path)
-        return _relative(str(whole), self._cwd) if whole.is_relative_to(self._root) else path
+        return _relative(os.path.join(self._root, path), self._cwd)
 
     def relocated(self, file: FileDiff) -> FileDiff:
         # Judged here, since the shorter path may no longer name the folder that gives it away.

@@ -85,7 +85,7 @@ def trim(
     current = next((at for at, piece in enumerate(pieces) if _has_prompt(piece.block)), None)
     room -= _NOTICE_TOKENS
     if current is not None and sizes[current] <= room - longest // 4:
-        for_prompts = min(longest, steady(room - sizes[current]))
+        for_prompts = min(longest // 2, steady(room - sizes[current]))
         oldest = _cut(pieces, sizes, current, room - for_prompts)
         for_current = 0
     else:

@@ -1,5 +1,6 @@
 """What a Shadow is shown, and how that is laid out for the cache."""
 
+import itertools
 import re
 from contextlib import aclosing
 from dataclasses import replace
@@ -12,7 +13,7 @@ from shadowd.domain.codes import Outcome, Reason, Trigger
 from shadowd.domain.config import Overflow
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.host import AgentEnvironment, Capability, CapabilityKind
-from shadowd.domain.shadow import Context
+from shadowd.domain.shadow import Capture, Context
 from shadowd.providers.registry import Providers
 from shadowd.runner.sizes import estimate_tokens
 from shadowd.runner.trimming import trim
@@ -111,6 +112,55 @@ async def test_a_long_trajectory_keeps_its_prompts_and_newest_entries(server):
     assert f"[{1000 - len(seqs)} entries from #2 to " in first.text
     assert estimate_tokens(first.text) < 6000
     assert "no entry #2" in second.tool_results[0]
+
+
+def working_session(prompts, calls, said):
+    """Prompts of 1,200 characters, each followed by its calls."""
+    seqs, blocks = itertools.count(1), []
+    for number in range(1, prompts + 1):
+        filler = f"Now look at part {number} of the parser, and tidy it. " * 12
+        text = f"Task {number}. {filler}{said.get(number, '')} {filler}"
+        blocks.append([Entry(next(seqs), EntryKind.PROMPT, text)])
+        for step in range(calls):
+            read = ToolCall(id="c", name="read", shown=f'{{"path":"part_{number}_{step}.py"}}')
+            blocks.append([Entry(next(seqs), EntryKind.TOOL, call=read)])
+    return blocks
+
+
+@pytest.mark.parametrize(("prompts", "calls"), [(47, 5), (200, 5), (200, 60), (3, 1100)])
+async def test_old_prompts_go_before_the_current_work_or_a_standing_instruction(
+    server, prompts, calls
+):
+    said = dict.fromkeys(range(prompts), "Do not rush.")
+    said |= {1: "Never touch the lexer.", prompts // 2 + 1: "From now on, use tabs."}
+    blocks = working_session(prompts, calls, said)
+    await reviewed(make_run(blocks), config_for(server, model={"context_window": 32_000}))
+    text = server.requests[0].text
+    assert estimate_tokens(text) <= 24_000
+    assert blocks[-calls - 1][0].text in text
+    assert all(f"part_{prompts}_{step}.py" in text for step in range(calls))
+    assert "Never touch the lexer." in text
+    assert "From now on, use tabs." in text
+
+
+async def test_work_that_overflows_alone_keeps_its_prompt_and_newest_steps(server):
+    blocks = working_session(2, 3000, {1: "Never touch the lexer."})
+    await reviewed(make_run(blocks), config_for(server, model={"context_window": 32_000}))
+    text = server.requests[0].text
+    assert estimate_tokens(text) <= 24_000
+    assert all(part in text for part in (blocks[3001][0].text, "part_2_2999", "the lexer"))
+
+
+async def test_earlier_prompts_come_in_brief_and_can_be_quoted(server):
+    session = working_session(300, 0, {90: "Always keep the old flags."})
+    run = make_run([[Entry(301, EntryKind.PROMPT, "Go on.")]], capture=Capture.SINCE_REVIEW)
+    view = replace(run.view, earlier_prompts=tuple(block[0] for block in session))
+    server.script = report("A flag is gone.", evidence=[{"seq": 90, "quote": "keep the old flags"}])
+    done = await reviewed(replace(run, view=view), config_for(server))
+    text = server.requests[0].text
+    assert estimate_tokens(text) < 2500
+    assert all(part in text for part in ("Task 1.", "Task 300.", "Always keep the old flags."))
+    assert done.result.outcome is Outcome.REPORT
 
 
 def test_the_cut_moves_in_large_steps():
