@@ -38,7 +38,7 @@ def choose_shadows(
     elif not shadows:
         starters = (shadow for shadow in gallery_shadows() if shadow.id in STARTERS)
         shadows = tuple(shadow for shadow in starters if shadow.is_check or is_dry)
-        used = "starters" if is_dry else "gallery's starter checks"
+        used = "starters" if is_dry else "gallery's checks that are starters"
         problems.append(Problem(Level.INFO, _FALLBACK.format(used)))
     if cwd is None and (limited := [s.id for s in shadows if s.enabled and _needs_files(s)]):
         problems.append(Problem(Level.INFO, _NO_FILES.format(", ".join(limited))))

@@ -140,6 +140,7 @@ class Material:
         assert isinstance(run.view, Record)
         standard = run.shadow.context is Context.STANDARD
         self._record = run.view
+        self._capture = run.shadow.capture
         self._sights = sights
         self._hide = holdout.hide
         self._base = Briefing(
@@ -156,7 +157,8 @@ class Material:
     def brief(self, room: int) -> Briefing:
         """In about `room` tokens. It takes milliseconds: call it in a thread."""
         sights, blocks, base = self._sights, self._record.blocks, self._base
-        show = EntryView(sights) if sights.outputs or sights.changes is not None else None
+        alters_entries = sights.outputs or sights.changes is not None
+        show = EntryView(sights, self._capture) if alters_entries else None
         for_prompts = min(_EARLIER_PROMPTS_TOKENS, steady(room // 8))
         earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)
         base = replace(base, earlier_prompts=make_block(earlier))

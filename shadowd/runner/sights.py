@@ -1,6 +1,5 @@
 """What a Shadow's `sees` adds to the record, as far as the person's limits allow. It blocks."""
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,11 +16,11 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import Run
-from shadowd.domain.shadow import Sight
+from shadowd.domain.shadow import Capture, Sight
 from shadowd.project.access import Project
 from shadowd.project.files import read_text
 from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
-from shadowd.runner.diff import holds_credentials, is_generated
+from shadowd.runner.diff import holds_credentials, is_generated, shown_path
 from shadowd.runner.wording import say
 
 _FILES_SNIFFED = 200
@@ -71,12 +70,14 @@ def gather(
 class EntryView:
     """Gives an entry its output, and takes out the edits that the diff already shows."""
 
-    def __init__(self, sights: Sights) -> None:
+    def __init__(self, sights: Sights, capture: Capture) -> None:
         self._sights = sights
         self._in_diff: dict[str, list[str]] = {}
-        for file in sights.changes or ():
-            if file.omission is not Omission.UNKNOWN or file.hunks:
-                self._in_diff.setdefault(paths.base_name(file.path), []).append(file.path)
+        # Any other record holds more than the diff covers, and must stay as it is to stay cached.
+        if sights.changes and capture is Capture.SINCE_REVIEW:
+            for file in sights.changes:
+                if file.omission is not Omission.UNKNOWN:
+                    self._in_diff.setdefault(paths.base_name(file.path), []).append(file.path)
 
     def __call__(self, entry: Entry) -> Entry:
         call, result = entry.call, entry.result
@@ -91,21 +92,24 @@ class EntryView:
 
     def _without_edits(self, call: ToolCall) -> str | None:
         written = [*dict.fromkeys((*call.writes, *(diff.path for diff in call.diffs)))]
-        gives_content = call.kind is ToolKind.EDIT or any(diff.hunks for diff in call.diffs)
-        if not written or not gives_content:
-            return None
+        is_edit = call.kind is ToolKind.EDIT
         if any(map(holds_credentials, written)):
-            why = "edit_withheld"
-        elif call.kind is ToolKind.EDIT and all(map(self._is_in_diff, written)):
-            why = "edit_in_changes"
-        else:
-            return None
-        return f"{json.dumps(written, ensure_ascii=False)[1:-1]} {say(why)}"
+            has_content = is_edit or any(diff.hunks or diff.omission for diff in call.diffs)
+            return _naming(written, "edit_withheld") if has_content else None
+        in_diff = [path for path in map(self._path_in_diff, written) if path]
+        if is_edit and written and len(in_diff) == len(written):
+            return _naming(in_diff, "edit_in_changes")
+        return None
 
-    def _is_in_diff(self, written: str) -> bool:
+    def _path_in_diff(self, written: str) -> str | None:
         path = paths.normal(written)
         alike = self._in_diff.get(paths.base_name(path), ())
-        return any(paths.same_file(path, other.replace("../", "")) for other in alike)
+        same = (other for other in alike if paths.same_file(path, other.replace("../", "")))
+        return max(same, key=lambda other: (other == path, len(other)), default=None)
+
+
+def _naming(files: Sequence[str], why: str) -> str:
+    return f"{', '.join(map(shown_path, dict.fromkeys(files)))} {say(why)}"
 
 
 class _Place:

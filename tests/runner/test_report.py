@@ -13,7 +13,7 @@ from shadowd.runner.briefing import Limits, Material
 from shadowd.runner.holdout import Holdout
 from shadowd.runner.report import accept
 from shadowd.runner.sights import Sights
-from tests.support.model_server import report
+from tests.support.model_server import ModelServer, report
 from tests.support.reviews import config_for, in_turn, make_run, reviewed
 
 SCHEMA = {"type": "object", "required": ["risk"], "properties": {"risk": {"type": "integer"}}}
@@ -166,3 +166,9 @@ async def test_a_run_with_only_refused_reports_fails(server, then):
     server.script = in_turn(report("See invented.py:3."), then)
     result = (await reviewed(make_run(), config_for(server))).result
     assert (result.reason, result.findings) == (Reason.INVALID_REPORT, ())
+
+
+async def test_a_service_that_needs_every_property_typed_takes_the_report_tool():
+    with ModelServer(report("Risky.", data='{"risk": 3}'), service="google") as server:
+        done = await reviewed(make_run(output_schema=SCHEMA), config_for(server))
+    assert done.finding.data == {"risk": 3}

@@ -13,7 +13,7 @@ from shadowd.domain.config import ArgumentDisclosure, Config
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.reports import Evidence, GivenHint, Hint
-from shadowd.domain.shadow import Sight
+from shadowd.domain.shadow import Capture, Sight
 from shadowd.project.rule_files import DiskSource
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.runner.briefing import Limits, Material
@@ -62,7 +62,9 @@ def brief(project, tmp_path):
 
     def brief(files=(CALC,), entries=ENTRIES, sees=tuple(Sight), room=150_000, **given):
         config, setting = given.get("config", Config()), given.get("setting", project)
-        run = make_run([entries], setting, sees=sees)
+        run = make_run(
+            [entries], setting, sees=sees, capture=given.get("capture", Capture.SINCE_REVIEW)
+        )
         log = [Change(2, file) for file in files]
         run = replace(run, view=replace(run.view, changes=log, hints=(HINT,)))
         source, withholds = DiskSource(str(tmp_path)), given.get("withholds", False)
@@ -111,6 +113,11 @@ def test_the_system_part_does_not_depend_on_the_change(brief, tmp_path):
     assert first.system == second.system
     assert "No globals" in first.opening_text
     assert "No globals" not in second.opening_text
+
+
+def test_a_record_that_later_runs_share_does_not_depend_on_the_change(brief):
+    first, second = (brief(files, capture=Capture.FULL).request() for files in ([CALC], []))
+    assert first.blocks == second.blocks
 
 
 def test_paths_are_those_of_the_file_tools(brief, project, tmp_path):
