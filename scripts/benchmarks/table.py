@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from scripts.benchmarks import footprint, latency, replay, search, snapshots
+from scripts.benchmarks import footprint, latency, replay, review, search, snapshots
 
 # Allocators and SQLite's page cache settle at about this much above their early size.
 FLAT_MEGABYTES = 5
@@ -42,6 +42,11 @@ def provider():
     requested, closed = latency.to_provider_and_back()
     yield under("`turn_end` to the provider, 500 turns of history", requested, 20)
     yield under("new prompt or `abort` to the socket closing", closed, 10)
+
+
+def reviewing():
+    early, late = review.cpu_seconds()
+    yield ratio("CPU for a review with a full window, turn 5,000 against 1,000", late, early, 1.3)
 
 
 def cache():
@@ -107,6 +112,7 @@ PARTS = {
         messages,
         contention,
         provider,
+        reviewing,
         cache,
         memory,
         snapshotting,
