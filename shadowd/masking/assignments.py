@@ -24,7 +24,8 @@ _TYPE = r"(?:: ?[\w&][\w&'\[\]<>|?. ]{0,30}?(?= =)|:\w{1,9}(?==)| (?:as )?string
 
 # What joins a name to its value. The first that fits is taken.
 _JOINTS = {
-    "pair": rf"{_Q}?,?{_GAP}{_Q}?(?:parameter|default|android:)?value{_Q}? ?[:=] ?"
+    "pair": rf"{_Q}?(?: type={_Q}\w{{1,20}}{_Q})?,?{_GAP}{_Q}?"
+    rf"(?:parameter|default|android:)?value{_Q}? ?[:=] ?"
     rf"|{_Q}? --(?:value|body)[ =]"
     rf"|{_Q} \{{(?:{_GAP}(?:type|description|sensitive) [^\n\\]{{0,99}}+){{0,3}}{_GAP}default +=",
     "element": rf"""(?:</(?:key|name)>{_GAP}<(?:string|value)|{_Q}"""
@@ -33,22 +34,28 @@ _JOINTS = {
     "block": rf": [|>][+-]?(?={_BREAK})",
     "fallback": rf"(?:{_Q}[\])])? ?(?:\|\||\?\?|\?:|or) ?(?={_Q})",
     "comparison": rf"{_Q}?\]? ?[=!]==? ?(?={_Q})",
-    "assignment": rf"{_Q}?\]?{_TYPE}?{_INDENT}(?:=>|<-|(?:::?|\?|\|\|)?=(?![=~])|:(?!:)-?)",
+    "assignment": rf"{_Q}?\]?{_TYPE}?{_INDENT}(?:=>|<-|(?:::?|\?|\|\|)?=(?![=~])|:(?!:)-?"
+    rf"(?: !!(?:str|binary))?|(?=\{{{_Q}))",
     "argument": rf"(?:{_Q},{_GAP}(?:default(?:_?value)? ?[=:] ?)?|\({_GAP})(?=[b@]?{_Q})",
     "space": rf"{_Q}?[ \t]{{1,40}}+(?:is:? )?(?![\s`-])",
 }
 _JOINT = "(?i)" + "|".join(f"(?P<{kind}>{joint})" for kind, joint in _JOINTS.items())
 # Most names stand in prose or in a call, and are passed over without leaving `re`.
 _NAME_END = (
-    r"""[\w.-]{0,40}+(?=[\\"'`\]:=>\[<?|!\t\r]|\([\s\d+-]{0,99}+[b@]?[\\"'`]"""
+    r"""[\w.-]{0,40}+(?=[\\"'`\]:=>\[{<?|!\t\r]|\([\s\d+-]{0,99}+[b@]?[\\"'`]"""
     r"|,?\n?[ \t\d+-]{0,40}+\w{0,9}value"
-    r"| (?![a-z]{2,7}+[\s,.)])| (?:is|or|as|string) |(?:(?<=word)|(?<=pass)) )"
+    r"| (?![a-z]{2,7}+[\s,.)])| (?:is|or|as|string) |(?:(?<=word)|(?<=[\w-]pass)) )"
 )
 _SEARCHES = {stem: stem + rest + _NAME_END for stem, rest in STEMS.items()}
 _OPENING = (
     rf"{_INDENT}(?P<below>\(?{_NEXT_LINE})?"
     rf"(?P<call>(?:new )?(?:[\w.:\[\]]{{1,40}}+\({_GAP}){{1,2}})?"
-    rf"(?:[bruLNE@{{]|\[(?={_Q}[^,\]\n]{{1,200}}+\]))?(?P<quote>{_Q}{{3}}|{_Q})"
+    rf"(?:[bruLNE@{{]|\[(?={_Q}[^,\]\n]{{1,200}}+[,\]]))?(?P<quote>{_Q}{{3}}|{_Q})"
+)
+# Whatever the syntax, a token of mixed case and digits just after a secret's name is its value.
+_NEARBY = (
+    r"""(?![ .][a-z])(?s:.{1,60}?)(?<=["'> =])(?=\w{0,30}\d)(?=\w{0,20}[a-z])(?=\w{0,20}[A-Z])"""
+    r"""([A-Za-z0-9]{20,200}+)(?=[\\"'<\s]|$)"""
 )
 # What follows a quote that closes a string, as in `"password=" + value`.
 _AFTER_STRING = r"[ ,)\]}]|[+.;:]\W|\+[\w.]++\+$"
@@ -82,7 +89,13 @@ def named_credentials(text: str, lowered: str, stems: Iterable[str]) -> Iterator
                 head = before[: len(head) + 1]
             name = text[found.start() - len(before) + len(head) : position]
             hides, label = meaning(name)
-            if hides and (joint := compiled(_JOINT).match(text, position)):
+            if not hides:
+                continue
+            if hides > Hides.RANDOM or name.lower().endswith("s"):
+                near = compiled(_NEARBY).match(text, position)
+                if near and is_random(near[1]):
+                    yield Credential(*near.span(1), label)
+            if joint := compiled(_JOINT).match(text, position):
                 site = _Site(name, head, joint, hides, label)
                 for start, position in site.secrets():
                     yield Credential(start, position, label)
@@ -120,8 +133,10 @@ class _Site:
         """Where the joint has other uses, the value must speak for itself."""
         if self.is_flag:
             return Hides.NOTHING if self.joint[0].startswith("`") else Hides.ALL
-        if self.name.lstrip("-") == "PASS" and self.joint[0] == ":":
-            return Hides.NOTHING  # A test's result.
+        if self.name == "PASS" and self.text.startswith(": Test", self.joint.start()):
+            return Hides.NOTHING
+        if self.joint[0] == " :" and self.before.endswith("? "):
+            return Hides.NOTHING  # A conditional expression.
         if self.kind == "space":
             return self._most_after_space()
         if self.kind == "argument" and self.joint[0][0] != "(":
@@ -163,6 +178,8 @@ class _Site:
 
     def _quoted(self, opening: re.Match[str]) -> _Spans:
         start, quote = opening.end(), opening["quote"]
+        if quote == "`" and self.joint[0] == "=":
+            self.hides = min(self.hides, Hides.RANDOM)  # A shell runs it.
         escapes = r"|\\[^n]" if len(quote) == 1 else ""
         inside = compiled(rf"(?:[^\n\\{quote[-1]}]++{escapes})++")
         body = inside.match(self.text, start, start + _LONGEST_QUOTED)

@@ -81,12 +81,13 @@ _FIRST_LINE_GAP, _LINE_GAP = 160, 40
 
 def shaped_credentials(text: str) -> Iterator[Credential]:
     if suspects := _around_long_words(text):
-        for prefix, rest, label in _VENDORS if compiled(_ANY_PREFIX).search(suspects) else ():
+        for prefix, rest, label in _VENDORS:
             if prefix in suspects:
                 yield from _vendor_keys(text, prefix, rest, label)
         if "hooks" in text:
-            for webhook in _WEBHOOKS:
-                yield from _vendor_keys(text, *webhook)
+            for prefix, rest, label in _WEBHOOKS:
+                if prefix in text:
+                    yield from _vendor_keys(text, prefix, rest, label)
     if "PRIVATE KEY" in text:
         for header in compiled(_KEY_HEADER).finditer(text):
             yield from _key_lines(text, header.end())
@@ -113,7 +114,7 @@ def _around_long_words(text: str) -> str:
     """Every key holds a long unbroken word, and most text has few: only there can a prefix be."""
     padded = " " * _PREFIX_REACH + text
     words = _LONG_WORDS.finditer(_shape(text))
-    return "".join([padded[word.start() : word.end() + _PREFIX_REACH] for word in words])
+    return " ".join({padded[word.start() : word.end() + _PREFIX_REACH] for word in words})
 
 
 def _vendor_keys(text: str, prefix: str, rest: str, label: str) -> Iterator[Credential]:

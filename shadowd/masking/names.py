@@ -24,8 +24,8 @@ STEMS = {
     "pass": r"(?!e[ds]|ing|ive|thr)",
     "pw": "",
     "secret": "",
-    "token": r"(?!s|iz)",
-    "key": r"(?!s\b|word|board)",
+    "token": r"(?!s(?! ?[=:])|iz)",
+    "key": r"(?!s\b(?!=)|word|board)",
     "cred": r"(?!it)",
     "auth": r"(?!or)",
     "salt": "",
@@ -41,7 +41,7 @@ _KEY_OWNER = (
     r"(?:api|access|secret|private|priv|auth|signing|encryption|master|account|license|licence"
     r"|subscription|app|client|service|role|admin|shared|preshared|hmac|jwt|aes|deploy|consumer)"
 )
-_LESSER = r"\w*key|auth|salt|pat"
+_LESSER = r"\w*keys?|passwords|secrets|tokens|auth|salt|pat"
 _TOKEN_OWNER = r"api|access|auth|refresh|bearer|secret|bot|admin"
 _PLAIN_KEY = (
     r"public|pub|publishable|site|cache|sort|primary|foreign|partition|idempotency|object|row|hot"
@@ -59,6 +59,7 @@ _ABOUT = (
     r"|ttl|timeout|expiry|expires|expiration|limit|min|max|index|error|message|hint|placeholder"
     r"|version|alias|provider|algorithm|chars|alphabet|fingerprint|address|user|username|domain"
     r"|host|sha|digest|checksum|commit|at|column|selector|class|store|location"
+    r"|lifetime|age|rotation|region|issuer|audience|encoder|rounds|seconds|minutes|hours|days|ms"
 )
 _NOT_OWNERS = r"is|has|use|show|hide|no|max|min|num|forgot|reset|change|invalid|wrong|existing|ask"
 # Such as `FIELD_PASSWORD = "user_password"`.

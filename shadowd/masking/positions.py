@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shadowd.domain.patterns import compiled
 from shadowd.masking.credentials import Credential
-from shadowd.masking.names import PASSWORD, SECRET, STEMS
+from shadowd.masking.names import PASSWORD, SECRET, STEMS, Hides, meaning
 from shadowd.masking.values import is_stand_in, is_words
 
 _Q = r"""\\{0,7}+["']"""
@@ -42,6 +42,7 @@ _PLACES = (
     ),
     ("@tcp(", r"""(?<![\w.-])[\w.-]{1,60}+:([^\s"'\\]{3,100}?)@tcp\(""", PASSWORD),
     ("@", r"sqlplus (?:-\w )?\w{1,60}+/([^\s@]{3,100}+)@", PASSWORD),
+    ("@", r"oracle:\w{3,4}:\w{1,60}+/([^\s@]{3,100}+)@", PASSWORD),
     ("htpasswd", rf"htpasswd -\w{{0,4}}b\w{{0,4}} (?:\S{{1,99}}+ ){{1,2}}{_WORD}", PASSWORD),
     (
         "chpasswd",
@@ -61,17 +62,26 @@ _OPTIONS = {
     "p": (
         (r"mysql\w*|mariadb[\w-]*|7za?|(?:un)?rar", _WORD),
         (
-            r"login|sshpass|mongo(?:sh|dump|restore|import|export)?|cqlsh|cypher-shell",
+            r"login|twine|sshpass|mongo(?:sh|dump|restore|import|export)?|cqlsh|cypher-shell",
             f"[ =]?{_WORD}",
         ),
     ),
     "P": ((r"sqlcmd|bcp|(?:un)?zip|ipmitool|mosquitto_[ps]ub", f" ?{_WORD}"),),
+    "k": ((r"openssl", f" {_WORD}"),),
     "a": ((r"(?:redis|valkey)-cli", f" {_WORD}"),),
     "w": ((r"ldap[a-z]+|add-generic-password", f" {_WORD}"),),
     "U": ((r"smbclient", rf""" (?:{_Q})?[^\s%]{{1,80}}+%([^\s"'\\]{{3,200}}+)"""),),
-    "u": ((r"curl", rf"""(?:ser)?[ =]?(?:{_Q})?[\w.@/+-]{{0,80}}+:([^\s"'`\\]{{3,200}}+)"""),),
+    "u": (
+        (r"curl", rf""" (?:{_Q})?([\w-]{{16,200}}+):(?![^\s"'\\])"""),
+        (r"curl", rf"""(?:ser)?[ =]?(?:{_Q})?[\w.@/+-]{{0,80}}+:([^\s"'`\\]{{3,200}}+)"""),
+    ),
 }
-_OPTION = r" -(?:-(?=user[ =]))?([pPawUu])"
+OPTION = r" -(?:-(?=user[ =]))?([pPakwUu])"
+_INSERT = (
+    r"insert into [^\s(]{1,80}+ ?\(([^()]{1,500}+)\)"
+    r"[\s\\n\d+-]{0,40}+values ?\(([^\n]{1,1000})"
+)
+_SQL_VALUE = r"'([^']*+)'|[^,' ](?:\([^()]{0,200}+\)|[^,'])*+"
 _PORTS = r"\d{1,5}:\d"
 _LOOK_BACK = 300
 # Each scan of the text costs, so a literal that holds a stem is sought only where the stem is.
@@ -93,10 +103,22 @@ def placed_credentials(text: str, lowered: str, hints: list[str]) -> Iterator[Cr
                     yield Credential(start, end, label)
     if " -" in hints:
         yield from _after_options(text)
+    if "pass" in hints and "insert into" in lowered:
+        yield from _inserted(text, lowered)
+
+
+def _inserted(text: str, lowered: str) -> Iterator[Credential]:
+    """The values of a secret's column in the first row of an SQL `INSERT`."""
+    for insert in compiled(_INSERT).finditer(lowered):
+        values = compiled(_SQL_VALUE).finditer(text, *insert.span(2))
+        for column, value in zip(insert[1].split(","), values, strict=False):
+            hides, label = meaning(column.strip(' `"'))
+            if hides > Hides.RANDOM and value[1] and not is_stand_in(value[1]):
+                yield Credential(*value.span(1), label)
 
 
 def _after_options(text: str) -> Iterator[Credential]:
-    for option in compiled(_OPTION).finditer(text):
+    for option in compiled(OPTION).finditer(text):
         for programs, form in _OPTIONS[option[1]]:
             found = compiled(form).match(text, option.end())
             if found and _is_given_to(programs, text, option.start()):

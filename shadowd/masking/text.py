@@ -8,14 +8,14 @@ from shadowd.domain.patterns import compiled
 from shadowd.masking.assignments import named_credentials
 from shadowd.masking.credentials import Credential, may_hold_key, shaped_credentials
 from shadowd.masking.names import STEMS
-from shadowd.masking.positions import HINTS, placed_credentials
+from shadowd.masking.positions import HINTS, OPTION, placed_credentials
 
 MASK = "[REDACTED]"
 _SHORTEST_REMEMBERED = 8
 _MOST_PASSES = 4
 _SHORT = 200
 _HINTS = tuple(dict.fromkeys((*STEMS, *HINTS)))
-_HINT = re.compile("|".join(map(re.escape, _HINTS)))
+_HINT = re.compile("|".join(OPTION if hint == " -" else re.escape(hint) for hint in _HINTS))
 _CREDENTIAL_HEADER = (
     r"(?i)auth(?!or(?!i[sz]))|key|token|secret|passw|credential|cookie|signature|jwt"
 )

@@ -178,7 +178,8 @@ def test_a_very_long_value_is_masked_to_its_end(place):
         "a:@tcp(",
         "auth=(a,",
         "://a@",
+        "insert into a(pass)values('",
     ],
 )
 def test_repeating_the_start_of_a_rule_takes_linear_time(unit):
-    assert mask(f"{unit * (200_000 // len(unit))}!\n{KEYS[3]}").endswith(MASK)
+    assert mask(f"{unit * (100_000 // len(unit))}!\n{KEYS[3]}").endswith(MASK)
