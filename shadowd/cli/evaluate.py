@@ -1,5 +1,6 @@
 """`shadowd eval`."""
 
+from collections import deque
 from pathlib import Path
 
 import click
@@ -57,8 +58,9 @@ def eval_command(
         from shadowd.replay.models import ReplyCache
 
         for source in sources:
-            with open_transcript(source.path):
-                pass  # An unreadable file stops the eval, so it must do so before any is paid for.
+            # An unreadable file stops the eval, so it must do so before any is paid for.
+            with open_transcript(source.path) as transcript:
+                deque(transcript.stretches(), maxlen=0)
         plan = approved(sources, plan, ReplyCache(home.state_dir / _CACHE_FOLDER), yes=yes)
 
     results: list[dict[str, Tally]] = []

@@ -16,7 +16,7 @@ else:
     from backports import zstd
 
 SUFFIXES = (".gz", ".zst")
-# Real sessions shrink 3 to 50 times. Below these sizes, no ratio can do harm.
+# A bomb is both dense and large. Below these sizes, any ratio is allowed.
 MAX_RATIO = 200
 FREE_BYTES, FREE_LINES = 256 * 1024 * 1024, 1_000_000
 _GZIP = b"\x1f\x8b"
