@@ -74,7 +74,7 @@ def generate(state_dir, *, days=90, sessions=2000, turns=200, projects=12):
                 db.execute(statement, same | session)
 
 
-def measure(*, whole_report=False):
+def measure():
     """Yields what was run, its seconds, and its peak megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         heavy, long = Path(folder, "heavy"), Path(folder, "long")
@@ -87,8 +87,6 @@ def measure(*, whole_report=False):
         yield "report", *_run(heavy, "report", *page)
         generate(long, sessions=3, turns=20_000)
         yield "report, sessions of 20,000 turns", *_run(long, "report", *page)
-        if whole_report:
-            yield "report --all", *_run(heavy, "report", "--all", *page)
 
 
 def _run(home, *arguments):

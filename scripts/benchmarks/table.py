@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from scripts.benchmarks import footprint, latency, replay, review, search, snapshots
+from scripts.benchmarks import footprint, heavy_store, latency, replay, review, search, snapshots
 
 # Allocators and SQLite's page cache settle at about this much above their early size.
 FLAT_MEGABYTES = 5
@@ -102,11 +102,20 @@ def snapshotting():
     yield "snapshots of 200 prompts on 1,000 files", f"{added:.1f} MB", "< 20 MB", added < 20
 
 
+def store():
+    for what, seconds, megabytes in heavy_store.measure():
+        timed = what.startswith(("stats", "inbox", "report --session"))
+        target = "< 2 s, < 200 MB" if timed else "< 200 MB"
+        met = megabytes < 200 and (seconds < 2 or not timed)
+        yield f"a store of 90 days: {what}", f"{seconds:.1f} s, {megabytes:.0f} MB", target, met
+
+
 # Replay comes early: a child's peak memory starts from this process's, which the later parts grow.
 PARTS = {
     part.__name__: part
     for part in (
         startup,
+        store,
         replaying,
         searching,
         messages,
