@@ -1,7 +1,5 @@
 """A timeline's reports and hints, and the totals by Shadow, for a terminal."""
 
-import io
-import sys
 from collections.abc import Mapping
 
 from rich import box
@@ -20,8 +18,6 @@ _READABLE_WIDTH = 110
 
 def make_console() -> Console:
     """One that reads no markup or emoji codes into what it prints."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # A pipe on Windows may not take Unicode.
     return Console(markup=False, emoji=False, highlight=False)
 
 
