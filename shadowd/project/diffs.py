@@ -11,7 +11,7 @@ from shadowd.masking.credential_files import is_credential
 from shadowd.project.deadline import Deadline
 from shadowd.project.hunks import masked_hunks
 from shadowd.project.line_edits import Edit, LineEdits
-from shadowd.project.objects import Objects, Version, are_alike, is_binary, normalized
+from shadowd.project.objects import Objects, Version, are_alike, is_binary, is_pointer, normalized
 
 MAX_DIFF_FILES = 2000
 MAX_DIFF_LINES = 60_000
@@ -97,6 +97,7 @@ def _read(
     contents = objects.read(v for path in spans if path not in omissions for v in versions[path])
     files, merges = [], 0
     for path, its in spans.items():
+        objects.git.check_time()
         file = _File(path=path, status=status_of(its))
         if path in omissions or not versions[path] <= contents.keys():
             files.append(replace(file, omission=omissions.get(path, Omission.TOO_LARGE)))
@@ -112,6 +113,8 @@ def _read(
         texts = tuple((normalized(old), normalized(new)) for old, new in pairs)
         if any(is_binary(text) for pair in texts for text in pair):
             files.append(replace(file, omission=Omission.BINARY))
+        elif any(is_pointer(text) for pair in texts for text in pair):
+            files.append(replace(file, omission=Omission.UNKNOWN))
         else:
             files.append(replace(file, pairs=texts))
     return files

@@ -15,8 +15,13 @@ from pathlib import Path
 from shadowd.domain.errors import ShadowdError
 from shadowd.domain.frozen import frozen
 from shadowd.masking.text import mask
+from shadowd.project.deadline import Deadline
 
-_ISOLATED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+# Before 2.32, git knows no GIT_CONFIG_GLOBAL, and looks in the home folder.
+_ISOLATED = {
+    **dict.fromkeys(("GIT_CONFIG_GLOBAL", "HOME", "XDG_CONFIG_HOME"), os.devnull),
+    "GIT_CONFIG_NOSYSTEM": "1",
+}
 _WHERE_SETTINGS_ARE = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 
 
@@ -42,6 +47,7 @@ class Git:
 
     def restart_clock(self) -> None:
         self._end = time.monotonic() + self._seconds
+        self._deadline = Deadline(self._seconds)
 
     def stop(self) -> None:
         self._stopped = True
@@ -49,9 +55,10 @@ class Git:
             process.kill()
 
     def check_time(self) -> None:
+        """Long loops call this too, which lets the event loop have its turn."""
         if self._stopped:
             raise SnapshotError("The session has closed.", lasting=True)
-        if time.monotonic() >= self._end:
+        if self._deadline.passed():
             raise SnapshotError(
                 f"Reading the project's files took over {self._seconds:g} seconds. If that goes "
                 "on, have git ignore large folders, or set `snapshots: false`."
@@ -89,7 +96,7 @@ class Git:
                 self.check_time()
                 output, errors = process.communicate(stdin, self._end - time.monotonic())
             except subprocess.TimeoutExpired:
-                output = errors = b""
+                self._deadline.expire()
             finally:
                 process.kill()
                 self._process = None
@@ -109,6 +116,11 @@ class Repository:
     object_format: str
     prefix: str
     """From the top to the project's root, with a closing slash unless it is empty."""
+
+    @property
+    def has_ref_tables(self) -> bool:
+        """Then refs and their logs are not plain files, and git must be asked for them."""
+        return (self.common_dir / "reftable").is_dir()
 
     def from_root(self, path: str) -> str:
         """Git's name for a file, as the rest of shadowd names it."""
@@ -163,6 +175,11 @@ def split(output: bytes) -> list[str]:
 
 def joined(paths: list[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
+
+
+def quoted(text: str) -> str:
+    """For a config file, or a list of folders."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
 def read_if_there(file: Path) -> bytes:

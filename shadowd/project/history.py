@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from shadowd.domain.frozen import frozen
+from shadowd.project.git import read_if_there
 from shadowd.project.line_edits import LineEdits, distance
 from shadowd.project.objects import Objects, Version
 from shadowd.project.snapshot import Difference, Snapshot
@@ -54,7 +55,6 @@ class History:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._editor = LineEdits(objects.git, objects.store.scratch)
-        self._reflog = objects.repository.git_dir / "logs/HEAD"
         self._last_line = b""
         self._read_bytes = 0
         self._own: dict[str, _Commit] = {}
@@ -64,7 +64,7 @@ class History:
         self._merges_left = 0
 
     def catch_up(self, old: Snapshot | None, new: Snapshot, *, by_agent: bool) -> Activity:
-        entries = self._new_entries()
+        entries = self._new_entries(self._reflog(new))
         if old is None or not by_agent:
             self._their_stashes |= set(new.stashes) - set(old.stashes if old else ())
         if old is None:
@@ -226,12 +226,19 @@ class History:
             for name, parents, time, rest in rows
         }
 
-    def _new_entries(self) -> list[tuple[str, str]]:
+    def _reflog(self, snapshot: Snapshot) -> bytes:
+        repository = self._objects.repository
+        if not (repository.has_ref_tables and snapshot.head):
+            return read_if_there(repository.git_dir / "logs/HEAD")
+        newest_first = self._objects.git.run(
+            *("log", "-g", f"-{_MOST_COMMITS}", "--no-show-signature", "--no-mailmap"),
+            *("--date=raw", "--format=0 %H %gd%x09%gs", "HEAD", "--"),
+            cwd=repository.top,
+        )
+        return b"".join(reversed(newest_first.splitlines(keepends=True)))
+
+    def _new_entries(self, log: bytes) -> list[tuple[str, str]]:
         """Each commit that HEAD has moved to since the last call, and how."""
-        try:
-            log = self._reflog.read_bytes()
-        except FileNotFoundError:
-            return []
         start = self._read_bytes
         if not log.endswith(self._last_line, 0, start):  # Git has dropped old entries.
             place = log.rfind(self._last_line)

@@ -13,7 +13,7 @@ from shadowd.project.objects import is_binary, normalized
 _HEADER = re.compile(
     rb"\n(?:diff --git \S+ \S*?(\d+)(?=\n)|@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@)"
 )
-_CONFLICT_MARKER = re.compile(rb"(?:<{7}|={7}|>{7}|\|{7})(?: |$)")
+_CONFLICT_MARKER = re.compile(rb"(?m)^(?:<{7}|={7}|>{7}|\|{7})(?: .*)?$\n?")
 
 
 @frozen
@@ -84,9 +84,13 @@ class LineEdits:
 
 def distance(one: bytes, other: bytes) -> int:
     """How many lines only one of them has, but for the markers of a conflict."""
-    lines = Counter(normalized(one).splitlines())
-    lines.subtract(normalized(other).splitlines())
-    return sum(abs(n) for line, n in lines.items() if n and not _CONFLICT_MARKER.match(line))
+    lines = Counter(without_markers(normalized(one)).splitlines())
+    lines.subtract(without_markers(normalized(other)).splitlines())
+    return sum(map(abs, lines.values()))
+
+
+def without_markers(text: bytes) -> bytes:
+    return _CONFLICT_MARKER.sub(b"", text) if b"<<<<<<< " in text else text
 
 
 def _lines(first: bytes, count: bytes) -> range:

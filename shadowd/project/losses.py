@@ -4,6 +4,7 @@ Work is lost when it has left its file other than by an ordinary edit, and is in
 has changed since the prompt, no commit made since, and no stash.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from pathlib import PurePosixPath
@@ -45,6 +46,8 @@ class LossWatch:
         self._changed: dict[str, tuple[Version, Version]] = {}
         """The version at the prompt and the version now, of each file that the agent changed."""
         self._commits: list[str] = []
+        self._merges: set[tuple[str | None, str]] = set()
+        """HEAD and the commit that was being merged into it, or picked."""
         self._earlier_stashes: set[str] = set()
 
     def open_prompt(self, new: Snapshot, late: Collection[str], earlier: Snapshot | None) -> None:
@@ -56,6 +59,7 @@ class LossWatch:
                 works.append(work)
         self._works = {work.path: work for work in works if work}
         self._changed, self._commits, self._earlier_stashes = {}, [], set(new.stashes)
+        self._merges = set()
         if files := {it.path: (it.mode, it.version) for it in self._works.values()}:
             self._objects.store.save(Occasion.PROMPT, self._objects.repository.prefix, files)
 
@@ -68,6 +72,7 @@ class LossWatch:
     def losses(self, interval: Interval) -> list[Loss]:
         old, new, changed = interval.old, interval.new, interval.by_agent
         self._commits += interval.activity.commits
+        self._merges |= {(old.head, commit) for commit in (*old.merging, old.picking) if commit}
         for path, difference in changed.items():
             first = self._changed.pop(path, (difference.before,))[0]
             self._changed[path] = (first, difference.after)
@@ -87,7 +92,11 @@ class LossWatch:
         losses = self._saved(lost, texts)
         for each in lost:
             self._forget(each.work)
+        for work in list(self._works.values()):
+            if not work.is_away and work.path not in new.files:
+                self._forget(work)  # It has been committed, or git has come to ignore it.
         for path in changed:
+            self._objects.git.check_time()
             known = self._works.get(path)
             is_free = not known or (known.is_agents and not known.is_away)
             if is_free and (work := work_in(new, path)):
@@ -116,12 +125,7 @@ class LossWatch:
         return gone
 
     def _found_nowhere(self, gone: list[_Gone], texts: Texts, new: Snapshot) -> list[_Gone]:
-        shelves: dict[str, list[tuple[str, bool]]] = {}
-        for commit in (*new.stashes[:_MOST_PLACES], *self._commits[-_MOST_PLACES:]):
-            for path, _, after, _ in self._objects.brought_by(commit):
-                if after:
-                    is_recent = commit not in self._earlier_stashes
-                    shelves.setdefault(path, []).append((after, is_recent))
+        shelves = self._shelves(new)
         copies: dict[Version, str] = {it: "" for its in shelves.values() for it, _ in its}
         copies |= {entry.staged[1]: "" for entry in new.files.values() if entry.staged}
         copies |= {entry.version: "" for entry in new.files.values()}
@@ -151,6 +155,20 @@ class LossWatch:
             ):
                 lost.append(each)
         return lost
+
+    def _shelves(self, new: Snapshot) -> dict[str, list[tuple[str, bool]]]:
+        """Each file's versions in stashes and commits, and whether the agent may have made them."""
+        shelves = defaultdict(list)
+        for commit in (*new.stashes[:_MOST_PLACES], *self._commits[-_MOST_PLACES:]):
+            for path, _, after, _ in self._objects.brought_by(commit):
+                if after:
+                    shelves[path].append((after, commit not in self._earlier_stashes))
+        # What a merge had brought in before it was given up is still in its commits.
+        for head, commit in self._merges:
+            for path, (_, after) in self._objects.changes(head, commit).items():
+                if after:
+                    shelves[path].append((after, False))
+        return shelves
 
     def _version_now(self, work: Work, new: Snapshot) -> Version:
         if entry := new.files.get(work.path):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from shadowd.project.git import Git, Repository, split
+from shadowd.project.git import Git, Repository, quoted, split
 from shadowd.project.snapshot_store import MAX_FILE_BYTES, SnapshotStore
 
 Version: TypeAlias = str | None
@@ -29,11 +29,10 @@ class Objects:
         self.repository = repository
         self.store = store
         self._brought: dict[str, list[RawChange]] = {}
-        borrowed = str(repository.common_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
         self.env = {
             "GIT_DIR": str(store.folder),
             "GIT_OBJECT_DIRECTORY": str(store.objects),
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{borrowed}"',
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(str(repository.common_dir / "objects")),
             "GIT_SHALLOW_FILE": str(repository.common_dir / "shallow"),
         }
 
@@ -120,11 +119,16 @@ def is_binary(content: bytes) -> bool:
     return b"\0" in content[:8000]
 
 
+def is_pointer(content: bytes) -> bool:
+    """What Git LFS commits in place of a file."""
+    return _LFS_POINTER.match(content) is not None
+
+
 def are_alike(one: bytes | None, other: bytes | None) -> bool:
     """False if either could not be read."""
     if one is None or other is None:
         return False
     for pointer, content in ((one, other), (other, one)):
-        if (lfs := _LFS_POINTER.match(pointer)) and not _LFS_POINTER.match(content):
+        if (lfs := _LFS_POINTER.match(pointer)) and not is_pointer(content):
             return lfs[1].decode() == hashlib.sha256(content).hexdigest()
     return normalized(one) == normalized(other)

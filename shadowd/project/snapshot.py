@@ -63,7 +63,7 @@ class Difference:
 
 def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -> Snapshot:
     began, repository = time.time(), objects.repository
-    head = next(iter(objects.project_says("rev-parse", "-q", "--verify", "HEAD")), None)
+    head = _resolve(objects, "HEAD")
     listed = status.uncommitted(head)
     files, total = {}, 0
     for each in listed:
@@ -82,15 +82,13 @@ def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -
     staged = (each.staged[1] for each in files.values() if each.staged)
     for content in objects.read(it for it in staged if not objects.store.keep(it)).values():
         objects.store.put(content)
-    picking = _names_in(repository.git_dir / "CHERRY_PICK_HEAD")
-    if any(repository.git_dir.glob("rebase-*")):
-        picking = picking or _names_in(repository.git_dir / "REBASE_HEAD")
+    is_rebasing = any(repository.git_dir.glob("rebase-*"))
     return Snapshot(
         began=began,
         ended=time.time(),
         head=head,
         merging=_names_in(repository.git_dir / "MERGE_HEAD"),
-        picking=next(iter(picking), None),
+        picking=_resolve(objects, "REBASE_HEAD" if is_rebasing else "CHERRY_PICK_HEAD"),
         stashes=_stashes(objects),
         files=files,
         index_stamp=status.index_stamp,
@@ -103,6 +101,7 @@ def differences(objects: Objects, old: Snapshot, new: Snapshot) -> dict[str, Dif
     top, commits = objects.repository.top, objects.changes(old.head, new.head)
     found = {}
     for path in sorted({*commits, *old.files, *new.files}):
+        objects.git.check_time()
         was, now = old.files.get(path), new.files.get(path)
         committed = commits.get(path) or (entry.committed if (entry := was or now) else None,) * 2
         before, after = was.version if was else committed[0], now.version if now else committed[1]
@@ -190,9 +189,15 @@ def _entry(
     return replace(entry, version=version, mode=mode, stamp=stamp)
 
 
+def _resolve(objects: Objects, name: str) -> str | None:
+    if not objects.repository.has_ref_tables and not (objects.repository.git_dir / name).exists():
+        return None
+    return next(iter(objects.project_says("rev-parse", "-q", "--verify", name)), None)
+
+
 def _stashes(objects: Objects) -> tuple[str, ...]:
     shared = objects.repository.common_dir
-    if not (shared / "logs/refs/stash").exists() and not (shared / "reftable").exists():
+    if not (shared / "logs/refs/stash").exists() and not objects.repository.has_ref_tables:
         return ()
     return tuple(objects.project_says("rev-list", "-g", "--ignore-missing", "refs/stash", "--"))
 

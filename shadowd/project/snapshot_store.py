@@ -20,6 +20,7 @@ from enum import StrEnum, auto
 from pathlib import Path
 
 from shadowd.domain.frozen import frozen
+from shadowd.project.git import quoted
 
 KEPT_DAYS = 7
 MAX_STORE_BYTES = 1_000_000_000
@@ -66,15 +67,16 @@ class SnapshotStore:
         for name in ("objects", "scratch", "saved", "edits"):
             (self.folder / name).mkdir(0o700, exist_ok=True)
         if not (self.folder / "HEAD").exists():
-            self.make_git_folder(self.folder)
+            self.make_git_folder(self.folder, {})
         os.utime(self.folder)
 
-    def make_git_folder(self, folder: Path) -> None:
+    def make_git_folder(self, folder: Path, core_settings: Mapping[str, str]) -> None:
         (folder / "refs").mkdir(0o700, exist_ok=True)
-        config = "[core]\nrepositoryformatversion = 0\n"
+        lines = ["[core]", f"repositoryformatversion = {int(self._format != 'sha1')}"]
+        lines += (f"{name} = {quoted(value)}" for name, value in core_settings.items())
         if self._format != "sha1":
-            config = config.replace("0", "1") + f"[extensions]\nobjectformat = {self._format}\n"
-        self.write(folder / "config", config.encode())
+            lines += ("[extensions]", f"objectformat = {self._format}")
+        self.write(folder / "config", os.fsencode("\n".join([*lines, ""])))
         self.write(folder / "HEAD", b"ref: refs/heads/none\n")
 
     def write(self, file: Path, data: bytes) -> None:

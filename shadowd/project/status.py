@@ -20,10 +20,10 @@ _SHARED_SETTINGS = (
 _FILTERS = r"^filter\..*\.(clean|smudge|process)$"
 # With `sparseCheckout`, git looks at a skipped file if it is on disk all the same.
 _OWN_SETTINGS = {
-    "core.sparseCheckout": "true",
-    "core.untrackedCache": "false",
-    "core.splitIndex": "false",
-    "core.safecrlf": "false",
+    "sparseCheckout": "true",
+    "untrackedCache": "false",
+    "splitIndex": "false",
+    "safecrlf": "false",
 }
 _SPARSE_INDEX = b"sdir\0\0\0\0"
 _STAT_RECORD = re.compile(
@@ -50,7 +50,7 @@ class Status:
         state, top = state_dir.resolve(), self._repository.top
         own = state if top in state.parents else state / "snapshots"
         self._own_files = f"{own.relative_to(top).as_posix()}/" if top in own.parents else None
-        self._env: dict[str, str] = {}
+        self._env = objects.env | {"GIT_DIR": str(self._folder), "GIT_WORK_TREE": str(top)}
         self._has_filters = False
         self._filtered: dict[str, tuple[str, int, int]] = {}
         self.index_stamp: tuple[int, ...] | None = None
@@ -102,8 +102,7 @@ class Status:
             self.index_stamp = None
             for folder in (self._folder, self._folder / "info"):
                 folder.mkdir(0o700, exist_ok=True)
-            self._take_settings()
-            store.make_git_folder(self._folder)
+            store.make_git_folder(self._folder, self._settings())
         self.excludes = read_if_there(shared / "exclude")
         own = re.sub(r"([\\*?\[ ])", r"\\\1", self._own_files or "")
         excludes = self.excludes + os.fsencode(f"\n/{own}\n" if own else "")
@@ -112,17 +111,14 @@ class Status:
         store.write(self._folder / "HEAD", f"{head or 'ref: refs/heads/none'}\n".encode())
         self._copy_index(head)
 
-    def _take_settings(self) -> None:
+    def _settings(self) -> dict[str, str]:
+        """Those of the person's that say how to read a file. None of them names a program."""
         found = read_settings(self._objects.git, self._repository, f"{_SHARED_SETTINGS}|{_FILTERS}")
         self._has_filters = any(re.match(r"filter\.(?!lfs\.)", name) for name in found)
-        settings = {k: v for k, v in found.items() if k.startswith("core.")} | _OWN_SETTINGS
-        self._env = self._objects.env | {
-            "GIT_DIR": str(self._folder),
-            "GIT_WORK_TREE": str(self._repository.top),
-            "GIT_CONFIG_COUNT": str(len(settings)),
-        }
-        for number, (name, value) in enumerate(settings.items()):
-            self._env |= {f"GIT_CONFIG_KEY_{number}": name, f"GIT_CONFIG_VALUE_{number}": value}
+        usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git")
+        settings = {"excludesfile": f"{usual}/ignore", "attributesfile": f"{usual}/attributes"}
+        settings |= {k.removeprefix("core."): v for k, v in found.items() if k.startswith("core.")}
+        return {name: os.path.expanduser(value) for name, value in settings.items()} | _OWN_SETTINGS
 
     def _copy_index(self, head: str | None) -> None:
         index, copy = self._repository.git_dir / "index", self._folder / "index"

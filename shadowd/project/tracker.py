@@ -155,7 +155,11 @@ class _Watch:
         self._edited_by_others |= news
         if old is None:
             self._refuse_ignored_root()
-        found = differences(self._objects, old, new) if old else {}
+        try:
+            found = differences(self._objects, old, new) if old else {}
+        except SnapshotError:
+            self._previous = new  # The old commit may be gone for good.
+            raise
         activity = self._history.catch_up(old, new, by_agent=request.author is Author.AGENT)
         foreign = self._edited_by_others - self._edited
         late = self._late(request, at, new, found)

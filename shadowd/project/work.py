@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from shadowd.project.line_edits import without_markers
 from shadowd.project.objects import Objects, Version, are_alike, is_binary, normalized
 from shadowd.project.snapshot import Snapshot, is_withheld
 
@@ -66,6 +67,7 @@ class Texts:
             content = self._contents.get(version or "")
             if content is None or is_binary(text := normalized(content)):
                 return frozenset({str(version).encode()})
+            text = without_markers(text)
             if text.startswith((b"diff ", b"--- ")):
                 text = text.replace(b"\n+", b"\n")  # A patch keeps the lines that it adds.
             self._lines[version] = frozenset(text.translate(None, b" \t").split(b"\n")) - {b""}

@@ -156,3 +156,17 @@ def test_a_reset_that_beats_the_prompts_snapshot_is_noticed(repo, session):
     repo.git("reset", "--hard")
     session.prompt(at)
     assert [(it.path, it.kind) for it in session.turn().losses] == REVERTED
+
+
+def test_giving_up_a_merge_loses_only_what_was_resolved(repo, track):
+    repo.git("switch", "-qc", "other")
+    repo.commit({"a.py": changed(5, to="theirs"), "b.py": "b = 2\n", "new.py": "n = 1\n"})
+    repo.git("switch", "-q", "main")
+    repo.commit({"a.py": changed(5, to="ours"), "b.py": "b = 3\n"})
+    repo.git("merge", "other", check=False)
+    repo.write({"b.py": "b = 'resolved'\n"})
+    session = track(repo.path)
+    repo.git("merge", "--abort")
+    assert [loss.path for loss in session.turn().losses] == ["b.py"]
+    repo.write({"x.py": "x = 1\n"})
+    assert session.turn().losses == ()

@@ -330,3 +330,27 @@ def test_a_git_that_hangs_is_ended(repo, track, tmp_path, monkeypatch, end):
         threading.Timer(0.1, session.tracker.close).start()
     with pytest.raises(SnapshotError, match=end):
         session.prompt()
+
+
+def test_snapshots_go_on_after_the_history_is_replaced(repo, track):
+    session = track(repo.path)
+    shutil.rmtree(repo.path / ".git")
+    Repository.create(repo.path, {"new.py": "x = 1\n"})
+    with pytest.raises(SnapshotError):
+        session.turn()
+    repo.write({"a.py": changed(3)})
+    session.turn()
+    assert session.changes() == EDIT
+
+
+@pytest.mark.parametrize("file", [".config/git/ignore", "ignored"])
+def test_the_persons_own_ignore_rules_hold(repo, track, tmp_path, monkeypatch, file):
+    Repository(tmp_path / "user").write({file: "*.log\n"})
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    if file == "ignored":
+        repo.git("config", "core.excludesFile", "~/ignored")
+    session = track(repo.path)
+    repo.write({"a.log": "x\n", "b.tmp": "x\n", "a.py": changed(3), ".git/info/exclude": "*.tmp"})
+    session.turn()
+    assert session.changes() == EDIT
