@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.model_server import ModelServer, report
+from tests.support.model_server import Answer, ModelServer, in_turn, report
 
 ROOT = Path(__file__).parents[1]
 AS_ON_WINDOWS = """
@@ -35,14 +35,15 @@ def test_every_module_imports_without_what_only_posix_has():
     assert int(done.stdout) > 100
 
 
-def test_the_demo_shows_a_checks_report_and_a_model_shadows(home):
-    evidence = [{"path": "duration.py", "quote": "return int(number) * UNITS[unit]"}]
-    with ModelServer(report("re.match stops after the first unit.", evidence=evidence)) as server:
+def test_the_demo_shows_a_failing_command_and_a_model_shadows(home):
+    evidence = [{"path": "cart.py", "quote": "return prices.total(cents)"}]
+    with ModelServer(in_turn(report("checkout calls a name that is gone.", evidence=evidence), Answer("NO_FINDINGS"))) as server:
         home.configure(**server.config())
         demo = [sys.executable, ROOT / "scripts" / "demo_session" / "play.py", "--model", "mock/m"]
         environment = os.environ | {"SHADOWD_HOME": str(home.path)}
         done = subprocess.run(demo, capture_output=True, text=True, env=environment, check=True)
-    assert re.search(r"steer.*first unit.*follow_up.*\[False completion\]", done.stdout, re.DOTALL)
+    assert re.search(r"follow_up.*AttributeError.*fixed too.*tests: silent", done.stdout, re.DOTALL)
+    assert "a name that is gone" in done.stdout
 
 
 def test_every_link_in_the_docs_leads_somewhere():

@@ -31,7 +31,7 @@ with atheris.instrument_imports(include=["shadowd"]):
     from shadowd.wire.params import HostMessage
 
 ROOT = Path(__file__).parents[2]
-SESSION = (ROOT / "scripts" / "demo_session" / "session.jsonl").read_bytes()
+SESSION = (ROOT / "scripts" / "stress" / "session.jsonl").read_bytes()
 CHECKS = [Shadow(id=check, name=check, check=check) for check in BUILT_IN]
 CONFIG = Config(result_disclosure=ResultDisclosure.EXCERPT)
 

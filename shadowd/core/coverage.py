@@ -70,7 +70,7 @@ class Coverage:
             if shadow.command is not None:
                 known = work.since(self._passed.get(shadow.id, since).changes)
             return Facts(view.entries, since.seq, view.complete, known, new, work.has_snapshots)
-        if Sight.CHANGES in shadow.sees:
+        if shadow.is_shown_changes:
             view = replace(view, changes=new, has_snapshots=work.has_snapshots)
         if Sight.HINTS in shadow.sees and (unseen := through.hints - since.hints):
             view = replace(view, hints=tuple(context.hints)[-unseen:])

@@ -86,6 +86,11 @@ class PauseSet:
 
 
 @frozen
+class Skipped:
+    """The work so far is to go unreviewed, as when a replay starts at a later prompt."""
+
+
+@frozen
 class RunRequested:
     shadow_id: str
     note: str | None = None
@@ -171,6 +176,7 @@ Event: TypeAlias = (
     | DrainRequested
     | Acknowledged
     | PauseSet
+    | Skipped
     | RunRequested
     | RetryRequested
     | CancelRequested

@@ -135,6 +135,9 @@ class Ledger:
 
     def _as_shadows_see(self, report: Report) -> str:
         content = report.finding.content
+        if report.finding.key:
+            # A command's output is for the agent. A Shadow gets outputs only by asking for them.
+            content = content.partition("\n```\n")[0]
         # A check quotes the commands and paths that this setting withholds from models.
         if self._context.config.argument_disclosure is ArgumentDisclosure.REDACTED:
             content = re.sub(r"`[^`]*`", "`…`", content) if report.finding.key else content

@@ -128,7 +128,7 @@ class Runs:
 
     def progress(self, run_id: str, progress: Progress) -> None:
         if active := self.active.get(run_id):
-            added = progress.usage.tokens - active.progress.usage.tokens
+            added = progress.usage.counted_tokens - active.progress.usage.counted_tokens
             self._budget.charge(added, active.run.epoch)
             active.progress = progress
 

@@ -94,6 +94,10 @@ class Scheduler:
                 if shadow.is_check and missed:
                     self._owed.setdefault(shadow.id, set()).update(missed)
 
+    def skip(self) -> None:
+        self.coverage.skip_to(self._context.trajectory.seq, self._context.shadows.values())
+        self._owed.clear()
+
     def run_now(self, shadow_id: str, note: str | None) -> str:
         context = self._context
         shadow = context.shadows.get(shadow_id)

@@ -93,6 +93,8 @@ class Session:
                 self._abort()
             case events.SnapshotTaken():
                 self._learn(event)
+            case events.Skipped():
+                self.scheduler.skip()
             case events.SnapshotsSwitched():
                 context.work.switch(on=event.on)
                 context.snapshot(
@@ -121,7 +123,7 @@ class Session:
                 context.setting = event.setting
             case events.Charged():
                 self.budget.usage += event.usage
-                self.budget.charge(event.usage.tokens, context.agent.epoch)
+                self.budget.charge(event.usage.counted_tokens, context.agent.epoch)
             case events.SpentToday():
                 self.budget.spent_today = event.usd
             case events.Probed():

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from shadowd.core.effects import Effect, TakeSnapshot
 from shadowd.domain import paths
 from shadowd.domain.change_log import Change
-from shadowd.domain.changes import FileDiff, Omission
+from shadowd.domain.changes import FileDiff
 from shadowd.domain.entries import Entry
 from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
@@ -19,7 +19,6 @@ from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, Snapsh
 # Counted in files and lines.
 MAX_LOG_SIZE = 100_000
 _MAX_WAITING = 3
-_UNNAMED = (FileDiff(path="", omission=Omission.UNKNOWN),)
 
 
 @dataclass(slots=True)
@@ -184,7 +183,7 @@ def _edits(entry: Entry, setting: AgentEnvironment) -> list[tuple[int, FileDiff]
                 old_path=diff.old_path and _from_root(diff.old_path, setting),
             ),
         )
-        for diff in entry.call.diffs or _UNNAMED
+        for diff in entry.call.diffs
     ]
 
 
@@ -196,4 +195,4 @@ def _from_root(path: str, setting: AgentEnvironment) -> str:
     root = paths.normal(setting.recorded_cwd or setting.root or cwd).rstrip("/")
     is_absolute = path.startswith("/") or path[1:3] == ":/"
     whole = posixpath.normpath(path if is_absolute else f"{paths.normal(cwd)}/{path}")
-    return whole.removeprefix(f"{root}/")
+    return "." if whole == root else whole.removeprefix(f"{root}/")

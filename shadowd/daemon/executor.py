@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,7 @@ from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.runs import Run, RunResult
+from shadowd.intake.intake import clean_text
 from shadowd.masking.text import credential_headers, remember_secrets
 from shadowd.providers.loading import load
 from shadowd.providers.routes import key_variables
@@ -32,7 +34,12 @@ if TYPE_CHECKING:
     from shadowd.daemon.reviewer import Reviewer
 
 # Such a failure repeats on every run until the person does something about it.
-_NEEDS_THE_PERSON = (Reason.MODEL_UNAVAILABLE, Reason.REQUIRED_TOOL_MISSING, Reason.SHADOW_TIMEOUT)
+_NEEDS_THE_PERSON = (
+    Reason.MODEL_UNAVAILABLE,
+    Reason.COMMAND_UNAVAILABLE,
+    Reason.REQUIRED_TOOL_MISSING,
+    Reason.SHADOW_TIMEOUT,
+)
 
 
 class Executor:
@@ -111,6 +118,9 @@ class Executor:
                 if run.shadow.is_check:
                     check = partial(self._check, run, site)
                     result = await trio.to_thread.run_sync(check, abandon_on_cancel=True)
+                elif run.shadow.command is not None:
+                    module = await load(lambda: importlib.import_module("shadowd.daemon.commands"))
+                    result = await module.run_command_shadow(run, site, self._resources)
                 else:
                     result = await (await self.reviewer()).review(run, site)
             except Exception as error:
@@ -134,8 +144,11 @@ class Executor:
             restore_command=self._restore_command,
         )
         said = list(spec.run(view))
-        findings = tuple(each for each in said if isinstance(each, Finding))
-        hints = tuple(each for each in said if isinstance(each, Hint))
+        # A check may be another package's, and a file's name may be any bytes.
+        findings = tuple(
+            replace(f, content=clean_text(f.content)) for f in said if isinstance(f, Finding)
+        )
+        hints = tuple(replace(h, text=clean_text(h.text)) for h in said if isinstance(h, Hint))
         return RunResult(Outcome.REPORT if findings else Outcome.SILENT, findings, hints=hints)
 
 

@@ -11,18 +11,21 @@ from typing import TYPE_CHECKING
 import trio
 
 from shadowd.core import events
-from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun
+from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun, TakeSnapshot
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.executor import Executor
 from shadowd.daemon.probe import stale_reports
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.site import RunSite
+from shadowd.daemon.snapshots import Snapshots
 from shadowd.definitions.catalog import Catalog
-from shadowd.domain.codes import Reason
+from shadowd.domain.codes import Level, Reason
 from shadowd.domain.config import Services
+from shadowd.domain.errors import Problem
 from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
 from shadowd.domain.notices import Notice, RunEnded
+from shadowd.domain.shadow import Sight
 from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
 from shadowd.wire.reports import batch_data
@@ -53,6 +56,7 @@ class LiveSession:
         self.core = Session(opened)
         self.intake = Intake()
         self.catalog = Catalog()
+        self.keeps_outputs = False
         label = SessionLabel(
             id=opened.nonce,
             session_id=session_id,
@@ -65,6 +69,7 @@ class LiveSession:
         """Made when it is first needed."""
         self._resources = resources
         self._executor = executor
+        self._snapshots = Snapshots(resources)
         self._seed = seed
         self._cwd: Path | None = None
         self._drains: dict[int, Callable[[DrainDone], None]] = {}
@@ -93,7 +98,7 @@ class LiveSession:
             self.feed,
             self.announcer,
             lambda: self.core.budget.spent is not None,
-            None,
+            self._snapshots.differ,
         )
 
     def feed(self, event: events.Event) -> list[Effect]:
@@ -143,6 +148,7 @@ class LiveSession:
     def close(self, reason: Reason) -> None:
         self.feed(events.Closed(reason))
         self._closed = True
+        self._snapshots.close()
         if self._alarm:
             self._alarm.cancel()
 
@@ -151,6 +157,9 @@ class LiveSession:
         if catalog is self.catalog:
             return
         self.catalog = catalog
+        self.keeps_outputs = not catalog.withholds_outputs and any(
+            shadow.enabled and Sight.OUTPUTS in shadow.sees for shadow in catalog.shadows
+        )
         project = well_formed(str(catalog.project_root or self._cwd or ""))
         self.announcer.label = replace(self.announcer.label, project=project)
         # What the core is told may be recorded, and headers and URLs may hold secrets.
@@ -161,6 +170,7 @@ class LiveSession:
             self.feed(events.Described(replace(self.setting, root=root)))
         self.feed(events.Configured(config, catalog.shadows, catalog.models_blocked))
         self.announcer.files_changed(catalog.problems)
+        self._snapshots.follow(catalog, self.feed)
 
     def _step(self, event: events.Event) -> list[Effect]:
         now = trio.current_time()
@@ -178,6 +188,8 @@ class LiveSession:
         if isinstance(effect, Notice):
             if isinstance(effect, RunEnded):
                 self._executor.stop(effect)
+                if effect.reason is Reason.SHADOW_TIMEOUT:
+                    self._tell_of_timeout(effect.run.shadow_id)
             self.announcer.announce(effect)
             return
         match effect:
@@ -187,9 +199,21 @@ class LiveSession:
                 self._resources.host.notify("shadow-report", batch_data(self.id, batch))
             case Probe():
                 self._resources.spawn(partial(self._probe, effect, self.setting.cwd))
+            case TakeSnapshot():
+                self._snapshots.take(effect, self.site)
             case DrainDone():
                 if finish := self._drains.pop(effect.token, None):
                     finish(effect)
+
+    def _tell_of_timeout(self, shadow_id: str) -> None:
+        """Silence from a command would pass for success."""
+        shadow = self.core.context.shadows.get(shadow_id)
+        if shadow and shadow.command is not None:
+            message = (
+                f"The command of {shadow_id} was stopped after {shadow.timeout_seconds:g} seconds. "
+                "Raise its timeout_seconds, or give it a quicker command."
+            )
+            self.announcer.warn_once(Problem(Level.ERROR, message))
 
     async def _probe(self, probe: Probe, cwd: str | None) -> None:
         self.feed(events.Probed(await stale_reports(probe.reports, cwd)))

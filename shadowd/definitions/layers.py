@@ -112,8 +112,10 @@ def merge(stack: Mapping[Scope, Definition], settings: Mapping[Key, Any]) -> tup
             "default_shadow_timeout_seconds"
         )
     if given.get("command"):
-        # A test suite takes longer than a review.
-        defaults |= {"triggers": (Trigger.COMPLETION,), "timeout_seconds": MAX_RUN_SECONDS}
+        defaults["triggers"] = (Trigger.COMPLETION,)
+        if given.get("timeout_seconds") is None:
+            # A test suite takes longer than a review.
+            given["timeout_seconds"] = MAX_RUN_SECONDS
     given.update(id=base.id, dialect=dialect)
     shadow = Shadow(**defaults | given)
     return shadow, Origin(top.source.path, sources)

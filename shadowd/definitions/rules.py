@@ -11,10 +11,11 @@ from shadowd.checks.registry import find_check
 from shadowd.domain.codes import Trigger
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.globs import path_matcher
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import FILES, SearchIn, Shadow
 
 _MAX_PATTERN_CHARS = 4000
 _MAX_REPEATS = 20_000
+_QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
 _OUTSIDE_REFERENCE = re.compile(r'"\$(?:dynamicRef|ref)": "(?!#)')
 
 
@@ -33,6 +34,14 @@ def faults(shadow: Shadow, held_out: Collection[str]) -> Iterator[tuple[str, str
                 load(value)
         except InvalidInputError as error:
             yield name, str(error)
+    if shadow.command and any(FILES in text for text in _QUOTED.findall(shadow.command)):
+        yield "command", f"has {FILES} in quotes; remove them, since each name is quoted for you"
+    if shadow.pattern is None and (shadow.paths or shadow.search_in is not SearchIn.MESSAGES):
+        name = "paths" if shadow.paths else "search_in"
+        yield (
+            name,
+            "goes with a `pattern`; to run only after a change to some files, use `when_changed`",
+        )
     if shadow.needs_model and not shadow.body:
         yield "body", "is empty; write what this Shadow looks for below the closing `---`"
     if shadow.completion_gate and Trigger.COMPLETION not in shadow.triggers:

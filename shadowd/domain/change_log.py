@@ -54,6 +54,11 @@ def _by_path(log: Iterable[Change]) -> tuple[dict[str, list[FileStep]], dict[str
         if isinstance(what := change.what, FileStep):
             steps.setdefault(what.path, []).append(what)
         elif isinstance(what, FileDiff):
+            if what.status in (FileStatus.RESTORED, FileStatus.DELETED):
+                # It may name a folder.
+                for path, its in edits.items():
+                    if path.startswith(f"{what.path}/") or (what.path == "." != path):
+                        its.append(replace(what, path=path))
             edits.setdefault(what.path, []).append(what)
     return steps, edits
 

@@ -45,7 +45,7 @@ class Record:
     earlier_prompts: tuple[Entry, ...] = ()
     """With `since-review`, those from before the blocks."""
     changes: Sequence[Change] = ()
-    """With `sees: [changes]`, those of the same span as the blocks."""
+    """If it sees changes or rules, those since its last completed review."""
     has_snapshots: bool = False
     hints: tuple[GivenHint, ...] = ()
 

@@ -18,6 +18,9 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.globs import path_matcher
 from shadowd.domain.json import JsonObject
 
+FILES = "{files}"
+"""In a `command`, it stands for the changed files."""
+
 
 class Dialect(StrEnum):
     """The original system whose defaults a file keeps."""
@@ -119,8 +122,13 @@ class Shadow:
         return bool(self.when_changed) or self.command is not None
 
     @property
+    def is_shown_changes(self) -> bool:
+        """Which rule files apply depends on which files changed."""
+        return Sight.CHANGES in self.sees or Sight.RULES in self.sees
+
+    @property
     def reads_changes(self) -> bool:
-        looks = Sight.CHANGES in self.sees or self.search_in is SearchIn.ADDED
+        looks = self.is_shown_changes or self.search_in is SearchIn.ADDED
         return looks or self.check is not None or self.waits_for_change
 
     def watches(self, path: str) -> bool:

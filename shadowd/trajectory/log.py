@@ -148,7 +148,10 @@ class Trajectory:
 
 
 def _size(entry: Entry) -> int:
-    return _ENTRY_OVERHEAD + (len(entry.call.arguments) if entry.call else len(entry.text))
+    if entry.call is None:
+        return _ENTRY_OVERHEAD + len(entry.text)
+    # An edit's text is held twice: as its arguments, and as its diff.
+    return _ENTRY_OVERHEAD + len(entry.call.arguments) * (2 if entry.call.diffs else 1)
 
 
 def _complete_call(entries: list[Entry], result: ToolResult) -> Entry | None:

@@ -11,7 +11,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,6 +27,7 @@ from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log
 from shadowd.domain.reports import Batch, GivenHint
+from shadowd.intake.shapes import well_formed
 from shadowd.masking.text import mask
 
 FORMAT_KEY = "shadowd_recording"
@@ -51,6 +52,7 @@ _TYPES: dict[str, type[Any]] = {
     "drain": events.DrainRequested,
     "acknowledged": events.Acknowledged,
     "pause": events.PauseSet,
+    "skipped": events.Skipped,
     "run": events.RunRequested,
     "retry": events.RetryRequested,
     "cancel": events.CancelRequested,
@@ -79,6 +81,9 @@ def check_header(header: JsonObject) -> None:
 def encode_event(event: events.Event | events.Opened) -> dict[str, Any]:
     if isinstance(event, events.HistoryReplaced):
         data = {"reason": event.reason, "messages": [encode_event(m) for m in event.messages]}
+    elif isinstance(event, events.SnapshotTaken):
+        # pydantic takes no file name that is not UTF-8, and no decision depends on its bytes.
+        data = json.loads(well_formed(json.dumps(asdict(event), ensure_ascii=False)))
     else:
         if isinstance(event, events.Configured):
             shadows = tuple(

@@ -129,4 +129,5 @@ def answer_in(effects: list[Effect], kind: type[_T]) -> _T | None:
 
 
 def _sanitize(live: LiveSession, raw: HostMessage) -> list[Message]:
-    return live.intake.sanitize(vars(raw) | (raw.model_extra or {}), live.catalog.config)
+    fields = vars(raw) | (raw.model_extra or {})
+    return live.intake.sanitize(fields, live.catalog.config, keeps_outputs=live.keeps_outputs)

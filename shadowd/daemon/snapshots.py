@@ -1,0 +1,108 @@
+"""Takes the snapshots that a session's core asks for. However one fails, the core is answered."""
+
+import importlib
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import trio
+
+from shadowd.core import events
+from shadowd.core.effects import TakeSnapshot
+from shadowd.daemon.resources import Resources
+from shadowd.daemon.site import RunSite
+from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.project import ancestry
+from shadowd.domain.change_log import Differ
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import Problem
+from shadowd.domain.log import log_bug
+from shadowd.domain.snapshots import Observation
+from shadowd.project.git import NoRepositoryError, SnapshotError
+
+if TYPE_CHECKING:
+    from shadowd.project.tracker import Tracker
+
+# The tracker gives up on git sooner. This is for a disk that does not answer.
+_PATIENCE_SECONDS = 60
+_MEANWHILE = "Reviews go on, with only the changes that the agent's edit calls show."
+
+
+class Snapshots:
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._root: Path | None = None
+        self._tracker: Tracker | None = None
+        self._has_told = False
+
+    @property
+    def differ(self) -> Differ | None:
+        return self._tracker.diff if self._tracker else None
+
+    def follow(self, catalog: Catalog, feed: Callable[[events.Event], object]) -> None:
+        """Start, stop or move, as the session's folder and config now have it."""
+        config, root = catalog.config, catalog.project_root
+        is_wanted = config.enabled and config.snapshots and not self._resources.replay
+        if not (is_wanted and root and _is_in_work_tree(root)):
+            root = None
+        if root != self._root:
+            self.close()
+            self._root, self._tracker = root, None
+            feed(events.SnapshotsSwitched(on=root is not None))
+
+    def take(self, effect: TakeSnapshot, site: RunSite) -> None:
+        asked_at = time.time() - (trio.current_time() - effect.asked_at)
+        self._resources.spawn(partial(self._take, effect, asked_at, site, self._root))
+
+    def close(self) -> None:
+        if self._tracker:
+            self._tracker.close()
+        self._root = None
+
+    async def _take(
+        self, effect: TakeSnapshot, asked_at: float, site: RunSite, root: Path | None
+    ) -> None:
+        observation: Observation | None = None
+        try:
+            with trio.fail_after(_PATIENCE_SECONDS):
+                observation = await self._observe(effect, asked_at, root)
+            trouble = None
+        except SnapshotError as error:
+            trouble = error
+        except trio.TooSlowError:
+            trouble = SnapshotError(f"A snapshot of {root} took too long.", lasting=True)
+        except Exception as error:
+            log_bug(error)
+            trouble = SnapshotError(f"A snapshot failed on a bug ({type(error).__name__}).")
+        if root != self._root:
+            return
+        if trouble and not self._has_told and not isinstance(trouble, NoRepositoryError):
+            self._has_told = True
+            site.announcer.warn_once(Problem(Level.WARNING, f"{trouble} {_MEANWHILE}"))
+        if trouble and trouble.lasting:
+            if self._tracker:
+                self._tracker.close()
+            site.feed(events.SnapshotsSwitched(on=False))
+        else:
+            site.feed(events.SnapshotTaken(effect.number, observation))
+
+    async def _observe(
+        self, effect: TakeSnapshot, asked_at: float, root: Path | None
+    ) -> Observation | None:
+        if self._tracker is None:
+            # Not behind the SDKs' loading: the first snapshot must come before the first edit.
+            module = await trio.to_thread.run_sync(
+                importlib.import_module, "shadowd.project.tracker", abandon_on_cancel=True
+            )
+            if root is None or root != self._root:
+                return None
+            self._tracker = self._tracker or module.Tracker(root, self._resources.home.state_dir)
+        observe = partial(self._tracker.observe, effect.request, asked_at)
+        return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
+
+
+def _is_in_work_tree(root: Path) -> bool:
+    return any(os.access(os.path.join(folder, ".git"), os.F_OK) for folder in ancestry(str(root)))
