@@ -37,7 +37,11 @@ def test_every_module_imports_without_what_only_posix_has():
 
 def test_the_demo_shows_a_failing_command_and_a_model_shadows(home):
     evidence = [{"path": "cart.py", "quote": "return prices.total(cents)"}]
-    with ModelServer(in_turn(report("checkout calls a name that is gone.", evidence=evidence), Answer("NO_FINDINGS"))) as server:
+    with ModelServer(
+        in_turn(
+            report("checkout calls a name that is gone.", evidence=evidence), Answer("NO_FINDINGS")
+        )
+    ) as server:
         home.configure(**server.config())
         demo = [sys.executable, ROOT / "scripts" / "demo_session" / "play.py", "--model", "mock/m"]
         environment = os.environ | {"SHADOWD_HOME": str(home.path)}

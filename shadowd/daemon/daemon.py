@@ -19,7 +19,6 @@ from shadowd.definitions.library import Library
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import LimitError, Problem, UnavailableError
 from shadowd.domain.host import HostTraits
-from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink
 from shadowd.store.store import Store
 from shadowd.wire.base import DEFAULT_SESSION
@@ -96,15 +95,6 @@ class Daemon:
             cwd=cwd or self.resources.default_cwd,
         )
         return live
-
-    def catch_up(self) -> None:
-        """Do what was put off until the reply had been written."""
-        pending = self.resources.after_reply
-        while pending:
-            try:
-                pending.pop(0)()
-            except Exception as error:
-                log_bug(error)
 
     def diagnose(self, problem: Problem, session_id: str) -> None:
         """Tell the host, without opening a session for it."""

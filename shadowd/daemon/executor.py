@@ -58,7 +58,8 @@ class Executor:
             remember_secrets(credential_headers(provider.headers))
         if not config.enabled or catalog.models_blocked or self._resources.replay:
             return
-        inherited = None if traits.serves_models else setting.model
+        has_connection = traits.serves_models or traits.model_program
+        inherited = None if has_connection else setting.model
         models = {
             shadow.run_with_model or config.default_shadow_model or inherited
             for shadow in catalog.shadows
@@ -66,7 +67,7 @@ class Executor:
         }
         if config.discovery.capability_prediction or config.discovery.action_prediction:
             models.add(config.discovery.model or config.default_shadow_model or inherited)
-        for model in models - self._prepared - (set() if traits.serves_models else {None}):
+        for model in models - self._prepared - (set() if has_connection else {None}):
             self._prepared.add(model)
             self._resources.spawn(partial(self._preload, model, catalog))
 

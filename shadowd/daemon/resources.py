@@ -55,6 +55,14 @@ class Resources:
     after_reply: list[Callable[[], None]] = field(default_factory=list)
     """Brief work that the host's round trip should not include."""
 
+    def catch_up(self) -> None:
+        """Do what was put off until the reply had been written."""
+        while self.after_reply:
+            try:
+                self.after_reply.pop(0)()
+            except Exception as error:
+                log_bug(error)
+
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         """A bug in one task must not take every session down with it."""
 
@@ -63,5 +71,7 @@ class Resources:
                 await work()
             except Exception as error:
                 log_bug(error)
+            # What it told the core may have launched checks, with no reply to wait for.
+            self.catch_up()
 
         self.nursery.start_soon(guarded)

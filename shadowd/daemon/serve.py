@@ -56,7 +56,7 @@ async def _work(daemon: Daemon, connection: Connection, writer: Output) -> None:
             waiting_requests,
             dict.fromkeys(HANDLERS, partial(handle, daemon)),
             on_bad_notification=partial(_complain, daemon),
-            after_frame=daemon.catch_up,
+            after_frame=daemon.resources.catch_up,
         )
         await _first_of(listen, daemon.closed.wait)
         await daemon.drain_and_close(None)

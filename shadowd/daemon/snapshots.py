@@ -15,7 +15,7 @@ from shadowd.core.effects import TakeSnapshot
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.site import RunSite
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.project import ancestry
+from shadowd.definitions.repository import ancestry
 from shadowd.domain.change_log import Differ
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem

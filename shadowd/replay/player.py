@@ -38,7 +38,7 @@ async def play(
             refused += 1
             problem = Problem(Level.ERROR, mask(f"A {event.method} event was skipped. {error}"))
             daemon.diagnose(problem, DEFAULT_SESSION)
-        daemon.catch_up()
+        daemon.resources.catch_up()
         if event.method == "turn_end":
             await pace.after_turn()
             on_turn()

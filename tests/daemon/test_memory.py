@@ -19,7 +19,7 @@ async def test_an_ended_session_is_freed_without_waiting_for_a_collection(home):
         try:
             for event in t.events():
                 handle(daemon, Request(event["method"], event["params"]))
-                daemon.catch_up()
+                daemon.resources.catch_up()
             trajectory = weakref.ref(daemon.sessions["default"].core.context.trajectory)
             handle(daemon, Request("session_end", {}))
             await trio.testing.wait_all_tasks_blocked()

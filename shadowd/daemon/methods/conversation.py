@@ -87,7 +87,7 @@ def drain(daemon: Daemon, params: DrainParams, *, takes: bool = True) -> DrainRe
         return {"quiet": done.quiet, "running": list(done.running), "batches": batches}
 
     # Checks that the last turn started are brief, and belong to what is ready.
-    daemon.catch_up()
+    daemon.resources.catch_up()
     outcome = live.drain(seconds, takes=takes)
     if isinstance(outcome, DrainDone):
         return result(outcome)
