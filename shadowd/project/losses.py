@@ -92,9 +92,8 @@ class LossWatch:
         losses = self._saved(lost, texts)
         for each in lost:
             self._forget(each.work)
-        for work in list(self._works.values()):
-            if not work.is_away and work.path not in new.files:
-                self._forget(work)  # It has been committed, or git has come to ignore it.
+        # The others have been committed, or git has come to ignore them.
+        self._works = {p: it for p, it in self._works.items() if it.is_away or p in new.files}
         for path in changed:
             self._objects.git.check_time()
             known = self._works.get(path)
@@ -149,7 +148,7 @@ class LossWatch:
                 work_in(new, work.moved_to)
                 or work.moved_to in shelves
                 or any(
-                    texts.holds(version, work) or (is_recent and not texts.undoes(version, work))
+                    texts.holds(version, work) or (is_recent and texts.edits(version, work))
                     for version, is_recent in shelves.get(work.path, ())
                 )
             ):
@@ -229,7 +228,11 @@ def _fate(work: Work, now: Version, texts: Texts, interval: Interval) -> LossKin
         has_sign = interval.activity.has_reset or (has_git_written and texts.removes(work))
         if (work.is_away or (has_sign and work.committed)) and texts.undoes(now, work):
             return LossKind.REVERTED
-    return LossKind.OVERWRITTEN if not work.is_agents and texts.replaces(now, work) else None
+    # A binary file is all new whenever the program that made it runs again.
+    is_rebuilt = texts.is_binary(work.latest) and texts.is_binary(now)
+    if work.is_agents or is_rebuilt or not texts.replaces(now, work):
+        return None
+    return LossKind.OVERWRITTEN
 
 
 def _is_only_staged(snapshot: Snapshot, work: Work) -> bool:

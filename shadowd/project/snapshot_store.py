@@ -150,10 +150,12 @@ class EditBoard:
         """What the others have published since the last call."""
         paths = set()
         for file in list(os.scandir(self._own.parent)):
-            start = self._read.get(file.name, 0)
             with suppress(FileNotFoundError):
-                if file.name == self._own.name or file.stat().st_size <= start:
+                start, size = self._read.get(file.name, 0), file.stat().st_size
+                if file.name == self._own.name or size == start:
                     continue
+                if size < start:  # It was pruned while its session lay idle.
+                    start = 0
                 whole = Path(file).read_bytes()[start:].rpartition(b"\n")
                 self._read[file.name] = start + len(whole[0]) + len(whole[1])
                 for line in whole[0].splitlines():

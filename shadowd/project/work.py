@@ -103,6 +103,12 @@ class Texts:
         added, others = _sample(ours - committed), _sample(lines - committed)
         return not any(difflib.get_close_matches(line, others, 1, 0.7) for line in added)
 
+    def edits(self, version: Version, work: Work) -> bool:
+        return not self.undoes(version, work) and not self.replaces(version, work)
+
+    def is_binary(self, version: str) -> bool:
+        return is_binary(normalized(self._contents.get(version, b"")))
+
     def removes(self, work: Work) -> bool:
         return not self.lines(work.committed) <= self.lines(work.latest)
 

@@ -12,6 +12,7 @@ MINE = changed(5, 6, to="mine")
 NOTES = "".join(f"note {number}\n" for number in range(10))
 REVERTED = [("a.py", LossKind.REVERTED)]
 DELETED = [("notes.txt", LossKind.DELETED)]
+OVERWRITTEN = [("notes.txt", LossKind.OVERWRITTEN)]
 GIT = 'git() { command git -c user.name=T -c user.email=t@example.com "$@"; }; '
 
 
@@ -53,10 +54,11 @@ def edit(old, new, name="a.py"):
         (["git stash && git stash drop"], REVERTED),
         (["git stash -u", "git stash clear"], REVERTED + DELETED),
         (["git stash", "git stash pop", "git checkout ."], REVERTED),
+        (["echo x > notes.txt && git add . && git commit -m x"], OVERWRITTEN),
         (["git clean -fd"], DELETED),
         (["rm a.py"], [("a.py", LossKind.DELETED)]),
         (["mv notes.txt n.txt", "rm n.txt"], DELETED),
-        (["echo other > notes.txt"], [("notes.txt", LossKind.OVERWRITTEN)]),
+        (["echo other > notes.txt"], OVERWRITTEN),
     ],
 )
 def test_a_loss_is_told_once_and_can_be_restored(repo, home, play, turns, lost):
@@ -169,4 +171,11 @@ def test_giving_up_a_merge_loses_only_what_was_resolved(repo, track):
     repo.git("merge", "--abort")
     assert [loss.path for loss in session.turn().losses] == ["b.py"]
     repo.write({"x.py": "x = 1\n"})
+    assert session.turn().losses == ()
+
+
+def test_a_rebuilt_binary_or_a_deleted_empty_file_is_no_loss(repo, track):
+    repo.write({"a.pyc": b"\0one", "empty": ""})
+    session = track(repo.path)
+    repo.write({"a.pyc": b"\0two", "empty": None})
     assert session.turn().losses == ()
