@@ -1,13 +1,13 @@
 """One file's bytes: read without blocking, decoded as it was saved, replaced atomically."""
 
 import codecs
-import contextlib
 import os
 import re
 import stat
 from dataclasses import field
 from pathlib import Path
 
+from shadowd.atomic import replace_file
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem, UnavailableError
 from shadowd.domain.frozen import frozen
@@ -103,21 +103,9 @@ def read_source(path: str) -> Source | None:
 
 def write_source(source: Source, *, private: bool = False) -> None:
     """Readers see the old content or the new. A link stays a link, and a file keeps its mode."""
-    target = Path(os.path.realpath(source.path))
-    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        mode = 0o600 if private else 0o666
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            with contextlib.suppress(FileNotFoundError):
-                draft.chmod(stat.S_IMODE(target.stat().st_mode))
-            file.write(source.data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        replace_file(Path(source.path), source.data, private=private)
     except OSError as error:
-        with contextlib.suppress(OSError):
-            draft.unlink()
         raise unwritable(source.path, error) from None
 
 
