@@ -154,3 +154,11 @@ def test_codex_exec_file_change_is_an_edit(read):
     [message] = Intake().sanitize(said.params, Config())
     found = [(change.path, change.action) for change in message.calls[0].changes]
     assert found == [("a.py", Action.EDIT), ("b.py", Action.DELETE)]
+
+
+def test_gemini_change_to_a_message_long_past_is_counted_as_skipped(tmp_path):
+    later = [o.gemini_reply(f"n{n}", "More.") for n in range(20)]
+    path = t.write_lines(tmp_path / "a", [*o.gemini(), *later, o.gemini_reply("g1", "Changed.")])
+    with open_transcript(path) as transcript:
+        assert "Changed." not in str(list(transcript.events()))
+        assert transcript.skipped_lines == 1

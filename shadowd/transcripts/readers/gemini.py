@@ -63,6 +63,7 @@ class GeminiReader(Reader):
             if "messages" in record["$set"]:
                 self._set_history(record["$set"]["messages"])
         elif "type" in record:
+            self.skipped += self._was_played(str(record["id"]))  # Too late to replace it.
             self._hold(record)
         elif "sessionId" in record:
             self._folder_hash = record.get("projectHash")
@@ -74,7 +75,7 @@ class GeminiReader(Reader):
         if message["type"] not in _TYPES:
             raise UnknownRecordError
         key, size = str(message["id"]), len(str(message))
-        if key not in self._held and self._turns.context.after(key) is not None:
+        if self._was_played(key):
             return
         if self._first_id is None and _is_said(message):
             self._first_id = key
@@ -83,6 +84,10 @@ class GeminiReader(Reader):
         is_reply = message["type"] == "gemini" and not _is_copy(message)
         if is_reply or self._held_chars > _MAX_HELD_CHARS:
             self._release(keep=_HELD_MESSAGES)
+
+    def _was_played(self, key: str) -> bool:
+        turn = self._turns.open
+        return self._turns.context.after(key) is not None or bool(turn and key in turn.record_ids)
 
     def _release(self, keep: int = 0) -> None:
         for key in list(self._held)[: -keep or None]:
