@@ -29,6 +29,8 @@ _SENTENCE_TOKENS = 100
 _PROMPTS_SEARCHED = 1000
 _SEARCHED_TOKENS = 3000
 
+# After a compaction, only its summary tells what the person asked for.
+_HOLD_INSTRUCTIONS = (EntryKind.PROMPT, EntryKind.SUMMARY)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 # Surest first. The words only rank what is kept once there is no room for everything.
 _STANDING = (
@@ -96,8 +98,7 @@ def trim(
     start = kept[-1].block.entries[0].seq
     older = [entry for block in blocks[: kept[-1].origin] for entry in block.entries]
     older += (entry for entry in blocks[kept[-1].origin].entries if entry.seq < start)
-    kind = EntryKind.PROMPT
-    prompts = [entry for entry in older if entry.kind is kind]
+    prompts = [entry for entry in older if entry.kind in _HOLD_INSTRUCTIONS]
     asked = [_shortened(prompts.pop(), for_current, hide)] if prompts and for_current else []
     head = make_block([*in_brief(prompts, for_prompts, hide), *asked])
     stays = {entry.seq for entry in head.entries}
@@ -116,7 +117,7 @@ def in_brief(prompts: Sequence[Entry], room: int, hide: Hide) -> list[Entry]:
         if 0 < more <= room:
             chosen[seq] = text
             room -= more
-    return [Entry(seq, EntryKind.PROMPT, text) for seq, text in sorted(chosen.items())]
+    return [Entry(each.seq, each.kind, chosen[each.seq]) for each in prompts if each.seq in chosen]
 
 
 def _by_worth(prompts: Sequence[Entry], room: int, hide: Hide) -> Iterator[tuple[int, str]]:

@@ -151,6 +151,13 @@ async def test_work_that_overflows_alone_keeps_its_prompt_and_newest_steps(serve
     assert all(part in text for part in (blocks[3001][0].text, "part_2_2999", "the lexer"))
 
 
+async def test_a_summarys_standing_instructions_outlive_it(server):
+    summary = Entry(0, EntryKind.SUMMARY, "The user said never to touch the lexer.")
+    blocks = [[summary], *working_session(100, 5, {})]
+    await reviewed(make_run(blocks), config_for(server, model={"context_window": 32_000}))
+    assert f"SUMMARY {summary.text}" in server.requests[0].text
+
+
 async def test_earlier_prompts_come_in_brief_and_can_be_quoted(server):
     session = working_session(300, 0, {90: "Always keep the old flags."})
     run = make_run([[Entry(301, EntryKind.PROMPT, "Go on.")]], capture=Capture.SINCE_REVIEW)
