@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -12,6 +10,7 @@ from pathlib import Path
 import trio
 from pydantic import TypeAdapter
 
+from shadowd.atomic import replace_file
 from shadowd.daemon.resources import ModelSource
 from shadowd.domain.codes import Reason, Thinking
 from shadowd.domain.config import Config
@@ -88,10 +87,9 @@ class ReplyCache:
     def keep(self, model: str, request: ModelRequest, reply: Reply) -> None:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            handle, draft = tempfile.mkstemp(dir=self.folder)
-            with open(handle, "w", encoding="ascii") as file:
-                json.dump(asdict(reply), file)
-            os.replace(draft, self._path(model, request))
+            replace_file(
+                self._path(model, request), json.dumps(asdict(reply)).encode(), private=True
+            )
         except OSError as error:
             log().warning("reply_not_cached", folder=str(self.folder), cause=error.strerror)
 

@@ -26,6 +26,7 @@ def only_prompt(
             if prompts < number and not live.core.paused:
                 live.feed(events.PauseSet(True))
             elif prompts == number and opens_prompt:
+                live.feed(events.Skipped())
                 live.feed(events.PauseSet(False))
         # Without its time, since nobody wants to wait through the context at the recorded pace.
         yield [event if prompts == number else event._replace(at=None)]
