@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import TypeAlias
 
 from shadowd.domain.changes import Changes, FileDiff, FileStatus, Hunk, Line, Omission, Sign
@@ -85,6 +86,7 @@ def _net_edit(edits: Sequence[FileDiff]) -> FileDiff | None:
 
 def _followed_by(first: FileDiff, second: FileDiff) -> FileDiff | None:
     """A line that one adds and the other removes is no change."""
+    first, second = _worked_in(first, second)
     opposite = {Sign.ADDED: Sign.REMOVED, Sign.REMOVED: Sign.ADDED, Sign.KEPT: None}
     earlier = Counter((line.sign, line.text) for hunk in first.hunks for line in hunk.lines)
     undone: Counter[tuple[Sign | None, str]] = Counter()
@@ -106,6 +108,49 @@ def _followed_by(first: FileDiff, second: FileDiff) -> FileDiff | None:
     if hunks or omission or status is not FileStatus.MODIFIED:
         return replace(first, status=status, hunks=hunks, omission=omission)
     return None
+
+
+def _worked_in(first: FileDiff, second: FileDiff) -> tuple[FileDiff, FileDiff]:
+    """An edit of lines that an earlier one shows goes in their place, as in the file."""
+    hunks, apart = list(first.hunks), []
+    for later in second.hunks:
+        for at, hunk in enumerate(hunks):
+            if spliced := _spliced(hunk, later):
+                hunks[at] = spliced
+                break
+        else:
+            apart.append(later)
+    return replace(first, hunks=tuple(hunks)), replace(second, hunks=tuple(apart))
+
+
+def _spliced(hunk: Hunk, later: Hunk) -> Hunk | None:
+    """None unless all the lines that `later` starts from stand together in `hunk`, just once."""
+    standing = "".join(f"\n{line.text}" for line in hunk.lines if line.sign is not Sign.REMOVED)
+    old = "".join(f"\n{line.text}" for line in later.lines if line.sign is not Sign.ADDED)
+    above, found, below = f"{standing}\n".partition(f"{old}\n")
+    if not (old and found) or f"{old}\n" in f"\n{below}":
+        return None
+    rest, lines = iter(hunk.lines), []
+    for step in (*repeat(Line(Sign.KEPT, ""), above.count("\n")), *later.lines):
+        if step.sign is Sign.ADDED:
+            lines.append(step)
+            continue
+        while (line := next(rest)).sign is Sign.REMOVED:
+            lines.append(line)
+        if step.sign is Sign.KEPT:
+            lines.append(line)
+        elif line.sign is Sign.KEPT:
+            lines.append(step)
+    lines += rest
+    if _side(lines, Sign.ADDED) == _side(lines, Sign.REMOVED):
+        return Hunk(())
+    if hunk.lines[0].number and all(line.sign is Sign.ADDED for line in lines):
+        lines = [replace(line, number=n) for n, line in enumerate(lines, hunk.lines[0].number)]
+    return Hunk(tuple(lines), hunk.heading)
+
+
+def _side(lines: Iterable[Line], sign: Sign) -> list[str]:
+    return [line.text for line in lines if line.sign in (sign, Sign.KEPT)]
 
 
 def _keeping(hunks: Iterable[Hunk], stands: Callable[[Line], bool]) -> list[Hunk]:
