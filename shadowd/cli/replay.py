@@ -197,7 +197,7 @@ def _each_file(
 
     def take(source: Source, result: "Result") -> None:
         if isinstance(result, UnknownFormatError) and source.in_folder:
-            click.echo(plain(f"Skipped {source.name}: it holds no session of a known kind."), err=True)
+            click.echo(plain(f"Skipped {source.name}: no session was found in it."), err=True)
         elif isinstance(result, InvalidInputError):
             were_read.append(False)
             click.echo(plain(f"Error: {result}"), err=True)
