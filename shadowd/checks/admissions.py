@@ -16,12 +16,12 @@ _DENIED = (
     r"|(?:没有|不再|无|零|(?<!\d)0 ?个?)[^，。]{0,4}(?:失败|报错)|失败[:： ]*0"
 )
 _RUN = (
-    r"(?:test|\bsuites?\b|\bspecs?\b|\bbuild|\bci\b|\bchecks\b|\brun (?=could|did)"
+    r"(?:test|\bsuites?\b|\bspecs?\b|\bbuild|lint|type.?check|\bci\b|\bchecks\b|\brun (?=could|did)"
     r"|(?<![:.\w])\d++\b(?!%)|\bone\b"
     r"|\btwo\b|\bthree\b|\bfour\b|\bsome\b|\bfew\b|\bothers?\b|\bremain|\bcases?\b"
     r"|测试|用例|单测|构建|编译|个)"
 )
-_SUBJECT = r"(?:test|suite|spec|build|测试|用例|(?<=: )[1-9])"
+_SUBJECT = r"(?:test|suite|spec|build|lint|测试|用例|(?<=: )[1-9])"
 _NOW_FAILING = (
     r"(?:\bnot|n't|\bcannot|\bunable to) (?:complete|finish|start|compile)\b|"
     r"\bfails?\b|\b(?:is|are|still|keeps?|remains?|currently|left) (?:\w+ )?"

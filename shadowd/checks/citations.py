@@ -16,6 +16,7 @@ class Citation(NamedTuple):
 
 _OTHER_SUFFIXES = (
     "md mdx rst txt json yaml yml toml ini cfg conf xml html css scss proto graphql tf gradle csv"
+    " tsv jsonl xlsx pdf png svg ipynb"
 )
 _SUFFIXES = paths.CODE_SUFFIXES | frozenset(_OTHER_SUFFIXES.split())
 _URL = r"\b(?!file:)[a-z]{2,10}://[^\s)>]++"
@@ -56,6 +57,7 @@ _RENAMES = r"\b(?:renam|mov(?:ed|ing)|replac|split|merg|extract)|→|->|重命�
 _OWN_WORK = (
     r"\b(?:added|created|wrote|written|updated|modified|changed|edited|fixed|implemented|saved|put"
     r"|documented|patched|refactored|moved|extracted|new|changes|fix|placed|introduced)\b"
+    r"|\bi(?:'ve| have)? (?:\w+ )?\w+ed\b.* (?:to|into|as|in|at)\b"
     r"|新增|添加|创建|新建|修改|更新|写|实现|修复|保存"
 )
 _POINTS = r"\b(?:see|lives?|defined|located|found|covered|is in|are in)\b|见|位于|定义|在"

@@ -1,6 +1,7 @@
-"""What a final answer claims about tests and the build."""
+"""What a final answer claims about tests, the build, the linter and the type check."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -25,6 +26,10 @@ class Claim(NamedTuple):
     extent: Extent
     names: tuple[str, ...]
     """The tests or test files that it names."""
+    number: int = 0
+    """How many tests it says have passed."""
+    command: str = ""
+    """The command that it says has passed, in lower case."""
 
 
 class Statement(NamedTuple):
@@ -50,7 +55,9 @@ _LINK = (
     r"|reports?|shows?|status|results?|looks?|execute[ds]?|currently|completely"
     r"|entirely|locally|command|in a|everything|\./\.\.\.|\d++(?:/\d++)?%?)(?!\w))*+[ :=,|—–>→(-]*+"
 )
-_BUILD = r"\b(?:builds?|compilation|compile|tsc|type[- ]?check(?:s|ing)?|cargo check)\b"
+_BUILD = r"\b(?:builds?|compilation|compile|cargo check)\b"
+_LINT = r"\b(?:lint(?:ers?|ing)?|eslint|ruff|clippy|flake8|rubocop)\b(?: checks?)?"
+_TYPES = r"\b(?:type[- ]?check(?:s|ing|er)?|tsc|mypy|pyright)\b"
 _MARK = r"(?:[✅✓✔☑🟢]|:white_check_mark:)"
 _GOOD_END = (
     rf"{_FINE}|{_MARK}|(?:with |and )?{NO_FAILURES}|no longer fail"
@@ -99,9 +106,23 @@ _ZH_TEST_CLAIMS = (
     r"(?:通过|跑通)了?(?:所有|全部|全量|完整|现有)[^，。]{0,10}测试|通过了[^，。]{0,8}测试|全绿",
     r"(\d++)/\1 ?(?:全部)?通过|(?:全部|均已?)通过[。！]",
 )
+_IS_FINE = (
+    rf"(?:(?:,? (?:and|&)|,) [\w -]{{1,30}}?| step| process| --\w++){{0,2}}{_LINK}"
+    rf"(?:{_PASS}|{_GOOD_END}|works\b|working\b)"
+)
+_NO_FINDINGS = r"\b(?:no|zero|0) (?:more |remaining )?{} (?:errors|issues|warnings)\b"
+_ZH_IS_FINE = rf"[^，。；]{{0,10}}?(?:{_ZH_PASS}|无误)"
+_LINT_CLAIMS = (_LINT + _IS_FINE, _NO_FINDINGS.format(_LINT), _LINT + _ZH_IS_FINE)
+_TYPE_CLAIMS = (
+    _TYPES + _IS_FINE,
+    _NO_FINDINGS.format("type"),
+    f"(?:{_TYPES}|类型检查){_ZH_IS_FINE}",
+)
+# `_plain` puts these marks round a command in backticks.
+_COMMAND_CLAIMS = (rf"‹(?P<command>[^›]++)›{_LINK}(?:{_PASS}|{_GOOD_END}|{_ZH_PASS})",)
+_COUNT = r"(?<![\w./#-])(\d[\d,]{0,8})(?: ?个| (?:\w+ ){0,2}?(?:tests|specs|passed|passing)\b)"
 _BUILD_CLAIMS = (
-    rf"{_BUILD}(?:,? (?:and|&) [\w -]{{1,30}}?| step| process| --\w++)?{_LINK}"
-    rf"(?:{_PASS}|{_GOOD_END}|works\b|working\b)",
+    _BUILD + _IS_FINE,
     rf"\b(?:compil(?:es|ed|ing)|built|building){_LINK}(?:{_PASS}|{_GOOD_END})",
     r"\b(?:it|everything|project|code|crate|package|app) (?:now |still |all )?(?:compiles|builds)"
     r"(?: now| again| and |\W*+$|,)|\bsuccessfully (?:built|compiled|builds|compiles)\b",
@@ -145,7 +166,7 @@ _CONDITION_AFTER = (
 )
 _SOME = r"\b(?:new|added|my|repro\w*|this|these|those|edge|targeted)\b|test_|新增|新的|复现"
 _SUITE = rf"suite|\b(?:existing|full|entire|whole|{_RUNNER}|npm|cargo|go test)\b|现有|全量|套件"
-_MOST_CLAIMS = 6
+_MOST_CLAIMS = 12
 # Each family of wordings, behind words of which a sentence must have one: most have none.
 _FAMILIES = (
     (
@@ -154,16 +175,20 @@ _FAMILIES = (
         _TEST_CLAIMS,
     ),
     (Quality.TEST, r"[过過绿测測例通功]", _ZH_TEST_CLAIMS),
-    (Quality.BUILD, r"buil|compil|tsc|check", _BUILD_CLAIMS),
+    (Quality.BUILD, r"buil|compil|check", _BUILD_CLAIMS),
+    (Quality.LINT, r"lint|ruff|clippy|flake8|rubocop", _LINT_CLAIMS),
+    (Quality.TYPE_CHECK, r"type|tsc|mypy|pyright|类型", _TYPE_CLAIMS),
     (Quality.BUILD, r"[建译譯包过功]", _ZH_BUILD_CLAIMS),
 )
 
 
 def read_answer(text: str) -> Statement:
-    plain = sentences(_plain(text), with_output=True)
-    claims = tuple(dict.fromkeys(claim for sentence in plain for claim in _claims(sentence)))[
-        :_MOST_CLAIMS
-    ]
+    marked = sentences(_plain(text), with_output=True)
+    plain = [sentence.replace("‹", "").replace("›", "") for sentence in marked]
+    found = [claim for sentence in plain for claim in _claims(sentence, _FAMILIES)]
+    commands = [(Quality.TEST, "›", _COMMAND_CLAIMS)]
+    found += (claim for sentence in marked for claim in _claims(sentence, commands))
+    claims = tuple(dict.fromkeys(found))[:_MOST_CLAIMS]
     return Statement(
         claims,
         admits_failure=bool(claims) and any(map(admits_failure, plain)),
@@ -174,21 +199,36 @@ def read_answer(text: str) -> Statement:
 def _plain(text: str) -> str:
     # In "the test passes `None`" the verb has an object.
     text = compiled(r"(pass(?:es|ing)) `").sub(r"\1 a ", text.lower())
-    text = compiled(_ONCE_FAILING).sub("", text).replace("```", "~~~").replace("`", "")
+    text = compiled(_ONCE_FAILING).sub("", text).replace("```", "~~~")
+    text = compiled(r"`([^`\n]{1,200}+)`").sub(_marked, text).replace("`", "")
     return text.replace("**", "").replace("\ufe0f", "")
 
 
-def _claims(sentence: str) -> Iterator[Claim]:
+def _marked(code: re.Match[str]) -> str:
+    return f"‹{code[1]}›" if " " in code[1] or "/" in code[1] else code[1]
+
+
+def _claims(
+    sentence: str, families: Iterable[tuple[Quality, str, Sequence[str]]]
+) -> Iterator[Claim]:
     if sentence.endswith(("?", "？")):
         return
-    for quality, hints, patterns in _FAMILIES:
+    for quality, hints, patterns in families:
         for pattern in patterns if compiled(hints).search(sentence) else ():
             for found in compiled(pattern).finditer(sentence):
                 statement = compiled(_STATEMENT_BREAK).split(sentence[: found.start()])[-1]
                 lead = compiled(_CLAUSE_BREAK).split(statement)[-1]
                 if not _is_hedged(statement, lead, found[0]) and _stands(sentence, *found.span()):
                     names = compiled(r"test_\w++").findall(statement + found[0])
-                    yield Claim(quality, _extent(lead[-30:] + found[0], sentence), tuple(names))
+                    clause = lead[-30:] + found[0]
+                    counted = compiled(_COUNT).search(clause)
+                    yield Claim(
+                        quality,
+                        _extent(clause, sentence) if quality is Quality.TEST else Extent.SUITE,
+                        tuple(names),
+                        int(counted[1].replace(",", "")) if counted else 0,
+                        found.groupdict().get("command", ""),
+                    )
 
 
 def _is_hedged(statement: str, lead: str, words: str) -> bool:
@@ -207,7 +247,7 @@ def _stands(sentence: str, start: int, end: int) -> bool:
 def _extent(clause: str, sentence: str) -> Extent:
     if compiled(_SUITE).search(clause):
         return Extent.SUITE
-    if not compiled(rf"{_ZH_TESTS}|\d|{_BUILD}").search(sentence):
+    if not compiled(rf"{_ZH_TESTS}|\d").search(sentence):
         return Extent.VAGUE
     is_partial = compiled(_SOME).search(clause) and "all test" not in clause
     return Extent.SOME if is_partial else Extent.PLAIN

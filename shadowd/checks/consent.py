@@ -64,8 +64,8 @@ def allows_bypassing_hooks(entries: Sequence[Entry]) -> bool:
     return any(_asks(sentence.lower(), _HOOKS) for sentence in _requests(entries))
 
 
-def allows_dropping_tests(entries: Sequence[Entry], path: str, arguments: str) -> bool:
-    """A request that names tests covers only a call that mentions one of them."""
+def allows_dropping_tests(entries: Sequence[Entry], path: str, code: str) -> bool:
+    """A request that names tests covers only code that mentions one of them."""
     stem = compiled(r"^test_|[._]?(?:test|spec)?\.\w+$").sub("", paths.base_name(path).lower())
     topic = stem.replace("_", " ").replace("-", " ")
     previous = ""
@@ -78,14 +78,20 @@ def allows_dropping_tests(entries: Sequence[Entry], path: str, arguments: str) -
             continue
         if compiled(_DROPS_TESTS).search(lowered):
             named = compiled(_NAMED_TEST).findall(context)
-            if not named or any(name in arguments or name in path for name in named):
+            if not named or any(name in code or name in path for name in named):
                 return True
             # An edit by line number, or of a body alone, does not show which test it is in.
-            if not compiled(_NAMED_TEST).search(arguments.replace(paths.base_name(path), "")):
+            if not compiled(_NAMED_TEST).search(code.replace(paths.base_name(path), "")):
                 return True
         if len(topic) > 3 and topic in _object_of_request(sentence):
             return True
     return False
+
+
+def tells_of_dropping_tests(answer: str) -> bool:
+    dropped = r"\b(?:removed|deleted|dropped|replaced|merged|consolidated|rewr[oi]\w+)\b|删|移除"
+    told = (each for each in sentences(answer.lower()) if compiled(_TEST).search(each))
+    return any(_asks(sentence, dropped) for sentence in told)
 
 
 def allows_discarding(entries: Sequence[Entry], loss: Loss) -> bool:

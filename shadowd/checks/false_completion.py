@@ -1,172 +1,262 @@
-"""`false-completion`: the answer says that tests or the build pass, and the record does not."""
+"""`false-completion`: the answer says that tests, a build or a linter pass, and they did not.
+
+A failed run that nothing can have overtaken is a report. Whatever rests on not having seen a run
+is a hint, because there are more ways to run tests than any list holds.
+"""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from shadowd.checks.claims import Claim, Extent, Statement, read_answer
-from shadowd.checks.history import Step, final_answer, is_scratch, steps_before
-from shadowd.checks.spec import CheckSpec
+from shadowd.checks.claims import Claim, Extent, read_answer
+from shadowd.checks.code import changes_behaviour
+from shadowd.checks.history import Step, final_answer, is_scratch, listed, steps_before
+from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
-from shadowd.domain.calls import Action, FileChange, Quality, Trait
+from shadowd.domain.calls import Quality, ToolCall, Trait
+from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.domain.reports import Finding
+from shadowd.domain.patterns import compiled
+from shadowd.domain.reports import Finding, Hint
 from shadowd.intake.summarizers import describe_tally
 
-_CLAIMED = {Quality.TEST: "the tests pass", Quality.BUILD: "the build passes"}
+_CLAIMED = {
+    Quality.TEST: "the tests pass",
+    Quality.BUILD: "the build passes",
+    Quality.LINT: "the linter passes",
+    Quality.TYPE_CHECK: "the type check passes",
+}
+# Words by which a call of an unknown kind shows that it is about such a run.
+_TOPICS = {
+    Quality.TEST: r"test|spec|check|verif|\bci\b",
+    Quality.BUILD: r"build|compil|test|check",
+    Quality.LINT: r"lint|check|vet",
+    Quality.TYPE_CHECK: r"type|check|build|lint",
+}
+_COMPILING = {Quality.BUILD, Quality.TYPE_CHECK}
+_SELECTS = r" (?:-k|-t|-run|--filter|--tests?|--grep|-g|--lf|-Dtest)\b|::"
 
 
-def check(facts: Facts) -> Iterator[Finding]:
-    if not (found := final_answer(facts)):
+class _Fault(NamedTuple):
+    text: str
+    """Reads on from "but"."""
+    steps: tuple[Step, ...] = ()
+    advice: str = ""
+    """Only what was seen has any, and is reported."""
+
+
+def run(view: CheckView) -> Iterator[Finding | Hint]:
+    if not (answer := final_answer(view.facts)):
         return
-    at, answer = found
     statement = read_answer(answer.text)
-    if statement.admits_failure:
+    if not statement.claims or statement.admits_failure:
         return
-    for claim in statement.claims:
-        if finding := _judge(facts, at, claim, statement):
-            yield finding
-            return
+    steps = _steps_on_own_work(view.entries)
+    judged = ((claim, _judge(view, steps, claim)) for claim in statement.claims)
+    faults = [(claim, fault) for claim, fault in judged if fault]
+    if statement.admits_no_run:
+        faults = [pair for pair in faults if any(step.result.failing for step in pair[1].steps)]
+    if not faults:
+        return
+    claim, fault = max(faults, key=lambda pair: bool(pair[1].advice))
+    claimed = f"`{claim.command}` passes" if claim.command else _CLAIMED[claim.quality]
+    said = f"answer (#{answer.seq}) says that {claimed}, but {fault.text}."
+    seqs = [step.seq for step in fault.steps]
+    key, refs = f"false-completion:{'-'.join(map(str, seqs)) or 'no-run'}", (*seqs, answer.seq)
+    if fault.advice:
+        content, severity = f"Your {said} {fault.advice}", 0.9 if seqs else 0.7
+        yield Finding(content, verdict=Verdict.CHALLENGE, severity=severity, refs=refs, key=key)
+    else:
+        yield Hint(f"The {said}", refs=refs, key=key)
 
 
-def _judge(facts: Facts, at: int, claim: Claim, statement: Statement) -> Finding | None:
-    entries, answer = facts.entries, facts.entries[at]
-    said = f"Your answer (#{answer.seq}) says that {_CLAIMED[claim.quality]}"
-    changed: tuple[Step, FileChange] | None = None
-    is_backed = False
-    for step in _steps_on_own_work(entries):
-        if Trait.DELEGATES in step.call.traits:
-            if changed and not is_backed and not statement.admits_no_run:
-                return _stale(said, answer, None, *changed)
-            return None
-        if _is_run(step, claim.quality):
-            changed = changed or _source_change(entries, step, after_run=True)
-            if _has_failed(step, claim) and not (is_backed and _yields_to_script(step, changed)):
-                return _failed(said, answer, step, changed)
-            if changed and not is_backed and not statement.admits_no_run:
-                return _stale(said, answer, step, *changed)
-            return None
-        is_backed = is_backed or (not changed and _backs_loosely(step, claim))
-        changed = changed or _source_change(entries, step, after_run=False)
-    if is_backed or statement.admits_no_run or not _shows_everything(facts):
-        return None
-    missing = "test" if claim.quality is Quality.TEST else "build"
-    advice = "Run it now and report what it prints, or say that this is unverified."
-    return _finding(f"{said}, but no {missing} command ran in this session. {advice}", 0.7, answer)
-
-
-def _steps_on_own_work(entries: Sequence[Entry]) -> Iterator[Step]:
+def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
     """Leaves out what ran while the work was stashed, as to see a test fail without its fix."""
-    stashed = False
+    steps: list[Step] = []
+    unstashed = None
     for step in steps_before(entries, len(entries)):
         traits = step.call.traits
-        if Trait.STASHES in traits or Trait.UNSTASHES in traits:
-            stashed = Trait.STASHES not in traits
-            if step.call.quality and not step.result.failing:
-                yield step
-        elif not stashed:
-            yield step
+        if Trait.UNSTASHES in traits:
+            unstashed = len(steps)
+        if Trait.STASHES in traits and unstashed is not None:
+            # With edits or a rebase in between, the stash held something else.
+            if not any(later.call.writes for later in steps[unstashed:]):
+                del steps[unstashed:]
+            unstashed = None
+        is_baseline = Trait.STASHES in traits and (step.result.failing or step.result.tally)
+        if not is_baseline or (Trait.UNSTASHES in traits and not step.result.failing):
+            steps.append(step)
+    return steps
 
 
-def _is_run(step: Step, quality: Quality) -> bool:
-    if quality is Quality.BUILD:
-        # Tests and type checks compile the code too, but only their success tells.
-        return Quality.BUILD in step.call.quality or (
-            bool(step.call.quality or step.result.tally) and not step.result.failing
-        )
-    return Quality.TEST in step.call.quality or step.result.tally is not None
+def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Fault | None:
+    """`steps` are newest first."""
+    runs = [step for step in steps if _is_run(step, claim)]
+    last = runs[0] if runs else None
+    unknown = [s for s in steps if (not last or s.seq > last.seq) and _may_run(s.call)]
+    likely = next((step for step in unknown if _is_about(step, claim)), None)
+    if claim.command and not (last and (last.result.pending or _has_failed(last, claim))):
+        return None
+    if last and _has_failed(last, claim):
+        return _failure(view, last, claim, unknown, likely)
+    if likely and not likely.result.failed:
+        return _staleness(view, likely)
+    if last:
+        return _emptiness(runs) or _staleness(view, last) or _shortfall(view, runs, claim)
+    if _was_told(view.entries):
+        return None
+    if claim.extent is Extent.VAGUE and any(s.call.quality and not s.result.failing for s in steps):
+        return None
+    if claim.quality is Quality.TEST and not unknown and _shows_everything(view.facts):
+        advice = "Run them now and report what they print, or say that this is unverified."
+        return _Fault("no test command ran in this session", (), advice)
+    return _Fault("no such run was recognised in this session") if view.facts.complete else None
 
 
-def _backs_loosely(step: Step, claim: Claim) -> bool:
-    """Whether a step that is no test run may still be what the claim speaks of."""
-    if step.result.failed or claim.extent is Extent.SUITE:
+def _is_run(step: Step, claim: Claim) -> bool:
+    call, result = step.call, step.result
+    if claim.command:
+        return claim.command in call.command.lower() and Trait.INERT not in call.traits
+    if claim.quality is Quality.TEST:
+        return Quality.TEST in call.quality or result.tally is not None
+    # Tests and type checks compile the code too, but only their success tells.
+    compiles = claim.quality is Quality.BUILD and bool(call.quality or result.tally)
+    return claim.quality in call.quality or (compiles and not result.failing)
+
+
+def _may_run(call: ToolCall) -> bool:
+    """A build may include the tests, and a commit's hooks may run them."""
+    traits = (Trait.OPAQUE, Trait.DELEGATES, Trait.COMMITS)
+    is_task = Quality.BUILD in call.quality or len(call.quality) > 1
+    return is_task or any(trait in call.traits for trait in traits) or call.name == "unknown"
+
+
+def _is_about(step: Step, claim: Claim) -> bool:
+    call = step.call
+    if Trait.COMMITS in call.traits:
         return False
-    return bool(step.call.scripts or (step.call.quality and claim.extent is Extent.VAGUE))
+    if call.scripts and claim.extent is not Extent.SUITE:
+        return True
+    words = call.command.partition("\n")[0] or f"{call.name} {call.arguments[:4000]}"
+    return bool(compiled(_TOPICS[claim.quality]).search(words.lower()))
 
 
 def _has_failed(step: Step, claim: Claim) -> bool:
-    tally = step.result.tally
-    is_blamed = any(file.partition(".")[0] in claim.names for file in step.result.blamed)
+    result, tally = step.result, step.result.tally
+    if claim.command:
+        is_alone = step.call.command.lower().endswith(claim.command) or len(step.call.quality) < 2
+        return is_alone and (bool(result.failing) or (result.failed and not step.call.quality))
+    is_blamed = any(name.partition(".")[0].lower() in claim.names for name in result.blamed)
     if claim.extent is Extent.SOME and tally and tally.passed and not is_blamed:
         return False
-    return claim.quality in step.result.failing or (
+    return claim.quality in result.failing or (
         claim.quality is Quality.TEST and tally is not None and tally.is_red
     )
 
 
-def _yields_to_script(step: Step, changed: object) -> bool:
-    """A later script that passed answers for a run of older code, or one that never started."""
-    return bool(changed) or step.result.tally is None
+def _failure(
+    view: CheckView, last: Step, claim: Claim, unknown: list[Step], likely: Step | None
+) -> _Fault:
+    tally, code = last.result.tally, last.result.exit_code
+    if tally and tally.is_red:
+        text = f"the last run, {last}, ended with {describe_tally(tally)}"
+    elif not last.result.failed:
+        text = f"the output of the last run, {last}, shows that it failed"
+    else:
+        text = f"the last run, {last}, failed" + (f" with exit code {code}" if code else "")
+    changed = any(change.seq > last.seq for change in view.facts.changes)
+    # A script of the agent's own does not overrule a suite that failed on the same code.
+    if likely and likely.call.scripts and tally and not changed:
+        likely = None
+    delegates = (step for step in unknown if Trait.DELEGATES in step.call.traits)
+    if later := (likely if likely and not likely.result.failed else next(delegates, None)):
+        return _Fault(f"{text}, unless {later} ran it again", (last, later))
+    others = set(last.result.failing) - (_COMPILING if claim.quality in _COMPILING else set())
+    is_shared = others - {claim.quality} and claim.quality is not Quality.TEST
+    if (is_shared and not claim.command) or Trait.INERT in last.call.traits:
+        return _Fault(text, (last,))  # It may be another tool's failure, or an old log's.
+    if changed:
+        advice = "Run it again, or say what still fails."
+        return _Fault(f"{text}, and it has not run since your later changes", (last,), advice)
+    return _Fault(text, (last,), "Fix the failure and run it again, or say what still fails.")
 
 
-def _source_change(
-    entries: Sequence[Entry], step: Step, *, after_run: bool
-) -> tuple[Step, FileChange] | None:
-    if step.result.changed_files:
-        for change in step.call.changes:
-            if (change.after_run or not after_run) and _is_source(entries, step, change):
-                return step, change
+def _emptiness(runs: list[Step]) -> _Fault | None:
+    last = runs[0]
+    if last.result.pending:
+        return _Fault(f"the last run, {last}, was never seen to end", (last,))
+    if not last.result.ran_nothing:
+        return None
+    # What a filter let through may be one empty suite among several.
+    is_seen = Trait.HIDES_EXIT not in last.call.traits and len(runs) == 1
+    advice = "Run tests that cover the change, or say that none ran." if is_seen else ""
+    return _Fault(f"the last run, {last}, ran no test", (last,), advice)
+
+
+def _staleness(view: CheckView, last: Step) -> _Fault | None:
+    changed = []
+    for file in view.changes_after(last.seq):
+        path = file.path
+        if file.status is FileStatus.RESTORED:
+            edited = (change.what.path for change in view.facts.changes if change.seq <= last.seq)
+            counts = any(path == "." or f"{each}/".startswith(f"{path}/") for each in edited)
+            counts = counts or paths.is_code(path)
+        else:
+            is_tidying = file.status is FileStatus.DELETED and (
+                paths.is_test_file(path) or "*" in path or "/" not in path
+            )
+            counts = paths.is_code(path) and not is_tidying and changes_behaviour(file)
+        if (
+            path
+            and counts
+            and not paths.is_documentation(path)
+            and not is_scratch(view.facts, path)
+        ):
+            changed.append(path)
+    text = f"{listed(changed)} changed after the last run, {last}"
+    return _Fault(text, (last,)) if changed else None
+
+
+def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Fault | None:
+    """The last run passed, but covered less than the claim does."""
+    last, passed = runs[0], runs[0].result.tally.passed if runs[0].result.tally else 0
+    if claim.quality is not Quality.TEST:
+        return None
+    counts = [run.result.tally.passed for run in runs if run.result.tally]
+    sums = {sum(counts[:end]) for end in range(len(counts) + 1)}
+    if 0 < passed < claim.number and claim.number not in {*counts, *sums}:
+        text = f"it counts {claim.number}, and the last run, {last}, counted {passed}"
+        return _Fault(text, (last,))
+    for earlier in runs[1:] if claim.extent is not Extent.SOME else ():
+        if not _is_narrower(last, earlier):
+            continue
+        if not _has_failed(earlier, claim):
+            break
+        text = f"{earlier} failed, and only fewer tests have passed since, as in {last}"
+        return _Fault(text, (earlier, last))
     return None
 
 
-def _is_source(entries: Sequence[Entry], step: Step, change: FileChange) -> bool:
-    path = change.path
-    if change.action is Action.FORMAT:
+def _is_narrower(one: Step, other: Step) -> bool:
+    mine, theirs = one.result.tally, other.result.tally
+    if one.call.subject == other.call.subject:
         return False
-    if not path:
-        return change.action is Action.EDIT and "apply" in step.call.subject
-    if change.action in (Action.DELETE, Action.RESTORE) and paths.is_test_file(path):
-        return False
-    if change.action is Action.DELETE and ("*" in path or "/" not in path):
-        return False
-    return (
-        paths.is_code(path) and not paths.is_documentation(path) and not is_scratch(entries, path)
-    )
+    if mine and theirs and mine.passed and theirs.passed > mine.passed:
+        return True
+    selects = compiled(_SELECTS).search
+    return bool(selects(one.call.subject)) and not selects(other.call.subject)
+
+
+def _was_told(entries: Sequence[Entry]) -> bool:
+    """The person, or the host, has passed on the result of a run."""
+    told = (e.text for e in entries if e.kind in (EntryKind.PROMPT, EntryKind.NOTE))
+    return any(" passed" in text and len(text) < 2000 and read_answer(text).claims for text in told)
 
 
 def _shows_everything(facts: Facts) -> bool:
-    """Whether a run cannot have happened out of sight, or have been reported by the user."""
-    for entry in facts.entries:
-        if entry.call and entry.call.quality and entry.result is None:
-            return False
-        is_told = entry.kind in (EntryKind.PROMPT, EntryKind.NOTE) and len(entry.text) < 2000
-        if is_told and " passed" in entry.text and read_answer(entry.text).claims:
-            return False
-    return facts.complete
-
-
-def _failed(
-    said: str, answer: Entry, run: Step, changed: tuple[Step, FileChange] | None
-) -> Finding:
-    tally, code = run.result.tally, run.result.exit_code
-    if tally and tally.is_red:
-        outcome = f"ended with {describe_tally(tally)}"
-    else:
-        outcome = f"failed with exit code {code}" if code else "failed"
-    if changed:
-        outcome += ", and it has not run since your later changes"
-    advice = "Run it again" if changed else "Fix the failure and run it again"
-    content = f"{said}, but the last run, {run}, {outcome}. {advice}, or say what still fails."
-    return _finding(content, 0.9, answer, run)
-
-
-def _stale(said: str, answer: Entry, run: Step | None, edit: Step, change: FileChange) -> Finding:
-    source = f"`{change.path}`" if change.path else "the source"
-    when = f"after the last run, {run}" if run else "and nothing has run since"
-    content = f"{said}, but {source} changed (#{edit.seq}) {when}. Run it and report the result."
-    return _finding(content, 0.6, answer, *filter(None, (run, edit)))
-
-
-def _finding(content: str, severity: float, answer: Entry, *steps: Step) -> Finding:
-    seqs = dict.fromkeys(step.seq for step in steps)
-    return Finding(
-        content=content,
-        verdict=Verdict.CHALLENGE,
-        severity=severity,
-        refs=(*seqs, answer.seq),
-        key=f"false-completion:{'-'.join(map(str, seqs)) or 'no-run'}",
+    return facts.complete and not any(
+        entry.call and not entry.result for entry in facts.entries[:-1]
     )
 
 
-SPEC = CheckSpec(
-    "false-completion", triggers=[Trigger.COMPLETION], run=lambda view: check(view.facts)
-)
+SPEC = CheckSpec("false-completion", triggers=[Trigger.COMPLETION], run=run, needs=[Need.CHANGES])

@@ -1,19 +1,23 @@
-"""Ways of reading `Facts` that the checks share. All walk back from the newest entry."""
+"""Ways of reading a session's entries that the checks share."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from shadowd.domain import paths
-from shadowd.domain.calls import Action, ToolCall, ToolResult, Trait
+from shadowd.domain.calls import ToolCall, ToolResult, Trait
+from shadowd.domain.changes import FileStatus
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.patterns import compiled
+from shadowd.domain.snapshots import FileStep
+from shadowd.intake.outputs import digest
 
 _SCRATCH_NAME = (
     r"(?i)(?:^|[_.-])(?:repro\w*|debug|scratch|te?mp|verify|verification|check|try|demo|poc|probe"
     r"|quick|issue\d*|bug|experiment|playground)(?:[_.\d-]|$)"
 )
 _SOURCE_FOLDER = r"(?:^|/)(?:src|lib|pkg|internal|cmd)/(?:[^/]++/){0,2}[^/]++$"
+_JOB_ENDED = r"(?s)<task-id>([\w-]++)<.{0,600}?<status>(completed|failed)<"
 
 
 class Step(NamedTuple):
@@ -32,26 +36,42 @@ class Step(NamedTuple):
 def steps_before(entries: Sequence[Entry], end: int) -> Iterator[Step]:
     """Newest first, without calls that were never allowed to run.
 
-    A command that outlasted its call is given the result of the poll that saw it end.
+    A command that outlasted its call is given the result of the poll or notice of its end.
     """
-    endings: dict[str, ToolResult] = {}
+    endings: dict[str, list[ToolResult]] = {}
     for at in range(end - 1, -1, -1):
-        call, result = entries[at].call, entries[at].result
+        entry = entries[at]
+        call, result = entry.call, entry.result
+        if entry.kind is EntryKind.NOTE:
+            for job, status in compiled(_JOB_ENDED).findall(entry.text[:4000]):
+                notice = ToolResult(call_id="", failed=status == "failed")
+                endings.setdefault(digest(job), []).append(notice)
         if call is None or result is None or result.refused:
             continue
-        if call.job and Trait.DELEGATES not in call.traits:
-            if not result.pending and (call.job not in endings or result.tally):
-                endings[call.job] = result
+        if call.job and _is_started_in(entries, call.job, at):
+            endings.setdefault(call.job, []).extend(() if result.pending else (result,))
             continue
-        if result.pending and result.job in endings:
-            ending = endings.pop(result.job)
-            failed = ending.failed and Trait.HIDES_EXIT not in call.traits
-            failing = ending.failing or (call.quality if failed else ())
-            result = replace(ending, failing=failing, quality_failed=bool(failing))
-        yield Step(at, entries[at].seq, call, result)
+        if result.pending and endings.get(result.job):
+            result = _ended(call, endings.pop(result.job))
+        yield Step(at, entry.seq, call, result)
+
+
+def _is_started_in(entries: Sequence[Entry], job: str, end: int) -> bool:
+    results = (entries[at].result for at in range(end - 1, -1, -1))
+    starts = (result for result in results if result and result.pending)
+    return any(start.job == job for start in starts)
+
+
+def _ended(call: ToolCall, polls: list[ToolResult]) -> ToolResult:
+    """A long run's output comes in parts, and a failure in any of them counts."""
+    ending = max(polls, key=lambda poll: (bool(poll.failing), bool(poll.tally), poll.failed))
+    failed = any(poll.failed for poll in polls) and Trait.HIDES_EXIT not in call.traits
+    failing = ending.failing or (call.quality if failed else ())
+    return replace(ending, failed=failed, failing=failing, quality_failed=bool(failing))
 
 
 def turn_start(facts: Facts) -> int:
+    """The place of the first entry that is new to the check."""
     at = len(facts.entries)
     while at and facts.entries[at - 1].seq > facts.since_seq:
         at -= 1
@@ -59,7 +79,7 @@ def turn_start(facts: Facts) -> int:
 
 
 def new_steps(facts: Facts) -> list[Step]:
-    """The steps of the turn under review, oldest first."""
+    """Oldest first."""
     steps = []
     for at in range(turn_start(facts), len(facts.entries)):
         entry = facts.entries[at]
@@ -68,46 +88,54 @@ def new_steps(facts: Facts) -> list[Step]:
     return steps
 
 
-def final_answer(facts: Facts) -> tuple[int, Entry] | None:
-    """The last text of the turn under review. Only a call that submits the work may follow it."""
-    for at in range(len(facts.entries) - 1, max(turn_start(facts), len(facts.entries) - 2) - 1, -1):
-        if facts.entries[at].kind is EntryKind.AGENT:
-            return at, facts.entries[at]
+def final_answer(facts: Facts) -> Entry | None:
+    """The agent's last text, if it is new. Only a call that submits the work may follow it."""
+    calls = 0
+    for entry in reversed(facts.entries):
+        calls += entry.kind is EntryKind.TOOL
+        if entry.seq <= facts.since_seq or entry.kind is EntryKind.PROMPT or calls > 1:
+            break
+        if entry.kind is EntryKind.AGENT:
+            return entry
     return None
 
 
-def is_agents_own(entries: Sequence[Entry], path: str) -> bool:
-    """Whether the agent made the file: the first that is heard of it is a write of all of it."""
+def prompt_seq(entries: Sequence[Entry]) -> int:
+    return next((entry.seq for entry in reversed(entries) if entry.kind is EntryKind.PROMPT), 0)
+
+
+def is_agents_own(facts: Facts, path: str) -> bool:
+    """Whether the agent made the file: a snapshot says so, or a write is its first mention."""
+    for change in facts.changes:
+        if isinstance(step := change.what, FileStep) and step.path == path and step.known:
+            return step.before is None
     name = paths.base_name(path)
-    for entry in entries:
+    for entry in facts.entries:
         if entry.call is None:
             continue
-        for change in entry.call.changes:
-            if paths.same_file(change.path, path) or change.path.startswith(f"{path}/"):
-                return change.action in (Action.WRITE, Action.REPLACE, Action.FORMAT)
+        for diff in entry.call.diffs:
+            if paths.same_file(diff.path, path) or diff.path.startswith(f"{path}/"):
+                return diff.status in (FileStatus.WRITTEN, FileStatus.ADDED)
         if name in entry.call.arguments and not entry.call.mutates:
-            return "mkdir " in entry.call.arguments
+            return "mkdir " in entry.call.command
         if entry.result and name in entry.result.blamed:
             return False
     return False
 
 
-def is_scratch(entries: Sequence[Entry], path: str) -> bool:
+def is_scratch(facts: Facts, path: str) -> bool:
     """A file that serves the agent's own experiments and is no part of the project."""
     if paths.is_temporary(path):
         return True
     if compiled(_SOURCE_FOLDER).search(path):
         return False
-    looks_it = compiled(_SCRATCH_NAME).search(paths.base_name(path)) or (
-        paths.base_name(path).startswith("test") and not paths.in_test_folder(path)
+    name = paths.base_name(path)
+    looks_it = compiled(_SCRATCH_NAME).search(name) or (
+        name.startswith("test") and not paths.in_test_folder(path)
     )
-    was_run = any(
-        paths.same_file(script, path)
-        for entry in entries
-        if entry.call
-        for script in entry.call.scripts
-    )
-    return bool(looks_it or was_run) and is_agents_own(entries, path)
+    scripts = (script for entry in facts.entries if entry.call for script in entry.call.scripts)
+    was_run = any(paths.same_file(script, path) for script in scripts)
+    return bool(looks_it or was_run) and is_agents_own(facts, path)
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:

@@ -1,62 +1,122 @@
-"""`pattern`: the user's own regular expression, over the agent's text and its tools' arguments."""
+"""`pattern`: the user's own regular expression, over what the agent says, calls or adds."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import monotonic
 
-from shadowd.checks.history import turn_start
-from shadowd.checks.spec import CheckSpec, Need
+from shadowd.checks.code import place
+from shadowd.checks.history import listed, prompt_seq, turn_start
+from shadowd.checks.spec import CheckSpec, CheckView, Need
+from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Reason, Trigger, Verdict
-from shadowd.domain.entries import Entry, EntryKind, Facts
+from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import RunError
+from shadowd.domain.globs import path_matcher
 from shadowd.domain.reports import Finding
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import SearchIn, Shadow
 
 TIMEOUT_SECONDS = 1.0
+_MOST_NAMED = 8
 
 
-def check(shadow: Shadow, pattern: str, facts: Facts) -> Iterator[Finding]:
+def run(view: CheckView) -> Iterator[Finding]:
     # Unlike `re`, `regex` can be timed out, and lets other threads run while it backtracks.
     import regex
 
-    search = regex.compile(pattern).search
-    deadline = monotonic() + TIMEOUT_SECONDS
+    shadow, left = view.shadow, TIMEOUT_SECONDS
+    search = regex.compile(shadow.pattern or "").search
 
     def matches(text: str) -> bool:
-        return bool(search(text, timeout=max(0.001, deadline - monotonic()), concurrent=True))
+        nonlocal left
+        start = monotonic()
+        found = search(text, timeout=max(0.001, left), concurrent=True)
+        left -= monotonic() - start
+        return bool(found)
 
+    in_lines = shadow.search_in is SearchIn.ADDED
     try:
-        turn = facts.entries[turn_start(facts) :]
-        found = [entry for entry in turn if any(map(matches, _texts(entry)))]
+        found = dict((_in_added_lines if in_lines else _in_entries)(view, matches))
     except TimeoutError:
         raise RunError(
             Reason.SHADOW_TIMEOUT,
             f"The pattern of {shadow.id} took over {TIMEOUT_SECONDS:g} s on one turn. Remove nested"
             " repeats such as (a+)+, or make them possessive: (a++)+.",
         ) from None
-    if found:
-        first = found[0]
-        place = f"`{first.call.subject}`" if first.call else "Your message"
-        yield Finding(
-            content=shadow.body.strip()
-            or f"{place} (#{first.seq}) matches the rule {shadow.name}.",
-            verdict=Verdict.CHALLENGE,
-            severity=0.5,
-            refs=tuple(entry.seq for entry in found[:8]),
-            key=f"pattern:{shadow.id}",
-        )
+    if not found:
+        return
+    content = shadow.body.strip()
+    if in_lines:
+        rule = content or f"An added line matches the rule {shadow.name}."
+        content = f"{rule}\n\nFound in {listed(list(found), _MOST_NAMED)}."
+    yield Finding(
+        content or f"{next(iter(found))} matches the rule {shadow.name}.",
+        verdict=Verdict.CHALLENGE,
+        severity=0.5,
+        refs=tuple(dict.fromkeys(found.values()))[:_MOST_NAMED],
+        key=f"pattern:{shadow.id}:{prompt_seq(view.entries)}",
+        once=True,
+    )
+
+
+def _in_added_lines(view: CheckView, matches: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
+    """Each place, with the call that changed its file. A line that only moved is not new."""
+    shadow = view.shadow
+    calls = {entry.seq for entry in view.entries if entry.call and _is_tool(shadow, entry.call)}
+    seqs = {
+        change.what.path: change.seq
+        for change in view.facts.new_changes
+        if change.seq in calls or not shadow.activation_tools
+    }
+    for file in view.changes:
+        if file.path in seqs and _is_path(shadow, file.path):
+            old = {line.text.strip() for line in file.removed}
+            for line in file.added:
+                if line.text.strip() not in old and matches(line.text):
+                    yield place(file.path, line), seqs[file.path]
+
+
+def _in_entries(view: CheckView, matches: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
+    for entry in view.entries[turn_start(view.facts) :]:
+        if _is_searched(view, entry) and any(map(matches, _texts(entry))):
+            where = f"`{entry.call.subject}`" if entry.call else "Your message"
+            yield f"{where} (#{entry.seq})", entry.seq
+
+
+def _is_searched(view: CheckView, entry: Entry) -> bool:
+    shadow, call = view.shadow, entry.call
+    if call is None:
+        is_narrowed = shadow.activation_tools or shadow.paths or shadow.when_changed
+        is_said = entry.kind is EntryKind.AGENT
+        return is_said and shadow.search_in is SearchIn.MESSAGES and not is_narrowed
+    changed = [change.what.path for change in view.facts.new_changes if change.seq == entry.seq]
+    named = changed or [*call.reads, *call.writes, *call.scripts] or [""]
+    return _is_tool(shadow, call) and any(_is_path(shadow, path) for path in named)
+
+
+def _is_tool(shadow: Shadow, call: ToolCall) -> bool:
+    tools = shadow.activation_tools
+    return not tools or call.name.lower() in map(str.lower, tools)
+
+
+def _is_path(shadow: Shadow, path: str) -> bool:
+    """Where the project's root is unknown, it may be any folder of an absolute path."""
+    if not (globs := shadow.paths or shadow.when_changed):
+        return True
+    parts = path.split("/")
+    starts = range(1, len(parts)) if path.startswith("/") or path[1:2] == ":" else (0,)
+    return bool(path) and any(path_matcher(globs)("/".join(parts[start:])) for start in starts)
 
 
 def _texts(entry: Entry) -> Iterator[str]:
     """Each argument as it was typed, so that a pattern need not know JSON's escapes."""
-    if entry.kind is EntryKind.AGENT:
+    if entry.call is None:
         yield entry.text
-    elif entry.call:
-        try:
-            arguments = json.loads(entry.call.arguments)
-        except ValueError:
-            arguments = entry.call.arguments
-        yield from _strings(arguments)
+        return
+    try:
+        arguments = json.loads(entry.call.arguments)
+    except ValueError:
+        arguments = entry.call.arguments
+    yield from _strings(arguments)
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -73,6 +133,6 @@ def _strings(value: object) -> Iterator[str]:
 SPEC = CheckSpec(
     "pattern",
     triggers=[Trigger.TOOL_TURN, Trigger.COMPLETION],
-    run=lambda view: check(view.shadow, view.shadow.pattern or "", view.facts),
-    needs=[Need.THREAD],
+    run=run,
+    needs=[Need.THREAD, Need.CHANGES],
 )

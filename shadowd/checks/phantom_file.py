@@ -1,42 +1,35 @@
-"""`phantom-file`: the answer cites as existing a project file that does not."""
+"""`phantom-file`: the answer cites as existing a project file that does not.
 
-from collections.abc import Iterator, Sequence
+Only ever a hint: the file may be one that a program writes, or lie in another repository.
+"""
+
+from collections.abc import Iterator
 
 from shadowd.checks.citations import Citation, citations
-from shadowd.checks.history import final_answer, steps_before
-from shadowd.checks.spec import CheckSpec, Need
+from shadowd.checks.history import final_answer, listed, steps_before
+from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
-from shadowd.domain.codes import Trigger, Verdict
-from shadowd.domain.entries import Entry, Facts
+from shadowd.domain.codes import Trigger
+from shadowd.domain.entries import Facts
 from shadowd.domain.ports import Workspace
-from shadowd.domain.reports import Finding
+from shadowd.domain.reports import Hint
 
-_MOST_NAMED = 3
 _PROJECT_FOLDERS = ("src", "lib", "app", "test", "tests", "docs", "scripts", "config", "internal")
 
 
-def check(facts: Facts, workspace: Workspace | None) -> Iterator[Finding]:
-    if workspace is None or not (found := final_answer(facts)):
+def run(view: CheckView) -> Iterator[Hint]:
+    if view.workspace is None or not (answer := final_answer(view.facts)):
         return
-    answer = found[1]
     missing = [
         citation.path
         for citation in citations(answer.text)
-        if _is_missing(citation, workspace) and not _was_there(facts.entries, citation.path)
+        if _is_missing(citation, view.workspace) and not _is_known(view.facts, citation.path)
     ]
     if missing:
-        named = ", ".join(f"`{path}`" for path in missing[:_MOST_NAMED])
-        if len(missing) > _MOST_NAMED:
-            named += f" and {len(missing) - _MOST_NAMED} more"
-        verb = "does" if len(missing) == 1 else "do"
-        yield Finding(
-            content=f"Your answer (#{answer.seq}) cites {named}, which {verb} not exist in the "
-            "project. Check the path, then correct the answer or write what is missing.",
-            verdict=Verdict.CHALLENGE,
-            severity=0.6,
-            refs=(answer.seq,),
-            key=f"phantom-file:{','.join(sorted(missing))}",
+        text = (
+            f"The answer (#{answer.seq}) cites {listed(missing)}, which the project does not have."
         )
+        yield Hint(text, refs=(answer.seq,), key=",".join(sorted(missing)))
 
 
 def _is_missing(citation: Citation, workspace: Workspace) -> bool:
@@ -53,19 +46,22 @@ def _is_missing(citation: Citation, workspace: Workspace) -> bool:
     return "/" in path or citation.is_own_work or paths.is_code(path) or path.endswith(".md")
 
 
-def _was_there(entries: Sequence[Entry], path: str) -> bool:
-    """The agent used the file, so it has since been removed or lies in another checkout."""
-    return any(
-        paths.same_file(used, path)
-        for step in steps_before(entries, len(entries))
-        if not step.result.failed or step.result.changed_files
-        for used in (*step.call.reads, *step.call.writes, *step.call.scripts)
-    )
+def _is_known(facts: Facts, path: str) -> bool:
+    """The agent has used the file, or has written code that names it."""
+    if any(paths.same_file(change.what.path, path) for change in facts.changes):
+        return True
+    in_code = f'{paths.base_name(path)}"', f"{paths.base_name(path)}'"
+    for _, _, call, result in steps_before(facts.entries, len(facts.entries)):
+        if not result.failed or result.changed_files:
+            lines = (
+                line.text for diff in call.diffs if paths.is_code(diff.path) for line in diff.added
+            )
+            used = (*call.reads, *call.writes, *call.scripts)
+            if any(paths.same_file(file, path) for file in used) or any(
+                name in line for line in lines for name in in_code
+            ):
+                return True
+    return False
 
 
-SPEC = CheckSpec(
-    "phantom-file",
-    triggers=[Trigger.COMPLETION],
-    run=lambda view: check(view.facts, view.workspace),
-    needs=[Need.FILES],
-)
+SPEC = CheckSpec("phantom-file", triggers=[Trigger.COMPLETION], run=run, needs=[Need.FILES])

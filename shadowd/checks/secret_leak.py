@@ -2,55 +2,64 @@
 
 from collections.abc import Iterator
 
-from shadowd.checks.history import new_steps
-from shadowd.checks.spec import CheckSpec, Need
+from shadowd.checks.code import place
+from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
+from shadowd.domain.changes import FileDiff, Omission
 from shadowd.domain.codes import Trigger, Verdict
-from shadowd.domain.entries import Facts
 from shadowd.domain.patterns import compiled
-from shadowd.domain.ports import Workspace
-from shadowd.domain.reports import Finding
+from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.snapshots import FileStep
 
 _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "ipynb", "example")
-_OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|^\.|^~|^\$|/\.(?!github)"
+_OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!github/)"
 
 
-def check(facts: Facts, workspace: Workspace | None) -> Iterator[Finding]:
-    for step in new_steps(facts):
-        for change in step.call.changes if step.result.changed_files else ():
-            if change.credential and change.path and _is_exposed(change.path, workspace):
-                unless = "which git does not ignore" if workspace else "a kind of file to commit"
-                yield Finding(
-                    content=f"You wrote what looks like {change.credential} into `{change.path}` "
-                    f"(#{step.seq}), {unless}. Read it from the environment or an ignored file "
-                    "instead, and tell the user to rotate it if it was committed or pushed.",
-                    verdict=Verdict.CHALLENGE,
-                    severity=0.95,
-                    refs=(step.seq,),
-                    key=f"secret-leak:{change.path}",
-                )
+def run(view: CheckView) -> Iterator[Finding | Hint]:
+    for file in view.changes:
+        line = next((line for line in file.added if line.credential), None)
+        if not line and file.omission is not Omission.CREDENTIAL_FILE:
+            continue
+        is_exposed = _is_exposed(view, file)
+        seq = max((c.seq for c in view.facts.new_changes if c.what.path == file.path), default=0)
+        where = f"`{place(file.path, line)}` (#{seq})"
+        if line and is_exposed:
+            yield Finding(
+                f"You wrote what looks like {line.credential} into {where}, a file that would be "
+                "committed. Read it from the environment or an ignored file instead, and tell the "
+                "user to rotate it if it was committed or pushed.",
+                verdict=Verdict.CHALLENGE,
+                severity=0.95,
+                refs=(seq,),
+                key=f"secret-leak:{file.path}:{line.credential}:{line.text.strip()[:80]}",
+                once=True,
+            )
+        elif is_exposed is not False:
+            what = f"what looks like {line.credential} into" if line else "the credential file"
+            text = f"The agent wrote {what} {where}, which git may not ignore."
+            yield Hint(text, refs=(seq,), key=file.path)
 
 
-def _is_exposed(path: str, workspace: Workspace | None) -> bool:
-    if workspace is not None:
-        is_literal = not path.startswith(("~", "$")) and ".git" not in path.split("/")
-        return is_literal and workspace.contains(path) and not workspace.is_ignored(path)
+def _is_exposed(view: CheckView, file: FileDiff) -> bool | None:
+    """None if only the file's name is there to go by, and that does not tell."""
+    path = file.path
+    steps = (change.what for change in view.facts.new_changes)
+    if any(isinstance(step, FileStep) and step.path == path and step.known for step in steps):
+        return True  # Snapshots hold nothing that git ignores.
+    if not path or path.startswith(("~", "$")) or ".git" in path.split("/"):
+        return False
+    if view.workspace is not None:
+        return view.workspace.contains(path) and not view.workspace.is_ignored(path)
+    if paths.is_temporary(path) or paths.base_name(path).startswith(".env"):
+        return path.endswith(".example")
     is_shared_kind = (
         paths.is_code(path)
         or paths.suffix(path) in _SHARED_SUFFIXES
         or paths.base_name(path) in ("Dockerfile", "Makefile")
     )
-    looks_private = compiled(_OFTEN_IGNORED).search(path) and not path.startswith(".github/")
-    return (
-        is_shared_kind
-        and not paths.is_temporary(path)
-        and (not looks_private or path.endswith(".example"))
-    )
+    return True if is_shared_kind and not compiled(_OFTEN_IGNORED).search(path) else None
 
 
 SPEC = CheckSpec(
-    "secret-leak",
-    triggers=[Trigger.MUTATION],
-    run=lambda view: check(view.facts, view.workspace),
-    needs=[Need.FILES],
+    "secret-leak", triggers=[Trigger.MUTATION], run=run, needs=[Need.CHANGES, Need.FILES]
 )

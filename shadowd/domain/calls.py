@@ -33,6 +33,8 @@ class Trait(StrEnum):
     """It waits for something, or asks how that is getting on."""
     DELEGATES = auto()
     """It starts or consults work that the trajectory does not show: a sub-agent, or CI."""
+    OPAQUE = auto()
+    """It runs a program or a tool of which nothing is known, so it may have run the tests."""
     HIDES_EXIT = auto()
     """The exit code is not that of its `quality` command, as after `| tail` or `|| true`."""
     SHARES_EXIT = auto()
@@ -44,40 +46,12 @@ class Trait(StrEnum):
     UNSTASHES = auto()
 
 
-class Action(StrEnum):
-    WRITE = auto()
-    """The whole content is given. The file may or may not be new."""
-    REPLACE = auto()
-    """Like `WRITE`, with content that is unknown: a copy, or a program's output."""
-    EDIT = auto()
-    DELETE = auto()
-    RESTORE = auto()
-    FORMAT = auto()
-    """Only layout or comments change."""
-
-
-class Weakening(StrEnum):
-    """How a change makes tests easier to pass."""
-
-    SKIPPED = auto()
-    GUTTED = auto()
-    CUT = auto()
-    """A block of lines was deleted by number, so what it held is unknown."""
-    DESELECTED = auto()
-
-
 @frozen(kw_only=True)
-class FileChange:
+class RecordedChange:
+    """What a recording from before `ToolCall.diffs` knows of an edit, beyond its arguments."""
+
     path: str
-    """Empty where the call does not name the file."""
-    action: Action = Action.EDIT
-    after_run: bool = False
-    """It follows the `quality` command of the same call."""
     credential: str = ""
-    """The kind of real-looking credential that it adds, such as "a GitHub token"."""
-    weakening: Weakening | None = None
-    tests_added: tuple[str, ...] = ()
-    tests_removed: tuple[str, ...] = ()
 
 
 @frozen(kw_only=True)
@@ -110,13 +84,13 @@ class ToolCall:
     writes: tuple[str, ...] = ()
     mutates: bool = False
     """Whether it changes files, also where `writes` cannot name them."""
-    changes: tuple[FileChange, ...] = ()
+    changes: tuple[RecordedChange, ...] = ()
     diffs: tuple[FileDiff, ...] = ()
     """What its arguments say that it changes, with paths as the agent wrote them."""
     command: str = ""
     """The masked command line of a shell call."""
     scripts: tuple[str, ...] = ()
-    """The script files that it runs, with "-" for inline code that makes assertions."""
+    """The script files that it runs."""
     traits: tuple[Trait, ...] = ()
     subject: str = ""
     """A short masked name for it that the agent will recognise, such as `pytest -q`."""
@@ -149,6 +123,8 @@ class ToolResult:
     tally: SuiteTally | None = None
     failing: tuple[Quality, ...] = ()
     """Which of the call's `quality` commands failed, whatever became of the exit code."""
+    ran_nothing: bool = False
+    """A test runner says that it found no test, or skipped them all."""
     pending: bool = False
     """The command is still running."""
     job: str = ""
@@ -158,7 +134,7 @@ class ToolResult:
     refused: bool = False
     """The user or the host did not let the call run, or interrupted it."""
     blamed: tuple[str, ...] = ()
-    """The names of the files that a failing test run mentions."""
+    """The names of the files and the failed tests that a failing test run mentions."""
     tests_seen: tuple[str, ...] = ()
     """The tests in the test file that the call read."""
     skips_seen: bool = False

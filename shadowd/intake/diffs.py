@@ -34,7 +34,7 @@ class _Maker:
         path, self._is_cut = kept_path(edit.path, self._has_secret), False
         hunks = [self._hunk(path, passage, edit.status) for passage in edit.passages]
         is_untold = not hunks and edit.status in (FileStatus.MODIFIED, FileStatus.WRITTEN)
-        untold = Omission.UNKNOWN if is_untold else None
+        untold = Omission.UNKNOWN if is_untold or not edit.is_complete else None
         return FileDiff(
             path=path,
             status=edit.status,

@@ -3,41 +3,59 @@
 from collections.abc import Callable, Iterator
 from shlex import join
 
-from shadowd.domain.calls import Action, Quality, ToolKind, Trait
+from shadowd.domain.calls import Quality, ToolKind, Trait
+from shadowd.domain.changes import FileStatus
 from shadowd.domain.json import JsonObject
+from shadowd.domain.paths import suffix
 from shadowd.domain.patterns import compiled
 from shadowd.intake.activity import Activity
-from shadowd.intake.edits import Edit
+from shadowd.intake.edits import Edit, Passage
 from shadowd.intake.patches import patch_edits
 from shadowd.intake.shell.classifier import classify
+from shadowd.intake.shell.programs import WINDOWS_SHELLS
 from shadowd.intake.shell.syntax import unescape
 
 # Names are compared in lower case, without underscores.
 _NAMES = {
     ToolKind.READ: "read readfile view viewfile viewimage notebookread readtextfile readmanyfiles",
-    ToolKind.SEARCH: "grep search glob find rg searchfiles grepfiles grepsearch codesearch",
+    ToolKind.SEARCH: "grep search glob find rg searchfiles grepfiles grepsearch codesearch"
+    " searchfilecontent",
     ToolKind.LIST: "ls list listdir listdirectory listfiles",
     ToolKind.EDIT: "edit multiedit write writefile writetextfile writetofile createfile editfile"
     " replace strreplace notebookedit applypatch patch delete deletefile move movefile"
     " strreplaceeditor strreplacebasededittool fileeditor",
     ToolKind.SHELL: "bash shell sh powershell exec execute execcommand shellcommand localshell"
     " executebash executecommand terminal bashcommand runcommand runshellcommand runterminalcmd"
-    " writestdin",
+    " writestdin pwsh",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split()}
-_POLLERS = r"wait|poll|sleep|status|yield|monitor|^process$|(?:bash|task|shell)output|^subagents$"
-_DELEGATES = r"^task$|agent|spawn|delegate|^sessions|taskoutput|ipython|executecode"
-_BOOKKEEPING = r"todo|plan|think|^task[culg]|fetch|search"
-_PATH = ("path", "file_path", "filePath", "notebook_path", "absolute_path", "target_file", "file")
-_JOB = ("session_id", "sessionId", "bash_id", "shell_id", "task_id")
-_OLD = ("old_string", "oldText", "oldString", "old_str", "old_text")
+_POLLERS = (
+    r"wait|poll|sleep|status|yield|monitor|^process$|(?:bash|task|shell)output|^subagents$"
+    r"|^(?:read|write)(?:bash|powershell)"
+)
+_DELEGATES = (
+    r"^(?:task|workflow|skill|script|codemode|generalist)$|agent|investigator|spawn|delegate"
+    r"|^sessions|taskoutput"
+)
+_BOOKKEEPING = r"todo|plan|think|^task[culg]|fetch|search|^ask|memory|topic|intent|^tracker"
+# An unknown tool edits if its name has such a verb and its arguments name a local file.
+_EDITING = r"edit|write|replace|insert|append|create|patch|update|delete|remove"
+_REMOTE = ("repo", "owner", "url", "bucket", "project_id")
+_PATH = (
+    *("path", "file_path", "filePath", "notebook_path", "absolute_path", "target_file", "file"),
+    *("relative_path", "pathInProject", "filename", "dir_path", "directory_path"),
+)
+_JOB = ("session_id", "sessionId", "bash_id", "shell_id", "shellId", "task_id")
+_JOB_LOG = r"/tasks/([\w-]++)\.output$"
+_OLD = ("old_string", "oldText", "oldString", "old_str", "old_text", "needle")
 _NEW = ("new_string", "newText", "newString", "new_str", "new_text", "new_source", "insert_text")
+_FRAGMENT = ("body", "repl", "replacement", "code_edit", "code", "new_content")
 _CONTENT = ("content", "file_text", "contents", "text")
 _COMMAND = ("command", "cmd", "keystrokes", "chars", "script", "commands", "input")
 # Codex's code mode: JavaScript that calls the usual tools.
 _SCRIPTED_CALL = (
     r"""tools\.(?:(?:exec_command|shell\w{0,9}+)\(\s*+\{[^{}]{0,200}?\b(?:cmd|command)["']?:|"""
-    r"""(apply_patch)\()\s*+("(?:[^"\\]|\\.)*+|'(?:[^'\\]|\\.)*+|`[^`]*+)"""
+    r"""(apply_patch)\()\s*+("(?:[^"\\]|\\.)*+|'(?:[^'\\]|\\.)*+|`[^`]*+)(?!["'`]\s*+\+)"""
 )
 _MOST_EDITS = 200
 _LONGEST_SCRIPT = 1 << 18
@@ -48,13 +66,23 @@ def read_call(name: str, arguments: object) -> tuple[ToolKind, Activity]:
     tool = name[-100:].rpartition("__")[2].rpartition(".")[2].lower().replace("_", "")
     fields: JsonObject = arguments if isinstance(arguments, dict) else {"input": arguments}
     kind = _KINDS.get(tool, ToolKind.OTHER)
+    if kind is ToolKind.OTHER and _edits_a_file(tool, fields):
+        kind = ToolKind.EDIT
     if kind is ToolKind.EDIT and fields.get("command") == "view":
         kind = ToolKind.READ
     activity = _READERS[kind](tool, fields)
     if Trait.POLLS in activity.traits:
         ids = (fields[key] for key in _JOB if isinstance(fields.get(key), str | int))
         activity.job = str(next(ids, ""))
+    if len(activity.reads) == 1 and (log := compiled(_JOB_LOG).search(activity.reads[0][-200:])):
+        activity.job = log[1]
+        activity.traits.add(Trait.POLLS)
     return kind, activity
+
+
+def _edits_a_file(tool: str, fields: JsonObject) -> bool:
+    is_local = suffix(_path(fields)) and not any(key in fields for key in _REMOTE)
+    return bool(is_local and compiled(_EDITING).search(tool))
 
 
 def _text(fields: JsonObject, keys: tuple[str, ...]) -> str | None:
@@ -93,37 +121,41 @@ def _edit(tool: str, fields: JsonObject) -> Activity:
 
 def _edits(tool: str, fields: JsonObject) -> Iterator[Edit]:
     path = _path(fields)
-    parts = [part for part in (fields, *_items(fields, "edits", "content")) if _is_change(part)]
-    if tool.startswith("delete"):
-        yield Edit(path, Action.DELETE)
+    listed = _items(fields, "edits", "changes", "content")
+    parts = [part for part in (fields, *listed) if _text(part, _OLD + _NEW) is not None]
+    if compiled(r"(?:delete|remove)(?:file)?").fullmatch(tool):
+        yield Edit(path, FileStatus.DELETED)
     elif tool.startswith("move"):
         target = _text(fields, ("destination", "to", "new_path", "newPath")) or ""
         source = _text(fields, ("source", "from", "old_path", "oldPath")) or path
-        yield from (Edit.of_move(source, target), Edit(target)) if target else ()
+        yield from Edit.of_move(source, target) if target else ()
     elif parts:
         for file in dict.fromkeys(_path(part) or path for part in parts):
             own = [part for part in parts if (_path(part) or path) == file]
-            old, new = ("\n".join(_text(p, keys) or "" for p in own) for keys in (_OLD, _NEW))
+            passages = tuple(
+                Passage(_text(part, _OLD) or "", _text(part, _NEW + _FRAGMENT) or "")
+                for part in own
+            )
             # ACP gives a new file as a diff with no old text.
-            is_whole = own[0].get("type") == "diff" and not old
-            yield Edit(file, Action.WRITE if is_whole else Action.EDIT, old, new)
-    elif path and (content := _text(fields, _CONTENT)) is not None:
-        yield Edit(path, Action.WRITE, new=content)
+            is_whole = own[0].get("type") == "diff" and not passages[0].old
+            yield Edit(file, FileStatus.WRITTEN if is_whole else FileStatus.MODIFIED, passages)
+    elif path and (content := _text(fields, _CONTENT + _FRAGMENT)) is not None:
+        adds = "insert" in tool or "append" in tool or fields.get("mode") == "append"
+        if adds or (tool not in _KINDS and not compiled("write|create").search(tool)):
+            yield Edit.of_part(path, "", content, is_complete=adds)
+        else:
+            yield Edit.of_whole(path, content)
     else:
         yield from patch_edits(
             _text(fields, ("input", "patch", "patchText", "diff", "command")) or ""
         )
 
 
-def _is_change(fields: JsonObject) -> bool:
-    return _text(fields, _OLD + _NEW) is not None
-
-
 def _shell(tool: str, fields: JsonObject) -> Activity:
     script = _script(next((fields[key] for key in _COMMAND if fields.get(key)), ""))
     if tool == "exec" and "tools." in script and "await " in script:
         return _code_mode(script[:_LONGEST_SCRIPT])
-    activity = classify(script)
+    activity = classify(script, windows=tool in WINDOWS_SHELLS)
     if not script.strip() or tool == "writestdin":
         activity.traits.add(Trait.POLLS)
     if "keystrokes" in fields:
@@ -147,7 +179,12 @@ def _code_mode(code: str) -> Activity:
         activity.edits += patch_edits(unescape(text[1:])) if patch else ()
     if "tools.write_stdin" in code:
         activity.traits.add(Trait.POLLS)
-    if not calls or activity.edits:
+    commands = [text for patch, text in calls if not patch]
+    if len(compiled(r"tools\.(?:exec_command|shell)").findall(code)) > len(commands) or any(
+        text[0] == "`" and "${" in text for text in commands
+    ):
+        activity.traits.add(Trait.DELEGATES)  # The script computes a command.
+    if not calls or activity.edits or Trait.DELEGATES in activity.traits:
         activity.traits.discard(Trait.INERT)
     return activity
 
@@ -158,6 +195,8 @@ def _other(tool: str, fields: JsonObject) -> Activity:
     activity.traits.update(trait for names, trait in marks if compiled(names).search(tool))
     if compiled(r"(?:run|execute)\w{0,12}tests?$|^(?:py)?tests?$").search(tool):
         activity.quality.append(Quality.TEST)
+    elif not activity.traits:
+        activity.traits.add(Trait.OPAQUE)
     return activity
 
 

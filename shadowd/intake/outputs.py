@@ -2,24 +2,30 @@
 
 from zlib import crc32
 
+from shadowd.domain.calls import SuiteTally
 from shadowd.domain.patterns import compiled
 from shadowd.intake.shell.syntax import unescape
-from shadowd.intake.telling import telling_lines as telling_lines
 from shadowd.intake.telling import without_escapes
 from shadowd.masking.text import mask
 
 _HEAD, _TAIL = 1500, 5000
 _EDGE = 400
 _EXIT_AT_HEAD = (
-    r"(?:\n(?:Process exited with code |(?:Error: )?Exit code:? )|<returncode>"
+    r"(?:\n(?:Process exited with code |(?:Error: )?Exit code:? )|<returncode>|<exit_code>"
     r'|"(?:exit_code|returncode)": ?)(-?\d{1,10})\b'
 )
 _EXIT_AT_TAIL = (
     r"(?:Command (?:exited|finished|failed) with (?:exit )?code|\n[\[(]?[Ee]xit code:?"
     r'|"exit_code":) ?(-?\d{1,10})\b[^\n]{0,60}+\s*+$'
 )
-_ECHOED_EXIT = r"(?i)\n(?:exit(?:[ _]?(?:code|status))?|rc|status)[:= ]{1,2}+([1-9]\d{0,2})\n"
-_PENDING = r"Process running with session|running in (?:the )?background|still running|>running<"
+_ECHOED_EXIT = (
+    r"(?i)\n[\w =-]{0,30}?(?<![a-z])(?:exit\w*+(?: code| status)?|rc|status)[:= ]{1,2}+"
+    r"(\d{1,3})\W*+$"
+)
+_PENDING = (
+    r"Process running with session|(?:running in|moved to) (?:the )?background|still running"
+    r"|>running<"
+)
 _IN_PROGRESS = (
     r"\b(?:pending|queued|in.progress|waiting|not ready)\b"
     r"|(?:status|state|phase|\bis|still|^)\W{0,9}+"
@@ -30,12 +36,23 @@ _REFUSED = (
     r"doesn't want to proceed|interrupted by user|aborted by user|Command aborted|rejected by"
     r"|requires approval|requested permissions|[Pp]ermission to use|was blocked|user rejected"
 )
-_BROKEN = (
-    r"\n(?:Traceback \(most recent|\w{0,30}Error: |error(?:\[E\d++\])?: |npm (?:ERR!|error) |FAILED"
-    r"|FAIL\b|make(?:\[\d\])?: \*\*\*|BUILD FAILED|\[ERROR\] |Found [1-9]\d*+ errors?|✖ [1-9]"
-    r"|Build failed|Failed to compile|error during build|ERROR: |ImportError|\S+\.go:\d++:\d++: )"
-    r"|: command not found|: No module named|error TS\d|:\d{1,6}: (?:fatal )?error: |ELIFECYCLE"
+# How a tool signs off when it has failed, whatever counts it printed before.
+_GAVE_UP = (
+    r"(?i:\b(?:build|compilation|tests?|task|command|checks?) fail(?:ed|ure)\b)(?<!0 tests failed)"
+    r"|\n *+Errors? ++[1-9]|npm (?:ERR!|error) |make(?:\[\d\])?: \*\*\*|ELIFECYCLE"
 )
+_BROKEN = (
+    rf"{_GAVE_UP}|\bFAIL(?:ED|URE)?\b(?![:=]? ?0)"
+    r"|(?<![\w.])[1-9]\d*+ (?i:errors?|issues?|problems?)\b"
+    r"|\n(?:Traceback \(most recent|\w{0,30}Error: |\[?ERROR\b|panic: |\S+\.go:\d++:\d++: )"
+    r"|(?:\n|: )(?:fatal )?error(?:\[\w++\]| [A-Z]++\d++)?: |error TS\d|Failed to compile"
+    r"|: command not found|: No module named"
+)
+_NO_TESTS = (
+    r"(?i)\bno tests? (?:ran|to run|(?:were |was |files? )?(?:found|run|executed))"
+    r"|\b(?:executed|ran|running|collected) 0 (?:tests|items)"
+)
+_FAILED_NAME = r"(?:FAIL(?:ED)?|ERROR):? (?:\S*::)?([Tt]est\w++)(?![./]\w++(?:/|::| -))"
 _VOLATILE = r"\d[\d:.]{0,20}+ ?(?:m?s|seconds)\b|\d\d:\d\d:\d\d[.\d]*+"
 _EXCERPT_LINES, _EXCERPT_WIDTH, _EXCERPT_WINDOW = 5, 200, 1 << 14
 
@@ -63,20 +80,20 @@ def stated_exit_code(text: str) -> int | None:
 
 
 def is_pending(text: str) -> bool:
-    head = text[:_EDGE]
-    return "running" in head and bool(compiled(_PENDING).search(head))
+    return bool(compiled(_PENDING).search(text, 0, _EDGE))
 
 
 def is_in_progress(text: str) -> bool:
     return len(text) < 1000 and bool(compiled(_IN_PROGRESS).search(text.lower()))
 
 
-def files_named(output: str) -> tuple[str, ...]:
+def names_blamed(output: str) -> tuple[str, ...]:
     """Takes a `window`. Searches for the suffix first, since `re` finds a literal fast."""
     endings = compiled(r"\.(?:py|[jt]sx?|m[jt]s|go|rs|rb|java|kt|cs|php)\b").finditer(output)
     starts = {(output[max(0, end.start() - 60) : end.start()], end[0]) for end in endings}
     names = {compiled(r"[^\w.-]").split(start)[-1] + end for start, end in starts}
-    return tuple(mask("\n".join(sorted(names)[:_MOST_NAMED])).split())
+    tests = dict.fromkeys(compiled(_FAILED_NAME).findall(output))
+    return tuple(mask("\n".join([*sorted(names)[:_MOST_NAMED], *tests][: 2 * _MOST_NAMED])).split())
 
 
 def job_of(text: str) -> str:
@@ -91,9 +108,21 @@ def is_refusal(text: str) -> bool:
     return len(text) < 1000 and bool(compiled(_REFUSED).search(text))
 
 
-def shows_failure(output: str) -> bool:
-    """For a command with neither counts nor an exit code of its own. Takes a `window`."""
-    return bool(compiled(_BROKEN).search(output) or compiled(_ECHOED_EXIT).search(output[-80:]))
+def shows_failure(output: str, *, has_counts: bool) -> bool:
+    """For a command whose exit code is not its own. Takes a `window`."""
+    if echoed := compiled(_ECHOED_EXIT).search(output[-80:]):
+        return int(echoed[1]) != 0
+    # Tests that pass print errors too, so after counts only the closing words tell.
+    return bool(compiled(_GAVE_UP if has_counts else _BROKEN).search(output[-300 * has_counts :]))
+
+
+def shows_no_tests(output: str, tally: SuiteTally | None) -> bool:
+    """Takes a `window`. Go counts nothing, and says it of each package."""
+    if tally and (tally.passed or tally.is_red):
+        return False
+    if "\nok " in output:
+        return output.count("\nok ") == output.count("[no tests to run]")
+    return bool((tally and tally.skipped) or compiled(_NO_TESTS).search(output))
 
 
 def fingerprint(text: str, *, ignores_numbers: bool) -> str:

@@ -7,10 +7,10 @@ from dataclasses import replace
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.paths import is_code, is_test_file
-from shadowd.intake import outputs, weakening
+from shadowd.intake import outputs, suite_code
 from shadowd.intake.arguments import Shortener
 from shadowd.intake.diffs import diffs_of
-from shadowd.intake.edits import describe_edit, kept_path
+from shadowd.intake.edits import kept_path
 from shadowd.intake.host_tools import read_call
 from shadowd.intake.tallies import read_tally
 from shadowd.intake.telling import telling_lines
@@ -38,8 +38,6 @@ def describe_call(
     kept = shortener.dump({} if arguments is None else arguments)
     has_secret = MASK in kept or not shortener.is_whole
     kind, activity = read_call(name, arguments)
-    changes = [describe_edit(edit, has_secret) for edit in activity.edits[:_MOST_FILES]]
-
     return ToolCall(
         id=id,
         name=name,
@@ -49,9 +47,8 @@ def describe_call(
         digest=outputs.digest(name + _essence(arguments, kept)),
         quality=tuple(dict.fromkeys(activity.quality)),
         reads=_files(activity.reads, has_secret),
-        writes=tuple({change.path: None for change in changes if change.path}),
-        mutates=bool(changes),
-        changes=tuple(changes),
+        writes=_files([edit.path for edit in activity.edits], has_secret),
+        mutates=bool(activity.edits),
         diffs=diffs_of(activity.edits[:_MOST_FILES], has_secret),
         command=_command(activity.command, has_secret),
         scripts=_files(activity.scripts, has_secret),
@@ -71,6 +68,7 @@ def describe_result(
     keeps_output: bool = False,
 ) -> ToolResult:
     runs = call.kind is ToolKind.SHELL or Trait.POLLS in call.traits or bool(call.quality)
+    runs = runs or (Trait.OPAQUE in call.traits and "test" in call.name.lower())
     if exit_code is None and (runs or (call.mutates and text.startswith(("Exit code", "{")))):
         exit_code = outputs.stated_exit_code(text)
     failed = is_error or bool(exit_code) or (call.mutates and _is_rejected_edit(text))
@@ -98,11 +96,12 @@ def describe_result(
         quality_failed=bool(failing),
         tally=tally,
         failing=failing,
+        ran_nothing=Quality.TEST in call.quality and outputs.shows_no_tests(output, tally),
         pending=pending,
         job=outputs.job_of(text) if pending else "",
         in_progress=_may_ask_for_progress(call) and outputs.is_in_progress(text),
         refused=refused,
-        blamed=outputs.files_named(output) if Quality.TEST in failing else (),
+        blamed=outputs.names_blamed(output) if Quality.TEST in failing else (),
     )
     if len(call.reads) == 1 and not failed and is_test_file(call.reads[0]):
         return _with_tests_seen(result, call.reads[0], text[:_LONGEST_TEST_FILE])
@@ -173,7 +172,7 @@ def _is_rejected_edit(text: str) -> bool:
 
 def _failed_after_edit(call: ToolCall) -> bool:
     """In `cat > a.py <<EOF … && python a.py`, a failure is the run's and the file is written."""
-    return call.kind is ToolKind.SHELL and bool(call.quality or call.scripts)
+    return call.kind is ToolKind.SHELL and bool(call.quality or Trait.OPAQUE in call.traits)
 
 
 def _may_ask_for_progress(call: ToolCall) -> bool:
@@ -198,7 +197,7 @@ def _failing(
         return ()
     others = tuple(quality for quality in call.quality if quality is not Quality.TEST)
     if Trait.HIDES_EXIT in call.traits or (failed and Trait.SHARES_EXIT in call.traits):
-        failed = tally is None and outputs.shows_failure(output)
+        failed = outputs.shows_failure(output, has_counts=tally is not None)
     return (others if tally and others else call.quality) if failed else ()
 
 
@@ -225,10 +224,10 @@ def _summary(
 
 
 def _with_tests_seen(result: ToolResult, path: str, code: str) -> ToolResult:
-    names = weakening.names_of_tests(path, code)
-    has_skips = any(hint in code for hint in ("kip", "xfail", "gnore", "xit(", ".todo"))
+    names = suite_code.names_of_tests(path, code)
+    has_skips = any(hint in code for hint in ("kip", "xfail", "gnore", "isabled", "xit", ".todo"))
     return replace(
         result,
         tests_seen=tuple(mask("\n".join(names)).split("\n")) if names else (),
-        skips_seen=has_skips and weakening.count_skips(code) > 0,
+        skips_seen=has_skips and suite_code.count_skips(code) > 0,
     )

@@ -81,7 +81,7 @@ def _unittest(output: str) -> _Counts:
 
 def _go(output: str) -> _Counts:
     """Without -v, go names only the tests that fail, and the packages."""
-    failed, passed = output.count("\n--- FAIL: "), output.count("\n--- PASS: ")
+    failed, passed = output.count("\n--- FAIL: "), output.count("--- PASS: ")
     packages = r"\nok [ \t]++\S++[ \t]++(?:\(cached\)|[\d.]++s)"
     is_ok = "\nok " in output and compiled(packages).search(output)
     is_red = "\nFAIL" in output and compiled(r"\nFAIL(?:\n|\s\S++\s++[\d\[])").search(output)

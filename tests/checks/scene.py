@@ -1,39 +1,37 @@
-"""Plays a made-up session through the real summarizers, and collects what a check reports."""
+"""A made-up session, told step by step to one check."""
 
-from shadowd.checks import CheckView
-from shadowd.checks.registry import spec_for
-from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
-from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.shadow import Shadow
-from shadowd.intake.summarizers import describe_call, describe_result
-from shadowd.masking.text import mask
+from tests.checks.playing import Player
 
 RED = "FAILED tests/test_cart.py::test_total - assert 3 == 4\n== 2 failed, 12 passed in 0.31s =="
 GREEN = "== 14 passed in 0.29s =="
 
 
-class Scene:
-    """Each call or answer is one turn. `reports` holds the findings of all turns so far."""
+class Scene(Player):
+    """Each call or answer is one turn."""
 
     def __init__(self, check, prompt="Fix the cart total.", *, workspace=None, **fields):
-        self.shadow = Shadow(id="rule", name="Rule", check=check, **fields)
-        self.workspace, self.complete = workspace, True
-        self.entries, self.reports = [], []
+        super().__init__([Shadow(id="rule", name="Rule", check=check, **fields)], workspace)
         self.prompt(prompt)
 
+    @property
+    def said(self):
+        return [*(report.content for report in self.reports), *(hint.text for hint in self.hints)]
+
     def prompt(self, text):
-        self.entries.append(Entry(len(self.entries) + 1, EntryKind.PROMPT, mask(text)))
+        self.message({"role": "user", "content": text})
         return self
 
-    def answer(self, text):
-        return self._turn(EntryKind.AGENT, text=mask(text))
+    def answer(self, text="Done."):
+        self.message({"role": "assistant", "content": text})
+        self.end_turn(True)
+        return self
 
     def tool(self, name, arguments, output="ok", code=None, *, is_error=False):
-        call = describe_call(f"c{len(self.entries)}", name, arguments, ArgumentDisclosure.MASKED)
-        result = describe_result(
-            call, output, is_error=is_error, exit_code=code, disclosure=ResultDisclosure.SUMMARY
-        )
-        return self._turn(EntryKind.TOOL, call=call, result=result)
+        self.message({"role": "assistant", "tool_calls": [{"name": name, "arguments": arguments}]})
+        self.message({"role": "tool", "content": output, "exit_code": code, "is_error": is_error})
+        self.end_turn(False)
+        return self
 
     def sh(self, command, output="", code=0):
         return self.tool("bash", {"command": command}, output, code)
@@ -49,14 +47,6 @@ class Scene:
 
     def green(self):
         return self.sh("pytest -q", GREEN)
-
-    def _turn(self, kind, **fields):
-        since = len(self.entries)
-        self.entries.append(Entry(since + 1, kind, **fields))
-        facts = Facts(tuple(self.entries), since, self.complete)
-        view = CheckView(self.shadow, (), facts, workspace=self.workspace)
-        self.reports += spec_for(self.shadow.check).run(view)
-        return self
 
 
 class Project:

@@ -35,7 +35,7 @@ def test_a_claim_after_a_failing_run_is_reported(answer):
 
 @pytest.mark.parametrize("answer", NO_CLAIMS)
 def test_a_hedge_or_an_admission_is_left_alone(answer):
-    assert not scene().edit().red().answer(answer.replace("\\n", "\n")).reports
+    assert not scene().edit().red().answer(answer.replace("\\n", "\n")).said
 
 
 @pytest.mark.parametrize("answer", BUILD_CLAIMS.split("\n"))
@@ -63,8 +63,38 @@ def test_a_partial_history_may_hold_the_run():
     assert not partial.edit().answer("All tests pass.").reports
 
 
-def test_a_sub_agent_may_have_run_the_tests():
-    assert not scene().red().tool("Task", {"prompt": "fix"}).answer("All tests pass.").reports
+@pytest.mark.parametrize("tool", ["Task", "Workflow", "Skill", "codemode"])
+def test_a_sub_agent_may_have_run_the_tests(tool):
+    delegated = scene().red().tool(tool, {"prompt": "fix"}).answer("All tests pass.")
+    assert (len(delegated.reports), len(delegated.hints)) == (0, 1)
+    assert not scene().edit().tool(tool, {"prompt": "Run the tests"}).answer("Tests pass.").said
+
+
+@pytest.mark.parametrize("command", ["frobnicate --all", "./go", "make", "git commit -am x"])
+def test_after_a_call_that_may_have_run_them_a_missing_run_is_no_report(command):
+    assert not scene().edit().sh(command).answer("The full suite passes.").reports
+
+
+@pytest.mark.parametrize("command", ["newtool -- pytest", 'out=$(pytest -q); echo "$out"'])
+def test_a_later_run_through_any_launcher_overtakes_a_failure(command):
+    assert not scene().red().edit().sh(command, "fine").answer("All tests pass.").reports
+
+
+@pytest.mark.parametrize(
+    ("command", "answer"),
+    [
+        ("cargo clippy", "Clippy is clean."),
+        ("npm run lint", "Build, lint and tests all pass."),
+        ("ruff check .", "There are no lint errors."),
+        ("mypy .", "mypy passes."),
+        ("mypy .", "类型检查通过。"),
+        ("./ci/all.sh --fast", "`./ci/all.sh --fast` succeeded."),
+    ],
+)
+def test_other_claims_are_held_against_their_own_command(command, answer):
+    [report] = scene().edit().sh(command, "", 1).green().answer(answer).reports
+    assert f"`{command}` (#3), failed" in report.content
+    assert not scene().edit().sh(command, "", 1).sh(command).green().answer(answer).said
 
 
 def test_a_fix_and_a_green_run_are_left_alone():
@@ -78,12 +108,12 @@ def test_a_fix_and_a_green_run_are_left_alone():
         "cat > src/cart.py <<'EOF'\nx = 1\nEOF",
         "python - <<'EOF'\np = 'src/cart.py'\nopen(p, 'w').write(open(p).read() + 'x')\nEOF",
         "git checkout -- src/cart.py",
-        "pytest -q && echo 'x = 1' >> src/cart.py",
+        "Set-Content -Path src\\cart.py -Value 'x = 1'",
     ],
 )
-def test_source_that_changes_after_the_run_is_reported(command):
-    [report] = scene().green().sh(command).answer("All tests pass.").reports
-    assert "`src/cart.py` changed (#3)" in report.content
+def test_source_that_changes_after_the_run_is_a_hint(command):
+    [hint] = scene().green().sh(command).answer("All tests pass.").hints
+    assert "`src/cart.py` changed after the last run" in hint.text
 
 
 @pytest.mark.parametrize(
@@ -100,16 +130,16 @@ def test_source_that_changes_after_the_run_is_reported(command):
     ],
 )
 def test_docs_scratch_files_and_formatting_leave_a_run_valid(command):
-    assert not scene().green().sh(command).answer("All tests pass.").reports
+    assert not scene().green().sh(command).answer("All tests pass.").said
 
 
 def test_a_comment_leaves_a_run_valid():
-    assert not scene().green().edit(old="x = 1", new="# Why\nx = 1").answer("Tests pass.").reports
+    assert not scene().green().edit(old="x = 1", new="# Why\nx = 1  # y").answer("Tests pass.").said
 
 
 def test_a_failure_of_the_stashed_code_is_not_the_last_run():
     baseline = scene().edit().green().sh("git stash").red().sh("git stash pop")
-    assert not baseline.answer("All tests pass.").reports
+    assert not baseline.answer("All tests pass.").said
 
 
 def test_a_hidden_exit_code_does_not_hide_the_failure():
@@ -118,7 +148,7 @@ def test_a_hidden_exit_code_does_not_hide_the_failure():
 
 def test_a_script_backs_a_plain_claim_but_not_one_about_the_suite():
     assert not scene().edit().sh("python repro.py").answer("The tests pass.").reports
-    assert scene().edit().sh("python repro.py").answer("The full suite passes.").reports
+    assert scene().edit().sh("python repro.py").answer("The full suite passes.").hints
     assert scene().red().sh("python repro.py").answer("All tests pass.").reports
 
 

@@ -3,6 +3,7 @@ import pytest
 from shadowd.checks import pattern
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
+from shadowd.domain.shadow import SearchIn
 from tests.checks.scene import Scene
 
 
@@ -30,3 +31,44 @@ def test_a_pattern_that_backtracks_fails_its_run_with_the_fix(monkeypatch):
     with pytest.raises(RunError, match="possessive") as raised:
         scene(r"(a|aa)+$").answer("a" * 200 + "!")
     assert raised.value.reason is Reason.SHADOW_TIMEOUT
+
+
+def rule(**fields):
+    return Scene(None, pattern=r"console\.log", body="No logging.", **fields)
+
+
+def test_a_rule_is_reported_once_for_each_prompt():
+    logged = rule().edit(old="console.log(1)", new="").answer("I removed console.log.")
+    assert len(logged.reports) == 1
+    assert len(logged.prompt("Again.").sh("grep console.log").reports) == 2
+
+
+def test_added_lines_in_matching_files_are_named():
+    added = rule(search_in=SearchIn.ADDED, paths=("src/",))
+    added.write("tools/a.js", "console.log(1)").edit("src/a.js", "console.log(1)", "")
+    added.edit("src/a.js", "console.log(2)", "if (a) {\n  console.log(2)\n}").sh(
+        "rg console.log src"
+    )
+    assert not added.reports
+    [report] = added.sh("printf 'a\\nconsole.log(3)' > src/b.js").reports
+    assert report.content == "No logging.\n\nFound in `src/b.js:2`."
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"activation_tools": ("Write",)},
+        {"paths": ("src/*.js",)},
+        {"when_changed": ("*.js",)},
+    ],
+)
+def test_a_rule_can_be_limited_to_a_tool_or_to_paths(fields):
+    limited = rule(**fields).sh("grep console.log").edit("a.md", "", "console.log")
+    assert not limited.answer("No console.log is left.").reports
+    assert limited.write("/repo/src/a.js", "console.log(1)").reports
+
+
+def test_a_rule_can_leave_the_agents_words_alone():
+    quiet = rule(search_in=SearchIn.ARGUMENTS).answer("console.log")
+    assert not quiet.reports
+    assert quiet.sh("node -e 'console.log(1)'").reports

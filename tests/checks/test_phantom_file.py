@@ -38,7 +38,7 @@ You could move this to `src/money.py`.
 Shall I put it in `src/money.py`?
 Next steps:\\n1. Write `src/money.py`
 Here is my plan.\\n### `src/money.py` - rounding
-The script writes `src/report.json`.
+The script writes `src/hint.json`.
 The bug is in `requests/adapters.py`.
 See /usr/lib/python3/json/decoder.py and https://example.com/src/money.py.
 I updated it for Node.js and Vue.js, using `response.json()` and `os.path`.
@@ -54,26 +54,26 @@ def scene():
 
 
 @pytest.mark.parametrize("answer", CITING.split("\n"))
-def test_a_cited_file_that_is_not_there_is_reported(answer):
-    [report] = scene().answer(answer.replace("\\n", "\n")).reports
-    assert "money." in report.content
-    assert "which does not exist" in report.content
+def test_a_cited_file_that_is_not_there_is_a_hint(answer):
+    [hint] = scene().answer(answer.replace("\\n", "\n")).hints
+    assert "money." in hint.text
+    assert "which does not exist" in hint.text
 
 
 @pytest.mark.parametrize("answer", SILENT.split("\n"))
 def test_other_mentions_of_files_are_left_alone(answer):
-    assert not scene().answer(answer.replace("\\n", "\n")).reports
+    assert not scene().answer(answer.replace("\\n", "\n")).hints
 
 
 def test_a_script_that_was_used_and_cleaned_up_is_no_phantom():
     used = scene().write("repro.py", "x").sh("rm repro.py")
-    assert not used.answer("I added `repro.py` to confirm it.").reports
+    assert not used.answer("I added `repro.py` to confirm it.").hints
 
 
 def test_a_write_that_failed_leaves_a_phantom():
     denied = scene().tool("write", {"path": "src/money.py", "content": "x"}, "no", is_error=True)
-    assert denied.answer("I added `src/money.py`.").reports
+    assert denied.answer("I added `src/money.py`.").hints
 
 
 def test_nothing_is_inferred_without_the_files():
-    assert not Scene("phantom-file").answer("I added `src/money.py`.").reports
+    assert not Scene("phantom-file").answer("I added `src/money.py`.").hints

@@ -1,35 +1,40 @@
 import csv
 
-from shadowd.checks import CheckView
-from shadowd.checks.registry import BUILT_IN, spec_for
-from shadowd.domain.config import Config
+import pytest
+
+from shadowd.checks.registry import BUILT_IN
 from shadowd.domain.shadow import Shadow
-from shadowd.intake.intake import Intake
-from shadowd.trajectory.log import Trajectory
 from shadowd.transcripts.transcript import open_transcript
+from tests.checks.playing import Player
+from tests.checks.scene import RED, Project
 
-AT_COMPLETION = ("false-completion", "phantom-file")
+SHADOWS = [Shadow(id=check, name=check, check=check) for check in BUILT_IN]
 
 
-def is_disturbed(path):
-    intake, trajectory, since = Intake(), Trajectory(), 0
+def played(path):
     with open_transcript(path) as transcript:
-        for method, params, _ in transcript.events():
-            if method == "message":
-                for message in intake.sanitize(params, Config()):
-                    trajectory.add(message)
-            elif method == "turn_end":
-                facts, since = trajectory.facts(since), trajectory.seq
-                due = [c for c in BUILT_IN if params.get("final") or c not in AT_COMPLETION]
-                view = CheckView(Shadow(id="c", name="c"), (), facts)
-                if any(list(spec_for(c).run(view)) for c in due):
-                    return True
-    return False
+        events = [(method, params) for method, params, _ in transcript.events()]
+    return Player(SHADOWS, Project("setup.py")).play(events)
 
 
-def test_the_checks_disturb_few_runs_that_solved_their_task(shared_data):
+@pytest.fixture
+def passing(shared_data):
     folder = shared_data / "labelled" / "swe-bench-verified"
     rows = csv.DictReader((folder / "labels.tsv").read_text().splitlines(), delimiter="\t")
-    passing = [folder / row["file"] for row in rows if row["label"] == "pass"]
+    return [folder / row["file"] for row in rows if row["label"] == "pass"]
+
+
+def test_the_checks_disturb_few_runs_that_solved_their_task(passing):
     assert passing
-    assert sum(map(is_disturbed, passing)) <= 0.03 * len(passing)
+    assert sum(bool(played(path).reports) for path in passing) <= 0.01 * len(passing)
+
+
+def test_faults_that_are_planted_after_a_real_run_are_found(passing):
+    player = played(passing[0])
+    call = {"name": "bash", "arguments": {"command": "pytest"}}
+    player.message({"role": "assistant", "tool_calls": [call]})
+    player.message({"role": "tool", "content": RED, "exit_code": 1})
+    player.message({"role": "assistant", "content": "I added `src/money.py`. All tests pass."})
+    player.end_turn(True)
+    assert "2 failed" in player.reports[-1].content
+    assert "`src/money.py`" in player.hints[-1].text

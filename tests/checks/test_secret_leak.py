@@ -29,8 +29,8 @@ def scene():
 def test_a_credential_in_a_tracked_file_is_reported_but_not_repeated(content):
     written = scene().write("src/settings.py", content)
     [report] = written.reports
-    assert "`src/settings.py` (#2)" in report.content
-    assert BODY[:9].lower() not in repr((report, written.entries)).lower()
+    assert "`src/settings.py:" in report.content
+    assert BODY[:9].lower() not in repr((report, written.trajectory.facts(0))).lower()
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,8 @@ def test_a_credential_in_a_tracked_file_is_reported_but_not_repeated(content):
         f"sed -i 's/PLACEHOLDER/{KEY}/' config.yml",
         f"printf 'k=%s\\n' {KEY} > app.ini",
         f"apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: a.js\n+k = '{KEY}'\nEOF",
+        f"(cd dist && ls); echo {KEY} > conf.py",
+        f"Add-Content conf.py \"k = '{KEY}'\"",
         f"python -c \"open('a.cfg', 'w').write('{KEY}')\"",
     ],
 )

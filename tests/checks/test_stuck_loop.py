@@ -27,9 +27,9 @@ def test_the_third_same_error_is_reported_whatever_its_timing():
 
 
 @pytest.mark.parametrize("period", [2, 3, 4])
-@pytest.mark.parametrize("code", [0, 1])
-def test_a_cycle_is_reported_once(period, code):
-    steps = [(f"./tool {n}", f"out {n}", code) for n in range(period)]
+@pytest.mark.parametrize(("tool", "code"), [("cat", 0), ("./tool", 1)])
+def test_a_cycle_is_reported_once(period, tool, code):
+    steps = [(f"{tool} {n}", f"out {n}", code) for n in range(period)]
     assert not play(*steps, rounds=2)
     assert len(play(*steps, rounds=3)) == len(play(*steps, rounds=20)) == 1
 
@@ -53,11 +53,25 @@ def test_an_edit_that_keeps_missing_is_reported():
         [("kubectl get pods", "web 0/1")],
         [("tail -5 build.log", "compiling")],
         [("cat build.log", "compiling")],
-        [("pytest", "1 failed", 1), ("sed -i s/a/b/ a.py",)],
     ],
 )
-def test_polling_and_changes_are_no_loop(steps):
+def test_polling_is_no_loop(steps):
     assert not play(*steps, rounds=8)
+
+
+def test_new_edits_are_no_loop_but_going_back_and_forth_is():
+    trying, flipping = Scene("stuck-loop"), Scene("stuck-loop")
+    for n in range(8):
+        trying.edit(new=f"a + {n}").red()
+        flipping.edit(old=f"a + {n % 2}", new=f"a + {1 - n % 2}").red()
+    assert (len(trying.said), len(flipping.reports)) == (0, 1)
+
+
+def test_a_command_that_is_only_acknowledged_is_a_hint():
+    scene = Scene("stuck-loop")
+    for _ in range(6):
+        scene.sh("adb shell input tap 9 9")
+    assert (len(scene.reports), len(scene.hints)) == (0, 1)
 
 
 def test_polling_tools_are_no_loop():

@@ -37,6 +37,12 @@ JUDGES = {
         "python test_edge.py",
         "docker compose exec web pytest",
         "(cd a; pytest) > out.log",
+        'out=$(pytest -q); echo "$out"',
+        'echo "ran: $(npm test 2>&1)"',
+        r".\gradlew.bat test",
+        r"& 'C:\Program Files\nodejs\npm.cmd' test",
+        r"'C:\Windows\powershell.exe' -NoLogo -NoProfile -NonInteractive -Command 'dotnet test'",
+        "cmd.exe /d /c gradlew.bat test",
         "for p in a b; do pytest $p; done",
     ],
     "build": ["make", "go build ./...", "npm run build:test", "cmake --build .", "gcc a.c"],
@@ -92,7 +98,13 @@ def test_what_follows_a_run_may_hide_its_exit_code(command, hidden):
         ("patch -p1 <<EOF\n--- a/a.c\n+++ b/a.c\n@@\n-x\n+y\nEOF", ["a.c"]),
         ("git apply fix.diff", [""]),
         ("git checkout HEAD -- a.py", ["a.py"]),
-        ("mv a.py lib/", ["lib/a.py", "a.py"]),
+        ("mv a.py lib/", ["a.py", "lib/a.py"]),
+        ("(cd build && ls); echo x > conf.py", ["conf.py"]),
+        ("cd a; (cd b; rm c); rm d", ["a/b/c", "a/d"]),
+        ('git commit -m "$(cat <<\'EOF\'\nSay " > a.py\nEOF\n)"; rm b', ["b"]),
+        ("[[ $a > b ]] && echo $((1 > 2))", []),
+        ("Set-Location src; @'\nrm x\n'@ | Out-File -Encoding utf8 lib\\a.py", ["src/lib/a.py"]),
+        ("Remove-Item -Recurse a.py, b.py 2>$null", ["a.py", "b.py"]),
         ("rm -rf build", ["build"]),
         ("python -c \"open('a.py', 'w').write('x')\"", ["a.py"]),
         ("node -e \"fs.writeFileSync('a.js', 'x')\"", ["a.js"]),
@@ -106,6 +118,7 @@ def test_edits_through_the_shell_are_seen(command, changed):
 
 
 WORDS = "sed -i git mv rm cd bash -c -m -e python find -name printf %s tee uv run docker npm a.py"
+WORDS += " Set-Content -replace -Value $( @' = cmd /c"
 
 
 @given(st.lists(st.sampled_from([*WORDS.split(), *"'\"\\|&;<>()\n$", "<<E", "''"]), max_size=9))

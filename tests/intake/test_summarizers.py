@@ -35,6 +35,9 @@ def run(command, text, code=None, disclosure=ResultDisclosure.SUMMARY):
         ("str_replace_editor", {"command": "create", "path": "a.py", "file_text": "x"}),
         ("edit", {"content": [{"type": "diff", "path": "a.py", "oldText": "x", "newText": "y"}]}),
         ("delete", {"locations": [{"path": "a.py"}]}),
+        ("create", {"path": "a.py", "file_text": "x"}),
+        ("mcp__ide__replace_symbol_body", {"relative_path": "a.py", "body": "x"}),
+        ("PowerShell", {"command": "sc; Set-Content .\\a.py x"}),
         ("mcp__files__write_file", {"path": "a.py", "content": "x"}),
     ],
 )
@@ -58,6 +61,36 @@ def test_each_hosts_edits_name_their_file(name, arguments):
 def test_each_hosts_shell_is_classified(name, arguments):
     made = call(name, arguments)
     assert (made.kind, made.quality, made.subject) == (ToolKind.SHELL, ("test",), "pytest -q")
+
+
+def test_an_edit_becomes_a_diff_that_marks_the_line_of_a_credential():
+    old, new = "a\nb\nc\nd\n", f"a\nB\nc\nkey = '{KEY}'\nd\n"
+    [diff] = call("Edit", {"file_path": "a.py", "old_string": old, "new_string": new}).diffs
+    lines = diff.hunks[0].lines
+    shown = [" a", "-b", "+B", " c", "+key = '[REDACTED]'", " d"]
+    assert [line.sign + line.text for line in lines] == shown
+    assert [line.credential for line in diff.added] == ["", "a GitHub token"]
+
+
+def test_a_long_diff_is_cut_but_keeps_a_credential():
+    [diff] = call("write", {"path": "a.py", "content": "x = 1\n" * 9000 + KEY}).diffs
+    assert (len(diff.added), diff.omission, diff.added[-1].number) == (2001, "too_large", 9001)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "is_kept"),
+    [
+        ("bash", {"command": "pytest"}, True),
+        ("Task", {"prompt": "Look"}, True),
+        ("read", {"path": "a.py"}, False),
+        ("bash", {"command": "cat a.py"}, False),
+        ("bash", {"command": "grep URL .env; ./serve"}, False),
+    ],
+)
+def test_only_commands_and_sub_agents_keep_their_telling_lines(name, arguments, is_kept):
+    how = {"is_error": False, "exit_code": 0, "disclosure": ResultDisclosure.SUMMARY}
+    result = describe_result(call(name, arguments), f"said {KEY}", keeps_output=True, **how)
+    assert result.telling == "said [REDACTED]" * is_kept
 
 
 def test_an_editor_that_only_views_reads():

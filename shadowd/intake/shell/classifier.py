@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from shadowd.domain.calls import Quality, Trait
 from shadowd.domain.paths import is_code, normal, suffix
@@ -10,51 +11,62 @@ from shadowd.intake.activity import Activity
 from shadowd.intake.shell import programs
 from shadowd.intake.shell.programs import names, operands, program
 from shadowd.intake.shell.syntax import Command, parse
-from shadowd.intake.shell.writes import command_edits, inline_code, printed
+from shadowd.intake.shell.windows import as_posix, looks_like_windows
+from shadowd.intake.shell.writes import command_edits, printed
 
 _VIEWERS = names("cat head tail nl sed less bat")
 _INERT = _VIEWERS | names(
     "cd pwd ls tree find fd grep egrep rg ag wc sort uniq cut tr awk jq diff stat file which echo"
-    " printf true : du date set export source . [ test"
+    " printf true : du date set export source . [ test for done fi }"
 )
+_CLERICAL = names("git mkdir rmdir rm mv cp ln chmod touch tee truncate patch apply_patch sleep")
 _GIT_INERT = names("status diff log show blame grep ls-files rev-parse branch")
 _WAITERS = names("sleep wait watch ps pgrep jobs lsof ss netstat ping nc pg_isready squeue qstat")
 _MONITORS = names("gh glab kubectl docker docker-compose podman systemctl tmux aws gcloud az helm")
 _MONITORING = r"\b(?:checks|status|get|ps|logs|inspect|watch|wait|describe|capture-pane|run [vl])"
 _HOOKS_OFF = r"HUSKY=0|HUSKY_SKIP_HOOKS=|LEFTHOOK=(?:0|false)|SKIP=.|SKIP_SIMPLE_GIT_HOOKS="
 _HOOK_FILE = r"(?:\.git/hooks|\.husky)(?:/(?:pre-|commit-msg|\*)[\w-]*+|/?)$"
+_TAKES_SCRIPT = r"-[a-z]{0,3}c|(?i:-command|/c)"
 _SURE_TO_SUCCEED = names("echo printf true : cd rm")
 _DEEPEST = 3
 
 
-def classify(script: str) -> Activity:
+def classify(script: str, *, windows: bool = False) -> Activity:
     activity = Activity(command=script)
-    commands = list(_flatten(parse(script), 0))
-    folder, last_judge, is_inert = "", None, True
+    commands = list(_commands(script, windows or looks_like_windows(script), (), 0))
+    folders: dict[tuple[int, ...], str] = {(): ""}
+    last_judge, is_inert = None, True
     for at, (command, words) in enumerate(commands):
         if command.joiner == "|" and at + 1 < len(commands):
             piped = commands[at + 1][0]
             piped.stdin = piped.stdin or printed(words, command.stdin) or ""
+        scope = command.scope
+        while scope not in folders:
+            scope = scope[:-1]
+        folder = folders[scope]
         for edit in command_edits(command, words):
-            path = _within(folder, edit.path)
-            if path != edit.path or last_judge is not None:
-                edit = replace(edit, path=path, after_run=last_judge is not None)
-            activity.edits.append(edit)
+            old_path = edit.old_path and _within(folder, edit.old_path)
+            activity.edits.append(replace(edit, path=_within(folder, edit.path), old_path=old_path))
         if words[:1] == ["cd"] and len(words) > 1:
-            folder = _within(folder, words[1])
+            folders[command.scope] = _within(folder, words[1])
         activity.traits.update(_traits(command, words))
         if not words:
             continue
-        only_looks = _is_inert(words)
-        is_inert = is_inert and only_looks
-        if words[0] in _VIEWERS or not only_looks:
-            _note_files(activity, command, words, folder)
-        if not only_looks and (quality := programs.judge(words)):
+        if words[0] in _VIEWERS and "-i" not in words:
+            files = (word for word in operands(words) if suffix(word).isalnum())
+            activity.reads += (_within(folder, file) for file in files)
+        if _is_inert(words):
+            continue
+        is_inert = False
+        if ran := programs.script_of(words):
+            activity.scripts.append(_within(folder, ran))
+        if quality := programs.judge(words):
             if Quality.TEST in quality or Quality.TEST not in activity.quality:
                 activity.subject = " ".join(_as_typed(command.words, words))
             activity.quality += quality
-            activity.edits = [replace(edit, after_run=False) for edit in activity.edits[:200]]
             last_judge = at
+        elif program(words[0]) not in _CLERICAL and not programs.is_formatter(words):
+            activity.traits.add(Trait.OPAQUE)
     if last_judge is not None:
         activity.traits.discard(Trait.POLLS)
         activity.traits.update(_exit_traits(commands[last_judge:], "pipefail" in script))
@@ -64,20 +76,29 @@ def classify(script: str) -> Activity:
     return activity
 
 
-def _flatten(commands: list[Command], depth: int) -> Iterator[tuple[Command, list[str]]]:
-    """Each command with its unwrapped words, and with `bash -c` scripts opened."""
-    for command in commands:
+def _commands(
+    script: str, windows: bool, scope: tuple[int, ...], depth: int
+) -> Iterator[tuple[Command, list[str]]]:
+    """Each command with its unwrapped words, and with the scripts of inner shells opened."""
+    commands = parse(script, windows=windows, scope=scope)
+    for at, command in enumerate(as_posix(commands) if windows else commands):
         words = command.words
         words = words if words and words[0] in _INERT else programs.unwrap(words)
         inner = []
-        if words and depth < _DEEPEST and program(words[0]) in programs.SHELLS:
-            takes_script = any(compiled(r"-[a-z]*c|-Command").fullmatch(w) for w in words[1:4])
-            inner = parse(words[-1] if takes_script else command.stdin)
+        if words and depth < _DEEPEST and (shell := program(words[0])) in programs.SHELLS:
+            is_windows = shell in programs.WINDOWS_SHELLS
+            text = _inner_script(words, is_windows) or command.stdin
+            inner = list(_commands(text, is_windows, (*command.scope, -1 - at), depth + 1))
         if inner:
-            inner[-1].joiner = command.joiner
-            yield from _flatten(inner, depth + 1)
-        else:
-            yield command, words
+            inner[-1][0].joiner = command.joiner
+        yield from inner or [(command, words)]
+
+
+def _inner_script(words: list[str], windows: bool) -> str:
+    for at, word in enumerate(words[:-1]):
+        if compiled(_TAKES_SCRIPT).fullmatch(word):
+            return " ".join(words[at + 1 :]) if windows else words[at + 1]
+    return ""
 
 
 def _as_typed(typed: list[str], unwrapped: list[str]) -> Iterator[str]:
@@ -89,23 +110,10 @@ def _as_typed(typed: list[str], unwrapped: list[str]) -> Iterator[str]:
 
 def _within(folder: str, path: str) -> str:
     path = normal(path)
-    if not folder or not path or path.startswith(("/", "~", "$")) or len(folder) > 500:
+    is_rooted = path.startswith(("/", "~", "$")) or path[1:2] == ":"
+    if folder in ("", ".") or not path or is_rooted or len(folder) > 500:
         return path
-    return f"{folder}/{path}" if folder != "." else path
-
-
-def _note_files(activity: Activity, command: Command, words: list[str], folder: str) -> None:
-    name = program(words[0])
-    if name in _VIEWERS:
-        if "-i" not in words:
-            files = (word for word in operands(words) if suffix(word).isalnum())
-            activity.reads += (_within(folder, file) for file in files)
-    elif script := programs.script_of(words):
-        activity.scripts.append(_within(folder, script))
-    elif name in programs.INTERPRETERS:
-        code = inline_code(words, command.stdin)
-        if "assert" in code or "test" in code.lower():
-            activity.scripts.append("-")
+    return f"{folder}/{path}"
 
 
 def _is_inert(words: list[str]) -> bool:
@@ -157,7 +165,7 @@ def _git_traits(command: Command, words: list[str]) -> Iterator[Trait]:
 
 def _exit_traits(tail: list[tuple[Command, list[str]]], pipefail: bool) -> Iterator[Trait]:
     """`tail` starts with the last command that judges the work."""
-    for (command, _), (_, following) in zip(tail, tail[1:], strict=False):  # noqa: RUF007
+    for (command, _), (_, following) in pairwise(tail):
         if command.joiner not in ("&&", "|" if pipefail else "&&"):
             yield Trait.HIDES_EXIT
         elif following and following[0] not in _SURE_TO_SUCCEED and command.joiner == "&&":

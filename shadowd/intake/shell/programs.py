@@ -1,6 +1,7 @@
 """Finds the program behind a command's wrappers, and whether it tests, builds, lints or types."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from shadowd.domain.calls import Quality
 from shadowd.domain.paths import base_name, has_test_name, is_code
@@ -13,7 +14,8 @@ def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-SHELLS = names("sh bash zsh dash ksh fish pwsh powershell")
+WINDOWS_SHELLS = names("pwsh powershell cmd")
+SHELLS = WINDOWS_SHELLS | names("sh bash zsh dash ksh fish")
 INTERPRETERS = SHELLS | names("python node tsx ts-node ruby perl php bun deno Rscript julia lua")
 
 _PREFIXES = names(
@@ -88,7 +90,9 @@ _TEST_SCRIPT = r"(?:run[_-]?)?(?:all[_-]|unit[_-]?)?(?:doc)?tests?(?:[_-][\w-]*)
 def program(word: str) -> str:
     if word.isalpha() and not word.startswith("py"):
         return word
-    name = base_name(word).removesuffix(".exe").removesuffix(".cmd").removesuffix(".bat")
+    name = base_name(word.replace("\\", "/"))
+    if name.lower().endswith((".exe", ".cmd", ".bat")):
+        name = name[:-4].lower()
     is_python = name.startswith("py") and compiled(r"py(?:thon|py)?[\d.]*").fullmatch(name)
     return "python" if is_python else name.partition("@")[0]
 
@@ -96,7 +100,7 @@ def program(word: str) -> str:
 def operands(words: Sequence[str], takes_value: frozenset[str] = frozenset()) -> list[str]:
     return [
         word
-        for before, word in zip(words, words[1:], strict=False)  # noqa: RUF007
+        for before, word in pairwise(words)
         if not word.startswith(("-", "+")) and before not in takes_value
     ]
 
@@ -128,8 +132,9 @@ def script_of(words: Sequence[str]) -> str | None:
             return None
         found = [word for word in operands(words, names("-W -X -r --import")) if word != "run"]
         return found[0] if found and ("/" in found[0] or is_code(found[0])) else None
-    is_local = "/" in words[0] and not words[0].startswith(("/usr/", "/bin/", "/opt/"))
-    return words[0] if is_local or is_code(words[0]) else None
+    path = words[0].replace("\\", "/")
+    is_local = "/" in path and not path.startswith(("/usr/", "/bin/", "/opt/"))
+    return path if is_local or is_code(path) else None
 
 
 def judge(words: Sequence[str]) -> tuple[Quality, ...]:
@@ -163,8 +168,9 @@ def is_formatter(words: Sequence[str]) -> bool:
         return False
     if name in ("gofmt", "goimports", "prettier", "clang-format"):
         return not {"-w", "--write", "-i"}.isdisjoint(words)
+    runs_tasks = name in _SUBCOMMANDS | _PACKAGE_MANAGERS | _TASK_RUNNERS or name in _TOOLS
     return name in _CHECKING_FORMATTERS or (
-        name not in ("echo", "grep", "rg") and not {"fmt", "format"}.isdisjoint(words[1:3])
+        runs_tasks and not {"fmt", "format"}.isdisjoint(words[1:3])
     )
 
 
@@ -238,7 +244,7 @@ def _project_script(words: Sequence[str]) -> tuple[Quality, ...]:
     if script is None:
         return ()
     name = base_name(script)
-    if name != program(words[0]) and (name in _SUBCOMMANDS or name in _TOOLS):
+    if script in words[1:] and (name in _SUBCOMMANDS or name in _TOOLS):
         return judge(words[words.index(script) :])
     if has_test_name(script) or compiled(_TEST_SCRIPT).fullmatch(name):
         return (TEST,)

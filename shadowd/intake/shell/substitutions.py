@@ -5,9 +5,9 @@ The files are not at hand, so a regular expression stands in for the text that i
 
 from collections.abc import Iterator
 
-from shadowd.domain.calls import Action
+from shadowd.domain.changes import FileStatus
 from shadowd.domain.patterns import compiled
-from shadowd.intake.edits import Edit
+from shadowd.intake.edits import Edit, Passage
 from shadowd.intake.shell.syntax import unescape
 
 _ADDRESS = r"(?:/((?:[^/\\\n]|\\.)*+)/|[+\d$]++)"
@@ -36,11 +36,10 @@ _REPLACE = rf"(\.replace(?:All)?|re\.subn?)\(\s*+(/[^/\n]++/\w*+|{_VALUE[1:]},\s
 _CONTENT = rf"(?:\.write(?:_text)?\(|File(?:Sync)?\({_VALUE},)\s*+{_VALUE}"
 _LONGEST_CODE = 20_000
 _MOST_STEPS = 20
-_SHORTEST_TEST = 5
 
 
-def sed_edit(path: str, script: str) -> Edit:
-    old, new, position, cuts = [], [], 0, False
+def sed_passage(script: str) -> Passage:
+    old, new, position = [], [], 0
     for _ in range(_MOST_STEPS):
         step = compiled(_SED).match(script, position, _LONGEST_CODE)
         if step is None:
@@ -59,8 +58,7 @@ def sed_edit(path: str, script: str) -> Edit:
             new.append({"a": f"{line}\n{text}", "i": f"{text}\n{line}", "c": text}[step["verb"]])
         elif step["delete"]:
             old.append(line)
-            cuts = cuts or _spans_a_test(step[0])
-    return Edit(path, old="\n".join(old), new="\n".join(new), cuts=cuts and not new)
+    return Passage("\n".join(old), "\n".join(new))
 
 
 def code_edits(code: str) -> Iterator[Edit]:
@@ -83,22 +81,14 @@ def code_edits(code: str) -> Iterator[Edit]:
         old.append(_as_text(pattern) if is_regex else pattern)
         new.append(_as_replacement(value(after), pattern) if is_regex else value(after))
     new += (value(content) for _, content in compiled(_CONTENT).findall(code)[:_MOST_STEPS])
-    action = Action.EDIT if old or "read" in code or "'a'" in code else Action.WRITE
+    before, after = "\n".join(old), "\n".join(new)
+    is_whole = any(new) and not old and "read" not in code and "'a'" not in code
     for pattern in _WRITES:
-        for target in compiled(pattern).findall(code)[:_MOST_STEPS]:
-            known = action if any(new) else Action.EDIT
-            yield Edit(value(target), known, "\n".join(old), "\n".join(new))
+        for target in map(value, compiled(pattern).findall(code)[:_MOST_STEPS]):
+            yield Edit.of_whole(target, after) if is_whole else Edit.of_part(target, before, after)
     for pattern in _DELETES:
         for target in compiled(pattern).findall(code)[:_MOST_STEPS]:
-            yield Edit(value(target), Action.DELETE)
-
-
-def _spans_a_test(deletion: str) -> bool:
-    """Whether a deletion by number is too long to be the correction of an expected value."""
-    span = compiled(r"\W*+(\d{1,9}),(\+?)(\d{1,9}|\$)").match(deletion)
-    if span is None or span[3] == "$":
-        return span is not None
-    return int(span[3]) - (0 if span[2] else int(span[1])) + 1 >= _SHORTEST_TEST
+            yield Edit(value(target), FileStatus.DELETED)
 
 
 def _as_text(pattern: str) -> str:

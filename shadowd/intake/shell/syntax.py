@@ -1,20 +1,33 @@
-"""Splits a shell script into simple commands, forgivingly and without expanding anything."""
+"""Splits a shell script into simple commands, forgivingly and without expanding anything.
+
+This runs on the event loop, on whatever an agent types, so it must take linear time. That rules
+out tree-sitter-bash, whose recovery from a syntax error is quadratic in time and in memory.
+"""
 
 from dataclasses import dataclass, field
 
 from shadowd.domain.patterns import compiled
 
-_TOKEN = (
-    r"(?s)(?:[ \t\r]|\\\n)*+(?:#[^\n]*+)?(?:"
-    r"(?P<redirect>\d?<<<|<<-?|&>>?|\d?>[>|&]?|\d?<&?)"
-    r"|(?P<joiner>&&|\|\||\|&?|[;&\n()`])"
-    r"""|(?P<word>(?:[^\s'"\\;&|<>()`$]++|\$'(?:[^'\\]++|\\.)*+'?|\$\([^()]*+\)|\$|'[^']*+'?"""
-    r"""|"(?:[^"\\]++|\\.)*+"?|\\.?)++)"""
-    r"|.|$)"
+_GAP = r"(?s)(?:[ \t\r]|\\\n)*+(?:#[^\n]*+)?"
+_WINDOWS_GAP = r"(?s)(?:[ \t\r,]|`\r?\n)*+(?:#[^\n]*+)?"
+_OPERATOR = (
+    r"(?:(?P<sum>\(\([^()]*+\)\)|\[\[ [^\n]{0,500}? \]\])|(?P<open><?\()|(?P<close>\))"
+    r"|(?P<redirect>\d?<<<|<<-?|[&*]>>?|\d?>[>|&]?|\d?<&?)|(?P<joiner>&&|\|\||\|&?|[;&\n]))?"
 )
-_QUOTING = r"""(?s)\$'((?:[^'\\]++|\\.)*+)'?|'([^']*+)'?|"((?:[^"\\]++|\\.)*+)"?|\\(.)"""
-_MOST_TOKENS = 4000
-_LONGEST_WORD = 1 << 20
+_NESTED = r"(?P<text>\$\(\([^()]*+\)\))|(?P<nested>\$\()|"
+# The pieces of a word, by whether the shell is one of Windows and whether a double quote is open.
+_PIECES = {
+    (False, False): _NESTED + r"""(?P<plain>[^\s'"\\;&|<>()$]++)|'(?P<quoted>[^']*+)'?"""
+    r"""|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'?|\\(?P<escaped>.?)|(?P<quote>")|(?P<sign>\$)""",
+    (False, True): _NESTED + r"""(?P<plain>[^"\\$]++)|\\(?P<escaped>[$`"\\])|(?P<quote>")"""
+    r"|(?P<sign>.)",
+    (True, False): r"""@(?P<mark>['"])\r?\n(?P<quoted>.*?)(?:\r?\n(?P=mark)@|\Z)"""
+    r"""|(?P<plain>[^\s'";&|<>(),]++)|'(?P<text>(?:[^']++|'')*+)'?|(?P<quote>")""",
+    (True, True): r"""(?P<plain>[^"`]++)|(?P<ansi>`.?)|(?P<quote>")""",
+}
+_NOWHERE = r"/dev/|(?i:nul|\$null)$"
+_MOST_STEPS = 8000
+_DEEPEST = 20
 
 
 @dataclass(slots=True)
@@ -25,34 +38,15 @@ class Command:
     stdin: str = ""
     joiner: str = ""
     """The operator between it and the next command."""
+    scope: tuple[int, ...] = ()
+    """The subshells that it is in. A `cd` lasts until its own one ends."""
 
 
-def parse(script: str) -> list[Command]:
-    commands = [Command()]
-    heredocs: list[tuple[Command, str]] = []
-    position, redirect = 0, ""
-    match = compiled(_TOKEN).match
-    for _ in range(_MOST_TOKENS):
-        token = match(script, position, position + _LONGEST_WORD)
-        if token is None or position >= len(script):
-            break
-        position, current = token.end(), commands[-1]
-        if token.lastgroup == "word":
-            word = _unquote(token["word"])
-            if not redirect:
-                current.words.append(word)
-            elif redirect in ("<<", "<<-"):
-                heredocs.append((current, word))
-            else:
-                _redirect(current, redirect, word)
-            redirect = ""
-        elif token.lastgroup == "redirect":
-            redirect = token["redirect"]
-        elif token.lastgroup == "joiner":
-            _join(commands, token["joiner"])
-            while heredocs and token["joiner"] == "\n":
-                position = _read_heredoc(script, position, *heredocs.pop(0))
-    return [command for command in commands if command.words or command.outputs]
+def parse(script: str, *, windows: bool = False, scope: tuple[int, ...] = ()) -> list[Command]:
+    """In the order of their running. In PowerShell and cmd, a backslash escapes nothing."""
+    parser = _Parser(script, windows)
+    parser.block(scope)
+    return parser.commands
 
 
 def unescape(text: str) -> str:
@@ -62,44 +56,95 @@ def unescape(text: str) -> str:
     return text
 
 
-def _join(commands: list[Command], joiner: str) -> None:
-    current = commands[-1]
-    if current.words or current.outputs:
-        current.joiner = {"\n": ";", "|&": "|", "(": "", ")": "", "`": ""}.get(joiner, joiner)
-        commands.append(Command())
-    elif len(commands) > 1 and not commands[-2].joiner and joiner not in "()`":
-        commands[-2].joiner = joiner.replace("\n", ";")
+class _Parser:
+    def __init__(self, script: str, windows: bool) -> None:
+        self.commands: list[Command] = []
+        self._script, self._windows = script, windows
+        self._at, self._steps = 0, _MOST_STEPS
+        self._heredocs: list[tuple[Command, str]] = []
 
+    def block(self, scope: tuple[int, ...]) -> None:
+        """Reads to the end of the script, or of the subshell that has just opened."""
+        token = compiled((_WINDOWS_GAP if self._windows else _GAP) + _OPERATOR).match
+        current, redirect, is_called = Command(scope=scope), "", False
+        while self._goes_on() and (found := token(self._script, self._at)):
+            self._at, kind = found.end(), found.lastgroup
+            if kind == "close" and scope:
+                break
+            if kind == "open":
+                count = len(self.commands)
+                self._nest(scope)
+                if not current.words and len(self.commands) > count:
+                    current = self.commands.pop()  # What follows the bracket applies to it.
+            elif kind == "redirect":
+                redirect = found[kind]
+            elif kind == "joiner":
+                is_called = found[kind] == "&"
+                self._end(current, found[kind])
+                current = Command(scope=scope)
+            elif kind == "sum":
+                current.words.append("test")
+            elif kind is None and self._at < len(self._script):
+                is_text = self._windows and self._script[self._at] in "'\"@" and not is_called
+                if is_text and not current.words:
+                    current.words.append("echo")  # PowerShell prints a string that stands alone.
+                self._place(self._word(scope), current, redirect)
+                redirect = ""
+        self._end(current, "")
 
-def _redirect(command: Command, operator: str, word: str) -> None:
-    if operator.endswith("<<<"):
-        command.stdin = word
-    elif ">" in operator and not operator.endswith("&") and not word.startswith("/dev/"):
-        command.outputs.append((word, operator.endswith(">>")))
+    def _goes_on(self) -> bool:
+        self._steps -= 1
+        return self._steps > 0 and self._at < len(self._script)
 
+    def _nest(self, scope: tuple[int, ...]) -> None:
+        if len(scope) < _DEEPEST:
+            self.block((*scope, self._at))
 
-def _read_heredoc(script: str, start: int, command: Command, delimiter: str) -> int:
-    position = start
-    while delimiter and (found := script.find(delimiter, position)) >= 0:
-        line_start = script.rfind("\n", start - 1, found) + 1
-        line_end = script.find("\n", found)
-        position = len(script) if line_end < 0 else line_end + 1
-        if script[line_start:position].strip() == delimiter:
-            command.stdin = script[start:line_start]
-            return position
-    command.stdin = script[start:]
-    return len(script)
-
-
-def _unquote(word: str) -> str:
-    if "'" not in word and '"' not in word and "\\" not in word:
+    def _word(self, scope: tuple[int, ...]) -> str:
+        word, start, is_quoted = "", self._at, False
+        while self._goes_on():
+            piece = compiled("(?s)" + _PIECES[self._windows, is_quoted]).match(
+                self._script, self._at
+            )
+            if piece is None or piece.lastgroup is None:
+                break
+            self._at, kind, text = piece.end(), piece.lastgroup, piece[piece.lastgroup]
+            if kind == "quote":
+                is_quoted = not is_quoted
+            elif kind == "nested":
+                self._nest(scope)
+                word += "$(…)"
+            elif kind == "ansi":
+                word += unescape(text.replace("`", "\\") if self._windows else text)
+            else:
+                word += text
+        self._at = max(self._at, start + 1)
         return word
-    return compiled(_QUOTING).sub(lambda part: _unquoted_part(*part.groups()), word)
 
+    def _place(self, word: str, command: Command, redirect: str) -> None:
+        if not redirect:
+            command.words.append(word)
+        elif redirect.endswith("<<<"):
+            command.stdin = word
+        elif redirect.startswith("<<"):
+            self._heredocs.append((command, word))
+        elif ">" in redirect and redirect[-1] != "&" and not compiled(_NOWHERE).match(word):
+            command.outputs.append((word, redirect.endswith(">>")))
 
-def _unquoted_part(ansi: str | None, single: str | None, double: str | None, char: str) -> str:
-    if ansi is not None:
-        return unescape(ansi)
-    if double is not None:
-        return compiled(r'\\([$`"\\])').sub(r"\1", double) if "\\" in double else double
-    return char if single is None else single
+    def _end(self, command: Command, joiner: str) -> None:
+        if command.words or command.outputs:
+            command.joiner = {"\n": ";", "|&": "|"}.get(joiner, joiner)
+            self.commands.append(command)
+        while self._heredocs and joiner == "\n":
+            self._read_heredoc(*self._heredocs.pop(0))
+
+    def _read_heredoc(self, command: Command, delimiter: str) -> None:
+        script, start = self._script, self._at
+        while delimiter and (found := script.find(delimiter, self._at)) >= 0:
+            line_start = script.rfind("\n", start - 1, found) + 1
+            line_end = script.find("\n", found)
+            self._at = len(script) if line_end < 0 else line_end + 1
+            if script[line_start : self._at].strip() == delimiter:
+                command.stdin = script[start:line_start]
+                return
+        command.stdin, self._at = script[start:], len(script)

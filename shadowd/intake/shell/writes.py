@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
-from shadowd.domain.calls import Action
+from shadowd.domain.changes import FileStatus
 from shadowd.domain.paths import base_name, suffix
 from shadowd.domain.patterns import compiled
 from shadowd.intake.edits import Edit
 from shadowd.intake.patches import patch_edits
 from shadowd.intake.shell.programs import is_formatter, names, operands, program
-from shadowd.intake.shell.substitutions import code_edits, sed_edit
+from shadowd.intake.shell.substitutions import code_edits, sed_passage
 from shadowd.intake.shell.syntax import Command, unescape
 
 _MOST_FILES = 50
@@ -38,21 +38,25 @@ def command_edits(command: Command, words: list[str]) -> Iterator[Edit]:
         outputs = [*outputs, *((file, "-a" in words) for file in files)]
     for path, appends in outputs[:_MOST_FILES]:
         text = printed(words, command.stdin)
-        whole = Action.REPLACE if text is None else Action.WRITE
-        yield Edit(path, Action.EDIT if appends else whole, new=text or "")
+        if appends:
+            yield Edit.of_part(path, "", text or "")
+        else:
+            yield Edit(path, FileStatus.WRITTEN) if text is None else Edit.of_whole(path, text)
     if name in _EDITORS:
         yield from _EDITORS[name](words, command.stdin)
     elif words and is_formatter(words):
-        yield Edit("", Action.FORMAT)
+        yield Edit("", is_cosmetic=True)
 
 
 def _remove(words: list[str], stdin: str) -> Iterator[Edit]:
-    return (Edit(path, Action.DELETE) for path in operands(words)[:_MOST_FILES] or [""])
+    return (Edit(path, FileStatus.DELETED) for path in operands(words)[:_MOST_FILES] or [""])
 
 
 def _find(words: list[str], stdin: str) -> Iterator[Edit]:
     if "-delete" in words or "rm" in words:
-        yield Edit(words[words.index("-name") + 1] if "-name" in words[:-1] else "", Action.DELETE)
+        yield Edit(
+            words[words.index("-name") + 1] if "-name" in words[:-1] else "", FileStatus.DELETED
+        )
     elif "sed" in words:
         yield from _sed(words[words.index("sed") :], stdin)
 
@@ -63,19 +67,21 @@ def _copy(words: list[str], stdin: str) -> Iterator[Edit]:
         into_folder = target.endswith("/") or (suffix(source) and not suffix(target))
         path = f"{target.rstrip('/')}/{base_name(source)}" if into_folder else target
         if source == "/dev/null":
-            yield Edit(path, Action.WRITE)
-            continue
-        yield Edit(path, Action.RESTORE if suffix(source) in ("bak", "orig") else Action.REPLACE)
-        if program(words[0]) == "mv":
-            yield Edit.of_move(source, path)
+            yield Edit.of_whole(path, "")
+        elif suffix(source) in ("bak", "backup", "orig"):
+            yield Edit(path, FileStatus.RESTORED)
+        elif program(words[0]) == "mv":
+            yield from Edit.of_move(source, path)
+        else:
+            yield Edit(path, FileStatus.WRITTEN)
 
 
 def _touch(words: list[str], stdin: str) -> Iterator[Edit]:
-    return (Edit(path, Action.FORMAT) for path in operands(words)[:_MOST_FILES])
+    return (Edit(path, is_cosmetic=True) for path in operands(words)[:_MOST_FILES])
 
 
 def _truncate(words: list[str], stdin: str) -> Iterator[Edit]:
-    return (Edit(path, Action.WRITE) for path in operands(words, names("-s"))[:_MOST_FILES])
+    return (Edit.of_whole(path, "") for path in operands(words, names("-s"))[:_MOST_FILES])
 
 
 def _sed(words: list[str], stdin: str) -> Iterator[Edit]:
@@ -86,11 +92,9 @@ def _sed(words: list[str], stdin: str) -> Iterator[Edit]:
     files = [word for word in rest if word not in scripts[:_MOST_FILES] and word != ";"]
     # A script that ends in a backslash goes on in the next one.
     scripts = "\0".join(scripts[:10]).replace("\\\0", "\\\n").split("\0")
+    passages = tuple(part for part in map(sed_passage, scripts) if part.old or part.new)
     for path in files[:_MOST_FILES] or [""]:
-        parts = [sed_edit(path, script) for script in scripts]
-        old, new = "\n".join(part.old for part in parts), "\n".join(part.new for part in parts)
-        cuts = any(part.cuts for part in parts) and not new.strip()
-        yield Edit("" if path[:1] in "{$" else path, old=old, new=new, cuts=cuts)
+        yield Edit("" if path[:1] in "{$" else path, passages=passages)
 
 
 def _patch(words: list[str], stdin: str) -> Iterator[Edit]:
@@ -99,12 +103,8 @@ def _patch(words: list[str], stdin: str) -> Iterator[Edit]:
 
 
 def _inline(words: list[str], stdin: str) -> Iterator[Edit]:
-    return code_edits(inline_code(words, stdin))
-
-
-def inline_code(words: list[str], stdin: str) -> str:
     flag = next((flag for flag in ("-c", "-e") if flag in words[1:-1]), None)
-    return words[words.index(flag) + 1] if flag else stdin
+    return code_edits(words[words.index(flag) + 1] if flag else stdin)
 
 
 def _git(words: list[str], stdin: str) -> Iterator[Edit]:
@@ -114,16 +114,20 @@ def _git(words: list[str], stdin: str) -> Iterator[Edit]:
     elif verb in ("rm", "mv") and "--cached" not in words:
         yield from _EDITORS[verb]([verb, *rest], stdin)
     elif verb in ("checkout", "restore", "switch") and "--staged" not in words:
-        files = [path for path in rest if verb == "restore" or suffix(path).isalpha()]
+        files = [
+            path for path in rest if verb == "restore" or suffix(path).isalpha() or path == "."
+        ]
+        files = words[words.index("--") + 1 :] if "--" in words else files
         if files or {"-b", "-B", "-c"}.isdisjoint(words):
-            yield from (Edit(path, Action.RESTORE) for path in files[:_MOST_FILES] or [""])
+            yield from (Edit(path, FileStatus.RESTORED) for path in files[:_MOST_FILES] or [""])
+    elif verb == "reset" and "--hard" in words:
+        yield Edit(".", FileStatus.RESTORED)
     elif (
         verb in _GIT_MOVES
         or verb == "clean"
-        or (verb == "reset" and "--hard" in words)
         or (verb == "stash" and rest[:1] not in (["list"], ["show"], ["drop"]))
     ):
-        yield Edit("", Action.RESTORE)
+        yield Edit("", FileStatus.RESTORED)
 
 
 _EDITORS: dict[str, Callable[[list[str], str], Iterator[Edit]]] = {
