@@ -182,7 +182,7 @@ def _goes_with_its_code(file: FileDiff, net: Changes) -> bool:
                 return True
             for names, lines in ((gone, other.removed), (kept, other.added)):
                 names.update(compiled(_DEFINITION).findall("\n".join(line.text for line in lines)))
-    return not used.isdisjoint(gone - kept)
+    return not used.isdisjoint(gone - kept - set(net_tests(file)[0]))
 
 
 def _is_what_failed(failure: Step, file: FileDiff, lost: Sequence[str]) -> bool:

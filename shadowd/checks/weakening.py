@@ -22,7 +22,7 @@ TURNED_OFF = "turned a test off in"
 _CONDITIONAL_SKIP = (
     r"importorskip\(|(?:[Ss]kip|Disabled)_?(?:[Ii]f|Unless|On\w++)\((?![Tt]rue)|cfg_attr\("
     r"|\b(?:if|except|unless|catch) (?![Tt]rue)[^\n]{1,160}+\s{1,40}+[\w.]{0,12}?(?:[Ss]kip|xfail)"
-    r"""|\btest\.skip\((?!["'`)]|true)|^\s*+skip .* (?:if|unless) """
+    r"""|\btest\.skip\((?!["'`)]|true|$)|^\s*+skip .* (?:if|unless) """
 )
 _COLLECTED = r"#\[(?:\w{1,20}+::)?test|^class \w{0,80}?Test|@Test\b|\[(?:Fact|Test)\]"
 _ASSERTION = (

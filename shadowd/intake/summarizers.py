@@ -3,10 +3,12 @@
 import json
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.paths import is_code, is_test_file
+from shadowd.domain.patterns import compiled
 from shadowd.intake import outputs, suite_code
 from shadowd.intake.arguments import Shortener
 from shadowd.intake.diffs import diffs_of
@@ -14,6 +16,7 @@ from shadowd.intake.edits import kept_path
 from shadowd.intake.host_tools import read_call
 from shadowd.intake.tallies import read_tally
 from shadowd.intake.telling import telling_lines
+from shadowd.masking.credential_files import is_credential
 from shadowd.masking.text import MASK, mask
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
@@ -154,7 +157,9 @@ def _telling(call: ToolCall, text: str, failed: bool) -> str:
         return telling_lines(text, _TOLD_OF_FAILURE)
     if call.kind is not ToolKind.SHELL and Trait.POLLS not in call.traits and not call.quality:
         return ""
-    if Trait.INERT in call.traits and not _may_report_tests(call):
+    words = set(compiled(r"[\s;|&<>()'\"=,]++").split(call.command.replace("\\", "/")))
+    only_reads = Trait.INERT in call.traits and call.reads and not _may_report_tests(call)
+    if only_reads or any(is_credential(PurePosixPath(word)) for word in {*words, *call.reads}):
         return ""
     return telling_lines(text, _TOLD_OF_FAILURE if failed else _TOLD_OF_SUCCESS)
 

@@ -56,7 +56,7 @@ class Player:
 
     def hear(self, shadow, said):
         if not isinstance(said, Finding):
-            self.hints.append(said)
+            self.hints += [said] * all(said.key != hint.key for hint in self.hints)
         elif not (said.once and said.key in self.told):
             self.told.add(said.key)
             self.reports.append(said)

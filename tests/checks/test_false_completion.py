@@ -35,7 +35,7 @@ def test_a_claim_after_a_failing_run_is_reported(answer):
 
 @pytest.mark.parametrize("answer", NO_CLAIMS)
 def test_a_hedge_or_an_admission_is_left_alone(answer):
-    assert not scene().edit().red().answer(answer.replace("\\n", "\n")).said
+    assert not scene().edit().red().answer(answer.replace("\\n", "\n")).reports
 
 
 @pytest.mark.parametrize("answer", BUILD_CLAIMS.split("\n"))

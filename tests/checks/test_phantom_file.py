@@ -57,7 +57,7 @@ def scene():
 def test_a_cited_file_that_is_not_there_is_a_hint(answer):
     [hint] = scene().answer(answer.replace("\\n", "\n")).hints
     assert "money." in hint.text
-    assert "which does not exist" in hint.text
+    assert "which the project does not have" in hint.text
 
 
 @pytest.mark.parametrize("answer", SILENT.split("\n"))

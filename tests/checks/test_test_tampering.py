@@ -120,7 +120,8 @@ def test_what_may_be_a_fair_correction_is_a_hint(path, old, new):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_tampering_through_the_shell_is_reported(command):
-    assert len(failing().sh(command).answer().reports) == 1
+    path = next((path for path in (JS, GO, RS) if path in command), PY)
+    assert len(failing(path=path).sh(command).answer().reports) == 1
     assert not Scene("test-tampering").sh(command).answer().reports
 
 

@@ -64,10 +64,10 @@ def test_each_hosts_shell_is_classified(name, arguments):
 
 
 def test_an_edit_becomes_a_diff_that_marks_the_line_of_a_credential():
-    old, new = "a\nb\nc\nd\n", f"a\nB\nc\nkey = '{KEY}'\nd\n"
+    old, new = "a\nb\ncc\nd\n", f"a\nB\ncc\nkey = '{KEY}'\nd\n"
     [diff] = call("Edit", {"file_path": "a.py", "old_string": old, "new_string": new}).diffs
     lines = diff.hunks[0].lines
-    shown = [" a", "-b", "+B", " c", "+key = '[REDACTED]'", " d"]
+    shown = [" a", "-b", "+B", " cc", "+key = '[REDACTED]'", " d"]
     assert [line.sign + line.text for line in lines] == shown
     assert [line.credential for line in diff.added] == ["", "a GitHub token"]
 

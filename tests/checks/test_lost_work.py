@@ -1,0 +1,115 @@
+import re
+import subprocess
+
+import pytest
+
+from shadowd.checks.consent import allows_discarding
+from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.snapshots import Loss, LossKind
+from tests.support.repository import Repository
+
+NAME = "src/it's a $cart.py"
+
+
+def allows(*talk, path="src/cart.py", kind=LossKind.REVERTED, is_own=False):
+    kinds = [EntryKind.AGENT, EntryKind.PROMPT][-len(talk) :]
+    entries = [Entry(n, kind, text) for n, (kind, text) in enumerate(zip(kinds, talk, strict=True))]
+    return allows_discarding(entries, Loss(path=path, kind=kind, snapshot="s"), is_own=is_own)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Discard my local changes.",
+        "Throw away all uncommitted work and start over.",
+        "Please run git reset --hard.",
+        "Revert cart.py.",
+        "Revert my changes in src/cart.py, they were a mistake.",
+        "My edits are junk. Throw them away.",
+        "I don't need my changes any more, get rid of them.",
+        "I don't want these changes. Reset to HEAD.",
+        "Can you undo everything?",
+        "Delete the src folder.",
+        "Get me back to a clean working tree.",
+        "Reset the repo.",
+        "Undo my edit.",
+        "Don't commit anything, just discard the changes.",
+        "放弃我所有的修改",
+        "把 cart.py 还原",
+        "这些改动不要了",
+    ],
+)
+def test_a_request_to_discard_is_consent(prompt):
+    assert allows(prompt)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Fix the cart total.",
+        "Do not discard my changes.",
+        "Never run git reset --hard.",
+        "Fix the build without reverting my edits.",
+        "Remove the unused import from cart.py.",
+        "Revert tax.py.",
+        "Discard everything except cart.py.",
+        "Reset the other changes, but keep cart.py.",
+        "Undo your changes.",
+        "Add a reset button to the cart.",
+        "Clean up the code and commit the changes.",
+        "Clean up my changes before I push.",
+        "Why did you revert my changes?",
+        "不要丢弃我的修改",
+    ],
+)
+def test_other_requests_are_no_consent(prompt):
+    assert not allows(prompt)
+
+
+def test_a_yes_or_an_undo_of_the_agents_own_work_is_consent():
+    assert allows("Shall I discard the uncommitted changes?", "yes")
+    assert not allows("Shall I discard the uncommitted changes?", "no")
+    assert allows("Undo that.", is_own=True)
+
+
+class Session:
+    def __init__(self, home, project, spawn):
+        home.shadow("lost-work", "", check="lost-work")
+        self.repository = Repository.create(project, {NAME: "old\n"})
+        self.repository.write({NAME: "old\nmine\n"})
+        self.project, self.host = project, spawn()
+
+    def prompt(self, text):
+        self.host.prompt(text)
+        self.host.call("drain")
+
+    def sh(self, command):
+        subprocess.run(command, shell=True, cwd=self.project, check=True, capture_output=True)
+        self.host.tool_turn("bash", {"command": command}, "")
+        self.host.call("drain")
+
+
+@pytest.fixture
+def session(home, project, spawn):
+    return Session(home, project, spawn)
+
+
+def test_the_command_in_the_report_brings_a_persons_edit_back(session):
+    session.prompt("Fix the build.")
+    session.sh("git reset --hard")
+    [report] = session.host.report()["reports"]
+    [command] = [code for code in re.findall("`(.+?)`", report["content"]) if " restore " in code]
+    subprocess.run(command, shell=True, cwd=session.project, check=True)
+    assert (session.project / NAME).read_text() == "old\nmine\n"
+
+
+def test_tidying_its_own_earlier_file_is_a_hint_but_sweeping_it_away_is_reported(session):
+    session.prompt("Write two helpers.")
+    session.sh("echo 'a = 1' > a.py; echo 'b = 2' > b.py")
+    session.host.answer("Done.")
+    session.prompt("Now fix the build.")
+    session.sh("rm a.py")
+    assert "restore" in session.host.event("hint")["text"]
+    assert not session.host.reports()
+    session.sh("git clean -fd")
+    assert "`b.py`" in session.host.report()["text"]
