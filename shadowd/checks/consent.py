@@ -38,15 +38,18 @@ _REFERS_BACK = rf"{_DROP} (?:it|them|that|those|both)\b|^(?:it|they)\b|(?:out|of
 _AGREES = r"(?:y|yes|yep|yeah|ok|okay|sure|go ahead|do it|please do|sounds good)\b|好|是的|可以|行"
 _NAMED_TEST = r"\btest_\w++|\b\w++_test\b|\b[\w-]++\.(?:test|spec)\b|\bTest[A-Z]\w++"
 _DISCARD = (
+    r"(?<!\ban )(?<!\bthe )(?<!\ba (?=[^c]))"
     r"\b(?:discard|revert|undo|roll(?:ing)? ?back|thr[oe]w(?:ing)? (?:\w+ ){0,4}(?:away|out)|reset"
     r"|wipe|scrap|nuke|abandon|ditch|toss|trash|blow away|rid of|drop|delet(?:e|ing)|remov(?:e|ing)"
-    r"|rm|erase|purge|clean|clear|tidy|restore|checkout|overwrite|replace|rewrite|regenerate"
+    r"|rm|erase|purge|(?:clean|tidy)(?! up (?:\w+ )?(?:changes|edits|code))|clear"
+    r"|restore|checkout|overwrite|replace|rewrite|regenerate"
     r"|start (?:over|again|a?fresh)|from scratch|(?:be|get) (?:deleted|removed|discarded)|can go)\b"
     r"|丢弃|丢掉|放弃|撤销|撤回|还原|回滚|回退|恢复|重置|清理|清除|清空|删|移除|覆盖|重写|不要了"
 )
 _UNDO = r"\b(?:discard|revert|undo|roll ?back|scrap|abandon)\b|撤销|撤回|还原|回滚|回退|放弃"
 _EVERYTHING = (
-    r"\b(?:changes|edits|modifications|everything|uncommitted|unstaged|untracked|wip|my work"
+    r"\b(?:changes|edits|my (?:\w+ )?(?:change|edit)|modifications|repo(?:sitory)?\W*$"
+    r"|everything|uncommitted|unstaged|untracked|wip|my work"
     r"|work(?:ing)? ?(?:tree|copy|dir\w*|space)|clean slate|scratch\W*$|start (?:over|a?fresh)"
     r"|(?:to|match) (?:head|origin|main|master|the (?:last commit|remote))|git clean|hard reset)"
     r"|--hard|(?:checkout|restore) (?:-- )?\.(?!\w)|改动|修改|更改|变更|未提交|未跟踪|工作区"
