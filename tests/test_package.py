@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.model_server import Answer, ModelServer, in_turn, report
+from tests.support.model_server import Answer, ModelServer, report
+from tests.support.reviews import in_turn
 
 ROOT = Path(__file__).parents[1]
 AS_ON_WINDOWS = """
