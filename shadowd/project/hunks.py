@@ -15,6 +15,7 @@ _HEADING_REACH = 400
 _HEADING_CHARS = 120
 _NEARBY_LINES = 3
 _MOST_CREDENTIALS = 50
+_MOST_LINES_JUDGED = 1000
 _KEY_CHARS = 16_000
 _DEFINITION = re.compile(
     r"\s*+(?!(?:if|else|elif|for|foreach|while|do|switch|case|match|try|catch|except|finally|with"
@@ -59,7 +60,7 @@ def _new_credentials(
         return {}
     text, starts = "\n".join(raw), [0, *accumulate(len(line) + 1 for line in raw)]
     found: dict[int, str] = {}
-    for n in hidden:
+    for n in hidden[:_MOST_LINES_JUDGED]:
         kind = leaked_credential(path, old, raw[n])
         if not kind and n and raw[n - 1] == after[n - 1]:
             # What shows it to be one is above it: the header of a key, or the name of a value.

@@ -24,6 +24,8 @@ _OWN_SETTINGS = {
     "untrackedCache": "false",
     "splitIndex": "false",
     "safecrlf": "false",
+    # Its twenty threads would keep the daemon, and so the host, waiting for a core.
+    "preloadIndex": "false",
 }
 _SPARSE_INDEX = b"sdir\0\0\0\0"
 _STAT_RECORD = re.compile(

@@ -354,3 +354,18 @@ def test_the_persons_own_ignore_rules_hold(repo, track, tmp_path, monkeypatch, f
     repo.write({"a.log": "x\n", "b.tmp": "x\n", "a.py": changed(3), ".git/info/exclude": "*.tmp"})
     session.turn()
     assert session.changes() == EDIT
+
+
+def test_two_daemons_on_one_folder_each_keep_the_work(repo, home, spawn):
+    home.shadow("lost-work", "", check="lost-work")
+    repo.write({"a.py": changed(3)})
+    hosts = [spawn(), spawn()]
+    for host in hosts:
+        host.prompt()
+    for host in hosts:
+        host.call("drain")
+    repo.git("reset", "--hard")
+    for host in hosts:
+        host.tool_turn("bash", {"command": "git reset --hard"}, "HEAD is now at 1a2b3c4", 0)
+    for host in hosts:
+        assert "shadowd restore" in json.dumps(host.report())
