@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from shadowd.core import events
-from shadowd.core.effects import Answer, Deliver, DrainDone, Probe, StartRun
+from shadowd.core.effects import Answer, Deliver, DrainDone, Probe, StartRun, TakeSnapshot
 from shadowd.core.session import Session
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.codes import Delivery, Outcome, Policy, Reason, ReportState, Trigger, Verdict
@@ -18,9 +18,11 @@ from shadowd.domain.config import Config
 from shadowd.domain.errors import ShadowdError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Echo, Prompt, Summary
-from shadowd.domain.notices import ReportMade, ReportMoved, RunEnded
-from shadowd.domain.reports import Batch, Evidence, Finding
+from shadowd.domain.notices import ReportMade, ReportMoved, RunEnded, RunStarted
+from shadowd.domain.reports import Batch, Evidence, Finding, Hint
 from shadowd.domain.runs import Progress, RunResult
+from shadowd.domain.shadow import Sight
+from shadowd.domain.snapshots import FileStep, Observation
 from shadowd.domain.usage import Usage
 from shadowd.transcripts.recording import decisions, decode_event, encode_event
 from tests.support.core import shadow
@@ -28,11 +30,21 @@ from tests.support.core import shadow
 SHADOWS = (
     shadow("beat", "heartbeat", activation_probability=1.0),
     shadow("check", "completion", "tool_turn", check="stuck-loop"),
+    shadow(
+        "carry",
+        "completion",
+        "hint",
+        when_changed=("*.py",),
+        sees=tuple(Sight),
+        delivery=Policy.CARRY,
+    ),
+    shadow("command", "completion", "mutation", command="make test", delivery=Policy.CARRY),
     shadow("gate", "completion", completion_gate=True),
     shadow("note", "tool_turn", "completion", delivery=Policy.NOTIFY),
     shadow("steer", "mutation", "interval", every_steps=2, delivery=Policy.STEER),
     shadow("wake", "completion", "failure", "tool_turn", timeout_seconds=5.0),
 )
+POLICIES = {each.id: each.delivery for each in SHADOWS}
 MOVES = {
     ReportState.WAITING: {ReportState.SENT, ReportState.INBOX},
     ReportState.SENT: {ReportState.CONFIRMED, ReportState.INBOX},
@@ -54,8 +66,9 @@ class SessionMachine(RuleBasedStateMachine):
         slots=st.integers(1, 3),
         follow_ups=st.integers(0, 2),
         most_reports=st.integers(1, 3),
+        snapshots=flags,
     )
-    def open(self, traits, slots, follow_ups, most_reports):
+    def open(self, traits, slots, follow_ups, most_reports, snapshots):
         self.opened = events.Opened(traits, "n", 7, events.FORMAT)
         self.session = Session(self.opened)
         self.config = Config(
@@ -69,11 +82,13 @@ class SessionMachine(RuleBasedStateMachine):
         )
         self.now, self.epoch, self.numbers = 0.0, 0, 0
         self.paused = self.aborted = False
-        self.log, self.probes = [], []
+        self.log, self.probes, self.snapshot = [], [], None
+        self.launched = set()
         self.promised, self.running, self.ended = set(), {}, Counter()
         self.runs, self.reports, self.states, self.batches = {}, {}, {}, {}
         self.follow_ups, self.interruptions, self.drains = set(), set(), set()
         self.feed(events.Configured(self.config, SHADOWS))
+        self.feed(events.SnapshotsSwitched(snapshots))
         self.prompt()
 
     def number(self):
@@ -89,8 +104,14 @@ class SessionMachine(RuleBasedStateMachine):
 
     def observe(self, effect):
         match effect:
-            case StartRun(run):
+            case RunStarted(run):
                 self.observe_start(run)
+            case StartRun(run):
+                assert run.id not in {*self.launched, *self.ended}
+                self.launched.add(run.id)
+            case TakeSnapshot():
+                assert self.snapshot is None
+                self.snapshot = effect
             case RunEnded():
                 self.running.pop(effect.run.id, None)
                 self.ended[effect.run.id] += 1
@@ -125,7 +146,7 @@ class SessionMachine(RuleBasedStateMachine):
         assert Trigger.MANUAL in run.triggers or not (self.paused or self.aborted)
         self.promised.add(run.id)
         self.runs[run.id] = self.running[run.id] = run
-        in_slots = [each.shadow.id for each in self.running.values() if each.shadow.needs_model]
+        in_slots = [each.shadow_id for each in self.running.values() if not each.is_check]
         assert len(in_slots) <= self.config.max_parallel_shadows
         assert len(in_slots) == len(set(in_slots))
 
@@ -133,9 +154,12 @@ class SessionMachine(RuleBasedStateMachine):
         assert batch.id not in self.batches
         self.batches[batch.id] = batch
         runs = [self.runs[report.run_id] for report in batch.reports]
-        assert {run.epoch for run in runs} == {batch.epoch} == {self.epoch}
-        (policy,) = {run.shadow.delivery for run in runs}
-        assert policy is Policy.WAKE or (policy is Policy.STEER and not batch.wake)
+        assert batch.epoch == self.epoch
+        policies = [POLICIES[run.shadow_id] for run in runs]
+        for run, policy in zip(runs, policies, strict=True):
+            assert run.epoch == self.epoch or (policy is Policy.CARRY and "earlier" in batch.text)
+        assert not (batch.wake and Policy.STEER in policies)
+        assert Policy.NOTIFY not in policies
         if self.paused or self.aborted:
             assert all(Trigger.MANUAL in run.triggers for run in runs)
         if batch.wake:
@@ -200,12 +224,25 @@ class SessionMachine(RuleBasedStateMachine):
             evidence=(Evidence(f"quote {number}", "a.py"),) if kind == "quoting" else (),
         )
         found = () if kind == "silent" else (finding,)
-        result = RunResult(Outcome.REPORT if found else Outcome.SILENT, found)
-        self.feed(events.RunFinished(pick(self.running, index), result))
+        run = pick(self.running.values(), index)
+        hints = (Hint(f"hint {number}"),) if run.shadow_id == "check" else ()
+        result = RunResult(Outcome.REPORT if found else Outcome.SILENT, found, hints=hints)
+        if run.id in self.launched:
+            self.feed(events.RunFinished(run.id, result))
+
+    @precondition(lambda self: self.snapshot)
+    @rule(shows=st.sampled_from(["a change", "a change", "nothing", "others", "failure"]))
+    def answer_snapshot(self, shows):
+        number, self.snapshot = self.snapshot.number, None
+        steps = (FileStep("a.py", None, str(self.number())),) if shows == "a change" else ()
+        observation = Observation(steps=steps, by_others=("a.py",) if shows == "others" else ())
+        self.feed(events.SnapshotTaken(number, None if shows == "failure" else observation))
 
     @precondition(lambda self: self.running)
     @rule()
     def all_runs_object(self):
+        while self.snapshot:
+            self.answer_snapshot("a change")
         for _ in range(len(self.running)):
             if self.running:
                 self.finish_run(0, "new")
@@ -286,9 +323,18 @@ class SessionMachine(RuleBasedStateMachine):
 
     @invariant()
     def whatever_waits_will_be_woken(self):
-        waiting = ReportState.WAITING in self.states.values() and not self.opened.traits.pulls
+        traits = self.opened.traits
+        held = [self.reports[key] for key, s in self.states.items() if s is ReportState.WAITING]
+        # A carried report waits for the next prompt.
+        held = [r for r in held if traits.can_wake or POLICIES[r.shadow_id] is not Policy.CARRY]
+        waiting = held and not traits.pulls
         if waiting or self.drains or self.running:
-            assert self.session.deadline is not None or self.probes
+            assert self.session.deadline is not None or self.probes or self.snapshot
+
+    @invariant()
+    def a_run_waits_only_for_a_snapshot_or_a_check(self):
+        if not self.snapshot and self.running:
+            assert self.launched & self.running.keys()
 
     def teardown(self):
         if not hasattr(self, "session"):

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from shadowd.core.session import Session
 from shadowd.domain.errors import InvalidInputError
 from shadowd.replay.exact import verify
 
@@ -27,3 +28,23 @@ def test_another_format_is_refused_with_advice(text, advice, tmp_path):
     (tmp_path / "other").write_text(text)
     with pytest.raises(InvalidInputError, match=advice):
         verify(tmp_path / "other")
+
+
+def test_a_core_that_fails_is_no_exact_replay(monkeypatch):
+    def fail(*_):
+        raise KeyError("gone")
+
+    monkeypatch.setattr(Session, "handle", fail)
+    comparison = verify(VERSION_1)
+    assert "makes shadowd fail (KeyError)" in comparison.difference
+    assert comparison.skipped_lines == 0
+
+
+def test_a_new_daemon_appends_to_a_recording_of_format_1(spawn, tmp_path):
+    (tmp_path / "both").write_bytes(VERSION_1.read_bytes())
+    host = spawn("--record", tmp_path / "both")
+    host.prompt()
+    host.finish()
+    comparison = verify(tmp_path / "both")
+    assert (comparison.difference, comparison.skipped_lines) == (None, 0)
+    assert comparison.events > 19
