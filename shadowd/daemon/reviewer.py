@@ -19,6 +19,8 @@ from shadowd.domain.usage import Usage
 from shadowd.project.rule_files import DiskSource
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.host import HostModel
+from shadowd.providers.logins import Way, login_for
+from shadowd.providers.programs import ProgramModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
 from shadowd.runner.loop import review
@@ -37,15 +39,25 @@ class Reviewer:
         self.providers = Providers(resources.on_problem)
 
     async def model(
-        self, site: RunSite, run_id: str, name: str | None, *, inherited: bool
+        self,
+        site: RunSite,
+        run_id: str,
+        name: str | None,
+        *,
+        inherited: bool,
+        agent: str | None = None,
     ) -> Model:
-        """The host's connection, where offered, spares a key that merely lies about."""
+        """`agent` is the main agent's model."""
         if blocked := site.catalog.models_blocked:
             raise RunError(Reason.MODEL_UNAVAILABLE, blocked)
         config = site.catalog.config
-        if inherited and site.traits.serves_models:
-            return HostModel(self._resources.host, site.session_id, run_id, name or "", config)
-        return await self.providers.model(name, config)
+        login = login_for(name, config, site.traits, inherited=inherited, agent=agent)
+        if login is None:
+            return await self.providers.model(name, config)
+        if login.way is not Way.HOST:
+            return await ProgramModel.open(login, config)
+        link, takes_tools = self._resources.host, not site.traits.structured_replies
+        return HostModel(link, site.session_id, run_id, login.model or "", config, takes_tools)
 
     def counted(
         self,
@@ -85,7 +97,14 @@ class Reviewer:
             read_only=replay is not None,
             on_problem=site.announcer.warn_once,
         )
-        real = partial(self.model, site, run.id, run.model, inherited=run.inherits_model)
+        real = partial(
+            self.model,
+            site,
+            run.id,
+            run.model,
+            inherited=run.inherits_model,
+            agent=run.setting.model,
+        )
         model = await (replay.models(run, real) if replay and replay.models else real())
         latest = Progress()
 

@@ -15,7 +15,8 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 from shadowd.domain.ports import HostLink
 from shadowd.domain.usage import Usage
-from shadowd.providers.api import NO_TEXT, parsed_arguments
+from shadowd.providers import structured
+from shadowd.providers.api import NO_TEXT, cache_key, parsed_arguments
 from shadowd.providers.failures import Failure, presentable
 from shadowd.providers.loading import load
 from shadowd.providers.prices import cost
@@ -77,6 +78,8 @@ class HostModel:
     run_id: str
     name: str
     config: Config
+    takes_tools: bool = True
+    """If not, the host is asked for a reply in a schema, which holds the calls."""
 
     @property
     def context_window(self) -> int:
@@ -97,16 +100,24 @@ class HostModel:
             place = ".".join(map(str, error.errors()[0]["loc"])) or "result"
             raise self._failure(f"its answer has no valid {place}") from None
         reply = _reply(result)
+        if reply.usage.tokens or result.stop_reason != "error":
+            on_start()
         if result.stop_reason in ("error", "aborted"):
             raise self._failure(result.message.error or reply.text or result.stop_reason)
-        on_start()
+        if not self.takes_tools:
+            reply = structured.with_calls(reply, request)
         if reply.usage.cost_usd is not None or not reply.usage.tokens:
             return reply
         price = await load(lambda: cost(self.name, reply.usage, self.config))
         return replace(reply, usage=replace(reply.usage, cost_usd=price))
 
     def _params(self, request: ModelRequest) -> JsonObject:
+        schema = {}
+        if not self.takes_tools:
+            schema["output_schema"] = structured.reply_schema(request.tools)
+            request = structured.without_tools(request)
         return {
+            **schema,
             "session_id": self.session_id,
             "run_id": self.run_id,
             "model": self.name,
@@ -117,6 +128,7 @@ class HostModel:
                 for t in request.tools
             ],
             "thinking_level": request.thinking_level,
+            "cache_key": cache_key(request),
         }
 
     def _failure(self, detail: str) -> RunError:
@@ -125,7 +137,14 @@ class HostModel:
 
 
 def _messages(request: ModelRequest) -> list[JsonObject]:
-    messages: list[JsonObject] = [{"role": "user", "content": request.opening_text}]
+    shared = [text for text in request.blocks if text]
+    blocks = [
+        {"text": text, "cache": number == len(shared)}
+        for number, text in enumerate((*shared, request.task), start=1)
+    ]
+    messages: list[JsonObject] = [
+        {"role": "user", "content": request.opening_text, "blocks": blocks}
+    ]
     for reply, response in request.exchanges:
         calls = [
             {"id": use.id, "name": use.name, "arguments": parsed_arguments(use)}

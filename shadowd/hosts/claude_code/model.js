@@ -3,6 +3,7 @@
 import { Replies, textBlocks, textOf } from "./shared/replies.js";
 
 const MAX_TOKENS = 16384;
+const MARK = { cache_control: { type: "ephemeral" } };
 const EFFORTS = { minimal: "low", off: "low" };
 
 /** @param complete `$.model.complete` */
@@ -10,10 +11,13 @@ export function modelCaller(complete) {
   const replies = new Replies();
 
   return async ({ run_id, model, system, messages, tools, thinking_level }, signal) => {
+    const turns = merged(messages.map((each) => replies.find(run_id, each) ?? toApi(each)));
+    // With the system prompt and the shared blocks that makes three marks, of the API's four.
+    if (turns.length > 1) Object.assign(turns.at(-1).content.at(-1), MARK);
     const request = {
       model: model.replace(/^anthropic\//, ""),
-      system: textOf(textBlocks(system)),
-      prompt: merged(messages.map((message) => replies.find(run_id, message) ?? toApi(message))),
+      system: textBlocks(system).map(({ text }) => ({ text, cache: true })),
+      prompt: turns,
       maxTokens: MAX_TOKENS,
     };
     if (tools?.length) {
@@ -56,8 +60,10 @@ export function modelCaller(complete) {
   };
 }
 
-function toApi({ role, content, tool_calls, tool_call_id, is_error }) {
-  const blocks = textBlocks(content);
+function toApi({ role, content, blocks: pieces, tool_calls, tool_call_id, is_error }) {
+  const blocks =
+    pieces?.map(({ text, cache }) => ({ type: "text", text, ...(cache && MARK) })) ??
+    textBlocks(content);
   if (role === "tool") {
     const result = {
       tool_use_id: tool_call_id,

@@ -18,8 +18,8 @@ export class Daemon {
   #told = new Set();
 
   /**
-   * @param host a Link's platform, and also `name`, `servesModels` and `tell(text, level)`,
-   *   which shows a line to the person.
+   * @param host a Link's platform, and also `name`, `servesModels`, `structuredReplies` and
+   *   `tell(text, level)`, which shows a line to the person.
    */
   constructor(host) {
     this.#host = host;
@@ -70,6 +70,7 @@ export class Daemon {
       client: { name: this.#host.name, version: installed.version },
       confirms_reports: true,
       serves_models: this.#host.servesModels,
+      structured_replies: this.#host.structuredReplies,
     });
     greeting.catch((error) => this.tellOnce(`shadowd: ${error.message}`, "error"));
     for (const session of this.sessions.values()) session.restore();

@@ -16,12 +16,18 @@ export class Conversation {
   /** Settles once the last answer's reviews are in, if it is their place to be waited for. */
   reviewed;
 
-  static async open(daemon, client, { id, directory }) {
+  static async open(daemon, client, models, { id, directory }) {
     const conversation = new Conversation();
     conversation.#client = client;
-    const host = { indicate() {}, batchArrived: () => conversation.#wakeIfIdle() };
+    const host = {
+      indicate() {},
+      batchArrived: () => conversation.#wakeIfIdle(),
+      callModel: (params, signal) => models.call(params, conversation.#asked?.model, signal),
+    };
     const messages = await visible(client, id);
     conversation.session = new Session(daemon, id, host, { cwd: directory }, messages);
+    // A daemon that was still starting would take its first snapshot after the first edit.
+    await conversation.session.promptly("get_config");
     return conversation;
   }
 

@@ -4,6 +4,7 @@ import { Daemon } from "./shared/daemon.js";
 import { node } from "./shared/node.js";
 import { Conversation, isOurs } from "./conversation.js";
 import { headless } from "./headless.js";
+import { Models } from "./model.js";
 
 /** The hooks by folder. A headless follow-up makes opencode load the plugin a second time. */
 const loaded = new Map();
@@ -18,20 +19,24 @@ export async function shadowd({ client, directory }) {
     else client.tui.showToast({ body: { message, variant, duration: 10000 } }).catch(() => {});
   };
   // It starts with the first prompt: opencode also loads plugins only to list its sessions.
-  const daemon = new Daemon({ ...node, name: "opencode", servesModels: false, tell });
+  const traits = { name: "opencode", servesModels: true, structuredReplies: true };
+  const daemon = new Daemon({ ...node, ...traits, tell });
+  const models = new Models(client);
 
   /** Undefined for a sub-agent's session. */
   async function conversationOf(id) {
     if (!conversations.has(id)) {
       const { data } = await client.session.get({ path: { id } });
       const isMain = data && !data.parentID;
-      conversations.set(id, isMain ? await Conversation.open(daemon, client, data) : undefined);
+      const opened = isMain ? await Conversation.open(daemon, client, models, data) : undefined;
+      conversations.set(id, opened);
     }
     return conversations.get(id);
   }
 
   const hooks = {
     async config(config) {
+      models.configure(config);
       config.command ??= {};
       config.command.shadow ??= {
         description: "Show, run or pause your Shadows",
@@ -51,13 +56,15 @@ export async function shadowd({ client, directory }) {
       if (!parts.some(isOurs)) await (await conversationOf(sessionID))?.prompted(message, parts);
     }),
 
-    "experimental.chat.system.transform": harmless(({ sessionID }, { system }) =>
-      conversations.get(sessionID)?.sawSystemPrompt(system.join("\n\n")),
-    ),
+    "experimental.chat.system.transform": harmless(({ sessionID }, { system }) => {
+      conversations.get(sessionID)?.sawSystemPrompt(system.join("\n\n"));
+      models.replaceSystem(sessionID, system);
+    }),
 
-    "chat.params": harmless(({ sessionID, agent }) =>
-      conversations.get(sessionID)?.requesting(agent),
-    ),
+    "chat.params": harmless(({ sessionID, agent }, { options }) => {
+      conversations.get(sessionID)?.requesting(agent);
+      models.keepCacheKey(sessionID, options);
+    }),
 
     "tool.execute.after": harmless(({ sessionID }) => conversations.get(sessionID)?.steer()),
 

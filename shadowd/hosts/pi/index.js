@@ -55,7 +55,17 @@ export default function shadowd(pi) {
   pi.on("message_end", ({ message }) => {
     // `input` has told of the user's messages, and `take` of the reports.
     if (message.role === "user" || message.customType === REPORT) return;
-    for (const translated of translate(message)) session.message(translated);
+    // And `tool_result` of the nested calls.
+    const rest = { ...message, nestedCalls: undefined };
+    for (const translated of translate(rest)) session.message(translated);
+  });
+
+  // A call that a `codemode` script makes is in no message, and its output is told only here.
+  pi.on("tool_result", ({ parentToolCallId, toolCallId, toolName, input, content, isError }) => {
+    if (!parentToolCallId) return;
+    const call = { type: "toolCall", id: toolCallId, name: toolName, arguments: input };
+    session.message({ role: "assistant", content: [call] });
+    session.message({ role: "toolResult", toolCallId, toolName, content, isError });
   });
 
   // Waiting is done here and not in `agent_before_settle`, which Esc cannot cut short.

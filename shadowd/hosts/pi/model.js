@@ -7,9 +7,9 @@ const STOPS = { toolUse: "tool_use", length: "max_tokens" };
 export function modelCaller(ctx) {
   const replies = new Replies();
 
-  return async ({ run_id, model: name, system, messages, tools, thinking_level }, signal) => {
-    const [provider, ...id] = (name ?? "").split("/");
-    const model = ctx.modelRegistry.find(provider, id.join("/")) ?? ctx.model;
+  return async (params, signal) => {
+    const { run_id, system, messages, tools, thinking_level, cache_key } = params;
+    const model = find(ctx, params.model);
     const context = {
       systemPrompt: textOf(textBlocks(system)),
       messages: messages.map(
@@ -18,7 +18,14 @@ export function modelCaller(ctx) {
       tools: tools?.map(({ input_schema, ...tool }) => ({ ...tool, parameters: input_schema })),
     };
     const thinks = model.reasoning && thinking_level && thinking_level !== "off";
-    const options = { signal, reasoning: thinks ? thinking_level : undefined };
+    const options = {
+      signal,
+      reasoning: thinks ? thinking_level : undefined,
+      // Pi's cache key. Runs share it, so no thread's state may be kept under it.
+      sessionId: `shadowd-${cache_key}`,
+      disableContinuation: true,
+      onPayload: markSharedBlocks,
+    };
     const reply = await ctx.modelRegistry.streamSimple(model, context, options).result();
     if (["error", "aborted"].includes(reply.stopReason)) {
       throw new Error(reply.errorMessage ?? reply.stopReason);
@@ -51,8 +58,28 @@ export function modelCaller(ctx) {
   };
 }
 
+/** A bare id is looked for at the main agent's provider. */
+function find({ model: current, modelRegistry }, name) {
+  if (!name || name === `${current?.provider}/${current?.id}`) return current;
+  const [provider, ...id] = name.split("/");
+  const model =
+    modelRegistry.find(current?.provider, name) ?? modelRegistry.find(provider, id.join("/"));
+  if (!model) throw new Error("Pi has no such model. `pi --list-models` lists them.");
+  return model;
+}
+
+/** Pi marks the last block, which is one run's own. Other runs share the blocks before it. */
+function markSharedBlocks(payload) {
+  const blocks = payload.messages?.at(-1)?.content;
+  if (!Array.isArray(blocks) || payload.messages.some(({ role }) => role === "assistant")) return;
+  const [shared, own] = blocks.slice(-2);
+  if (!own?.cache_control) return;
+  shared.cache_control = own.cache_control;
+  delete own.cache_control;
+}
+
 function toPi(message, messages, { api, provider, id }) {
-  const common = { content: textBlocks(message.content), timestamp: Date.now() };
+  const common = { content: textBlocks(message.blocks ?? message.content), timestamp: Date.now() };
   if (message.role === "user") return { ...common, role: "user" };
   if (message.role === "tool") {
     const calls = messages.flatMap((earlier) => earlier.tool_calls ?? []);

@@ -1,0 +1,125 @@
+// `shadow-model-call` over opencode's own connection: one child session for each call.
+//
+// opencode attaches only its own tools to a request, so the daemon asks for a structured reply.
+
+import installed from "./shared/installed.js";
+import { textOf } from "./shared/replies.js";
+
+const AGENT = "shadowd";
+const STOPS = { length: "max_tokens", "content-filter": "refusal" };
+const NOTHING_BUT_THE_REPLY = [
+  { permission: "*", pattern: "*", action: "deny" },
+  { permission: "StructuredOutput", pattern: "*", action: "allow" },
+];
+
+export class Models {
+  #client;
+  /** The daemon's request, by child session. */
+  #calls = new Map();
+  /** opencode gets a structured reply by forcing a tool call, which some models refuse. */
+  #unforceable = new Set();
+
+  constructor(client) {
+    this.#client = client;
+  }
+
+  /** An agent of our own, so that the person's choice of agent adds nothing to a review. */
+  configure(config) {
+    config.agent ??= {};
+    config.agent[AGENT] = { mode: "subagent", hidden: true, permission: { "*": "deny" } };
+  }
+
+  /** In place of opencode's prompt, its notes on the folder, and the rule files. */
+  replaceSystem(sessionID, system) {
+    const call = this.#calls.get(sessionID);
+    if (call) system.splice(0, system.length, call.system);
+  }
+
+  /** opencode's key is the session's id, which is new for each call. */
+  keepCacheKey(sessionID, options) {
+    const call = this.#calls.get(sessionID);
+    if (call && options.promptCacheKey) options.promptCacheKey = `shadowd-${call.cache_key}`;
+  }
+
+  /** @param current the main agent's `{providerID, modelID}` */
+  async call(params, current, signal) {
+    const model = await this.#find(params.model, current);
+    const { output_schema: schema, system } = params;
+    if (!schema) return this.#ask(params, model, undefined, signal);
+    if (!this.#unforceable.has(params.model)) {
+      try {
+        return await this.#ask(params, model, { type: "json_schema", schema }, signal);
+      } catch (error) {
+        if (!/tool.?choice/i.test(error.message)) throw error;
+        this.#unforceable.add(params.model);
+      }
+    }
+    const told = [system, installed.prompts.reply_schema, JSON.stringify(schema)].join("\n\n");
+    return this.#ask({ ...params, system: told }, model, undefined, signal);
+  }
+
+  async #find(name, current) {
+    if (current && (!name || name === `${current.providerID}/${current.modelID}`)) return current;
+    const { providers } = result(await this.#client.config.providers());
+    const [first, ...rest] = name.split("/");
+    const found = [
+      { providerID: current?.providerID, modelID: name },
+      { providerID: first, modelID: rest.join("/") },
+    ].find(({ providerID, modelID }) => providers.find(({ id }) => id === providerID)?.models[modelID]);
+    if (!found) throw new Error(`opencode has no such model. \`opencode models\` lists them.`);
+    return found;
+  }
+
+  async #ask(params, { providerID, modelID }, format, signal) {
+    const { session } = this.#client;
+    const child = { parentID: params.session_id, title: "Shadow", permission: NOTHING_BUT_THE_REPLY };
+    const path = { id: result(await session.create({ body: child })).id };
+    const abort = () => session.abort({ path }).catch(() => {});
+    const send = async (blocks, options) => {
+      signal.throwIfAborted();
+      const parts = blocks.map(({ text }) => ({ type: "text", text }));
+      const body = { agent: AGENT, model: { providerID, modelID }, parts, ...options };
+      return result(await session.prompt({ path, body }));
+    };
+    this.#calls.set(path.id, params);
+    signal.addEventListener("abort", abort);
+    try {
+      // opencode marks its last two messages for the cache, so the shared part is one of its own.
+      const { blocks } = params.messages[0];
+      const shared = blocks.findIndex(({ cache }) => cache) + 1;
+      if (shared) await send(blocks.slice(0, shared), { noReply: true });
+      return translate(await send(blocks.slice(shared), { format }));
+    } finally {
+      signal.removeEventListener("abort", abort);
+      await session.delete({ path }).catch(() => {});
+      this.#calls.delete(path.id);
+    }
+  }
+}
+
+function translate({ info: { error, structured, finish, tokens, cost }, parts }) {
+  // That error only says that the model answered in words.
+  if (error && error.name !== "StructuredOutputError") throw failure(error);
+  const content = structured === undefined ? textOf(parts) : JSON.stringify(structured);
+  return {
+    message: { role: "assistant", content },
+    stop_reason: STOPS[finish] ?? "end",
+    usage: {
+      input: tokens.input,
+      output: tokens.output + tokens.reasoning,
+      cache_read: tokens.cache.read,
+      cache_write: tokens.cache.write,
+      // opencode gives a model with no known price a cost of zero.
+      cost_usd: cost || null,
+    },
+  };
+}
+
+function result({ data, error }) {
+  if (!data) throw failure(error);
+  return data;
+}
+
+function failure(error) {
+  return new Error(error?.data?.message ?? error?.name ?? "opencode gave no answer");
+}

@@ -1,0 +1,96 @@
+"""The names of the models that need no key of ours, and which of them a run goes through."""
+
+import shutil
+from enum import StrEnum
+
+from shadowd.domain.codes import Reason
+from shadowd.domain.config import Config
+from shadowd.domain.errors import RunError
+from shadowd.domain.frozen import frozen
+from shadowd.domain.host import HostTraits
+from shadowd.providers.codex_config import read_codex_config
+
+
+class Way(StrEnum):
+    HOST = "host"
+    CODEX = "codex"
+    CLAUDE = "claude"
+
+
+@frozen
+class Login:
+    way: Way
+    model: str | None = None
+    """None leaves the choice to the program."""
+    provider: str | None = None
+    """Codex's name for the agent's provider. None leaves it to Codex's config."""
+
+    @property
+    def name(self) -> str:
+        start = "host" if self.way is Way.HOST else f"cli/{self.way}"
+        return f"{start}/{self.model}" if self.model else start
+
+
+def named_login(name: str | None, config: Config) -> Login | None:
+    """None for any other name, and where the config has such a provider. Raises `RunError`."""
+    prefix, _, rest = (name or "").partition("/")
+    listed = any(name in provider.models for provider in config.providers.values())
+    if prefix not in ("host", "cli") or prefix in config.providers or listed:
+        return None
+    program, _, model = rest.partition("/")
+    if prefix == "host" and rest:
+        return Login(Way.HOST, rest)
+    if prefix == "cli" and program in (Way.CODEX, Way.CLAUDE):
+        return Login(Way(program), model or None)
+    raise RunError(
+        Reason.MODEL_UNAVAILABLE,
+        f"'{name}' names no model. Write host/MODEL, cli/codex[/MODEL] or cli/claude[/MODEL].",
+    )
+
+
+def login_for(
+    name: str | None, config: Config, traits: HostTraits, *, inherited: bool, agent: str | None
+) -> Login | None:
+    """None if the model is to be called with a key. `agent` is the main agent's model.
+
+    An inherited model prefers the host's login, so that a stray API key is not billed.
+    """
+    provider, _, model = ((name if inherited else agent) or "").partition("/")
+    if inherited:
+        if traits.serves_models:
+            return Login(Way.HOST, name)
+        program = traits.model_program
+        if program and model and provider not in config.providers and shutil.which(program):
+            return Login(Way(program), model, provider)
+        return None
+    login = named_login(name, config)
+    if login is None or login.way is not Way.HOST or traits.serves_models:
+        return login
+    if traits.model_program and login.model and model:
+        return Login(Way(traits.model_program), login.model.removeprefix(f"{provider}/"), provider)
+    raise RunError(
+        Reason.MODEL_UNAVAILABLE,
+        f"{name} needs the host's model connection, and none is lent here. "
+        "Name a model as PROVIDER/ID, with its key, or as cli/codex.",
+    )
+
+
+def listed_name(login: Login) -> str:
+    """The name under which its price and its window are looked up. It may read a file."""
+    if login.way is Way.HOST:
+        return login.model or ""
+    if login.way is Way.CLAUDE:
+        return f"anthropic/{login.model}" if login.model else login.name
+    codex = read_codex_config()
+    model = login.model or codex.model
+    return f"{login.provider or codex.provider}/{model}" if model else login.name
+
+
+def program_of(login: Login) -> str:
+    """Its path. Raises `RunError`."""
+    if path := shutil.which(login.way):
+        return path
+    raise RunError(
+        Reason.MODEL_UNAVAILABLE,
+        f"{login.name} needs `{login.way}`, which is not on the PATH that shadowd was given.",
+    )

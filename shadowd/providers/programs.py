@@ -1,0 +1,249 @@
+"""A model reached by running a host's own program, on the login that the program has.
+
+Each turn is one process, in an empty folder, with all of the program's own abilities switched off.
+"""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import field, replace
+from pathlib import Path
+from typing import Any
+
+from shadowd.domain.codes import Reason, Thinking
+from shadowd.domain.config import Config
+from shadowd.domain.conversation import ModelRequest, Reply
+from shadowd.domain.errors import RunError
+from shadowd.domain.frozen import frozen
+from shadowd.domain.json import JsonObject
+from shadowd.domain.usage import Usage
+from shadowd.project.process import run_process
+from shadowd.providers import structured
+from shadowd.providers.api import token_count
+from shadowd.providers.codex_config import read_codex_config
+from shadowd.providers.failures import Failure, presentable
+from shadowd.providers.loading import load
+from shadowd.providers.logins import Login, Way, listed_name, program_of
+from shadowd.providers.prices import cost
+from shadowd.providers.routes import assumed_window, key_variables, model_config
+
+_OUTPUT_BYTES = 4_000_000
+_LEVELS = (Thinking.LOW, Thinking.MEDIUM, Thinking.HIGH, Thinking.XHIGH)
+_NOT_SIGNED_IN = re.compile(r"\b40[13]\b|log ?in\b|logged in|missing environment variable", re.I)
+
+_CODEX_FEATURES_OFF = (
+    *("hooks", "plugins", "apps", "memories", "goals", "tool_suggest", "sleep_tool"),
+    *("shell_tool", "unified_exec", "shell_snapshot", "code_mode", "code_mode_host"),
+    *("view_image", "image_generation", "browser_use", "computer_use", "multi_agent_v2"),
+    # The first would outlive us, and the second hides a network that is down.
+    *("daemon_auto_start", "unbounded_connection_retries"),
+)
+_CODEX_SETTINGS = (
+    "approval_policy=never",
+    "web_search=disabled",
+    "agents.enabled=false",
+    "notify=[]",
+    "project_doc_max_bytes=0",
+    "developer_instructions=''",
+    "skills.include_instructions=false",
+    "include_environment_context=false",
+    "include_permissions_instructions=false",
+    "analytics.enabled=false",  # Sending them can keep it from ending for five seconds.
+)
+_SKILL_MENTION = re.compile(r"\$([A-Za-z0-9][\w:-]{0,63})", re.ASCII)
+_MAX_MENTIONS = 500
+_CLAUDE_COUNTS = (
+    *("input_tokens", "output_tokens"),
+    *("cache_read_input_tokens", "cache_creation_input_tokens"),
+)
+
+
+@frozen
+class _Invocation:
+    arguments: Sequence[str]
+    own_keys: Sequence[str]
+    """The keys that it may see, as it would if the person ran it."""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@frozen
+class _Outcome:
+    text: str | None = None
+    """None if it did not answer."""
+    usage: Usage = Usage()
+    error: str = ""
+    """Empty too if it died before it could say why."""
+
+
+@frozen
+class ProgramModel:
+    """The program does its own retrying."""
+
+    login: Login
+    name: str
+    config: Config
+
+    @classmethod
+    async def open(cls, login: Login, config: Config) -> "ProgramModel":
+        """Raises `RunError`."""
+        program_of(login)
+        return cls(login, await load(lambda: listed_name(login)), config)
+
+    @property
+    def context_window(self) -> int:
+        return model_config(self.name, self.config).context_window or assumed_window(self.name)
+
+    def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
+        level = next(filter(None, wanted), None)
+        if level in (Thinking.OFF, Thinking.MINIMAL):
+            return Thinking.LOW
+        return level if level is None or level in _LEVELS else Thinking.XHIGH
+
+    async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+        outcome, stderr = await self._run(request)
+        if outcome.usage.tokens or not outcome.error:
+            on_start()
+        if outcome.text is None:
+            raise self._failure(outcome.error or stderr or "it gave no answer")
+        usage = outcome.usage
+        if usage.cost_usd is None:
+            price = await load(lambda: cost(self.name, outcome.usage, self.config))
+            usage = replace(usage, cost_usd=price)
+        return structured.with_calls(Reply(text=outcome.text, usage=usage), request)
+
+    async def _run(self, request: ModelRequest) -> tuple[_Outcome, str]:
+        invoke, read = _PROGRAMS[self.login.way]
+        try:
+            with tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True) as name:
+                folder, plain = Path(name), structured.without_tools(request)
+                (folder / "system.md").write_bytes(plain.system_text.encode(errors="replace"))
+                how = invoke(self.login, request, folder)
+                finished = await run_process(
+                    [program_of(self.login), *how.arguments],
+                    cwd=folder,
+                    hidden_env=key_variables(self.config) - set(how.own_keys) | {"CLAUDECODE"},
+                    env=how.env,
+                    stdin=plain.opening_text.encode(errors="replace"),
+                    kept_bytes=_OUTPUT_BYTES,
+                    reads_data=True,
+                )
+        except OSError as error:
+            message = f"{self.login.name} cannot start: {error.strerror}."
+            raise RunError(Reason.MODEL_UNAVAILABLE, message) from None
+        lines = _objects(finished.data)
+        if not lines and finished.exit_code:
+            # It refused its arguments or its config, as it will each time.
+            said = presentable(" ".join(finished.output.splitlines()[-3:]))
+            raise RunError(Reason.MODEL_UNAVAILABLE, f"{self.login.name} cannot start: {said}")
+        return read(lines), finished.output
+
+    def _failure(self, detail: str) -> RunError:
+        if Failure(detail).is_overflow:
+            reason = Reason.CONTEXT_OVERFLOW
+        elif _NOT_SIGNED_IN.search(detail):
+            # Without the detail, which differs each time, so that the person is told once.
+            message = f"{self.login.name} is not signed in. Run `{self.login.way}` and sign in."
+            if self.login.way is Way.CODEX:
+                message += " If its key is in a variable, run `shadowd install codex` again."
+            return RunError(Reason.MODEL_UNAVAILABLE, message)
+        else:
+            reason = Reason.PROVIDER_ERROR
+        return RunError(reason, f"{self.login.name} failed: {presentable(detail)}")
+
+
+def _codex(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
+    """The person's config stays in force, since it says where the model and the login are."""
+    config = read_codex_config()
+    servers = ",".join(f"{_toml(name)}={{enabled=false}}" for name in config.servers)
+    # Codex adds a skill's text to a prompt that says `$name`.
+    names = _SKILL_MENTION.findall(structured.without_tools(request).opening_text)
+    skills = (f"{{name='{n}',enabled=false}}" for n in [*dict.fromkeys(names)][:_MAX_MENTIONS])
+    settings = [
+        *(f"features.{feature}=false" for feature in _CODEX_FEATURES_OFF),
+        *_CODEX_SETTINGS,
+        f"mcp_servers={{{servers}}}",
+        f"skills.config=[{','.join(skills)}]",
+        f"model_instructions_file={_toml(str(folder / 'system.md'))}",
+    ]
+    if login.provider:
+        settings.append(f"model_provider={_toml(login.provider)}")
+    if request.thinking_level:
+        settings.append(f"model_reasoning_effort={request.thinking_level}")
+    arguments = ["exec", "--json", "--sandbox", "read-only", "--ephemeral", "--skip-git-repo-check"]
+    arguments += (word for setting in settings for word in ("-c", setting))
+    if schema := structured.reply_schema(request.tools, strict=True):
+        (folder / "schema.json").write_text(json.dumps(schema), encoding="utf-8")
+        arguments += ["--output-schema", str(folder / "schema.json")]
+    if login.model:
+        arguments.append(f"--model={login.model}")
+    return _Invocation([*arguments, "-"], (*config.key_variables, "OPENAI_API_KEY"))
+
+
+def _read_codex(lines: Sequence[JsonObject]) -> _Outcome:
+    text = ""
+    for line in lines:
+        match line:
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                pass
+            case {"type": "turn.failed", "error": {"message": message}}:
+                return _Outcome(error=str(message))
+            case {"type": "turn.completed", "usage": dict(usage)}:
+                given = token_count(usage, "input_tokens")
+                read = token_count(usage, "cached_input_tokens")
+                written = token_count(usage, "cache_write_input_tokens")
+                new = given and max(given - (read or 0) - (written or 0), 0)
+                return _Outcome(
+                    text, Usage(new, token_count(usage, "output_tokens"), read, written)
+                )
+    return _Outcome()
+
+
+def _claude(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
+    """Not `--bare`, which ignores a subscription."""
+    arguments = ["-p", "--safe-mode", "--tools", "", "--no-session-persistence"]
+    arguments += ["--output-format", "json", "--system-prompt-file", str(folder / "system.md")]
+    arguments += ["--max-turns", "3"]
+    if schema := structured.reply_schema(request.tools):
+        arguments += ["--json-schema", json.dumps(schema)]
+    if request.thinking_level:
+        arguments += ["--effort", request.thinking_level]
+    if login.model:
+        arguments.append(f"--model={login.model}")
+    keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS")
+    # Or it would attach each file that the record mentions as `@path`.
+    return _Invocation(arguments, keys, {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"})
+
+
+def _read_claude(lines: Sequence[JsonObject]) -> _Outcome:
+    result: Any = next((line for line in lines if line.get("type") == "result"), None)
+    if result is None:
+        return _Outcome()
+    given, made, read, written = (token_count(result.get("usage") or {}, k) for k in _CLAUDE_COUNTS)
+    usage = Usage(given, made, read, written)
+    if isinstance(price := result.get("total_cost_usd"), int | float) and price > 0:
+        usage = replace(usage, cost_usd=price)
+    text = str(result.get("result") or "")
+    # Its `subtype` is "success" even after an API error.
+    if result.get("is_error"):
+        return _Outcome(None, usage, text or str(result.get("errors") or result.get("subtype")))
+    said = result.get("structured_output")
+    return _Outcome(text if said is None else json.dumps(said), usage)
+
+
+def _objects(output: bytes) -> list[JsonObject]:
+    """Claude Code prints a list of them if the person's config says `verbose`."""
+    found = []
+    for line in output.splitlines():
+        with suppress(ValueError, RecursionError):
+            value = json.loads(line)
+            found += value if isinstance(value, list) else [value]
+    return [each for each in found if isinstance(each, dict)]
+
+
+def _toml(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+_PROGRAMS = {Way.CODEX: (_codex, _read_codex), Way.CLAUDE: (_claude, _read_claude)}
