@@ -188,3 +188,17 @@ test("a spawn that Node refuses outright is an exit like any other", async () =>
   });
   assert.match(cause, /ENOTDIR/);
 });
+
+test("a new daemon gets a bounded history, which keeps the prompts and the newest work", () => {
+  const { session, children, heard } = connect();
+  for (let number = 0; number < 300; number++)
+    session.message({ role: "tool", tool_call_id: `c${number}`, content: "x".repeat(30_000) });
+  session.message({ role: "user", content: [{ type: "image", data: "x".repeat(5_000_000) }] });
+  children[0].onExit("SIGKILL");
+  session.prompt("Go on.");
+
+  const { messages } = heard("history")[0].params;
+  assert.ok(JSON.stringify(messages).length < 4_100_000);
+  assert.deepEqual([messages[0].role, messages[1].content], ["summary", "Fix it."]);
+  assert.equal(messages.at(-2).tool_call_id, "c299");
+});

@@ -5,6 +5,7 @@
 
 import { plain } from "./daemon.js";
 import installed from "./installed.js";
+import { Journal } from "./journal.js";
 
 const ENVELOPE_END = "</shadow-report>";
 
@@ -12,8 +13,7 @@ export class Session {
   #daemon;
   #host;
   #setting = {};
-  /** The visible context, kept for the daemon's successor. */
-  #journal = [];
+  #journal = new Journal();
   #promptId;
   #isPrepared = true;
   #held = [];
@@ -78,13 +78,13 @@ export class Session {
   message(message) {
     // In this order, because sending may start a daemon, which is first given the journal.
     this.notify("message", message);
-    this.#journal.push(message);
+    this.#journal.add(message);
   }
 
   history(messages, reason) {
     if (reason !== "compaction") this.#discard();
     this.notify("history", { messages, reason });
-    this.#journal = [...messages];
+    this.#journal = new Journal(messages);
     if (reason !== "compaction") this.#promptId = undefined;
   }
 
@@ -179,9 +179,10 @@ export class Session {
 
   restore() {
     this.notify("session_start", this.#setting);
-    this.notify("history", { messages: this.#journal, reason: "resume" });
+    const { messages } = this.#journal;
+    this.notify("history", { messages, reason: "resume" });
     if (this.#isPaused) this.notify("pause");
-    this.#promptId = this.#journal.findLast((message) => message.origin === "user")?.id;
+    this.#promptId = messages.findLast((message) => message.origin === "user")?.id;
     this.#refresh();
   }
 
