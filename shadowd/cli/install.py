@@ -6,12 +6,13 @@ import click
 
 from shadowd.cli.gallery import explain_cost
 from shadowd.cli.options import home_option
-from shadowd.definitions.gallery import STARTERS, install_starters
+from shadowd.definitions.gallery import STARTER_REVIEW, STARTER_SENDS, STARTERS, install_starters
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.text import plain
 from shadowd.hosts.install import HOSTS, Launch, Plan, installer_for
+from shadowd.hosts.models import reach
 
 _host_argument = click.argument("host", type=click.Choice(list(HOSTS)))
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be done.")
@@ -30,7 +31,9 @@ def install_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
         click.echo(f"shadowd is already installed in {host}.")
     elif _carry_out(plan, dry_run=dry_run, yes=yes):
         click.echo(f"Installed. shadowd runs in each {host} session that starts from now on.")
-    if not Library(home).home_snapshot().definitions:
+    is_empty = not Library(home).home_snapshot().definitions
+    _say_which_models(host, home, with_starters=is_empty)
+    if is_empty:
         _offer_starters(home, dry_run=dry_run, yes=yes)
     _show_what_is_left(plan)
 
@@ -70,10 +73,25 @@ def _carry_out(plan: Plan, *, dry_run: bool, yes: bool) -> bool:
     return True
 
 
+def _say_which_models(host: str, home: Home, *, with_starters: bool) -> None:
+    """Nothing is written to the config for this, since other hosts may share it."""
+    catalog = Library(home).catalog(None)
+    default = catalog.config.default_shadow_model
+    names = [s.run_with_model or default for s in catalog.shadows if s.enabled and s.needs_model]
+    for name in dict.fromkeys(names if names and not with_starters else [default]):
+        way = reach(name, catalog.config, host)
+        click.echo(plain(f"In {host}, model Shadows review with {way.how}."))
+        if way.obstacle:
+            click.echo(plain(f"They cannot run yet. {way.obstacle}"))
+        if way.note:
+            click.echo(way.note)
+
+
 def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
     click.echo(plain(f"{home.config_dir} has no Shadow yet."))
-    click.echo(f"The starters are {', '.join(STARTERS)}. Only the last uses a model.")
-    click.echo("That is your agent's own, once for each final answer, at your expense.")
+    click.echo(f"The starters are {', '.join(STARTERS)}. Only {STARTER_REVIEW} uses a model.")
+    click.echo(STARTER_SENDS)
+    click.echo("It runs once for each answer that follows a change, at your expense.")
     if dry_run:
         click.echo("You would be offered them.")
     elif yes or (sys.stdin.isatty() and click.confirm("Add them?", default=True)):

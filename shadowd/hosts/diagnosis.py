@@ -3,19 +3,30 @@
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import StrEnum, auto
 from pathlib import Path
 
 from shadowd import __version__
 from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.gallery import STARTER_REVIEW, STARTER_SENDS, STARTERS, gallery_entry
 from shadowd.definitions.home import Home
+from shadowd.definitions.layers import by_id
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
+from shadowd.domain.config import Config
 from shadowd.domain.errors import ShadowdError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.usage import Usage
 from shadowd.hosts.install import HOSTS, Launch, installer_for, output_of
-from shadowd.providers.routes import resolve
+from shadowd.hosts.models import reach
+from shadowd.providers.prices import cost, unpriced_warning
+
+_OLD_STARTERS = {
+    *("false-completion", "stuck-loop", "test-tampering", "phantom-file", "secret-leak"),
+    "completion",
+}
 
 
 class Health(StrEnum):
@@ -36,10 +47,18 @@ class Finding:
 def diagnose(home: Home, cwd: Path) -> list[Finding]:
     catalog = Library(home).catalog(cwd)
     adapters = [finding for host in HOSTS for finding in _adapter(host, home)]
+    hosts = list(dict.fromkeys(finding.topic for finding in adapters))
     if not adapters:
         fix = f"shadowd install HOST ({', '.join(HOSTS)})"
         adapters = [Finding("hosts", Health.WARNING, "shadowd is installed in no host.", fix)]
-    return [*_folders(home), *_definitions(catalog), *_models(catalog), *adapters]
+    return [
+        *_folders(home),
+        *_definitions(catalog),
+        *_new_starters(home),
+        *_git(catalog.config),
+        *_models(catalog, hosts),
+        *adapters,
+    ]
 
 
 def _folders(home: Home) -> Iterator[Finding]:
@@ -68,7 +87,37 @@ def _definitions(catalog: Catalog) -> Iterator[Finding]:
             yield Finding("shadows", healths[problem.level], str(problem))
 
 
-def _models(catalog: Catalog) -> Iterator[Finding]:
+def _new_starters(home: Home) -> Iterator[Finding]:
+    present = by_id(Library(home).home_snapshot().definitions)
+    if not present:
+        return
+    # Someone who took none of the old starters is only informed.
+    health = Health.WARNING if present.keys() & _OLD_STARTERS else Health.OK
+    for name in STARTERS:
+        if name not in present and name not in _OLD_STARTERS:
+            about = (
+                STARTER_SENDS if name == STARTER_REVIEW else gallery_entry(name)[0]["description"]
+            )
+            commands = [["add", name]]
+            if name == STARTER_REVIEW and "completion" in present:
+                commands.append(["disable", "completion"])
+            fix = " && ".join(_command(words, Launch.current(home).home) for words in commands)
+            yield Finding(
+                "starters", health, f"The starter {name} is not in this home. {about}", fix
+            )
+
+
+def _git(config: Config) -> Iterator[Finding]:
+    if config.snapshots and not shutil.which("git"):
+        message = (
+            "git is not on PATH, so there are no snapshots: Shadows see only the agent's edit "
+            "calls, and lost work cannot be restored."
+        )
+        fix = "Install git, or run `shadowd config set snapshots false`."
+        yield Finding("snapshots", Health.WARNING, message, fix)
+
+
+def _models(catalog: Catalog, hosts: Sequence[str]) -> Iterator[Finding]:
     config = catalog.config
     users: dict[str | None, list[str]] = {}
     for shadow in catalog.shadows:
@@ -80,21 +129,41 @@ def _models(catalog: Catalog) -> Iterator[Finding]:
             users.setdefault(name, []).append(key)
     for name, ids in users.items():
         used_by = ", ".join(ids)
-        if name is None:
-            message = (
-                f"The main agent's model, for {used_by}. The Pi and Claude Code adapters lend "
-                "their connection; other hosts need that provider's key."
-            )
-            yield Finding("models", Health.OK, message)
-            continue
-        try:
-            route = resolve(name, config)
-        except ShadowdError as error:
-            yield Finding("models", Health.ERROR, f"{name} is unusable, for {used_by}.", str(error))
+        if name and not _is_the_hosts(name, config):
+            yield from _model(name, used_by, config)
+        elif not hosts:
+            model = name or "The main agent's model"
+            yield Finding("models", Health.OK, f"{model}, for {used_by}. It depends on the host.")
         else:
-            variable = route.endpoint.key_variable
-            key = f"key in {variable}" if variable else "needs no key"
-            yield Finding("models", Health.OK, f"{route.name} ({key}), for {used_by}")
+            for host in hosts:
+                # Whatever keeps a host from being asked is reported with its adapter.
+                with suppress(ShadowdError):
+                    yield from _model(name, used_by, config, host)
+
+
+def _is_the_hosts(name: str, config: Config) -> bool:
+    return name.startswith("host/") and "host" not in config.providers
+
+
+def _model(
+    name: str | None, used_by: str, config: Config, host: str | None = None
+) -> Iterator[Finding]:
+    way = reach(name, config, host)
+    if way.obstacle and host:
+        message = f"In {host}, {used_by} cannot run. {way.obstacle}"
+        yield Finding("models", Health.WARNING, message)
+    elif way.obstacle:
+        yield Finding("models", Health.ERROR, f"{name} is unusable, for {used_by}.", way.obstacle)
+    else:
+        place = f"In {host}: " if host else ""
+        yield Finding("models", Health.OK, f"{place}{way.how}, for {used_by}")
+        if way.priced_as and cost(way.priced_as, Usage(1, 1), config) is None:
+            unknown = f"The price of {way.priced_as} is unknown, so its cost is only estimated."
+            yield Finding(
+                "models", Health.WARNING, unpriced_warning(way.priced_as, config) or unknown
+            )
+    if way.note:
+        yield Finding("models", Health.WARNING, way.note)
 
 
 def _adapter(host: str, home: Home) -> Iterator[Finding]:
@@ -127,4 +196,8 @@ def _installed_adapter(host: str, launch: Launch, home: Home) -> Iterator[Findin
 
 
 def _reinstall(host: str, home: Path | None) -> str:
-    return shlex.join(["shadowd", "install", host, *(["--home", str(home)] if home else [])])
+    return _command(["install", host], home)
+
+
+def _command(words: Sequence[str], home: Path | None) -> str:
+    return shlex.join(["shadowd", *words, *(["--home", str(home)] if home else [])])

@@ -11,14 +11,15 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+from shadowd.atomic import replace_file
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.host import HostTraits
 
 HOSTS = {
     "pi": "shadowd.hosts.pi.installer",
@@ -68,17 +69,7 @@ class Write:
         return self.private and os.name != "nt" and bool(self.path.stat().st_mode & 0o077)
 
     def apply(self) -> None:
-        """Atomic. A link is followed and the mode kept, since dotfiles are often both."""
-        path = self.path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, "draft")
-            draft.write_bytes(self.text.encode())
-            if self.private:
-                draft.chmod(0o600)
-            elif path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
+        replace_file(self.path, self.text.encode(), private=self.private)
 
 
 @frozen
@@ -136,6 +127,9 @@ class Installer(Protocol):
     def install(self, launch: Launch) -> Plan: ...
 
     def uninstall(self) -> Plan: ...
+
+    def traits(self) -> HostTraits:
+        """What the adapter tells the daemon of its ways to a model."""
 
     def installed(self) -> Launch | None:
         """What the adapter now in the host would start, or None if there is no adapter."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 
 import pytest
@@ -27,6 +28,8 @@ def edit(name, key, entry, value):
 match sys.argv[1:]:
     case ["--version"]:
         print(os.environ.get("STAND_IN_VERSION", "2.1.358"), "(Claude Code)")
+    case ["login", "status"]:
+        sys.exit(not (folder.parent / "signed-in").exists())
     case ["plugin", "marketplace", verb, _]:
         edit("plugins/known_marketplaces.json", None, "shadowd", verb == "add")
     case ["plugin", verb, plugin]:
@@ -42,7 +45,7 @@ def user(tmp_path, monkeypatch):
     commands, home = tmp_path / "bin", tmp_path / "user"
     commands.mkdir()
     home.mkdir()
-    for name in ("claude", "pi", "opencode"):
+    for name in ("claude", "pi", "opencode", "codex", "git"):
         (commands / name).write_text(f"#!{sys.executable} -S\n{CLAUDE}")
         (commands / name).chmod(0o755)
     for name in ("PI_CODING_AGENT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME"):
@@ -204,6 +207,72 @@ def test_doctor_names_a_missing_key_and_never_shows_one(user, shadows, monkeypat
 
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-" + "value")
     assert "made-up-" not in shadowd("doctor")
+
+
+def test_install_says_how_the_host_reviews_and_what_is_sent_and_changes_no_other_host(
+    user, shadows
+):
+    (user / "signed-in").touch()
+    told = shadowd("install", "codex", "--yes")
+
+    assert "through cli/codex" in told
+    assert "cannot run" not in told
+    assert told.index("diff") < told.index("Added")
+    assert "cli/" not in (shadows / "config.json").read_text()
+    assert "over pi's own connection" in shadowd("install", "pi", "--yes")
+
+
+def test_a_codex_with_no_login_or_key_is_warned_of_by_name(user, monkeypatch):
+    def warnings():
+        return [each["message"] for each in problems(exits=0) if each["topic"] == "models"]
+
+    assert "codex login" in shadowd("install", "codex", "--yes")
+    [warning] = warnings()
+    assert "change-review" in warning
+    assert "OPENAI_API_KEY" in warning
+
+    config = user / ".codex" / "config.toml"
+    own = 'model_provider = "own"\nmodel_providers.own.env_key = "OWN_KEY"\n'
+    config.write_text(own + config.read_text())
+    shadowd("install", "codex", "--yes")
+    assert config.read_text().count("OWN_KEY") == 2
+    assert "Set OWN_KEY" in warnings()[0]
+
+    monkeypatch.setenv("OWN_KEY", "made-up")
+    assert warnings() == []
+
+
+def test_claudes_program_is_never_picked_and_comes_with_a_note_when_named(user, monkeypatch):
+    monkeypatch.setenv("STAND_IN_VERSION", "2.1.286")
+    told = shadowd("install", "claude-code", "--yes")
+    assert "ANTHROPIC_API_KEY" in told
+    assert "cli/claude" not in told
+
+    shadowd("config", "set", "default_shadow_model", "cli/claude")
+    assert "terms" in shadowd("install", "claude-code")
+    assert "terms" in shadowd("doctor")
+
+
+def test_doctor_tells_an_older_home_of_the_new_starters_until_it_has_them(user):
+    shadowd("add", "completion", "phantom-file")
+    shadowd("install", "pi", "--yes")
+    lost_work, review = problems(exits=0)
+    assert "diff" in review["message"]
+
+    for command in f"{lost_work['fix']} && {review['fix']}".split(" && "):
+        shadowd(*shlex.split(command)[1:])
+    assert problems(exits=0) == []
+
+
+def test_doctor_warns_of_an_unknown_price_and_of_a_missing_git(user, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    shadowd("install", "pi", "--yes")
+    shadowd("config", "set", "default_shadow_model", "openai/unheard-of")
+    (tmp_path / "bin" / "git").unlink()
+
+    git, price = problems(exits=0)
+    assert "git is not on PATH" in git["message"]
+    assert "price of openai/unheard-of is unknown" in price["message"]
 
 
 def test_doctor_points_to_a_broken_definition(user, shadows):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shadowd import __version__
 from shadowd.domain.errors import UnavailableError
+from shadowd.domain.host import HostTraits
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.claude_code.hook_files import plugin_files
 from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_host_json
@@ -45,6 +46,10 @@ def uninstall() -> Plan:
     if not commands and _has_marketplace():
         left.append(f"`claude` is not on PATH. Run `claude plugin marketplace remove {_NAME}`.")
     return Plan.of([*commands, Remove(_marketplace())], left)
+
+
+def traits() -> HostTraits:
+    return HostTraits(serves_models=_version() >= _FIRST_WITH_MODULES)
 
 
 def installed() -> Launch | None:

@@ -14,21 +14,29 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.settings import effective_config, read_settings
 from shadowd.definitions.source import read_source
 from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.domain.host import HostTraits
 from shadowd.hosts import install as plans
 from shadowd.hosts.codex.files import HOST, token_file
 from shadowd.hosts.install import Launch, Plan, Remove, Step, Write
 from shadowd.hosts.mcp.hooks import SERVER, hook_groups
 from shadowd.hosts.mcp.token import token_to_install
+from shadowd.providers.codex_config import read_codex_config
 from shadowd.transcripts.host_folders import codex_folder
 
 # PreModelRequest is the first hook at which the rollout holds the whole of the last turn.
-_EVENTS = ("UserPromptSubmit", "PreModelRequest", "PostToolUse", "Stop", "Interrupt")
+_EVENTS = {
+    "UserPromptSubmit": ("prompt",),
+    **dict.fromkeys(("PreModelRequest", "PostToolUse", "Stop", "Interrupt"), ()),
+}
 # Codex gives an MCP server only the variables that are named for it.
 _VARIABLES = (
     *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY", "OPENROUTER_API_KEY"),
+    *("GEMINI_API_KEY", "DEEPSEEK_API_KEY", "ALL_PROXY", "all_proxy"),
     *("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "JINA_API_KEY", "CONTEXT7_API_KEY"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"),
+    # For `codex exec` to find a login in the keyring, and for the project's own commands.
+    *("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "CODEX_CA_CERTIFICATE", "VIRTUAL_ENV"),
 )
 _REVIEW = (
     "Start `codex` and trust shadowd's hooks when it says that hooks need review (or type /hooks). "
@@ -87,7 +95,7 @@ def install(launch: Launch) -> Plan:
     _put_server(config, launch)
     token = token_to_install(token_file())
     reviews, unreviewed = config.table("hooks", "state"), False
-    for event, group in hook_groups(HOST, SERVER, token, dict.fromkeys(_EVENTS, ())).items():
+    for event, group in hook_groups(HOST, SERVER, token, _EVENTS).items():
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
         # In its old place, since Codex knows the person's other hooks by their positions.
         at, within = next(_our_positions(groups), (len(groups), 0))
@@ -127,6 +135,10 @@ def uninstall() -> Plan:
     return Plan.of([*steps, *config.steps(), Remove(token_file())], left)
 
 
+def traits() -> HostTraits:
+    return HostTraits(model_program="codex")
+
+
 def installed() -> Launch | None:
     if not (server := _Config().table("mcp_servers", SERVER)):
         return None
@@ -141,6 +153,7 @@ def _put_server(config: _Config, launch: Launch) -> None:
     source = read_source(str(Home.locate(launch.home).config_file))
     providers = effective_config(read_settings(source).values).providers.values()
     keys = [provider.api_key_env for provider in providers if provider.api_key_env]
+    keys += read_codex_config().key_variables
     server = config.table("mcp_servers", SERVER)
     variables = list(server.get("env_vars", ()))
     variables += [name for name in dict.fromkeys((*keys, *_VARIABLES)) if name not in variables]

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from shadowd.domain.host import HostTraits
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.install import Launch, Plan, Remove, Write, missing_host
 
@@ -16,6 +17,10 @@ def install(launch: Launch) -> Plan:
 
 def uninstall() -> Plan:
     return Plan.of([Remove(_folder().with_suffix(".js")), Remove(_folder())])
+
+
+def traits() -> HostTraits:
+    return HostTraits(serves_models=True)
 
 
 def installed() -> Launch | None:

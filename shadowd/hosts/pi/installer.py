@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from shadowd.domain.host import HostTraits
 from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.install import Launch, Plan, Remove, missing_host
 from shadowd.transcripts.host_folders import pi_folder
@@ -14,6 +15,10 @@ def install(launch: Launch) -> Plan:
 
 def uninstall() -> Plan:
     return Plan.of([Remove(_folder())])
+
+
+def traits() -> HostTraits:
+    return HostTraits(serves_models=True)
 
 
 def installed() -> Launch | None:
