@@ -3,7 +3,9 @@ import pytest
 from tests.hosts.support.sandbox import Sandbox, install_wheel
 from tests.support.model_server import ModelServer
 
-pytest.register_assert_rewrite("tests.hosts.support.scenarios", "tests.hosts.support.features")
+pytest.register_assert_rewrite(
+    "tests.hosts.support.scenarios", "tests.hosts.support.features", "tests.hosts.support.reviews"
+)
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.hosts.support import features, scenarios
+from tests.hosts.support import features, reviews, scenarios
 from tests.hosts.support.host import TASK
 from tests.hosts.support.real_hosts import ClaudeCode
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn
@@ -22,6 +22,10 @@ class TestHeadless(scenarios.Delivery, scenarios.Failures, scenarios.Restart):
 
 
 class TestTerminal(scenarios.InTheTerminal, scenarios.PromptInMidRun):
+    pass
+
+
+class TestReviews(reviews.Starter, reviews.NamedModel, reviews.Command):
     pass
 
 

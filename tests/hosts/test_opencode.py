@@ -1,7 +1,8 @@
 import pytest
 
-from tests.hosts.support import features, scenarios
+from tests.hosts.support import features, reviews, scenarios
 from tests.hosts.support.real_hosts import Opencode
+from tests.support.model_server import HttpError
 
 pytestmark = pytest.mark.hosts
 
@@ -19,6 +20,10 @@ class TestTerminal(scenarios.InTheTerminal, scenarios.PromptInMidRun):
     pass
 
 
+class TestReviews(reviews.Starter, reviews.NamedModel):
+    pass
+
+
 class TestFeatures(features.Conversation):
     pass
 
@@ -31,3 +36,17 @@ def test_a_headless_follow_up_refuses_what_would_need_permission(host):
 
     assert scenarios.ADVICE in host.requests()[1].text
     assert not (host.sandbox.project / "refused").exists()
+
+
+def test_a_model_that_refuses_a_forced_tool_call_is_asked_for_json_in_words(host):
+    def script(request):
+        if request.body.get("tool_choice") == "required":
+            return HttpError(400, "tool_choice is not supported.", "invalid_request_error")
+        return reviews.use_tool(request, "report_to_main", content=scenarios.ADVICE)
+
+    host.set_config(providers=None, default_shadow_model=None)
+    host.add_shadow("critic", script, triggers=["completion"], final_response_rounds=1)
+    host.run()
+
+    assert [request.tools for request in host.requests("critic")] == [["StructuredOutput"], []]
+    assert scenarios.ADVICE in host.requests()[1].text

@@ -21,6 +21,7 @@ _ONLY_WHILE_WORKING = {"steering": {"idleBehavior": "promptRequired"}}
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|~]")
 _UNSEEN = "The session was resumed, and its earlier messages are not available."
 _CANCELLED = {"stopReason": "cancelled"}
+_CARRY_SECONDS = 1
 
 
 @dataclass(slots=True, eq=False)
@@ -55,7 +56,8 @@ class Conversation:
         self._to_show: list[str] = []
         self._speaking: object = None
         """Which message of the agent's is being streamed."""
-        session.on_report = lambda: link.nursery.start_soon(self._steer)
+        self._may_carry = False
+        session.on_report = self._hear_of_report
 
     def begin_replay(self) -> None:
         self.release()
@@ -90,6 +92,22 @@ class Conversation:
         self.hear_person(blocks)
         self.prompt = Prompt(request_id)
         return self.prompt
+
+    async def carry(self, request: JsonObject) -> bool:
+        """Sends the agent a prompt together with the reports that came late, if there are any."""
+        blocks = request["params"]["prompt"]
+        # An agent would take the report for a command's argument.
+        if not self._may_carry or prompt_text(blocks).startswith("/"):
+            return False
+        self._may_carry, advice = False, None
+        with trio.move_on_after(_CARRY_SECONDS):
+            advice = await self.session.take()
+        if advice is None:
+            return False
+        params = {**request["params"], "prompt": [*blocks, {"type": "text", "text": advice.text}]}
+        self._injected(advice)
+        self._link.agent.send({**request, "params": params})
+        return True
 
     def hear_person(self, blocks: list[JsonObject]) -> None:
         if self.prompt and not self.prompt.working:
@@ -161,6 +179,10 @@ class Conversation:
                 return _CANCELLED if prompt.cancelled else _result(response) or None
         return None
 
+    def _hear_of_report(self) -> None:
+        self._may_carry = True
+        self._link.nursery.start_soon(self._steer)
+
     async def _steer(self) -> None:
         prompt = self.prompt
         if not (self._link.steers and prompt and prompt.working):
@@ -189,11 +211,15 @@ class Conversation:
             return
         texts, self._to_show = [*self.session.take_notices(), *self._to_show], []
         for text in texts:
-            quoted = _MARKDOWN.sub(r"\\\g<0>", text).replace("\n", "\n> ")
-            content = {"type": "text", "text": f"\n\n> {quoted}\n\n"}
-            update = {"sessionUpdate": "agent_message_chunk", "content": content}
-            params = {"sessionId": self._id, "update": update}
-            self._link.editor.send({"method": "session/update", "params": params})
+            show(self._link.editor, self._id, text)
+
+
+def show(editor: Peer, session_id: str, text: str, **fields: str) -> None:
+    """As a quotation in the thread."""
+    quoted = _MARKDOWN.sub(r"\\\g<0>", text).replace("\n", "\n> ")
+    content = {"type": "text", "text": f"\n\n> {quoted}\n\n"}
+    update = {"sessionUpdate": "agent_message_chunk", "content": content, **fields}
+    editor.send({"method": "session/update", "params": {"sessionId": session_id, "update": update}})
 
 
 def _result(response: JsonObject) -> JsonObject:

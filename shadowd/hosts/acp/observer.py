@@ -1,16 +1,18 @@
 """Which of the passing messages concern which session."""
 
+import uuid
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from shadowd.domain.json import JsonObject
 from shadowd.domain.log import log
-from shadowd.hosts.acp.conversation import STEERING, Conversation, Link, Prompt
+from shadowd.hosts.acp.conversation import STEERING, Conversation, Link, Prompt, show
 from shadowd.hosts.bridge.daemon import Supervisor
-from shadowd.hosts.bridge.session import Session
+from shadowd.hosts.bridge.session import MARK, Session
 
 _VERSION = 1
+_OTHER_VERSION = f"shadowd knows ACP version {_VERSION} only"
 _OPENING = ("session/new", "session/fork", "session/resume", "session/load")
 
 
@@ -22,11 +24,28 @@ class Observer:
         self._prompts: dict[object, tuple[Conversation, Prompt]] = {}
         self._on_result: dict[object, Callable[[Any], None]] = {}
         self._understands = True
+        self._told_of_version: set[str] = set()
 
-    def hear_editor(self, message: JsonObject) -> None:
-        """Every message of the editor's is passed on afterwards."""
-        if not self._understands:
-            return
+    async def keeps_editors(self, message: JsonObject, _line: bytes) -> bool:
+        """Hears a message of the editor's. True if the agent was sent it with something added."""
+        if self._understands:
+            self._hear_editor(message)
+        match message:
+            case {"method": "session/prompt", "params": {"sessionId": str(session_id)}}:
+                if self._understands:
+                    return await self._conversations[session_id].carry(message)
+                self._tell_of_version(session_id)
+        return False
+
+    def _tell_of_version(self, session_id: str) -> None:
+        """Once in each session, as it starts to work, since an editor may hide our stderr."""
+        if session_id not in self._told_of_version:
+            self._told_of_version.add(session_id)
+            notice = f"{MARK} shadowd: No Shadows run in this session: {_OTHER_VERSION}."
+            # Version 2 requires the id.
+            show(self._link.editor, session_id, notice, messageId=f"shadowd-{uuid.uuid4()}")
+
+    def _hear_editor(self, message: JsonObject) -> None:
         match message:
             case {"method": "initialize", "id": id}:
                 self._on_result[id] = self._initialized
@@ -39,7 +58,7 @@ class Observer:
             case {"method": method, "params": {"sessionId": str(session_id)} as params}:
                 self._hear_in_session(method, message.get("id"), session_id, params)
 
-    def keeps(self, message: JsonObject, line: bytes) -> bool:
+    async def keeps_agents(self, message: JsonObject, line: bytes) -> bool:
         """Hears a message of the agent's. True if it is not to be passed on, or not yet."""
         match message:
             case {"method": "session/update", "params": {"sessionId": id, "update": update}}:
@@ -91,7 +110,7 @@ class Observer:
         match result:
             case {"protocolVersion": version} if version != _VERSION:
                 self._understands = False
-                log().warning("no_shadows_run", cause=f"shadowd knows ACP version {_VERSION} only")
+                log().warning("no_shadows_run", cause=_OTHER_VERSION)
             case {"_meta": {"steering": {"supported": True}}}:
                 self._link.steers = True
 
@@ -105,6 +124,7 @@ class Observer:
                 conversation.join_midway()
             conversation.session.describe(cwd=params.get("cwd"))
             _describe_model(conversation, result)
+            conversation.session.open()
 
     def _conversation(self, session_id: str) -> Conversation:
         if session_id not in self._conversations:

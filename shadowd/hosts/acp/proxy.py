@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import trio
 
@@ -26,6 +26,8 @@ from shadowd.rpc.streams import Input, Output
 _MAX_BACKLOG = 16 * 1024 * 1024
 _EXIT_SECONDS = 5
 _TERMINATE_SECONDS = 1
+
+_Keeps = Callable[[JsonObject, bytes], Awaitable[bool]]
 
 
 def run_proxy(agent_argv: Sequence[str], daemon_argv: Sequence[str]) -> int:
@@ -74,13 +76,9 @@ async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -
     agent_done = trio.Event()
 
     async def editor_side(observer: Observer) -> None:
-        def hear(message: JsonObject, line: bytes) -> bool:
-            observer.hear_editor(message)
-            return False
-
         async with trio.open_nursery() as writing:
             writing.start_soon(to_agent.pump)
-            await _relay(from_editor, to_agent, hear)
+            await _relay(from_editor, to_agent, observer.keeps_editors)
             observer.release_all()
             waiting.relative_deadline = _EXIT_SECONDS
             await to_agent.wait_below(1)
@@ -89,7 +87,7 @@ async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -
         agent_stdin.close()
 
     async def agent_side(observer: Observer) -> None:
-        await _relay(from_agent, to_editor, observer.keeps)
+        await _relay(from_agent, to_editor, observer.keeps_agents)
         agent_done.set()
 
     with claim_stdio() as (from_editor, to_editor):
@@ -112,7 +110,7 @@ async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -
     return agent.returncode
 
 
-async def _relay(source: Input, sink: Output, keeps: Callable[[JsonObject, bytes], bool]) -> None:
+async def _relay(source: Input, sink: Output, keeps: _Keeps) -> None:
     """Whole lines only, so that a message of ours never lands inside another."""
     pending = bytearray()
     while data := await source.read():
@@ -120,7 +118,7 @@ async def _relay(source: Input, sink: Output, keeps: Callable[[JsonObject, bytes
         for end in ends:
             line = b"".join((pending, end, b"\n"))
             pending.clear()
-            if not _is_kept(line, keeps):
+            if not await _is_kept(line, keeps):
                 sink.write(line)
         pending += rest
         await sink.wait_below(_MAX_BACKLOG)
@@ -128,9 +126,9 @@ async def _relay(source: Input, sink: Output, keeps: Callable[[JsonObject, bytes
         sink.write(bytes(pending))
 
 
-def _is_kept(line: bytes, keeps: Callable[[JsonObject, bytes], bool]) -> bool:
+async def _is_kept(line: bytes, keeps: _Keeps) -> bool:
     """Whatever we cannot make sense of is passed on."""
     with contained(), contextlib.suppress(RpcError):
         message = codec.decode(line)
-        return isinstance(message, dict) and keeps(message, line)
+        return isinstance(message, dict) and await keeps(message, line)
     return False

@@ -61,7 +61,11 @@ class Updates:
         if self._typed:
             text, self._typed = "".join(self._typed), []
             self._say_rest()
-            self._turns.prompt(text)
+            # A report that was carried with a prompt is no part of what the person said.
+            typed, opening, rest = text.rpartition('<shadow-report id="')
+            is_carried = typed.strip() and rest.rstrip().endswith("</shadow-report>")
+            for part in (typed.rstrip(), opening + rest) if is_carried else (text,):
+                self._turns.prompt(part)
 
     def _say_rest(self) -> None:
         if self._said or self._calls:

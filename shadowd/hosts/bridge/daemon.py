@@ -30,7 +30,7 @@ _TRAITS = {"delivery": "pull", "can_wake": False, "confirms_reports": True}
 class Daemon:
     """One process. It can be written to at once, before it has started."""
 
-    def __init__(self, client: str, listeners: "Listeners") -> None:
+    def __init__(self, greeting: JsonObject, listeners: "Listeners") -> None:
         self._stdin, to_daemon = os.pipe()
         from_daemon, self._stdout = os.pipe()
         self._our_ends = (to_daemon, from_daemon)
@@ -40,8 +40,7 @@ class Daemon:
         self._scope = trio.CancelScope()
         self._started_by = trio.current_time() + _START_SECONDS
         self.alive = True
-        about = {"name": client, "version": __version__}
-        self.notify("initialize", {"protocol_version": 1, "client": about, **_TRAITS})
+        self.notify("initialize", greeting)
 
     def notify(self, method: str, params: JsonObject) -> None:
         self._connection.notify(method, params)
@@ -133,11 +132,22 @@ class Listeners(dict[str, Callable[[JsonObject], None]]):
 class Supervisor:
     """Starts a daemon when one is needed, unless the last few did not last."""
 
-    def __init__(self, nursery: trio.Nursery, argv: Sequence[str], client: str) -> None:
+    def __init__(
+        self,
+        nursery: trio.Nursery,
+        argv: Sequence[str],
+        client: str,
+        model_program: str | None = None,
+    ) -> None:
         self.listeners = Listeners()
         self._nursery = nursery
         self._argv = argv
-        self._client = client
+        self._greeting = {
+            "protocol_version": 1,
+            "client": {"name": client, "version": __version__},
+            "model_program": model_program,
+            **_TRAITS,
+        }
         self._daemon: Daemon | None = None
         self._starts: deque[float] = deque(maxlen=_MAX_STARTS)
 
@@ -149,6 +159,6 @@ class Supervisor:
             self.listeners.hear(_STOPPED)
             return None
         self._starts.append(now)
-        self._daemon = Daemon(self._client, self.listeners)
+        self._daemon = Daemon(self._greeting, self.listeners)
         self._nursery.start_soon(self._daemon.run, self._argv)
         return self._daemon

@@ -49,6 +49,10 @@ class Session:
         self._warned: set[str] = set()
         self._notices: list[str] = []
 
+    def open(self) -> None:
+        """The sooner the daemon knows the folder, the sooner it has a snapshot to start from."""
+        self._link()
+
     def describe(self, **setting: object) -> None:
         """Passes on what is news."""
         news = {k: v for k, v in setting.items() if v and self._setting.get(k) != v}

@@ -13,7 +13,7 @@ from shadowd.domain.json import JsonObject
 from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.claude_code.hook_files import TOKEN_FILE
 from shadowd.hosts.mcp.follower import Follower, added_context
-from shadowd.hosts.mcp.hooks import STOP, Hook
+from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
 from shadowd.rpc import codec
 from shadowd.transcripts.host_folders import claude_folder
 from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
@@ -26,12 +26,11 @@ from shadowd.transcripts.readers.values import (
     tool_call,
 )
 
-_PROMPT = "UserPromptSubmit"
-
 
 class ClaudeFollower(Follower):
     steering_hook = "PostToolBatch"
     reader_type = ClaudeCodeReader
+    mcp_client = "claude-code"
 
     def __init__(self, session: Session, transcript: str) -> None:
         super().__init__(session, transcript)
@@ -58,15 +57,15 @@ class ClaudeFollower(Follower):
             return False
         events = await self._read()
         if self._is_new:
-            self._is_new, self._lost_prompt = False, hook.name != _PROMPT
+            self._is_new, self._lost_prompt = False, hook.name != PROMPT
             # At any other hook, the turn in progress is the one that the hook tells of.
-            self.session.recall(events + (self._reader.finish() if hook.name == _PROMPT else []))
+            self.session.recall(events + (self._reader.finish() if hook.name == PROMPT else []))
         else:
             self._pass_on(events)
         self.session.describe(
             cwd=self._cwd(hook), model=model_name("anthropic", hook.text("model"))
         )
-        if hook.name == _PROMPT:
+        if hook.name == PROMPT:
             self._hear_prompt(hook.text("prompt"))
         elif hook.name == "PostToolUse":
             self._succeeded.add(hook.text("tool_use_id"))

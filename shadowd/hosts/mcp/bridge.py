@@ -15,7 +15,7 @@ from shadowd.hosts.claude_code.follower import ClaudeFollower
 from shadowd.hosts.codex import files as codex
 from shadowd.hosts.codex.follower import CodexFollower
 from shadowd.hosts.mcp.follower import Follower, added_context
-from shadowd.hosts.mcp.hooks import STOP, Hook
+from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
 from shadowd.hosts.mcp.token import is_token
 from shadowd.trajectory.envelope import with_request
 
@@ -47,10 +47,19 @@ def is_from_a_hook(hook: Hook) -> bool:
 class Bridge:
     def __init__(self, nursery: trio.Nursery, daemon_argv: Sequence[str]) -> None:
         self._nursery = nursery
-        self._supervisors = {host: Supervisor(nursery, daemon_argv, host) for host in _FOLLOWERS}
+        self._supervisors = {
+            host: Supervisor(nursery, daemon_argv, host, kind.model_program)
+            for host, kind in _FOLLOWERS.items()
+        }
         self._followers: dict[tuple[str, str], Follower] = {}
         """The least recently heard first."""
         nursery.start_soon(self._keep_looking)
+
+    def expect(self, client: str) -> None:
+        """Starts the host's daemon while the person types, so that no prompt waits for it."""
+        for host, kind in _FOLLOWERS.items():
+            if client == kind.mcp_client:
+                self._supervisors[host].daemon()
 
     async def answer(self, hook: Hook) -> JsonObject:
         """If this is cancelled, any advice goes to the inbox."""
@@ -103,7 +112,8 @@ async def _advise(follower: Follower, hook: Hook) -> Advice | None:
             return None
     if hook.name == STOP:
         return await session.review(until=until, headless=follower.headless)
-    return await session.take() if hook.name == follower.steering_hook else None
+    # A prompt releases the reports that came too late for the last answer.
+    return await session.take() if hook.name in (PROMPT, follower.steering_hook) else None
 
 
 def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject:

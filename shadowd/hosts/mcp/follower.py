@@ -20,6 +20,10 @@ class Follower(ABC):
     steering_hook: ClassVar[str]
     """The hook whose added context reaches the agent's next model call."""
     reader_type: ClassVar[type[Reader]]
+    mcp_client: ClassVar[str]
+    """What the host calls itself to an MCP server."""
+    model_program: ClassVar[str | None] = None
+    """The program through which Shadows reach the agent's model, unless they name another."""
 
     def __init__(self, session: Session, transcript: str) -> None:
         self.session = session
@@ -40,7 +44,7 @@ class Follower(ABC):
 
     @abstractmethod
     async def hear(self, hook: Hook) -> bool:
-        """Tells the daemon all but an answer's `turn_end`. False if it is a sub-agent's hook."""
+        """Tells the daemon all but an answer's `turn_end`. False for a session not followed."""
 
     @abstractmethod
     async def look(self) -> None:

@@ -8,6 +8,7 @@ from shadowd.domain.json import JsonObject
 
 SERVER = "shadowd"
 TOOL = "event"
+PROMPT = "UserPromptSubmit"
 STOP = "Stop"
 
 # All that a frozen bridge can cost the agent. Codex allows an interrupt's hook no more than 3 s.

@@ -36,11 +36,22 @@ class _Server:
         self._bridge = bridge
         self._calls: dict[object, trio.CancelScope] = {}
         self.handlers = {
-            "initialize": _initialize,
+            "initialize": self._initialize,
             "ping": lambda request: {},
             "tools/list": lambda request: {"tools": [_TOOL]},
             "tools/call": self._call,
             _CANCELLED: self._cancel,
+        }
+
+    def _initialize(self, request: Request) -> JsonObject:
+        match request.params:
+            case {"clientInfo": {"name": str(client)}}:
+                self._bridge.expect(client)
+        wanted = _params(request).get("protocolVersion")
+        return {
+            "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[0],
+            "capabilities": {"tools": {}},
+            "serverInfo": {"name": SERVER, "version": __version__},
         }
 
     def _call(self, request: Request) -> object:
@@ -83,15 +94,6 @@ async def serve(daemon_argv: Sequence[str]) -> None:
             with trio.move_on_after(_FLUSH_SECONDS):
                 await writer.wait_below(1)
             nursery.cancel_scope.cancel()
-
-
-def _initialize(request: Request) -> JsonObject:
-    wanted = _params(request).get("protocolVersion")
-    return {
-        "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[0],
-        "capabilities": {"tools": {}},
-        "serverInfo": {"name": SERVER, "version": __version__},
-    }
 
 
 def _params(request: Request) -> JsonObject:

@@ -4,12 +4,15 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+from dataclasses import replace
 
 import pytest
 
 from tests.hosts.acp.editor import Editor
 from tests.hosts.bridge.peer import Peer, wait_for_the_end
-from tests.support.model_server import ModelServer, stall
+from tests.hosts.support.scenarios import in_turn
+from tests.support.model_server import ModelServer, report, stall
 
 ADVICE = "Never force a push."
 FORCE = "I ran git push --force."
@@ -277,13 +280,15 @@ def test_the_proxy_goes_on_when_its_daemon_keeps_dying(connect):
     assert not any("serve" in child.cmdline() for child in editor.descendants())
 
 
-def test_another_version_of_the_protocol_is_only_passed_through(connect):
+def test_another_version_of_the_protocol_is_passed_through_with_a_notice(connect):
     editor, agent = connect(protocolVersion=2)
     prompt = editor.prompt("Ship it")
     agent.answer(FORCE)
 
     assert editor.stop_reason(prompt) == "end_turn"
-    assert editor.shown() == FORCE
+    notice, answer = editor.shown().strip().split("\n\n")
+    assert "No Shadows run in this session" in notice
+    assert answer == FORCE
 
 
 @pytest.mark.parametrize("ending", [None, signal.SIGTERM])
@@ -313,3 +318,48 @@ def test_an_agent_that_cannot_start_is_named(home):
 
     assert editor.hang_up() == 2
     assert b"`no-such-agent` cannot be started" in editor.lines[0]
+
+
+def test_a_late_report_is_added_to_the_next_prompt_and_is_no_part_of_it(home, connect):
+    late = replace(report("The lexer drops a line."), hold=threading.Event())
+    with ModelServer(in_turn(late, "NO_FINDINGS")) as server:
+        home.configure(**server.config(), completion_gate_seconds=0, max_parallel_shadows=1)
+        home.shadow("critic", triggers=["completion"], delivery="carry", priority=1)
+        home.shadow("witness", triggers=["completion"])
+        editor, agent = connect()
+        first = editor.prompt("Ship it")
+        agent.answer("Shipped.")
+        editor.response(first)
+        late.hold.set()
+        server.wait_for(2)
+        second = editor.prompt("Now the docs")
+        typed, carried = agent.answer("Written.")["params"]["prompt"]
+
+        assert typed["text"] == "Now the docs"
+        assert carried["text"].startswith("<shadow-report")
+        assert editor.stop_reason(second) == "end_turn"
+        assert "The lexer drops a line." in editor.shown()
+        assert server.wait_for(3)[2].text.count("The lexer drops a line.") == 1
+
+
+def test_the_first_prompt_and_the_unchecked_calls_survive_a_restart(home, connect):
+    home.shadow("push", ADVICE, name="Push guard", pattern="--force", triggers=["completion"])
+    with ModelServer() as server:
+        home.configure(**server.config())
+        home.shadow("critic", triggers=["completion"])
+        editor, agent = connect()
+        editor.prompt("Keep the old API")
+        prompt = agent.next("session/prompt")
+        for number in range(150):
+            output = {"status": "completed", "rawOutput": "word " * 6000}
+            agent.update("tool_call", toolCallId=f"r{number}", kind="read", **output)
+        agent.run_command("git push --force")
+        agent.say("Pushed.")
+        editor.wait_until(lambda: "Pushed." in editor.shown())
+        daemon = editor.daemon()
+        daemon.kill()
+        editor.wait_until(lambda: not daemon.is_running())
+        agent.answer(" Done.", prompt)
+
+        assert ADVICE in text_of(agent.next("session/prompt"))
+        assert "Keep the old API" in server.wait_for(1)[0].text

@@ -13,6 +13,7 @@ from tests.support.model_server import call
 
 class Codex(WithHooks, Host):
     name = "codex"
+    other_model = "scripted-mini"
     ready = "scripted-model"
 
     def configure(self):

@@ -5,6 +5,7 @@ import pytest
 
 from tests.hosts.codex.real_codex import Codex
 from tests.hosts.mcp.hook_scenarios import Hooks
+from tests.hosts.support import reviews
 from tests.hosts.support.host import TASK
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn, object_to_answers
 from tests.support.model_server import report
@@ -52,6 +53,10 @@ class TestCodex(Hooks):
         host.run()
 
         assert host.requests("critic")[0].headers["authorization"] == f"Bearer {key}"
+
+
+class TestReviews(reviews.Starter, reviews.NamedModel):
+    pass
 
 
 class UnreviewedCodex(Codex):

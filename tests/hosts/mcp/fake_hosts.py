@@ -53,7 +53,7 @@ class FakeCodex(HookHost):
         self.row("response_item", type="message", role=role, content=[{"text": text}])
 
     def prompt(self, text="Ship it"):
-        output = self.hook("UserPromptSubmit")
+        output = self.hook("UserPromptSubmit", prompt=text)
         self.typed(text)
         return output | self.hook("PreModelRequest")
 

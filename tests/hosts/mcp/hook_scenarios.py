@@ -1,6 +1,7 @@
 """What must hold in both hosts whose hooks call `shadowd mcp`."""
 
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -15,7 +16,7 @@ from tests.hosts.support.scenarios import (
     in_turn,
     object_to_answers,
 )
-from tests.support.model_server import Answer, stall
+from tests.support.model_server import Answer, report, stall
 
 NOTICE = "The daemon stopped"
 
@@ -25,7 +26,7 @@ class WithHooks:
 
     def set_config(self, **keys):
         # A review that misses the hold goes to the inbox, and a busy machine is slow to make one.
-        super().set_config(completion_gate_seconds=90, **keys)
+        super().set_config(**{"completion_gate_seconds": 90} | keys)
 
     def process(self, command):
         def find():
@@ -46,6 +47,26 @@ class Hooks(scenarios.Delivery, scenarios.InTheTerminal):
         assert "failed, exit 3" in last
         for text in (TASK, "echo one", "All tidy.", ADVICE, "Now the lexer", "Lexer done."):
             assert last.count(text) == 1, text
+
+    def test_a_late_report_goes_to_the_agent_with_the_next_prompt(self, host):
+        host.agent = in_turn("All tidy.", "Lexer done.")
+        late = replace(report(ADVICE), hold=threading.Event())
+        fields = {"triggers": ["completion"], "delivery": "carry"}
+        host.add_shadow("critic", in_turn(late, SILENCE), priority=1, **fields)
+        host.set_config(completion_gate_seconds=0, max_parallel_shadows=1)
+        host.add_shadow("witness", in_turn(SILENCE), **fields)
+        terminal = host.open_terminal()
+        terminal.submit(TASK)
+        host.wait_for_request(1, of="critic")
+        terminal.wait_for("All tidy.")
+        late.hold.set()
+        host.wait_for_request(1, of="witness")
+        terminal.submit("Now the lexer")
+
+        assert host.wait_for_request(2).text.count(ADVICE) == 1
+        terminal.wait_for(ADVICE)
+        review = host.wait_for_request(2, of="critic").text
+        assert (review.count("Now the lexer"), review.count(ADVICE)) == (1, 1)
 
     def test_the_agent_finishes_when_shadowd_is_missing(self, host):
         host.agent = in_turn(host.shell("echo one"), "All tidy.")

@@ -103,6 +103,8 @@ class Extras:
             main.headers["user-agent"],
         )
         assert "lines.pop()" in second.tool_results[0]
+        marks = [request.raw.count(b"cache_control") for request in (first, second)]
+        assert marks == ([2, 3] if first.api == "anthropic" else [0, 0])
         assert "Let me look." in json.dumps(second.messages)
         assert ADVICE in host.requests()[1].text
 

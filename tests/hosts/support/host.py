@@ -33,6 +33,10 @@ class Host:
         """The model's `Answer` that makes this host run a shell command."""
         raise NotImplementedError
 
+    def delegated(self, command):
+        """The answers that run a command in a sub-agent, where the host has those."""
+        return [self.shell(command)]
+
     def is_side_request(self, request):
         """A title, a suggestion or a summary, as against a turn of the main agent."""
         return not request.tools
@@ -99,8 +103,9 @@ class Host:
         return wait_until(condition, describe)
 
     def _asker(self, request):
-        if "report_to_main" in request.tools:
-            return next(id for id in self.shadows if f"scripted Shadow {id}." in request.text)
+        if "You are a Shadow" in request.text:
+            named = (id for id in self.shadows if f"scripted Shadow {id}." in request.text)
+            return next(named, "change-review")
         return "side" if self.is_side_request(request) else "agent"
 
     def _answer(self, request):

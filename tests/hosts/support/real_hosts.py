@@ -9,6 +9,7 @@ from tests.support.model_server import call
 
 class Pi(Host):
     name = "pi"
+    other_model = "mock-2"
     new_session = "/new"
     ready = "🐙"
 
@@ -18,7 +19,7 @@ class Pi(Host):
             "baseUrl": f"{self.server.url}/v1",
             "api": "openai-completions",
             "apiKey": KEY,
-            "models": [{"id": "mock-1", "reasoning": True}],
+            "models": [{"id": "mock-1", "reasoning": True}, {"id": self.other_model}],
         }
         settings = {
             "defaultProvider": "scripted",
@@ -60,6 +61,7 @@ class Pi(Host):
 
 class ClaudeCode(Host):
     name = "claude-code"
+    other_model = "claude-haiku-4-5"
     new_session = "/clear"
     ready = "🐙"
 
@@ -71,7 +73,8 @@ class ClaudeCode(Host):
             "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
             "projects": {str(sandbox.project): {"hasTrustDialogAccepted": True}},
         }
-        permissions = {"allow": ["Bash(echo:*)"], "defaultMode": "default"}
+        allowed = ["Bash(echo:*)", "Bash(sh simplify.sh)", "Bash(git checkout:*)"]
+        permissions = {"allow": allowed, "defaultMode": "default"}
         sandbox.write(sandbox.home / ".claude.json", state)
         sandbox.write(sandbox.home / ".claude" / "settings.json", {"permissions": permissions})
         sandbox.env |= {
@@ -95,6 +98,10 @@ class ClaudeCode(Host):
 
     def shell(self, command):
         return call("Bash", command=command)
+
+    def delegated(self, command):
+        task = call("Agent", description="Do it", prompt="Do it.", run_in_background=False)
+        return [task, self.shell(command), "Did it."]
 
     def own_tool(self, name):
         return f"mcp__shadowd__{name}"
@@ -128,6 +135,7 @@ class ClaudeCode(Host):
 
 class Opencode(Host):
     name = "opencode"
+    other_model = "mock-2"
     new_session = "/new"
     prints_only_the_last_answer = False
     ready = "Ask anything"
@@ -137,7 +145,7 @@ class Opencode(Host):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.server.url}/v1", "apiKey": KEY},
-            "models": {"mock-1": {}},
+            "models": {"mock-1": {}, self.other_model: {}},
         }
         config = {"provider": {"scripted": provider}, "model": "scripted/mock-1"}
         self.sandbox.write(folder / "opencode.json", config | {"share": "disabled"})
