@@ -41,7 +41,8 @@ _STORE_SECONDS = 1
 # What differs between two runs of the same failure: times, addresses, seeds and line numbers.
 _INCIDENTAL = re.compile(
     r"\d[\d.]{0,20} ?(?:[mnµ]?s|sec\w{0,4}|min\w{0,4})\b|0x[0-9a-f]+|(?:/tmp|/var/folders)/\S*"
-    r"|:\d+|^\W*\d+ ?[:|]|\bline \d+|\(\d+,\d+\)|\d\d?(?=:\d\d)|\d{4}[-/]\d\d[-/]\d\d|\d+\.\d+|\(cached\)"
+    r"|:\d+|^\W*\d+ ?[:|]|\bline \d+|\(\d+,\d+\)|\d\d?(?=:\d\d)|\d{4}[-/]\d\d[-/]\d\d"
+    r"|\d+\.\d+|\(cached\)"
     r"|(?i:seed|pid)\W{0,3}\d+|\d+ (?:passed|passing|total|files?)|(?:Ran|checked) \d+|[=_-]{3,}"
 )
 
