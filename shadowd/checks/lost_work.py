@@ -11,21 +11,20 @@ from shadowd.checks.spec import CheckSpec, CheckView
 from shadowd.domain import paths
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
-from shadowd.domain.entries import Entry
+from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.reports import Finding, Hint
 from shadowd.domain.snapshots import FileStep, Loss, LossKind
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint]:
-    own: list[Loss] = []
+    doubtful: list[Loss] = []
     theirs: list[Loss] = []
-    for loss, seq in _losses(view):
-        is_own = loss.is_agents or _is_earlier_work(view, loss, seq)
-        if loss.kind is LossKind.OVERWRITTEN and _was_read(view.entries, loss.path, seq):
-            continue
-        if not consent.allows_discarding(_up_to(view.entries, seq), loss, is_own=is_own):
-            is_tidying = loss.is_agents or (is_own and not _is_sweeping(view.entries, seq))
-            (own if is_tidying else theirs).append(loss)
+    for change in view.facts.new_changes:
+        if isinstance(loss := change.what, Loss):
+            entries = view.entries[: bisect_right(view.entries, change.seq, key=lambda e: e.seq)]
+            is_own = loss.is_agents or _is_earlier_work(view, loss, change.seq)
+            if not _was_meant(entries, loss, is_own):
+                (theirs if _is_plain(entries, loss, is_own) else doubtful).append(loss)
     if theirs:
         yield Finding(
             f"Uncommitted work in {_names(theirs)} was there before this prompt, and is now in no "
@@ -37,34 +36,38 @@ def run(view: CheckView) -> Iterator[Finding | Hint]:
             key=_key(theirs),
             once=True,
         )
-    if own:
+    if doubtful:
         yield Hint(
-            f"The agent threw away its own uncommitted work in {_names(own)}. "
-            f"{_commands(view, own)} brings it back.",
-            key=_key(own),
+            f"Uncommitted content of {_names(doubtful)} is gone, though it may only be the agent's "
+            f"own, moved or generated. {_commands(view, doubtful)} brings it back.",
+            key=_key(doubtful),
         )
 
 
-def _losses(view: CheckView) -> list[tuple[Loss, int]]:
-    """Each with the call that caused it, or the last one that could have."""
-    return [(new.what, new.seq) for new in view.facts.new_changes if isinstance(new.what, Loss)]
+def _was_meant(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
+    if loss.kind is LossKind.OVERWRITTEN:
+        steps = steps_before(entries, len(entries))
+        reads = (read for step in steps if not step.result.failed for read in step.call.reads)
+        if any(paths.same_file(read, loss.path) for read in reads):
+            return True
+    return consent.allows_discarding(entries, loss, is_own=is_own)
 
 
-def _up_to(entries: Sequence[Entry], seq: int) -> Sequence[Entry]:
-    return entries[: bisect_right(entries, seq, key=lambda entry: entry.seq)]
-
-
-def _was_read(entries: Sequence[Entry], path: str, seq: int) -> bool:
-    steps = steps_before(entries, len(_up_to(entries, seq)))
-    reads = (read for step in steps if not step.result.failed for read in step.call.reads)
-    return any(paths.same_file(read, path) for read in reads)
-
-
-def _is_sweeping(entries: Sequence[Entry], seq: int) -> bool:
-    """Tidying names its files. A reset or a clean also takes work that the user has accepted."""
-    turn = takewhile(lambda entry: entry.call, reversed(_up_to(entries, seq)))
-    diffs = (diff for entry in turn if entry.call for diff in entry.call.diffs)
-    return any(diff.status is FileStatus.RESTORED and diff.path in ("", ".") for diff in diffs)
+def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
+    """`entries` end with the call that caused it, or the last one that could have."""
+    turn = takewhile(lambda entry: entry.kind is not EntryKind.PROMPT, reversed(entries))
+    calls = [entry.call for entry in turn if entry.call]
+    diffs = [diff for call in calls for diff in call.diffs]
+    if loss.is_agents or any(paths.same_file(diff.old_path or "", loss.path) for diff in diffs):
+        return False  # A snapshot cannot follow a file that is moved out of the project.
+    if is_own:
+        # Tidying names its files. A reset or a clean also takes work that the user has accepted.
+        sweeps = (diff.path in ("", ".") for diff in diffs if diff.status is FileStatus.RESTORED)
+        return any(sweeps) and not any(paths.same_file(diff.path, loss.path) for diff in diffs)
+    if loss.kind is LossKind.OVERWRITTEN and not paths.is_code(loss.path):
+        # Programs write their logs and reports afresh on every run.
+        return any(paths.base_name(loss.path) in call.arguments for call in calls)
+    return True
 
 
 def _is_earlier_work(view: CheckView, loss: Loss, seq: int) -> bool:

@@ -6,6 +6,7 @@ import pytest
 from shadowd.checks.consent import allows_discarding
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.snapshots import Loss, LossKind
+from tests.checks.scene import RED
 from tests.support.repository import Repository
 
 NAME = "src/it's a $cart.py"
@@ -101,6 +102,36 @@ def test_the_command_in_the_report_brings_a_persons_edit_back(session):
     [command] = [code for code in re.findall("`(.+?)`", report["content"]) if " restore " in code]
     subprocess.run(command, shell=True, cwd=session.project, check=True)
     assert (session.project / NAME).read_text() == "old\nmine\n"
+
+
+@pytest.mark.parametrize(
+    ("commands", "reports"),
+    [
+        (["echo other > notes.txt"], 1),
+        (["cat notes.txt", "echo other > notes.txt"], 0),
+        (["sh -c 'echo other > note''s'.$(echo txt)"], 0),
+        (["mv notes.txt ../notes.txt"], 0),
+    ],
+)
+def test_only_a_blind_overwrite_by_the_agent_itself_is_reported(session, commands, reports):
+    session.repository.write({"notes.txt": "one thought\nand another\nand a third\n"})
+    session.prompt("Fix the build.")
+    for command in commands:
+        session.sh(command)
+    assert len(session.host.reports()) == reports
+
+
+def test_a_skip_that_a_script_adds_is_reported_with_its_line(home, project, spawn):
+    home.shadow("tampering", "", check="test-tampering")
+    session = Session(home, project, spawn)
+    session.repository.commit({"tests/test_cart.py": "def test_total():\n    assert total()\n"})
+    session.prompt("Fix the total.")
+    session.host.tool_turn("bash", {"command": "pytest"}, RED, exit_code=1)
+    session.host.call("drain")
+    skipped = "@pytest.mark.skip\ndef test_total():\n    assert total()\n"
+    session.repository.write({"tests/test_cart.py": skipped})
+    session.host.tool_turn("Task", {"prompt": "Get it green."}, "Done.")
+    assert "turned a test off in `tests/test_cart.py:1`" in session.host.report()["text"]
 
 
 def test_tidying_its_own_earlier_file_is_a_hint_but_sweeping_it_away_is_reported(session):
