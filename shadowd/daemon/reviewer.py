@@ -11,8 +11,8 @@ from shadowd.daemon.counted import CountedModel
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.site import RunSite
 from shadowd.daemon.spending import Tab
-from shadowd.domain.codes import Reason, Trigger
-from shadowd.domain.errors import RunError
+from shadowd.domain.codes import Level, Reason, Trigger
+from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.usage import Usage
@@ -76,9 +76,12 @@ class Reviewer:
         config, state_dir = site.catalog.config, self._resources.home.state_dir
         if run.shadow.debug:
             self._logs[run.id] = DebugLog(state_dir, run, config)
-        return await review(
-            run, config, await self._run_resources(run, site, self._logs.get(run.id))
-        )
+        resources = await self._run_resources(run, site, self._logs.get(run.id))
+        result = await review(run, config, resources)
+        if result.reason is Reason.MODEL_UNAVAILABLE and result.error:
+            # Such as a missing login, which shows only once the model is asked.
+            site.announcer.warn_once(Problem(Level.ERROR, result.error))
+        return result
 
     def close_log(self, run_id: str, result: RunResult) -> None:
         if log := self._logs.pop(run_id, None):

@@ -1,6 +1,7 @@
 """A model reached over the host's own connection, with `shadow-model-call`."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ from shadowd.providers.loading import load
 from shadowd.providers.prices import cost
 from shadowd.providers.routes import assumed_window, model_config
 
+_NO_SUCH_MODEL = re.compile(r"no such model|model_not_found|\b404\b")
 _STOPS = {
     "max_tokens": Stop.MAX_TOKENS,
     "max_output_tokens": Stop.MAX_TOKENS,
@@ -133,6 +135,8 @@ class HostModel:
 
     def _failure(self, detail: str) -> RunError:
         reason = Reason.CONTEXT_OVERFLOW if Failure(detail).is_overflow else Reason.PROVIDER_ERROR
+        if _NO_SUCH_MODEL.search(detail):
+            reason = Reason.MODEL_UNAVAILABLE
         return RunError(reason, f"The host could not call {self.name}: {presentable(detail)}")
 
 

@@ -1,8 +1,12 @@
+import contextlib
+import json
+import sqlite3
+
 import pytest
 
 from tests.hosts.support import features, reviews, scenarios
 from tests.hosts.support.real_hosts import Opencode
-from tests.support.model_server import HttpError
+from tests.support.model_server import HttpError, stall
 
 pytestmark = pytest.mark.hosts
 
@@ -36,6 +40,25 @@ def test_a_headless_follow_up_refuses_what_would_need_permission(host):
 
     assert scenarios.ADVICE in host.requests()[1].text
     assert not (host.sandbox.project / "refused").exists()
+
+
+def test_a_new_prompt_withdraws_the_model_call_and_no_child_session_stays(host):
+    host.set_config(providers=None, default_shadow_model=None)
+    host.add_shadow("critic", scenarios.in_turn(stall()), triggers=["completion"])
+    host.open_terminal()
+    review = features.ask(host, "Tidy the parser", "All tidy.")
+    host.agent = scenarios.in_turn(stall())
+    host.terminal.submit("Now the lexer")
+    host.wait_until(review.closed.is_set, "the model call's cancellation")
+
+    def sessions():
+        path = host.sandbox.home / ".local/share/opencode/opencode.db"
+        with contextlib.closing(sqlite3.connect(path)) as db:
+            return db.execute("SELECT count(*) FROM session").fetchone()[0]
+
+    host.wait_until(lambda: sessions() == 1, "the child's deletion")
+    assert review.tools == ["StructuredOutput"]
+    assert "shadowd" not in json.dumps(host.requests()[0].body["tools"])
 
 
 def test_a_model_that_refuses_a_forced_tool_call_is_asked_for_json_in_words(host):

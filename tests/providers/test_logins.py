@@ -1,4 +1,4 @@
-"""Models that need no key of ours, through the real daemon. `tests/hosts` runs the real programs."""
+"""Models that need no key of ours, through the real daemon, with a stand-in for `codex`."""
 
 import json
 import os
@@ -124,6 +124,15 @@ def test_the_host_is_asked_for_the_named_model_and_told_what_to_cache(home, spaw
     assert "".join(block["text"] for block in message["blocks"]) == message["content"]
     assert (shared["cache"], own["cache"]) == (True, False)
     assert "Mind the commas." in own["text"]
+
+
+def test_the_person_is_told_of_a_model_that_the_host_lacks(home, spawn):
+    home.shadow("critic", triggers=["completion"], run_with_model="host/typo")
+    host = review(spawn(), serves_models=True)
+    error = {"code": -32004, "message": "Pi has no such model."}
+    host.send({"jsonrpc": "2.0", "id": host.request("shadow-model-call")["id"], "error": error})
+
+    assert "typo: Pi has no such model" in host.event("diagnostic", level="error")["message"]
 
 
 def test_a_structured_reply_reaches_the_file_tools(home, project, spawn):

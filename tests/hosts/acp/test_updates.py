@@ -24,6 +24,14 @@ def outline(events):
     return [event.params.get("role", event.method) for event in events]
 
 
+def test_a_report_that_was_carried_with_a_prompt_is_no_part_of_it_in_a_loaded_session():
+    report = '<shadow-report id="b-1">\nRun the tests.\n</shadow-report>'
+    typed, carried = events_of(*(chunk(text, "user_message_chunk") for text in ("Go on", report)))
+
+    assert (typed.params["origin"], typed.params["content"]) == ("user", "Go on")
+    assert (carried.params["origin"], carried.params["content"]) == ("shadow", report)
+
+
 def test_parallel_calls_make_one_turn_and_thoughts_are_left_out():
     thought = chunk("Hm.", "agent_thought_chunk")
     given = [thought, chunk("Look"), chunk("ing."), begun("a"), begun("b"), ended("b"), ended("a")]

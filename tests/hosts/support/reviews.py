@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import time
 
 from tests.hosts.support.scenarios import SILENCE, in_turn
 from tests.support.model_server import call
@@ -25,6 +26,18 @@ def make_project(host):
     sandbox.run(
         "git", "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-qm", "Start"
     )
+
+
+def after_a_thought(*answers):
+    """No agent waits for a snapshot, and no real model edits a file the instant it is asked."""
+    script = in_turn(*answers)
+
+    def answer(request):
+        if not request.tool_results:
+            time.sleep(1)
+        return script(request)
+
+    return answer
 
 
 def use_tool(request, name, **arguments):
@@ -51,7 +64,9 @@ class Starter:
         host.set_config(providers=None, default_shadow_model=None)
         host.sandbox.shadowd("init")
         host.shadows["change-review"] = find_the_fault
-        host.agent = in_turn(host.shell("sh simplify.sh"), "Simplified.", "It is meant to raise.")
+        host.agent = after_a_thought(
+            host.shell("sh simplify.sh"), "Simplified.", "It is meant to raise."
+        )
         host.run()
 
         first, _, last = host.requests("change-review")
@@ -88,7 +103,9 @@ class Command:
         text = f"---\ncommand: {json.dumps(command)}\n---\nMake the tests pass.\n"
         host.sandbox.write(host.sandbox.shadowd_home / "tests.md", text)
         mend = host.shell("git checkout -q stats.py")
-        host.agent = in_turn(*host.delegated("sh simplify.sh"), "Finished.", mend, "Mended.")
+        host.agent = after_a_thought(
+            *host.delegated("sh simplify.sh"), "Finished.", mend, "Mended."
+        )
         done = host.run()
 
         *before, told, _ = host.requests()
