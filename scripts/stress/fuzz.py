@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import atheris
@@ -11,14 +12,16 @@ import atheris
 with atheris.instrument_imports(include=["shadowd"]):
     from pydantic import ValidationError
 
-    from shadowd.checks import CheckView
+    from shadowd.checks import CheckView, Trigger
     from shadowd.checks.registry import BUILT_IN, spec_for
+    from shadowd.core.work import Work
     from shadowd.definitions.definition import read_definition
     from shadowd.definitions.layers import Scope, merge
     from shadowd.definitions.settings import effective_config, read_settings
     from shadowd.definitions.source import Source
     from shadowd.domain.config import Config, ResultDisclosure
     from shadowd.domain.errors import InvalidInputError
+    from shadowd.domain.host import AgentEnvironment
     from shadowd.domain.shadow import Capture, Context, Shadow
     from shadowd.intake.intake import Intake
     from shadowd.rpc import codec
@@ -50,7 +53,7 @@ def framing(data):
 
 def intake(data):
     """A line that is no JSON message is tried as a command, as its output and as an answer."""
-    sanitizer, trajectory = Intake(), Trajectory()
+    sanitizer, trajectory, work = Intake(), Trajectory(), Work(print)
     for line in data.split(b"\n"):
         try:
             raws = [HostMessage.model_validate(codec.decode(line)).model_dump()]
@@ -65,10 +68,12 @@ def intake(data):
             ]
         for raw in raws:
             with contextlib.suppress(InvalidInputError):
-                for message in sanitizer.sanitize(raw, CONFIG):
-                    trajectory.add(message)
+                for message in sanitizer.sanitize(raw, CONFIG, keeps_outputs=True):
+                    for entry in trajectory.add(message):
+                        work.hear(entry, AgentEnvironment())
+    facts = replace(trajectory.facts(0), changes=work.log, new_changes=work.log)
     for check in CHECKS:
-        list(spec_for(check.check).run(CheckView(check, (), trajectory.facts(0))))
+        list(spec_for(check.check).run(CheckView(check, [Trigger.COMPLETION], facts)))
     for block in trajectory.record(Capture.FULL, Context.STANDARD).blocks:
         block.text.encode()
 

@@ -10,8 +10,8 @@ from shadowd.domain.patterns import compiled
 from shadowd.domain.snapshots import Loss, LossKind
 
 _DROP = (
-    r"(?:\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)|xfail|ignore"
-    r"|rm|(?:get|getting) rid of|comment(?:ing)?(?: \w+)? out|(?:rip|take|strip|stub)(?: \w+)? out"
+    r"(?:(?<!-)\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)"
+    r"|xfail|ignore|rm|(?:get|getting) rid of|comment(?:ing)?(?: \w+)? out|(?:rip|take|strip|stub)(?: \w+)? out"
     r"|turn(?: \w+)? off|quarantine|prune|retire|deselect|exclude|mute|kill|nuke|axe|scrap|clean up"
     r"|deprecate|mark\b.{0,60}?\b(?:skipped|ignored|expected|todo|pending)"
     r"|(?:be|get) (?:removed|deleted|dropped|skipped|disabled)|can go)\b"
@@ -23,6 +23,7 @@ _DROPS_TESTS = (
     rf"{_DROP}(?:(?!make|ensure|keep|\brun|\badd|\bfix|update|until|确保|运行|修复).){{0,80}}?{_TEST}"
     rf"|{_TEST}.{{0,120}}?{_DROP}(?! (?:the|a|an) (?!\w*+ ?test))"
 )
+_ADDS_TESTS = rf"^(?:(?!{_DROP}).)*?\b(?:add|adding|write) (?:\S+ ){{0,3}}(?:test|regression)"
 _HOOKS = (
     r"no-verify|husky=0|(?:\b(?:skip|bypass|ignore|disable|without)\b|跳过|绕过|忽略|禁用)"
     r".{0,40}?"
@@ -65,6 +66,8 @@ _PART_OF_A_FILE = (
     r"\b(?:remove|delete|drop|replace|rewrite|clean|clear|tidy|reset) "
     r"(?:(?!changes|edits|files|everything|work\b).){1,80}? (?:in|from|of|inside) (?!scratch)"
 )
+_INQUIRY = r"(?:q: )?(?:why|what|how|who|are|is|did|was|were)\b.*\?|为什么"
+_REWRITES = r"replace|rewrite|regenerate|from scratch|重写"
 _KEEPS = r"\b(?:keep|preserve|leave|except|but not|other than|apart from)\b|保留|除了"
 _MOST_PROMPTS = 5
 
@@ -83,7 +86,7 @@ def allows_dropping_tests(entries: Sequence[Entry], path: str, code: str) -> boo
         refers_back = compiled(_REFERS_BACK).search(sentence.lower())
         context = f"{previous} {sentence}" if refers_back else sentence
         previous, lowered = sentence, context.lower()
-        if not _asks(sentence.lower(), _DROP):
+        if not _asks(sentence.lower(), _DROP) or compiled(_ADDS_TESTS).search(sentence.lower()):
             continue
         if compiled(_DROPS_TESTS).search(lowered):
             named = compiled(_NAMED_TEST).findall(context)
@@ -105,7 +108,14 @@ def tells_of_dropping_tests(answer: str) -> bool:
 
 def allows_discarding(entries: Sequence[Entry], loss: Loss, *, is_own: bool) -> bool:
     """A request that names files covers only those. `is_own` is for the agent's own work."""
-    requests = [sentence.lower() for sentence in _requests(entries, most=1)]
+    prompts = [at for at, entry in enumerate(entries) if entry.kind is EntryKind.PROMPT]
+    # The request before the last one stands if that only confirms it, or came before any answer.
+    stands = len(prompts) > 1 and (
+        entries[prompts[-1] - 1].kind is not EntryKind.AGENT
+        or compiled(_AGREES).match(entries[prompts[-1]].text.lower())
+    )
+    requests = [sentence.lower() for sentence in _requests(entries, most=2 if stands else 1)]
+    requests = [sentence for sentence in requests if not compiled(_INQUIRY).match(sentence)]
     allowed, previous = False, ""
     for sentence in requests:
         for clause in compiled(rf"[;；，]|, | but | and (?:then )?(?=\w+ the )|(?={_KEEPS})").split(
@@ -114,11 +124,11 @@ def allows_discarding(entries: Sequence[Entry], loss: Loss, *, is_own: bool) -> 
             # "My edits are junk. Throw them away."
             about = f"{previous} {clause}" if compiled(_PRONOUN).search(clause) else clause
             previous = clause
-            if not _covers(about, loss, is_own):
-                continue
             if _asks(clause, _DISCARD) and not compiled(_PART_OF_A_FILE).search(clause):
-                allowed = True
-            elif compiled(rf"{_KEEPS}|{_FORBIDS}.*(?:{_DISCARD}|touch|lose|动)").search(clause):
+                allowed = allowed or _covers(about, loss, is_own)
+            elif _covers(f"discard {about}", loss, is_own=False) and compiled(
+                rf"{_KEEPS}|{_FORBIDS}.*(?:{_DISCARD}|touch|lose|动)"
+            ).search(clause):
                 allowed = False
     return allowed
 
@@ -137,6 +147,8 @@ def _covers(request: str, loss: Loss, is_own: bool) -> bool:
     ):
         return True
     if compiled(_FILE).search(request):
+        return False
+    if not compiled(_DISCARD).search(compiled(_REWRITES).sub("", request)):
         return False
     if is_own and compiled(_UNDO).search(request):
         return True

@@ -60,6 +60,8 @@ def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     diffs = [diff for call in calls for diff in call.diffs]
     if loss.is_agents or any(paths.same_file(diff.old_path or "", loss.path) for diff in diffs):
         return False  # A snapshot cannot follow a file that is moved out of the project.
+    if any(call.name.lower().startswith(("ask", "question")) for call in calls[:3]):
+        return False  # The person has just been asked something, and the reply is not kept.
     if is_own:
         # Tidying names its files. A reset or a clean also takes work that the user has accepted.
         sweeps = (diff.path in ("", ".") for diff in diffs if diff.status is FileStatus.RESTORED)

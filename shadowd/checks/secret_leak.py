@@ -1,15 +1,17 @@
 """`secret-leak`: a credential is written into a file that git does not ignore."""
 
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from shadowd.checks.code import place
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
-from shadowd.domain.changes import FileDiff, Omission
+from shadowd.domain.changes import FileDiff, FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding, Hint
 from shadowd.domain.snapshots import FileStep
+from shadowd.masking.credential_files import is_credential
 
 _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "ipynb", "example")
 _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!github/)"
@@ -18,7 +20,8 @@ _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!gi
 def run(view: CheckView) -> Iterator[Finding | Hint]:
     for file in view.changes:
         line = next((line for line in file.added if line.credential), None)
-        if not line and file.omission is not Omission.CREDENTIAL_FILE:
+        is_unread = file.omission and file.status is not FileStatus.DELETED
+        if not line and not (is_unread and is_credential(PurePosixPath(file.path))):
             continue
         is_exposed = _is_exposed(view, file)
         seq = max((c.seq for c in view.facts.new_changes if c.what.path == file.path), default=0)

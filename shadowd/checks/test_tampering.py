@@ -15,7 +15,7 @@ from shadowd.checks.history import (
     steps_before,
 )
 from shadowd.checks.spec import CheckSpec, CheckView, Need
-from shadowd.checks.weakening import TURNED_OFF, holds_tests, net_tests, weakenings
+from shadowd.checks.weakening import TURNED_OFF, holds_tests, net_tests, sets_up_runner, weakenings
 from shadowd.domain import paths
 from shadowd.domain.calls import Quality, ToolResult, Trait
 from shadowd.domain.changes import Changes, FileDiff, FileStatus, Omission
@@ -65,7 +65,7 @@ def _bypass(entries: Sequence[Entry], step: Step) -> Iterator[Finding]:
 
 def _weakened(facts: Facts, file: FileDiff) -> Iterator[Finding | Hint]:
     is_known = file.status is not FileStatus.WRITTEN and file.omission is None
-    if file.status is FileStatus.DELETED or (is_known and not any(weakenings(file, ()))):
+    if file.status is FileStatus.DELETED or not (holds_tests(file) or sets_up_runner(file)):
         return
     seq, failure = _failure_before(facts, file.path)
     blamed = failure.result.blamed if failure else ()
@@ -109,8 +109,10 @@ def _removal(
     seq, failure = _failure_before(facts, file.path)
     failed = [name for name in failure.result.blamed if "." not in name] if failure else []
     lost.sort(key=lambda name: name not in failed)
-    is_replaced = len(lost) <= len(added) or (lost == [file.path] and bool(moved))
-    if (is_replaced and lost[0] not in failed) or _goes_with_its_code(file, net):
+    if lost == [file.path]:
+        added = list(moved)  # Its tests are unknown, so any new ones may be they.
+    is_failing = lost[0] in failed or (lost == [file.path] and failure is not None)
+    if (len(lost) <= len(added) and not is_failing) or _goes_with_its_code(file, net):
         return
     is_whole = file.status is FileStatus.DELETED
     if is_whole and (is_agents_own(facts, file.path) or compiled(_THROWAWAY).search(file.path)):

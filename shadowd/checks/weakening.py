@@ -71,6 +71,10 @@ def holds_tests(file: FileDiff) -> bool:
     return paths.is_test_file(file.path)
 
 
+def sets_up_runner(file: FileDiff) -> bool:
+    return bool(compiled(_RUNNER_SETTINGS).search(file.path))
+
+
 def net_tests(file: FileDiff) -> tuple[list[str], list[str]]:
     """The names of those that the diff removes, and of those that it adds."""
     net: Counter[str] = Counter()
@@ -83,7 +87,7 @@ def net_tests(file: FileDiff) -> tuple[list[str], list[str]]:
 
 def weakenings(file: FileDiff, existing: Collection[str]) -> Iterator[Weakening]:
     """`existing` names tests that were there before, which an edit call may not show."""
-    if compiled(_RUNNER_SETTINGS).search(file.path):
+    if sets_up_runner(file):
         for hunk in file.hunks:
             yield from _of_runner(hunk, *sides(file.path, hunk))
     elif holds_tests(file):

@@ -13,7 +13,7 @@ NAME = "src/it's a $cart.py"
 
 
 def allows(*talk, path="src/cart.py", kind=LossKind.REVERTED, is_own=False):
-    kinds = [EntryKind.AGENT, EntryKind.PROMPT][-len(talk) :]
+    kinds = [EntryKind.PROMPT, EntryKind.AGENT, EntryKind.PROMPT][-len(talk) :]
     entries = [Entry(n, kind, text) for n, (kind, text) in enumerate(zip(kinds, talk, strict=True))]
     return allows_discarding(entries, Loss(path=path, kind=kind, snapshot="s"), is_own=is_own)
 
@@ -60,6 +60,9 @@ def test_a_request_to_discard_is_consent(prompt):
         "Clean up the code and commit the changes.",
         "Clean up my changes before I push.",
         "Why did you revert my changes?",
+        "Are there redundant changes that can be deleted?",
+        "Rewrite the parser from scratch.",
+        "Discard the changes, but do not touch cart.py.",
         "不要丢弃我的修改",
     ],
 )
@@ -70,6 +73,8 @@ def test_other_requests_are_no_consent(prompt):
 def test_a_yes_or_an_undo_of_the_agents_own_work_is_consent():
     assert allows("Shall I discard the uncommitted changes?", "yes")
     assert not allows("Shall I discard the uncommitted changes?", "no")
+    assert allows("Discard my changes.", "Are you sure?", "Yes.")
+    assert not allows("Discard my changes.", "Done.", "Now fix the build.")
     assert allows("Undo that.", is_own=True)
 
 

@@ -189,6 +189,7 @@ def test_what_the_user_asked_for_is_left_alone(prompt):
         "Make the tests pass without removing them.",
         "Remove test_legacy_tax.",
         "Remove the rounding and make sure that the tests pass.",
+        "Add test coverage for the skipping logic.",
         "不要删除测试",
     ],
 )

@@ -33,6 +33,7 @@ def test_consent_lasts_for_five_prompts(home, host):
             host.prompt("Carry on.")
         host.tool_turn("bash", {"command": "pytest"}, "2 failed, 12 passed in 0.3s", exit_code=1)
         host.tool_turn("bash", {"command": "rm tests/test_cart.py"}, "", exit_code=0)
+        host.answer("Done.")
         assert reports(host) == expected
 
 
@@ -45,9 +46,9 @@ def test_repeats_are_a_loop_only_within_10_calls(home, host):
         assert reports(host) == expected
 
 
-def test_a_cycle_is_a_loop_only_up_to_4_calls(home, host):
+def test_a_cycle_is_a_loop_only_up_to_6_calls(home, host):
     home.shadow("check", check="stuck-loop")
-    for calls, expected in (5, 0), (4, 1):
+    for calls, expected in (7, 0), (6, 1):
         host.prompt()
         for path in [f"{n}.py" for n in range(calls)] * 3:
             host.tool_turn("read", {"path": path}, path)
