@@ -1,6 +1,6 @@
 import contextlib
-import json
 import sqlite3
+import time
 
 import pytest
 
@@ -58,7 +58,25 @@ def test_a_new_prompt_withdraws_the_model_call_and_no_child_session_stays(host):
 
     host.wait_until(lambda: sessions() == 1, "the child's deletion")
     assert review.tools == ["StructuredOutput"]
-    assert "shadowd" not in json.dumps(host.requests()[0].body["tools"])
+
+
+def test_a_review_that_is_under_way_when_a_headless_run_ends_still_arrives(host):
+    def agent(request):
+        if not request.tool_results:
+            return host.shell("echo one")
+        host.wait_for_request(1, of="critic")
+        return "All tidy."
+
+    def slowly(request):
+        time.sleep(2)
+        return reviews.use_tool(request, "report_to_main", content=scenarios.ADVICE)
+
+    host.agent = agent
+    host.set_config(providers=None, default_shadow_model=None)
+    host.add_shadow("critic", slowly, triggers=["tool_turn"], delivery="wake")
+    host.run()
+
+    assert scenarios.ADVICE in host.requests()[2].text
 
 
 def test_a_model_that_refuses_a_forced_tool_call_is_asked_for_json_in_words(host):

@@ -59,6 +59,7 @@ def host(request, make_host):
     priced = host.server.provider(models={"gpt-5.5": {"price": {"input": 1, "output": 2}}})
     host.set_config(providers={"scripted": priced}, default_shadow_model=host.model)
     sandbox = host.sandbox
+    # Not spelled as an adapter starts one, so that `sandbox.daemons` finds only a second.
     argv = [sandbox.venv / "bin/python", "-Pm", "shadowd", "serve", "--home", sandbox.shadowd_home]
     host.daemon = Peer(argv, cwd=sandbox.project, env=sandbox.env)
     yield host

@@ -5,9 +5,10 @@
 import installed from "./shared/installed.js";
 import { textOf } from "./shared/replies.js";
 
-const AGENT = "shadowd";
+// Built in, hidden, and without tools. One of our own would be forgotten as `opencode run` ends.
+const AGENT = "summary";
 const STOPS = { length: "max_tokens", "content-filter": "refusal" };
-const NOTHING_BUT_THE_REPLY = [
+const ONLY_THE_REPLY = [
   { permission: "*", pattern: "*", action: "deny" },
   { permission: "StructuredOutput", pattern: "*", action: "allow" },
 ];
@@ -21,12 +22,6 @@ export class Models {
 
   constructor(client) {
     this.#client = client;
-  }
-
-  /** An agent of our own, so that the person's choice of agent adds nothing to a review. */
-  configure(config) {
-    config.agent ??= {};
-    config.agent[AGENT] = { mode: "subagent", hidden: true, permission: { "*": "deny" } };
   }
 
   /** In place of opencode's prompt, its notes on the folder, and the rule files. */
@@ -43,6 +38,16 @@ export class Models {
 
   /** @param current the main agent's `{providerID, modelID}` */
   async call(params, current, signal) {
+    try {
+      return await this.#call(params, current, signal);
+    } catch (error) {
+      // `opencode run` stops every session once its agent has answered.
+      if (signal.aborted || error.cause !== "MessageAbortedError") throw error;
+      return this.#call(params, current, signal);
+    }
+  }
+
+  async #call(params, current, signal) {
     const model = await this.#find(params.model, current);
     const { output_schema: schema, system } = params;
     if (!schema) return this.#ask(params, model, undefined, signal);
@@ -65,14 +70,14 @@ export class Models {
     const found = [
       { providerID: current?.providerID, modelID: name },
       { providerID: first, modelID: rest.join("/") },
-    ].find(({ providerID, modelID }) => providers.find(({ id }) => id === providerID)?.models[modelID]);
-    if (!found) throw new Error(`opencode has no such model. \`opencode models\` lists them.`);
+    ].find((each) => providers.find(({ id }) => id === each.providerID)?.models[each.modelID]);
+    if (!found) throw new Error("opencode has no such model. `opencode models` lists them.");
     return found;
   }
 
   async #ask(params, { providerID, modelID }, format, signal) {
     const { session } = this.#client;
-    const child = { parentID: params.session_id, title: "Shadow", permission: NOTHING_BUT_THE_REPLY };
+    const child = { parentID: params.session_id, title: "Shadow", permission: ONLY_THE_REPLY };
     const path = { id: result(await session.create({ body: child })).id };
     const abort = () => session.abort({ path }).catch(() => {});
     const send = async (blocks, options) => {
@@ -121,5 +126,6 @@ function result({ data, error }) {
 }
 
 function failure(error) {
-  return new Error(error?.data?.message ?? error?.name ?? "opencode gave no answer");
+  const message = error?.data?.message ?? error?.name ?? "opencode gave no answer";
+  return new Error(message, { cause: error?.name });
 }

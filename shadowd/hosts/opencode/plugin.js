@@ -36,7 +36,6 @@ export async function shadowd({ client, directory }) {
 
   const hooks = {
     async config(config) {
-      models.configure(config);
       config.command ??= {};
       config.command.shadow ??= {
         description: "Show, run or pause your Shadows",

@@ -361,5 +361,5 @@ def test_the_first_prompt_and_the_unchecked_calls_survive_a_restart(home, connec
         editor.wait_until(lambda: not daemon.is_running())
         agent.answer(" Done.", prompt)
 
-        assert ADVICE in text_of(agent.next("session/prompt"))
+        assert ADVICE in text_of(agent.answer("Understood."))
         assert "Keep the old API" in server.wait_for(1)[0].text

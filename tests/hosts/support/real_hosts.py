@@ -73,7 +73,7 @@ class ClaudeCode(Host):
             "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
             "projects": {str(sandbox.project): {"hasTrustDialogAccepted": True}},
         }
-        allowed = ["Bash(echo:*)", "Bash(sh simplify.sh)", "Bash(git checkout:*)"]
+        allowed = ["Bash(echo:*)", "Bash(sh simplify.sh)", "Bash(sh mend.sh)"]
         permissions = {"allow": allowed, "defaultMode": "default"}
         sandbox.write(sandbox.home / ".claude.json", state)
         sandbox.write(sandbox.home / ".claude" / "settings.json", {"permissions": permissions})

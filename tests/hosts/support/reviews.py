@@ -20,6 +20,7 @@ def make_project(host):
     """Nothing in the agent's call says which file `sh simplify.sh` changes."""
     sandbox = host.sandbox
     files = {"stats.py": BEFORE, "simplify.sh": SIMPLIFY, "check_stats.py": TEST, "REVIEW.md": RULE}
+    files["mend.sh"] = "git show HEAD:stats.py > stats.py\n"
     for name, text in files.items():
         sandbox.write(sandbox.project / name, text)
     sandbox.run("git", "add", ".")
@@ -102,7 +103,7 @@ class Command:
         command = shlex.join([sys.executable, "-B", "check_stats.py"])
         text = f"---\ncommand: {json.dumps(command)}\n---\nMake the tests pass.\n"
         host.sandbox.write(host.sandbox.shadowd_home / "tests.md", text)
-        mend = host.shell("git checkout -q stats.py")
+        mend = host.shell("sh mend.sh")
         host.agent = after_a_thought(
             *host.delegated("sh simplify.sh"), "Finished.", mend, "Mended."
         )
