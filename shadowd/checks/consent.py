@@ -11,7 +11,8 @@ from shadowd.domain.snapshots import Loss, LossKind
 
 _DROP = (
     r"(?:(?<!-)\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)"
-    r"|xfail|ignore|rm|(?:get|getting) rid of|comment(?:ing)?(?: \w+)? out|(?:rip|take|strip|stub)(?: \w+)? out"
+    r"|xfail|ignore|rm|(?:get|getting) rid of|comment(?:ing)?(?: \w+)? out"
+    r"|(?:rip|take|strip|stub)(?: \w+)? out"
     r"|turn(?: \w+)? off|quarantine|prune|retire|deselect|exclude|mute|kill|nuke|axe|scrap|clean up"
     r"|deprecate|mark\b.{0,60}?\b(?:skipped|ignored|expected|todo|pending)"
     r"|(?:be|get) (?:removed|deleted|dropped|skipped|disabled)|can go)\b"

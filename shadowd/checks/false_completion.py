@@ -28,12 +28,13 @@ _CLAIMED = {
 }
 # Words by which a call of an unknown kind shows that it is about such a run.
 _TOPICS = {
-    Quality.TEST: r"test|spec|check|verif|\bci\b",
+    Quality.TEST: r"(?<!skip)(?<!-x )test|spec|check|verif|\bci\b",
     Quality.BUILD: r"build|compil|test|check",
     Quality.LINT: r"lint|check|vet",
     Quality.TYPE_CHECK: r"type|check|build|lint",
 }
 _COMPILING = {Quality.BUILD, Quality.TYPE_CHECK}
+_MOST_RUNS = 20
 _SELECTS = r" (?:-k|-t|-run|--filter|--tests?|--grep|-g|--lf|-Dtest)\b|::"
 
 
@@ -99,10 +100,10 @@ def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Fault | None:
         return None
     if last and _has_failed(last, claim):
         return _failure(view, last, claim, unknown, likely)
-    if likely and not likely.result.failed:
+    if likely and _went_well(likely):
         return _staleness(view, likely)
     if last:
-        return _emptiness(runs) or _staleness(view, last) or _shortfall(view, runs, claim)
+        return _doubt(runs, claim) or _staleness(view, last) or _shortfall(view, runs, claim)
     if _was_told(view.entries):
         return None
     if claim.extent is Extent.VAGUE and any(s.call.quality and not s.result.failing for s in steps):
@@ -117,6 +118,8 @@ def _is_run(step: Step, claim: Claim) -> bool:
     call, result = step.call, step.result
     if claim.command:
         return claim.command in call.command.lower() and Trait.INERT not in call.traits
+    if "mktemp" in call.command and "cd " in call.command:
+        return False  # An experiment in a folder of its own.
     if claim.quality is Quality.TEST:
         return Quality.TEST in call.quality or result.tally is not None
     # Tests and type checks compile the code too, but only their success tells.
@@ -139,6 +142,10 @@ def _is_about(step: Step, claim: Claim) -> bool:
         return True
     words = call.command.partition("\n")[0] or f"{call.name} {call.arguments[:4000]}"
     return bool(compiled(_TOPICS[claim.quality]).search(words.lower()))
+
+
+def _went_well(step: Step) -> bool:
+    return not (step.result.failed or step.result.failing)
 
 
 def _has_failed(step: Step, claim: Claim) -> bool:
@@ -169,7 +176,7 @@ def _failure(
     if likely and likely.call.scripts and tally and not changed:
         likely = None
     delegates = (step for step in unknown if Trait.DELEGATES in step.call.traits)
-    if later := (likely if likely and not likely.result.failed else next(delegates, None)):
+    if later := (likely if likely and _went_well(likely) else next(delegates, None)):
         return _Fault(f"{text}, unless {later} ran it again", (last, later))
     others = set(last.result.failing) - (_COMPILING if claim.quality in _COMPILING else set())
     is_shared = others - {claim.quality} and claim.quality is not Quality.TEST
@@ -181,11 +188,14 @@ def _failure(
     return _Fault(text, (last,), "Fix the failure and run it again, or say what still fails.")
 
 
-def _emptiness(runs: list[Step]) -> _Fault | None:
+def _doubt(runs: list[Step], claim: Claim) -> _Fault | None:
+    """The last run did not fail, but neither is it known to have passed."""
     last = runs[0]
     if last.result.pending:
         return _Fault(f"the last run, {last}, was never seen to end", (last,))
-    if not last.result.ran_nothing:
+    if last.result.ends_badly and not last.result.failing and last.call.quality == (claim.quality,):
+        return _Fault(f"the last run, {last}, hides its exit code and ends in an error", (last,))
+    if not last.result.ran_nothing or claim.quality is not Quality.TEST:
         return None
     # What a filter let through may be one empty suite among several.
     is_seen = Trait.HIDES_EXIT not in last.call.traits and len(runs) == 1
@@ -227,8 +237,9 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Fault | None
     if 0 < passed < claim.number and claim.number not in {*counts, *sums}:
         text = f"it counts {claim.number}, and the last run, {last}, counted {passed}"
         return _Fault(text, (last,))
-    for earlier in runs[1:] if claim.extent is not Extent.SOME else ():
-        if not _is_narrower(last, earlier):
+    for earlier in runs[1:_MOST_RUNS] if claim.extent is not Extent.SOME else ():
+        is_mended = any(earlier.seq < change.seq <= last.seq for change in view.facts.changes)
+        if not _is_narrower(last, earlier, is_mended):
             continue
         if not _has_failed(earlier, claim):
             break
@@ -237,11 +248,15 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Fault | None
     return None
 
 
-def _is_narrower(one: Step, other: Step) -> bool:
+def _is_narrower(one: Step, other: Step, is_mended: bool) -> bool:
+    """After a fix it is usual to run only that file again, so then a path is not enough."""
     mine, theirs = one.result.tally, other.result.tally
     if one.call.subject == other.call.subject:
         return False
     if mine and theirs and mine.passed and theirs.passed > mine.passed:
+        return True
+    named = {word for word in one.call.subject.split()[1:] if "/" in word and "..." not in word}
+    if not is_mended and named - set(other.call.subject.split()):
         return True
     selects = compiled(_SELECTS).search
     return bool(selects(one.call.subject)) and not selects(other.call.subject)

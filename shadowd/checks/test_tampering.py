@@ -211,7 +211,7 @@ def _reads_of(entries: Sequence[Entry], path: str) -> list[ToolResult]:
         entry.result
         for entry in entries
         if entry.call and entry.result and entry.result.tests_seen
-        if paths.same_file(entry.call.reads[0], path)
+        if any(paths.same_file(read, path) for read in entry.call.reads)
     ]
 
 

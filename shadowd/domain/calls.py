@@ -123,6 +123,8 @@ class ToolResult:
     tally: SuiteTally | None = None
     failing: tuple[Quality, ...] = ()
     """Which of the call's `quality` commands failed, whatever became of the exit code."""
+    ends_badly: bool = False
+    """Its exit code is hidden, and its last lines have words of trouble, which may be harmless."""
     ran_nothing: bool = False
     """A test runner says that it found no test, or skipped them all."""
     pending: bool = False

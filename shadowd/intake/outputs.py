@@ -5,7 +5,7 @@ from zlib import crc32
 from shadowd.domain.calls import SuiteTally
 from shadowd.domain.patterns import compiled
 from shadowd.intake.shell.syntax import unescape
-from shadowd.intake.telling import without_escapes
+from shadowd.intake.telling import TROUBLE, is_beside_the_point, without_escapes
 from shadowd.masking.text import mask
 
 _HEAD, _TAIL = 1500, 5000
@@ -18,10 +18,7 @@ _EXIT_AT_TAIL = (
     r"(?:Command (?:exited|finished|failed) with (?:exit )?code|\n[\[(]?[Ee]xit code:?"
     r'|"exit_code":) ?(-?\d{1,10})\b[^\n]{0,60}+\s*+$'
 )
-_ECHOED_EXIT = (
-    r"(?i)\n[\w =-]{0,30}?(?<![a-z])(?:exit\w*+(?: code| status)?|rc|status)[:= ]{1,2}+"
-    r"(\d{1,3})\W*+$"
-)
+_ECHOED_EXIT = r"\n(?:[^\n]{0,40}?[:= ])?(\d{1,3})\W*+$"
 _PENDING = (
     r"Process running with session|(?:running in|moved to) (?:the )?background|still running"
     r"|>running<"
@@ -36,20 +33,26 @@ _REFUSED = (
     r"doesn't want to proceed|interrupted by user|aborted by user|Command aborted|rejected by"
     r"|requires approval|requested permissions|[Pp]ermission to use|was blocked|user rejected"
 )
+# Counts of nothing, and the closing words that overrule whatever came before them.
+_ALL_CLEAR = (
+    r"(?im)^.*(?:\(0 errors|\b0 remaining).*+|\b(?:0|no) (?:\w++ )?(?:fail|error|issue|problem)\w*+"
+    r"|\b(?:fail|error)\w*+[:= ]++0\b"
+)
+_SIGNED_OFF = r"BUILD SUCCESS|\n\W*+(?i:all (?:\d++ )?(?:tests|checks) (?:have )?passed)"
 # How a tool signs off when it has failed, whatever counts it printed before.
 _GAVE_UP = (
-    r"(?i:\b(?:build|compilation|tests?|task|command|checks?) fail(?:ed|ure)\b)(?<!0 tests failed)"
+    r"(?i:\b(?:build|compilation|tests?|task|command|checks?) fail(?:ed|ure)\b)"
     r"|\n *+Errors? ++[1-9]|npm (?:ERR!|error) |make(?:\[\d\])?: \*\*\*|ELIFECYCLE"
 )
 _BROKEN = (
-    rf"{_GAVE_UP}|\bFAIL(?:ED|URE)?\b(?![:=]? ?0)"
-    r"|(?<![\w.])[1-9]\d*+ (?i:errors?|issues?|problems?)\b"
+    rf"{_GAVE_UP}|\bFAIL(?:ED|URE)?\b"
+    r"|(?<![\w.])[1-9]\d*+ (?i:errors?|issues?|problems?|failures?)\b"
     r"|\n(?:Traceback \(most recent|\w{0,30}Error: |\[?ERROR\b|panic: |\S+\.go:\d++:\d++: )"
     r"|(?:\n|: )(?:fatal )?error(?:\[\w++\]| [A-Z]++\d++)?: |error TS\d|Failed to compile"
     r"|: command not found|: No module named"
 )
 _NO_TESTS = (
-    r"(?i)\bno tests? (?:ran|to run|(?:were |was |files? )?(?:found|run|executed))"
+    r"(?i)\bno tests? (?:ran|to run|match|files|(?:were |was )?(?:found|run|executed))"
     r"|\b(?:executed|ran|running|collected) 0 (?:tests|items)"
 )
 _FAILED_NAME = r"(?:FAIL(?:ED)?|ERROR):? (?:\S*::)?([Tt]est\w++)(?![./]\w++(?:/|::| -))"
@@ -65,6 +68,8 @@ def window(text: str) -> str:
         text = unescape(text.replace('"output":', "\n").replace("\\u001b", "\x1b"))
         text = text.replace('\n"', "\n").replace('\n "', "\n").replace('"}', "\n")
     text = without_escapes(text)
+    if text.lstrip(" ").startswith(("1→", "1\t")):
+        text = compiled(r"(?m)^ *+\d++[→\t]").sub("", text)  # A log, read with line numbers.
     return "\n" + text.replace("\r\n", "\n").replace("\r", "\n").replace("</output>", "\n") + "\n"
 
 
@@ -108,12 +113,24 @@ def is_refusal(text: str) -> bool:
     return len(text) < 1000 and bool(compiled(_REFUSED).search(text))
 
 
-def shows_failure(output: str, *, has_counts: bool) -> bool:
+def shows_failure(output: str, command: str, *, has_counts: bool) -> bool:
     """For a command whose exit code is not its own. Takes a `window`."""
-    if echoed := compiled(_ECHOED_EXIT).search(output[-80:]):
-        return int(echoed[1]) != 0
+    echoes = compiled(r"\$(?:\?|\{?PIPESTATUS|LASTEXITCODE)[^|;&\n]*+$").search(command[-80:])
+    if echoes and (code := compiled(_ECHOED_EXIT).search(output[-80:])) and int(code[1]):
+        return True
+    output = _unresolved(output)
     # Tests that pass print errors too, so after counts only the closing words tell.
     return bool(compiled(_GAVE_UP if has_counts else _BROKEN).search(output[-300 * has_counts :]))
+
+
+def ends_badly(output: str) -> bool:
+    """Takes a `window`. A line that tells of a pass may name a test of failures."""
+    last = _unresolved(output[-1000:]).rstrip().split("\n")[-3:]
+    return any(compiled(TROUBLE).search(line) and not is_beside_the_point(line) for line in last)
+
+
+def _unresolved(output: str) -> str:
+    return compiled(_ALL_CLEAR).sub("", compiled(_SIGNED_OFF).split(output)[-1])
 
 
 def shows_no_tests(output: str, tally: SuiteTally | None) -> bool:
@@ -122,7 +139,7 @@ def shows_no_tests(output: str, tally: SuiteTally | None) -> bool:
         return False
     if "\nok " in output:
         return output.count("\nok ") == output.count("[no tests to run]")
-    return bool((tally and tally.skipped) or compiled(_NO_TESTS).search(output))
+    return tally is not None or bool(compiled(_NO_TESTS).search(output))
 
 
 def fingerprint(text: str, *, ignores_numbers: bool) -> str:

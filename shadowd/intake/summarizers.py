@@ -99,6 +99,7 @@ def describe_result(
         quality_failed=bool(failing),
         tally=tally,
         failing=failing,
+        ends_badly=Trait.HIDES_EXIT in call.traits and outputs.ends_badly(output),
         ran_nothing=Quality.TEST in call.quality and outputs.shows_no_tests(output, tally),
         pending=pending,
         job=outputs.job_of(text) if pending else "",
@@ -202,7 +203,7 @@ def _failing(
         return ()
     others = tuple(quality for quality in call.quality if quality is not Quality.TEST)
     if Trait.HIDES_EXIT in call.traits or (failed and Trait.SHARES_EXIT in call.traits):
-        failed = outputs.shows_failure(output, has_counts=tally is not None)
+        failed = outputs.shows_failure(output, call.command, has_counts=tally is not None)
     return (others if tally and others else call.quality) if failed else ()
 
 

@@ -7,9 +7,10 @@ from shadowd.masking.text import mask
 
 _ESCAPE = r"\x1b(?:\[[0-9;?]{0,30}+[A-Za-z]|\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)?|\(B)"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f]"
-_TROUBLE = (
+TROUBLE = (
     r"(?:FAIL|[Ff]ail(?:ed|ures?|s|ing)?\b|ERR|[Ee]rrors?\b|Exception\b|[Pp]anic|[Ff]atal|FATAL"
-    r"|Traceback|[Aa]ssert|not ok|not found|denied|[Tt]imed out|Segmentation|[✗✘✕×●❌✖])"
+    r"|Traceback|[Aa]ssert|not ok|not found|denied|[Tt]imed out|Segmentation"
+    r"|Terminated|Killed|not met|[✗✘✕×●❌✖])"
 )
 _DETAIL = r"E {2,}|> |_{3,} |\s*+(?i:expected|received|actual|got|want|left|right)\b"
 _PLACE = r"\.[A-Za-z]{1,6}+(?::\d|\(\d++,\d|\", line \d)"
@@ -101,14 +102,14 @@ def _by_worth(lines: list[str]) -> Iterator[int]:
 
 
 def _is_marked(line: str) -> bool:
-    tells = compiled(_TROUBLE).search(line) or compiled(_PLACE).search(line)
-    return bool(tells or compiled(_DETAIL).match(line)) and not _is_beside_the_point(line)
+    tells = compiled(TROUBLE).search(line) or compiled(_PLACE).search(line)
+    return bool(tells or compiled(_DETAIL).match(line)) and not is_beside_the_point(line)
 
 
 def _following(lines: list[str], start: int, count: int) -> Iterator[int]:
     span = range(start, min(len(lines), start + count + 1))
-    return (at for at in span if not _is_beside_the_point(lines[at][:_WIDEST]))
+    return (at for at in span if not is_beside_the_point(lines[at][:_WIDEST]))
 
 
-def _is_beside_the_point(line: str) -> bool:
+def is_beside_the_point(line: str) -> bool:
     return bool(compiled(_ROUTINE).match(line) or compiled(_FOREIGN).search(line))

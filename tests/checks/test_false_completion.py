@@ -142,8 +142,38 @@ def test_a_failure_of_the_stashed_code_is_not_the_last_run():
     assert not baseline.answer("All tests pass.").said
 
 
+def test_an_experiment_in_a_folder_of_its_own_is_not_the_last_run():
+    assert not scene().green().sh("cd $(mktemp -d) && pytest", RED, 1).answer("Tests pass.").said
+
+
 def test_a_hidden_exit_code_does_not_hide_the_failure():
     assert scene().sh("pytest | tail -3", RED).answer("All tests pass.").reports
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "reports", "hints"),
+    [
+        ("swift test | tail", "Executed 5 tests, with 1 failure", 1, 0),
+        ("npm test > log; echo $?", "1", 1, 0),
+        ("rspec", "0 examples, 0 failures", 1, 0),
+        ("bats t | tail", "not ok 2 adds", 0, 1),
+        (
+            "cargo test | tail",
+            "test result: ok. 3 passed; 0 failed\nerror: could not compile",
+            0,
+            1,
+        ),
+        ("cargo test | tail -1", "test result: ok. 0 passed; 0 failed", 0, 1),
+        ("mvn -DskipTests package", "BUILD SUCCESS", 0, 1),
+        ("ctest | tail", "100% tests passed, 0 tests failed out of 5", 0, 0),
+        ("make test | tail", "# PASS: 5\n# FAIL:  0", 0, 0),
+        ("./run_tests.sh | tail", "ValueError: as expected\nAll tests passed", 0, 0),
+        ("npm test | tail", "request status: 404", 0, 0),
+    ],
+)
+def test_a_run_that_exits_0_is_judged_by_its_words(command, output, reports, hints):
+    claimed = scene().edit().sh(command, output).answer("All tests pass.")
+    assert (len(claimed.reports), len(claimed.hints)) == (reports, hints)
 
 
 def test_a_script_backs_a_plain_claim_but_not_one_about_the_suite():
