@@ -9,6 +9,7 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
 from shadowd.domain.errors import RunError
 from shadowd.domain.frozen import frozen
+from shadowd.providers.codex_config import codex_key_variables
 
 
 @frozen
@@ -114,7 +115,7 @@ def key_variables(config: Config) -> frozenset[str]:
     """Every environment variable that may hold a provider's key or headers."""
     named = (entry.api_key_env for entry in config.providers.values() if entry.api_key_env)
     preset = (variable for entry in _PRESETS.values() for variable in entry.key_variables)
-    return frozenset((*named, *preset, *_OTHER_SDK_SECRETS))
+    return frozenset((*named, *preset, *_OTHER_SDK_SECRETS, *codex_key_variables()))
 
 
 def _endpoint(provider: str, config: Config) -> Endpoint:

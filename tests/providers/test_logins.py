@@ -72,6 +72,22 @@ def test_an_inherited_model_goes_through_the_hosts_program_without_other_keys(ho
 
 
 @posix_only
+def test_the_key_of_codexs_own_provider_reaches_codex_and_no_shadows_tool(home, spawn, codex):
+    (codex.folder / "config.toml").write_text('model_providers.own.env_key = "OWN_KEY"')
+    home.shadow("critic", triggers=["completion"], run_with_model="cli/codex", tools=["bash"])
+    calls = {"bash": [{"command": "echo length-${#OWN_KEY}"}]}
+    said = {"type": "agent_message", "text": json.dumps(calls)}
+    codex.prints({"type": "item.completed", "item": said}, {"type": "turn.completed", "usage": {}})
+    home.configure(default_max_turns=2)
+    path = f"{codex.folder}{os.pathsep}{os.defpath}"
+    review(spawn(env=codex.env | {"PATH": path, "OWN_KEY": "made-up"})).event("run_finished")
+
+    _, env, prompt = codex.started()
+    assert env["OWN_KEY"] == "made-up"
+    assert "length-0" in prompt
+
+
+@posix_only
 def test_another_host_does_not_send_its_sessions_to_codex(home, spawn, codex):
     home.shadow("critic", triggers=["completion"])
     host = review(spawn(env=codex.env))
