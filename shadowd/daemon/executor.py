@@ -135,7 +135,7 @@ class Executor:
         if Need.FILES in spec.needs and run.setting.cwd is not None:
             from shadowd.project.workspace import LocalWorkspace
 
-            workspace = LocalWorkspace(run.setting.cwd)
+            workspace = LocalWorkspace(run.setting.root or run.setting.cwd)
         view = CheckView(
             run.shadow,
             run.triggers,
@@ -165,7 +165,7 @@ def _may_block(run: Run, site: RunSite) -> bool:
 
 def _restore_command(home: Home) -> str:
     """As the agent's shell can run it, which may lack our PATH and does not know our home."""
-    program = ["shadowd"] if shutil.which("shadowd") else [sys.executable, "-m", "shadowd"]
+    program = ["shadowd"] if shutil.which("shadowd") else [sys.executable, "-P", "-m", "shadowd"]
     where = ["--home", str(home.state_dir)] if home.state_dir == home.config_dir else []
     return shlex.join([*program, "restore", *where])
 
