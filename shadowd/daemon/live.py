@@ -15,6 +15,7 @@ from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun, Ta
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.executor import Executor
+from shadowd.daemon.presence import Presence
 from shadowd.daemon.probe import stale_reports
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.site import RunSite
@@ -24,10 +25,12 @@ from shadowd.domain.codes import Level, Reason
 from shadowd.domain.config import Services
 from shadowd.domain.errors import Problem
 from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
-from shadowd.domain.notices import Notice, RunEnded
+from shadowd.domain.notices import Notice, RunEnded, RunStarted
 from shadowd.domain.shadow import Sight
 from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
+from shadowd.store.live import OpenSession
+from shadowd.store.store import Store
 from shadowd.wire.reports import batch_data
 
 if TYPE_CHECKING:
@@ -70,6 +73,8 @@ class LiveSession:
         self._resources = resources
         self._executor = executor
         self._snapshots = Snapshots(resources)
+        journal = resources.journal
+        self._presence = Presence(journal) if isinstance(journal, Store) else None
         self._seed = seed
         self._cwd: Path | None = None
         self._drains: dict[int, Callable[[DrainDone], None]] = {}
@@ -116,6 +121,11 @@ class LiveSession:
         catalog = self._resources.catalog(self._cwd)
         self.feed(events.Described(replace(setting, root=_root(catalog, setting))))
         self._adopt(catalog)
+        self._note_presence()
+
+    def set_paused(self, paused: bool) -> None:
+        self.feed(events.PauseSet(paused=paused))
+        self._note_presence()
 
     def reload(self) -> None:
         if (catalog := self._resources.catalog(self._cwd)) is not self.catalog:
@@ -149,8 +159,15 @@ class LiveSession:
         self.feed(events.Closed(reason))
         self._closed = True
         self._snapshots.close()
+        if self._presence:
+            self._presence.close(self.announcer.label)
         if self._alarm:
             self._alarm.cancel()
+
+    def _note_presence(self) -> None:
+        if self._presence and not self._closed:
+            cwd = self.setting.cwd and well_formed(self.setting.cwd)
+            self._presence.open(OpenSession(self.announcer.label, cwd, self.core.paused))
 
     def _adopt(self, catalog: Catalog) -> None:
         self._executor.prepare(catalog, self.setting, self.core.context.traits)
@@ -190,6 +207,10 @@ class LiveSession:
                 self._executor.stop(effect)
                 if effect.reason is Reason.SHADOW_TIMEOUT:
                     self._tell_of_timeout(effect.run.shadow_id)
+            elif isinstance(effect, RunStarted) and self._presence:
+                shadow = self.core.context.shadows.get(effect.run.shadow_id)
+                if shadow and not shadow.is_check:
+                    self._presence.review_started(self.announcer.label, effect.run)
             self.announcer.announce(effect)
             return
         match effect:

@@ -24,6 +24,7 @@ from shadowd.providers.programs import ProgramModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
 from shadowd.runner.loop import review
+from shadowd.runner.quoted_lines import with_quoted_lines
 from shadowd.runner.resources import RunResources
 from shadowd.runner.sights import Sights, gather
 from shadowd.runner.warming import WarmPrefixes
@@ -81,6 +82,10 @@ class Reviewer:
         if result.reason is Reason.MODEL_UNAVAILABLE and result.error:
             # Such as a missing login, which shows only once the model is asked.
             site.announcer.warn_once(Problem(Level.ERROR, result.error))
+        if result.findings and (changes := resources.sights.changes):
+            placed = (with_quoted_lines(finding, changes) for finding in result.findings)
+            findings = await trio.to_thread.run_sync(lambda: tuple(placed), abandon_on_cancel=True)
+            return replace(result, findings=findings)
         return result
 
     def close_log(self, run_id: str, result: RunResult) -> None:

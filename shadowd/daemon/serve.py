@@ -12,6 +12,7 @@ import trio
 
 from shadowd.daemon.calls import HANDLERS, handle
 from shadowd.daemon.daemon import Daemon, open_daemon
+from shadowd.daemon.remote import answer_dashboards
 from shadowd.daemon.resources import Recorder
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
@@ -37,6 +38,7 @@ async def serve(home: Home, *, seed: int | None, recorder: Recorder | None) -> N
             plumbing.start_soon(writer.watch_reader)
             async with open_daemon(home, connection, seed=seed, recorder=recorder) as daemon:
                 daemon.dropped_events = lambda: connection.dropped
+                daemon.resources.spawn(partial(answer_dashboards, daemon))
                 await _first_of(
                     partial(_work, daemon, connection, writer),
                     signals.__anext__,

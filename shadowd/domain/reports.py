@@ -3,10 +3,21 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
+from shadowd.domain.changes import Line
 from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
 from shadowd.domain.frozen import frozen
 
 REPORT_TOOL_NAME = "report_to_main"
+
+
+@frozen
+class QuotedLines:
+    """A quote's lines in the agent's diff, with a few around them."""
+
+    path: str
+    lines: tuple[Line, ...]
+    quoted: tuple[int, ...]
+    """Their positions in `lines`."""
 
 
 @frozen
@@ -16,6 +27,8 @@ class Evidence:
     quote: str
     path: str | None = None
     seq: int | None = None
+    diff: QuotedLines | None = None
+    """For a person to look at. It goes to no agent and no model."""
 
 
 @frozen

@@ -52,3 +52,41 @@ END;
 CREATE INDEX runs_by_outcome ON runs (shadow_id, outcome, reason, at, session);
 CREATE INDEX runs_by_first_token ON runs (shadow_id, first_token_ms, at, session)
 WHERE first_token_ms IS NOT NULL;
+
+-- The sessions that daemons have open. One that has done nothing yet is not in `sessions`.
+CREATE TABLE open_sessions (
+    id TEXT PRIMARY KEY,
+    daemon TEXT NOT NULL,
+    session_id TEXT NOT NULL,
+    client TEXT NOT NULL,
+    project TEXT NOT NULL,
+    cwd TEXT,
+    paused INTEGER NOT NULL,
+    opened_at REAL NOT NULL
+);
+
+-- Each model run and command run, written when it starts. Until `runs` has it too, it is running if
+-- its session is open, and else its daemon was killed.
+CREATE TABLE reviews (
+    session TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    at REAL NOT NULL,
+    shadow_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    triggers TEXT NOT NULL,
+    model TEXT,
+    is_command INTEGER NOT NULL,
+    PRIMARY KEY (session, run_id)
+) WITHOUT ROWID;
+
+-- From a dashboard to a daemon. refusal: NULL until it is answered, and empty if it was carried out.
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    daemon TEXT NOT NULL,
+    session TEXT NOT NULL,
+    action TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    at REAL NOT NULL,
+    taken INTEGER NOT NULL DEFAULT 0,
+    refusal TEXT
+);

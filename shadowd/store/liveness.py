@@ -37,7 +37,7 @@ class DaemonLock:
 def recover(db: sqlite3.Connection, state_dir: Path) -> None:
     rows = db.execute(_STRANDED).fetchall()
     daemons = {row["daemon"] for row in rows}
-    dead = {daemon for daemon in daemons if not _is_held(_lock_path(state_dir, daemon))}
+    dead = {daemon for daemon in daemons if not is_alive(state_dir, daemon)}
     if not dead:
         return
     with transaction(db):
@@ -50,6 +50,10 @@ def recover(db: sqlite3.Connection, state_dir: Path) -> None:
                 if daemon in dead
             ],
         )
+
+
+def is_alive(state_dir: Path, daemon: str) -> bool:
+    return _is_held(_lock_path(state_dir, daemon))
 
 
 def remove_dead_locks(state_dir: Path) -> None:

@@ -13,6 +13,7 @@ _EXPIRED = (
     ("runs", "rowid", _OLD),
     ("hints", "rowid", _OLD),
     ("costs", "session, run_id", _OLD),
+    ("reviews", "session, run_id", _OLD),
     ("reports", "rowid", f"{_OLD} AND state != 'waiting' AND (read OR state != 'inbox')"),
     (
         "sessions",

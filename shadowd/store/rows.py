@@ -4,6 +4,7 @@ import json
 import sqlite3
 
 from shadowd.domain.calls import ToolCall, ToolResult
+from shadowd.domain.changes import Line, Sign
 from shadowd.domain.codes import (
     Decision,
     Outcome,
@@ -15,8 +16,17 @@ from shadowd.domain.codes import (
     Verdict,
 )
 from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.json import JsonObject
 from shadowd.domain.notices import Ruling, RunEnded, Scheduled
-from shadowd.domain.reports import Evidence, Finding, GivenHint, Hint, InboxItem, Report
+from shadowd.domain.reports import (
+    Evidence,
+    Finding,
+    GivenHint,
+    Hint,
+    InboxItem,
+    QuotedLines,
+    Report,
+)
 from shadowd.domain.runs import Progress, RunLabel
 from shadowd.domain.usage import Usage
 
@@ -39,7 +49,7 @@ def item_of(row: sqlite3.Row) -> InboxItem:
         verdict=stored["verdict"] and Verdict(stored["verdict"]),
         severity=stored["severity"],
         refs=tuple(stored["refs"]),
-        evidence=tuple(Evidence(e["quote"], e["path"], e["seq"]) for e in stored["evidence"]),
+        evidence=tuple(map(_evidence_of, stored["evidence"])),
         data=stored["data"],
         key=stored["key"],
     )
@@ -60,6 +70,14 @@ def item_of(row: sqlite3.Row) -> InboxItem:
         reason=row["reason"] and Reason(row["reason"]),
         read=bool(row["read"]),
     )
+
+
+def _evidence_of(stored: JsonObject) -> Evidence:
+    diff = stored.get("diff")
+    if diff:
+        lines = tuple(Line(Sign(e["sign"]), e["text"], e["number"]) for e in diff["lines"])
+        diff = QuotedLines(diff["path"], lines, tuple(diff["quoted"]))
+    return Evidence(stored["quote"], stored["path"], stored["seq"], diff)
 
 
 def hint_of(row: sqlite3.Row) -> GivenHint:

@@ -1,6 +1,7 @@
 """A daemon's access to the store: one thread that writes and reads, in the order asked."""
 
 import contextlib
+import math
 import queue
 import secrets
 import sqlite3
@@ -79,6 +80,11 @@ class Store:
     def note_cost(self, session: SessionLabel, cost: RunCost) -> None:
         if not self._in_memory:
             self._submit(_Note(session, time.time(), cost))
+
+    def write(self, write: Callable[[sqlite3.Connection], object]) -> None:
+        """For rows that only other processes read: nobody waits for it, and it may be lost."""
+        if not self._in_memory and self._jobs.qsize() < _MAX_QUEUED:
+            self._submit(_Query(write, Future(), math.inf))
 
     async def query(self, read: Callable[[sqlite3.Connection], _T]) -> _T:
         """Sees every notice that was given before it."""

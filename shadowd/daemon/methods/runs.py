@@ -13,12 +13,12 @@ from shadowd.wire.results import PausedResult, RunIdResult, StatusResult
 
 
 def pause(daemon: Daemon, params: SessionParams) -> PausedResult:
-    daemon.session(params.session_id).feed(events.PauseSet(paused=True))
+    daemon.session(params.session_id).set_paused(True)
     return {"paused": True}
 
 
 def resume(daemon: Daemon, params: SessionParams) -> PausedResult:
-    daemon.session(params.session_id).feed(events.PauseSet(paused=False))
+    daemon.session(params.session_id).set_paused(False)
     return {"paused": False}
 
 

@@ -1,0 +1,67 @@
+"""Carrying out what a person asks for on a dashboard."""
+
+import os
+import time
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.methods import runs
+from shadowd.domain.errors import NotFoundError, ShadowdError, UnavailableError
+from shadowd.rpc.requests import Later
+from shadowd.store import live
+from shadowd.store.live import Action
+from shadowd.wire.base import SessionParams
+from shadowd.wire.params import RunIdParams, RunParams
+
+_IDLE_SECONDS = 1
+_ATTENTIVE_SECONDS = 0.1
+
+
+async def answer_dashboards(daemon: Daemon) -> None:
+    """While no page is in sight, this is one `stat` a second."""
+    store = daemon.store
+    assert store is not None
+    state_dir = daemon.resources.home.state_dir
+    heard = rung = 0.0
+    await trio.sleep(_ATTENTIVE_SECONDS)
+    store.write(partial(live.close_dead_sessions, state_dir=state_dir))
+    while True:
+        with suppress(OSError, UnavailableError):
+            rung = os.stat(state_dir / live.BELL).st_mtime
+            if rung != heard:
+                for request in await store.query(lambda db: live.take_requests(db, store.daemon)):
+                    refusal = await _refusal(daemon, request)
+                    daemon.resources.catch_up()
+                    store.write(partial(live.answer_request, request=request.id, refusal=refusal))
+                heard = rung
+        is_watched = abs(time.time() - rung) < 2 * live.RING_SECONDS
+        await trio.sleep(_ATTENTIVE_SECONDS if is_watched else _IDLE_SECONDS)
+
+
+async def _refusal(daemon: Daemon, request: live.Request) -> str:
+    try:
+        if isinstance(outcome := _carry_out(daemon, request), Later):
+            await outcome.wait()
+    except ShadowdError as error:
+        return str(error)
+    return ""
+
+
+def _carry_out(daemon: Daemon, request: live.Request) -> object:
+    names = {each.announcer.label.id: each.id for each in daemon.sessions.values()}
+    if (name := names.get(request.session)) is None:
+        raise NotFoundError("This session has ended.")
+    match request.action:
+        case Action.PAUSE:
+            return runs.pause(daemon, SessionParams(session_id=name))
+        case Action.RESUME:
+            return runs.resume(daemon, SessionParams(session_id=name))
+        case Action.RUN:
+            return runs.run(daemon, RunParams(session_id=name, shadow_id=request.subject))
+        case Action.CANCEL:
+            return runs.cancel(daemon, RunIdParams(session_id=name, run_id=request.subject))
+        case Action.RETRY:
+            return runs.retry(daemon, RunIdParams(session_id=name, run_id=request.subject))

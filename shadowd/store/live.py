@@ -1,0 +1,130 @@
+"""What daemons and dashboards tell each other. Neither connects to the other: both use the store.
+
+A daemon notes its open sessions and the reviews that it starts. A dashboard leaves a request, and
+touches the bell. Daemons look at the bell's time, and read the store only when that has changed.
+"""
+
+import contextlib
+import json
+import os
+import sqlite3
+import time
+from enum import StrEnum, auto
+from pathlib import Path
+
+from shadowd.domain.frozen import frozen
+from shadowd.domain.host import SessionLabel
+from shadowd.domain.runs import RunLabel
+from shadowd.store.database import create_private, transaction
+from shadowd.store.liveness import is_alive
+from shadowd.store.writes import write_session
+
+BELL = "dashboard.bell"
+RING_SECONDS = 5
+"""How often a dashboard rings while a page is in sight, to keep daemons attentive."""
+REQUEST_SECONDS = 5
+"""An older request is not carried out: whoever made it has been told that nobody answered."""
+
+
+class Action(StrEnum):
+    PAUSE = auto()
+    RESUME = auto()
+    RUN = auto()
+    CANCEL = auto()
+    RETRY = auto()
+
+
+@frozen
+class OpenSession:
+    label: SessionLabel
+    cwd: str | None
+    paused: bool
+
+
+@frozen
+class Request:
+    id: int
+    session: str
+    action: Action
+    subject: str
+    """A Shadow's id or a run's, where the action needs one."""
+
+
+def ring(state_dir: Path) -> None:
+    with contextlib.suppress(OSError):
+        create_private(state_dir / BELL)
+        os.utime(state_dir / BELL)
+
+
+def write_open(db: sqlite3.Connection, daemon: str, session: OpenSession) -> None:
+    label = session.label
+    db.execute(
+        "INSERT INTO open_sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE"
+        " SET project = excluded.project, cwd = excluded.cwd, paused = excluded.paused",
+        (
+            *(label.id, daemon, label.session_id, label.client, label.project),
+            *(session.cwd, session.paused, time.time()),
+        ),
+    )
+
+
+def write_closed(db: sqlite3.Connection, session: str) -> None:
+    db.execute("DELETE FROM open_sessions WHERE id = ?", (session,))
+
+
+def write_review(
+    db: sqlite3.Connection, daemon: str, session: SessionLabel, at: float, run: RunLabel
+) -> None:
+    with transaction(db):
+        write_session(db, session, daemon, at)
+        db.execute(
+            "REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                *(session.id, run.id, at, run.shadow_id, run.name),
+                *(json.dumps(run.triggers), run.model, run.is_check),
+            ),
+        )
+
+
+def close_dead_sessions(db: sqlite3.Connection, state_dir: Path) -> bool:
+    """Those of daemons that were killed. Says whether there were any."""
+    daemons = db.execute("SELECT DISTINCT daemon FROM open_sessions").fetchall()
+    dead = [(daemon,) for (daemon,) in daemons if not is_alive(state_dir, daemon)]
+    if dead:
+        with transaction(db):
+            db.executemany("DELETE FROM open_sessions WHERE daemon = ?", dead)
+    return bool(dead)
+
+
+def leave_request(db: sqlite3.Connection, session: str, action: Action, subject: str) -> int | None:
+    """Its id, or None if the session is not open."""
+    now = time.time()
+    db.execute("DELETE FROM requests WHERE at < ?", (now - 10 * REQUEST_SECONDS,))
+    added = db.execute(
+        "INSERT INTO requests (daemon, session, action, subject, at)"
+        " SELECT daemon, id, ?, ?, ? FROM open_sessions WHERE id = ?",
+        (action, subject, now, session),
+    )
+    return added.lastrowid if added.rowcount else None
+
+
+def take_requests(db: sqlite3.Connection, daemon: str) -> list[Request]:
+    """Each is taken once."""
+    waiting = "FROM requests WHERE daemon = ? AND NOT taken AND at > ?"
+    match = (daemon, time.time() - REQUEST_SECONDS)
+    if not db.execute(f"SELECT 1 {waiting}", match).fetchone():
+        return []
+    with transaction(db):
+        rows = db.execute(f"SELECT * {waiting} ORDER BY id", match).fetchall()
+        db.execute("UPDATE requests SET taken = 1 WHERE daemon = ?", (daemon,))
+    return [Request(r["id"], r["session"], Action(r["action"]), r["subject"]) for r in rows]
+
+
+def answer_request(db: sqlite3.Connection, request: int, refusal: str) -> None:
+    db.execute("UPDATE requests SET refusal = ? WHERE id = ?", (refusal, request))
+
+
+def refusal_of(db: sqlite3.Connection, request: int) -> str | None:
+    """Empty if it was carried out, and None while there is no answer."""
+    row = db.execute("SELECT refusal FROM requests WHERE id = ?", (request,)).fetchone()
+    return row["refusal"] if row else None
