@@ -8,6 +8,7 @@ from shadowd.domain.codes import ReportState
 from shadowd.domain.errors import ConflictError, NotFoundError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import InboxItem
+from shadowd.store.database import transaction
 from shadowd.store.rows import REPORTS, item_of
 from shadowd.store.writes import NEXT_REVISION
 
@@ -36,6 +37,11 @@ class Inbox:
         item = self.find(report_id)
         self.db.execute("UPDATE reports SET read = 1 WHERE id = ?", (report_id,))
         return replace(item, read=True)
+
+    def mark_all_read(self) -> None:
+        unread = [(item.report.id,) for item in self.items() if not item.read]
+        with transaction(self.db):
+            self.db.executemany("UPDATE reports SET read = 1 WHERE id = ?", unread)
 
     def move(self, report_id: str, state: ReportState) -> InboxItem:
         item = self.find(report_id)

@@ -88,7 +88,7 @@ def _page(timelines: Timelines, replayed: bool) -> Iterator[Iterator[str]]:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"markdown": _ReportMarkdown().render, "clip": clip}
+    environment.filters |= {"markdown": ReportMarkdown().render, "clip": clip}
     environment.globals |= {"words": words, "replayed": replayed, "several": len(timelines) > 1}
     style = (files("shadowd.views") / "templates" / "page.css").read_text("utf-8")
     sessions: list[_Overview] = []
@@ -131,7 +131,7 @@ def _overview(timeline: Timeline, prefix: str) -> _Overview:
     return _Overview(timeline.title, timeline.details, reports)
 
 
-class _ReportMarkdown:
+class ReportMarkdown:
     """A model wrote the text, so the only links are our own, to the entries that it cites."""
 
     def __init__(self) -> None:
