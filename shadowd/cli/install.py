@@ -80,7 +80,7 @@ def _say_which_models(host: str, home: Home, *, with_starters: bool) -> None:
     names = [s.run_with_model or default for s in catalog.shadows if s.enabled and s.needs_model]
     for name in dict.fromkeys(names if names and not with_starters else [default]):
         way = reach(name, catalog.config, host)
-        click.echo(plain(f"In {host}, model Shadows review with {way.how}."))
+        click.echo(plain(f"In {host}, model Shadows use {way.how}."))
         if way.obstacle:
             click.echo(plain(f"They cannot run yet. {way.obstacle}"))
         if way.note:

@@ -24,7 +24,7 @@ CLAUDE_TERMS = (
 @frozen
 class Reach:
     how: str
-    """Completes "with …"."""
+    """The model and the way to it, in words."""
     priced_as: str | None = None
     """None where only a session can tell."""
     obstacle: str | None = None

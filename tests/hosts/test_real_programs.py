@@ -10,7 +10,7 @@ from tests.hosts.codex.real_codex import Codex
 from tests.hosts.support.real_hosts import ClaudeCode
 from tests.hosts.support.reviews import use_tool
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn
-from tests.support.model_server import HttpError, call, stall
+from tests.support.model_server import Answer, Call, HttpError, stall
 
 pytestmark = pytest.mark.hosts
 
@@ -19,6 +19,7 @@ PRIVATE = "Only for the main agent."
 
 class CodexProgram(Codex):
     model, model_id = "cli/codex/gpt-5.5", "gpt-5.5"
+    refusal = "read-only"
 
     def customize(self, marker):
         config = tomlkit.parse(self.config_file.read_text())
@@ -32,11 +33,12 @@ class CodexProgram(Codex):
 
     def writes(self, marker):
         patch = f"*** Begin Patch\n*** Add File: {marker}\n+x\n*** End Patch"
-        return [self.shell(f"touch {marker}"), call("apply_patch", input=patch)]
+        return [self.shell(f"touch {marker}"), Answer(calls=[Call("apply_patch", patch)])]
 
 
 class ClaudeProgram(ClaudeCode):
     model, model_id = "cli/claude/claude-haiku-4-5", "claude-haiku-4-5"
+    refusal = "No such tool"
 
     def customize(self, marker):
         path = self.sandbox.home / ".claude" / "settings.json"
@@ -95,6 +97,7 @@ def test_the_program_only_answers_and_its_cost_is_counted(host):
     assert run["usage"]["input"] == 100 * len(host.requests("critic"))
     assert run["usage"]["cost_usd"] > 0
     assert not marker.exists()
+    assert host.refusal in host.requests("critic")[-1].tool_results[-1]
     assert {request.model for request in host.server.requests} == {host.model_id}
     assert not any(PRIVATE in request.text for request in host.server.requests)
     assert not list((host.sandbox.folder / "tmp").glob("shadowd-*"))

@@ -147,7 +147,7 @@ class Responses(_Format):
             elif item["type"] == "message":
                 at["content_index"] = 0
                 yield from self._part("content_part", "output_text", item["content"][0], pieces, at)
-            else:
+            elif item["type"] == "function_call":
                 for piece in _halves(item["arguments"]):
                     yield self._event("function_call_arguments.delta", delta=piece, **at)
                 done = {"name": item["name"], "arguments": item["arguments"]}
@@ -181,6 +181,8 @@ class Responses(_Format):
             items.append(item | {"id": f"msg_{self.number}", "status": "completed"})
         for call in answer.calls:
             item = {"type": "function_call", "name": call.name, "arguments": call.json}
+            if call.json.startswith("*** Begin Patch"):  # Codex takes a patch as free text.
+                item = {"type": "custom_tool_call", "name": call.name, "input": call.json}
             items.append(item | {"id": f"fc_{call.id}", "call_id": call.id, "status": "completed"})
         return items
 
