@@ -22,6 +22,7 @@ _COMMANDS = {
     "disable": "changes",
     "config": "changes",
     "trust": "trust",
+    "review": "review",
     "replay": "replay",
     "convert": "convert",
     "eval": "evaluate",

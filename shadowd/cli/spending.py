@@ -20,7 +20,7 @@ def approved(
     sources: Sequence[Source], plan: Plan, cache: models.ReplyCache | None, *, yes: bool
 ) -> Plan:
     """The plan with its models. Unless `yes`, the sources are read once for the estimate."""
-    may_spend = yes or _ask(_estimate(sources, plan, cache))
+    may_spend = yes or ask(_estimate(sources, plan, cache))
     return replace(plan, models=models.real(cache, may_spend=may_spend))
 
 
@@ -40,7 +40,7 @@ def _estimate(
     return estimate
 
 
-def _ask(estimate: models.Estimate) -> bool:
+def ask(estimate: models.Estimate) -> bool:
     if not estimate.runs:
         return False
     click.echo("Estimated use of models:", err=True)

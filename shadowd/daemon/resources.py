@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import trio
 
@@ -12,11 +12,16 @@ from shadowd.core.events import Event, Opened
 from shadowd.daemon.spending import Spending
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
+from shadowd.domain.change_log import Differ
 from shadowd.domain.errors import Problem
 from shadowd.domain.frozen import frozen
 from shadowd.domain.log import log_bug
 from shadowd.domain.ports import HostLink, Journal, Model
 from shadowd.domain.runs import Run
+from shadowd.domain.snapshots import FileStep
+
+if TYPE_CHECKING:
+    from shadowd.project.rule_files import RuleSource
 
 ModelSource: TypeAlias = Callable[[Run, Callable[[], Awaitable[Model]]], Awaitable[Model]]
 """Given a run and the way to its real model, the model to use."""
@@ -39,6 +44,14 @@ class ReplaySetup:
     sends_events: bool = True
 
 
+@frozen
+class GivenChanges:
+    """In a review of a branch, they stand for what an agent's snapshots would show."""
+
+    steps: tuple[FileStep, ...]
+    differ: Differ
+
+
 @dataclass(slots=True, kw_only=True)
 class Resources:
     nursery: trio.Nursery
@@ -52,6 +65,10 @@ class Resources:
     on_problem: Callable[[Problem], None]
     """For what concerns the whole daemon."""
     default_cwd: str | None
+    given_changes: GivenChanges | None = None
+    """For the sessions that are opened from now on."""
+    rule_source: "RuleSource | None" = None
+    """In place of the rule files on disk."""
     after_reply: list[Callable[[], None]] = field(default_factory=list)
     """Brief work that the host's round trip should not include."""
 

@@ -144,11 +144,12 @@ class Reviewer:
         home, root = self._resources.home, run.setting.root or run.setting.cwd
 
         def look() -> Sights:
+            on_disk = DiskSource(root, (home.config_dir, home.state_dir)) if root else None
             return gather(
                 run,
                 site.catalog.config,
                 differ=site.differ,
-                rule_source=DiskSource(root, (home.config_dir, home.state_dir)) if root else None,
+                rule_source=self._resources.rule_source or on_disk,
                 withholds_outputs=site.catalog.withholds_outputs,
             )
 

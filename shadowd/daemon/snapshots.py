@@ -20,7 +20,7 @@ from shadowd.domain.change_log import Differ
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.domain.log import log_bug
-from shadowd.domain.snapshots import Observation
+from shadowd.domain.snapshots import Author, Observation
 from shadowd.project.git import NoRepositoryError, SnapshotError
 
 if TYPE_CHECKING:
@@ -34,12 +34,15 @@ _MEANWHILE = "Reviews go on, with only the changes that the agent's edit calls s
 class Snapshots:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
+        self._given = resources.given_changes
         self._root: Path | None = None
         self._tracker: Tracker | None = None
         self._has_told = False
 
     @property
     def differ(self) -> Differ | None:
+        if self._given:
+            return self._given.differ
         return self._tracker.diff if self._tracker else None
 
     def follow(self, catalog: Catalog, feed: Callable[[events.Event], object]) -> None:
@@ -92,6 +95,8 @@ class Snapshots:
     async def _observe(
         self, effect: TakeSnapshot, asked_at: float, root: Path | None
     ) -> Observation | None:
+        if self._given:
+            return Observation(steps=self._given.steps * (effect.request.author is Author.AGENT))
         if self._tracker is None:
             # Not behind the SDKs' loading: the first snapshot must come before the first edit.
             module = await trio.to_thread.run_sync(

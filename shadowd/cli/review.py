@@ -1,0 +1,166 @@
+"""`shadowd review`."""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from shadowd.cli.options import home_option
+from shadowd.definitions.home import Home
+from shadowd.domain.errors import InvalidInputError, ShadowdError
+from shadowd.domain.log import log_bug
+from shadowd.review.result import Gap, Review
+
+if TYPE_CHECKING:
+    from shadowd.review.driver import Driver
+
+# Git sets these for a hook. A command that runs git elsewhere, as tests do, would write here.
+_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_UNDER_REVIEW = "SHADOWD_REVIEWING"
+
+
+@click.command("review")
+@click.option(
+    "--base",
+    metavar="REF",
+    help="Review everything since the merge base with REF, by REF's Shadows, config and rules.",
+)
+@click.option("--trust-base", is_flag=True, help="Trust REF's Shadows and config for this run.")
+@click.option("--tracked-only", is_flag=True, help="Leave out files that were never added to git.")
+@click.option(
+    "--model",
+    envvar="SHADOWD_MODEL",
+    metavar="PROVIDER/ID",
+    help="The model for every Shadow (or set SHADOWD_MODEL).",
+)
+@click.option("-y", "--yes", is_flag=True, help="Spend on models without asking.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "sarif", "markdown"]),
+    default="text",
+    show_default=True,
+    help="How to print the result.",
+)
+@click.option(
+    "--output",
+    "outputs",
+    type=(click.Choice(["json", "sarif", "markdown"]), click.Path(dir_okay=False, path_type=Path)),
+    multiple=True,
+    metavar="FORMAT FILE",
+    help="Also write the result to a file, as json, sarif or markdown. Repeatable.",
+)
+@home_option
+@click.pass_context
+def review_command(
+    ctx: click.Context,
+    base: str | None,
+    trust_base: bool,
+    tracked_only: bool,
+    model: str | None,
+    yes: bool,
+    form: str,
+    outputs: tuple[tuple[str, Path], ...],
+    home: Home,
+) -> None:
+    """Review the uncommitted changes, or a branch, with no agent.
+
+    Exits 0 when clean, 1 with findings, 2 for a wrong call, and 3 when the review could not finish.
+    """
+    if trust_base and base is None:
+        raise click.UsageError("--trust-base needs --base. For the work tree: `shadowd trust`.")
+    for _, path in outputs:
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise click.UsageError(f"{path} cannot be written. Make its folder, or name another.")
+    if os.environ.get(_UNDER_REVIEW) == os.getcwd():
+        # A command Shadow runs the project's hooks, and one of those is this.
+        click.echo("A review of this project started this one, which is left out.", err=True)
+        return
+    try:
+        review = _review(home, base, trust_base, model, untracked=not tracked_only, yes=yes)
+    except InvalidInputError:
+        raise
+    except (KeyboardInterrupt, click.Abort):
+        review = Review(base=base, gaps=(Gap("The review was stopped before it began."),))
+    except (ShadowdError, OSError) as error:
+        review = Review(base=base, gaps=(Gap(str(error)),))
+    except Exception as error:  # Python would exit 1, which here means findings.
+        log_bug(error)
+        message = f"shadowd has a bug ({type(error).__name__}). Its stderr has the details."
+        review = Review(base=base, gaps=(Gap(message),))
+    for its_form, path in outputs:
+        try:
+            path.write_text(_formatted(review, its_form) + "\n", encoding="utf-8")
+        except OSError as error:
+            gap = Gap(f"{path} could not be written ({error.strerror}).")
+            review = replace(review, gaps=(*review.gaps, gap))
+    _print(review, form)
+    ctx.exit(review.exit_code)
+
+
+def _review(
+    home: Home, base: str | None, trust_base: bool, model: str | None, *, untracked: bool, yes: bool
+) -> Review:
+    import trio
+
+    from shadowd.cli.spending import ask
+    from shadowd.review.driver import Driver
+    from shadowd.review.findings import conclude
+    from shadowd.review.plan import make_plan
+    from shadowd.review.terminal import progress
+
+    for name in _OF_A_HOOK:
+        os.environ.pop(name, None)
+    with tempfile.TemporaryDirectory(prefix="shadowd-") as scratch:
+        plan = make_plan(
+            home, Path(scratch), base=base, trust_base=trust_base, model=model, untracked=untracked
+        )
+        if not yes:
+            ask(plan.estimate())
+        os.environ[_UNDER_REVIEW] = str(plan.branch.repository.top)
+        with progress() as on_progress:
+            driver = Driver(plan, on_progress)
+            trio.run(_until_stopped, driver, home)
+        return conclude(plan, driver)
+
+
+async def _until_stopped(driver: "Driver", home: Home) -> None:
+    """Ctrl-C, or a cancelled job, ends every run. What was found until then is still told."""
+    import trio
+
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+
+            async def stop_on_signal() -> None:
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(stop_on_signal)
+            await driver.run(home)
+            nursery.cancel_scope.cancel()
+
+
+def _print(review: Review, form: str) -> None:
+    from shadowd.review import terminal
+
+    if form == "text":
+        terminal.show(review, sys.stdout)
+        return
+    click.echo(_formatted(review, form).encode())
+    if review.gaps:
+        terminal.show(Review(gaps=review.gaps), sys.stderr)
+
+
+def _formatted(review: Review, form: str) -> str:
+    from shadowd.review.data import as_json, as_sarif
+    from shadowd.review.markdown import markdown
+
+    if form == "markdown":
+        return markdown(review)
+    return json.dumps(as_sarif(review) if form == "sarif" else as_json(review))
