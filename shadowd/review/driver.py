@@ -70,6 +70,8 @@ class Driver:
         self._usage: dict[str, Usage] = {}
         self.hints: list[tuple[str, Hint]] = []
         """Each with its Shadow's id."""
+        self.set_aside: dict[str, Reason] = {}
+        """By id, the reports that the person's own settings or feedback hold back."""
         self.warnings: dict[str, None] = {}
 
     @property
@@ -150,6 +152,8 @@ class Driver:
                     self.hints += ((effect.run.shadow_id, hint) for hint in event.result.hints)
             elif isinstance(effect, ReportMade):
                 task.reports.append(effect.report)
+            elif isinstance(effect, ReportMoved) and effect.reason not in (None, Reason.NOTIFY):
+                self.set_aside[effect.report.id] = effect.reason
         tasks = self._tasks.values()
         done, total = sum(len(t.ended) for t in tasks), sum(len(t.shadows) for t in tasks)
         self._on_progress(done, total, list(self._running.values()))
@@ -179,9 +183,9 @@ class Driver:
         finally:
             daemon.sessions.pop(task.name).close(Reason.SESSION_ENDED)
             # The person is about to read them, so they do not wait in the inbox as well.
-            for report in task.reports if daemon.store else ():
-                assert daemon.store
-                daemon.store.note(live.announcer.label, ReportMoved(report, ReportState.SENT))
+            for report in task.reports:
+                if daemon.store and report.id not in self.set_aside:
+                    daemon.store.note(live.announcer.label, ReportMoved(report, ReportState.SENT))
 
     def _open(self, daemon: Daemon, task: _Task) -> LiveSession:
         catalog = replace(self._plan.catalog, shadows=tuple(task.shadows))

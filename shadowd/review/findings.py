@@ -15,6 +15,7 @@ from shadowd.review.driver import Driver
 from shadowd.review.places import Locator
 from shadowd.review.plan import Plan
 from shadowd.review.result import Gap, Place, Remark, Review
+from shadowd.views.words import reason
 
 _MOST_PLACES = 8
 # Checks and commands speak to an agent, about numbered entries. Here there is neither.
@@ -36,7 +37,10 @@ def conclude(plan: Plan, driver: Driver) -> Review:
     hints: list[Remark] = []
     for report in driver.reports:
         remarks = _of_report(report, shadows[report.shadow_id], locator)
-        (hints if report.finding.verdict is Verdict.CONFIRM else findings).extend(remarks)
+        if why := driver.set_aside.get(report.id):
+            hints += (replace(it, text=f"{it.text} (Set aside: {reason(why)}.)") for it in remarks)
+        else:
+            (hints if report.finding.verdict is Verdict.CONFIRM else findings).extend(remarks)
     for shadow_id, hint in driver.hints:
         remark = _of_hint(hint, shadows[shadow_id], locator)
         if _is_plain_tampering(remark, plan):

@@ -1,0 +1,9 @@
+- id: shadowd
+  name: shadowd review
+  description: Has the Shadows review what is about to be committed. It spends on your model.
+  entry: shadowd review --yes --tracked-only
+  language: python
+  pass_filenames: false
+  always_run: true
+  stages: [pre-commit]
+  minimum_pre_commit_version: "3.2.0"
