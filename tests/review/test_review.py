@@ -172,7 +172,7 @@ def test_a_branch_cannot_choose_its_reviewers_config_or_rules(repo, model, revie
 
     result = review("--base", "main", "--trust-base")
 
-    assert (result["exit"], result["ran"]) == (0, ["team", "secret-leak", "test-tampering"])
+    assert (result["exit"], result["ran"]) == (0, ["secret-leak", "team", "test-tampering"])
     before, _, rest = model.requests[-1].text.rpartition("\n<agent_changes>\n")
     instructions = before + rest.partition("</agent_changes>")[2]
     assert "BASE BRIEF" in instructions
