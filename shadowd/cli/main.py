@@ -27,6 +27,7 @@ _COMMANDS = {
     "convert": "convert",
     "eval": "evaluate",
     "inbox": "inbox",
+    "feedback": "feedback",
     "restore": "restore",
     "watch": "watch",
     "stats": "stats",

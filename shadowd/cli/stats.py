@@ -19,7 +19,7 @@ from shadowd.wire.events import estimate_data, usage_data
 @home_option
 @json_option
 def stats_command(days: float | None, project: str | None, home: Home, as_json: bool) -> None:
-    """Total up each Shadow's runs, reports, tokens and cost."""
+    """Total up each Shadow's runs, reports, fixes, feedback and cost."""
     with reading(home.state_dir) as db:
         recover(db, home.state_dir)
         stats = collect(db, since=time.time() - days * 86400 if days else 0, project=project)
@@ -44,4 +44,10 @@ def _data(shadow_id: str, stats: ShadowStats) -> dict[str, object]:
         "unpriced_runs": stats.unpriced_runs,
         "cache_share": stats.cache_share,
         "first_token_ms": stats.first_token_ms,
+        "fixed": stats.fixed,
+        "useful": stats.useful,
+        "wrong": stats.wrong,
+        "fixed_share": stats.fixed_share,
+        "wrong_share": stats.wrong_share,
+        "usd_per_fixed": stats.usd_per_fixed,
     }

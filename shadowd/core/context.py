@@ -32,6 +32,8 @@ class SessionContext:
     work: Work = field(init=False)
     hints: deque[GivenHint] = field(default_factory=lambda: deque(maxlen=_HINTS_KEPT))
     hint_count: int = 0
+    muted: set[str] = field(default_factory=set)
+    """The ids of Shadows that run only on request."""
     now: float = 0
     effects: list[Effect] = field(default_factory=list)
     """Those of the event being handled."""

@@ -86,6 +86,19 @@ class PauseSet:
 
 
 @frozen
+class MuteSet:
+    shadow_id: str
+    muted: bool
+
+
+@frozen
+class MarksChanged:
+    """All the reports that are now marked wrong in the session's project."""
+
+    wrong: tuple[Report, ...]
+
+
+@frozen
 class Skipped:
     """The work so far is to go unreviewed, as when a replay starts at a later prompt."""
 
@@ -176,6 +189,8 @@ Event: TypeAlias = (
     | DrainRequested
     | Acknowledged
     | PauseSet
+    | MuteSet
+    | MarksChanged
     | Skipped
     | RunRequested
     | RetryRequested

@@ -7,6 +7,7 @@ from itertools import chain
 from shadowd.core.context import SessionContext
 from shadowd.core.effects import Probe
 from shadowd.core.ledger import Ledger
+from shadowd.core.marks import Marks
 from shadowd.core.novelty import Gist
 from shadowd.core.runs import ActiveRun
 from shadowd.domain.codes import Policy, Reason, ReportState, Trigger
@@ -46,6 +47,7 @@ class Outbox:
     def __init__(self, context: SessionContext, ledger: Ledger) -> None:
         self._context = context
         self._ledger = ledger
+        self._marks = Marks()
         self.waiting: list[Waiting] = []
         self._carried: list[Waiting] = []
         """They came too late for a host that cannot wake its agent."""
@@ -53,8 +55,16 @@ class Outbox:
         self.fresh: Collection[Waiting] = ()
         """Those whose quotes were found in their files by the event being handled."""
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.waiting or self._carried)
+
     def admit(self, active: ActiveRun, finding: Finding) -> Waiting | None:
         context, run = self._context, active.run
+        cited = _cited(run.view, finding)
+        if finding.key is not None:
+            failing = {name for entry in cited if entry.result for name in entry.result.blamed}
+            finding = replace(finding, failing=tuple(sorted(failing)))
         report = Report(
             id=context.new_id("r"),
             shadow_id=run.shadow.id,
@@ -63,8 +73,14 @@ class Outbox:
             captured_through_seq=run.captured_through_seq,
             finding=finding,
         )
-        context.emit(ReportMade(report, _cited(run.view, finding)))
-        if run.shadow.delivery is Policy.NOTIFY:
+        context.emit(ReportMade(report, cited))
+        floor = run.shadow.min_severity
+        floor = context.config.min_severity if floor is None else floor
+        if self._marks.covers(report):
+            self._to_inbox(report, Reason.MARKED_WRONG)
+        elif finding.severity is not None and finding.severity < floor:
+            self._to_inbox(report, Reason.BELOW_SEVERITY)
+        elif run.shadow.delivery is Policy.NOTIFY:
             self._to_inbox(report, Reason.NOTIFY)
         elif run.epoch != context.agent.epoch:
             self._to_inbox(report, Reason.STALE_EPOCH)
@@ -80,6 +96,13 @@ class Outbox:
         for waiting in [waiting for waiting in self.waiting if which(waiting)]:
             self.waiting.remove(waiting)
             self._to_inbox(waiting.report, reason)
+
+    def mark_wrong(self, reports: Iterable[Report]) -> None:
+        self._marks.replace(reports)
+        self._withdraw(Reason.MARKED_WRONG, lambda waiting: self._marks.covers(waiting.report))
+
+    def mute(self, shadow_id: str) -> None:
+        self._withdraw(Reason.MUTED, lambda w: w.shadow.id == shadow_id and not w.manual)
 
     def carry(self) -> None:
         """Set aside what may go with the next prompt. That is tried once."""
@@ -163,6 +186,13 @@ class Outbox:
             for policy, reports in passed.items()
             if reports
         ]
+
+    def _withdraw(self, reason: Reason, which: Callable[[Waiting], bool]) -> None:
+        """Also what has been set aside for the next prompt."""
+        for waiting in list(filter(which, self._carried)):
+            self._carried.remove(waiting)
+            self._to_inbox(waiting.report, reason)
+        self.discard(reason, which)
 
     def _to_inbox(self, report: Report, reason: Reason) -> None:
         self._context.emit(ReportMoved(report, ReportState.INBOX, reason))

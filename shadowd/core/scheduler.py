@@ -98,12 +98,26 @@ class Scheduler:
         self.coverage.skip_to(self._context.trajectory.seq, self._context.shadows.values())
         self._owed.clear()
 
-    def run_now(self, shadow_id: str, note: str | None) -> str:
+    def mute(self, shadow_id: str) -> None:
+        self._context.muted.add(self._shadow(shadow_id).id)
+        self.runs.cancel(Reason.MUTED, lambda a: a.label.shadow_id == shadow_id and not a.manual)
+        self.queue.withdraw(
+            Reason.MUTED,
+            lambda a, trigger: a.shadow.id == shadow_id and trigger is not Trigger.MANUAL,
+        )
+
+    def unmute(self, shadow_id: str) -> None:
+        """As after a pause, a check does not go back over what it missed."""
         context = self._context
-        shadow = context.shadows.get(shadow_id)
-        if shadow is None:
-            known = ", ".join(context.shadows) or "none"
-            raise NotFoundError(f"There is no Shadow {shadow_id!r}. The loaded ones are: {known}.")
+        if shadow_id not in context.muted:
+            self._shadow(shadow_id)
+            return
+        context.muted.remove(shadow_id)
+        if (shadow := context.shadows.get(shadow_id)) and shadow.is_check:
+            self.coverage.skip_to(context.trajectory.seq, [shadow])
+
+    def run_now(self, shadow_id: str, note: str | None) -> str:
+        context, shadow = self._context, self._shadow(shadow_id)
         if not context.config.enabled:
             raise UnavailableError("shadowd is switched off here. Run `shadowd enable`.")
         if shadow.is_check:
@@ -175,6 +189,13 @@ class Scheduler:
         ]
         return any(s.completion_gate and Trigger.COMPLETION in why for s, why in pending)
 
+    def _shadow(self, shadow_id: str) -> Shadow:
+        shadows = self._context.shadows
+        if shadow_id not in shadows:
+            known = ", ".join(shadows) or "none"
+            raise NotFoundError(f"There is no Shadow {shadow_id!r}. The loaded ones are: {known}.")
+        return shadows[shadow_id]
+
     def _fire(
         self, shadow: Shadow, turn: Turn, common: list[Trigger], heartbeat: Heartbeat
     ) -> tuple[list[Trigger], Decision, float | None]:
@@ -203,6 +224,8 @@ class Scheduler:
         context = self._context
         if not (shadow.enabled and context.config.enabled):
             return Decision.DISABLED
+        if shadow.id in context.muted:
+            return Decision.MUTED
         if not matches_model(shadow, context.setting.model):
             return Decision.MODEL_MISMATCH
         if shadow.ignores_report_turns and context.agent.woken:

@@ -56,6 +56,10 @@ class Session:
             deadlines.append(active.deadline)
         return min(deadlines) if deadlines else None
 
+    @property
+    def holds_reports(self) -> bool:
+        return not self._outbox.is_empty
+
     def handle(self, event: events.Event, now: float) -> list[Effect]:
         """A request that is refused raises `ShadowdError`, and changes nothing."""
         context = self.context
@@ -106,6 +110,13 @@ class Session:
                 self._ledger.acknowledge(event.batch_id, injected=event.injected)
             case events.PauseSet():
                 self._set_paused(event.paused)
+            case events.MuteSet(shadow_id, muted=True):
+                self.scheduler.mute(shadow_id)
+                self._outbox.mute(shadow_id)
+            case events.MuteSet():
+                self.scheduler.unmute(event.shadow_id)
+            case events.MarksChanged():
+                self._outbox.mark_wrong(event.wrong)
             case events.RunRequested():
                 context.emit(Answer(self.scheduler.run_now(event.shadow_id, event.note)))
             case events.RetryRequested():

@@ -1,13 +1,18 @@
 """A session's notices, on their way to the host and the journal."""
 
+from collections.abc import Sequence
+
+from shadowd.core.effects import Effect
+from shadowd.core.events import Event
 from shadowd.core.session import Session
 from shadowd.daemon.resources import Resources
+from shadowd.daemon.status_line import StatusLine
 from shadowd.domain import notices
 from shadowd.domain.codes import Level, Outcome, ReportState
 from shadowd.domain.errors import Problem
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import InboxItem
-from shadowd.wire.events import Announced, EventHead, shadow_event
+from shadowd.wire.events import Announced, EventHead, StatusLineData, shadow_event
 
 _PROBLEMS_KEPT = 32
 
@@ -20,6 +25,7 @@ class Announcer:
         self._file_problems: tuple[Problem, ...] = ()
         self._run_problems: dict[Problem, None] = {}
         self._last_run_failed = self._file_is_broken = False
+        self._status_line = StatusLine(session)
         self.label = label
         self.unread: set[str] = set()
 
@@ -41,6 +47,21 @@ class Announcer:
             f"{' !' if is_unwell else ''}"
         )
 
+    @property
+    def status_line(self) -> str:
+        return self._status_line.line.text
+
+    @property
+    def status_line_data(self) -> StatusLineData:
+        return {"state": self._status_line.line.state, "text": self.status_line}
+
+    def follow(self, event: Event, effects: Sequence[Effect]) -> None:
+        """Once the event's own notices have been announced."""
+        if not self._resources.replay and self._status_line.follow(event, effects):
+            head = self._head(self._session.context.agent.epoch)
+            news = {**head, "kind": "status_line", **self.status_line_data}
+            self._resources.host.notify("shadow-event", news, droppable=True)
+
     def announce(self, notice: notices.Notice) -> None:
         if journal := self._resources.journal:
             journal.note(self.label, notice)
@@ -58,13 +79,16 @@ class Announcer:
                 self._last_run_failed = notice.outcome is Outcome.FAILED
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:
             self.unread.add(notice.report.id)
-        head: EventHead = {
+        event = shadow_event(self._head(epoch), notice)
+        self._resources.host.notify("shadow-event", event, droppable=True)
+
+    def _head(self, epoch: int) -> EventHead:
+        return {
             "session_id": self.label.session_id,
             "epoch": epoch,
-            "running": len(session.scheduler.runs.active),
+            "running": len(self._session.scheduler.runs.active),
             "indicator": self.indicator,
         }
-        self._resources.host.notify("shadow-event", shadow_event(head, notice), droppable=True)
 
     def dismissed(self, item: InboxItem) -> None:
         """The store knows already, and a deleted report must not be written to it again."""

@@ -123,7 +123,9 @@ class Executor:
                     module = await load(lambda: importlib.import_module("shadowd.daemon.commands"))
                     result = await module.run_command_shadow(run, site, self._resources)
                 else:
-                    result = await (await self.reviewer()).review(run, site)
+                    reviewer = await self.reviewer()
+                    own = (f for f in site.marked_wrong() if f.report.shadow_id == run.shadow.id)
+                    result = await reviewer.review(replace(run, marked_wrong=tuple(own)), site)
             except Exception as error:
                 result = _failure(error, run, site)
             self._scopes.pop(run.id, None)

@@ -15,6 +15,8 @@ from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun, Ta
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
 from shadowd.daemon.executor import Executor
+from shadowd.daemon.feedback import MarkedWrong
+from shadowd.daemon.fixes import FixWatcher
 from shadowd.daemon.presence import Presence
 from shadowd.daemon.probe import stale_reports
 from shadowd.daemon.resources import Resources
@@ -25,7 +27,9 @@ from shadowd.domain.codes import Level, Reason
 from shadowd.domain.config import Services
 from shadowd.domain.errors import Problem
 from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
+from shadowd.domain.messages import Prompt
 from shadowd.domain.notices import Notice, RunEnded, RunStarted
+from shadowd.domain.reports import Report
 from shadowd.domain.shadow import Sight
 from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
@@ -35,6 +39,8 @@ from shadowd.wire.reports import batch_data
 
 if TYPE_CHECKING:
     from shadowd.discovery.session import Discovery
+
+_RELEASING = (Prompt, events.DrainRequested, events.RunFinished)
 
 
 class LiveSession:
@@ -75,6 +81,10 @@ class LiveSession:
         self._snapshots = Snapshots(resources)
         journal = resources.journal
         self._presence = Presence(journal) if isinstance(journal, Store) else None
+        store = resources.journal if isinstance(resources.journal, Store) else None
+        self._fixes = store and FixWatcher(store, self.core.context)
+        self._marked_wrong = MarkedWrong(resources.home.state_dir if store else None)
+        self._marks_told: tuple[Report, ...] = ()
         self._seed = seed
         self._cwd: Path | None = None
         self._drains: dict[int, Callable[[DrainDone], None]] = {}
@@ -104,6 +114,7 @@ class LiveSession:
             self.announcer,
             lambda: self.core.budget.spent is not None,
             self._snapshots.differ,
+            partial(self._marked_wrong.read, self.announcer.label.project),
         )
 
     def feed(self, event: events.Event) -> list[Effect]:
@@ -114,6 +125,11 @@ class LiveSession:
             spent = self._resources.spending.today
             if spent != self.core.budget.spent_today:
                 self._step(events.SpentToday(spent))
+        if self._may_send_report(event):
+            marked = self._marked_wrong.read(self.announcer.label.project)
+            if (wrong := tuple(feedback.report for feedback in marked)) != self._marks_told:
+                self._marks_told = wrong
+                self._step(events.MarksChanged(wrong))
         return self._step(event)
 
     def describe(self, setting: AgentEnvironment) -> None:
@@ -169,6 +185,12 @@ class LiveSession:
             cwd = self.setting.cwd and well_formed(self.setting.cwd)
             self._presence.open(OpenSession(self.announcer.label, cwd, self.core.paused))
 
+    def _may_send_report(self, event: events.Event) -> bool:
+        """A new one, or one that has waited long: for the next prompt, or for a pull host."""
+        if isinstance(event, events.RunFinished) and event.result.findings:
+            return True
+        return isinstance(event, _RELEASING) and self.core.holds_reports
+
     def _adopt(self, catalog: Catalog) -> None:
         self._executor.prepare(catalog, self.setting, self.core.context.traits)
         if catalog is self.catalog:
@@ -196,6 +218,9 @@ class LiveSession:
             recorder.record(self.core.context.nonce, self.id, now, event, effects)
         for effect in effects:
             self._carry_out(effect)
+        self.announcer.follow(event, effects)
+        if self._fixes:
+            self._fixes.observe(self.announcer.label, event, effects)
         if self.discovery:
             self.discovery.observe(event)
         self._set_alarm()

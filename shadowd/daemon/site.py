@@ -1,11 +1,12 @@
 """What a run needs of the session that it belongs to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from shadowd.core import events
 from shadowd.daemon.announcer import Announcer
 from shadowd.definitions.catalog import Catalog
 from shadowd.domain.change_log import Differ
+from shadowd.domain.feedback import Feedback
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import HostTraits
 
@@ -22,3 +23,4 @@ class RunSite:
     is_over_budget: Callable[[], bool]
     differ: Differ | None
     """None where no snapshot has been taken."""
+    marked_wrong: Callable[[], Sequence[Feedback]]

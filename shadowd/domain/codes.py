@@ -23,6 +23,7 @@ class Decision(StrEnum):
     QUEUED = auto()
     MERGED = auto()
     DISABLED = auto()
+    MUTED = auto()
     MODEL_MISMATCH = auto()
     NOT_TRIGGERED = auto()
     HEARTBEAT_MISSED = auto()
@@ -104,6 +105,17 @@ class Reaction(StrEnum):
     IGNORED = auto()
 
 
+class ReviewState(StrEnum):
+    """What the status line says of the work since the person's latest prompt."""
+
+    WATCHING = auto()
+    REVIEWING = auto()
+    REVIEWED = auto()
+    PARTLY_REVIEWED = auto()
+    CHECKED = auto()
+    NOT_REVIEWED = auto()
+
+
 class Thinking(StrEnum):
     """How hard a model thinks, from least to most."""
 
@@ -165,3 +177,6 @@ class Reason(StrEnum):
     HOST_DROPPED = auto()
     UNCONFIRMED = auto()
     RECOVERED = auto()
+    MARKED_WRONG = auto()
+    MUTED = auto()
+    BELOW_SEVERITY = auto()

@@ -135,6 +135,7 @@ class Config:
     max_batch_chars: Positive = 8000
     max_reports_per_prompt: Count = 6
     max_follow_ups: Count = 2
+    min_severity: Probability = 0
     completion_gate_seconds: WaitSeconds = 10
     headless_drain_seconds: WaitSeconds = 30
 

@@ -44,6 +44,8 @@ class Finding:
     """A check's name for the fault. Its wording is a template, so only this tells repeats apart."""
     once: bool = False
     """Once told, its `key` is not told again: not on the answer, and not under a later prompt."""
+    failing: tuple[str, ...] = ()
+    """For a check: the tests and files that the failed runs in its `refs` name."""
 
 
 @frozen
@@ -75,6 +77,10 @@ class Report:
     captured_through_seq: int
     finding: Finding
 
+    @property
+    def short_id(self) -> str:
+        return short_id(self.id)
+
 
 @frozen(kw_only=True)
 class Batch:
@@ -98,3 +104,8 @@ class InboxItem:
     state: ReportState
     reason: Reason | None
     read: bool
+
+
+def short_id(report_id: str) -> str:
+    """For a person to answer by. It is the id's end, which tells a session's reports apart."""
+    return f"r-{report_id.removeprefix('r-')[-6:]}"

@@ -5,6 +5,7 @@ from dataclasses import field
 
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
+from shadowd.domain.feedback import Feedback
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.reports import Finding, Hint
@@ -27,6 +28,8 @@ class Run:
     inherits_model: bool = False
     """Whether the model is the main agent's, and so may use the host's connection."""
     timeout_seconds: float = 120
+    marked_wrong: tuple[Feedback, ...] = ()
+    """This Shadow's, in this project, newest first. The daemon adds them for the model."""
 
 
 @frozen

@@ -98,6 +98,7 @@ class Shadow:
     holdout: bool = False
 
     delivery: Policy = Policy.WAKE
+    min_severity: Probability | None = None
     completion_gate: bool = False
     output_schema: JsonObject | None = None
     require_evidence: bool = False

@@ -12,6 +12,12 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def one_line(text: str, most: int) -> str:
+    """For a heading or a status line: plain, and cut to about `most` characters."""
+    line = " ".join(text.split())
+    return plain(line if len(line) <= most else f"{line[: most - 1]}…")
+
+
 def visible(text: str) -> str:
     """One line in which every character shows, for text that a person is asked to approve."""
     return "".join(

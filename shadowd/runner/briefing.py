@@ -8,6 +8,7 @@ from dataclasses import replace
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, ToolSpec
 from shadowd.domain.entries import Block, Entry, EntryKind, Record
+from shadowd.domain.feedback import Feedback
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.reports import GivenHint
@@ -23,7 +24,10 @@ from shadowd.runner.trimming import in_brief, trim, whole
 from shadowd.runner.wording import REPORT_TOOL, say
 from shadowd.trajectory.render import make_block
 
-_TAGS = "record|agent_prompt|agent_skills|earlier_prompts|agent_changes|project_rules|check_hints"
+_TAGS = (
+    "record|agent_prompt|agent_skills|earlier_prompts|agent_changes|project_rules|check_hints"
+    "|marked_wrong"
+)
 _OUR_TAG = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{_TAGS})\s{{0,8}}>)", re.IGNORECASE)
 _SKILL_TOKENS = 350
 _ALL_SKILLS_TOKENS = 5000
@@ -33,12 +37,16 @@ _LOCAL_RULES_TOKENS = 4000
 _EARLIER_PROMPTS_TOKENS = 1500
 _HINT_TOKENS = 150
 _MAX_HINTS = 10
+_MARKED_REPORT_TOKENS = 80
+_REASON_TOKENS = 150
+_MAX_MARKED = 5
 
 
 @frozen
 class Limits:
     turns: int
     tool_calls: int
+    needs_severity: bool = False
 
     @classmethod
     def of(cls, shadow: Shadow, config: Config) -> "Limits":
@@ -46,6 +54,7 @@ class Limits:
         return cls(
             shadow.max_turns or config.default_max_turns,
             config.default_max_tool_calls if calls is None else calls,
+            bool(config.min_severity if shadow.min_severity is None else shadow.min_severity),
         )
 
     def allow_plan(self, shadow: Shadow) -> bool:
@@ -66,6 +75,7 @@ class Briefing:
     blocks: tuple[Block, ...] = ()
     diff: Diff = Diff()
     hints: str = ""
+    marked_wrong: str = ""
     is_trimmed: bool = False
     shares_record: bool = True
     """Whether later runs start with the same record, so that the cached part should end with it."""
@@ -90,6 +100,7 @@ class Briefing:
             self._quoted("project_rules", self._rules_text(general=False)),
             self._quoted("agent_changes", self.diff.text),
             self._quoted("check_hints", self.hints),
+            self._quoted("marked_wrong", self.marked_wrong),
         )
         closing, task = "".join(f"{part}\n" for part in after if part), self.holdout.hide(self.task)
         return ModelRequest(
@@ -102,7 +113,7 @@ class Briefing:
     @property
     def tokens(self) -> int:
         system = (repr(self.tools), self.agent_prompt, self.skills, say("protocol"), self.guide)
-        opening = (self.earlier_prompts.text, self.hints, self.task)
+        opening = (self.earlier_prompts.text, self.hints, self.marked_wrong, self.task)
         rules = (rule.path + rule.text for rule in self.rule_files)
         return sum(map(estimate_tokens, (*system, *opening, *rules))) + self.work_tokens
 
@@ -151,6 +162,7 @@ class Material:
             holdout=holdout,
             guide="\n".join(_guide(run.shadow, sights)),
             hints="\n".join(map(self._hint, sights.hints[-_MAX_HINTS:])),
+            marked_wrong="\n".join(map(self._marked, _most_telling(run.marked_wrong))),
             shares_record=run.shadow.capture is not Capture.SINCE_REVIEW,
         )
 
@@ -197,8 +209,21 @@ class Material:
         return replace(briefing, rule_files=tuple(kept))
 
     def _hint(self, given: GivenHint) -> str:
-        text = " ".join(shorten(self._hide(mask(given.hint.text)), _HINT_TOKENS).split())
+        text = self._line(given.hint.text, _HINT_TOKENS)
         return say("hint", name=given.name, seq=given.seq, text=text)
+
+    def _marked(self, feedback: Feedback) -> str:
+        report = self._line(feedback.report.finding.content, _MARKED_REPORT_TOKENS)
+        why = self._line(feedback.why or say("no_reason"), _REASON_TOKENS)
+        return say("marked", report=report, why=why)
+
+    def _line(self, text: str, tokens: int) -> str:
+        return " ".join(shorten(self._hide(mask(text)), tokens).split())
+
+
+def _most_telling(marked: Sequence[Feedback]) -> list[Feedback]:
+    """The latest reasons and, where room is left, the latest reports without one."""
+    return sorted(marked, key=lambda feedback: feedback.why is None)[:_MAX_MARKED]
 
 
 def _guide(shadow: Shadow, sights: Sights) -> Iterator[str]:
@@ -233,6 +258,10 @@ def _task(run: Run, limits: Limits, has_tools: bool) -> Iterator[str]:
         yield say("output_schema", schema=schema)
     if shadow.require_evidence:
         yield say("require_evidence")
+    if limits.needs_severity:
+        yield say("needs_severity")
+    if run.marked_wrong:
+        yield say("marked_wrong")
     yield say("trigger", triggers=", ".join(run.triggers))
     yield from (shadow.trigger_instructions.get(trigger, "") for trigger in run.triggers)
     if run.note:

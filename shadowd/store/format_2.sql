@@ -90,3 +90,27 @@ CREATE TABLE requests (
     taken INTEGER NOT NULL DEFAULT 0,
     refusal TEXT
 );
+
+-- A person's answer to a report, with a copy of that report. It is never pruned.
+-- repository: the project's place in the main work tree, which all its worktrees share.
+CREATE TABLE feedback (
+    report_id TEXT PRIMARY KEY,
+    project TEXT NOT NULL,
+    repository TEXT NOT NULL,
+    shadow_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    run_id TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    finding TEXT NOT NULL,
+    mark TEXT NOT NULL,
+    why TEXT,
+    at REAL NOT NULL
+);
+
+-- When a report was seen to be fixed. session: the report's own.
+CREATE TABLE fixes (
+    report_id TEXT PRIMARY KEY,
+    session TEXT NOT NULL,
+    at REAL NOT NULL
+);
+CREATE INDEX reports_by_time ON reports (at);

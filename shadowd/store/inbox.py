@@ -9,6 +9,7 @@ from shadowd.domain.errors import ConflictError, NotFoundError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import InboxItem
 from shadowd.store.database import transaction
+from shadowd.store.ids import full_id
 from shadowd.store.rows import REPORTS, item_of
 from shadowd.store.writes import NEXT_REVISION
 
@@ -26,7 +27,8 @@ class Inbox:
         return self._select("state = :match ORDER BY at DESC, revision DESC", ReportState.INBOX)
 
     def find(self, report_id: str) -> InboxItem:
-        found = self._select("reports.id = :match", report_id)
+        """By its short id too, as in every action."""
+        found = self._select("reports.id = :match", full_id(self.db, report_id))
         if not found:
             raise NotFoundError(f"There is no report {report_id!r} in this inbox.")
         if found[0].state not in (ReportState.INBOX, ReportState.DISMISSED):
@@ -35,7 +37,7 @@ class Inbox:
 
     def mark_read(self, report_id: str) -> InboxItem:
         item = self.find(report_id)
-        self.db.execute("UPDATE reports SET read = 1 WHERE id = ?", (report_id,))
+        self.db.execute("UPDATE reports SET read = 1 WHERE id = ?", (item.report.id,))
         return replace(item, read=True)
 
     def mark_all_read(self) -> None:
@@ -48,7 +50,7 @@ class Inbox:
         changed = self.db.execute(
             f"UPDATE reports SET read = 1, holder = NULL, state = ?, revision = {NEXT_REVISION}"
             " WHERE id = ? AND state = ?",
-            (state, report_id, item.state),
+            (state, item.report.id, item.state),
         )
         if not changed.rowcount:
             raise ConflictError(f"Report {report_id} has just been dealt with elsewhere.")
@@ -57,7 +59,7 @@ class Inbox:
     def delete(self, report_id: str) -> InboxItem:
         item = self.find(report_id)
         self.db.execute("PRAGMA secure_delete = ON")
-        self.db.execute("DELETE FROM reports WHERE id = ?", (report_id,))
+        self.db.execute("DELETE FROM reports WHERE id = ?", (item.report.id,))
         return replace(item, state=ReportState.DISMISSED, read=True)
 
     def _select(self, condition: str, match: str) -> list[InboxItem]:

@@ -15,6 +15,7 @@ _EXPIRED = (
     ("costs", "session, run_id", _OLD),
     ("reviews", "session, run_id", _OLD),
     ("reports", "rowid", f"{_OLD} AND state != 'waiting' AND (read OR state != 'inbox')"),
+    ("fixes", "rowid", f"{_OLD} AND report_id NOT IN (SELECT id FROM reports)"),
     (
         "sessions",
         "rowid",

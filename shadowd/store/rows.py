@@ -41,8 +41,7 @@ RUNS = (
 )
 
 
-def item_of(row: sqlite3.Row) -> InboxItem:
-    """From a row of `REPORTS`."""
+def report_of(row: sqlite3.Row) -> Report:
     stored = json.loads(row["finding"])
     finding = Finding(
         content=stored["content"],
@@ -52,8 +51,9 @@ def item_of(row: sqlite3.Row) -> InboxItem:
         evidence=tuple(map(_evidence_of, stored["evidence"])),
         data=stored["data"],
         key=stored["key"],
+        failing=tuple(stored.get("failing", ())),
     )
-    report = Report(
+    return Report(
         id=row["id"],
         shadow_id=row["shadow_id"],
         name=row["name"],
@@ -61,8 +61,12 @@ def item_of(row: sqlite3.Row) -> InboxItem:
         captured_through_seq=row["seq"],
         finding=finding,
     )
+
+
+def item_of(row: sqlite3.Row) -> InboxItem:
+    """From a row of `REPORTS`."""
     return InboxItem(
-        report=report,
+        report=report_of(row),
         session_id=row["session_id"],
         project=row["project"],
         created_at=row["at"],

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from shadowd.domain.usage import Usage
+from shadowd.store.fixes import IS_OF_COMMAND, QUOTES_FILE
 from shadowd.store.rows import usage_of
 
 # The plus keeps SQLite on the index that is already in the order of the groups.
@@ -23,6 +24,16 @@ _COSTS = f"""
             AS uncounted,
         sum(CASE WHEN cache_read IS NULL THEN 0 ELSE {_INPUT} END) AS cacheable
     FROM costs WHERE {_WITHIN} GROUP BY shadow_id
+"""
+# A repeat would count one finding twice, so it counts only if the person has answered it.
+_WORTH = f"""
+    SELECT shadow_id, count(*) AS judged, sum(mark IS 'useful') AS useful,
+        sum(mark IS 'wrong') AS wrong, sum(id IN (SELECT report_id FROM fixes)) AS fixed,
+        max({QUOTES_FILE} OR {IS_OF_COMMAND}) AS shows_fixes
+    FROM (SELECT *, (SELECT mark FROM feedback WHERE report_id = id) AS mark FROM reports)
+    WHERE {_WITHIN}
+        AND (mark IS NOT NULL OR coalesce(reason, '') NOT IN ('DUPLICATE', 'MARKED_WRONG'))
+    GROUP BY shadow_id
 """
 
 
@@ -44,6 +55,27 @@ class ShadowStats:
     """The input of the runs whose provider reported on its cache."""
     first_token_ms: float | None = None
     """The median."""
+    judged: int = 0
+    """The reports that the shares are of: all but repeats."""
+    fixed: int = 0
+    useful: int = 0
+    wrong: int = 0
+    shows_fixes: bool = False
+    """Whether any report quotes a file or is a command's, without which no fix can be seen."""
+
+    @property
+    def fixed_share(self) -> float | None:
+        return self.fixed / self.judged if self.shows_fixes else None
+
+    @property
+    def wrong_share(self) -> float | None:
+        return self.wrong / self.judged if self.judged else None
+
+    @property
+    def usd_per_fixed(self) -> float | None:
+        """Estimates included. None also where some of the cost is not even estimated."""
+        is_known = self.fixed and not self.uncounted_runs
+        return self.usage.counted_usd / self.fixed if is_known else None
 
     @property
     def cache_share(self) -> float | None:
@@ -76,6 +108,10 @@ def collect(db: sqlite3.Connection, *, since: float, project: str | None) -> dic
             shadow.inbox_reasons[reason] += count
         if reaction:
             shadow.reactions[reaction] += count
+    for row in db.execute(_WORTH, within):
+        shadow = stats[row["shadow_id"]]
+        shadow.judged, shadow.shows_fixes = row["judged"], bool(row["shows_fixes"])
+        shadow.fixed, shadow.useful, shadow.wrong = row["fixed"], row["useful"], row["wrong"]
     for shadow_id, shadow in stats.items():
         shadow.first_token_ms = _median_first_token(db, {**within, "shadow_id": shadow_id})
     return dict(sorted(stats.items()))

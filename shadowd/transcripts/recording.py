@@ -52,6 +52,8 @@ _TYPES: dict[str, type[Any]] = {
     "drain": events.DrainRequested,
     "acknowledged": events.Acknowledged,
     "pause": events.PauseSet,
+    "mute": events.MuteSet,
+    "marks": events.MarksChanged,
     "skipped": events.Skipped,
     "run": events.RunRequested,
     "retry": events.RetryRequested,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from shadowd.domain.codes import ReviewState
 from shadowd.domain.text import plain
 from shadowd.domain.usage import Usage
 from shadowd.wire.events import FinishedRunData
@@ -9,8 +10,9 @@ from shadowd.wire.reports import InboxData
 from shadowd.wire.results import StatusResult
 
 HELP = (
-    "/shadow status | pause | resume | now ID [note] | retry [RUN] | inbox | send REPORT | "
-    "dismiss REPORT\nAnything else goes to the agent, as a request to change the Shadows."
+    "/shadow status | pause | resume | mute ID | unmute ID | now ID [note] | retry [RUN] | inbox | "
+    "send REPORT | dismiss REPORT | feedback [REPORT useful|wrong|withdraw [--why TEXT]]\n"
+    "Anything else goes to the agent, as a request to change the Shadows."
 )
 _RECENT_SHOWN = 5
 
@@ -19,8 +21,12 @@ def status_text(status: StatusResult) -> str:
     state = "paused" if status["paused"] else "watching" if status["config"]["enabled"] else "off"
     counts = f"{len(status['running'])} running, {len(status['queued'])} queued"
     shadows = [shadow for shadow in status["shadows"] if not shadow["hidden"]]
+    rates = {shadow["id"]: shadow["firing_rate"] for shadow in shadows}
+    rates |= dict.fromkeys(status["muted"], "muted in this session")
+    line = status["status_line"]
     sections = {
-        "Shadows": [f"{shadow['id']}: {shadow['firing_rate']}" for shadow in shadows],
+        "This prompt": [] if line["state"] is ReviewState.WATCHING else [line["text"]],
+        "Shadows": [f"{shadow_id}: {rate}" for shadow_id, rate in rates.items()],
         "Running": [f"{run['shadow_id']} ({run['run_id']})" for run in status["running"]],
         "Recent": [_run_line(run) for run in status["recent"][-_RECENT_SHOWN:]],
         "Problems": [
@@ -44,12 +50,16 @@ def inbox_text(reports: Sequence[InboxData], most: int) -> str:
     if not reports:
         return "The inbox is empty."
     parts = [
-        f"{report['id']} · {report['name']} · {report['reason']}\n{report['content']}"
+        f"{report['short_id']} ({report['id']}) · {report['name']} · {report['reason']}\n"
+        + report["content"]
         for report in reports[:most]
     ]
     if len(reports) > most:
         parts.append(f"And {len(reports) - most} older: `shadowd inbox` lists them all.")
-    parts.append("/shadow send REPORT gives one to the agent; /shadow dismiss REPORT removes it.")
+    parts.append(
+        "/shadow send REPORT gives one to the agent; /shadow dismiss REPORT removes it; "
+        "/shadow feedback REPORT useful|wrong answers it."
+    )
     return plain("\n\n".join(parts))
 
 

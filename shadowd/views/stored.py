@@ -9,12 +9,14 @@ from shadowd.domain.reports import InboxItem
 from shadowd.domain.text import plain
 from shadowd.store.feed import StoredHint, StoredRun
 from shadowd.store.stats import ShadowStats
+from shadowd.views.words import dollars
 
 
 def report_text(item: InboxItem) -> str:
     report = item.report
     fate = " ".join(filter(None, (item.state, item.reason)))
-    parts = (_place(item.created_at, item.project), report.name, fate, report.id)
+    ids = f"{report.short_id} ({report.id})"
+    parts = (_place(item.created_at, item.project), report.name, fate, ids)
     return plain(f"{' · '.join(parts)}\n{textwrap.indent(report.finding.content, '    ')}")
 
 
@@ -38,6 +40,15 @@ def stats_text(shadow_id: str, stats: ShadowStats) -> str:
         "runs": _counts(stats.outcomes, stats.reasons),
         "reports": _counts(stats.reports, stats.inbox_reasons),
     }
+    if stats.fixed_share is not None:
+        rows["fixed"] = f"{stats.fixed:,} of {stats.judged:,} ({stats.fixed_share:.0%})"
+        if each := stats.usd_per_fixed:
+            rows["fixed"] += f", {dollars(each)} each{' (est.)' * bool(stats.usage.estimated_usd)}"
+    if stats.wrong_share is not None:
+        useful = f", and {stats.useful:,} marked useful" if stats.useful else ""
+        rows["marked wrong"] = (
+            f"{stats.wrong:,} of {stats.judged:,} ({stats.wrong_share:.0%}){useful}"
+        )
     if stats.reactions:
         rows["then"] = f"{_listed(stats.reactions)} (a heuristic)"
     if stats.usage.counted_tokens:

@@ -56,6 +56,9 @@ _REASONS = {
     Reason.REPORT_LIMIT: "max_reports_per_prompt was reached",
     Reason.FOLLOW_UP_LIMIT: "max_follow_ups was reached",
     Reason.LOW_VALUE: "not worth an interruption",
+    Reason.MARKED_WRONG: "like one that you marked wrong",
+    Reason.MUTED: "you muted this Shadow",
+    Reason.BELOW_SEVERITY: "below min_severity",
 }
 _TELLING_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
 

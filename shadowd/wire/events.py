@@ -11,6 +11,7 @@ from shadowd.domain.codes import (
     Outcome,
     Reason,
     ReportState,
+    ReviewState,
     Stage,
     Thinking,
     Trigger,
@@ -108,6 +109,7 @@ class RunFinishedEvent(EventHead, FinishedRunData):
 class ReportEvent(EventHead):
     kind: Literal["report"]
     report_id: str
+    short_id: str
     shadow_id: str
     state: ReportState
     reason: Reason | None
@@ -121,6 +123,19 @@ class HintEvent(EventHead):
     text: str
 
 
+class StatusLineData(TypedDict):
+    """One line for the person, and never for the agent. Its wording may change."""
+
+    state: ReviewState
+    text: str
+
+
+class StatusLineEvent(EventHead, StatusLineData):
+    """Sent whenever the line changes."""
+
+    kind: Literal["status_line"]
+
+
 class DiagnosticEvent(EventHead):
     kind: Literal["diagnostic"]
     level: Level
@@ -130,7 +145,13 @@ class DiagnosticEvent(EventHead):
 
 
 ShadowEvent: TypeAlias = (
-    ScheduleEvent | RunStartedEvent | RunFinishedEvent | ReportEvent | HintEvent | DiagnosticEvent
+    ScheduleEvent
+    | RunStartedEvent
+    | RunFinishedEvent
+    | ReportEvent
+    | HintEvent
+    | StatusLineEvent
+    | DiagnosticEvent
 )
 Announced: TypeAlias = (
     notices.Scheduled
@@ -161,6 +182,7 @@ def shadow_event(head: EventHead, notice: Announced) -> ShadowEvent:
                 **head,
                 "kind": "report",
                 "report_id": notice.report.id,
+                "short_id": notice.report.short_id,
                 "shadow_id": notice.report.shadow_id,
                 "state": notice.state,
                 "reason": notice.reason,

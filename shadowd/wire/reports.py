@@ -17,7 +17,10 @@ class EvidenceData(TypedDict, total=False):
 
 
 class ReportData(TypedDict):
+    """`short_id` is for a person to answer the report by."""
+
     id: str
+    short_id: str
     shadow_id: str
     name: str
     run_id: str
@@ -58,6 +61,7 @@ def report_data(report: Report) -> ReportData:
     finding = report.finding
     return {
         "id": report.id,
+        "short_id": report.short_id,
         "shadow_id": report.shadow_id,
         "name": report.name,
         "run_id": report.run_id,

@@ -5,7 +5,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from shadowd.domain.codes import Trigger
-from shadowd.wire.events import EstimateData, FinishedRunData, RunData, UsageData
+from shadowd.wire.events import EstimateData, FinishedRunData, RunData, StatusLineData, UsageData
 from shadowd.wire.management import ProblemData
 from shadowd.wire.reports import BatchData, InboxData
 
@@ -83,6 +83,8 @@ class StatusResult(EpochResult):
     usage: UsageData
     estimate: EstimateData
     indicator: str
+    status_line: StatusLineData
+    muted: list[str]
     dropped_events: int
 
 

@@ -7,7 +7,7 @@ from string import Template
 from typing import Any
 
 from shadowd.daemon.daemon import Daemon
-from shadowd.daemon.methods import inbox, runs
+from shadowd.daemon.methods import feedback, inbox, runs
 from shadowd.domain.codes import Outcome
 from shadowd.domain.errors import NotFoundError, ShadowdError
 from shadowd.domain.text import plain
@@ -121,4 +121,6 @@ _COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
     r"inbox": _inbox,
     r"send\s+(r-\w+)": _send,
     r"dismiss\s+(r-\w+)": _dismiss,
+    r"feedback(?:\s+(.+))?": feedback.feedback,
+    r"(mute|unmute)(?:\s+(\S+))?": feedback.mute,
 }

@@ -64,7 +64,7 @@ async def _ask_about(
     scope = params.scope if "scope" in params.model_fields_set else None
     item = await _ask(daemon, params.session_id, scope, act)
     for live in daemon.sessions.values():
-        live.announcer.unread.discard(params.report_id)
+        live.announcer.unread.discard(item.report.id)
     return item
 
 

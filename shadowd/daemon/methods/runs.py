@@ -56,6 +56,8 @@ def status(daemon: Daemon, params: SessionParams) -> StatusResult:
         "usage": usage_data(core.budget.usage),
         "estimate": estimate_data(core.budget.usage),
         "indicator": live.announcer.indicator,
+        "status_line": live.announcer.status_line_data,
+        "muted": sorted(core.context.muted),
         "dropped_events": daemon.dropped_events(),
     }
 

@@ -1,0 +1,84 @@
+"""Noticing that a report was fixed, also one from an earlier session in the same folder."""
+
+import os
+import sqlite3
+from collections.abc import Collection, Sequence
+from functools import cache, partial
+
+from shadowd.core import events
+from shadowd.core.context import SessionContext
+from shadowd.core.effects import Effect
+from shadowd.domain import paths
+from shadowd.domain.codes import Outcome
+from shadowd.domain.host import SessionLabel
+from shadowd.domain.notices import RunEnded
+from shadowd.domain.reports import Evidence
+from shadowd.store.fixes import note_command_passed, note_fixed, open_quotes
+from shadowd.store.store import Store
+
+
+class FixWatcher:
+    """The looking is done in the store's thread, so that it is finished before the store closes."""
+
+    def __init__(self, store: Store, context: SessionContext) -> None:
+        self._store = store
+        self._context = context
+        self._changes_seen = 0
+        self._has_quoted = False
+
+    def observe(self, label: SessionLabel, event: events.Event, effects: Sequence[Effect]) -> None:
+        work, cwd = self._context.work, self._context.setting.cwd
+        if isinstance(event, events.RunFinished):
+            self._has_quoted |= any(e.path for f in event.result.findings for e in f.evidence)
+            if event.result.outcome is Outcome.SILENT:
+                self._hear_of_success(label, effects)
+        changed: list[str] = []
+        if work.count != self._changes_seen:
+            changed += (change.what.path for change in work.since(self._changes_seen))
+            self._changes_seen = work.count
+        if isinstance(event, events.SnapshotTaken) and event.observation:
+            changed += event.observation.by_others
+        # Without snapshots, what a script has changed shows only in the file.
+        is_blind = self._has_quoted and not work.has_snapshots and type(event) is events.TurnEnded
+        if cwd and (changed or (is_blind and not self._context.agent.working)):
+            self._store.later(partial(_look, label, cwd, changed))
+
+    def _hear_of_success(self, label: SessionLabel, effects: Sequence[Effect]) -> None:
+        ended = next((effect for effect in effects if type(effect) is RunEnded), None)
+        shadow = ended and self._context.shadows.get(ended.run.shadow_id)
+        if shadow and shadow.command is not None:
+            self._store.later(lambda db: note_command_passed(db, label.project, shadow.id))
+
+
+def _look(label: SessionLabel, cwd: str, changed: Collection[str], db: sqlite3.Connection) -> None:
+    """At the quotes from the changed files or, with none, at all of this session's."""
+    if not (reports := open_quotes(db, label.project)):
+        return
+    from shadowd.project.workspace import LocalWorkspace
+    from shadowd.runner.evidence import contains_quote
+
+    workspace = LocalWorkspace(label.project)
+    read = cache(workspace.read)
+
+    def may_hold(path: str, quote: str) -> bool:
+        text = read(path)
+        return workspace.exists(path) if text is None else contains_quote(text, quote)
+
+    def is_gone(evidence: Evidence, session: str) -> bool:
+        if not (quoted := evidence.path):
+            return False
+        # A quote's path starts in the folder of its own session, which the store does not know.
+        touched = [path for path in changed if path and paths.same_file(path, paths.normal(quoted))]
+        if not (touched if changed else session == label.id):
+            return False
+        places = {*touched, quoted, os.path.join(cwd, quoted)}
+        return not any(may_hold(path, evidence.quote) for path in places)
+
+    note_fixed(
+        db,
+        [
+            report.id
+            for session, report in reports
+            if any(is_gone(evidence, session) for evidence in report.finding.evidence)
+        ],
+    )

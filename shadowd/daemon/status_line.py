@@ -1,0 +1,187 @@
+"""The person's one line: what is being reviewed, what was, or why nothing was."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from shadowd.core import events
+from shadowd.core.effects import Effect, StartRun
+from shadowd.core.session import Session
+from shadowd.domain import notices
+from shadowd.domain.change_log import Change, changed_paths
+from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, ReviewState
+from shadowd.domain.entries import Record
+from shadowd.domain.runs import Run
+from shadowd.domain.shadow import Shadow
+from shadowd.domain.usage import Usage
+from shadowd.views import review_line
+from shadowd.views.review_line import Line, Summary
+
+_UNFINISHED = (Outcome.FAILED, Outcome.ABORTED)
+_WAITED = (Decision.QUEUED, Decision.MERGED)
+_REFUSED = (
+    Decision.RUN_BUDGET,
+    Decision.TOKEN_BUDGET,
+    Decision.DAILY_BUDGET,
+    Decision.UNREADABLE_SETTINGS,
+    Decision.QUEUE_FULL,
+)
+
+
+@dataclass(slots=True)
+class _Prompt:
+    """What has happened since the person's latest prompt."""
+
+    decisions: dict[str, Decision] = field(default_factory=dict)
+    """For each Shadow, the latest that no run has followed."""
+    ended: dict[str, notices.RunEnded] = field(default_factory=dict)
+    """Each Shadow's latest run."""
+    shown: dict[str, Sequence[Change]] = field(default_factory=dict)
+    """By run: its diff, which may reach back to earlier prompts."""
+    files: set[str] = field(default_factory=set)
+    reviewed_seq: int = 0
+    reports: dict[str, bool] = field(default_factory=dict)
+    """By short id: whether it went to the agent."""
+    usage: Usage = field(default_factory=Usage)
+    has_answer: bool = False
+
+
+class StatusLine:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._epoch = 0
+        self._prompt = _Prompt()
+        self.line = review_line.WATCHING
+
+    def follow(self, event: events.Event, effects: Sequence[Effect]) -> bool:
+        """Says whether the line has changed."""
+        agent, before = self._session.context.agent, self.line
+        is_news = type(event) in (events.PauseSet, events.Configured, events.MuteSet)
+        if agent.epoch != self._epoch:
+            self._epoch, self._prompt, is_news = agent.epoch, _Prompt(), True
+        for effect in effects:
+            is_news |= self._hear(effect)
+        self._prompt.has_answer |= agent.answer is not None
+        # While the agent works, only a model's or a command's run has anything to add.
+        if is_news or not agent.working or before.state is not ReviewState.WATCHING:
+            self.line = self._work_out() or before
+        return self.line != before
+
+    def _hear(self, effect: Effect) -> bool:
+        prompt = self._prompt
+        match effect:
+            case notices.Scheduled():
+                prompt.decisions.update(
+                    (ruling.shadow_id, ruling.decision)
+                    for ruling in effect.rulings
+                    if ruling.decision is not Decision.STARTED
+                )
+            case notices.RunStarted(run):
+                prompt.decisions.pop(run.shadow_id, None)
+                return self._reviews(run.shadow_id)
+            case StartRun(Run(id=run_id, view=Record(changes=changes))) if changes:
+                prompt.shown[run_id] = changes
+            case notices.RunEnded():
+                self._hear_end(effect)
+                return self._reviews(effect.run.shadow_id)
+            case notices.ReportMoved(report, state, reason) if reason is not Reason.DUPLICATE:
+                prompt.reports[report.short_id] = state is not ReportState.INBOX
+                return True
+        return False
+
+    def _hear_end(self, ended: notices.RunEnded) -> None:
+        prompt, run = self._prompt, ended.run
+        shown = prompt.shown.pop(run.id, ())
+        prompt.ended[run.shadow_id] = ended
+        if run.is_check:
+            return
+        prompt.usage += ended.progress.usage
+        if ended.outcome in (Outcome.SILENT, Outcome.REPORT):
+            prompt.files.update(changed_paths(shown))
+            prompt.reviewed_seq = max(prompt.reviewed_seq, run.captured_through_seq)
+
+    def _reviews(self, shadow_id: str) -> bool:
+        shadow = self._session.context.shadows.get(shadow_id)
+        return shadow is None or not shadow.is_check
+
+    def _work_out(self) -> Line | None:
+        """None while the outcome is a moment away, as when a check or a snapshot is under way."""
+        session, prompt = self._session, self._prompt
+        context, scheduler = session.context, session.scheduler
+        if not context.config.enabled:
+            return review_line.not_reviewed("shadowd is switched off")
+        running = (active.run.shadow for active in scheduler.runs.active.values())
+        if reviewers := [shadow for shadow in running if not shadow.is_check]:
+            return review_line.reviewing(reviewers)
+        if session.paused:
+            return review_line.not_reviewed("paused")
+        has_run = any(self._reviews(shadow_id) for shadow_id in prompt.ended)
+        is_over = not context.agent.working and (prompt.has_answer or context.agent.aborted)
+        if not (is_over or has_run or prompt.reports):
+            return review_line.WATCHING
+        if is_over and not scheduler.quiet:
+            return None
+        return review_line.verdict(self._summary(is_over=is_over))
+
+    def _summary(self, *, is_over: bool) -> Summary:
+        context, prompt = self._session.context, self._prompt
+        runs = [
+            (context.shadows[k], end) for k, end in prompt.ended.items() if k in context.shadows
+        ]
+        done = [(s, end) for s, end in runs if end.outcome in (Outcome.SILENT, Outcome.REPORT)]
+        changes = context.work.since(self._session.scheduler.coverage.at_prompt.changes)
+        seen = [change for change in changes if change.seq <= prompt.reviewed_seq]
+        by_model = any(shadow.needs_model for shadow, _ in done)
+        gaps = list(self._gaps(runs))
+        if by_model and is_over and not gaps and len(seen) < len(changes):
+            gaps.append("the latest changes came after it")
+        return Summary(
+            by_model=by_model,
+            files=sorted(filter(None, {*prompt.files, *changed_paths(seen)})) if by_model else (),
+            commands=[(s.command, end.outcome is Outcome.SILENT) for s, end in done if s.command],
+            checks=sum(shadow.is_check for shadow, _ in done),
+            reports=prompt.reports,
+            has_found=any(end.outcome is Outcome.REPORT for _, end in done),
+            gaps=gaps,
+            idle_cause=self._idle_cause(runs, has_changes=bool(changes)) if is_over else None,
+            usage=prompt.usage,
+        )
+
+    def _gaps(self, runs: Sequence[tuple[Shadow, notices.RunEnded]]) -> Iterator[str]:
+        """The reviews that were due and did not happen, for which silence must not pass."""
+        budget = self._session.budget
+        for shadow, ended in runs:
+            is_routine = shadow.is_check and ended.outcome is Outcome.ABORTED and not ended.error
+            if ended.outcome in _UNFINISHED and not is_routine:
+                yield review_line.why_unfinished(ended)
+        for shadow_id, decision in self._prompt.decisions.items():
+            # The queue may turn a Shadow away after the turn, once it knows that a file changed.
+            if decision in _WAITED and self._was_turned_away(shadow_id):
+                yield review_line.why_not_started(budget.spent or Decision.RUN_BUDGET)
+            elif decision in _REFUSED:
+                yield review_line.why_not_started(decision)
+
+    def _was_turned_away(self, shadow_id: str) -> bool:
+        scheduler, shadow = self._session.scheduler, self._session.context.shadows.get(shadow_id)
+        if not (self._session.budget.is_short or self._session.budget.blocked):
+            return False
+        if shadow is None or not shadow.needs_model or shadow_id in scheduler.queue.waiting:
+            return False
+        return not shadow.waits_for_change or scheduler.coverage.is_due(shadow)
+
+    def _idle_cause(
+        self, runs: Sequence[tuple[Shadow, notices.RunEnded]], *, has_changes: bool
+    ) -> str:
+        context = self._session.context
+        if context.agent.aborted:
+            return "you interrupted the agent"
+        wanted = [s for s in context.shadows.values() if s.enabled and not s.is_check]
+        if not wanted:
+            return "no model Shadow is on"
+        heard = [shadow for shadow in wanted if shadow.id not in context.muted]
+        if not heard:
+            return "muted"
+        if any(s.needs_model and end.outcome is Outcome.NOT_RELEVANT for s, end in runs):
+            return "nothing relevant"
+        if any(shadow.waits_for_change for shadow in heard):
+            return "no watched file changed" if has_changes else "nothing changed"
+        return review_line.why_not_started(self._prompt.decisions.get(heard[0].id))

@@ -1,0 +1,87 @@
+"""People's answers to reports. Each keeps a copy of its report, and so outlives pruning."""
+
+import sqlite3
+import time
+
+from shadowd.definitions.repository import in_main_tree
+from shadowd.domain.errors import InvalidInputError, NotFoundError
+from shadowd.domain.feedback import Feedback, Mark
+from shadowd.intake.intake import clean_text
+from shadowd.store.database import transaction
+from shadowd.store.ids import full_id
+from shadowd.store.rows import report_of
+
+MAX_WHY_CHARS = 2000
+MAX_IN_FORCE = 1000
+_OF_REPORT = """
+    INSERT OR IGNORE INTO feedback
+    SELECT reports.id, project, '', shadow_id, name, run_id, seq, finding, '', NULL, 0
+    FROM reports JOIN sessions ON sessions.id = session WHERE reports.id = ?
+"""
+_ALL = "SELECT report_id AS id, * FROM feedback"
+
+
+def give(db: sqlite3.Connection, report_id: str, mark: Mark, why: str | None = None) -> Feedback:
+    """It replaces what was said of that report before."""
+    if why and len(why) > MAX_WHY_CHARS:
+        raise InvalidInputError(
+            f"The reason has {len(why):,} characters. Keep it to {MAX_WHY_CHARS:,}.", "why"
+        )
+    why = clean_text(why or "").strip() or None
+    with transaction(db):
+        report_id = full_id(db, report_id)
+        db.execute(_OF_REPORT, (report_id,))
+        db.execute(
+            "UPDATE feedback SET repository = ?, mark = ?, why = ?, at = ? WHERE report_id = ?",
+            (_repository(_find(db, report_id)["project"]), mark, why, time.time(), report_id),
+        )
+        db.execute("UPDATE reports SET read = 1 WHERE id = ?", (report_id,))
+        return _feedback_of(_find(db, report_id))
+
+
+def withdraw(db: sqlite3.Connection, report_id: str) -> Feedback:
+    db.execute("PRAGMA secure_delete = ON")
+    with transaction(db):
+        feedback = _feedback_of(_find(db, full_id(db, report_id)))
+        db.execute("DELETE FROM feedback WHERE report_id = ?", (feedback.report.id,))
+    return feedback
+
+
+def given(
+    db: sqlite3.Connection, project: str | None = None, mark: Mark | None = None, most: int = -1
+) -> list[Feedback]:
+    """Newest first. A project's includes that of its other worktrees."""
+    rows = db.execute(
+        f"{_ALL} WHERE (:project IS NULL OR repository = :repository OR project = :project)"
+        " AND (:mark IS NULL OR mark = :mark) ORDER BY at DESC LIMIT :most",
+        {
+            "project": project,
+            "repository": project and _repository(project),
+            "mark": mark,
+            "most": most,
+        },
+    )
+    return [_feedback_of(row) for row in rows]
+
+
+def _repository(project: str) -> str:
+    return project and in_main_tree(project, needs_proof=True)
+
+
+def _find(db: sqlite3.Connection, report_id: str) -> sqlite3.Row:
+    row: sqlite3.Row | None = db.execute(f"{_ALL} WHERE report_id = ?", (report_id,)).fetchone()
+    if row is None:
+        raise NotFoundError(
+            f"Report {report_id} has no feedback. `shadowd feedback` lists those that have."
+        )
+    return row
+
+
+def _feedback_of(row: sqlite3.Row) -> Feedback:
+    return Feedback(
+        report=report_of(row),
+        project=row["project"],
+        mark=Mark(row["mark"]),
+        why=row["why"],
+        at=row["at"],
+    )

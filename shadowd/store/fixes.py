@@ -1,0 +1,47 @@
+"""Which reports were fixed: the lines that they quote have changed, or their command has passed."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+
+from shadowd.domain.reports import Report
+from shadowd.store.rows import report_of
+
+# Both read the JSON of `reports.finding`, where a quotation mark inside a text is escaped.
+QUOTES_FILE = """instr(finding, '"path":"')"""
+IS_OF_COMMAND = """instr(finding, '"key":"command:')"""
+# After this long, a change to those lines says little about the report.
+_OPEN_SECONDS = 7 * 24 * 3600
+_MOST_OPEN = 200
+_OPEN = """
+    FROM reports WHERE at >= :since AND id NOT IN (SELECT report_id FROM fixes)
+    AND (SELECT project FROM sessions WHERE sessions.id = session) = :project
+"""
+
+
+def open_quotes(db: sqlite3.Connection, project: str) -> list[tuple[str, Report]]:
+    """The recent reports that quote a file and are not fixed yet, each after its session."""
+    rows = db.execute(
+        f"SELECT * {_OPEN} AND {QUOTES_FILE} ORDER BY at DESC LIMIT {_MOST_OPEN}", _recent(project)
+    )
+    return [(row["session"], report_of(row)) for row in rows]
+
+
+def note_fixed(db: sqlite3.Connection, report_ids: Iterable[str]) -> None:
+    for report_id in report_ids:
+        db.execute(
+            "INSERT OR IGNORE INTO fixes SELECT id, session, ? FROM reports WHERE id = ?",
+            (time.time(), report_id),
+        )
+
+
+def note_command_passed(db: sqlite3.Connection, project: str, shadow_id: str) -> None:
+    rows = db.execute(
+        f"SELECT id {_OPEN} AND shadow_id = :shadow_id AND {IS_OF_COMMAND}",
+        {**_recent(project), "shadow_id": shadow_id},
+    )
+    note_fixed(db, [row["id"] for row in rows])
+
+
+def _recent(project: str) -> dict[str, object]:
+    return {"project": project, "since": time.time() - _OPEN_SECONDS}

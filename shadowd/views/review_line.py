@@ -1,0 +1,137 @@
+"""The words of the status line. What matters most comes first, since a host may cut it short."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from shadowd.domain.codes import Decision, Outcome, Reason, ReviewState
+from shadowd.domain.frozen import frozen
+from shadowd.domain.notices import RunEnded
+from shadowd.domain.shadow import FILES, Shadow
+from shadowd.domain.text import one_line
+from shadowd.domain.usage import Usage
+from shadowd.masking.text import mask
+
+_NAME_CHARS = 32
+_NAMED = 2
+_UNFINISHED = {
+    Reason.MODEL_UNAVAILABLE: "no model for {}",
+    Reason.PROVIDER_ERROR: "{} failed (provider error)",
+    Reason.SHADOW_TIMEOUT: "{} timed out",
+    Reason.COMMAND_UNAVAILABLE: "{} cannot start",
+    Reason.USER_MESSAGE_RECEIVED: "cancelled by your new prompt",
+    Reason.USER_TURN_ABORTED: "cancelled by your interrupt",
+    Reason.SHADOW_PAUSED: "cancelled by the pause",
+    Reason.MUTED: "{} is muted",
+    Reason.SUPERSEDED: "the agent went on working",
+}
+_NOT_STARTED = {
+    Decision.DAILY_BUDGET: "today's budget is spent",
+    Decision.TOKEN_BUDGET: "this prompt's token budget is spent",
+    Decision.RUN_BUDGET: "this prompt's run budget is spent",
+    Decision.UNREADABLE_SETTINGS: "your settings cannot be read",
+    Decision.QUEUE_FULL: "the queue was full",
+    Decision.MODEL_MISMATCH: "no Shadow is active for this model",
+}
+
+
+@frozen
+class Line:
+    state: ReviewState
+    text: str
+
+
+@frozen(kw_only=True)
+class Summary:
+    by_model: bool
+    files: Sequence[str]
+    commands: Sequence[tuple[str, bool]]
+    """Each with whether it passed."""
+    checks: int
+    reports: Mapping[str, bool]
+    """By short id: whether it went to the agent."""
+    has_found: bool
+    gaps: Sequence[str]
+    idle_cause: str | None
+    """Why nothing ran, if so. None while the agent is still working."""
+    usage: Usage
+
+
+WATCHING = Line(ReviewState.WATCHING, "watching")
+
+
+def reviewing(shadows: Sequence[Shadow]) -> Line:
+    names = [_command(s.command) if s.command else _name(s.name) for s in shadows]
+    return Line(ReviewState.REVIEWING, f"reviewing: {_some(names)}")
+
+
+def not_reviewed(cause: str) -> Line:
+    return Line(ReviewState.NOT_REVIEWED, f"not reviewed: {cause}")
+
+
+def verdict(summary: Summary) -> Line:
+    gaps = _some(list(dict.fromkeys(summary.gaps)))
+    ran = summary.by_model or bool(summary.commands)
+    if ran and gaps:
+        state, head = ReviewState.PARTLY_REVIEWED, f"partly reviewed: {gaps}"
+    elif ran:
+        state, head = ReviewState.REVIEWED, f"reviewed {_files(summary.files)}".rstrip()
+    elif summary.reports and not gaps:
+        state, head = ReviewState.CHECKED, "checked"
+    elif cause := gaps or summary.idle_cause:
+        state, head = ReviewState.NOT_REVIEWED, not_reviewed(cause).text
+    else:
+        return WATCHING
+    return Line(state, " · ".join(filter(None, (head, *_details(summary, state)))))
+
+
+def why_unfinished(ended: RunEnded) -> str:
+    words = _UNFINISHED.get(ended.reason) if ended.reason else None
+    if words is None and ended.outcome is Outcome.FAILED:
+        words = f"{{}} failed ({(ended.reason or 'error').replace('_', ' ').lower()})"
+    return (words or "{} was cancelled").format(_name(ended.run.name))
+
+
+def why_not_started(decision: Decision | None) -> str:
+    return (decision and _NOT_STARTED.get(decision)) or "no Shadow was due"
+
+
+def _details(summary: Summary, state: ReviewState) -> Iterator[str]:
+    if state is ReviewState.PARTLY_REVIEWED:
+        yield _files(summary.files)
+    for was_sent, where in ((True, "sent"), (False, "in the inbox")):
+        if ids := [key for key, sent in summary.reports.items() if sent == was_sent]:
+            yield f"{_some(ids[::-1])} {where}"
+    if not summary.reports and summary.by_model:
+        yield "nothing new" if summary.has_found else "no findings"
+    elif not (summary.reports or summary.has_found or summary.commands) and summary.checks:
+        yield "checks found nothing"
+    for passed, word in ((False, "failed"), (True, "passed")):
+        if commands := [_command(line) for line, did in summary.commands if did == passed]:
+            yield f"{_some(commands)} {word}"
+    yield _cost(summary.usage)
+
+
+def _cost(usage: Usage) -> str:
+    if usage.cost_usd is None and not usage.estimated_usd:
+        return usage.text if usage.counted_tokens else ""
+    amount = usage.counted_usd
+    figure = f"${amount:.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
+    return f"{figure} (est.)" if usage.estimated_usd else figure
+
+
+def _files(files: Sequence[str]) -> str:
+    if len(files) > _NAMED:
+        return f"{len(files):,} files"
+    return ", ".join(_name(path.rpartition("/")[2]) for path in files)
+
+
+def _command(command: str) -> str:
+    return f"`{_name(command.replace(FILES, ''))}`"
+
+
+def _name(text: str) -> str:
+    return one_line(mask(text), _NAME_CHARS)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

@@ -1,0 +1,101 @@
+"""The person's one line, with the real daemon."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from tests.support.model_server import Answer, HttpError, ModelServer, Tokens, report, stall
+
+CLEAN = Answer("NO_FINDINGS", usage=Tokens(input=900, output=100))
+
+
+@pytest.fixture
+def model(home):
+    with ModelServer(CLEAN) as server:
+        provider = server.provider(models={"m": {"price": {"input": 10, "output": 10}}})
+        home.configure(providers={"mock": provider}, default_shadow_model="mock/m")
+        fields = {"triggers": ["completion"], "when_changed": ["*.py"], "sees": ["changes"]}
+        home.shadow("critic", name="Critic", **fields)
+        yield server
+
+
+def line(work):
+    """As events have told it, which `status` must bear out."""
+    status = work.host.call("status")["status_line"]
+    assert work.host.events("status_line")[-1]["text"] == status["text"]
+    return status["text"]
+
+
+def change(work, text="x = 1\n"):
+    return work.prompt().write("cart.py", text).answer()
+
+
+def test_a_clean_review_names_its_files_commands_and_cost(home, agent, model):
+    home.shadow("lint", command="true {files}")
+    work = change(agent())
+    assert line(work) == "reviewed cart.py · no findings · `true` passed · $0.0100"
+    *running, last = work.host.events("status_line")
+    assert ({event["state"] for event in running}, last["indicator"]) == ({"reviewing"}, "🐙")
+    assert line(work.prompt()) == "watching"
+    assert line(work.answer()) == "not reviewed: nothing changed"
+    work.prompt().delegate({"a.py": "a\n", "b.py": "b\n", "c.py": "c\n"}).answer()
+    assert line(work).startswith("reviewed 3 files · ")
+    assert "reviewed" not in "".join(request.last_text for request in model.requests)
+
+
+def test_a_report_is_named_until_the_next_prompt(agent, model):
+    model.script = replace(report("total() in cart.py is gone."), usage=CLEAN.usage)
+    work = change(agent())
+    expected = f"reviewed cart.py · {work.host.report()['reports'][0]['short_id']} sent · $0.0100"
+    assert line(work) == expected
+    assert line(work.answer("It is meant to be.")) == expected
+
+
+def test_a_failure_never_passes_for_a_clean_review(home, agent, model):
+    model.script = HttpError(400)
+    work = change(agent())
+    assert line(work) == "not reviewed: Critic failed (provider error)"
+    home.shadow("lint", command="true")
+    assert line(change(work, "y\n")).startswith("partly reviewed: Critic failed")
+    home.configure(default_shadow_model=None)
+    assert line(change(work, "z\n")).startswith("partly reviewed: no model for Critic")
+
+
+def test_a_cancelled_review_says_so_with_its_estimate(agent, model):
+    model.script = stall()
+    work = agent().prompt().write("cart.py", "x = 1\n")
+    work.host.answer()
+    model.wait_for()
+    assert line(work) == "reviewing: Critic"
+    work.prompt()
+    assert re.fullmatch(r"not reviewed: cancelled by your new prompt · \$\S+ \(est\.\)", line(work))
+
+
+def test_a_spent_budget_a_pause_a_mute_and_an_interrupt_are_named(home, agent, model):
+    home.configure(daily_budget_usd=0)
+    work = agent().prompt().delegate({"cart.py": "x = 1\n"}).answer()
+    assert line(work) == "not reviewed: today's budget is spent"
+    work.host.call("pause")
+    assert line(change(work)) == "not reviewed: paused"
+    work.host.call("resume")
+    work.host.call("command", text="mute critic")
+    assert line(change(work, "y\n")) == "not reviewed: muted"
+    work.prompt().host.call("abort")
+    assert line(work.settle()) == "not reviewed: you interrupted the agent"
+
+
+def test_changes_after_the_last_round_are_not_called_reviewed(home, agent, model):
+    home.shadow("critic", triggers=["completion"], final_response_rounds=1)
+    work = change(agent()).write("tax.py", "y = 1\n").answer()
+    assert line(work).startswith("partly reviewed: the latest changes came after it · cart.py ·")
+
+
+def test_checks_alone_are_no_review(home, agent):
+    home.shadow("claims", check="false-completion")
+    assert line(change(agent())) == "not reviewed: no model Shadow is on · checks found nothing"
+
+
+def test_a_files_name_stays_one_line_of_text(agent, model):
+    work = agent().prompt().delegate({"a\x1b[2J\nb.py": "x = 1\n"}).answer()
+    assert line(work).startswith("reviewed a\\x1b[2J b.py · ")
