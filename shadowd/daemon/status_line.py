@@ -108,12 +108,12 @@ class StatusLine:
         session, prompt = self._session, self._prompt
         context, scheduler = session.context, session.scheduler
         if not context.config.enabled:
-            return review_line.not_reviewed("shadowd is switched off")
+            return review_line.not_due("shadowd is switched off")
         running = (active.run.shadow for active in scheduler.runs.active.values())
         if reviewers := [shadow for shadow in running if not shadow.is_check]:
             return review_line.reviewing(reviewers)
         if session.paused:
-            return review_line.not_reviewed("paused")
+            return review_line.not_due("paused")
         has_run = any(self._reviews(shadow_id) for shadow_id in prompt.ended)
         is_over = not context.agent.working and (prompt.has_answer or context.agent.aborted)
         if not (is_over or has_run or prompt.reports):

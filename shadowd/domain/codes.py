@@ -114,6 +114,7 @@ class ReviewState(StrEnum):
     PARTLY_REVIEWED = auto()
     CHECKED = auto()
     NOT_REVIEWED = auto()
+    NOT_DUE = auto()
 
 
 class Thinking(StrEnum):

@@ -63,8 +63,8 @@ def reviewing(shadows: Sequence[Shadow]) -> Line:
     return Line(ReviewState.REVIEWING, f"reviewing: {_some(names)}")
 
 
-def not_reviewed(cause: str) -> Line:
-    return Line(ReviewState.NOT_REVIEWED, f"not reviewed: {cause}")
+def not_due(cause: str) -> Line:
+    return Line(ReviewState.NOT_DUE, f"not reviewed: {cause}")
 
 
 def verdict(summary: Summary) -> Line:
@@ -74,10 +74,12 @@ def verdict(summary: Summary) -> Line:
         state, head = ReviewState.PARTLY_REVIEWED, f"partly reviewed: {gaps}"
     elif ran:
         state, head = ReviewState.REVIEWED, f"reviewed {_files(summary.files)}".rstrip()
-    elif summary.reports and not gaps:
+    elif gaps:
+        state, head = ReviewState.NOT_REVIEWED, f"not reviewed: {gaps}"
+    elif summary.reports:
         state, head = ReviewState.CHECKED, "checked"
-    elif cause := gaps or summary.idle_cause:
-        state, head = ReviewState.NOT_REVIEWED, not_reviewed(cause).text
+    elif summary.idle_cause:
+        state, head = ReviewState.NOT_DUE, not_due(summary.idle_cause).text
     else:
         return WATCHING
     return Line(state, " · ".join(filter(None, (head, *_details(summary, state)))))
