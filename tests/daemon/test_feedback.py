@@ -18,6 +18,7 @@ REWORDED = (
 OTHER = "parse_date() in dates.py crashes on an empty string."
 WHY = "Refunds are handled upstream."
 KEY = "sk-ant-api03-" + "Zq8vK2mN5xR7tY1wB4cD6fG9hJ3kL0pS" * 3
+OTHER_KEY = KEY.replace("Zq8", "Uy5")
 
 
 @pytest.fixture
@@ -172,7 +173,7 @@ def test_one_leak_or_failure_marked_wrong_does_not_cover_another(home, agent):
 
     work = agent().prompt().shell("true").write("fake.py", f'\nFAKE = "{KEY}"\n')
     assert fates(work.write("cart.py", "\nBAD one\n").answer().host) == ["MARKED_WRONG"] * 2
-    work.prompt().write("fake.py", f'REAL = "{KEY[:-4]}"\n').write("cart.py", "BAD two\n").answer()
+    work.prompt().write("fake.py", f'REAL = "{OTHER_KEY}"\n').write("cart.py", "BAD two\n").answer()
     assert fates(work.host)[2:] == ["sent"] * 2
 
 
