@@ -1,0 +1,58 @@
+"""What every request must pass, whatever its route.
+
+The token is in each URL and never in a cookie, since a browser would hand a cookie to every other
+program that serves a port of this host.
+"""
+
+import hmac
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+ADDRESS = "127.0.0.1"
+_REFUSAL = "This needs the link that `shadowd ui` printed when it last started.\n"
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str, port: int) -> None:
+        self._app = app
+        self._token = token.encode()
+        self._host = ADDRESS if port == 80 else f"{ADDRESS}:{port}"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif scope["type"] != "http":
+            await send({"type": "websocket.close"})
+        else:
+            app = self._app if self._admits(scope) else PlainTextResponse(_REFUSAL, 403)
+            await app(scope, receive, send_with_headers)
+
+    def _admits(self, scope: Scope) -> bool:
+        request = HTTPConnection(scope)
+        origins, ours = request.headers.getlist("origin"), [f"http://{self._host}"]
+        token = request.query_params.get("token", "").encode()
+        return (
+            hmac.compare_digest(token, self._token)
+            and request.headers.getlist("host") == [self._host]
+            # A browser names no origin when it follows a link, and always does when it posts.
+            and (origins == ours or (not origins and scope["method"] in ("GET", "HEAD")))
+        )
