@@ -4,7 +4,16 @@ import os
 import platform
 import sys
 
-from scripts.benchmarks import footprint, heavy_store, latency, replay, review, search, snapshots
+from scripts.benchmarks import (
+    dashboard,
+    footprint,
+    heavy_store,
+    latency,
+    replay,
+    review,
+    search,
+    snapshots,
+)
 
 # Allocators and SQLite's page cache settle at about this much above their early size.
 FLAT_MEGABYTES = 5
@@ -110,6 +119,13 @@ def store():
         yield f"a store of 90 days: {what}", f"{seconds:.1f} s, {megabytes:.0f} MB", target, met
 
 
+def ui():
+    for what, seconds in dashboard.measure():
+        yield under(f"the dashboard on a store of 90 days: {what}", seconds, 1000)
+    share = dashboard.idle_share()
+    yield "an idle daemon with no dashboard", f"{share:.1%} of a core", "< 0.5%", share < 0.005
+
+
 # Replay comes early: a child's peak memory starts from this process's, which the later parts grow.
 PARTS = {
     part.__name__: part
@@ -125,6 +141,7 @@ PARTS = {
         cache,
         memory,
         snapshotting,
+        ui,
     )
 }
 

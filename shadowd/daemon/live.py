@@ -79,7 +79,7 @@ class LiveSession:
         self._resources = resources
         self._executor = executor
         self._snapshots = Snapshots(resources)
-        journal = resources.journal
+        journal = resources.journal if resources.answers_dashboards else None
         self._presence = Presence(journal) if isinstance(journal, Store) else None
         store = resources.journal if isinstance(resources.journal, Store) else None
         self._fixes = store and FixWatcher(store, self.core.context)

@@ -69,6 +69,8 @@ class Resources:
     """For the sessions that are opened from now on."""
     rule_source: "RuleSource | None" = None
     """In place of the rule files on disk."""
+    answers_dashboards: bool = False
+    """If so, its sessions are listed as live."""
     after_reply: list[Callable[[], None]] = field(default_factory=list)
     """Brief work that the host's round trip should not include."""
 

@@ -38,6 +38,7 @@ async def serve(home: Home, *, seed: int | None, recorder: Recorder | None) -> N
             plumbing.start_soon(writer.watch_reader)
             async with open_daemon(home, connection, seed=seed, recorder=recorder) as daemon:
                 daemon.dropped_events = lambda: connection.dropped
+                daemon.resources.answers_dashboards = True
                 daemon.resources.spawn(partial(answer_dashboards, daemon))
                 await _first_of(
                     partial(_work, daemon, connection, writer),
