@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +21,7 @@ from shadowd.review.result import Gap, Review
 
 if TYPE_CHECKING:
     from shadowd.review.driver import Driver
+    from shadowd.review.plan import Plan
 
 # Git sets these for a hook. A command that runs git elsewhere, as tests do, would write here.
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -83,7 +86,21 @@ def review_command(
         click.echo("A review of this project started this one, which is left out.", err=True)
         return
     try:
-        review = _review(home, base, trust_base, model, untracked=not tracked_only, yes=yes)
+        from shadowd.review.plan import make_plan
+
+        for name in _OF_A_HOOK:
+            os.environ.pop(name, None)
+        with tempfile.TemporaryDirectory(prefix="shadowd-") as scratch:
+            plan = make_plan(
+                home,
+                Path(scratch),
+                base=base,
+                trust_base=trust_base,
+                model=model,
+                untracked=not tracked_only,
+                own_files=_identities(path for _, path in outputs),
+            )
+            review = _carry_out(plan, home, yes=yes)
     except InvalidInputError:
         raise
     except (KeyboardInterrupt, click.Abort):
@@ -104,30 +121,32 @@ def review_command(
     ctx.exit(review.exit_code)
 
 
-def _review(
-    home: Home, base: str | None, trust_base: bool, model: str | None, *, untracked: bool, yes: bool
-) -> Review:
+def _identities(outputs: Iterable[Path]) -> set[tuple[int, int]]:
+    """Also of the files to which the shell sends stdout and stderr."""
+    found = set()
+    targets: list[Path | int] = [*outputs, 1, 2]
+    for target in targets:
+        with suppress(OSError):
+            status = os.stat(target)
+            found.add((status.st_dev, status.st_ino))
+    return found
+
+
+def _carry_out(plan: "Plan", home: Home, *, yes: bool) -> Review:
     import trio
 
     from shadowd.cli.spending import ask
     from shadowd.review.driver import Driver
     from shadowd.review.findings import conclude
-    from shadowd.review.plan import make_plan
     from shadowd.review.terminal import progress
 
-    for name in _OF_A_HOOK:
-        os.environ.pop(name, None)
-    with tempfile.TemporaryDirectory(prefix="shadowd-") as scratch:
-        plan = make_plan(
-            home, Path(scratch), base=base, trust_base=trust_base, model=model, untracked=untracked
-        )
-        if not yes:
-            ask(plan.estimate())
-        os.environ[_UNDER_REVIEW] = str(plan.branch.repository.top)
-        with progress() as on_progress:
-            driver = Driver(plan, on_progress)
-            trio.run(_until_stopped, driver, home)
-        return conclude(plan, driver)
+    if not yes:
+        ask(plan.estimate())
+    os.environ[_UNDER_REVIEW] = str(plan.branch.repository.top)
+    with progress() as on_progress:
+        driver = Driver(plan, on_progress)
+        trio.run(_until_stopped, driver, home)
+    return conclude(plan, driver)
 
 
 async def _until_stopped(driver: "Driver", home: Home) -> None:

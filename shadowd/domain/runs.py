@@ -66,3 +66,5 @@ class RunResult:
     reason: Reason | None = None
     error: str | None = None
     hints: tuple[Hint, ...] = ()
+    inconclusive: bool = False
+    """Silent only because the model said nothing, or wrote at length and made no report."""

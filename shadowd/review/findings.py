@@ -52,7 +52,9 @@ def conclude(plan: Plan, driver: Driver) -> Review:
     if (base := plan.branch.base_files) and base.missing:
         message = "Git does not have the base's version here. Clone without --filter."
         gaps.append(Gap(message, files=tuple(sorted(base.missing))))
-    findings = sorted(_identified(findings), key=lambda it: -(it.severity or 0.5))
+    # A fault that shows in two parts may be told twice.
+    distinct = {(it.shadow.id, it.text, str(it.places)): it for it in findings}.values()
+    findings = sorted(_identified(distinct), key=lambda it: -(it.severity or 0.5))
     return replace(
         plan.outline,
         ran=tuple(shadow for shadow in shadows.values() if shadow.id in driver.finished),

@@ -22,9 +22,8 @@ from shadowd.replay.models import Estimate
 from shadowd.review.lineup import choose
 from shadowd.review.parts import Part, in_parts, room_for
 from shadowd.review.result import Gap, Review
-from shadowd.runner.diff import _why_only_listed as why_only_listed
-from shadowd.runner.diff import is_generated, shown_path
-from shadowd.runner.sights import _marked_as_generated as marked_as_generated
+from shadowd.runner.diff import is_generated, shown_path, why_only_listed
+from shadowd.runner.sights import marked_as_generated
 from shadowd.runner.sizes import estimate_tokens, fair_share, shorten
 
 WORDING = tomllib.loads(package_files("shadowd.review").joinpath("prompts.toml").read_text("utf-8"))
@@ -107,12 +106,15 @@ def make_plan(
     trust_base: bool,
     model: str | None,
     untracked: bool,
+    own_files: Container[tuple[int, int]],
 ) -> Plan:
+    """`own_files` has the device and inode of each file to which the result will be written."""
     branch = Branch(Path.cwd(), base, scratch)
     lineup, top = choose(home, branch, trust_base=trust_base, model=model), branch.repository.top
     root = lineup.root if top in lineup.root.parents else top
     prefix = "" if root == top else f"{root.relative_to(top).as_posix()}/"
     changed = branch.changes(home.state_dir, untracked=untracked)
+    changed = [file for file in changed if not _is_among(own_files, file, top)]
     left_out = dict.fromkeys(branch.submodules, "submodule")
     left_out |= {f.path: f"outside {prefix}" for f in changed if not f.path.startswith(prefix)}
     files = [_from_root(file, prefix) for file in changed if file.path.startswith(prefix)]
@@ -174,6 +176,14 @@ def is_due(shadow: Shadow, files: Sequence[FileDiff]) -> bool:
 
 def names_of(file: FileDiff) -> list[str]:
     return [file.path, file.old_path] if file.old_path else [file.path]
+
+
+def _is_among(own_files: Container[tuple[int, int]], file: FileDiff, top: Path) -> bool:
+    try:
+        status = (top / file.path).lstat()
+    except OSError:
+        return False
+    return file.status is FileStatus.ADDED and (status.st_dev, status.st_ino) in own_files
 
 
 def _from_root(file: FileDiff, prefix: str) -> FileDiff:

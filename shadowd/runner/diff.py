@@ -49,7 +49,7 @@ class Diff:
 def render_diff(changes: Changes, generated: Container[str], room: int, holdout: Holdout) -> Diff:
     """Small changes are shown whole, and the large ones share the rest of `room` alike."""
     ranked = sorted(changes, key=_rank)
-    readable = [file for file in ranked if _why_only_listed(file, generated) is None]
+    readable = [file for file in ranked if why_only_listed(file, generated) is None]
     for_files = room - min(room // 4, _HEADING_TOKENS * (len(ranked) + 2))
     chosen: list[FileDiff] = []
     sizes: list[int] = []
@@ -97,7 +97,7 @@ def shown_path(path: str) -> str:
     return path if path.isprintable() else json.dumps(path)
 
 
-def _why_only_listed(file: FileDiff, generated: Container[str]) -> str | None:
+def why_only_listed(file: FileDiff, generated: Container[str]) -> str | None:
     """The key of the words that say so: empty if there is nothing to show, None if it is shown."""
     names = (file.path, file.old_path or "")
     if file.omission is Omission.CREDENTIAL_FILE or any(map(holds_credentials, names)):
@@ -136,7 +136,7 @@ def _listing(files: Sequence[FileDiff], generated: Container[str], room: int) ->
     """By name while there is room, and then by folder."""
     room -= _FOLDERS_NAMED * _HEADING_TOKENS // 2
     for done, file in enumerate(files):
-        why = _why_only_listed(file, generated)
+        why = why_only_listed(file, generated)
         line = _heading(file, "omitted_room" if why is None else why)
         room -= estimate_tokens(line) + 1
         if room < 0 and len(files) - done > _FOLDERS_NAMED:

@@ -64,7 +64,8 @@ async def _converse(
         elif len(reply.text) > _REMINDER_CHARS and turns and not reminded:
             response, reminded = Response(text=say("reminder")), True
         else:
-            return RunResult(Outcome.SILENT)
+            is_brief = 0 < len(reply.text.strip()) <= _REMINDER_CHARS
+            return RunResult(Outcome.SILENT, inconclusive=not is_brief)
         if dispatcher.finding:
             dialogue.answer(reply, response)
             return RunResult(Outcome.REPORT, (dispatcher.finding,))

@@ -59,7 +59,7 @@ def gather(
         sights = replace(
             sights,
             changes=Changes(files, net.partial),
-            generated=_marked_as_generated(files, run.setting.cwd),
+            generated=marked_as_generated(files, run.setting.cwd),
         )
     if Sight.RULES in sees and rule_source:
         rules = find_rules(rule_source, place.folder, changed_paths(view.changes))
@@ -142,7 +142,7 @@ def _relative(path: str, start: str) -> str:
     return Path(os.path.relpath(path, start)).as_posix()
 
 
-def _marked_as_generated(files: Sequence[FileDiff], cwd: str | None) -> frozenset[str]:
+def marked_as_generated(files: Sequence[FileDiff], cwd: str | None) -> frozenset[str]:
     """The diff of a change far down a file does not hold the mark at its top."""
     marked = set()
     for file in files[:_FILES_SNIFFED] if cwd else ():

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from tests.support.model_server import Answer, HttpError, Tokens, report, stall
+from tests.support.model_server import Answer, HttpError, Tokens, overflow, report, stall
 from tests.support.repository import Repository
 from tests.support.terminal import at_terminal
 
@@ -103,6 +103,8 @@ def test_a_fresh_clone_with_an_empty_home_names_its_model_in_the_call(
     ("script", "config", "cause"),
     [
         (HttpError(401, "bad key"), {}, "401"),
+        ("This looks wrong to me. " * 20, {}, "neither reported"),
+        (overflow, {}, "context_window"),
         (stall(), {"default_shadow_timeout_seconds": 0.5}, "timed out"),
         ("NO_FINDINGS", {"daily_budget_usd": 0}, "daily_budget_usd"),
         ("NO_FINDINGS", {"argument_disclosure": "redacted"}, "redacted"),
@@ -255,6 +257,23 @@ def test_a_large_change_is_shown_whole_in_parts_and_commands_run_once(
     assert "MIDDLE" in shown
     assert "left out to fit" not in shown
     assert (tmp_path / "runs").read_text() == "run\n"
+
+
+def test_parts_are_cut_to_a_small_window_beside_long_rules_and_messages(repo, model, home, review):
+    on_main(repo, {"AGENTS.md": "Keep to this rule.\n" * 2000, "a/AGENTS.md": "And this.\n" * 2000})
+    lines = [f"value_{n} = compute({n})" for n in range(500)]
+    repo.commit({"a/big.py": "\n".join(lines)}, "Explain at length.\n" * 2000)
+    home.configure(**model.server.config(models={"scripted": {"context_window": 8192}}))
+    result = review("--base", "main")
+    assert (result["exit"], result["unreviewed"]) == (0, [])
+    shown = "".join(request.text for request in model.requests)
+    assert all(f"+{line}\n" in shown for line in lines)
+
+
+def test_its_own_output_is_no_part_of_the_change(repo, review):
+    repo.write({"out.md": "An earlier result.\n"})
+    assert review("--output", "markdown", "out.md")["files"] == []
+    assert "no changes" in repo.read("out.md")
 
 
 def test_the_parts_share_one_token_budget_and_what_it_left_unread_is_named(
