@@ -1,6 +1,5 @@
 """One file's bytes: read without blocking, decoded as it was saved, replaced atomically."""
 
-import codecs
 import os
 import re
 import stat
@@ -9,17 +8,13 @@ from pathlib import Path
 
 from shadowd.atomic import replace_file
 from shadowd.domain.codes import Level
+from shadowd.domain.decoding import Decoded, decode
 from shadowd.domain.errors import InvalidInputError, Problem, UnavailableError
 from shadowd.domain.frozen import frozen
 
 MAX_BYTES = 256 * 1024
 
 TOO_LARGE = f"the file is over {MAX_BYTES:,} bytes; shorten it"
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 # Without the lookbehind, each of a long run of carriage returns would search the rest of it.
 _NEWLINE = re.compile(r"(?<!\r)\r*+\n|\r")
 # Opening a named pipe would otherwise wait for a writer.
@@ -48,36 +43,30 @@ class Source:
 
     def text(self) -> str:
         """Without a byte-order mark, and with `\\n` for every line ending."""
-        return _NEWLINE.sub("\n", self._decoded())
+        return _NEWLINE.sub("\n", self._decoded().text)
 
     def rewritten(self, text: str) -> "Source":
         """Other text, in this file's encoding and line endings."""
-        mark, encoding = self._encoding()
-        ending = _NEWLINE.search(self._decoded())
+        old = self._decoded()
+        ending = _NEWLINE.search(old.text)
         text = _NEWLINE.sub(ending[0] if ending else "\n", text)
-        data = mark + text.encode(encoding, "replace")
+        data = old.encode(text, "replace")
         if len(data) > MAX_BYTES:
             raise InvalidInputError(f"the file would be over {MAX_BYTES:,} bytes; shorten it")
         return Source(self.path, data)
 
-    def _encoding(self) -> tuple[bytes, str]:
-        return next(
-            (pair for pair in _MARKS.items() if self.data.startswith(pair[0])), (b"", "utf-8")
-        )
-
-    def _decoded(self) -> str:
+    def _decoded(self) -> Decoded:
         if self.failure:
             raise UnreadableError(self.path, self.failure)
-        mark, encoding = self._encoding()
         advice = "this is not UTF-8 text; save the file as UTF-8"
         try:
-            text = self.data[len(mark) :].decode(encoding)
+            decoded = decode(self.data, "strict")
         except UnicodeDecodeError as error:
-            line = self.data.count(b"\n", 0, len(mark) + error.start) + 1
+            line = error.object.count(b"\n", 0, error.start) + 1
             raise UnreadableError(self.path, advice, line) from None
-        if "\0" in text:
+        if "\0" in (text := decoded.text):
             raise UnreadableError(self.path, advice, text.count("\n", 0, text.index("\0")) + 1)
-        return text
+        return decoded
 
 
 def read_source(path: str) -> Source | None:

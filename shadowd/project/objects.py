@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from shadowd.domain.decoding import decode
 from shadowd.project.git import Git, Repository, quoted, split
 from shadowd.project.snapshot_store import MAX_FILE_BYTES, SnapshotStore
 
@@ -107,12 +108,11 @@ def version_of(mode: str, name: str) -> Version:
 
 def normalized(content: bytes) -> bytes:
     """Without what git converts as it checks a text out."""
-    if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-        content = content.decode("utf-16", "replace").encode()
+    if (decoded := decode(content)).mark:
+        content = decoded.text.encode()
     if is_binary(content):
         return content
-    content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-    return _EXPANDED_ID.sub(b"$Id$", content)
+    return _EXPANDED_ID.sub(b"$Id$", content.replace(b"\r\n", b"\n"))
 
 
 def is_binary(content: bytes) -> bool:

@@ -1,11 +1,11 @@
 """Puts saved files back in a work tree. It needs neither git nor the project's repository."""
 
 import os
-import secrets
 import stat
 from collections.abc import Sequence
 from pathlib import Path
 
+from shadowd.atomic import replacing
 from shadowd.domain.errors import ConflictError, NotFoundError, UnavailableError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.text import plain, visible
@@ -133,14 +133,13 @@ def _set_aside(store: SnapshotStore, top: Path, path: str) -> tuple[str, str] | 
 
 
 def _put(file: Path, wanted: tuple[str, bytes] | None) -> None:
-    """By renaming, which replaces a link instead of writing through it."""
+    """A link is replaced, never written through."""
     if wanted is None:
         file.unlink(missing_ok=True)
         return
     mode, content = wanted
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".shadowd-{secrets.token_hex(8)}.tmp")
-    try:
+    with replacing(file) as draft:
         if mode == LINK:
             draft.symlink_to(os.fsdecode(content))
         else:
@@ -150,6 +149,3 @@ def _put(file: Path, wanted: tuple[str, bytes] | None) -> None:
             with draft.open("wb") as stream:
                 draft.chmod(rights | ((rights & 0o444) >> 2 if mode == EXECUTABLE else 0))
                 stream.write(content)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -11,7 +11,6 @@ import os
 import re
 import secrets
 import shutil
-import tempfile
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,6 +18,7 @@ from contextlib import suppress
 from enum import StrEnum, auto
 from pathlib import Path
 
+from shadowd.atomic import replacing
 from shadowd.domain.frozen import frozen
 from shadowd.project.git import quoted
 
@@ -80,14 +80,9 @@ class SnapshotStore:
         self.write(folder / "HEAD", b"ref: refs/heads/none\n")
 
     def write(self, file: Path, data: bytes) -> None:
-        descriptor, draft = tempfile.mkstemp(dir=self.scratch)
-        try:
-            with open(descriptor, "wb") as stream:
-                stream.write(data)
-            os.replace(draft, file)
-        except OSError:
-            os.unlink(draft)
-            raise
+        with replacing(file, drafts=self.scratch) as draft:
+            draft.touch(0o600, exist_ok=False)
+            draft.write_bytes(data)
 
     def put(self, content: bytes) -> str:
         """Not `git hash-object`, which gives up on all files when one of them has just gone."""

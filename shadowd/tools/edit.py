@@ -6,7 +6,7 @@ from pydantic import Field
 
 from shadowd.domain.errors import ToolError
 from shadowd.project.access import Project
-from shadowd.project.files import MAX_FILE_BYTES, encoding_of, read_bytes, replace_file
+from shadowd.project.files import MAX_FILE_BYTES, as_text, read_bytes, write_bytes
 from shadowd.project.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
 from shadowd.tools.write import refuse_masked
@@ -33,12 +33,11 @@ def _edit(arguments: Edit, project: Project) -> None:
         data = read_bytes(file, MAX_FILE_BYTES)
         if len(data) > MAX_FILE_BYTES:
             raise ToolError(f"{arguments.path} is over {MAX_FILE_BYTES:,} bytes: too long to edit.")
-        encoding = encoding_of(file, data)
         try:
-            text = _replace(data.decode(encoding, "surrogateescape"), arguments)
-            replace_file(file, text.encode(encoding, "surrogateescape"))
-        except UnicodeError:
-            raise ToolError(f"{arguments.path} is not valid {encoding}.") from None
+            old = as_text(file, data, "surrogateescape")
+            write_bytes(file, old.encode(_replace(old.text, arguments), "surrogateescape"))
+        except UnicodeError as error:
+            raise ToolError(f"{arguments.path} cannot be edited as text: {error}.") from None
 
 
 def _replace(text: str, arguments: Edit) -> str:

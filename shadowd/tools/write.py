@@ -4,7 +4,7 @@ from pydantic import Field
 
 from shadowd.domain.errors import ToolError
 from shadowd.masking.text import MASK
-from shadowd.project.files import MAX_FILE_BYTES, replace_file
+from shadowd.project.files import MAX_FILE_BYTES, write_bytes
 from shadowd.project.threads import in_thread
 from shadowd.tools.tool import Arguments, Scope, Tool
 
@@ -27,7 +27,7 @@ async def _run(arguments: Write, scope: Scope) -> str:
     refuse_masked(arguments.content)
     data = arguments.content.encode()
     file = await in_thread(lambda: scope.project.writable(arguments.path))
-    await in_thread(lambda: replace_file(file, data))
+    await in_thread(lambda: write_bytes(file, data))
     return f"Wrote {len(data):,} bytes to {arguments.path}."
 
 

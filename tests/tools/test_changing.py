@@ -1,5 +1,3 @@
-import shutil
-
 import psutil
 import pytest
 import trio
@@ -11,13 +9,7 @@ async def test_a_private_file_is_never_drafted_in_the_open(granted, project, mon
     (project / "notes").write_text("old")
     (project / "notes").chmod(0o600)
     exposed = []
-    copymode = shutil.copymode
-
-    def watching(source, draft):
-        exposed.append(draft.stat().st_mode & 0o077)
-        copymode(source, draft)
-
-    monkeypatch.setattr(shutil, "copymode", watching)
+    monkeypatch.setattr(os, "fsync", lambda draft: exposed.append(os.stat(draft).st_mode & 0o077))
     await granted("write").ok("write", path="notes", content="new")
     assert exposed == [0]
 
