@@ -39,6 +39,9 @@ class Assembly:
         self._cautious: Mapping[Key, Any] = {}
         self._home = home
         self._own = {name: claims[0] for name, claims in by_id(home.definitions).items()}
+        self._damaged = [
+            each for each in map(read_definition, home.definitions) if not each.is_valid
+        ]
         self._overlays: list[tuple[Snapshot, Limits]] = []
 
         written = read_settings(home.files.get(CONFIG_FILE))
@@ -117,6 +120,11 @@ class Assembly:
         shadows, problems = [], list(resolved.problems)
         for shadow in resolved.shadows:
             own = self._own.get(shadow.id)
+            base = next((each for each in self._damaged if each.may_define(shadow.id)), None)
+            if base and not own and shadow.needs_model:
+                message = f"may be an overlay of {base.source.path}; mend that, and this runs"
+                problems.append(theirs[shadow.id][0].warning("id", message))
+                continue
             for overlay in theirs.get(shadow.id, ()):
                 for name, value, why in limits.overreach(shadow, own.fields if own else {}):
                     shadow = replace(shadow, **{name: value})

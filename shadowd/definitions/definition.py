@@ -9,7 +9,7 @@ from typing import Any
 
 from shadowd.definitions import dialects
 from shadowd.definitions.document import Document, FieldProblem, errors
-from shadowd.definitions.frontmatter import FrontMatter
+from shadowd.definitions.frontmatter import FrontMatter, split
 from shadowd.definitions.schema import FieldReader, as_list
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level, Thinking, Trigger
@@ -35,6 +35,16 @@ class Definition:
     @property
     def is_valid(self) -> bool:
         return not errors(self.problems)
+
+    def may_define(self, shadow_id: str) -> bool:
+        """A damaged file goes by its name, but it may have had an `id` field."""
+        if self.is_valid or self.id == shadow_id:
+            return self.id == shadow_id
+        try:
+            front = split(self.source).yaml
+        except UnreadableError:
+            return True
+        return bool(re.search(rf"(?i)\bid\W+{re.escape(shadow_id)}(?![\w.-])", front))
 
     def error(self, name: str, message: str) -> Problem:
         line = self.lines.get(name, 1)

@@ -52,6 +52,11 @@ _RANKS = {
 }
 _ARGUMENTS = ("argument_disclosure",)
 _DEFAULT_MODEL, _FRUGAL_MODEL = ("default_shadow_model",), ("frugal_model",)
+_RUN_LIMITS = {
+    "max_turns": ("default_max_turns",),
+    "max_tool_calls": ("default_max_tool_calls",),
+    "timeout_seconds": ("default_shadow_timeout_seconds",),
+}
 MODEL_KEYS = (_DEFAULT_MODEL, _FRUGAL_MODEL, ("discovery", "model"))
 
 
@@ -100,8 +105,7 @@ class Limits:
     def _refusal(self, key: Key, value: Any) -> str | None:
         limits = _with_dialects_disclosure(self.values)
         if key in _LIMITS and key in limits and _rank(value) > _rank(limits[key]):
-            shown = str(limits[key]).lower().removesuffix(".0")
-            return f"a project can only tighten a limit, and this one is already {shown}"
+            return _only_tighter(limits[key])
         if key == _FRUGAL_MODEL and self.names_models and value != limits.get(key):
             return "it would replace the model that you chose for a Shadow"
         if key == _DEFAULT_MODEL and value is None and limits.get(key):
@@ -115,6 +119,11 @@ class Limits:
             yield "run_with_model", model, refusal
         if own.get("holdout") and not shadow.holdout:
             yield "holdout", True, "a project cannot show a Shadow what you hold out"
+        for name, key in _RUN_LIMITS.items():
+            mine, wanted = own.get(name), getattr(shadow, name)
+            limit = self.values.get(key) if mine is None and shadow.needs_model else mine
+            if limit is not None and wanted != mine and _rank(wanted) > limit:
+                yield name, mine, _only_tighter(limit)
 
 
 def narrowed(shadow: Shadow, overlaid: Shadow | None) -> Shadow:
@@ -134,6 +143,11 @@ def narrowed(shadow: Shadow, overlaid: Shadow | None) -> Shadow:
         default_tools=shadow.default_tools and overlaid.default_tools,
         **shared,
     )
+
+
+def _only_tighter(limit: Any) -> str:
+    shown = str(limit).lower().removesuffix(".0")
+    return f"a project can only tighten a limit, and this one is already {shown}"
 
 
 def _rank(value: Any) -> float:

@@ -191,3 +191,53 @@ def test_a_model_without_a_provider_gets_advice(shadowd, define, home):
 @pytest.mark.parametrize("name", ["claude-x", "gpt-5", "o3", "gemini-3", "deepseek-chat", "opus"])
 def test_the_advice_agrees_with_the_routes(name):
     assert bool(model_advice(name, Config())) == (split_name(name, Config())[0] is None)
+
+
+@pytest.mark.parametrize(
+    ("field", "key"),
+    [
+        ("max_turns", "default_max_turns"),
+        ("max_tool_calls", "default_max_tool_calls"),
+        ("timeout_seconds", "default_shadow_timeout_seconds"),
+    ],
+)
+def test_a_projects_shadow_stays_within_the_persons_run_limits(
+    configure, define, layer, field, key
+):
+    for name in ("cleared", "raised", "untouched"):
+        define(name, f"{field}: 9")
+    wanted = {"cleared": "null", "raised": 12, "over": 6, "under": 4}
+    for name, value in wanted.items():
+        define(name, f"{field}: {value}", folder=layer)
+    define("untouched", "priority: 1", folder=layer)
+    catalog = configure({key: 5})
+    got = {shadow.id: getattr(shadow, field) for shadow in catalog.shadows}
+    assert got == {"cleared": 9, "raised": 9, "untouched": 9, "over": None, "under": 4}
+    assert sum("can only tighten" in problem.message for problem in catalog.problems) == 3
+    assert {s.id: getattr(s, field) for s in configure({}).shadows}["over"] == 6
+
+
+def test_a_projects_command_is_not_held_to_the_timeout_of_reviews(configure, define, layer):
+    define("tests", "command: make test\ntimeout_seconds: 900", folder=layer)
+    assert configure({"default_shadow_timeout_seconds": 5}).shadows[0].timeout_seconds == 900
+
+
+@pytest.mark.parametrize(
+    ("damaged", "running"),
+    [
+        (b"---\nid: critic\nrun_with_model: [local/m\n---\nLook.", ["free", "other"]),
+        (b"---\nid: [critic]\nrun_with_model: local/m\n---\nLook.", ["free", "other"]),
+        (b"---\nrun_with_model: local/m\ni", ["free"]),
+        (b"\xff\x00\x80", ["free"]),
+    ],
+)
+def test_an_overlay_does_not_outlive_a_damaged_home_file_of_another_name(
+    configure, define, home, layer, damaged, running
+):
+    (home / "mine.md").write_bytes(damaged)
+    define("critic", folder=layer)
+    define("other", folder=layer)
+    define("free", "pattern: x", folder=layer)
+    catalog = configure({})
+    assert [shadow.id for shadow in catalog.shadows] == running
+    assert any("may be an overlay of" in problem.message for problem in catalog.problems)

@@ -1,3 +1,5 @@
+import os
+
 import psutil
 import pytest
 import trio
