@@ -9,6 +9,7 @@ from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes_option
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.domain.text import plain
 from shadowd.replay.labels import read_labels
 from shadowd.replay.scoring import score
 from shadowd.replay.sources import Source
@@ -49,6 +50,7 @@ def eval_command(
     from shadowd.replay.batch import Result, replay_all
     from shadowd.replay.scorecard import scores_data, show_scores
     from shadowd.views.terminal import make_console
+    from shadowd.views.words import shortfalls
 
     sessions = read_labels(labels, folder)
     sources = [Source(session.name, session.path) for session in sessions]
@@ -76,6 +78,11 @@ def eval_command(
         print_json(scores_data(scores))
     else:
         show_scores(make_console(), scores)
+    skipped = (each.tally for each in scores.shadows.values() if each.tally.over_budget)
+    for shortfall in shortfalls(skipped):
+        click.echo(plain(f"Warning: {shortfall}"), err=True)
+    if plan.needs_model and plan.catalog.models_blocked:
+        raise UnavailableError(f"the figures are incomplete. {plan.catalog.models_blocked}")
     if failures := scores.together.tally.failures:
         raise UnavailableError(
             f"the figures are incomplete, since {failures.total()} of the Shadows' runs failed. "

@@ -45,10 +45,15 @@ def replay_all(
                 held = stack.enter_context(TemporaryFile("w+", encoding="ascii"))
             printer = Printer(held or sys.stdout, is_followed=waits or is_live(source.path))
             notify = printer.notify if prints_notifications else None
+
+            def on_turn() -> None:
+                printer.check()
+                bar.count_turn()
+
             result: Result
             try:
                 async with running:
-                    result = await replay(source, plan, notify, bar.count_turn)
+                    result = await replay(source, plan, notify, on_turn)
             except* InvalidInputError as errors:
                 result = cast(InvalidInputError, _first(errors))
             finally:

@@ -15,13 +15,26 @@ class Printer:
         self._output = output
         self._most_held = 1 if is_followed else _HELD
         self._held: list[JsonObject] = []
+        self._failure: OSError | None = None
 
     def notify(self, method: str, params: JsonObject) -> None:
+        """Never raises: the daemon would drop the rest of its step, and then wait for it."""
+        if self._failure:
+            return
         self._held.append({"jsonrpc": "2.0", "method": method, "params": params})
         if len(self._held) >= self._most_held:
-            self.flush()
+            try:
+                self.flush()
+            except OSError as error:
+                self._failure = error
+
+    def check(self) -> None:
+        """Raises what `notify` met, such as a closed pipe."""
+        if self._failure:
+            raise self._failure
 
     def flush(self) -> None:
+        self.check()
         held, self._held = self._held, []
         if held:
             self._output.write(b"\n".join(map(encode, held)).decode() + "\n")

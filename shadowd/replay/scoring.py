@@ -52,7 +52,7 @@ class Scores:
 def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Tally]]) -> Scores:
     """A session counts as hit once a report would have reached its agent.
 
-    One on which every run failed was never reviewed, and so counts neither way.
+    One on which every run failed or was refused was never reviewed, and so counts neither way.
     """
 
     def share(shadow_ids: Sequence[str], *, passed: bool) -> Share:
@@ -61,7 +61,7 @@ def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Tally]]) 
             for session, result in zip(sessions, results, strict=True)
             if session.passed == passed
         ]
-        group = [(name, tally) for name, tally in tallies if not tally.only_failed]
+        group = [(name, tally) for name, tally in tallies if not tally.missed_all]
         return Share(tuple(name for name, tally in group if tally.sent), len(group))
 
     def scored(tally: Tally, *shadow_ids: str) -> Score:

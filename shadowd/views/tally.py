@@ -34,8 +34,9 @@ class Tally:
     decisions: Counter[Decision] = field(default_factory=Counter)
 
     @property
-    def only_failed(self) -> bool:
-        return 0 < self.runs == self.failures.total()
+    def missed_all(self) -> bool:
+        """Reviews were due, and each failed or was kept from starting."""
+        return self.runs == self.failures.total() and bool(self.runs or self.over_budget)
 
     @property
     def unfinished(self) -> int:

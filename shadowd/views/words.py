@@ -102,9 +102,10 @@ def reason(code: Reason) -> str:
 
 
 def why_not_run(tally: Tally) -> str:
-    """The commonest cause."""
+    """A budget that stood in its way, or else the commonest cause."""
     ran = (Decision.STARTED, Decision.QUEUED)
-    causes = [(code, n) for code, n in tally.decisions.most_common() if code not in ran]
+    others = [(code, n) for code, n in tally.decisions.most_common() if code not in ran]
+    causes = [*tally.over_budget.items(), *others]
     return f"{decision(causes[0][0])} ({count(causes[0][1], 'turn')})" if causes else ""
 
 

@@ -1,4 +1,5 @@
 import gzip
+import io
 import json
 import os
 import random
@@ -9,6 +10,12 @@ import threading
 
 import pytest
 
+from shadowd.definitions.home import Home
+from shadowd.replay import printer
+from shadowd.replay.batch import replay_all
+from shadowd.replay.driver import Plan
+from shadowd.replay.lineup import choose_shadows
+from shadowd.replay.sources import Source
 from tests.support import transcripts as t
 from tests.support.daemon import HomeFolder
 from tests.support.model_server import Answer, ModelServer, call, report, stall
@@ -233,6 +240,43 @@ def test_a_closed_pipe_ends_it_quietly(home, tmp_path):
         process.stdout.readline()
         process.stdout.close()
         assert b"Traceback" not in process.stderr.read()
+
+
+@pytest.mark.timeout(30)
+def test_a_pipe_may_close_at_any_notification(home, tmp_path, monkeypatch):
+    class Pipe(io.StringIO):
+        def write(self, text):
+            if self.getvalue().count("\n") == room:
+                raise BrokenPipeError
+            return super().write(text)
+
+    source = Source("a", t.write_lines(tmp_path / "a.jsonl", t.events() * 9))
+    home.shadow("in-a-thread", pattern=".")
+    place = Home.locate(home.path)
+    plan = Plan(home=place, catalog=choose_shadows(place, None, ()))
+    monkeypatch.setattr(printer, "_HELD", 1)
+    for room in range(25):  # noqa: B007
+        monkeypatch.setattr(sys, "stdout", Pipe())
+        with pytest.raises(BrokenPipeError):
+            replay_all([source], plan, print, prints_notifications=True)
+
+
+@pytest.mark.parametrize("command", ["replay", "eval"])
+@pytest.mark.parametrize("flags", [(), ("--yes", "--shadow", "critic")])
+def test_a_broken_config_sends_nothing_and_is_no_clean_review(home, tmp_path, command, flags):
+    t.write_lines(tmp_path / "a.jsonl", t.events())
+    (tmp_path / "labels.csv").write_text("file,label\na.jsonl,fail\n")
+    home.shadow("critic", triggers=["completion"], run_with_model="mock/scripted")
+    inputs = {"replay": [tmp_path / "a.jsonl"], "eval": [tmp_path, "--labels", "labels.csv"]}
+    with ModelServer() as server:
+        home.configure(**server.config(), daily_budget="1")
+        done = home.cli(command, *inputs[command], *flags, cwd=tmp_path)
+    assert server.requests == []
+    assert "no model request is sent" in done.stderr
+    assert "critic: nothing was reviewed" in done.stdout + done.stderr
+    assert "no trigger fired" not in done.stdout
+    assert "0/1" not in done.stdout
+    assert done.returncode == (command == "eval")
 
 
 def test_a_replay_sends_what_serve_sends_for_the_same_events(home, spawn, tmp_path):
