@@ -1,0 +1,95 @@
+"""`shadowd status`."""
+
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.cli.printing import one_line, print_table
+from shadowd.cli.readiness import Prospect, Readiness
+from shadowd.definitions.home import Home
+from shadowd.domain.json import JsonObject
+from shadowd.domain.usage import Usage
+from shadowd.views.words import count, dollars
+
+
+@click.command("status")
+@home_option
+@json_option
+def status_command(home: Home, as_json: bool) -> None:
+    """Show what will run in this folder, today's cost, and what stands in the way.
+
+    Start here if nothing seems to happen. It calls no model, and exits 0 whatever it finds.
+    """
+    readiness = Readiness(home, Path.cwd())
+    if as_json:
+        print_json(_data(readiness))
+        return
+    print_table(_facts(readiness))
+    if prospects := readiness.prospects():
+        click.echo()
+        print_table([("SHADOW", "USES", "RUNS ON"), *map(_cells, prospects)])
+    obstacles = readiness.obstacles()
+    click.secho("\nIn the way:" if obstacles else "\nNothing stands in the way.", bold=True)
+    for obstacle in obstacles:
+        click.echo(f"  {click.style('!', fg='yellow')} {one_line(obstacle.message)}")
+        click.echo(f"    Fix: {one_line(obstacle.fix)}")
+
+
+def _facts(readiness: Readiness) -> list[tuple[str, str]]:
+    activity, budget = readiness.activity, readiness.config.daily_budget_usd
+    today = _money(activity.today)
+    today += ", with no daily budget" if budget is None else f" of {dollars(budget)}"
+    if activity.today != activity.today_here:
+        today += f"; {_money(activity.today_here)} of it in this project"
+    seen = "none in this project yet" if activity.today else "unknown"
+    if last := activity.last_session:
+        at = f"{datetime.fromtimestamp(last.active_at):%b %d %H:%M}"
+        seen = ", ".join(filter(None, (at, last.client, count(last.runs, "run"))))
+    facts = [
+        ("Project", readiness.project.root),
+        ("Agents", ", ".join(readiness.hosts) or "none"),
+        ("Spent today", today),
+        ("Last session", seen),
+    ]
+    if activity.inbox:
+        facts.append(("Inbox", f"{count(activity.inbox, 'report')}: shadowd inbox --here"))
+    return facts
+
+
+def _money(usage: Usage | None) -> str:
+    if usage is None:
+        return "unknown"
+    if usage.cost_usd and usage.estimated_usd:
+        return f"{dollars(usage.cost_usd)} + {dollars(usage.estimated_usd)} (est.)"
+    return dollars(usage.counted_usd) + " (est.)" * bool(usage.estimated_usd)
+
+
+def _cells(prospect: Prospect) -> tuple[str, str, str]:
+    uses = f"`{prospect.command}`" if prospect.command else prospect.model
+    return prospect.id, uses or ("no model" if prospect.will_run else "-"), prospect.when
+
+
+def _data(readiness: Readiness) -> JsonObject:
+    activity, last = readiness.activity, readiness.activity.last_session
+    return {
+        "project": readiness.project.root,
+        "enabled": readiness.config.enabled,
+        "hosts": readiness.hosts,
+        "shadows": [asdict(prospect) for prospect in readiness.prospects()],
+        "daily_budget_usd": readiness.config.daily_budget_usd,
+        "today": _cost(activity.today),
+        "today_here": _cost(activity.today_here),
+        "last_session": last
+        and {"client": last.client, "active_at": last.active_at, "runs": last.runs},
+        "inbox": activity.inbox,
+        "obstacles": [asdict(obstacle) for obstacle in readiness.obstacles()],
+    }
+
+
+def _cost(usage: Usage | None) -> JsonObject | None:
+    if usage is None:
+        return None
+    return {"cost_usd": usage.cost_usd, "estimated_usd": usage.estimated_usd}

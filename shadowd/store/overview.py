@@ -1,0 +1,64 @@
+"""The little that `shadowd status` reads from the store."""
+
+import sqlite3
+
+from shadowd.domain.frozen import frozen
+from shadowd.domain.usage import Usage
+
+
+@frozen
+class FailedRun:
+    shadow_id: str
+    reason: str
+    error: str | None
+
+
+@frozen
+class LastSession:
+    client: str
+    active_at: float
+    runs: int
+    failures: tuple[FailedRun, ...]
+    """Of the Shadows whose latest run in it failed or timed out."""
+
+
+def spent_since(db: sqlite3.Connection, since: float, project: str | None = None) -> Usage:
+    """Only the dollars, as the daily budget counts them."""
+    known, estimated = db.execute(
+        "SELECT total(cost_usd), total(estimated_usd) FROM costs INDEXED BY costs_by_time"
+        " JOIN sessions ON sessions.id = session WHERE at >= :since"
+        " AND (:project IS NULL OR project = :project)",
+        {"since": since, "project": project},
+    ).fetchone()
+    return Usage(cost_usd=known, estimated_usd=estimated)
+
+
+def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:
+    session = db.execute(
+        "SELECT id, client, active_at FROM sessions WHERE project = ? ORDER BY 3 DESC LIMIT 1",
+        (project,),
+    ).fetchone()
+    if session is None:
+        return None
+    # With max(), SQLite takes the other columns from the row that has it.
+    latest = db.execute(
+        "SELECT shadow_id, outcome, reason, error, count(*) AS runs, max(rowid) FROM runs"
+        " WHERE session = ? GROUP BY shadow_id",
+        (session["id"],),
+    ).fetchall()
+    failures = tuple(
+        FailedRun(run["shadow_id"], run["reason"], run["error"])
+        for run in latest
+        if run["outcome"] == "failed" or run["reason"] == "SHADOW_TIMEOUT"
+    )
+    runs = sum(run["runs"] for run in latest)
+    return LastSession(session["client"], session["active_at"], runs, failures)
+
+
+def inbox_count(db: sqlite3.Connection, project: str) -> int:
+    count: int = db.execute(
+        "SELECT count(*) FROM reports JOIN sessions ON sessions.id = session"
+        " WHERE state = 'inbox' AND project = ?",
+        (project,),
+    ).fetchone()[0]
+    return count
