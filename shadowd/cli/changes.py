@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from shadowd.cli.completion import setting_words, shadow_ids
 from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.printing import one_line, print_table
 from shadowd.definitions.changes import Change, Changes
@@ -38,7 +39,7 @@ scope_option = click.option(
 
 
 @click.command("enable")
-@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.argument("ids", nargs=-1, metavar="[ID]...", shell_complete=shadow_ids)
 @click.option("--here", is_flag=True, help="Undo `disable --here` for this project.")
 @scope_option
 @home_option
@@ -48,7 +49,7 @@ def enable_command(ids: tuple[str, ...], here: bool, scope: Scope, home: Home) -
 
 
 @click.command("disable")
-@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.argument("ids", nargs=-1, metavar="[ID]...", shell_complete=shadow_ids)
 @click.option("--here", is_flag=True, help="Turn shadowd off in this project, for you alone.")
 @click.option("--delete", is_flag=True, help="Delete the Shadows' files.")
 @scope_option
@@ -73,8 +74,13 @@ def disable_command(
 
 @click.command("config")
 @click.argument("action", type=click.Choice(list(_ARGUMENTS)), default="show")
-@click.argument("words", nargs=-1, metavar="[KEY [VALUE]]")
-@click.option("--shadow", metavar="ID", help="Work on this Shadow's fields, not on config.json.")
+@click.argument("words", nargs=-1, metavar="[KEY [VALUE]]", shell_complete=setting_words)
+@click.option(
+    "--shadow",
+    metavar="ID",
+    shell_complete=shadow_ids,
+    help="Work on this Shadow's fields, not on config.json.",
+)
 @scope_option
 @home_option
 @json_option

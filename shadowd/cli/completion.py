@@ -58,7 +58,7 @@ def shadows_or_files(
 
 def setting_words(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
     """The KEY of `shadowd config`, and then its VALUE if there are only a few."""
-    action, before = ctx.params.get("action"), ctx.params.get("words") or ()
+    action, before = ctx.params.get("action"), list(ctx.params.get("words") or ())
     keys = dict(_keys(Shadow if ctx.params.get("shadow") else Config))
     if not before and action != "show":
         writable = (key for key in keys if not key.startswith(_ONLY_IN_THE_FILE))
@@ -82,7 +82,7 @@ def _values(kind: Any) -> list[str]:
     if isinstance(kind, type) and issubclass(kind, Enum):
         return [member.value for member in kind]
     # An optional or a list has the values of its first type.
-    return _values(get_args(kind)[0]) if get_args(kind) else []
+    return _values(next(iter(get_args(kind)))) if get_args(kind) else []
 
 
 def _starting(typed: str, words: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from shadowd.cli.changes import apply, note_if_inert, scope_option
+from shadowd.cli.completion import gallery_names
 from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.printing import one_line, print_problems, print_table
 from shadowd.definitions.changes import Changes
@@ -61,7 +62,7 @@ def init_command(here: bool, named: tuple[str, ...], yes: bool, home: Home, as_j
 
 
 @click.command("add")
-@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=gallery_names)
 @click.option("--body", metavar="TEXT", help="Create a Shadow of your own, which looks for this.")
 @click.option(
     "--command", metavar="TEXT", help="Create a Shadow that runs this, outside the host's sandbox."

@@ -4,40 +4,56 @@ import gc
 import importlib
 import io
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from shadowd import __version__
 from shadowd.domain.errors import InvalidInputError, ShadowdError
 
-# The command NAME is `NAME_command` in the module given here.
-_COMMANDS = {
-    "serve": "serve",
-    "init": "gallery",
-    "add": "gallery",
-    "list": "definitions",
-    "validate": "definitions",
-    "enable": "changes",
-    "disable": "changes",
-    "config": "changes",
-    "trust": "trust",
-    "review": "review",
-    "replay": "replay",
-    "convert": "convert",
-    "eval": "evaluate",
-    "inbox": "inbox",
-    "feedback": "feedback",
-    "restore": "restore",
-    "watch": "watch",
-    "stats": "stats",
-    "report": "report",
-    "install": "install",
-    "uninstall": "install",
-    "doctor": "doctor",
-    "mcp": "mcp",
-    "acp": "acp",
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+# By heading: the command NAME, the module that holds its `NAME_command`, and its line in the help.
+SECTIONS = {
+    "Every day": {
+        "status": ("status", "Show what runs here, today's cost, and what is in the way."),
+        "review": ("review", "Review uncommitted changes, or a branch, with no agent."),
+        "inbox": ("inbox", "Read the reports that did not reach your agent."),
+        "feedback": ("feedback", "Mark a report as useful or wrong."),
+        "restore": ("restore", "Bring back uncommitted work that was thrown away."),
+        "watch": ("watch", "Follow runs and reports as they happen."),
+        "stats": ("stats", "Total up what each Shadow did and cost."),
+    },
+    "Set up": {
+        "install": ("install", "Put shadowd into your agent."),
+        "init": ("gallery", "Add the starter Shadows, or this project's tests (--here)."),
+        "doctor": ("doctor", "Check the installation, the models and their keys."),
+        "completion": ("completion", "Set up Tab completion for bash, zsh or fish."),
+        "uninstall": ("install", "Take shadowd out of your agent."),
+    },
+    "Shadows and settings": {
+        "list": ("definitions", "List your Shadows, and when each runs."),
+        "add": ("gallery", "Add a Shadow from the gallery, or one of your own."),
+        "enable": ("changes", "Turn Shadows on, or shadowd in this project."),
+        "disable": ("changes", "Turn Shadows off, or shadowd in this project."),
+        "config": ("changes", "Show or change settings."),
+        "trust": ("trust", "Read this project's own Shadows, and let them run."),
+        "validate": ("definitions", "Check Shadows and settings for mistakes."),
+    },
+    "Past sessions": {
+        "replay": ("replay", "See what the Shadows would have said in a past session."),
+        "report": ("report", "Write an HTML page of what the Shadows did."),
+        "eval": ("evaluate", "Score Shadows on sessions that passed or failed."),
+        "convert": ("convert", "Print a transcript as protocol events."),
+    },
+    "Started by agents and editors": {
+        "serve": ("serve", "Run the daemon, speaking JSON-RPC on stdin and stdout."),
+        "mcp": ("mcp", "Serve the hooks of Codex or Claude Code."),
+        "acp": ("acp", "Run an editor's ACP agent with Shadows beside it."),
+    },
 }
+_COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}
 
 
 class _LazyGroup(click.Group):
@@ -55,11 +71,37 @@ class _LazyGroup(click.Group):
             return None
         # Importing makes many objects and no garbage, so collecting would only delay the start.
         gc.disable()
-        module = importlib.import_module(f"shadowd.cli.{_COMMANDS[cmd_name]}")
+        module = importlib.import_module(f"shadowd.cli.{_COMMANDS[cmd_name][0]}")
         gc.freeze()
         gc.enable()
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for heading, section in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), it[1]) for name, it in section.items()])
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """Click's own would import every command for its help."""
+        from click.shell_completion import CompletionItem
+
+        names = (name for name in _COMMANDS if name.startswith(incomplete))
+        # Click's script for fish cuts a help text at its first comma.
+        commands = [CompletionItem(it, help=_COMMANDS[it][1].replace(",", "")) for it in names]
+        return commands + click.Command.shell_complete(self, ctx, incomplete)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Click suggests only among the commands that are loaded."""
+        if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            near = " or ".join(map(repr, get_close_matches(args[0][:80], _COMMANDS, 2, 0.7)))
+            ctx.fail(f"No such command {args[0]!r}." + (near and f" Did you mean {near}?"))
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -76,6 +118,10 @@ class _LazyGroup(click.Group):
 @click.option("--home", type=click.Path(file_okay=False), hidden=True)
 @click.pass_context
 def main(ctx: click.Context, home: str | None) -> None:
-    """A second pair of eyes for any coding agent."""
+    """A second pair of eyes for any coding agent.
+
+    Shadows are reviewers that watch your agent work, and tell it what it missed. To begin, run
+    `shadowd install AGENT` and then `shadowd status`.
+    """
     # `--home` belongs to each command, but people also type it before the command's name.
     ctx.obj = home

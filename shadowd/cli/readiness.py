@@ -6,7 +6,6 @@ import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from shadowd.store import overview
 from shadowd.store.database import reading
 from shadowd.views.words import dollars
 
-_NAMED_COMMAND = re.compile(r"`(shadowd [^`]+)`")
+_NAMED_COMMAND = re.compile(r"`shadowd ([^`]+)`")
 _WITHOUT_SNAPSHOTS = "Shadows see only the agent's edit calls, and lost work cannot be restored."
 
 
@@ -46,7 +45,7 @@ class Prospect:
     will_run: bool
 
 
-@dataclass(kw_only=True)
+@frozen(kw_only=True)
 class Activity:
     """From the store. The costs are None if it cannot be read."""
 
@@ -54,7 +53,8 @@ class Activity:
     today_here: Usage | None = None
     last_session: overview.LastSession | None = None
     inbox: int = 0
-    obstacles: list[Obstacle] = field(default_factory=list)
+    is_paused: bool = False
+    obstacles: tuple[Obstacle, ...] = ()
 
 
 class Readiness:
@@ -76,7 +76,9 @@ class Readiness:
     def prospects(self) -> list[Prospect]:
         known = [self._prospect(shadow) for shadow in self._catalog.shadows]
         untrusted = [
-            Prospect(id=row["id"], when=row["firing_rate"], model=None, command=None, will_run=False)
+            Prospect(
+                id=row["id"], when=row["firing_rate"], model=None, command=None, will_run=False
+            )
             for row in self._catalog.listing()
             if not row["trusted"]
         ]
@@ -104,11 +106,12 @@ class Readiness:
                     today_here=overview.spent_since(db, midnight, root),
                     last_session=overview.last_session(db, root),
                     inbox=overview.inbox_count(db, root),
+                    is_paused=overview.is_paused(db, self._home.state_dir, root),
                 )
         except (ShadowdError, OSError) as error:
             held = " Until then, daily_budget_usd lets no model be asked." * self._has_budget
             fix = f"Do as it says, and then run: {self._command('status')}"
-            return Activity(obstacles=[Obstacle("store", f"{error}{held}", fix)])
+            return Activity(obstacles=(Obstacle("store", f"{error}{held}", fix),))
 
     @property
     def _has_budget(self) -> bool:
@@ -164,6 +167,9 @@ class Readiness:
             if not is_off_here or not library.catalog(None).config.enabled:
                 fix = self._setting("enabled", "true")
                 yield Obstacle("off", "shadowd is turned off in the settings.", fix)
+        if self.activity.is_paused:
+            message = "The Shadows are paused in a session that is open here."
+            yield Obstacle("paused", message, "In that session: /shadow resume")
         if not catalog.shadows and not catalog.inert:
             yield Obstacle("shadows", "There is no Shadow to run.", self._command("init"))
         elif catalog.shadows and not any(shadow.enabled for shadow in catalog.shadows):
@@ -177,7 +183,7 @@ class Readiness:
                 continue
             if finding.topic == "hosts":
                 found = [host for host in HOSTS if shutil.which(host.removesuffix("-code"))]
-                fix = self._command("install", (found or HOSTS)[0])
+                fix = self._command("install", next(iter(found or HOSTS)))
                 message = f"shadowd is installed in no agent ({', '.join(HOSTS)})."
                 yield Obstacle("hosts", message, fix)
             elif finding.topic in ("home", "snapshots", *HOSTS):

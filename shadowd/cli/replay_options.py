@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from shadowd.cli.completion import shadows_or_files
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.text import plain
@@ -18,6 +19,7 @@ shadow_option = click.option(
     "references",
     multiple=True,
     metavar="ID-OR-FILE",
+    shell_complete=shadows_or_files,
     help="Run only this Shadow: one of yours, one from the gallery, a file, or a folder of "
     "files. May be repeated.",
 )

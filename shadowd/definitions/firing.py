@@ -20,8 +20,8 @@ def firing_rate(shadow: Shadow, config: Config) -> str:
         return "never (disabled)"
     rate = ", ".join(_occasion(trigger, shadow, config) for trigger in shadow.triggers)
     if rate and shadow.waits_for_change:
-        rate += f", after a change{' to ' if shadow.when_changed else ''}"
-        rate += " or ".join(shadow.when_changed)
+        globs = () if "**" in shadow.when_changed else shadow.when_changed
+        rate += f", after a change{' to ' if globs else ''}{' or '.join(globs)}"
     if rate and shadow.active_for_models and "*" not in shadow.active_for_models:
         return f"{rate} (some models only)"
     return rate or "manual only"

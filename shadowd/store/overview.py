@@ -1,9 +1,11 @@
 """The little that `shadowd status` reads from the store."""
 
 import sqlite3
+from pathlib import Path
 
 from shadowd.domain.frozen import frozen
 from shadowd.domain.usage import Usage
+from shadowd.store.liveness import is_alive
 
 
 @frozen
@@ -53,6 +55,12 @@ def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:
     )
     runs = sum(run["runs"] for run in latest)
     return LastSession(session["client"], session["active_at"], runs, failures)
+
+
+def is_paused(db: sqlite3.Connection, state_dir: Path, project: str) -> bool:
+    """In any session that is open there."""
+    paused = db.execute("SELECT daemon FROM open_sessions WHERE paused AND project = ?", (project,))
+    return any(is_alive(state_dir, daemon) for (daemon,) in paused.fetchall())
 
 
 def inbox_count(db: sqlite3.Connection, project: str) -> int:
