@@ -22,6 +22,7 @@ SECTIONS = {
         "inbox": ("inbox", "Read the reports that did not reach your agent."),
         "feedback": ("feedback", "Mark a report as useful or wrong."),
         "restore": ("restore", "Bring back uncommitted work that was thrown away."),
+        "ui": ("ui", "Open a local dashboard of every session."),
         "watch": ("watch", "Follow runs and reports as they happen."),
         "stats": ("stats", "Total up what each Shadow did and cost."),
     },
