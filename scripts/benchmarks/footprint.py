@@ -14,7 +14,7 @@ def new_bytes(shadows):
     """On the wordiest API, over 30 turns: the request bytes that no earlier request began with."""
     totals = []
     for api in APIS:
-        with ModelServer() as server, scratch_home() as home:
+        with ModelServer() as server, scratch_home(checks_only=True) as home:
             home.configure(**server.config(api), max_runs_per_prompt=99)
             for number, body in enumerate(BODIES[:shadows]):
                 home.shadow(f"review-{number}", body, triggers=["tool_turn", "completion"])
@@ -30,7 +30,7 @@ def new_bytes(shadows):
 def memory():
     """Megabytes: checks only after 100 and 1,000 prompts, and after 100 and 1,000 sessions more."""
     figures = []
-    with scratch_home() as home, serve(home) as pipe:
+    with scratch_home(checks_only=True) as home, serve(home) as pipe:
         for count in range(1, 1001):
             _task(pipe, reads=2)
             if count % 10 == 0:

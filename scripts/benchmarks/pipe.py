@@ -10,10 +10,11 @@ from pathlib import Path
 
 import psutil
 
+from shadowd.definitions.gallery import STARTER_REVIEW, STARTERS, install
+from shadowd.definitions.home import Home
 from tests.support.daemon import SERVE, HomeFolder
 from tests.support.model_server import APIS
 
-CHECKS = ("false-completion", "stuck-loop", "test-tampering", "phantom-file", "secret-leak")
 FILE_BODY = "def handler(request):\n    return respond(request, status=200)\n" * 100
 _numbers = itertools.count()
 
@@ -71,13 +72,13 @@ class Pipe:
 
 
 @contextlib.contextmanager
-def scratch_home():
-    """With the five checks in it, and a project folder beside it."""
+def scratch_home(*, checks_only=False):
+    """With the starters in it, and a project folder beside it."""
     with tempfile.TemporaryDirectory() as folder:
         home = HomeFolder(Path(folder, "home"))
         Path(folder, "project").mkdir()
-        for check in CHECKS:
-            home.shadow(check, "", check=check)
+        names = [name for name in STARTERS if not (checks_only and name == STARTER_REVIEW)]
+        install(Home.locate(home.path), names)
         yield home
 
 

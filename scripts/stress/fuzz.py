@@ -12,6 +12,7 @@ import atheris
 with atheris.instrument_imports(include=["shadowd"]):
     from pydantic import ValidationError
 
+    from scripts.stress import diff_targets
     from shadowd.checks import CheckView, Trigger
     from shadowd.checks.registry import BUILT_IN, spec_for
     from shadowd.core.work import Work
@@ -93,6 +94,8 @@ def transcripts(data):
 
 
 def seeds(target):
+    if target.__name__ in diff_targets.SEEDS:
+        return diff_targets.SEEDS[target.__name__]
     lines = SESSION.splitlines()
     if target is frontmatter:
         config = {"max_queued": 3, "providers": {"p": {"api": "anthropic", "models": {"m": {}}}}}
@@ -108,6 +111,7 @@ def seeds(target):
 def main(name="", seconds="600"):
     """The corpus is kept in .cache/fuzz/NAME. Real files put there make better seeds."""
     targets = {target.__name__: target for target in (framing, intake, frontmatter, transcripts)}
+    targets |= {each: getattr(diff_targets, each) for each in diff_targets.SEEDS}
     if name not in targets:
         sys.exit(f"Name one of: {', '.join(targets)}.")
     corpus = ROOT / ".cache" / "fuzz" / name

@@ -1,6 +1,7 @@
-"""Fifty sessions in one real daemon, with random faults, audited from the outside."""
+"""Fifty sessions in one real daemon, in git projects, with random faults, audited from outside."""
 
 import contextlib
+import os
 import random
 import sqlite3
 import sys
@@ -10,11 +11,20 @@ from collections import Counter
 import psutil
 
 from scripts.benchmarks.pipe import FILE_BODY, project_of, scratch_home
+from shadowd.project.snapshot_store import prune
 from shadowd.store.database import FILE_NAME
 from tests.support import model_server as model
 from tests.support.daemon import Host, RpcFailure
+from tests.support.repository import Repository
 
 SESSIONS = [f"s{number}" for number in range(50)]
+PROJECTS = 5
+COMMANDS = {
+    "lint": {"command": "! grep -n broken {files}", "when_changed": ["*.py"]},
+    "writes": {"command": "date > made.txt", "delivery": "carry"},
+    "hangs": {"command": "sleep 600 & sleep 600", "when_changed": ["b.py"], "timeout_seconds": 2},
+    "leaves-a-child": {"command": "sleep 600 & exit 1", "when_changed": ["c.py"]},
+}
 # The daemon as it is, but `status` also counts its tasks, which cannot be seen from outside.
 COUNTING_TASKS = """
 import trio
@@ -59,18 +69,49 @@ def provider(dice):
 
 
 def set_up(home, server):
+    """Gives each session its project, which it shares with others."""
     providers = {f"mock-{api}": server.provider(api) for api in model.APIS}
-    home.configure(providers=providers, default_shadow_timeout_seconds=4, heartbeat_probability=1)
+    home.configure(
+        providers=providers,
+        default_shadow_model=f"mock-{model.APIS[0]}/m",
+        default_shadow_timeout_seconds=4,
+        heartbeat_probability=1,
+    )
+    for name, fields in COMMANDS.items():
+        home.shadow(name, **fields)
     triggers = (["completion"], ["failure", "interval"], ["heartbeat"])
     for api, its_triggers, delivery in zip(
         model.APIS, triggers, ("wake", "steer", "notify"), strict=True
     ):
         fields = {"run_with_model": f"mock-{api}/m", "delivery": delivery, "tools": ["bash"]}
         home.shadow(api, triggers=its_triggers, **fields)
+    repos = [
+        Repository.create(project_of(home) / str(number), {"a.py": FILE_BODY})
+        for number in range(PROJECTS)
+    ]
+    return {session_id: repos[at % PROJECTS] for at, session_id in enumerate(SESSIONS)}
 
 
-def act(host, home, dice, acknowledged):
+def act(host, home, repos, dice, acknowledged):
     session = {"session_id": dice.choice(SESSIONS)}
+    repo = repos[session["session_id"]]
+    name = dice.choice(["a.py", "b.py", "c.py", "a b.txt"])
+    text = dice.choice([FILE_BODY, "fixed\n", f"broken = {dice.getrandbits(30)}\n"])
+
+    def edit():
+        repo.write({name: text})
+        host.tool_turn("write", {"path": name, "content": text}, "Written.", **session)
+
+    def run_git():
+        command = dice.choice(
+            ["add -A", "commit -qam Work", "reset -q --hard", "clean -qfd", "stash -q", "gc -q"]
+        )
+        repo.git(*command.split(), check=False)
+        host.tool_turn("bash", {"command": f"git {command}"}, "", 0, **session)
+
+    def end():
+        host.call("session_end", **session)
+        host.call("session_start", cwd=str(repo.path), **session)
 
     def acknowledge():
         for batch in host.reports()[len(acknowledged) :]:
@@ -94,9 +135,11 @@ def act(host, home, dice, acknowledged):
         lambda: host.call("history", reason=reason, messages=[], **session): 2,
         lambda: host.call("run", shadow_id=dice.choice(model.APIS), **session): 2,
         lambda: host.notify("drain", timeout_seconds=1, **session): 2,
-        lambda: host.call("session_end", **session): 1,
+        end: 1,
+        edit: 14,
+        run_git: 4,
         lambda: host.write(b'{"jsonrpc": "2.0", "meth\xff\n'): 1,
-        lambda: (project_of(home) / "a.py").write_text(dice.choice([FILE_BODY, "fixed"])): 2,
+        lambda: repo.write({name: text}): 2,
         lambda: home.shadow("edited", **dice.choice([{"check": "stuck-loop"}, {"check": 7}])): 1,
         acknowledge: 2,
         pause: 1,
@@ -109,6 +152,7 @@ def audit(received, home):
     """What went wrong, by kind. The stream's own order tells which epoch a batch met."""
     wrong, epochs, of_run = Counter(), {}, {}
     started, finished, batches, states = Counter(), Counter(), Counter(), {}
+    reporters = Counter()
     for message in received:
         event = message.get("params", {})
         if "epoch" in (result := message.get("result", {})):
@@ -131,12 +175,16 @@ def audit(received, home):
             wrong["crashed run"] += event["reason"] == "INTERNAL_ERROR"
             if event["outcome"] == "report":
                 states[event["run_id"]] = None
+                reporters[event["shadow_id"]] += 1
     with contextlib.closing(sqlite3.connect(home.path / FILE_NAME)) as db:
         states |= dict(db.execute("SELECT run_id, state FROM reports"))
     wrong["run without exactly one end"] = sum(finished[run_id] != 1 for run_id in started)
     wrong["batch sent twice"] = sum(count != 1 for count in batches.values())
     wrong["lost report"] = sum(state not in ("confirmed", "inbox") for state in states.values())
     print(f"{len(started):,} runs, {len(states):,} reports, {len(batches):,} batches")
+    print("Reports by Shadow:", dict(reporters))
+    wrong["no command ever failed"] = not reporters.keys() & COMMANDS.keys()
+    wrong["no snapshot was taken"] = not any(home.path.glob("snapshots/*/objects/??"))
     return wrong
 
 
@@ -149,36 +197,50 @@ class LabellingHost(Host):
         return result
 
 
-def holdings(host):
+def holdings(host, home):
     """What the daemon holds while idle. Sockets kept alive for the next request are no leak."""
     host.call("inbox_list")
     time.sleep(2)
     process = psutil.Process(host.process.pid)
     alive = sum(each.status == psutil.CONN_ESTABLISHED for each in process.net_connections())
-    workspace = process.cwd()
-    strays = [
-        p for p in psutil.process_iter(["cwd"]) if p.info["cwd"] == workspace and p != process
-    ]
+    # A git or a command works in a project or in the home, even if it has lost its parent.
+    within = os.path.realpath(home.path.parent)
+    strays = {p for p in psutil.process_iter(["cwd"]) if (p.info["cwd"] or "").startswith(within)}
+    strays = (strays | set(process.children(recursive=True))) - {process}
     return Counter(
         task=host.call("status")["tasks"], descriptor=process.num_fds() - alive, process=len(strays)
     )
 
 
+def leftovers(home):
+    """A session's list of edits outlives it by a day, for the others. Its scratch does not."""
+    stores = home.path / "snapshots"
+    scratch = len(list(stores.glob("*/scratch/*")))
+    long_ago = time.time() - 2 * 86_400
+    for file in (*stores.glob("pruned"), *stores.glob("*/edits/*")):
+        os.utime(file, (long_ago, long_ago))
+    if stores.exists():
+        prune(home.path)
+    return Counter({"scratch file": scratch, "list of edits": len(list(stores.glob("*/edits/*")))})
+
+
 def main(seconds="600", seed="1"):
     dice = random.Random(int(seed))
     with model.ModelServer(provider(random.Random(int(seed)))) as server, scratch_home() as home:
-        set_up(home, server)
+        repos = set_up(home, server)
         program = [sys.executable, "-c", COUNTING_TASKS, "serve"]
         with LabellingHost(home.path, cwd=project_of(home), program=program) as host:
             host.call("initialize", confirms_reports=True)
-            before, acknowledged = holdings(host), []
+            before, acknowledged = holdings(host, home), []
+            for session_id, repo in repos.items():
+                host.call("session_start", session_id=session_id, cwd=str(repo.path))
             end = time.monotonic() + float(seconds)
             while time.monotonic() < end:
-                act(host, home, dice, acknowledged)
+                act(host, home, repos, dice, acknowledged)
                 time.sleep(0.03)
             for session_id in SESSIONS:
                 host.call("session_end", session_id=session_id)
-            after = holdings(host)
+            after = holdings(host, home) + leftovers(home)
             dropped = host.call("status")["dropped_events"]
             code, stderr = host.finish(), host.stderr
         wrong = audit(host.received, home)
