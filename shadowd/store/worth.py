@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 
-# One range of the index for each day keeps the groups small enough to be sorted in memory.
+# One day at a time, from `costs_by_time` alone.
 _COSTS = """
     SELECT session, shadow_id, count(*), total(cost_usd), total(estimated_usd),
         sum(cost_usd IS NULL AND NOT estimated_usd AND coalesce(input, 0) + coalesce(output, 0) > 0)

@@ -11,6 +11,9 @@ import time
 import psutil
 import pytest
 
+from shadowd.definitions.gallery import gallery_shadows
+from shadowd.definitions.home import Home
+from shadowd.definitions.library import Library
 from tests.support.dashboard import Dashboard
 from tests.support.model_server import report
 
@@ -186,3 +189,9 @@ def test_no_other_command_loads_the_web_server(command):
     done = subprocess.run(traced, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert "click" in done.stderr
     assert not re.search("starlette|hypercorn", done.stderr)
+
+
+def test_all_of_the_gallery_can_be_added_as_it_is(dashboard, home):
+    for name in re.findall(r'action="(/gallery/[^?]+)', dashboard.request("/shadows")[1]):
+        assert dashboard.request(change_of(dashboard.request(name, {})), {})[0] == 200
+    assert Library(Home.locate(home.path)).catalog(None).shadows == gallery_shadows()
