@@ -38,7 +38,8 @@ INSERT OR IGNORE INTO costs
 SELECT session, id, shadow_id, at, input, output, cache_read, cache_write, cost_usd, 0, 0
 FROM runs WHERE NOT is_check;
 
-CREATE INDEX costs_by_time ON costs (at);
+-- It holds all that the budget and the dashboard's charts add up.
+CREATE INDEX costs_by_time ON costs (at, shadow_id, cost_usd, estimated_usd, input, output);
 
 -- This is how the spending of a format 1 daemon still counts.
 CREATE TRIGGER cost_of_run AFTER INSERT ON runs WHEN NOT new.is_check BEGIN
