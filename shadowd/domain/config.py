@@ -1,4 +1,4 @@
-"""The effective `config.json`."""
+"""The effective `config.json`. scripts/generate-docs copies each key's docstring to the docs."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -66,8 +66,12 @@ class Price:
 @frozen(kw_only=True)
 class ModelConfig:
     context_window: Positive | None = None
+    """In tokens."""
     thinking_levels: tuple[Thinking, ...] | None = None
+    """The levels that the model accepts."""
     price: Price | None = None
+    """US dollars for a million tokens: `input`, `output`, and optionally `cache_read` and
+    `cache_write`, which default to `input`. 0 says free."""
 
 
 @frozen(kw_only=True)
@@ -75,10 +79,15 @@ class ProviderConfig:
     """Where a field is None, the preset of the same name decides."""
 
     api: Api | None = None
+    """The wire format."""
     base_url: str | None = None
+    """An OpenAI-style one usually ends in `/v1`, and an Anthropic-style one does not."""
     api_key_env: str | None = None
+    """The name of the variable that holds the key; without it no key is needed."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Sent to this provider alone, and masked wherever the config is shown."""
     models: Mapping[str, ModelConfig] = field(default_factory=dict)
+    """By model id, each with the model keys."""
 
 
 @frozen(kw_only=True)
@@ -86,66 +95,112 @@ class Services:
     """The base URLs of the remote evidence tools."""
 
     jina_search_url: str = "https://s.jina.ai"
+    """For `web_search`."""
     jina_reader_url: str = "https://r.jina.ai"
+    """For `web_fetch`."""
     context7_url: str = "https://context7.com/api/v2"
+    """For `library_search` and `library_docs`."""
 
 
 @frozen(kw_only=True)
 class DiscoveryConfig:
     capability_prediction: bool = False
+    """Suggest skills and tools for each prompt."""
     action_prediction: bool = False
+    """Read likely files for each prompt."""
     shell_actions: bool = False
+    """Let preparation run commands. A project can only turn it off."""
     max_suggested_actions: Actions = 3
+    """Files and commands for one prompt."""
     model: str | None = None
+    """For preparation and search; otherwise `default_shadow_model`, then the main agent's."""
     thinking_level: Thinking | None = None
+    """Otherwise `default_thinking_level`."""
     timeout_seconds: RunSeconds = 20
+    """For one request."""
 
 
 @frozen(kw_only=True)
 class DebugRetention:
     max_logs_per_shadow: Count | None = None
+    """The oldest go first; `null` keeps all."""
     max_total_bytes: Count | None = None
+    """The same, for all logs together."""
 
 
 @frozen(kw_only=True)
 class Config:
     enabled: bool = True
+    """The master switch. A project can only turn it off."""
     dialect: Dialect | None = None
+    """Keep that system's defaults, in the config and in every model Shadow that names none."""
 
     heartbeat_probability: Probability = 1 / 3
+    """The session's heartbeat roll, 0 to 1."""
     heartbeat_turns: HeartbeatTurns = HeartbeatTurns.ALL
+    """`all`, or `tool` to skip turns without a tool call."""
     heartbeat_tools: tuple[str, ...] = ()
+    """A heartbeat only after one of these tools; `[]` is any."""
     random_seed: Integer | None = None
+    """The same seed and events give the same rolls."""
     max_parallel_shadows: Slots = 2
+    """Runs at once in a session."""
     max_queued: Count = 32
+    """Runs waiting in a session."""
 
     default_shadow_model: str | None = None
+    """`PROVIDER/ID`. Otherwise the main agent's."""
     default_thinking_level: Thinking | None = Thinking.LOW
+    """`null` follows the main agent."""
     default_shadow_timeout_seconds: RunSeconds = 120
+    """For one run."""
     default_max_turns: Turns = 8
+    """Model requests in a run."""
     default_max_tool_calls: ToolCalls = 16
+    """Tool calls in a run."""
 
     max_runs_per_prompt: Count = 16
+    """Automatic model runs for one prompt; `completion` reviews do not count."""
     soft_budget_tokens: Count | None = None
+    """Past this many tokens for one prompt, automatic runs use `frugal_model`."""
     frugal_model: str | None = None
+    """`PROVIDER/ID`."""
     hard_budget_tokens: Count | None = 2_000_000
+    """Past this many for one prompt, automatic model runs stop; `null` is no limit."""
     daily_budget_usd: Dollars | None = None
+    """For the local calendar day, across all daemons that share the store. Past it, manual runs
+    stop too."""
 
     result_batch_window_ms: WaitMilliseconds = 400
+    """Reports that finish this close together go out as one."""
     max_batch_chars: Positive = 8000
+    """The text of a batch is cut here, visibly."""
     max_reports_per_prompt: Count = 6
+    """More go to the inbox; completion reports do not count."""
     max_follow_ups: Count = 2
+    """Times that reports may restart the agent for one prompt."""
     min_severity: Probability = 0
+    """For the Shadows that set none of their own."""
     completion_gate_seconds: WaitSeconds = 10
+    """How long a host is asked to wait for a gate."""
     headless_drain_seconds: WaitSeconds = 30
+    """How long reviews may go on after the host's input ends."""
 
     argument_disclosure: ArgumentDisclosure = ArgumentDisclosure.MASKED
+    """What Shadows see of tool arguments. `masked` masks credentials and shortens long values.
+    `full` still masks credentials, and only stops the shortening. `redacted` shows tool names
+    alone."""
     result_disclosure: ResultDisclosure = ResultDisclosure.SUMMARY
+    """`summary`, or `excerpt` to add a result's first and last lines, masked."""
     on_overflow: Overflow = Overflow.TRIM
+    """When the session is too large for a Shadow's model: `trim` or `fail`."""
 
     snapshots: bool = True
+    """In a git work tree, record the files to see what really changed."""
     store_retention_days: Days = 90
+    """For run metadata; unread reports stay."""
     debug_retention: DebugRetention = DebugRetention()
     discovery: DiscoveryConfig = DiscoveryConfig()
     providers: Mapping[str, ProviderConfig] = field(default_factory=dict)
+    """By name, each with the provider keys."""
     services: Services = Services()

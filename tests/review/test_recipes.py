@@ -1,4 +1,4 @@
-"""The recipes of docs/teams.md and the hook's entry, run as they are written."""
+"""The recipes of docs/guides/teams.md and the hook's entry, run as they are written."""
 
 import os
 import re
@@ -16,7 +16,8 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="the recipes are for sh"
 
 
 def recipe(number):
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/teams.md").read_text("utf-8"), re.S)
+    guide = (ROOT / "docs/guides/teams.md").read_text("utf-8")
+    blocks = re.findall(r"```yaml\n(.*?)```", guide, re.S)
     return YAML().load(blocks[number])
 
 

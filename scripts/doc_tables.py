@@ -1,0 +1,137 @@
+"""Fills each `<!-- generated: NAME -->` block of the docs from the source.
+
+A field's meaning is the docstring under it. That is read from the file, so the product pays nothing
+for it at run time.
+"""
+
+import ast
+import dataclasses
+import inspect
+import itertools
+import json
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from shadowd.cli.main import main
+from shadowd.definitions.gallery import STARTERS, gallery_shadows
+from shadowd.definitions.schema import field_types, to_json
+from shadowd.domain.bounds import Cap
+from shadowd.domain.config import Config, ModelConfig, ProviderConfig
+from shadowd.domain.shadow import Shadow
+
+DOCS = Path(__file__).parents[1] / "docs"
+BLOCK = re.compile(r"(<!-- generated: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+DEFAULTS_IN_WORDS = {"id": "the file's stem", "name": "the id", "heartbeat_probability": "1/3"}
+
+
+def table(header, rows):
+    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
+    return "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *lines, ""])
+
+
+def docstrings(record):
+    (definition,) = ast.parse(inspect.getsource(record)).body
+    return {
+        field.target.id: " ".join(below.value.value.split())
+        for field, below in itertools.pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }
+
+
+def parts(hint):
+    """The type, and every type and annotation inside it."""
+    yield hint
+    for inner in get_args(hint):
+        yield from parts(inner)
+
+
+def meaning(record, name):
+    """The docstring, then the choices and the cap unless it gives them itself."""
+    text = docstrings(record).get(name)
+    if text is None:
+        raise SystemExit(f"{record.__name__}.{name} needs a docstring under it, for the reference.")
+    for part in parts(field_types(record)[name]):
+        if isinstance(part, type(StrEnum)) and any(f"`{word}`" not in text for word in part):
+            text += " Values: " + ", ".join(f"`{word}`" for word in part) + "."
+        elif isinstance(part, Cap) and str(part.most) not in text:
+            text += f" At most {part.most}."
+    return text
+
+
+def field_rows(defaults, prefix=""):
+    for field in dataclasses.fields(defaults):
+        name, value = prefix + field.name, getattr(defaults, field.name)
+        if dataclasses.is_dataclass(value):
+            yield from field_rows(value, f"{name}.")
+        elif name != "body":
+            default = DEFAULTS_IN_WORDS.get(name, f"`{json.dumps(to_json(value))}`")
+            yield f"`{name}`", default, meaning(type(defaults), field.name)
+
+
+def fields(defaults):
+    return table(("name", "default", "meaning"), field_rows(defaults))
+
+
+def gallery():
+    rows = [
+        (
+            f"**`{shadow.id}`**" if shadow.id in STARTERS else f"`{shadow.id}`",
+            "model" if shadow.needs_model else "check",
+            ", ".join(shadow.triggers),
+            shadow.description,
+        )
+        for shadow in sorted(gallery_shadows(), key=lambda shadow: shadow.needs_model)
+    ]
+    return table(("name", "kind", "triggers", "about"), rows)
+
+
+def command_section(command, context):
+    usage = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
+    flags = [flag for parameter in command.params for flag in parameter.opts]
+    usage += ["[--json]"] if "--json" in flags else []
+    records = (
+        option.get_help_record(context)
+        for option in command.params
+        if isinstance(option, click.Option) and not {"--home", "--json"} & set(option.opts)
+    )
+    rows = [(f"`{name}`", " ".join(text.split())) for name, text in filter(None, records)]
+    # Click keeps the lines of a paragraph that starts with \b: those are examples.
+    paragraphs = [
+        re.sub(r"(?m)^ *", "    ", text.removeprefix("\b\n")) if text.startswith("\b") else text
+        for text in inspect.cleandoc(command.help).split("\n\n")
+    ]
+    lines = [f"### {context.info_name}", f"`{' '.join([context.command_path, *usage])}`"]
+    options = table(("option", "effect"), rows) if rows else ""
+    return "\n\n".join([*lines, *paragraphs, options]).rstrip() + "\n"
+
+
+def commands():
+    root = click.Context(main, info_name="shadowd")
+    found = {name: main.get_command(root, name) for name in main.list_commands(root)}
+    return "\n".join(
+        command_section(command, click.Context(command, root, name))
+        for name, command in found.items()
+    )
+
+
+TABLES = {
+    "definition fields": lambda: fields(Shadow(id="", name="")),
+    "config keys": lambda: fields(Config()),
+    "provider keys": lambda: fields(ProviderConfig()),
+    "model keys": lambda: fields(ModelConfig()),
+    "gallery": gallery,
+    "commands": commands,
+}
+
+
+def filled(text):
+    return BLOCK.sub(lambda block: f"{block[1]}\n{TABLES[block[2]]()}\n{block[3]}", text)
+
+
+if __name__ == "__main__":
+    for page in DOCS.rglob("*.md"):
+        page.write_text(filled(page.read_text("utf-8")), "utf-8")
