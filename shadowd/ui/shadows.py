@@ -147,7 +147,8 @@ def _review(
                 raise
             # A field that was left alone can be at fault only for the lack of a refused one.
             if name in wanted.given or not wanted.errors:
-                wanted.errors[name] = str(error).rpartition(f"{error.field}: ")[2]
+                fault = str(error).rpartition(f"{error.field}: ")[2]
+                wanted.errors[name] = fault.removesuffix(" below the closing `---`")
             if name not in wanted.given:
                 break
             del wanted.given[name]
