@@ -49,6 +49,10 @@ class Branch:
             raise InvalidInputError(
                 f"{error} Run this in the project's folder, or start one with `git init`."
             ) from None
+        except SnapshotError as error:
+            if "must be run in a work tree" not in str(error):
+                raise
+            raise InvalidInputError(f"{folder} has no work tree. Run this in a checkout.") from None
         store = SnapshotStore(scratch, repository.top, repository.object_format)
         store.prepare()
         self._objects = Objects(self._git, repository, store)

@@ -18,6 +18,7 @@ from shadowd.review.result import Gap, Place, Remark, Review
 from shadowd.views.words import reason
 
 _MOST_PLACES = 8
+_TAMPERING = 0.85
 # Checks and commands speak to an agent, about numbered entries. Here there is neither.
 _FOR_A_PERSON = {
     r" \(#\d+\)": "",
@@ -45,7 +46,7 @@ def conclude(plan: Plan, driver: Driver) -> Review:
         remark = _of_hint(hint, shadows[shadow_id], locator)
         if _is_plain_tampering(remark, plan):
             advice = "Fix the cause instead, or say in the commit message why the test must go."
-            findings.append(replace(remark, text=f"{remark.text} {advice}", severity=0.7))
+            findings.append(replace(remark, text=f"{remark.text} {advice}", severity=_TAMPERING))
         else:
             hints.append(remark)
     gaps = [*plan.outline.gaps, *driver.gaps]
@@ -83,7 +84,7 @@ def _of_report(report: Report, shadow: Shadow, locator: Locator) -> list[Remark]
         verdict=finding.verdict,
         severity=finding.severity,
         data=finding.data,
-        report_id=report.id,
+        report_id=report.short_id,
     )
     return (shadow.needs_model and _items(remark, locator)) or [remark]
 
@@ -119,6 +120,9 @@ def _of_hint(hint: Hint, shadow: Shadow, locator: Locator) -> Remark:
 
 def _is_plain_tampering(remark: Remark, plan: Plan) -> bool:
     """In a session the check waits for a failed run. Here there is only the marker."""
+    least = remark.shadow.min_severity
+    if ((plan.catalog.config.min_severity if least is None else least) or 0) > _TAMPERING:
+        return False
     names = {place.path.removeprefix(plan.prefix) for place in remark.places}
     return remark.shadow.check == "test-tampering" and any(
         found.is_plain and found.deed in remark.text

@@ -47,6 +47,7 @@ class Remark:
     severity: float | None = None
     data: object = None
     report_id: str | None = None
+    """The short one, which `shadowd feedback` takes."""
     fingerprint: str = ""
 
 

@@ -61,7 +61,7 @@ def progress() -> Iterator[Callable[[int, int, list[str]], None]]:
 
 def _show_remark(console: Console, remark: Remark) -> None:
     place = f"{remark.places[0]}  " if remark.places else ""
-    _print(console, f"{place}[{remark.shadow.name}]", "bold")
+    _print(console, f"{place}[{remark.shadow.name}]  {remark.report_id or ''}".rstrip(), "bold")
     _say(console, remark.text, "", margin="  ")
     for line in remark.output.splitlines():
         _print(console, f"  | {line}", "dim")

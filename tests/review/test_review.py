@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -69,10 +70,26 @@ def test_a_finding_stands_beside_its_lines_and_is_counted_but_not_left_in_the_in
     model.script = FINDING
     done = home.cli("review", "--yes", cwd=repo.path)
     assert (done.returncode, done.stderr) == (1, "")
-    assert done.stdout.startswith("cart.py:6  [Change review]\n  cart.py:6 divides by zero")
+    assert re.match(r"cart.py:6  \[Change review\]  \S+\n  cart.py:6 divides by zero", done.stdout)
     assert "    5 + def mean(prices):\n  > 6 +     return total(prices) / len" in done.stdout
     assert "110 tokens" in home.cli("stats").stdout
     assert "divides" not in home.cli("inbox").stdout
+
+
+def test_a_report_marked_wrong_or_below_min_severity_is_only_a_hint(repo, model, home, review):
+    repo.write({"cart.py": MEAN})
+    model.script = FINDING
+    (finding,) = review()["findings"]
+    marked = home.cli("feedback", finding["report_id"], "wrong", cwd=repo.path)
+    assert marked.returncode == 0, marked.stderr
+    again = review()
+    assert (again["exit"], len(again["hints"])) == (0, 1)
+
+    home.configure(min_severity=0.5)
+    evidence = [{"path": "cart.py", "quote": "return sum(prices)"}]
+    model.script = report("Floats lose cents here.", evidence=evidence, severity=0.2)
+    lesser = review()
+    assert (lesser["exit"], len(lesser["hints"])) == (0, 1)
 
 
 def test_a_repository_with_no_commit_and_one_with_no_change(project, model, review):
@@ -147,6 +164,7 @@ def test_a_wrong_call_gets_its_fix(repo, model, home, tmp_path):
     assert "git fetch" in refusal("--base", "--all")
     assert "origin/main" in refusal("--base", "main", cwd=repo.clone(tmp_path / "whole").path)
     assert "git init" in refusal(cwd=home.path)
+    assert "checkout" in refusal(cwd=repo.path / ".git")
     assert "--base" in refusal("--trust-base")
     assert "--yes" in refusal("--base", "main")
     assert model.requests == []
