@@ -92,7 +92,10 @@ class _Tree:
     def __init__(self, git: Git, top: Path) -> None:
         self._git, self._top = git, top
         self._repository = _repository(git, top)
-        settings = read_settings(git, self._repository, _SETTINGS)
+        # Git runs without a home folder, so it is told of the file that it would look for there.
+        usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+        settings = {"core.excludesfile": usual} | read_settings(git, self._repository, _SETTINGS)
+        settings["core.excludesfile"] = os.path.expanduser(settings["core.excludesfile"])
         self._options = [word for pair in settings.items() for word in ("-c", "=".join(pair))]
         self._scratch = tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
