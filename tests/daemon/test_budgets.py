@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sqlite3
 
 import pytest
@@ -179,3 +180,43 @@ def test_without_the_store_a_budget_sends_nothing(configure, server, spawn, home
     assert server.requests == []
     host.answer("All tests pass.")
     assert host.report()
+
+
+def test_routing_counts_while_it_is_under_way(configure, server, spawn):
+    configure(daily_budget_usd=0.05, discovery={"capability_prediction": True})
+    server.script = stall()
+    host = spawn()
+    host.call("session_start", capabilities=[{"id": "pdf", "kind": "skill", "description": "PDFs"}])
+    host.begin("tool_search", query="something for documents")
+    server.wait_for(1)
+    assert "daily_budget_usd" in host.call("tool_search", query="other words")["routing_error"]
+    assert host.tool_turn()["started"] == []
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in for codex is a script")
+def test_a_cancelled_run_of_a_hosts_program_counts(home, spawn, tmp_path):
+    os.mkfifo(tmp_path / "started")
+    (tmp_path / "codex").write_text(f"#!/bin/sh\necho >'{tmp_path}/started'\nsleep 60\n")
+    (tmp_path / "codex").chmod(0o755)
+    home.configure(daily_budget_usd=0.01, default_shadow_model="cli/codex/gpt-5")
+    home.shadow("review", triggers=["tool_turn"])
+    host = spawn(env={"PATH": f"{tmp_path}:/usr/bin:/bin", "CODEX_HOME": str(tmp_path)})
+    host.tool_turn()
+    (tmp_path / "started").read_text()
+    host.prompt()
+    assert host.event("run_finished", outcome="aborted")["estimate"]["cost_usd"] > 0.01
+    assert host.tool_turn()["started"] == []
+
+
+def test_status_shows_that_the_prompts_runs_are_spent(configure, spawn):
+    configure(max_runs_per_prompt=1)
+    host = spawn()
+    host.prompt()
+    for _ in range(2):
+        host.tool_turn()
+        host.call("drain")
+    spent = host.call("command", text="status")["text"]
+    host.prompt()
+    fresh = host.call("command", text="status")["text"]
+    assert ("max_runs_per_prompt" in spent, "max_runs_per_prompt" in fresh) == (True, False)
+    assert spent.split(" · ")[0] != fresh.split(" · ")[0]

@@ -131,3 +131,19 @@ def test_replay_reads_a_debug_log_as_a_pi_session(host, home, server):
     counts = "format", "prompts", "model_calls", "tool_calls", "tool_results", "skipped_lines"
     assert [summary[key] for key in counts] == ["pi", 1, 2, 2, 2, 0]
     assert json.loads(log.read_text().splitlines()[-1])["data"]["outcome"] == "report"
+
+
+def test_only_a_header_that_carries_a_credential_is_hidden_in_code(home, spawn):
+    beta, key = "prompt-caching-2024-07-31", "plain-words-for-a-key"
+    with ModelServer("NO_FINDINGS") as server:
+        provider = server.provider() | {"headers": {"anthropic-beta": beta, "x-api-key": key}}
+        home.configure(providers={"mock": provider}, default_shadow_model="mock/scripted")
+        home.shadow("critic", triggers=["completion"])
+        home.shadow("leak", check="secret-leak")
+        host = spawn()
+        host.prompt(f"Send {key} too.")
+        host.tool_turn("write", {"path": "client.py", "content": f'BETA = "{beta}"'}, "ok")
+        host.answer()
+        host.call("drain")
+    shown = str(server.requests[0].body)
+    assert (beta in shown, key in shown, host.reports()) == (True, False, [])

@@ -1,3 +1,4 @@
+import gzip
 from pathlib import Path
 
 import pytest
@@ -48,3 +49,12 @@ def test_a_new_daemon_appends_to_a_recording_of_format_1(spawn, tmp_path):
     comparison = verify(tmp_path / "both")
     assert (comparison.difference, comparison.skipped_lines) == (None, 0)
     assert comparison.events > 19
+
+
+def test_busy_sessions_of_format_1_replay_exactly(tmp_path):
+    """Model runs that are cancelled or fail, prompts in mid-turn, a pull host and the inbox."""
+    packed = VERSION_1.with_name("recording_1_busy.jsonl.gz")
+    (tmp_path / "busy").write_bytes(gzip.decompress(packed.read_bytes()))
+    comparison = verify(tmp_path / "busy")
+    assert (comparison.difference, comparison.skipped_lines) == (None, 0)
+    assert comparison.events > 100
