@@ -1,6 +1,5 @@
 """`lost-work`: uncommitted work has been thrown away, and only a snapshot still has it."""
 
-import shlex
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
@@ -12,6 +11,7 @@ from shadowd.domain import paths
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.quoting import command_text
 from shadowd.domain.reports import Finding, Hint
 from shadowd.domain.snapshots import FileStep, Loss, LossKind
 
@@ -93,7 +93,7 @@ def _commands(view: CheckView, losses: Sequence[Loss]) -> str:
     for loss in losses:
         files.setdefault(loss.snapshot, []).append(loss.path)
     commands = (
-        f"{view.restore_command} {shlex.join([snapshot, '--', *its])}"
+        f"{view.restore_command} {command_text([snapshot, '--'], its)}"
         for snapshot, its in files.items()
     )
     command = " && ".join(commands)

@@ -1,6 +1,5 @@
 """`shadowd restore`."""
 
-import shlex
 from datetime import datetime
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import click
 from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.printing import one_line, print_table
 from shadowd.definitions.home import Home
+from shadowd.domain.quoting import command_text
 from shadowd.project.restoring import files_in, find_saved, restorable, restore
 from shadowd.project.snapshot_store import Occasion, Saved
 
@@ -93,4 +93,4 @@ def _some(files: list[str]) -> str:
 
 def _command(home: Home, snapshot: str, files: list[str]) -> str:
     option = [] if home == Home.locate(None) else ["--home", str(home.state_dir)]
-    return one_line(shlex.join(["shadowd", "restore", *option, snapshot, "--", *files]))
+    return one_line(command_text(["shadowd", "restore", *option, snapshot, "--"], files))

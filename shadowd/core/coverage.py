@@ -12,6 +12,7 @@ from shadowd.core.context import SessionContext
 from shadowd.domain.change_log import changed_paths
 from shadowd.domain.codes import Outcome
 from shadowd.domain.entries import Facts, Record
+from shadowd.domain.paths import is_absolute
 from shadowd.domain.shadow import Shadow, Sight
 
 
@@ -57,7 +58,7 @@ class Coverage:
         """Whether the change that it waits for has been made."""
         changed = changed_paths(self._context.work.since(self.of(shadow).changes))
         if self._context.setting.cwd or self._context.setting.recorded_cwd:
-            return any(shadow.watches(path) for path in changed if not path.startswith("/"))
+            return any(shadow.watches(path) for path in changed if not is_absolute(path))
         return any(shadow.watches(path.lstrip("/")) for path in changed)
 
     def with_changes(

@@ -193,6 +193,10 @@ def _from_root(path: str, setting: AgentEnvironment) -> str:
     if cwd is None or not path or path.startswith(("~", "$")):
         return path
     root = paths.normal(setting.recorded_cwd or setting.root or cwd).rstrip("/")
-    is_absolute = path.startswith("/") or path[1:3] == ":/"
-    whole = posixpath.normpath(path if is_absolute else f"{paths.normal(cwd)}/{path}")
+    if paths.has_drive(f"{root}/") and path[:3].lower() == f"/{root[0].lower()}/":
+        path = f"{root[0]}:{path[2:]}"  # As Git Bash spells it.
+    whole = posixpath.normpath(path if paths.is_absolute(path) else f"{paths.normal(cwd)}/{path}")
+    # Programs on Windows disagree on the case of a drive or a folder.
+    if paths.has_drive(whole) and whole[: len(root)].lower() == root.lower():
+        whole = root + whole[len(root) :]
     return "." if whole == root else whole.removeprefix(f"{root}/")

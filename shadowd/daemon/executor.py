@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import shlex
 import shutil
 import sys
 from dataclasses import replace
@@ -24,6 +23,7 @@ from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
+from shadowd.domain.quoting import command_text
 from shadowd.domain.runs import Run, RunResult
 from shadowd.intake.intake import clean_text
 from shadowd.masking.text import credential_headers, remember_secrets
@@ -169,7 +169,7 @@ def _restore_command(home: Home) -> str:
     """As the agent's shell can run it, which may lack our PATH and does not know our home."""
     program = ["shadowd"] if shutil.which("shadowd") else [sys.executable, "-P", "-m", "shadowd"]
     where = ["--home", str(home.state_dir)] if home.state_dir == home.config_dir else []
-    return shlex.join([*program, "restore", *where])
+    return command_text([*program, "restore", *where])
 
 
 def _failure(error: Exception, run: Run, site: RunSite) -> RunResult:

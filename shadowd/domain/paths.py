@@ -18,9 +18,19 @@ _TEMPORARY = r"(?:/private)?(?:/var)?/tmp/[^/]*$|/dev/|\$\{?TMP|(?:tmp|temp|\.?s
 
 def normal(path: str) -> str:
     path = path.replace("\\", "/").removeprefix("file://")
+    if path.startswith("/") and has_drive(path[1:]):
+        path = path[1:]
     while path.startswith("./"):
         path = path[2:]
     return path.rstrip("/") or path
+
+
+def has_drive(path: str) -> bool:
+    return path[1:3] == ":/" and path[0].isalpha()
+
+
+def is_absolute(path: str) -> bool:
+    return path.startswith("/") or has_drive(path)
 
 
 def base_name(path: str) -> str:
@@ -56,7 +66,7 @@ def has_test_name(path: str) -> bool:
 
 def in_test_folder(path: str) -> bool:
     # The top of an absolute path is where the project lies, and says nothing about the file.
-    return not _TEST_FOLDERS.isdisjoint(path.split("/")[3 if path.startswith("/") else 0 :]) or (
+    return not _TEST_FOLDERS.isdisjoint(path.split("/")[3 if is_absolute(path) else 0 :]) or (
         path.rpartition("/")[0].rpartition("/")[2] in _TEST_FOLDERS
     )
 

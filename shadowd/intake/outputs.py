@@ -49,7 +49,7 @@ _BROKEN = (
     r"|(?<![\w.])[1-9]\d*+ (?i:errors?|issues?|problems?|failures?)\b"
     r"|\n(?:Traceback \(most recent|\w{0,30}Error: |\[?ERROR\b|panic: |\S+\.go:\d++:\d++: )"
     r"|(?:\n|: )(?:fatal )?error(?:\[\w++\]| [A-Z]++\d++)?: |error TS\d|Failed to compile"
-    r"|: command not found|: No module named"
+    r"|: command not found|: No module named|' is not recognized as"
 )
 _NO_TESTS = (
     r"(?i)\bno tests? (?:ran|to run|match|files|(?:were |was )?(?:found|run|executed))"

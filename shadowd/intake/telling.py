@@ -10,7 +10,7 @@ _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f]"
 TROUBLE = (
     r"(?:FAIL|[Ff]ail(?:ed|ures?|s|ing)?\b|ERR|[Ee]rrors?\b|Exception\b|[Pp]anic|[Ff]atal|FATAL"
     r"|Traceback|[Aa]ssert|not ok|not found|denied|[Tt]imed out|Segmentation"
-    r"|Terminated|Killed|not met|[✗✘✕×●❌✖])"
+    r"|Terminated|Killed|not met|is not recognized as|Cannot find path|[✗✘✕×●❌✖])"
 )
 _DETAIL = r"E {2,}|> |_{3,} |\s*+(?i:expected|received|actual|got|want|left|right)\b"
 _PLACE = r"\.[A-Za-z]{1,6}+(?::\d|\(\d++,\d|\", line \d)"
@@ -63,7 +63,8 @@ def _lines(text: str, reach: int) -> list[str]:
         if (end := tail.find("-----END")) >= 0 and "-----BEGIN" not in tail[:end]:
             tail = tail[end:]
         text = f"{head}\n{_GAP}\n{tail}"
-    text = without_escapes(text)
+    # Some programs on Windows print UTF-16, whose NULs would part each CR from its LF.
+    text = without_escapes(text.replace("\0", ""))
     # Of a line that was drawn again and again, the terminal shows the last.
     drawn = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
     text = compiled(_CONTROL).sub("", "\n".join(drawn))

@@ -8,6 +8,7 @@ from pathlib import Path
 from shadowd.atomic import replacing
 from shadowd.domain.errors import ConflictError, NotFoundError, UnavailableError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.quoting import spelt_out
 from shadowd.domain.text import plain, visible
 from shadowd.project.git import name_from
 from shadowd.project.snapshot import read_file
@@ -63,7 +64,7 @@ def restore(state_dir: Path, saved: Saved, names: Sequence[str]) -> Restored:
     by_name = {name_from(saved.prefix, path): path for path in saved.files}
     # A report spells out the characters that it cannot show.
     by_name = {
-        show(it): path for it, path in by_name.items() for show in (plain, visible)
+        show(it): path for it, path in by_name.items() for show in (plain, visible, spelt_out)
     } | by_name
     paths = list(dict.fromkeys(by_name.get(name) or _from_cwd(saved, name) for name in names))
     wanted = {path: _content(store, path, saved.files[path]) for path in paths}

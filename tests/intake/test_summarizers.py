@@ -37,6 +37,7 @@ def run(command, text, code=None, disclosure=ResultDisclosure.SUMMARY):
         ("delete", {"locations": [{"path": "a.py"}]}),
         ("create", {"path": "a.py", "file_text": "x"}),
         ("mcp__ide__replace_symbol_body", {"relative_path": "a.py", "body": "x"}),
+        ("Create", {"file_path": "a.py", "content": "x"}),
         ("PowerShell", {"command": "sc; Set-Content .\\a.py x"}),
         ("mcp__files__write_file", {"path": "a.py", "content": "x"}),
     ],
@@ -211,3 +212,7 @@ def test_very_wide_or_deep_arguments_are_bounded():
         deep = [deep]
     for arguments in (deep, [["x" * 500] * 500] * 500, {f"k{n}": "x" * 9000 for n in range(999)}):
         assert len(call("other", arguments).arguments) < 100_000
+
+
+def test_create_may_name_a_file_without_a_suffix():
+    assert call("create", {"path": "Dockerfile", "file_text": "x"}).writes == ("Dockerfile",)

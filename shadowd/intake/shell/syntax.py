@@ -14,6 +14,7 @@ _OPERATOR = (
     r"(?:(?P<sum>\(\([^()]*+\)\)|\[\[ [^\n]{0,500}? \]\])|(?P<open><?\()|(?P<close>\))"
     r"|(?P<redirect>\d?<<<|<<-?|[&*]>>?|\d?>[>|&]?|\d?<&?)|(?P<joiner>&&|\|\||\|&?|[;&\n]))?"
 )
+_WINDOWS_TOKEN = rf"{_WINDOWS_GAP}(?:(?P<brace>[{{}}](?![^\s;]))|{_OPERATOR})"
 _NESTED = r"(?P<text>\$\(\([^()]*+\)\))|(?P<nested>\$\()|"
 # The pieces of a word, by whether the shell is one of Windows and whether a double quote is open.
 _PIECES = {
@@ -22,8 +23,8 @@ _PIECES = {
     (False, True): _NESTED + r"""(?P<plain>[^"\\$]++)|\\(?P<escaped>[$`"\\])|(?P<quote>")"""
     r"|(?P<sign>.)",
     (True, False): r"""@(?P<mark>['"])\r?\n(?P<quoted>.*?)(?:\r?\n(?P=mark)@|\Z)"""
-    r"""|(?P<plain>[^\s'";&|<>(),]++)|'(?P<text>(?:[^']++|'')*+)'?|(?P<quote>")""",
-    (True, True): r"""(?P<plain>[^"`]++)|(?P<ansi>`.?)|(?P<quote>")""",
+    r"""|(?P<plain>[^\s'";&|<>(),]++)|'(?P<doubled>(?:[^']++|'')*+)'?|(?P<quote>")""",
+    (True, True): r"""(?P<plain>[^"`]++)|(?P<ansi>`.?)|"(?P<sign>")|(?P<quote>")""",
 }
 _NOWHERE = r"/dev/|(?i:nul|\$null)$"
 _MOST_STEPS = 8000
@@ -65,7 +66,7 @@ class _Parser:
 
     def block(self, scope: tuple[int, ...]) -> None:
         """Reads to the end of the script, or of the subshell that has just opened."""
-        token = compiled((_WINDOWS_GAP if self._windows else _GAP) + _OPERATOR).match
+        token = compiled(_WINDOWS_TOKEN if self._windows else _GAP + _OPERATOR).match
         current, redirect, is_called = Command(scope=scope), "", False
         while self._goes_on() and (found := token(self._script, self._at)):
             self._at, kind = found.end(), found.lastgroup
@@ -78,9 +79,9 @@ class _Parser:
                     current = self.commands.pop()  # What follows the bracket applies to it.
             elif kind == "redirect":
                 redirect = found[kind]
-            elif kind == "joiner":
+            elif kind in ("joiner", "brace"):
                 is_called = found[kind] == "&"
-                self._end(current, found[kind])
+                self._end(current, found["joiner"] or ";")
                 current = Command(scope=scope)
             elif kind == "sum":
                 current.words.append("test")
@@ -114,6 +115,8 @@ class _Parser:
             elif kind == "nested":
                 self._nest(scope)
                 word += "$(…)"
+            elif kind == "doubled":
+                word += text.replace("''", "'")
             elif kind == "ansi":
                 word += unescape(text.replace("`", "\\") if self._windows else text)
             else:
