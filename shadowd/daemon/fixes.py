@@ -41,13 +41,13 @@ class FixWatcher:
         # Without snapshots, what a script has changed shows only in the file.
         is_blind = self._has_quoted and not work.has_snapshots and type(event) is events.TurnEnded
         if cwd and (changed or (is_blind and not self._context.agent.working)):
-            self._store.later(partial(_look, label, cwd, changed))
+            self._store.write(partial(_look, label, cwd, changed))
 
     def _hear_of_success(self, label: SessionLabel, effects: Sequence[Effect]) -> None:
         ended = next((effect for effect in effects if type(effect) is RunEnded), None)
         shadow = ended and self._context.shadows.get(ended.run.shadow_id)
         if shadow and shadow.command is not None:
-            self._store.later(lambda db: note_command_passed(db, label.project, shadow.id))
+            self._store.write(lambda db: note_command_passed(db, label.project, shadow.id))
 
 
 def _look(label: SessionLabel, cwd: str, changed: Collection[str], db: sqlite3.Connection) -> None:

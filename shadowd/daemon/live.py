@@ -217,8 +217,13 @@ class LiveSession:
         if recorder := self._resources.recorder:
             recorder.record(self.core.context.nonce, self.id, now, event, effects)
         for effect in effects:
-            self._carry_out(effect)
+            if type(effect) is not Deliver:
+                self._carry_out(effect)
         self.announcer.follow(event, effects)
+        # A batch comes after all that is said about it, so a client may stop reading there.
+        for effect in effects:
+            if type(effect) is Deliver:
+                self._carry_out(effect)
         if self._fixes:
             self._fixes.observe(self.announcer.label, event, effects)
         if self.discovery:

@@ -54,6 +54,8 @@ class StatusLine:
 
     def follow(self, event: events.Event, effects: Sequence[Effect]) -> bool:
         """Says whether the line has changed."""
+        if type(event) is events.Closed:
+            return False
         agent, before = self._session.context.agent, self.line
         is_news = type(event) in (events.PauseSet, events.Configured, events.MuteSet)
         if agent.epoch != self._epoch:

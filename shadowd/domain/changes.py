@@ -4,7 +4,9 @@ Paths have forward slashes and start at the project's root. All text is masked.
 """
 
 from collections.abc import Iterator
+from dataclasses import field
 from enum import StrEnum, auto
+from zlib import crc32
 
 from shadowd.domain.frozen import frozen
 
@@ -23,6 +25,13 @@ class Line:
     """In the new file, or in the old one if it was removed. Edit calls do not tell."""
     credential: str = ""
     """For an added line, the kind of real-looking credential that masking hid in it."""
+    checksum: str = field(default="", compare=False)
+    """With a credential: tells it from another one on a line that reads the same once masked."""
+
+
+def checksum_of(raw_line: str) -> str:
+    """Only 16 bits, since it is stored, and must be too little to find the credential by."""
+    return f"{crc32(raw_line.strip().encode(errors='replace')) & 0xFFFF:04x}"
 
 
 @frozen

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Omission, Sign
+from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Omission, Sign, checksum_of
 from shadowd.intake.edits import Edit, Passage, kept_path
 from shadowd.masking.leaks import leaked_credential
 from shadowd.masking.text import mask
@@ -57,7 +57,8 @@ class _Maker:
                 credential = leaked_credential(path, passage.old, _around(at, raw_new, new))
             if credential or (self._lines > 0 and self._chars > 0):
                 self._lines, self._chars = self._lines - 1, self._chars - len(text)
-                lines.append(Line(sign, text, at + 1 if is_whole else None, credential))
+                checksum = credential and checksum_of(raw_new[at])
+                lines.append(Line(sign, text, at + 1 if is_whole else None, credential, checksum))
             else:
                 self._is_cut = True
         return Hunk(tuple(lines), mask(passage.heading[:_LONGEST_PASSAGE])[:_LONGEST_LINE])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from shadowd.domain.changes import Hunk, Line, Sign
+from shadowd.domain.changes import Hunk, Line, Sign, checksum_of
 from shadowd.masking.leaks import leaked_credential
 from shadowd.masking.long_text import masked
 from shadowd.project.line_edits import Edit
@@ -35,13 +35,17 @@ def masked_hunks(path: str, old: str, new: str, edits: Sequence[Edit]) -> tuple[
     def kept(start: int, stop: int) -> Iterator[Line]:
         return (Line(Sign.KEPT, after[n], n + 1) for n in range(start, stop))
 
+    def added(n: int) -> Line:
+        kind = credentials.get(n, "")
+        return Line(Sign.ADDED, after[n], n + 1, kind, kind and checksum_of(raw[n]))
+
     hunks = []
     for start, stop, heading, its_edits in _groups(after, edits):
         lines: list[Line] = []
         for edit in its_edits:
             lines += kept(start, edit.new.start)
             lines += (Line(Sign.REMOVED, before[n], n + 1) for n in edit.old)
-            lines += (Line(Sign.ADDED, after[n], n + 1, credentials.get(n, "")) for n in edit.new)
+            lines += map(added, edit.new)
             start = edit.new.stop
         hunks.append(Hunk((*lines, *kept(start, stop)), heading))
     return tuple(hunks)

@@ -103,11 +103,6 @@ class Store:
             result.cancel()
         return result.result()
 
-    def later(self, job: Callable[[sqlite3.Connection], None]) -> None:
-        """For what nobody waits for, and may be lost if the store stays locked."""
-        if not self._in_memory and self._jobs.qsize() < _MAX_QUEUED:
-            self._submit(_Query(job, Future(), time.monotonic() + _QUERY_SECONDS))
-
     def recover(self, db: sqlite3.Connection) -> None:
         """For use within a query: daemons may have died since this one started."""
         if not self._in_memory:

@@ -90,6 +90,8 @@ class Conversation:
     def hear_prompt(self, request_id: object, blocks: list[JsonObject]) -> Prompt:
         self.release()
         self.hear_person(blocks)
+        if self.session.left_reviewing:
+            self._to_show += self.session.take_line()
         self.prompt = Prompt(request_id)
         return self.prompt
 
@@ -162,6 +164,7 @@ class Conversation:
         with contained(self.session.warn):
             result = await self._follow_up(prompt)
         if prompt is self.prompt:
+            self._to_show += self.session.take_line()
             self.release(result)
 
     async def _follow_up(self, prompt: Prompt) -> JsonObject | None:
@@ -203,7 +206,9 @@ class Conversation:
 
     def _injected(self, advice: Advice) -> None:
         self.session.confirm(advice)
-        self._to_show += advice.shown
+        self._to_show += [
+            "\n".join(pair) for pair in zip(advice.shown, advice.how_to_answer, strict=True)
+        ]
         self._show()
 
     def _show(self) -> None:

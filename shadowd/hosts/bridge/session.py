@@ -16,6 +16,7 @@ from shadowd.transcripts.readers.turns import Event
 
 MARK = "🐙"
 _DESCRIPTIONS = ("session_start", "session_update")
+_WORTH_A_LINE = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
 
 
 @frozen
@@ -30,8 +31,20 @@ class Advice:
 
     @property
     def shown(self) -> list[str]:
-        reports = (report for batch in self.batches for report in batch["reports"])
-        return [plain(f"{MARK} {report['name']}: {report['content']}") for report in reports]
+        return [plain(f"{MARK} {report['name']}: {report['content']}") for report in self._reports]
+
+    @property
+    def how_to_answer(self) -> list[str]:
+        return [
+            plain(
+                f"{MARK} To answer {each['name']}: shadowd feedback {each['short_id']} useful|wrong"
+            )
+            for each in self._reports
+        ]
+
+    @property
+    def _reports(self) -> list[JsonObject]:
+        return [report for batch in self.batches for report in batch["reports"]]
 
 
 class Session:
@@ -48,6 +61,10 @@ class Session:
         self._interruptions = 0
         self._warned: set[str] = set()
         self._notices: list[str] = []
+        self._line: str | None = None
+        self.left_reviewing = False
+        """The last line that the person saw was of a review that had not ended."""
+        self._is_reviewing = False
 
     def open(self) -> None:
         """The sooner the daemon knows the folder, the sooner it has a snapshot to start from."""
@@ -120,8 +137,18 @@ class Session:
         notices, self._notices = self._notices, []
         return notices
 
+    def take_line(self) -> list[str]:
+        """The status line, if it is news. It stays in the thread, so routine ones are left out."""
+        line, self._line = self._line, None
+        if line is None:
+            return []
+        self.left_reviewing = self._is_reviewing
+        return [plain(f"{MARK} {line}")]
+
     def _hear(self, event: JsonObject) -> None:
-        if event["kind"] == "run_finished" and event["outcome"] == "report":
+        if event["kind"] == "status_line" and event["state"] in _WORTH_A_LINE:
+            self._line, self._is_reviewing = event["text"], event["state"] == "reviewing"
+        elif event["kind"] == "run_finished" and event["outcome"] == "report":
             self.on_report()
         elif event["kind"] == "diagnostic" and event["level"] in ("warning", "error"):
             place = event.get("path"), event.get("line")

@@ -10,6 +10,7 @@ const PEOPLE = ["composer", "sdk", "bridge"];
 // `$.process.send` takes 4 MiB, and a UTF-16 unit is at most 3 bytes.
 const PIECE = /[^]{1,1000000}/gu;
 const PAUSE_MS = 500;
+const NOTE_MS = 100;
 
 let daemon;
 let host;
@@ -19,6 +20,7 @@ let isWorking = false;
 let wasCutShort = false;
 let queuedPrompt;
 let hasTools = false;
+let statusLine;
 /** The running daemon's `token`, and where its output goes. */
 let child;
 
@@ -37,7 +39,15 @@ export function register(on) {
       tell: (text) => $.ui.log(text.replace(/^shadowd: /, "")),
     });
     host = {
-      indicate: (text) => $.ui.status(text),
+      indicate(text) {
+        if (text === statusLine) return;
+        statusLine = text;
+        $.ui.invalidate("ui.render");
+      },
+      // From a timer, so that it stands below the report.
+      note(text) {
+        if (!isHeadless) $.clock.after(NOTE_MS, () => text.split("\n").forEach((l) => $.ui.log(l)));
+      },
       // From a timer, since `/shadow send` brings one inside a command, where no prompt may start.
       batchArrived: () => $.clock.after(0, () => isHeadless || isWorking || followUp($)),
       callModel: modelCaller((request, options) => $.model.complete(request, options)),
@@ -50,6 +60,12 @@ export function register(on) {
     });
     await open($);
     return next(e);
+  });
+
+  // `$.ui.status` would draw it as a warning. This is a dim row below the person's own status line.
+  on("ui.render", { component: "StatusLine" }, ($, e, next) => {
+    const text = [e.props.text?.trimEnd(), statusLine].filter(Boolean).join("\n");
+    return next(statusLine ? { ...e, props: { ...e.props, text } } : e);
   });
 
   on("prompt.submit", async ($, e, next) => {

@@ -8,6 +8,7 @@ import installed from "./installed.js";
 import { Journal } from "./journal.js";
 
 const ENVELOPE_END = "</shadow-report>";
+const OUTCOMES = ["reviewed", "partly_reviewed", "not_reviewed"];
 
 export class Session {
   #daemon;
@@ -19,10 +20,13 @@ export class Session {
   #held = [];
   #unansweredAborts = 0;
   #isPaused = false;
+  #muted = [];
+  #line = "";
 
   /**
-   * @param host `indicate(text)`, `batchArrived()`, and if it serves them `callModel(params,
-   *   signal)` and `callTool(params)`.
+   * @param host `indicate(text)` for its status line, or else `conclude(text)` for a review's
+   *   outcome; `note(text)` for the person alone; `batchArrived()`; and if it serves them
+   *   `callModel(params, signal)` and `callTool(params)`.
    */
   constructor(daemon, id, host, setting, messages) {
     this.id = id;
@@ -128,6 +132,8 @@ export class Session {
       this.#ack(batch, "injected");
       this.message({ role: "user", origin: "shadow", content: batch.text });
     }
+    const reports = batches.flatMap((batch) => batch.reports ?? []);
+    if (reports.length > 0) this.#host.note?.(reports.map(howToAnswer).join("\n"));
     return batches;
   }
 
@@ -158,7 +164,7 @@ export class Session {
   // The rest is called by the Daemon.
 
   notified(method, params) {
-    if (method === "shadow-event") this.#host.indicate(params.indicator);
+    if (method === "shadow-event") this.#hear(params);
     if (method !== "shadow-report") return;
     const isStale = (params.prompt_id ?? undefined) !== this.#promptId;
     if (isStale || this.#unansweredAborts > 0) this.#ack(params, "dropped");
@@ -174,7 +180,8 @@ export class Session {
   lost() {
     // The next daemon finds these unconfirmed and puts them in the inbox.
     this.#held = [];
-    this.#host.indicate(undefined);
+    this.#line = "";
+    this.#host.indicate?.(undefined);
   }
 
   restore() {
@@ -182,6 +189,7 @@ export class Session {
     const { messages } = this.#journal;
     this.notify("history", { messages, reason: "resume" });
     if (this.#isPaused) this.notify("pause");
+    for (const id of this.#muted) this.notify("command", { text: `mute ${id}` });
     this.#promptId = messages.findLast((message) => message.origin === "user")?.id;
     this.#refresh();
   }
@@ -212,7 +220,20 @@ export class Session {
     const status = await this.#quietly("status");
     if (!status || !this.#daemon.sessions.has(this.id)) return;
     this.#isPaused = status.paused;
-    this.#host.indicate(status.indicator);
+    this.#muted = status.muted ?? [];
+    this.#indicate(status.indicator, status.status_line?.text);
+  }
+
+  #hear({ kind, indicator, state, text }) {
+    const isLine = kind === "status_line";
+    this.#indicate(indicator, isLine ? text : undefined);
+    if (isLine && OUTCOMES.includes(state)) this.#host.conclude?.(plain(`🐙 ${text}`));
+  }
+
+  #indicate(indicator, line = this.#line) {
+    this.#line = line;
+    const gap = indicator.includes(" ") ? " · " : " ";
+    this.#host.indicate?.(line ? plain(`${indicator}${gap}${line}`) : indicator);
   }
 
   #quietly(method, params) {
@@ -223,6 +244,10 @@ export class Session {
 /** A batch as the person reads it: one paragraph for each report. */
 export function paragraphs(batch) {
   return batch.reports.map(({ name, content }) => plain(`🐙 ${name}: ${content}`));
+}
+
+function howToAnswer({ name, short_id }) {
+  return plain(`🐙 To answer ${name}: /shadow feedback ${short_id} useful|wrong`);
 }
 
 /** Inside the envelope, so that the text is still known for a report in a resumed session. */

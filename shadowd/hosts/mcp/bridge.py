@@ -118,7 +118,10 @@ async def _advise(follower: Follower, hook: Hook) -> Advice | None:
 
 def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject:
     output: JsonObject = {}
-    shown = follower.session.take_notices()
+    session = follower.session
+    shown = session.take_notices()
+    if hook.name == STOP or (hook.name == PROMPT and session.left_reviewing):
+        shown += session.take_line()
     if advice and hook.name == STOP:
         # Both hosts show a Stop hook's text themselves.
         output = follower.follow_up(
@@ -128,6 +131,7 @@ def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject
         output = added_context(hook.name, advice.text)
         shown += advice.shown
     if advice:
+        shown += advice.how_to_answer
         follower.injected(advice)
     return {**output, "systemMessage": "\n".join(shown)} if shown else output
 

@@ -13,14 +13,19 @@ export class Conversation {
   #hasAnswered = false;
   #isRewound = false;
   #systemPrompt;
+  #howToAnswer;
   /** Settles once the last answer's reviews are in, if it is their place to be waited for. */
   reviewed;
 
-  static async open(daemon, client, models, { id, directory }) {
+  static async open(daemon, client, models, { id, directory }, toast) {
     const conversation = new Conversation();
     conversation.#client = client;
     const host = {
-      indicate() {},
+      conclude: (text) => toast(conversation.#withAnswers(text)),
+      note(text) {
+        conversation.#howToAnswer = text;
+        toast(text);
+      },
       batchArrived: () => conversation.#wakeIfIdle(),
       callModel: (params, signal) => models.call(params, conversation.#asked?.model, signal),
     };
@@ -36,6 +41,7 @@ export class Conversation {
     this.#isRewound = false;
     this.#isIdle = false;
     this.#asked = message;
+    this.#howToAnswer = undefined;
     this.session.update({ model: `${message.model.providerID}/${message.model.modelID}` });
     const typed = textOf(parts.filter((part) => !part.synthetic));
     if (typed || !textOf(parts)) this.session.prompt(typed);
@@ -110,6 +116,11 @@ export class Conversation {
     if (!this.#hasAnswered) return void this.session.abort();
     this.reviewed = this.session.answered({ isHeadless: Boolean(headless) });
     this.#wakeIfIdle();
+  }
+
+  /** One toast replaces another, and the line changes just as a report arrives. */
+  #withAnswers(line) {
+    return [line, this.#howToAnswer].filter(Boolean).join("\n");
   }
 
   #wakeIfIdle() {

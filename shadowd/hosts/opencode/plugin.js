@@ -18,6 +18,7 @@ export async function shadowd({ client, directory }) {
     if (headless) process.stderr.write(`${message}\n`);
     else client.tui.showToast({ body: { message, variant, duration: 10000 } }).catch(() => {});
   };
+  const toast = (message) => headless || tell(message, "info");
   // It starts with the first prompt: opencode also loads plugins only to list its sessions.
   const traits = { name: "opencode", servesModels: true, structuredReplies: true };
   const daemon = new Daemon({ ...node, ...traits, tell });
@@ -28,7 +29,7 @@ export async function shadowd({ client, directory }) {
     if (!conversations.has(id)) {
       const { data } = await client.session.get({ path: { id } });
       const isMain = data && !data.parentID;
-      const opened = isMain ? await Conversation.open(daemon, client, models, data) : undefined;
+      const opened = isMain ? await Conversation.open(daemon, client, models, data, toast) : undefined;
       conversations.set(id, opened);
     }
     return conversations.get(id);

@@ -10,12 +10,14 @@ const REPORT = "shadow-report";
 const CONTEXT = "shadow-context";
 // A tool named `tool_search` would displace Pi's own, which its MCP support depends on.
 const PI_NAMES = { tool_search: "shadow_tool_search" };
+const NOTE_MS = 100;
 
 export default function shadowd(pi) {
   let daemon;
   let session;
   let toolsOffered;
   let isUnanswered = false;
+  let isOpen = true;
 
   pi.on("session_start", (_event, ctx) => {
     daemon = new Daemon({
@@ -25,7 +27,9 @@ export default function shadowd(pi) {
       tell: (text, level) => tell(ctx, text, level),
     });
     const host = {
-      indicate: (text) => ctx.ui.setStatus("shadowd", text),
+      indicate: (text) => ctx.ui.setStatus("shadowd", text && dim(ctx, text)),
+      // From a timer, so that it stands below the report.
+      note: (text) => ctx.hasUI && setTimeout(() => isOpen && ctx.ui.notify(text, "info"), NOTE_MS),
       batchArrived: () => wakeIfIdle(ctx),
       callModel: modelCaller(ctx),
     };
@@ -94,7 +98,10 @@ export default function shadowd(pi) {
   pi.on("session_compact", (_event, ctx) => session.history(visible(ctx), "compaction"));
   pi.on("session_tree", (_event, ctx) => session.history(visible(ctx), "branch"));
   pi.on("model_select", (_event, ctx) => session.update(setting(ctx)));
-  pi.on("session_shutdown", () => daemon?.close());
+  pi.on("session_shutdown", () => {
+    isOpen = false;
+    return daemon?.close();
+  });
 
   pi.registerCommand("shadow", {
     description: "Show, run, pause or change your Shadows",
@@ -157,6 +164,10 @@ export default function shadowd(pi) {
 
 function capability(kind, name, description, path) {
   return { id: `${kind}:${name}`, kind, description, path };
+}
+
+function dim(ctx, text) {
+  return ctx.mode === "tui" ? ctx.ui.theme.fg("dim", text) : text;
 }
 
 function tell(ctx, text, level) {

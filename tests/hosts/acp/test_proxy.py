@@ -1,6 +1,7 @@
 """The real `shadowd acp`, with the test playing both the editor and the agent."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -54,6 +55,16 @@ class Agent(Peer):
 
 def proxy_argv(home, *agent):
     return [sys.executable, "-m", "shadowd", "acp", "--home", home.path, "--", *agent]
+
+
+SHOWN = (
+    f"\n\n> 🐙 Push guard: {ADVICE}\n"
+    "> 🐙 To answer Push guard: shadowd feedback ID useful\\|wrong\n\n"
+)
+
+
+def with_any_id(text):
+    return re.sub(r"r-[0-9a-f]{6}", "ID", text)
 
 
 @pytest.fixture
@@ -122,7 +133,7 @@ def test_a_report_on_the_answer_is_followed_up_under_the_editors_prompt(connect)
     agent.answer("Restored.", follow_up)
 
     assert editor.stop_reason(prompt) == "end_turn"
-    assert editor.shown() == f"{FORCE}\n\n> 🐙 Push guard: {ADVICE}\n\nRestored."
+    assert with_any_id(editor.shown()) == f"{FORCE}{SHOWN}Restored."
     assert not editor.responses(follow_up["id"])
 
 
@@ -152,7 +163,7 @@ def test_an_agent_that_offers_steering_is_steered_and_the_person_is_not_interrup
 
     assert editor.stop_reason(prompt) == "end_turn"
     assert ADVICE in text_of(steer)
-    assert editor.shown() == f"Half a sentence.\n\n> 🐙 Push guard: {ADVICE}\n\n"
+    assert with_any_id(editor.shown()) == f"Half a sentence.{SHOWN}"
     assert len(agent.requests("session/prompt")) == 1
 
 

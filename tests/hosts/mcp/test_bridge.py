@@ -89,7 +89,9 @@ def test_a_steer_is_added_to_the_context_and_shown_with_its_shadow(codex):
     output = codex.wait_until(lambda: codex.hook("PostToolUse"))
 
     assert ADVICE in output["hookSpecificOutput"]["additionalContext"]
-    assert output["systemMessage"] == f"🐙 Push guard: {ADVICE}"
+    shown, how_to_answer = output["systemMessage"].split("\n")
+    assert shown == f"🐙 Push guard: {ADVICE}"
+    assert how_to_answer.startswith("🐙 To answer Push guard: shadowd feedback r-")
     assert codex.answer("Restored.") == {}
 
 
@@ -128,7 +130,9 @@ def test_shadows_get_what_only_the_rollout_holds_and_an_interrupt_ends_the_hold(
     assert not codex.responses(stop)
     codex.hook("Interrupt")
 
-    assert codex.output(stop) == {}
+    ((field, line),) = codex.output(stop).items()
+    assert field == "systemMessage"
+    assert line.startswith("🐙 not reviewed: cancelled by your interrupt")
     assert all(text in review.text for text in ("Keep it small.", "exit 3", "Shipped."))
     codex.wait_until(review.closed.is_set)
 
@@ -200,7 +204,9 @@ def test_claudes_payloads_are_enough_while_its_transcript_lags(critic, claude):
     claude.run_command("make", error="Exit code 2\nboom")
     claude.run_command("aside", agent_id="helper")
     claude.typed("Ship it")
-    assert claude.answer("Shipped.") == {}
+    assert claude.answer("Shipped.") == {
+        "systemMessage": "🐙 reviewed · no findings · $0.0015 (est.)"
+    }
 
     review = critic.requests[0].text
     for text in ("Ship it", "Building.", "failed, exit 2", "Shipped."):

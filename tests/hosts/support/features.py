@@ -6,8 +6,9 @@ import threading
 from dataclasses import replace
 
 from tests.hosts.support.host import TASK
+from tests.hosts.support.reviews import after_a_thought, make_project
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn, object_to_answers, the_daemon
-from tests.support.model_server import call, report, stall
+from tests.support.model_server import HttpError, call, report, stall
 
 NEW_SHADOW = {"id": "typos", "fields": {"triggers": ["completion"]}, "body": "Look for typos."}
 PREPARATION = {"suggestions": ["skill:grammar"], "actions": [{"tool": "read", "path": "parser.py"}]}
@@ -118,6 +119,46 @@ class Extras:
         terminal.submit("Now the lexer")
 
         host.wait_until(review.closed.is_set, "the model call's cancellation")
+
+    def test_a_clean_review_and_a_failed_one_each_leave_their_line(self, host):
+        host.sandbox.write(host.sandbox.project / "mend.sh", "sleep 1; echo pass >>stats.py\n")
+        make_project(host)
+        priced = host.server.provider(models={"m": {"price": {"input": 10, "output": 10}}})
+        host.set_config(providers={"mock": priced}, default_shadow_model="mock/m")
+        fields = {"triggers": ["completion"], "sees": ["changes"], "when_changed": ["*.py"]}
+        host.add_shadow("critic", in_turn(SILENCE), **fields)
+        host.agent = after_a_thought(host.shell("sh simplify.sh"), "Simplified.")
+        terminal = host.open_terminal()
+        terminal.submit(TASK)
+        clean = terminal.wait_for("🐙 reviewed stats.py · no findings · $0.0011")
+
+        host.shadows["critic"] = lambda request: HttpError(400)
+        host.agent = in_turn(host.shell("sh mend.sh"), "Extended.")
+        terminal.submit("Now extend it")
+        failed = terminal.wait_for("not reviewed: critic failed (provider error)")
+
+        assert "⚠ shadowd" not in clean + failed
+        assert not any("no findings" in request.text for request in host.requests())
+
+    def test_a_report_is_answered_by_the_id_on_the_screen(self, host):
+        host.add_shadow(
+            "critic",
+            lambda request: report(ADVICE),
+            triggers=["completion"],
+            final_response_rounds=1,
+        )
+        host.agent = in_turn("All tidy.", "It is meant so.", "Lexer done.")
+        terminal = host.open_terminal()
+        terminal.submit(TASK)
+        terminal.wait_for("It is meant so.")
+        short_id = re.search(r"feedback (r-\w+) useful", terminal.wait_for("useful|wrong"))[1]
+        terminal.submit(f"/shadow feedback {short_id} wrong --why It is by design")
+        terminal.wait_for("now go to the inbox")
+        terminal.submit("Now the lexer")
+        terminal.wait_for("in the inbox")
+
+        assert "It is by design" in host.requests("critic")[1].text
+        assert len(host.requests()) == 3
 
     def test_an_interrupt_cuts_a_gate_short(self, host):
         host.set_config(completion_gate_seconds=60)
