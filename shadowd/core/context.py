@@ -13,7 +13,6 @@ from shadowd.domain.messages import Message
 from shadowd.domain.notices import EntriesWritten
 from shadowd.domain.reports import GivenHint
 from shadowd.domain.shadow import Shadow
-from shadowd.domain.snapshots import Author, SnapshotRequest
 from shadowd.trajectory.log import Trajectory
 
 _HINTS_KEPT = 32
@@ -43,6 +42,11 @@ class SessionContext:
         self.work = Work(self.effects.append)
 
     @property
+    def keeps_old_rules(self) -> bool:
+        """A recording of format 1 must replay exactly, so its scheduling faults stay for it."""
+        return self.format == 1
+
+    @property
     def is_stranded(self) -> bool:
         """The agent has stopped, and its host cannot wake it."""
         return not (self.traits.can_wake or self.agent.working)
@@ -59,8 +63,3 @@ class SessionContext:
             self.emit(EntriesWritten(entries))
             for entry in entries:
                 self.work.hear(entry, self.setting)
-
-    def snapshot(self, author: Author, then: Author, *, opens_prompt: bool = False) -> None:
-        if self.work.has_snapshots:
-            request = SnapshotRequest(author=author, then=then, opens_prompt=opens_prompt)
-            self.work.ask(request, self.trajectory.seq, self.now)

@@ -97,7 +97,7 @@ class Queue:
         context, own = self._context, self._runs.of(shadow)
         running = self._runs.in_slots if shadow.needs_model else own
         free = context.config.max_parallel_shadows - len(running)
-        if context.format == 1 and free != 0:
+        if context.keeps_old_rules and free != 0:
             return free > 0 and not own
         outlived = [a for a in running if a.run.epoch != context.agent.epoch and not a.manual]
         others = [active for active in outlived if active not in own]

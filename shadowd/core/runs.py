@@ -7,6 +7,7 @@ snapshots that it needs have come.
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from shadowd.core import authorship
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
 from shadowd.core.coverage import Coverage, Cursor, furthest
@@ -16,7 +17,6 @@ from shadowd.domain.entries import Facts, Record
 from shadowd.domain.notices import RunEnded, RunStarted
 from shadowd.domain.runs import Progress, Run, RunLabel, RunResult
 from shadowd.domain.shadow import Shadow, Sight
-from shadowd.domain.snapshots import Author
 
 MAX_RECENT = 50
 _NO_PROGRESS = Progress()
@@ -148,10 +148,9 @@ class Runs:
         broke = shadow.is_check and result.error is not None
         if broke or outcome not in (Outcome.ABORTED, Outcome.FAILED):
             self._coverage.complete(shadow, active.through, outcome)
-        if shadow.command is not None and not context.work.may_have_changed:
-            # What the command wrote is not the agent's change.
-            goes_on = context.agent.working or result.reason is Reason.SUPERSEDED
-            context.snapshot(Author.OTHERS, Author.AGENT if goes_on else Author.OTHERS)
+        may_wake = shadow.needs_model and result.findings and not context.agent.working
+        if shadow.command is not None or may_wake:
+            authorship.after_others(context, agent_goes_on=result.reason is Reason.SUPERSEDED)
 
     def cancel(self, reason: Reason, which: Callable[[ActiveRun], bool]) -> None:
         for active in [active for active in self.active.values() if which(active)]:

@@ -70,8 +70,8 @@ class Scheduler:
         seq = context.trajectory.seq
         context.emit(Scheduled(seq, heartbeat.roll, heartbeat.fired, tuple(rulings.values())))
 
-    def fire(self, trigger: Trigger, cooling: Container[str]) -> None:
-        """Between turns: for a hint, or for a change that only a snapshot showed."""
+    def fire(self, trigger: Trigger, seq: int, cooling: Container[str]) -> None:
+        """Between turns: for a hint, or for a change at `seq` that only a snapshot showed."""
         for shadow in self._context.shadows.values():
             if trigger not in shadow.triggers or self._ruled_out(shadow) or shadow.id in cooling:
                 continue
@@ -79,7 +79,8 @@ class Scheduler:
             if trigger is Trigger.HINT and shadow.is_check:
                 continue
             # A run that has yet to be launched will see it anyway.
-            if shadow.reads_changes and any(a.through is None for a in self.runs.of(shadow)):
+            waiting = (a.label for a in self.runs.of(shadow) if a.through is None)
+            if any(label.captured_through_seq >= seq for label in waiting):
                 continue
             if is_queued(shadow):
                 self.queue.add(shadow, [trigger])
@@ -88,7 +89,7 @@ class Scheduler:
 
     def owe(self, triggers: Iterable[Trigger], shadows: Iterable[Shadow] | None = None) -> None:
         """Checks that miss these triggers now get them at the end of the next turn."""
-        if self._context.format > 1:
+        if not self._context.keeps_old_rules:
             missed = {Trigger.FAILURE, Trigger.MUTATION, Trigger.TOOL_TURN}.intersection(triggers)
             for shadow in shadows or self._context.shadows.values():
                 if shadow.is_check and missed:

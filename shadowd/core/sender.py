@@ -16,6 +16,7 @@ from shadowd.domain.errors import LimitError
 from shadowd.domain.reports import Batch
 
 MAX_DRAINS = 1024
+PATIENCE_SECONDS = 2
 
 
 class Sender:
@@ -33,7 +34,7 @@ class Sender:
         """Those still to come. What is overdue is waiting for a probe or a pull host."""
         if not self._drains and not self._outbox.waiting:
             return []
-        deadlines = list(self._drains.values())
+        deadlines = [*self._drains.values(), self._checked_by()]
         if self._outbox.waiting:
             deadlines += [self._outbox.window_end or -inf, self._held_until]
             deadlines.append(self._outbox.patience_end or -inf)
@@ -68,7 +69,8 @@ class Sender:
         if not outbox.waiting and not self._drains:
             return
         quiet = self._scheduler.quiet
-        due = [drain for drain, end in self._drains.items() if quiet or end <= context.now]
+        checked_by = self._checked_by()
+        due = [d for d, end in self._drains.items() if quiet or max(end, checked_by) <= context.now]
         if context.is_stranded and not self._drains and context.now >= self._held_until:
             outbox.carry()
             outbox.discard(Reason.AGENT_IDLE)
@@ -81,6 +83,15 @@ class Sender:
                 context.emit(Deliver(batch))
             batches = []
         self._finish(due, batches)
+
+    def _checked_by(self) -> float:
+        """A pull host may ask only once, so an answer's checks may keep it for their snapshot."""
+        context = self._context
+        if not (context.traits.pulls and context.work.has_snapshots):
+            return -inf
+        runs = self._scheduler.runs.active.values()
+        starts = (a.started_at for a in runs if a.answer is not None and a.run.shadow.is_check)
+        return min(starts, default=-inf) + PATIENCE_SECONDS
 
     def _ready(self, due: list[DrainRequested]) -> list[Waiting]:
         context, outbox = self._context, self._outbox

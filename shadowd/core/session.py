@@ -17,7 +17,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import assert_never
 
-from shadowd.core import events
+from shadowd.core import authorship, events
 from shadowd.core.agent import State
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
@@ -34,7 +34,6 @@ from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
 from shadowd.domain.notices import EntriesWritten
 from shadowd.domain.reports import GivenHint, Hint
-from shadowd.domain.snapshots import Author
 
 
 class Session:
@@ -101,9 +100,7 @@ class Session:
                 self.scheduler.skip()
             case events.SnapshotsSwitched():
                 context.work.switch(on=event.on)
-                context.snapshot(
-                    Author.OTHERS, self._next_author, opens_prompt=context.agent.working
-                )
+                authorship.at_start(context)
             case events.HistoryReplaced():
                 self._replace_history(event)
             case events.Acknowledged():
@@ -124,6 +121,8 @@ class Session:
             case events.CancelRequested():
                 self.scheduler.cancel_one(event.run_id)
             case events.SendRequested():
+                if not context.agent.working:
+                    authorship.after_others(context, agent_goes_on=True)
                 self._ledger.judge.note_sent(event.report, on_answer=True)
                 context.emit(
                     Answer(self._ledger.hand_over([event.report], wake=True, counts=False))
@@ -131,6 +130,8 @@ class Session:
             case events.Configured():
                 self._configure(event)
             case events.Described():
+                if context.setting.root not in (None, event.setting.root):
+                    context.work.recall((), event.setting)
                 context.setting = event.setting
             case events.Charged():
                 self.budget.usage += event.usage
@@ -147,10 +148,6 @@ class Session:
                 pass
             case _:
                 assert_never(event)
-
-    @property
-    def _next_author(self) -> Author:
-        return Author.AGENT if self.context.agent.working else Author.OTHERS
 
     def _settle(self) -> None:
         scheduler, now = self.scheduler, self.context.now
@@ -186,9 +183,8 @@ class Session:
         )
         context = self.context
         self.scheduler.owe(turn_triggers(context.agent.turn))
-        author = Author.AGENT if context.work.may_have_changed else Author.OTHERS
-        context.snapshot(author, Author.AGENT, opens_prompt=True)
-        if context.is_stranded:
+        authorship.at_prompt(context)
+        if not context.agent.working:
             self._outbox.carry()
         self._open_epoch(prompt.id, State.WORKING)
         self._outbox.take_up_carried()
@@ -205,6 +201,8 @@ class Session:
 
     def _hear_agent(self, message: AgentMessage) -> None:
         agent = self.context.agent
+        if not agent.working:
+            self._outbox.carry()
         if agent.answer is not None:
             self.scheduler.cancel_reviews(checks_too=True)
             self._outbox.discard(Reason.SUPERSEDED, lambda waiting: waiting.on_answer)
@@ -219,8 +217,7 @@ class Session:
         final = event.ok and not agent.called_tool if event.final is None else event.final
         turn = agent.end_turn(final=final, seq=context.trajectory.seq)
         self._ledger.reactions.end_turn()
-        if turn.answered or context.work.may_have_changed:
-            context.snapshot(Author.AGENT, self._next_author)
+        authorship.at_turn_end(context, turn)
         if turn.mutated:
             self._mutation_fired_at = context.trajectory.seq
         if agent.aborted:
@@ -234,8 +231,7 @@ class Session:
         context, agent = self.context, self.context.agent
         self._stop(Reason.USER_TURN_ABORTED)
         self.scheduler.owe(turn_triggers(agent.turn))
-        if agent.working or context.work.may_have_changed:
-            context.snapshot(Author.AGENT, Author.OTHERS)
+        authorship.at_abort(context)
         agent.abort(context.trajectory.seq)
 
     def _learn(self, event: events.SnapshotTaken) -> None:
@@ -248,7 +244,7 @@ class Session:
         if self.context.agent.aborted or newest <= self.scheduler.coverage.at_prompt.seq:
             self.scheduler.owe([Trigger.MUTATION])
         else:
-            self.scheduler.fire(Trigger.MUTATION, self._ledger.judge.cooling)
+            self.scheduler.fire(Trigger.MUTATION, newest, self._ledger.judge.cooling)
 
     def _finish_run(self, event: events.RunFinished) -> None:
         if (active := self.scheduler.runs.active.get(event.run_id)) is None:
@@ -275,7 +271,7 @@ class Session:
             context.hint_count += 1
             context.emit(given)
         if new and run.epoch == context.agent.epoch and not (self.paused or context.agent.aborted):
-            self.scheduler.fire(Trigger.HINT, judge.cooling)
+            self.scheduler.fire(Trigger.HINT, run.captured_through_seq, judge.cooling)
 
     def _replace_history(self, event: events.HistoryReplaced) -> None:
         context = self.context

@@ -100,8 +100,10 @@ class Work:
             self._stretch.last_call = max(self._stretch.last_call, entry.seq)
 
     def recall(self, entries: Sequence[Entry], setting: AgentEnvironment) -> None:
-        """Start afresh from a history, which no snapshot has seen happen."""
+        """Start afresh: in another project, or from a history that no snapshot saw happen."""
         self.log, self._size, self._stretch = (), 0, _Stretch()
+        for asked in self._pending:
+            asked.stretch.edits.clear()
         self._add([Change(*edit) for entry in entries for edit in _edits(entry, setting)])
 
     def ask(self, request: SnapshotRequest, seq: int, now: float) -> None:
@@ -126,9 +128,9 @@ class Work:
         asked = self._pending.pop(0)
         edits, seen = asked.stretch.edits, observation or Observation()
         named_at = {diff.path: seq for seq, diff in edits}
-        otherwise = asked.stretch.last_call or asked.seq
+        last = asked.stretch.last_call or asked.seq
         found: list[FileStep | Loss] = [*seen.steps, *seen.losses]
-        shown = tuple(Change(named_at.get(what.path, otherwise), what) for what in found)
+        shown = tuple(Change(named_at.get(what.path, last), what, last) for what in found)
         unseen = named_at if observation is None else set(observation.unseen)
         kept = [Change(seq, diff) for seq, diff in edits if diff.path in unseen]
         self._add(sorted([*shown, *kept], key=lambda change: change.seq))

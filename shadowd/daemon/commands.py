@@ -38,12 +38,14 @@ from shadowd.views.words import count
 _OUTPUT_CHARS = 3000
 _FILES_SHOWN = 12
 _STORE_SECONDS = 1
-# What differs between two runs of the same failure: times, addresses, seeds and line numbers.
+# What differs between two runs of the same failure.
 _INCIDENTAL = re.compile(
-    r"\d[\d.]{0,20} ?(?:[mnµ]?s|sec\w{0,4}|min\w{0,4})\b|0x[0-9a-f]+|(?:/tmp|/var/folders)/\S*"
-    r"|:\d+|^\W*\d+ ?[:|]|\bline \d+|\(\d+,\d+\)|\d\d?(?=:\d\d)|\d{4}[-/]\d\d[-/]\d\d"
-    r"|\d+\.\d+|\(cached\)"
-    r"|(?i:seed|pid)\W{0,3}\d+|\d+ (?:passed|passing|total|files?)|(?:Ran|checked) \d+|[=_-]{3,}"
+    r"""\d[\d.]{0,20}\ ?(?:[mnµ]?s|sec\w{0,4}|min\w{0,4}|[KMG]i?B)\b | \[\ *\d+%\] | \(cached\)
+    | \d{4}[-/]\d\d[-/]\d\d | \d\d?(?::\d\d){1,2}(?:\.\d+)?  # dates and times
+    | (?<=\w):\d+ | ^\W*\d+\ ?[:|] | \bline\ \d+ | \(\d+,\d+\)  # line numbers
+    | 0x[0-9a-f]+ | (?:/tmp|/var/folders)/\S* | (?i:seed|pid)\W{0,3}\d+
+    | \d+\ (?:passed|passing|total|files?) | (?:Ran|checked)\ \d+ | [=_-]{3,}""",
+    re.VERBOSE,
 )
 
 
@@ -72,7 +74,8 @@ async def run_command_shadow(run: Run, site: RunSite, resources: Resources) -> R
     if not finished.exit_code:
         return RunResult(Outcome.SILENT)
     output = await in_thread(partial(telling_lines, finished.output, _OUTPUT_CHARS))
-    if could_not_start(finished):
+    # The same exit code may come from a typo in a script that the agent has just changed.
+    if could_not_start(finished) and not any(f"{path}:" in output for path in changed):
         raise _cannot_start(run, output.rpartition("\n")[2])
 
     shown = _as_typed(shadow.command, given[:_FILES_SHOWN]) + " …" * (len(given) > _FILES_SHOWN)
@@ -122,7 +125,7 @@ def _still_holds(own_run: Step, run: Run) -> bool:
     later = facts.entries[own_run.at + 1 :] if not facts.has_snapshots else ()
     if any(entry.call and entry.call.may_change_files for entry in later):
         return False
-    return all(change.seq < own_run.seq for change in facts.changes)
+    return all(change.seq < own_run.seq >= change.latest for change in facts.changes)
 
 
 async def _last_pass(journal: Journal | None, site: RunSite, shadow_id: str) -> float | None:

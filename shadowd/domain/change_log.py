@@ -20,6 +20,8 @@ class Change:
     """The call that made it, or else the last one that could have."""
     what: FileStep | FileDiff | Loss
     """A snapshot's word, an edit call's, or work that was thrown away."""
+    latest: int = 0
+    """For a snapshot's, the last call before it: that may have changed the file again."""
 
 
 def changed_paths(log: Iterable[Change]) -> list[str]:

@@ -13,7 +13,7 @@ _PREAMBLE = (
     "Check it against the work, and act on it only if it holds."
 )
 _SHORT_PREAMBLE = "Reviewers' advice, not from the user."
-_EARLIER = " About your earlier work, before the latest prompt:"
+_EARLIER = " About your earlier work:"
 _CLOSE = "</shadow-report>"
 _CUT = " [… cut]"
 _LONGEST_ECHO = 200_000

@@ -3,7 +3,7 @@
 import pytest
 
 from shadowd.core import events
-from shadowd.core.effects import Probe, StartRun, TakeSnapshot
+from shadowd.core.effects import DrainDone, Probe, StartRun, TakeSnapshot
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.change_log import changed_paths
 from shadowd.domain.changes import FileDiff
@@ -235,3 +235,66 @@ def test_a_spent_run_budget_shows_until_the_next_prompt():
 )
 def test_globs(globs, matching, others):
     assert list(filter(path_matcher(tuple(globs)), matching + others)) == matching
+
+
+def test_a_late_change_is_checked_although_an_older_run_still_waits():
+    rig = watching(shadow("check", "mutation", check="secret-leak"))
+    rig.tool_turn("bash")
+    edit(rig, "a.js")
+    rig.tool_turn("bash")
+    rig.feed(events.SnapshotTaken(rig.of(TakeSnapshot)[-1].number, Observation()))
+    show(rig, "a.js", "b.js")
+    looked_at = [changed_paths(start.run.view.new_changes) for start in rig.of(StartRun)]
+    assert sorted(path for paths in looked_at for path in paths) == ["a.js", "b.js"]
+
+
+def test_a_pull_host_that_asks_once_gets_the_checks_of_its_answer():
+    rig = watching(CHECK, traits=HostTraits(pulls=True))
+    rig.answer()
+    rig.drain(0)
+    show(rig)
+    rig.report("check")
+    assert len(rig.batches) == 1
+
+
+def test_a_slow_snapshot_keeps_a_pull_host_for_two_seconds_at_most():
+    rig = watching(CHECK, traits=HostTraits(pulls=True))
+    rig.answer()
+    rig.drain(0)
+    rig.wait(2)
+    assert [done.quiet for done in rig.of(DrainDone)] == [False]
+
+
+def test_what_the_person_edits_during_a_review_is_set_aside_before_the_agent_is_woken():
+    rig = watching(shadow("slow", "completion"))
+    rig.answer()
+    show(rig)
+    rig.report("slow")
+    assert (rig.of(TakeSnapshot)[-1].request.author, rig.batches) == (Author.OTHERS, [])
+    show(rig)
+    assert len(rig.batches) == 1
+
+
+def test_after_an_interruption_only_a_call_in_flight_is_the_agents():
+    rig = watching()
+    rig.feed(events.Aborted())
+    show(rig)
+    rig.prompt()
+    show(rig)
+    rig.feed(AgentMessage("", (ToolCall(id="c", name="bash"),)))
+    rig.feed(events.Aborted())
+    show(rig)
+    rig.feed(ToolResult(call_id="c"))
+    rig.prompt()
+    authors = [effect.request.author for effect in rig.of(TakeSnapshot)[-4:]]
+    assert authors == [Author.OTHERS, Author.OTHERS, Author.AGENT, Author.OTHERS]
+
+
+def test_a_finished_report_that_waited_for_a_slower_shadow_is_carried():
+    quick = shadow("quick", "completion", delivery=Policy.CARRY)
+    rig = Rig(quick, shadow("slow", "completion"))
+    rig.prompt()
+    rig.answer()
+    rig.report("quick")
+    rig.prompt()
+    assert [(batch.epoch, "earlier work" in batch.text) for batch in rig.batches] == [(2, True)]

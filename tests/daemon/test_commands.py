@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from shadowd.project.command import command_line
+from tests.support.repository import Repository
 
 LINT = "! grep -Hn BAD {files}"
 ODD_NAMES = ["-rf.py", "a b.py", "$(touch pwned).py", "it's;.py", "@args.py", "日本.py"]
@@ -209,3 +210,41 @@ def test_a_late_failure_is_carried_unless_the_person_changed_its_files(
     work.host.prompt("Something else.")
     batches = work.host.call("drain", timeout_seconds=0)["batches"]
     assert ["earlier work" in batch["text"] for batch in batches] == [True] * carried
+
+
+def test_a_script_after_the_agents_own_run_in_the_same_turn_does_not_spare_ours(home, agent):
+    home.shadow("lint", command="! grep BAD a.py")
+    work = agent().prompt()
+    steps = [
+        ("write", {"path": "a.py", "content": "fine\n"}),
+        ("bash", {"command": "! grep BAD a.py"}),
+        ("bash", {"command": "python generate.py"}),
+    ]
+    for name, arguments in steps:
+        call = {"id": name, "name": name, "arguments": arguments}
+        work.host.call("message", role="assistant", content="", tool_calls=[call])
+        work.host.call("message", role="tool", tool_call_id=name, content="", exit_code=0)
+    work.repository.write({"a.py": "BAD\n"})
+    work.host.call("turn_end")
+    assert len(work.answer().told) == 1
+
+
+def test_another_wrong_value_is_another_failure(home, agent):
+    home.shadow("tests", command="cat result; false")
+    work = agent()
+    for value in ("9.5", "250.75"):
+        work.prompt().delegate({"result": f"assert {value} == 10.0\n"}).answer()
+    assert len(work.told) == 2
+
+
+def test_a_typo_in_a_script_that_the_agent_changed_is_the_agents(home, agent):
+    home.shadow("tests", command="sh check.sh")
+    assert "ehco" in agent().prompt().delegate({"check.sh": "ehco hello\n"}).answer().told[0]
+
+
+def test_the_changes_of_one_project_do_not_follow_the_session_to_another(home, agent, tmp_path):
+    home.shadow("lint", command=LINT)
+    other = Repository.create(tmp_path / "other", {"a.py": "BAD\n"})
+    work = agent().prompt().write("a.py", "fine\n")
+    work.host.call("session_update", cwd=str(other.path))
+    assert work.settle().answer().outcomes("lint") == []
