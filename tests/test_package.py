@@ -12,7 +12,7 @@ from tests.support.reviews import in_turn
 ROOT = Path(__file__).parents[1]
 AS_ON_WINDOWS = """
 import importlib, os, pkgutil, select, signal, sys
-import anthropic, click, openai, platformdirs, pypdf, rich.progress, structlog, trio
+import anthropic, click, hypercorn.trio, openai, platformdirs, pypdf, rich.progress, structlog, trio
 
 sys.modules.update(dict.fromkeys(["fcntl", "grp", "pty", "pwd", "resource", "termios", "tty"]))
 for module, names in {
