@@ -34,7 +34,7 @@ scope_option = click.option(
     "scope",
     is_flag=True,
     callback=lambda _ctx, _param, given: Scope.PROJECT if given else Scope.USER,
-    help="Write to this project's layer instead of the home.",
+    help="Write to this project's .shadowd folder, and not to your own settings.",
 )
 
 
@@ -94,7 +94,7 @@ def config_command(
     \b
       shadowd config set daily_budget_usd 2
       shadowd config get discovery.model
-      shadowd config set --shadow completion triggers completion,failure
+      shadowd config set --shadow change-review triggers completion,failure
     """
     if len(words) != len(_ARGUMENTS[action]):
         raise click.UsageError(f"Write: shadowd config {action} {' '.join(_ARGUMENTS[action])}")
@@ -136,7 +136,9 @@ def note_if_inert(library: Library, scope: Scope) -> None:
     for problem in layer_problems(library, snapshot):
         click.echo(f"{problem.level}: {one_line(str(problem))}", err=True)
     if not Consent.load(library.home).trusts(snapshot):
-        click.echo("This project's layer does nothing until you run `shadowd trust`.", err=True)
+        click.echo(
+            "This project's .shadowd folder does nothing until you run `shadowd trust`.", err=True
+        )
 
 
 def _switch(library: Library, ids: tuple[str, ...], here: bool, scope: Scope, *, on: bool) -> None:
@@ -177,7 +179,7 @@ def _switch_here(library: Library, *, on: bool) -> None:
         click.echo(command_notice(s for s in catalog.shadows if s.enabled), nl=False)
         click.echo(f"shadowd is on in {one_line(folders[-1] if folders else project.root)}.")
     else:
-        click.echo("shadowd is still off: the home's or a project's config has `enabled: false`.")
+        click.echo("shadowd is still off: your config or the project's has `enabled: false`.")
 
 
 def _show(library: Library, shadow_id: str | None, key: str | None, as_json: bool) -> None:
@@ -188,7 +190,7 @@ def _show(library: Library, shadow_id: str | None, key: str | None, as_json: boo
     if shadow_id is not None:
         shown = next((row for row in catalog.listing() if row["id"] == shadow_id), None)
         if shown is None:
-            raise NotFoundError(f"no Shadow {shadow_id!r} is in force here; see `shadowd list`")
+            raise NotFoundError(f"no Shadow {shadow_id!r} is loaded here; see `shadowd list`")
     if key is not None:
         shown = _lookup(shown, our_field(key) if shadow_id else key)
     if as_json:

@@ -10,15 +10,23 @@ from shadowd.definitions.document import errors
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.definitions.validation import path_problems, problems_here
+from shadowd.domain.codes import Policy
 from shadowd.domain.json import JsonObject
 from shadowd.wire.management import problem_data
+
+_DELIVERIES = {
+    Policy.WAKE: "the agent",
+    Policy.CARRY: "the agent, even late",
+    Policy.STEER: "the agent, while it works",
+    Policy.NOTIFY: "the inbox",
+}
 
 
 @click.command("list")
 @home_option
 @json_option
 def list_command(home: Home, as_json: bool) -> None:
-    """List the Shadows in force here, and how often each runs."""
+    """List the Shadows that apply in this folder, and when each runs."""
     catalog = Library(home).catalog(Path())
     listing = catalog.listing()
     if as_json:
@@ -27,7 +35,7 @@ def list_command(home: Home, as_json: bool) -> None:
     inherited = catalog.config.default_shadow_model or "the agent's"
     rows = [_cells(row, inherited) for row in listing if not row["hidden"] or not row["trusted"]]
     if rows:
-        print_table([("ID", "RUNS ON", "MODEL", "DELIVERY", "FROM", "NAME"), *rows])
+        print_table([("ID", "RUNS ON", "MODEL", "REPORTS GO TO", "FROM", "NAME"), *rows])
     if len(rows) < len(listing):
         click.echo(f"{len(listing) - len(rows)} hidden; --json lists all.")
     print_problems(catalog.problems)
@@ -41,10 +49,10 @@ def list_command(home: Home, as_json: bool) -> None:
 def validate_command(
     ctx: click.Context, files: tuple[Path, ...], home: Home, as_json: bool
 ) -> None:
-    """Check definitions and config for mistakes.
+    """Check Shadows and settings for mistakes.
 
-    FILE is a definition, a config.json, a holdout-keys.json or a folder of them. With none, the
-    home and this project's layer are checked. Exits 1 on an error, and 0 on warnings alone.
+    FILE is a Shadow's file, a config.json, a holdout-keys.json or a folder of them. With none,
+    your own and this project's are checked. Exits 1 on an error, and 0 on warnings alone.
     """
     library = Library(home)
     if files:
@@ -64,4 +72,11 @@ def _cells(row: JsonObject, inherited_model: str) -> tuple[str, ...]:
     is_free = row["check"] or row["pattern"] or row["command"]
     model = "none" if is_free else row["run_with_model"] or inherited_model
     scopes = [scope for scope in ("user", "project") if scope in row["sources"].values()]
-    return row["id"], row["firing_rate"], model, row["delivery"], "+".join(scopes), row["name"]
+    return (
+        row["id"],
+        row["firing_rate"],
+        model,
+        _DELIVERIES[row["delivery"]],
+        "+".join(scopes),
+        row["name"],
+    )

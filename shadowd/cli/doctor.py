@@ -18,7 +18,10 @@ _COLOURS = {Health.OK: "green", Health.WARNING: "yellow", Health.ERROR: "red"}
 @home_option
 @click.pass_context
 def doctor_command(ctx: click.Context, as_json: bool, home: Home) -> None:
-    """Check the home, the Shadows, their keys and each installed adapter."""
+    """Check shadowd's folders, the Shadows, their keys and each agent that it is installed in.
+
+    Exits 1 on an error. For what will run in this folder, see `shadowd status`.
+    """
     findings = diagnose(home, Path.cwd())
     is_healthy = all(finding.health is not Health.ERROR for finding in findings)
     if as_json:

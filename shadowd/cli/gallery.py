@@ -194,4 +194,4 @@ def _list_gallery(library: Library, as_json: bool) -> None:
         for entry in entries
     ]
     print_table([("  NAME", "COST", "RUNS ON", "WHAT IT DOES"), *rows])
-    click.echo("\n* is in your home. Add one with `shadowd add NAME`.")
+    click.echo("\n* is already added. Add one with `shadowd add NAME`.")

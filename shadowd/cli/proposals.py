@@ -67,7 +67,7 @@ def _show(offered: Sequence[Proposal], project: ProjectFolders) -> None:
     print_table([("  NAME", "COMMAND", "FROM", "WHEN THESE CHANGE"), *rows])
     click.secho(f"\n{_WARNING}\n", fg="yellow")
     if project.layer_owner != project.root:
-        click.echo(f"They go in a new layer, which replaces {one_line(project.layer or '')} here.")
+        click.echo(f"They go in a new folder, which replaces {one_line(project.layer or '')} here.")
 
 
 def _not_yet_defined(

@@ -1,7 +1,6 @@
 """What will run in a folder, and what stands in the way. It calls no model."""
 
 import math
-import re
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -24,7 +23,6 @@ from shadowd.store import overview
 from shadowd.store.database import reading
 from shadowd.views.words import dollars
 
-_NAMED_COMMAND = re.compile(r"`shadowd ([^`]+)`")
 _WITHOUT_SNAPSHOTS = "Shadows see only the agent's edit calls, and lost work cannot be restored."
 
 
@@ -195,8 +193,8 @@ class Readiness:
         for problem in self._catalog.problems:
             if problem.level is Level.INFO:
                 continue
-            if named := _NAMED_COMMAND.search(problem.message):
-                fix = self._command(*named[1].split())
+            if "`shadowd trust`" in problem.message:
+                fix = self._command("trust")
             else:
                 fix = f"Edit that file, and check it with: {self._command('validate')}"
             yield Obstacle("files", str(problem), fix)

@@ -38,7 +38,7 @@ _MAX_TURNS = 5000
     metavar="N",
     help=f"The N most recently active sessions.  [default: {_RECENT}]",
 )
-@click.option("--all", "everything", is_flag=True, help="Every session in the store.")
+@click.option("--all", "everything", is_flag=True, help="Every session that is still kept.")
 @home_option
 def report_command(
     page: Path, session: str | None, recent: int | None, everything: bool, home: Home

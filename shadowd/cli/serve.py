@@ -19,7 +19,7 @@ from shadowd.definitions.home import Home
     metavar="FILE",
     help="Write a sanitized recording, for `shadowd replay`.",
 )
-@click.option("--seed", type=click.IntRange(min=0), help="Make the rolls repeatable.")
+@click.option("--seed", type=click.IntRange(min=0), help="Make the random choices repeatable.")
 def serve_command(home: Home, record: Path | None, seed: int | None) -> None:
     """Run the daemon, speaking JSON-RPC on stdin and stdout."""
     with contextlib.ExitStack() as stack:

@@ -47,7 +47,8 @@ def _facts(readiness: Readiness) -> list[tuple[str, str]]:
     seen = "none in this project yet" if activity.today else "unknown"
     if last := activity.last_session:
         at = f"{datetime.fromtimestamp(last.active_at):%b %d %H:%M}"
-        seen = ", ".join(filter(None, (at, last.client, count(last.runs, "run"))))
+        where = "" if last.client == "unknown" else f" in {last.client}"
+        seen = f"{at}{where}, with {count(last.runs, 'run')}"
     facts = [
         ("Project", readiness.project.root),
         ("Agents", ", ".join(readiness.hosts) or "none"),

@@ -24,13 +24,13 @@ _COLOURS = {"+": "green", "-": "red"}
 
 
 @click.command("trust")
-@click.option("--revoke", is_flag=True, help="Stop trusting this layer, in every worktree.")
-@click.option("--print-hash", is_flag=True, help="Print the hash of the layer's content.")
+@click.option("--revoke", is_flag=True, help="Stop trusting these files, in every worktree.")
+@click.option("--print-hash", is_flag=True, help="Print the hash of the files' content.")
 @click.option(
     "--hash",
     "digest",
     metavar="HASH",
-    help="Trust the layer without a terminal, if its content has this hash.",
+    help="Trust the files without a terminal, if their content has this hash.",
 )
 @home_option
 @click.pass_context
@@ -39,16 +39,19 @@ def trust_command(
 ) -> None:
     """Review this project's Shadows, and let them run.
 
-    Trust belongs to a repository and the content of its layer, so it holds in every worktree.
-    For a container or a provisioning script, read the layer once, note its --print-hash, and
-    give that to --hash.
+    Trust belongs to a repository and the content of its .shadowd folder, so it holds in every
+    worktree. For a container or a provisioning script, read the files once, note their
+    --print-hash, and give that to --hash.
     """
     if revoke + print_hash + (digest is not None) > 1:
         raise click.UsageError("Give only one of --revoke, --print-hash and --hash.")
     library = Library(home)
     path = library.project(Path()).layer
     if path is None:
-        raise NotFoundError("there is no .shadowd or .pi/shadow-minds folder here or above")
+        raise NotFoundError(
+            "there is no .shadowd or .pi/shadow-minds folder here or above, "
+            "so there is nothing to trust"
+        )
     if revoke:
         Consent.load(home).revoking(path).save(home)
         click.echo(f"{visible(path)} is not trusted.")
@@ -80,7 +83,7 @@ def trust_command(
         _show_files(layer, before)
     _show_powers(library, layer, before)
     if digest is None and not click.confirm(f"Trust these {'changes' if before else 'files'}?"):
-        click.echo("Not trusted. The layer's Shadows do not run.")
+        click.echo("Not trusted. The project's Shadows do not run.")
         ctx.exit(1)
     if library.layer_snapshot(path) != layer:
         raise ConflictError("the files changed while you were reading; run `shadowd trust` again")

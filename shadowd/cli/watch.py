@@ -24,7 +24,7 @@ _BACK = 10
 @home_option
 @json_option
 def watch_command(project: str | None, home: Home, as_json: bool) -> None:
-    """Follow the runs, reports and hints of every daemon, until Ctrl-C."""
+    """Follow the runs, reports and hints of every session, until Ctrl-C."""
     click.echo("Watching for runs and reports. Ctrl-C stops.", err=True)
     with contextlib.suppress(KeyboardInterrupt):
         while not (home.state_dir / FILE_NAME).exists():

@@ -23,8 +23,8 @@ _MAX_PROJECTS = 1024
 _EMPTY_HOME = (
     "no Shadows yet; run `shadowd init` for the starters, or `shadowd add` to see the gallery"
 )
-_UNTRUSTED = "this project layer is not trusted, so it does nothing; review it with `shadowd trust`"
-_CHANGED = "this project layer has changed since you trusted it"
+_UNTRUSTED = "this folder is not trusted, so it does nothing; review it with `shadowd trust`"
+_CHANGED = "this folder has changed since you trusted it"
 
 
 class Library:

@@ -29,7 +29,8 @@ def field_types(record: type) -> Mapping[str, Any]:
 
 def unknown(name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name[:80].lower(), list(known), n=1, cutoff=0.6)
-    advice = f"did you mean `{nearest[0]}`?" if nearest else "docs/reference.md lists the keys"
+    listed = "`shadowd config` lists the keys, and with `--shadow ID` those of a Shadow"
+    advice = f"did you mean `{nearest[0]}`?" if nearest else listed
     return f"unknown key; {advice}"
 
 

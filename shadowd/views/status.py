@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from shadowd.domain.codes import ReviewState
 from shadowd.domain.text import plain
 from shadowd.domain.usage import Usage
+from shadowd.views.words import ending, whereabouts
 from shadowd.wire.events import FinishedRunData
 from shadowd.wire.reports import InboxData
 from shadowd.wire.results import StatusResult
@@ -50,8 +51,8 @@ def inbox_text(reports: Sequence[InboxData], most: int) -> str:
     if not reports:
         return "The inbox is empty."
     parts = [
-        f"{report['short_id']} ({report['id']}) · {report['name']} · {report['reason']}\n"
-        + report["content"]
+        f"{report['short_id']} ({report['id']}) · {report['name']} · "
+        f"{whereabouts(report['state'], report['reason'])}\n{report['content']}"
         for report in reports[:most]
     ]
     if len(reports) > most:
@@ -64,5 +65,5 @@ def inbox_text(reports: Sequence[InboxData], most: int) -> str:
 
 
 def _run_line(run: FinishedRunData) -> str:
-    details = " ".join(part for part in (run["reason"], run["error"]) if part)
-    return f"{run['shadow_id']}: {run['outcome']} {details}".rstrip() + f" ({run['run_id']})"
+    error = f". {run['error']}" if run["error"] else ""
+    return f"{run['shadow_id']}: {ending(run['outcome'], run['reason'])}{error} ({run['run_id']})"

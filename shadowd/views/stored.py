@@ -2,6 +2,7 @@
 
 import textwrap
 from collections import Counter
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import PurePath
 
@@ -9,12 +10,12 @@ from shadowd.domain.reports import InboxItem
 from shadowd.domain.text import plain
 from shadowd.store.feed import StoredHint, StoredRun
 from shadowd.store.stats import ShadowStats
-from shadowd.views.words import dollars
+from shadowd.views.words import dollars, ending, reason, whereabouts
 
 
 def report_text(item: InboxItem) -> str:
     report = item.report
-    fate = " ".join(filter(None, (item.state, item.reason)))
+    fate = whereabouts(item.state, item.reason)
     ids = f"{report.short_id} ({report.id})"
     parts = (_place(item.created_at, item.project), report.name, fate, ids)
     return plain(f"{' · '.join(parts)}\n{textwrap.indent(report.finding.content, '    ')}")
@@ -27,7 +28,7 @@ def hint_text(stored: StoredHint) -> str:
 
 def run_text(stored: StoredRun) -> str:
     ended = stored.ended
-    outcome = " ".join(filter(None, (ended.outcome, ended.reason)))
+    outcome = ending(ended.outcome, ended.reason)
     parts = [_place(stored.at, stored.project), ended.run.name, outcome]
     if not ended.run.is_check:
         parts += [f"{ended.duration_ms / 1000:.1f} s", ended.progress.usage.text]
@@ -37,8 +38,8 @@ def run_text(stored: StoredRun) -> str:
 def stats_text(shadow_id: str, stats: ShadowStats) -> str:
     share, first_token = stats.cache_share, stats.first_token_ms
     rows = {
-        "runs": _counts(stats.outcomes, stats.reasons),
-        "reports": _counts(stats.reports, stats.inbox_reasons),
+        "runs": _counts(stats.outcomes, ending) + _reasons(stats.reasons),
+        "reports": _counts(stats.reports, whereabouts) + _reasons(stats.inbox_reasons),
     }
     if stats.fixed_share is not None:
         rows["fixed"] = f"{stats.fixed:,} of {stats.judged:,} ({stats.fixed_share:.0%})"
@@ -50,12 +51,12 @@ def stats_text(shadow_id: str, stats: ShadowStats) -> str:
             f"{stats.wrong:,} of {stats.judged:,} ({stats.wrong_share:.0%}){useful}"
         )
     if stats.reactions:
-        rows["then"] = f"{_listed(stats.reactions)} (a heuristic)"
+        rows["the agent"] = f"{_listed(stats.reactions, str)} (a guess, from what it did next)"
     if stats.usage.counted_tokens:
         some_unpriced = stats.uncounted_runs and stats.usage.counted_usd
         unpriced = f", and {stats.uncounted_runs} runs of unknown cost" if some_unpriced else ""
         rows["spent"] = stats.usage.text + unpriced
-        rows["cache share"] = "not reported" if share is None else f"{share:.0%} of input"
+        rows["from cache"] = "not reported" if share is None else f"{share:.0%} of input"
     if first_token is not None:
         rows["first token"] = f"{first_token:,.0f} ms (median)"
     return plain("\n".join([shadow_id, *(f"  {name:<12} {text}" for name, text in rows.items())]))
@@ -65,11 +66,13 @@ def _place(at: float, project: str) -> str:
     return f"{datetime.fromtimestamp(at):%b %d %H:%M:%S} · {PurePath(project).name or project}"
 
 
-def _counts(counts: Counter[str], reasons: Counter[str]) -> str:
-    if not counts:
-        return "0"
-    return f"{counts.total():,}: {_listed(counts)}" + (f" ({_listed(reasons)})" if reasons else "")
+def _counts(counts: Counter[str], word: Callable[[str], str]) -> str:
+    return f"{counts.total():,}: {_listed(counts, word)}" if counts else "0"
 
 
-def _listed(counts: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
+def _reasons(reasons: Counter[str]) -> str:
+    return "".join(f"\n{n:>18,} × {reason(code)}" for code, n in reasons.most_common() if code)
+
+
+def _listed(counts: Counter[str], word: Callable[[str], str]) -> str:
+    return ", ".join(f"{count:,} {word(name)}" for name, count in counts.most_common())

@@ -1,10 +1,11 @@
 """Codes and numbers in the words that the terminal and the page both use."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from shadowd.domain.calls import ToolCall
-from shadowd.domain.codes import Decision, Outcome, Reason, ReportState
+from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, Trigger
 from shadowd.domain.entries import EntryKind
 from shadowd.views.tally import Tally
 from shadowd.views.timeline import Card, ShownReport, clip
@@ -18,16 +19,17 @@ SPEAKERS = {
     EntryKind.REPORT: "Shadow",
 }
 _DECISIONS = {
-    Decision.QUEUED: "waited for a slot",
-    Decision.MERGED: "already waiting for a slot",
+    Decision.QUEUED: "waited for other reviews to finish",
+    Decision.MERGED: "already waiting to run",
     Decision.MODEL_MISMATCH: "not active for this model",
-    Decision.NOT_TRIGGERED: "no trigger fired",
-    Decision.HEARTBEAT_MISSED: "the session's heartbeat roll missed",
-    Decision.ROLL_MISSED: "its own roll missed",
+    Decision.UNCHANGED: "none of its files had changed",
+    Decision.NOT_TRIGGERED: "nothing happened that it runs on",
+    Decision.HEARTBEAT_MISSED: "this turn was not picked for a spot check",
+    Decision.ROLL_MISSED: "it was not picked for this spot check",
     Decision.TOOL_FILTER: "the turn used none of its tools",
-    Decision.NO_SLOT: "no slot was free",
+    Decision.NO_SLOT: "too many reviews were running",
     Decision.QUEUE_FULL: "the queue was full",
-    Decision.ROUNDS_SPENT: "its rounds for this prompt were spent",
+    Decision.ROUNDS_SPENT: "it had reviewed this prompt's answer often enough",
     Decision.REPORT_TURN: "a report started the turn",
     Decision.COOLING_DOWN: "cooling down after repeating itself",
     Decision.RUN_BUDGET: "max_runs_per_prompt was reached",
@@ -47,7 +49,18 @@ _REASONS = {
     Reason.HEADLESS_DRAIN_TIMEOUT: "it outlasted the wait at exit",
     Reason.HOST_DROPPED: "the host could not use it",
     Reason.UNCONFIRMED: "the host never said that its agent got it",
-    Reason.RECOVERED: "its daemon died while it waited",
+    Reason.RECOVERED: "shadowd stopped while it waited",
+    Reason.MODEL_UNAVAILABLE: "its model was out of reach",
+    Reason.PROVIDER_ERROR: "the model's provider gave an error",
+    Reason.PROVIDER_REFUSAL: "the model refused",
+    Reason.PROVIDER_MAX_TOKENS: "the model's reply was cut off",
+    Reason.CONTEXT_OVERFLOW: "the session did not fit the model",
+    Reason.REQUIRED_TOOL_MISSING: "a tool that it needs was missing",
+    Reason.TURN_LIMIT: "max_turns was reached",
+    Reason.INVALID_REPORT: "the model's report was unusable",
+    Reason.DEGENERATE_OUTPUT: "the model's reply made no sense",
+    Reason.COMMAND_UNAVAILABLE: "its command could not start",
+    Reason.INTERNAL_ERROR: "shadowd met a bug of its own",
     Reason.NOTIFY: "this Shadow only notifies",
     Reason.STALE_EPOCH: "a new prompt had arrived",
     Reason.AGENT_IDLE: "the agent had already answered",
@@ -59,6 +72,28 @@ _REASONS = {
     Reason.MARKED_WRONG: "like one that you marked wrong",
     Reason.MUTED: "you muted this Shadow",
     Reason.BELOW_SEVERITY: "below min_severity",
+}
+TRIGGERS = {
+    Trigger.MANUAL: "on request",
+    Trigger.COMPLETION: "on the answer",
+    Trigger.FAILURE: "after a failure",
+    Trigger.HINT: "after a hint",
+    Trigger.MUTATION: "after a change",
+    Trigger.TOOL_TURN: "after a tool call",
+    Trigger.INTERVAL: "at its interval",
+    Trigger.HEARTBEAT: "as a spot check",
+}
+_OUTCOMES = {
+    Outcome.REPORT: "reported",
+    Outcome.SILENT: "found nothing",
+    Outcome.NOT_RELEVANT: "had nothing to review",
+    Outcome.ABORTED: "stopped",
+}
+_STATES = {
+    ReportState.WAITING: "waiting to be sent",
+    ReportState.SENT: "sent to the agent",
+    ReportState.CONFIRMED: "received by the agent",
+    ReportState.INBOX: "in the inbox",
 }
 _TELLING_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
 
@@ -97,8 +132,23 @@ def decision(code: Decision) -> str:
     return _DECISIONS.get(code) or code.replace("_", " ")
 
 
-def reason(code: Reason) -> str:
-    return _REASONS.get(code) or code.replace("_", " ").lower()
+def reason(code: str) -> str:
+    """Like the two below, it also takes a code that a newer shadowd has stored."""
+    return _worded(code, _REASONS)
+
+
+def ending(code: str, why: str | None = None) -> str:
+    """How a run ended."""
+    return _worded(code, _OUTCOMES) + (f": {reason(why)}" if why else "")
+
+
+def whereabouts(code: str, why: str | None = None) -> str:
+    """Where a report is."""
+    return _worded(code, _STATES) + (f": {reason(why)}" if why else "")
+
+
+def _worded(code: str, table: Mapping[Any, str]) -> str:
+    return table.get(code) or code.replace("_", " ").lower()
 
 
 def why_not_run(tally: Tally) -> str:
@@ -123,12 +173,7 @@ def shortfalls(tallies: Iterable[Tally]) -> Iterator[str]:
 
 def outcome(card: Card) -> str:
     ended = card.ended
-    if ended is None:
-        return "still running"
-    if ended.outcome is Outcome.SILENT:
-        return "found nothing"
-    words = ended.outcome.replace("_", " ")
-    return f"{words}: {reason(ended.reason)}" if ended.reason else words
+    return ending(ended.outcome, ended.reason) if ended else "still running"
 
 
 def fate(shown: ShownReport, replayed: bool) -> str:
@@ -137,7 +182,7 @@ def fate(shown: ShownReport, replayed: bool) -> str:
         return "would reach the agent" if replayed else f"sent to the agent{reaction}"
     if shown.state is ReportState.INBOX and shown.reason:
         return f"inbox: {reason(shown.reason)}"
-    return str(shown.state)
+    return whereabouts(shown.state)
 
 
 def gist(call: ToolCall) -> str:

@@ -274,7 +274,7 @@ def test_a_broken_config_sends_nothing_and_is_no_clean_review(home, tmp_path, co
     assert server.requests == []
     assert "no model request is sent" in done.stderr
     assert "critic: nothing was reviewed" in done.stdout + done.stderr
-    assert "no trigger fired" not in done.stdout
+    assert "nothing happened that it runs on" not in done.stdout
     assert "0/1" not in done.stdout
     assert done.returncode == (command == "eval")
 

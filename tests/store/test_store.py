@@ -168,7 +168,7 @@ def test_watch_follows_a_daemon_that_starts_later(home, spawn):
     command = [*SERVE[:-1], "watch", "--home", home.path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watch:
         report_id = hold_back(spawn())
-        seen = next(line for line in watch.stdout if b"HOST_DROPPED" in line)
+        seen = next(line for line in watch.stdout if b"the host could not use it" in line)
         watch.terminate()
     assert report_id.encode() in seen
 

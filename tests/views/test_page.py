@@ -49,7 +49,12 @@ def test_no_text_becomes_markup_or_an_outside_link():
 def test_a_card_links_known_entries_and_tells_the_fate_and_who_did_not_run():
     page = render_page([timeline_of("See #2 and #7, not `#2`.")], replayed=False)
     assert 'See <a href="#s1-2">#2</a> and #7, not <code>#2</code>.' in page
-    for told in ("inbox: the host could not use", "found nothing", "its own roll missed", "$0.75"):
+    for told in (
+        "inbox: the host could not use",
+        "found nothing",
+        "not picked for this spot check",
+        "$0.75",
+    ):
         assert told in page
 
 
