@@ -11,7 +11,6 @@ from shadowd.project.process import Finished, run_process
 _KEPT_BYTES = 600_000
 # cmd takes 8,191 characters in all.
 _NAME_CHARS_AT_ONCE = 6000 if sys.platform == "win32" else 30_000
-_SHELL_CANNOT_START = (9009,) if sys.platform == "win32" else (126, 127)
 
 
 async def run_command(
@@ -33,7 +32,10 @@ async def run_command(
 
 
 def could_not_start(finished: Finished) -> bool:
-    return finished.exit_code in _SHELL_CANNOT_START
+    if sys.platform == "win32":
+        # cmd gives 9009 only inside a batch file.
+        return finished.exit_code == 9009 or "is not recognized as an internal" in finished.output
+    return finished.exit_code in (126, 127)
 
 
 def command_line(

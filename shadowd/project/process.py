@@ -42,7 +42,8 @@ async def run_process(
     reads_data: bool = False,
 ) -> Finished:
     """A string is a line for the system's shell. Raises `OSError` if it cannot start."""
-    inherited = {k: v for k, v in os.environ.items() if k not in hidden_env}
+    hidden = {name.upper() for name in hidden_env}  # Windows ignores the case of a name.
+    inherited = {k: v for k, v in os.environ.items() if k.upper() not in hidden}
     out, errors = _Capture(kept_bytes), _Capture(_ERROR_BYTES)
     exit_code = None
     process = await trio.lowlevel.open_process(
@@ -67,7 +68,9 @@ async def run_process(
                     with trio.move_on_after(seconds):
                         exit_code = await process.wait()
             finally:
-                _kill_all(process.pid)
+                # Windows finds a process's children only while it lives.
+                if exit_code is None or sys.platform != "win32":
+                    _kill_all(process.pid)
             # A process that left the session may hold the pipe open for ever.
             nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
     finally:
