@@ -70,6 +70,12 @@ def test_a_sub_agent_may_have_run_the_tests(tool):
     assert not scene().edit().tool(tool, {"prompt": "Run the tests"}).answer("Tests pass.").said
 
 
+@pytest.mark.parametrize("command", ["commands[0]", "`${runner} -q`"])
+def test_a_command_that_codexs_script_computes_may_have_run_the_tests(command):
+    script = {"input": f"await tools.exec_command({{cmd: {command}}})"}
+    assert not scene().edit().tool("exec", script).answer("All tests pass.").said
+
+
 @pytest.mark.parametrize("command", ["frobnicate --all", "./go", "make", "git commit -am x"])
 def test_after_a_call_that_may_have_run_them_a_missing_run_is_no_report(command):
     assert not scene().edit().sh(command).answer("The full suite passes.").reports

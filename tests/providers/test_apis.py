@@ -132,6 +132,12 @@ async def test_the_first_supported_thinking_level_is_chosen(server, providers):
     assert model.thinking_level([Thinking.LOW]) is None
 
 
+async def test_ollamas_refusal_of_a_thinking_level_is_understood(server, providers):
+    server.script = in_turn(HttpError(400, 'invalid think value: "minimal"'), "ok")
+    assert (await ask(providers, config_for(server))).text == "ok"
+    assert [b"effort" in request.raw for request in server.requests] == [True, False]
+
+
 @pytest.mark.parametrize("word", ["effort", "cache"])
 async def test_a_refused_parameter_is_dropped_and_remembered(server, providers, api, word):
     names = "reasoning_effort" if word == "effort" else "prompt_cache_key or cache_control"
