@@ -43,6 +43,8 @@ class _Prompt:
     """By short id: whether it went to the agent."""
     usage: Usage = field(default_factory=Usage)
     has_answer: bool = False
+    is_left_over: bool = False
+    """It holds the runs that this prompt cut short, which are told of until a turn ends."""
 
 
 class StatusLine:
@@ -58,10 +60,13 @@ class StatusLine:
             return False
         agent, before = self._session.context.agent, self.line
         is_news = type(event) in (events.PauseSet, events.Configured, events.MuteSet)
-        if agent.epoch != self._epoch:
+        if opens := agent.epoch != self._epoch:
             self._epoch, self._prompt, is_news = agent.epoch, _Prompt(), True
+        elif self._prompt.is_left_over and type(event) is events.TurnEnded:
+            self._prompt, is_news = _Prompt(reports=self._prompt.reports), True
         for effect in effects:
             is_news |= self._hear(effect)
+        self._prompt.is_left_over |= opens and bool(self._prompt.ended)
         self._prompt.has_answer |= agent.answer is not None
         # While the agent works, only a model's or a command's run has anything to add.
         if is_news or not agent.working or before.state is not ReviewState.WATCHING:
@@ -152,8 +157,11 @@ class StatusLine:
         """The reviews that were due and did not happen, for which silence must not pass."""
         budget = self._session.budget
         for shadow, ended in runs:
-            is_routine = shadow.is_check and ended.outcome is Outcome.ABORTED and not ended.error
-            if ended.outcome in _UNFINISHED and not is_routine:
+            # A check that was cancelled catches up at the next turn.
+            is_cancelled = (
+                ended.outcome is Outcome.ABORTED and ended.reason is not Reason.SHADOW_TIMEOUT
+            )
+            if ended.outcome in _UNFINISHED and not (shadow.is_check and is_cancelled):
                 yield review_line.why_unfinished(ended)
         for shadow_id, decision in self._prompt.decisions.items():
             # The queue may turn a Shadow away after the turn, once it knows that a file changed.

@@ -70,6 +70,8 @@ def test_a_cancelled_review_says_so_with_its_estimate(agent, model):
     assert line(work) == "reviewing: Critic"
     work.prompt()
     assert re.fullmatch(r"not reviewed: cancelled by your new prompt · \$\S+ \(est\.\)", line(work))
+    model.script = CLEAN
+    assert line(work.answer()) == "reviewed cart.py · no findings · $0.0100"
 
 
 def test_a_spent_budget_a_pause_a_mute_and_an_interrupt_are_named(home, agent, model):
