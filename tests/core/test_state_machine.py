@@ -214,6 +214,10 @@ class SessionMachine(RuleBasedStateMachine):
             self.paused = what == "pause"
             self.feed(events.PauseSet(self.paused))
 
+    @rule(shadow_id=st.sampled_from(sorted(POLICIES)), muted=flags)
+    def mute(self, shadow_id, muted):
+        self.feed(events.MuteSet(shadow_id, muted))
+
     @precondition(lambda self: self.running)
     @rule(index=picks, kind=st.sampled_from(["new", "new", "same", "quoting", "confirm", "silent"]))
     def finish_run(self, index, kind):

@@ -166,14 +166,18 @@ def test_one_false_claim_marked_wrong_does_not_cover_another_failure(home, spawn
 def test_one_leak_or_failure_marked_wrong_does_not_cover_another(home, agent):
     home.shadow("leak", check="secret-leak")
     home.shadow("lint", command="! grep -n BAD cart.py")
-    first = agent().prompt().write("fake.py", f'FAKE = "{KEY}"\n').write("cart.py", "BAD one\n")
+    first = (
+        agent().prompt().write("client.py", f'API_KEY = "{KEY}"\n').write("cart.py", "BAD one\n")
+    )
     for event in first.answer().host.events("report"):
         say(first.host, f"feedback {event['short_id']} wrong")
-    first.repository.write({"fake.py": None})
+    first.repository.write({"client.py": None})
 
-    work = agent().prompt().shell("true").write("fake.py", f'\nFAKE = "{KEY}"\n')
+    work = agent().prompt().shell("true").write("client.py", f'\nAPI_KEY = "{KEY}"\n')
     assert fates(work.write("cart.py", "\nBAD one\n").answer().host) == ["MARKED_WRONG"] * 2
-    work.prompt().write("fake.py", f'REAL = "{OTHER_KEY}"\n').write("cart.py", "BAD two\n").answer()
+    work.prompt().write("client.py", f'TOKEN = "{OTHER_KEY}"\n').write(
+        "cart.py", "BAD two\n"
+    ).answer()
     assert fates(work.host)[2:] == ["sent"] * 2
 
 
