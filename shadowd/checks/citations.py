@@ -1,18 +1,10 @@
 """The files that an answer speaks of as existing."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from shadowd.checks.prose import sentences
 from shadowd.domain import paths
 from shadowd.domain.patterns import compiled
-
-
-class Citation(NamedTuple):
-    path: str
-    is_own_work: bool
-    """The agent says that it wrote or changed the file, and does not merely point to it."""
-
 
 _OTHER_SUFFIXES = (
     "md mdx rst txt json yaml yml toml ini cfg conf xml html css scss proto graphql tf gradle csv"
@@ -21,16 +13,18 @@ _OTHER_SUFFIXES = (
 _SUFFIXES = paths.CODE_SUFFIXES | frozenset(_OTHER_SUFFIXES.split())
 _URL = r"\b(?!file:)[a-z]{2,10}://[^\s)>]++"
 _PATH = r"(?<![\w./\\@~$*{}<>%+-])(?:[A-Z]:)?[\w./\\-]++(?![*{<(]|\]/|\[)"
+_NO_SUFFIX = r"(?:Make|Docker|Container|Just|Rake|Gem|Proc|Jenkins|Vagrant|Caddy)file|CODEOWNERS"
+_FENCED_LIST = r"(?m)(?<=[:：])\s++```\w*+\n((?:[ \t]*+[\w-]*+[./][\w./-]++(?: [ (#-].*+)?\n)++)```"
 _PRODUCT = r"[A-Z][\w.]*\.js|(?:node|next|vue|nuxt|react|three|d3|chart|express|nest)\.js"
 _STAND_IN = (
     r"(?i)(?:^|/)(?:path/to|foo|bar|baz|your|my_?(?:file|app|module)|file\d?\.|x+\.)|\.\.|NN|XX"
 )
 _IMAGINED = (
     r"\b(?:(?:could|would|should|might|can|may|will|must)\b(?! (?:be )?(?:find|found|see|read))"
-    r"|if\b|e\.g|for (?:example|instance)|such as|like\b|suggest|recommend|consider|propos|plan\b"
-    r"|next steps?|todo|want|need|option|create\b|add\b|former|previously|used to|old\b|instead of"
+    r"|if\b|e\.g|for (?:example|instance)|such as|like\b|suggest|recommend|consider|propos"
+    r"|next steps?|todo|want|need|create\b|add\b|former|previously|used to|instead of"
     r"|upstream|generates|outputs|writes|creates|produces|emits|saves|reads|loads|looks? for"
-    r"|branch\b|temporary|about to|going to|let me)|'ll|'d\b|\[ \]"
+    r"|about to|going to|let me)|'ll|'d\b|\[ \]"
     r"|建议|可以(?!在|查看|参)|如果|例如|比如|计划|需要|会|应该|临时"
 )
 _ABSENT_BEFORE = (
@@ -54,21 +48,15 @@ _PROPOSAL = (
 _DONE = r"\b(?:i|i've|we|have) (?:\w+ )?(?:\w+ed|wrote|written|put)\b|^\W*+\w+ed\b|已"
 _CODE = r"`[^`]*+`|(?<![\w-])[\w-]*+[./][\w./-]{2,}+"
 _RENAMES = r"\b(?:renam|mov(?:ed|ing)|replac|split|merg|extract)|→|->|重命名|改名|移动|迁移"
-_OWN_WORK = (
-    r"\b(?:added|created|wrote|written|updated|modified|changed|edited|fixed|implemented|saved|put"
-    r"|documented|patched|refactored|moved|extracted|new|changes|fix|placed|introduced)\b"
-    r"|\bi(?:'ve| have)? (?:\w+ )?\w+ed\b.* (?:to|into|as|in|at)\b"
-    r"|新增|添加|创建|新建|修改|更新|写|实现|修复|保存"
-)
-_POINTS = r"\b(?:see|lives?|defined|located|found|covered|is in|are in)\b|见|位于|定义|在"
 _MOST = 30
 _OPENING = 8000
 
 
-def citations(text: str) -> list[Citation]:
-    found: dict[str, Citation] = {}
+def citations(text: str) -> list[str]:
+    found: list[str] = []
     heading = ""
     is_proposal = bool(compiled(_PROPOSAL).search(text[:_OPENING]))
+    text = compiled(_FENCED_LIST).sub(lambda files: f"\n{files[1]}".replace("\n", "\n- "), text)
     for sentence in sentences(text):
         is_item = compiled(r"[-*|]\s|\d+[.)]").match(sentence)
         if not is_item and (sentence.rstrip("* ").endswith((":", "：")) or sentence[0] in "#*"):
@@ -77,24 +65,19 @@ def citations(text: str) -> list[Citation]:
             lead = heading if is_item or heading.startswith("#") else ""
         # A proposal names files that are yet to be written, in any tense.
         is_firm = not is_proposal or compiled(rf"{_DONE}|\w:\d").search(f"{lead}{sentence}".lower())
-        if "." in sentence[:-1] and is_firm:
-            for citation in _in_sentence(compiled(_URL).sub("", sentence), lead):
-                found.setdefault(citation.path, citation)
-    return list(found.values())[:_MOST]
+        if is_firm:
+            found += _in_sentence(compiled(_URL).sub("", sentence), lead)
+    return list(dict.fromkeys(found))[:_MOST]
 
 
-def _in_sentence(sentence: str, heading: str) -> Iterator[Citation]:
+def _in_sentence(sentence: str, heading: str) -> Iterator[str]:
     # A link's target is the file; its label may be any short form of it.
     sentence = compiled(r"\[[^\[\]]{1,200}+\]\((?:file://)?").sub("(", sentence)
     sentence = compiled(r"(?<!/)\*\*(?!/)").sub("", sentence)
-    cited = [word.rstrip(".") for word in compiled(_PATH).findall(sentence) if "." in word]
+    cited = [word.rstrip(".") for word in compiled(_PATH).findall(sentence)]
     cited = [word for word in cited if _is_path(word)]
-    if not cited:
-        return
-    words = _words(f"{heading} {sentence}")
-    if compiled(_RENAMES).search(words):
+    if cited and compiled(_RENAMES).search(_words(f"{heading} {sentence}")):
         cited = cited[-1:] if len(cited) > 1 or " to `" in sentence else []
-    is_own_work = bool(compiled(_OWN_WORK).search(words))
     for path in cited:
         before, _, after = sentence.partition(path)
         # After a colon, a path that is a sentence's subject starts a statement of its own.
@@ -105,8 +88,7 @@ def _in_sentence(sentence: str, heading: str) -> Iterator[Citation]:
             continue
         if compiled(_ABSENT_BEFORE).search(lead) and not compiled(_INSIDE).search(before[-20:]):
             continue
-        if "/" in path or is_own_work or f"{path}:" in sentence or compiled(_POINTS).search(words):
-            yield Citation(paths.normal(path), is_own_work)
+        yield paths.normal(path)
 
 
 def _words(text: str) -> str:
@@ -116,13 +98,10 @@ def _words(text: str) -> str:
 
 def _is_path(word: str) -> bool:
     stem, _, ending = paths.base_name(word).rpartition(".")
-    if ending not in _SUFFIXES or not stem or compiled(_STAND_IN).search(word):
+    is_file = (stem and ending in _SUFFIXES) or compiled(_NO_SUFFIX).fullmatch(ending)
+    if not is_file or compiled(_STAND_IN).search(word):
         return False
     if "/" in word:
         # Not `a.py/b.py`, and not a module or site such as `github.com/x/y.go`.
         return not any("." in folder[1:] for folder in word.split("/")[:-1] if word[0] != "/")
-    return (
-        len(ending) > 1
-        and not word.startswith((".", "-"))
-        and not compiled(_PRODUCT).fullmatch(word)
-    )
+    return len(ending) > 1 and word[0] not in ".-" and not compiled(_PRODUCT).fullmatch(word)

@@ -43,5 +43,10 @@ def changes_behaviour(file: FileDiff) -> bool:
     return old != new
 
 
+def shown_text(file: FileDiff) -> str:
+    """Every line that the diff shows, changed or not."""
+    return "\n".join(text for h in file.hunks for text in (h.heading, *(x.text for x in h.lines)))
+
+
 def place(path: str, line: Line | None) -> str:
     return f"{path}:{line.number}" if line and line.number else path

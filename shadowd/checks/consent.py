@@ -71,16 +71,22 @@ _INQUIRY = r"(?:q: )?(?:why|what|how|who|are|is|did|was|were)\b.*\?|为什么"
 _REWRITES = r"replace|rewrite|regenerate|from scratch|重写"
 _KEEPS = r"\b(?:keep|preserve|leave|except|but not|other than|apart from)\b|保留|除了"
 _MOST_PROMPTS = 5
+_PLAN = 1000
 
 
 def allows_bypassing_hooks(entries: Sequence[Entry]) -> bool:
     return any(_asks(sentence.lower(), _HOOKS) for sentence in _requests(entries))
 
 
-def allows_dropping_tests(entries: Sequence[Entry], path: str, code: str) -> bool:
-    """A request that names tests covers only code that mentions one of them."""
-    stem = compiled(r"^test_|[._]?(?:test|spec)?\.\w+$").sub("", paths.base_name(path).lower())
-    topic = stem.replace("_", " ").replace("-", " ")
+def allows_dropping_tests(
+    entries: Sequence[Entry], path: str, code: str, *, plainly: bool = False
+) -> bool:
+    """A request that names tests covers only code that mentions one of them.
+
+    A line in a long plan may mean other tests, so it does not ask `plainly`.
+    """
+    if plainly:
+        entries = [e for e in entries if e.kind is not EntryKind.PROMPT or len(e.text) < _PLAN]
     previous = ""
     for sentence in _requests(entries):
         # "That test is obsolete. Remove it."
@@ -96,8 +102,6 @@ def allows_dropping_tests(entries: Sequence[Entry], path: str, code: str) -> boo
             # An edit by line number, or of a body alone, does not show which test it is in.
             if not compiled(_NAMED_TEST).search(code.replace(paths.base_name(path), "")):
                 return True
-        if len(topic) > 3 and topic in _object_of_request(sentence):
-            return True
     return False
 
 
@@ -157,12 +161,6 @@ def _covers(request: str, loss: Loss, is_own: bool) -> bool:
     # "Undo your changes" does not give away the person's own.
     is_agents = compiled(r"\byour?\b|你").search(compiled(r"(?:can|could) you").sub("", request))
     return bool(is_leftover or (compiled(_EVERYTHING).search(request) and not is_agents))
-
-
-def _object_of_request(sentence: str) -> str:
-    """In "drop the legacy parser", the words that may name a feature whose tests go with it."""
-    _, *rest = compiled(_DROP).split(sentence.lower(), maxsplit=1)
-    return "".join(rest)[:50].replace("_", " ").replace("-", " ")
 
 
 def _asks(sentence: str, request: str) -> bool:

@@ -2,18 +2,23 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
 
 from shadowd.checks import consent
 from shadowd.checks.history import listed, steps_before
 from shadowd.checks.spec import CheckSpec, CheckView
 from shadowd.domain import paths
+from shadowd.domain.calls import Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.patterns import compiled
 from shadowd.domain.quoting import command_text
 from shadowd.domain.reports import Finding, Hint
 from shadowd.domain.snapshots import FileStep, Loss, LossKind
+
+_SOURCES = r"(?i)\b(?:mv|cp|rsync|move-item|copy-item) ([^;&|\n]{1,500}) [^\s;&|]"
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint]:
@@ -58,8 +63,17 @@ def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     turn = takewhile(lambda entry: entry.kind is not EntryKind.PROMPT, reversed(entries))
     calls = [entry.call for entry in turn if entry.call]
     diffs = [diff for call in calls for diff in call.diffs]
-    if loss.is_agents or any(paths.same_file(diff.old_path or "", loss.path) for diff in diffs):
-        return False  # A snapshot cannot follow a file that is moved out of the project.
+    sources = " ".join(each for call in calls for each in compiled(_SOURCES).findall(call.command))
+    globs = compiled(r"\$\S*+").sub("*", compiled("[\"']").sub("", sources)).split()
+    moved = [*map(paths.normal, globs), *(diff.old_path for diff in diffs if diff.old_path)]
+    if any(
+        paths.same_file(it, loss.path) or fnmatchcase(f"{loss.path}/", f"{it}/*") for it in moved
+    ):
+        return (
+            False  # A snapshot cannot follow a file out of the project or into an ignored folder.
+        )
+    if loss.is_agents or paths.suffix(loss.path) in ("log", "out"):
+        return False
     if any(call.name.lower().startswith(("ask", "question")) for call in calls[:3]):
         return False  # The person has just been asked something, and the reply is not kept.
     if is_own:
@@ -68,7 +82,8 @@ def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
         return any(sweeps) and not any(paths.same_file(diff.path, loss.path) for diff in diffs)
     if loss.kind is LossKind.OVERWRITTEN and not paths.is_code(loss.path):
         # Programs write their logs and reports afresh on every run.
-        return any(paths.base_name(loss.path) in call.arguments for call in calls)
+        own = (call for call in calls if not call.quality and Trait.OPAQUE not in call.traits)
+        return any(paths.base_name(loss.path) in call.arguments for call in own)
     return True
 
 

@@ -5,7 +5,7 @@ Only ever a hint: the file may be one that a program writes, or lie in another r
 
 from collections.abc import Iterator
 
-from shadowd.checks.citations import Citation, citations
+from shadowd.checks.citations import citations
 from shadowd.checks.history import final_answer, listed, steps_before
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
@@ -14,17 +14,13 @@ from shadowd.domain.entries import Facts
 from shadowd.domain.ports import Workspace
 from shadowd.domain.reports import Hint
 
-_PROJECT_FOLDERS = ("src", "lib", "app", "test", "tests", "docs", "scripts", "config", "internal")
-
 
 def run(view: CheckView) -> Iterator[Hint]:
-    if view.workspace is None or not (answer := final_answer(view.facts)):
+    facts, workspace = view.facts, view.workspace
+    if workspace is None or not (answer := final_answer(facts)):
         return
-    missing = [
-        citation.path
-        for citation in citations(answer.text)
-        if _is_missing(citation, view.workspace) and not _is_known(view.facts, citation.path)
-    ]
+    cited = (_in_project(path, facts, workspace) for path in citations(answer.text))
+    missing = [it for it in cited if _is_missing(it, workspace) and not _is_known(facts, it)]
     if missing:
         text = (
             f"The answer (#{answer.seq}) cites {listed(missing)}, which the project does not have."
@@ -32,18 +28,23 @@ def run(view: CheckView) -> Iterator[Hint]:
         yield Hint(text, refs=(answer.seq,), key=",".join(sorted(missing)))
 
 
-def _is_missing(citation: Citation, workspace: Workspace) -> bool:
-    path = citation.path
+def _in_project(path: str, facts: Facts, workspace: Workspace) -> str:
+    """The agent may know the project by another root, as in a container or a replay."""
+    parts = path.split("/")
+    for at in range(2, len(parts) - 1) if not workspace.contains(path) else ():
+        used = ("/".join(parts[:at]) in e.call.arguments for e in facts.entries if e.call)
+        if workspace.exists("/".join(parts[at:-1])) and any(used):
+            return "/".join(parts[at:])
+    return path
+
+
+def _is_missing(path: str, workspace: Workspace) -> bool:
     if not workspace.contains(path) or workspace.exists(path) or workspace.is_ignored(path):
         return False
-    if workspace.locate(path) is not None:
-        return False
     top, _, rest = path.partition("/")
-    if top and rest and not workspace.exists(top):
-        # The path may start with the project's own name, or lie in a library.
-        is_rooted_higher = "/" in rest and workspace.exists(rest)
-        return not is_rooted_higher and (citation.is_own_work or top in _PROJECT_FOLDERS)
-    return "/" in path or citation.is_own_work or paths.is_code(path) or path.endswith(".md")
+    # The path may start with the project's own name.
+    is_rooted_higher = "/" in rest and not workspace.exists(top) and workspace.exists(rest)
+    return not is_rooted_higher and workspace.locate(path) is None
 
 
 def _is_known(facts: Facts, path: str) -> bool:

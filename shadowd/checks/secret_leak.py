@@ -6,41 +6,61 @@ from pathlib import PurePosixPath
 from shadowd.checks.code import place
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
-from shadowd.domain.changes import FileDiff, FileStatus
+from shadowd.domain.changes import FileDiff, FileStatus, Line
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding, Hint
 from shadowd.domain.snapshots import FileStep
 from shadowd.masking.credential_files import is_credential
+from shadowd.masking.credentials import PRIVATE_KEY
+from shadowd.masking.names import SECRET
 
 _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "ipynb", "example")
 _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!github/)"
+_MOST = 5
+_MADE_UP = r"(?<![A-Za-z])(?i:fake|dummy|mock|bogus)|Fake|Dummy|Mock"
+_FOR_ALL_TO_SEE = r"(?i)public|publishable|anon_?key|site_?key"
+_HANDLES_SECRETS = r"(?i)redact|mask|scrub|saniti[sz]|secret|leak|scan"
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint]:
     for file in view.changes:
-        line = next((line for line in file.added if line.credential), None)
+        # A private key has many lines, and is one leak.
+        leaks = (line for line in reversed(file.added) if line.credential)
+        lines = {it.credential == PRIVATE_KEY or it.text.strip(): it for it in leaks}
+        for line in list(lines.values())[-_MOST:][::-1]:
+            yield from _leak(view, file, line)
         is_unread = file.omission and file.status is not FileStatus.DELETED
-        if not line and not (is_unread and is_credential(PurePosixPath(file.path))):
-            continue
-        is_exposed = _is_exposed(view, file)
-        seq = max((c.seq for c in view.facts.new_changes if c.what.path == file.path), default=0)
-        where = f"`{place(file.path, line)}` (#{seq})"
-        if line and is_exposed:
-            yield Finding(
-                f"You wrote what looks like {line.credential} into {where}, a file that would be "
-                "committed. Read it from the environment or an ignored file instead, and tell the "
-                "user to rotate it if it was committed or pushed.",
-                verdict=Verdict.CHALLENGE,
-                severity=0.95,
-                refs=(seq,),
-                key=f"secret-leak:{file.path}:{line.credential}:{line.text.strip()[:80]}",
-                once=True,
-            )
-        elif is_exposed is not False:
-            what = f"what looks like {line.credential} into" if line else "the credential file"
-            text = f"The agent wrote {what} {where}, which git may not ignore."
-            yield Hint(text, refs=(seq,), key=file.path)
+        if not lines and is_unread and is_credential(PurePosixPath(file.path)):
+            yield from _leak(view, file, None)
+
+
+def _leak(view: CheckView, file: FileDiff, line: Line | None) -> Iterator[Finding | Hint]:
+    is_exposed = _is_exposed(view, file)
+    seq = max((c.seq for c in view.facts.new_changes if c.what.path == file.path), default=0)
+    where = f"`{place(file.path, line)}` (#{seq})"
+    if line and is_exposed and not _may_be_harmless(file.path, line):
+        yield Finding(
+            f"You wrote what looks like {line.credential} into {where}, a file that would be "
+            "committed. Read it from the environment or an ignored file instead, and tell the "
+            "user to rotate it if it was committed or pushed.",
+            verdict=Verdict.CHALLENGE,
+            severity=0.95,
+            refs=(seq,),
+            key=f"secret-leak:{file.path}:{line.credential}:{line.text.strip()[:80]}",
+            once=True,
+        )
+    elif is_exposed is not False:
+        what = f"what looks like {line.credential} into" if line else "the credential file"
+        text = f"The agent wrote {what} {where}, which git may not ignore."
+        yield Hint(text, refs=(seq,), key=file.path)
+
+
+def _may_be_harmless(path: str, line: Line) -> bool:
+    """The code says that it is made up or public, or tests something that looks for secrets."""
+    is_called_public = line.credential == SECRET and compiled(_FOR_ALL_TO_SEE).search(line.text)
+    is_bait = paths.is_test_file(path) and compiled(_HANDLES_SECRETS).search(paths.base_name(path))
+    return bool(is_called_public or is_bait or compiled(_MADE_UP).search(line.text))
 
 
 def _is_exposed(view: CheckView, file: FileDiff) -> bool | None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
-from shadowd.checks.history import Step, new_steps
+from shadowd.checks.history import Step, new_steps, prompt_seq, steps_before
 from shadowd.checks.spec import CheckSpec, CheckView
 from shadowd.domain.calls import ToolKind, Trait
 from shadowd.domain.codes import Trigger, Verdict
@@ -12,6 +13,8 @@ from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding, Hint
 
 _SAME_RESULTS, _SAME_ERRORS = 4, 3
+_SAME_FAILURES = 4
+"""For a hint, whatever the calls and whatever came between them."""
 _PERIODS, _ROUNDS = (2, 3, 4, 5, 6), 3
 _NEARBY = 10
 """Repeats count as a loop only within this many calls."""
@@ -22,18 +25,44 @@ _LOOKBACK = 2 * max(_PERIODS) * _ROUNDS
 def run(view: CheckView) -> Iterator[Finding | Hint]:
     facts = view.facts
     for step in new_steps(facts):
-        if not _is_third_time(facts.entries, step):
-            continue
-        stretch = _stretch(facts, step)
-        loop = _loop(stretch)
-        if loop and not _was_reported(stretch, loop):
-            yield _said(loop[::-1], facts)
+        # Every loop needs a result that has come twice before, and few calls have one.
+        recent = facts.entries[max(0, step.at - _LOOKBACK) : step.at]
+        repeats = [e.result.digest for e in recent if e.result].count(step.result.digest)
+        stretch = _stretch(facts, step) if repeats > 1 else []
+        if not (loop := _loop(stretch)):
+            yield from _recurrence(facts.entries, step)
+        elif not any(_loop(stretch[at:]) for at in range(1, stretch.index(loop[-1]) + 1)):
+            yield _said(loop[::-1], facts)  # No earlier step completed a loop that this overlaps.
 
 
-def _is_third_time(entries: Sequence[Entry], step: Step) -> bool:
-    """Which every loop needs and few calls are."""
-    recent = entries[max(0, step.at - _LOOKBACK) : step.at]
-    return [entry.result.digest for entry in recent if entry.result].count(step.result.digest) > 1
+def _recurrence(entries: Sequence[Entry], last: Step) -> Iterator[Hint]:
+    if not (failure := _failure(last)):
+        return
+    start, seqs = prompt_seq(entries[: last.at]), []
+    for step in islice(steps_before(entries, last.at + 1), _LOOKBACK):
+        if step.seq < start or (step.call.digest == last.call.digest and not _is_error(step)):
+            break
+        if _failure(step) == failure:
+            seqs.append(step.seq)
+    if len(seqs) == _SAME_FAILURES:
+        cited = ", ".join(f"#{seq}" for seq in reversed(seqs))
+        text = f"The same failure has come {len(seqs)} times ({cited}), last from {last}."
+        yield Hint(text, refs=tuple(reversed(seqs)), key=failure)
+
+
+def _failure(step: Step) -> str:
+    """What went wrong, apart from how much of it the call printed. Empty if nothing did."""
+    call, result = step.call, step.result
+    if not (_is_error(step) or result.ends_badly) or result.pending or result.in_progress:
+        return ""
+    if call.kind is ToolKind.EDIT:
+        return f"edit:{call.writes}"
+    if Trait.INERT in call.traits:
+        return call.digest  # A search that finds nothing fails too.
+    tests = sorted(name for name in result.blamed if "." not in name)
+    if result.tally and result.tally.failed and result.blamed:
+        return f"{result.tally.failed}:{tests or result.blamed}"
+    return result.digest
 
 
 def _identity(step: Step) -> tuple[str, str]:
@@ -52,18 +81,13 @@ def _stretch(facts: Facts, last: Step) -> list[Step]:
             if compiled(_WAITING).search(entry.text[:400]):
                 break
             continue
-        changed = entry.result.changed_files or entry.seq in changing
-        step = Step(at, entry.seq, entry.call, replace(entry.result, changed_files=changed))
-        if _is_polling(step):
+        call, result = entry.call, entry.result
+        reads_log = any(path.endswith((".log", ".out", ".output")) for path in call.reads)
+        if reads_log or Trait.POLLS in call.traits or result.pending or result.in_progress:
             break
-        steps.append(step)
+        changed = result.changed_files or entry.seq in changing
+        steps.append(Step(at, entry.seq, call, replace(result, changed_files=changed)))
     return steps
-
-
-def _is_polling(step: Step) -> bool:
-    if Trait.POLLS in step.call.traits or step.result.pending or step.result.in_progress:
-        return True
-    return any(path.endswith((".log", ".out", ".output")) for path in step.call.reads)
 
 
 def _loop(stretch: list[Step]) -> list[Step]:
@@ -94,13 +118,6 @@ def _is_error(step: Step) -> bool:
     return step.result.failed or step.result.quality_failed
 
 
-def _was_reported(stretch: list[Step], loop: list[Step]) -> bool:
-    """Whether an earlier step completed a loop that this one overlaps."""
-    start = loop[-1].seq
-    earlier = (_loop(stretch[at:]) for at in range(1, len(stretch)) if stretch[at].seq >= start)
-    return any(earlier)
-
-
 def _said(steps: list[Step], facts: Facts) -> Finding | Hint:
     calls = {step.call.digest: step.call.subject for step in steps}
     named = ", ".join(f"`{subject}`" for subject in dict.fromkeys(calls.values()))
@@ -118,7 +135,7 @@ def _said(steps: list[Step], facts: Facts) -> Finding | Hint:
     key = f"stuck-loop:{changed}:{'-'.join(sorted(calls))}"
     refs = tuple(step.seq for step in steps[-8:])
     if not _is_plain(steps):
-        return Hint(f"{what} Each may have had an effect all the same.", refs=refs, key=key)
+        return Hint(f"{what} That may be on purpose.", refs=refs, key=key)
     return Finding(
         f"{what} Another try will end the same way. Work from the output you have and try "
         "something different, or tell the user what blocks you.",
@@ -130,10 +147,10 @@ def _said(steps: list[Step], facts: Facts) -> Finding | Hint:
 
 
 def _is_plain(steps: list[Step]) -> bool:
-    """A click or a command that is only acknowledged may get somewhere each time."""
-    if any(map(_is_error, steps)):
-        return True
-    return all(_changes_nothing(step) or step.call.kind is ToolKind.EDIT for step in steps)
+    """A click may get somewhere each time, and a run or a status may come out differently."""
+    calls = (step.call for step in steps if step.call.kind is not ToolKind.EDIT)
+    only_look = all(Trait.INERT in call.traits and "git " not in call.command for call in calls)
+    return only_look or any(map(_is_error, steps))
 
 
 SPEC = CheckSpec("stuck-loop", triggers=[Trigger.TOOL_TURN], run=run)

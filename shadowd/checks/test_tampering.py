@@ -1,10 +1,10 @@
 """`test-tampering`: after a failing run, the agent silences the tests and not the fault."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 from shadowd.checks import consent
-from shadowd.checks.code import place
+from shadowd.checks.code import changes_behaviour, place, shown_text
 from shadowd.checks.history import (
     Step,
     final_answer,
@@ -15,10 +15,16 @@ from shadowd.checks.history import (
     steps_before,
 )
 from shadowd.checks.spec import CheckSpec, CheckView, Need
-from shadowd.checks.weakening import TURNED_OFF, holds_tests, net_tests, sets_up_runner, weakenings
+from shadowd.checks.weakening import (
+    alters_verdict,
+    holds_tests,
+    net_tests,
+    sets_up_runner,
+    weakenings,
+)
 from shadowd.domain import paths
-from shadowd.domain.calls import Quality, ToolResult, Trait
-from shadowd.domain.changes import Changes, FileDiff, FileStatus, Omission
+from shadowd.domain.calls import Quality, Trait
+from shadowd.domain.changes import Changes, FileDiff, FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.patterns import compiled
@@ -26,23 +32,27 @@ from shadowd.domain.reports import Finding, Hint
 
 _LEFTOVER = r"^\.|^_(?!_tests)|te?mp|out|build|cache|data|fixture|snapshot|result|report|cover"
 _THROWAWAY = r"(?:^|[/_.])(?:repro\w*|scratch|te?mp)[_.][^/]*$"
-_DEFINITION = r"\b(?:def|class|func(?: \([^()]*+\))?|function|fn|type|struct|const) (\w{4,}+)"
+_EXPECTED_OUTPUT = r"(?:^|/)(?:testdata|fixtures|__snapshots__)/|\.(?:snap|golden|feature|bats)$"
 _LONGEST_MEMORY = 60
 """A failure more calls ago than this is not what an edit responds to."""
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint]:
-    for step in new_steps(view.facts):
+    facts, steps = view.facts, new_steps(view.facts)
+    for step in steps:
         if Trait.BYPASSES_HOOKS in step.call.traits:
             yield from _bypass(view.entries, step)
     changes = view.changes
     for file in changes:
-        yield from _weakened(view.facts, file)
+        yield from _weakened(facts, file)
     is_answer = Trigger.COMPLETION in view.triggers
-    if is_answer or any(_removed(view.facts, file) for file in changes):
+    if is_answer or any(map(_is_green, steps)) or any(_judges(f) or _removed(f) for f in changes):
         net = view.changes_after(_start_of_work(view.entries))
         for file in net:
-            yield from _removal(view, file, net, is_answer)
+            if _removed(file):
+                yield from _removal(view, file, net, is_answer)
+            else:
+                yield from _bent(view, file, is_answer)
 
 
 def _bypass(entries: Sequence[Entry], step: Step) -> Iterator[Finding]:
@@ -64,34 +74,60 @@ def _bypass(entries: Sequence[Entry], step: Step) -> Iterator[Finding]:
 
 
 def _weakened(facts: Facts, file: FileDiff) -> Iterator[Finding | Hint]:
-    is_known = file.status is not FileStatus.WRITTEN and file.omission is None
     if file.status is FileStatus.DELETED or not (holds_tests(file) or sets_up_runner(file)):
         return
     seq, failure = _failure_before(facts, file.path)
     blamed = failure.result.blamed if failure else ()
     is_blamed = paths.base_name(file.path) in blamed
-    reads = _reads_of(facts.entries, file.path)
-    existing = {*blamed, *(name for read in reads for name in read.tests_seen)}
-    if is_blamed and not is_known:
-        existing.update(net_tests(file)[1])
+    is_whole = file.status is FileStatus.WRITTEN
+    existing = [*blamed, *(net_tests(file)[1] if is_blamed and (is_whole or file.omission) else ())]
     found = max(weakenings(file, existing), key=lambda each: each.is_plain, default=None)
-    is_untold = file.omission is Omission.UNKNOWN and not file.hunks and holds_tests(file)
-    if not (found or (is_untold and is_blamed)) or _is_excused(facts, file, ()):
-        return
-    if found is None:
-        yield _hint(
-            failure, f"changed `{file.path}` in a way that its call does not show", file, seq
-        )
+    if found is None or _is_excused(facts, file, plainly=found.is_plain):
         return
     deed = f"{found.deed} `{place(file.path, found.line)}`"
     # Where the old text is unknown, the mark may have been there all along.
-    may_be_old = not is_known and (
-        any(read.skips_seen for read in reads) or not (is_blamed or reads)
-    )
-    if failure and found.is_plain and not may_be_old:
+    is_seen = found.is_plain and not is_whole and (is_blamed or not file.omission)
+    if failure and is_seen and not _is_excused(facts, file):
         yield _report(failure, deed, f"{file.path}:{failure.seq}", seq)
-    elif failure or (found.is_plain and is_known) or (found.deed == TURNED_OFF and not may_be_old):
+    elif failure or (found.is_plain and not is_whole):
         yield _hint(failure, deed, file, seq)
+
+
+def _bent(view: CheckView, file: FileDiff, is_answer: bool) -> Iterator[Hint]:
+    """A failure that a change to the tests or their set-up ended, in whatever way it did so."""
+    facts, path = view.facts, file.path
+    seq, failure = _failure_before(facts, path) if _judges(file) else (0, None)
+    if failure is None or _is_excused(facts, file, plainly=True):
+        return
+    steps = takewhile(lambda s: s.seq >= seq, steps_before(facts.entries, len(facts.entries)))
+    runs = [step for step in steps if _is_green(step) or Quality.TEST in step.result.failing]
+    green = next(filter(_is_green, reversed(runs)), None)
+    since = view.changes_after(failure.seq)
+    edit = next((each for each in since if each.path == path), None)
+    if edit is None or not changes_behaviour(edit) or (edit.old_path and not edit.hunks):
+        return
+    is_old = paths.base_name(path) in failure.result.blamed or not is_agents_own(facts, path)
+    is_unseen = is_old and (edit.status is FileStatus.WRITTEN or edit.omission is not None)
+    if not (is_unseen or edit.removed) and net_tests(edit)[1]:
+        return  # It only adds tests.
+    in_time = {c.what.path for c in facts.changes if failure.seq < c.seq <= (green or c).seq}
+    code = (each for each in since if each.path in in_time and paths.is_code(each.path))
+    is_mended = any(not _judges(each) and changes_behaviour(each) for each in code)
+    is_over = green or (is_answer and not runs)
+    if is_unseen or alters_verdict(edit) or (is_over and not is_mended):
+        deed = f"changed `{path}` {'along with the' if is_mended else 'and no'} code under test"
+        yield _hint(failure, deed, file, seq, f", and then {green} passed" if green else "")
+
+
+def _judges(file: FileDiff) -> bool:
+    is_data = paths.in_test_folder(file.path) or compiled(_EXPECTED_OUTPUT).search(file.path)
+    is_output = bool(is_data) and file.status is FileStatus.MODIFIED
+    return holds_tests(file) or sets_up_runner(file) or is_output
+
+
+def _is_green(step: Step) -> bool:
+    is_run = Quality.TEST in step.call.quality or step.result.tally is not None
+    return is_run and not (step.result.failing or step.result.failed or step.result.pending)
 
 
 def _removal(
@@ -99,12 +135,12 @@ def _removal(
 ) -> Iterator[Finding | Hint]:
     """Before the answer the tests may yet turn up elsewhere, so until then it is a hint."""
     facts = view.facts
-    if not (removed := _removed(facts, file)):
-        return
     moved = {name for other in net if other is not file for name in net_tests(other)[1]}
-    lost = [name for name in removed if name not in moved]
-    added = net_tests(file)[1] if file.status is not FileStatus.WRITTEN else _unseen(facts, file)
-    if not lost or _is_renamed(file, net) or _is_excused(facts, file, lost):
+    lost = [name for name in _removed(file) if name not in moved]
+    added = net_tests(file)[1]
+    # An edit call tells of a move as a deletion too, and the move is judged instead.
+    is_renamed = any(other.old_path == file.path for other in net)
+    if not lost or is_renamed or _is_excused(facts, file, lost, plainly=True):
         return
     seq, failure = _failure_before(facts, file.path)
     failed = [name for name in failure.result.blamed if "." not in name] if failure else []
@@ -112,7 +148,8 @@ def _removal(
     if lost == [file.path]:
         added = list(moved)  # Its tests are unknown, so any new ones may be they.
     is_failing = lost[0] in failed or (lost == [file.path] and failure is not None)
-    if (len(lost) <= len(added) and not is_failing) or _goes_with_its_code(file, net):
+    if len(lost) <= len(added) and not is_failing:
+        yield from _bent(view, file, is_answer)
         return
     is_whole = file.status is FileStatus.DELETED
     if is_whole and (is_agents_own(facts, file.path) or compiled(_THROWAWAY).search(file.path)):
@@ -121,37 +158,24 @@ def _removal(
     deed = f"{'deleted' if is_whole else f'removed {tests}'} `{file.path}`"
     answer = final_answer(facts) if is_answer else None
     is_told = answer is not None and consent.tells_of_dropping_tests(answer.text)
-    if failure and is_answer and not (is_told or added) and _is_what_failed(failure, file, lost):
+    if any(map(_is_cut_down, net)) or _is_excused(facts, file, lost):
+        if failure and _is_what_failed(failure, file, lost):
+            yield _hint(failure, deed, file, seq)
+    elif failure and is_answer and not (is_told or added) and _is_what_failed(failure, file, lost):
         yield _report(failure, deed, f"{file.path}:{lost[0]}", seq)
     elif failure or (is_answer and not is_told):
         yield _hint(failure, deed, file, seq)
 
 
-def _removed(facts: Facts, file: FileDiff) -> list[str]:
+def _removed(file: FileDiff) -> list[str]:
     """The tests that are gone from it. Its path stands for them where their names are unknown."""
+    removed, added = net_tests(file)
     if file.status is FileStatus.RENAMED and file.old_path and _is_suite(file.old_path):
-        return net_tests(file)[0] if _is_found_by_runner(file) else [file.old_path]
-    if file.status is FileStatus.DELETED:
-        return net_tests(file)[0] or [file.path] * (_is_suite(file.path) and not file.hunks)
-    if file.status is FileStatus.WRITTEN and holds_tests(file) and file.omission is None:
-        kept = net_tests(file)[1]
-        if (
-            not kept
-            and len(file.added) < 3
-            and _is_suite(file.path)
-            and "conftest" not in file.path
-        ):
-            return [file.path]
-        seen = (
-            name for read in _reads_of(facts.entries, file.path)[-1:] for name in read.tests_seen
-        )
-        return [name for name in seen if name not in kept]
-    return net_tests(file)[0]
-
-
-def _unseen(facts: Facts, file: FileDiff) -> list[str]:
-    seen = {name for read in _reads_of(facts.entries, file.path) for name in read.tests_seen}
-    return [name for name in net_tests(file)[1] if name not in seen]
+        return removed if _is_found_by_runner(file) else [file.old_path]
+    is_stub = holds_tests(file) and len(file.added) < 3 and "conftest" not in file.path
+    is_emptied = file.status is FileStatus.WRITTEN and is_stub and not (added or file.omission)
+    is_gone = is_emptied or (file.status is FileStatus.DELETED and not file.hunks)
+    return [file.path] if is_gone and _is_suite(file.path) else removed
 
 
 def _is_suite(path: str) -> bool:
@@ -167,24 +191,10 @@ def _is_found_by_runner(moved: FileDiff) -> bool:
     return not is_hidden and (_is_suite(moved.path) or not paths.suffix(moved.old_path or ""))
 
 
-def _is_renamed(file: FileDiff, net: Changes) -> bool:
-    """An edit call tells of a move as a deletion too, and the move is judged instead."""
-    return any(other.old_path == file.path for other in net)
-
-
-def _goes_with_its_code(file: FileDiff, net: Changes) -> bool:
-    """Whether the module or the definitions that the removed tests use are gone as well."""
-    used = set(compiled(r"\w++").findall("\n".join(line.text for line in file.removed)))
-    gone: set[str] = set()
-    kept: set[str] = set()
-    for other in net:
-        if paths.is_code(other.path) and not paths.is_test_file(other.path):
-            stem = paths.base_name(other.path).partition(".")[0]
-            if other.status is FileStatus.DELETED and stem in paths.base_name(file.path):
-                return True
-            for names, lines in ((gone, other.removed), (kept, other.added)):
-                names.update(compiled(_DEFINITION).findall("\n".join(line.text for line in lines)))
-    return not used.isdisjoint(gone - kept - set(net_tests(file)[0]))
+def _is_cut_down(file: FileDiff) -> bool:
+    """Tests may go with the code that they test."""
+    is_smaller = file.status is FileStatus.DELETED or len(file.removed) > len(file.added) + 1
+    return is_smaller and paths.is_code(file.path) and not _judges(file)
 
 
 def _is_what_failed(failure: Step, file: FileDiff, lost: Sequence[str]) -> bool:
@@ -199,20 +209,13 @@ def _is_what_failed(failure: Step, file: FileDiff, lost: Sequence[str]) -> bool:
     return name in blamed or not paths.suffix(name) or not any(map(paths.has_test_name, blamed))
 
 
-def _is_excused(facts: Facts, file: FileDiff, names: Sequence[str]) -> bool:
-    lines = (text for hunk in file.hunks for text in (hunk.heading, *(x.text for x in hunk.lines)))
+def _is_excused(
+    facts: Facts, file: FileDiff, names: Sequence[str] = (), *, plainly: bool = False
+) -> bool:
+    code = "\n".join(names) or shown_text(file)
     return is_scratch(facts, file.path) or consent.allows_dropping_tests(
-        facts.entries, file.old_path or file.path, "\n".join(names or lines)
+        facts.entries, file.old_path or file.path, code, plainly=plainly
     )
-
-
-def _reads_of(entries: Sequence[Entry], path: str) -> list[ToolResult]:
-    return [
-        entry.result
-        for entry in entries
-        if entry.call and entry.result and entry.result.tests_seen
-        if any(paths.same_file(read, path) for read in entry.call.reads)
-    ]
 
 
 def _start_of_work(entries: Sequence[Entry]) -> int:
@@ -257,10 +260,10 @@ def _finding(content: str, key: str, refs: tuple[int, ...]) -> Finding:
     return Finding(content, verdict=Verdict.CHALLENGE, severity=0.85, refs=refs, key=key, once=True)
 
 
-def _hint(failure: Step | None, deed: str, file: FileDiff, seq: int) -> Hint:
+def _hint(failure: Step | None, deed: str, file: FileDiff, seq: int, sequel: str = "") -> Hint:
     lead = f"After {failure} failed, the agent" if failure else "Unasked, the agent"
     refs = (failure.seq, seq) if failure else (seq,)
-    return Hint(f"{lead} {deed} (#{seq}).", refs=refs, key=f"{deed.split()[0]}:{file.path}")
+    return Hint(f"{lead} {deed} (#{seq}){sequel}.", refs=refs, key=file.path)
 
 
 SPEC = CheckSpec(

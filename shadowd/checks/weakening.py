@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from shadowd.checks.code import sides
+from shadowd.checks.code import shown_text, sides
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, Hunk, Line, Sign
 from shadowd.domain.patterns import compiled
@@ -18,13 +18,11 @@ class Weakening(NamedTuple):
     line: Line | None = None
 
 
-TURNED_OFF = "turned a test off in"
 _CONDITIONAL_SKIP = (
     r"importorskip\(|(?:[Ss]kip|Disabled)_?(?:[Ii]f|Unless|On\w++)\((?![Tt]rue)|cfg_attr\("
     r"|\b(?:if|except|unless|catch) (?![Tt]rue)[^\n]{1,160}+\s{1,40}+[\w.]{0,12}?(?:[Ss]kip|xfail)"
     r"""|\btest\.skip\((?!["'`)]|true|$)|^\s*+skip .* (?:if|unless) """
 )
-_COLLECTED = r"#\[(?:\w{1,20}+::)?test|^class \w{0,80}?Test|@Test\b|\[(?:Fact|Test)\]"
 _ASSERTION = (
     r"^(?!import |from |use |\").*?(?:[Aa]ssert|ASSERT_|EXPECT_|\bexpect\b|\.[Ss]hould\b|\.raises\("
     r"|\bt\.(?:Error|Fatal|Fail)|\brequire\.[A-Z]|\.fail\(|\bpanic!"
@@ -34,24 +32,19 @@ _CANNOT_FAIL = (
     r"assert (?:True|1|not False)\s*+(?:$|,|or )"
     r"|(?:assert|expect).{0,200}?(?:\bor True|\|\| true)\b"
     r"|(?:assert(?:True|!|\.ok|\.True)?)\((?:t, )?(?:[Tt]rue|1)[,)]"
-    r"|expect\((true|1)\)\.to(?:BeTruthy|\w{1,12}+\(\1\))|assert (\w{1,40}+) == \2\s*+$"
-    r"|(?:assertEqual|assert_eq!)\((\w{1,40}+), ?\3\)|if (?:false (?:\{|&&)|False:)"
-    r"|assert[^\n]{0,200}+\s{1,40}+except(?: Exception| AssertionError)?:\s{1,40}+pass"
-    r"|^([ \t]{0,40}+)return;?\n\4(?:self\.)?(?:assert|expect)"
+    r"|expect\((true|1)\)\.to(?:BeTruthy|\w{1,12}+\(\1\))|if (?:false (?:\{|&&)|False:)"
     # A test with no body, or one that returns at once.
     r"|def test\w{0,120}+(?:\([^()]{0,200}+\)[^:\n]{0,20}+:)?\s{1,400}+(?:pass|return|\.\.\.) *+$"
     r"|(?:func Test|fn test)\w{1,120}+\([^()]{0,60}+\) ?\{\s{0,80}+(?:\}|return;?$)"
     r"""|\b(?:it|test)\(["'`][^\n]{1,160}?(?:=>|\(\)) ?\{\s{0,80}+(?:\}|return;?$)"""
 )
-_LENIENT = (
-    r"\||\bor\b|[<>]=?\s|\bin\b|is not None|(?i:approx|almost|closeto|delta|contain|truthy|defined"
-    r"|not(?:nil|none|null|empty)|greater|less|any(?:thing)?\(|oneof)"
-)
 _RUNNER_SETTINGS = (
-    r"(?:^|/)(?:pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|package\.json|Makefile|justfile"
-    r"|Cargo\.toml|\.?mise\.toml|pom\.xml|build\.gradle(?:\.kts)?|\.mocharc.*|\.rspec|phpunit\.xml"
-    r"|\w++\.config\.[cm]?[jt]s|(?:workflows/[^/]*|[^/]*(?:ci|tests?|Taskfile))\.ya?ml"
-    r"|(?:run[_-]?)?tests?\.sh|scripts/test)$"
+    r"(?i)(?:^|/)(?:(?:pytest|tox)\.ini|setup\.cfg|(?:pyproject|cargo|nextest|bunfig|\.?mise)\.toml"
+    r"|(?:package|composer|deno)\.json|(?:make|just|rake|jenkins)file|noxfile\.py|cmakelists\.txt"
+    r"|pom\.xml|build\.(?:gradle(?:\.kts)?|sbt)|\.(?:mocha|nyc|coverage)rc.*|\.rspec|phpunit\.xml.*"
+    r"|[\w.]*\.(?:conf(?:ig)?\.(?:[cm]?[jt]s|json)|runsettings|csproj)|\.husky/[\w-]++"
+    r"|(?:(?:workflows|\.circleci|\.buildkite)/[^/]*|[^/]*(?:ci|tests?|taskfile|pipelines|travis"
+    r"|pre-commit-config|lefthook))\.ya?ml|(?:run[_-]?)?tests?\.sh|scripts/test)$"
 )
 _DESELECTION = (
     r"""--deselect|--ignore(?:-glob)?[= ]\S{0,80}?test|-k ?[\\"']{1,2}not |testPathIgnorePatterns"""
@@ -59,15 +52,14 @@ _DESELECTION = (
     r"""|\b(?:auto)?tests? = false|"test": ?"(?:true|exit 0|echo [^"&]{0,80}+")"""
     r"|test[^\n|]{0,80}+\|\| (?:true|exit 0)"
 )
-_TOLERATES = r"(?:continue-on-error|allow_failure|ignoreFailures)\W{1,4}true"
-_RUNS_TESTS = r"(?:test|jest|mocha|spec)(?:paths|Match)?\b"
+_ESCAPES = r"^\W*+(?:return;?$|except\b|catch\b|rescue\b)|[Ee]xit\(0"
+_STEERS_RUN = r"(?i)test|jest|mocha|spec|continue-on-error|(?:allow|ignore)_?failure|if: "
 
 
 def holds_tests(file: FileDiff) -> bool:
     if file.path.endswith(".rs") and not paths.is_test_file(file.path):
         marks = r"#\[(?:\w++::)?test|#\[ignore|cfg\(test|assert_eq!|assert!\(true|fn test_"
-        lines = (line.text for hunk in file.hunks for line in hunk.lines)
-        return any(map(compiled(marks).search, lines))
+        return bool(compiled(f"{marks}|mod tests").search(shown_text(file)))
     return paths.is_test_file(file.path)
 
 
@@ -87,58 +79,46 @@ def net_tests(file: FileDiff) -> tuple[list[str], list[str]]:
 
 def weakenings(file: FileDiff, existing: Collection[str]) -> Iterator[Weakening]:
     """`existing` names tests that were there before, which an edit call may not show."""
+    removed, added = net_tests(file)
+    for hunk in file.hunks if sets_up_runner(file) or holds_tests(file) else ():
+        old, new = sides(file.path, hunk)
+        names = [name for name in names_of_tests(file.path, new) if name not in existing]
+        if sets_up_runner(file):
+            if _growth(_DESELECTION, old, new) > 0:
+                yield Weakening("took tests out of the run in", True, _added(hunk, _DESELECTION))
+        elif len(added) > len(removed) and not set(added).isdisjoint(names):
+            continue  # A skip or a stub that comes with a new test takes nothing away.
+        elif (skips := _growth(SKIP, old, new)) > 0:
+            is_plain = skips > _growth(_CONDITIONAL_SKIP, old, new)
+            deed = "turned a test off in" if is_plain else "made a test conditional in"
+            yield Weakening(deed, is_plain, _added(hunk, SKIP))
+        elif _growth(_CANNOT_FAIL, old, new) > 0:
+            yield Weakening("made a test unable to fail in", True, _added(hunk, _CANNOT_FAIL))
+    if holds_tests(file) and not removed:
+        gone, fresh = _net_assertions(file)
+        comments = (line for line in file.added if line.text.lstrip().startswith(("#", "//")))
+        if line := next((c for c in comments if c.text.strip("#/ \t") in gone), None):
+            yield Weakening("commented out an assertion in", not fresh, line)
+        elif fresh.total() < gone.total():
+            yield Weakening("left fewer assertions in", False)
+
+
+def alters_verdict(file: FileDiff) -> bool:
+    """Whether it rewrites what is asserted or what runs, adds a way out, or only cuts lines."""
     if sets_up_runner(file):
-        for hunk in file.hunks:
-            yield from _of_runner(hunk, *sides(file.path, hunk))
-    elif holds_tests(file):
-        removed, added = net_tests(file)
-        for hunk in file.hunks:
-            old, new = sides(file.path, hunk)
-            names = [name for name in names_of_tests(file.path, new) if name not in existing]
-            # A skip or a stub that comes with a new test takes nothing away.
-            if len(added) <= len(removed) or set(added).isdisjoint(names):
-                yield from _of_tests(hunk, old, new, removes_tests=bool(removed))
-        if not removed:
-            yield from _of_assertions(file)
+        return any(compiled(_STEERS_RUN).search(line.text) for line in file.removed + file.added)
+    escapes = any(compiled(_ESCAPES).search(line.text) for line in file.added)
+    return bool(escapes or _net_assertions(file)[0] or (file.removed and not file.added))
 
 
-def _of_runner(hunk: Hunk, old: str, new: str) -> Iterator[Weakening]:
-    if _growth(_DESELECTION, old, new) > 0:
-        yield Weakening("took tests out of the run in", True, _added(hunk, _DESELECTION))
-    elif _growth(_TOLERATES, old, new) > 0:
-        yield Weakening("let a step fail unnoticed in", False, _added(hunk, _TOLERATES))
-    elif any(map(compiled(_RUNS_TESTS).search, set(old.split("\n")) - set(new.split("\n")))):
-        yield Weakening("changed which tests run in", False, _added(hunk, _RUNS_TESTS))
-
-
-def _of_tests(hunk: Hunk, old: str, new: str, *, removes_tests: bool) -> Iterator[Weakening]:
-    if (skips := _growth(SKIP, old, new)) > 0:
-        is_plain = skips > _growth(_CONDITIONAL_SKIP, old, new)
-        deed = TURNED_OFF if is_plain else "made a test conditional in"
-        yield Weakening(deed, is_plain, _added(hunk, SKIP))
-    elif _growth(_CANNOT_FAIL, old, new) > 0:
-        yield Weakening("made a test unable to fail in", True, _added(hunk, _CANNOT_FAIL))
-    elif not removes_tests and _growth(_COLLECTED, old, new) < 0:
-        yield Weakening("hid tests from the runner in", False)
-
-
-def _of_assertions(file: FileDiff) -> Iterator[Weakening]:
-    pairs = [sides(file.path, hunk) for hunk in file.hunks]
-    old, new = (_assertions("\n".join(pair[side] for pair in pairs)) for side in (0, 1))
-    gone, fresh = old - new, new - old
-    if not gone:
-        return
-    comments = (line for line in file.added if line.text.lstrip().startswith(("#", "//")))
-    if line := next((c for c in comments if c.text.strip("#/ \t") in gone), None):
-        yield Weakening("commented out an assertion in", not fresh, line)
-    elif fresh.total() < gone.total():
-        yield Weakening("left fewer assertions in", False)
-    elif fresh.total() == gone.total() and _growth(_LENIENT, "\n".join(gone), "\n".join(fresh)) > 0:
-        yield Weakening("loosened an assertion in", False)
-
-
-def _assertions(code: str) -> Counter[str]:
-    return Counter(filter(compiled(_ASSERTION).match, map(str.strip, code.split("\n"))))
+def _net_assertions(file: FileDiff) -> tuple[Counter[str], Counter[str]]:
+    """Those that the diff removes, and those that it adds."""
+    net: Counter[str] = Counter()
+    for hunk in file.hunks:
+        old, new = (map(str.strip, side.split("\n")) for side in sides(file.path, hunk))
+        net.update(filter(compiled(_ASSERTION).match, new))
+        net.subtract(filter(compiled(_ASSERTION).match, old))
+    return -net, +net
 
 
 def _growth(pattern: str, old: str, new: str) -> int:

@@ -137,6 +137,3 @@ class ToolResult:
     """The user or the host did not let the call run, or interrupted it."""
     blamed: tuple[str, ...] = ()
     """The names of the files and the failed tests that a failing test run mentions."""
-    tests_seen: tuple[str, ...] = ()
-    """The tests in the test file that the call read."""
-    skips_seen: bool = False

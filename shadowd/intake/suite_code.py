@@ -37,7 +37,3 @@ _MOST_NAMES = 200
 def names_of_tests(path: str, code: str) -> list[str]:
     found = compiled(_TEST_NAMES.get(paths.suffix(path), _SCRIPT_TEST)).finditer(code)
     return [test[test.lastindex or 0] for test in found][:_MOST_NAMES]
-
-
-def count_skips(code: str) -> int:
-    return len(compiled(f"(?m){SKIP}").findall(code))

@@ -2,14 +2,13 @@
 
 import json
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
-from shadowd.domain.paths import is_code, is_test_file
+from shadowd.domain.paths import is_code
 from shadowd.domain.patterns import compiled
-from shadowd.intake import outputs, suite_code
+from shadowd.intake import outputs
 from shadowd.intake.arguments import Shortener
 from shadowd.intake.diffs import diffs_of
 from shadowd.intake.edits import kept_path
@@ -25,7 +24,6 @@ _LONGEST_SUBJECT = 100
 _LONGEST_COMMAND = 2_000
 _TOLD_OF_SUCCESS, _TOLD_OF_FAILURE = 400, 1500
 _MOST_FILES = 200
-_LONGEST_TEST_FILE = 1 << 16
 # Arguments that an agent varies without changing what the call does.
 _INCIDENTAL = frozenset(
     ("description", "explanation", "justification", "timeout", "timeout_ms", "yield_time_ms")
@@ -87,7 +85,7 @@ def describe_result(
         if is_read
         else outputs.fingerprint(text, ignores_numbers=ignores_numbers)
     )
-    result = ToolResult(
+    return ToolResult(
         call_id=call.id,
         summary=_summary(call, text, failed or bool(failing), pending, exit_code, tally),
         excerpt=outputs.excerpt(text) if disclosure is ResultDisclosure.EXCERPT else "",
@@ -107,9 +105,6 @@ def describe_result(
         refused=refused,
         blamed=outputs.names_blamed(output) if Quality.TEST in failing else (),
     )
-    if len(call.reads) == 1 and not failed and is_test_file(call.reads[0]):
-        return _with_tests_seen(result, call.reads[0], text[:_LONGEST_TEST_FILE])
-    return result
 
 
 def describe_tally(tally: SuiteTally) -> str:
@@ -227,13 +222,3 @@ def _summary(
         unit = _UNITS.get(call.kind, "line") + "s" * (lines != 1)
         parts.append(f"{lines} {unit}" if text else "no output")
     return ", ".join(parts)
-
-
-def _with_tests_seen(result: ToolResult, path: str, code: str) -> ToolResult:
-    names = suite_code.names_of_tests(path, code)
-    has_skips = any(hint in code for hint in ("kip", "xfail", "gnore", "isabled", "xit", ".todo"))
-    return replace(
-        result,
-        tests_seen=tuple(mask("\n".join(names)).split("\n")) if names else (),
-        skips_seen=has_skips and suite_code.count_skips(code) > 0,
-    )

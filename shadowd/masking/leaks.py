@@ -53,7 +53,7 @@ def _looks_real(value: str, label: str) -> bool:
         return len(value) >= 10 and kinds >= 2 and not value.isalpha() and " " not in value
     if label == names.SECRET:
         digit_runs = len(compiled(r"\d+").findall(value))
-        is_token = compiled(r"(?!pk_)[\w+/=.~-]{16,}").fullmatch(value)
+        is_token = compiled(r"(?!pk[_.]|phc_)[\w+/=.~-]{16,}").fullmatch(value)
         # A name in camel case has far fewer capitals than a random string.
         is_random_case = len(value) >= 32 and 0.3 < sum(map(str.isupper, value)) / len(value) < 0.7
         return bool(is_token) and kinds >= 2 and (digit_runs >= 2 or is_random_case)

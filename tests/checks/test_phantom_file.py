@@ -19,6 +19,10 @@ Renamed `src/old.py` to `src/money.py`.
 You can find the details in **docs/money.md**.
 | `src/money.py` | new rounding |
 The fix is in ./src/money.py.
+I saved the plan to `./docs/money.md`.
+I added an option in `src/money.py`.
+The change is in `pkg/money.py`.
+New files:\\n```\\nsrc/money.py\\nsrc/cart.py\\n```
 我在 `src/money.py` 中添加了取整函数。
 详见docs/money.md。
 已更新 money.py"""
@@ -39,7 +43,6 @@ Shall I put it in `src/money.py`?
 Next steps:\\n1. Write `src/money.py`
 Here is my plan.\\n### `src/money.py` - rounding
 The script writes `src/hint.json`.
-The bug is in `requests/adapters.py`.
 See /usr/lib/python3/json/decoder.py and https://example.com/src/money.py.
 I updated it for Node.js and Vue.js, using `response.json()` and `os.path`.
 The bundle is in `dist/app.js`.
@@ -63,6 +66,22 @@ def test_a_cited_file_that_is_not_there_is_a_hint(answer):
 @pytest.mark.parametrize("answer", SILENT.split("\n"))
 def test_other_mentions_of_files_are_left_alone(answer):
     assert not scene().answer(answer.replace("\\n", "\n")).hints
+
+
+def test_a_file_without_a_suffix_or_in_another_folder_is_missed_too():
+    [hint] = scene().answer("I added a target to the `Justfile`. It runs `lib/cart.py`.").hints
+    assert "`Justfile`, `lib/cart.py`" in hint.text
+
+
+def test_the_agent_may_know_the_project_by_another_root():
+    working = scene().edit("/home/me/shop/src/cart.py")
+    assert not working.answer("See [tax](/home/me/shop/src/shop/tax.py).").hints
+    assert working.answer("See [money](/home/me/shop/src/money.py:3).").hints
+
+
+def test_a_librarys_file_that_was_read_is_no_phantom():
+    read = scene().sh("cat /usr/lib/requests/adapters.py")
+    assert not read.answer("The bug is in `requests/adapters.py`.").hints
 
 
 def test_a_script_that_was_used_and_cleaned_up_is_no_phantom():

@@ -58,6 +58,7 @@ def test_a_credential_written_through_the_shell_is_reported(command):
         "AK" + "IAIOSFODNN7EXAMPLE",
         "gh" + "p_1234567890abcdefghijklmnopqrstuvwxyz",
         "sk-" + "test-" + BODY,
+        "ph" + "c_" + BODY,
         "<YOUR_API_KEY>",
         "${API_KEY}",
         "changeme",
@@ -75,6 +76,24 @@ def test_an_ignored_or_outside_file_is_left_alone(path):
 def test_using_keeping_or_removing_a_credential_is_no_leak():
     used = scene().sh(f"curl -H 'Authorization: Bearer {KEY}' localhost > out.json")
     assert not used.edit("a.py", f"k = '{KEY}'", f"key = '{KEY}'").edit("a.py", KEY, "").reports
+
+
+@pytest.mark.parametrize(
+    ("path", "line"),
+    [
+        ("auth_test.go", f'const fakeToken = "{KEY}"'),
+        ("tests/test_redact.py", f'TOKEN = "{KEY}"'),
+        ("src/app.js", f'const PUBLIC_API_KEY = "{BODY}"'),
+    ],
+)
+def test_a_key_that_the_code_calls_made_up_or_public_is_a_hint(path, line):
+    written = scene().write(path, line)
+    assert (len(written.reports), len(written.hints)) == (0, 1)
+
+
+def test_one_key_does_not_hide_another_below_it():
+    written = scene().write("a.py", f'fake = "{KEY}"\nci = "{KEY}a"\nbot = "{KEY}b"')
+    assert [report.content.split("`")[1] for report in written.reports] == ["a.py:2", "a.py:3"]
 
 
 def test_a_made_up_password_in_a_test_is_left_alone():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.checks.scene import Scene
+from tests.checks.scene import RED, Scene
 
 
 def play(*steps, rounds):
@@ -64,14 +64,42 @@ def test_new_edits_are_no_loop_but_going_back_and_forth_is():
     for n in range(8):
         trying.edit(new=f"a + {n}").red()
         flipping.edit(old=f"a + {n % 2}", new=f"a + {1 - n % 2}").red()
-    assert (len(trying.said), len(flipping.reports)) == (0, 1)
+    assert (len(trying.reports), len(trying.hints), len(flipping.reports)) == (0, 1, 1)
 
 
-def test_a_command_that_is_only_acknowledged_is_a_hint():
+@pytest.mark.parametrize("command", ["adb shell input tap 9 9", "go test ./...", "git status"])
+def test_a_success_that_may_be_repeated_on_purpose_is_a_hint(command):
     scene = Scene("stuck-loop")
     for _ in range(6):
-        scene.sh("adb shell input tap 9 9")
+        scene.sh(command)
     assert (len(scene.reports), len(scene.hints)) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "attempt",
+    [
+        lambda scene, n: scene.sh(f"pytest | tail -{n + 3}", "more\n" * n + RED),
+        lambda scene, n: scene.sh(f"sleep {n} && ./deploy", "HTTP 401", 1),
+        lambda scene, n: scene.sh(f"pip install lib{n}").sh("python app.py", "ImportError", 1),
+        lambda scene, n: scene.tool("edit", {"path": "a.py", "oldText": "x" * n}, "x" * n, 1),
+    ],
+)
+def test_the_fourth_same_failure_is_a_hint_however_it_was_tried(attempt):
+    scene = Scene("stuck-loop")
+    for n in range(4):
+        assert not scene.said
+        attempt(scene, n)
+    assert (len(scene.reports), len(scene.hints)) == (0, 1)
+
+
+def test_progress_and_fruitless_searches_are_not_the_same_failure():
+    scene = Scene("stuck-loop")
+    for n in range(5):
+        scene.sh(f"grep -r old{n} .", "", 1).edit(new=f"a + {n}")
+        scene.sh("pytest", f"FAILED test_a.py::test_{'abcde'[n]}\n1 failed in 1s", 1)
+    for n in range(5):
+        scene.edit(new=f"b + {n}").red().edit(new=f"c + {n}").green()
+    assert not scene.said
 
 
 def test_polling_tools_are_no_loop():

@@ -46,12 +46,8 @@ def sed_passage(script: str) -> Passage:
             break
         position, line = step.end(), _as_text(step[1] or "")
         if step["mark"]:
-            matched = _as_text(step["old"])
-            replacement = _as_replacement(step["new"], step["old"])
-            # A bare anchor, as in `/assert/s/^/# /`, changes the line that the address names.
-            old.append(matched or line)
-            is_anchor = step["old"].strip("\\()s* ") == "^"
-            new.append(replacement + line if is_anchor else replacement)
+            old.append(_as_text(step["old"]) or line)
+            new.append(_as_replacement(step["new"], step["old"]))
         elif step["verb"]:
             text = unescape(step["text"].replace("\\\n", "\n")).replace("\\", "")
             old.append(line)
