@@ -29,6 +29,7 @@ _KEY = b"-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASC\n-----END
 _VERSIONS = [
     APART.join([_CODE, _CODE.replace(b"1", b"3"), _CODE + b"++ y\n"]),
     APART.join([_CODE, _CODE + _KEY, b'password = "hunter2hunter2"\r\n']),
+    APART.join([b"-- a\nx\n", b"++ b\nx\n"]),
     APART.join([b"a\nb\na\nb", b"b\na\nc", b"a\nb\na\nb"]),
 ]
 SEEDS = {

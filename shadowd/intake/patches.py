@@ -9,7 +9,9 @@ from shadowd.intake.edits import Edit, Passage
 _HEADER = (
     r"\n(?:\*\*\* (?P<verb>Add|Update|Delete) File: (?P<path>[^\r\n]++)"
     r"(?:\r?\n\*\*\* Move to: (?P<target>[^\r\n]++))?"
-    r"|--- (?:a/)?(?P<before>[^\t\r\n]++)[^\n]*+\n\+\+\+ (?:b/)?(?P<after>[^\t\r\n]++))"
+    r"|--- (?:a/)?(?P<before>[^\t\r\n]++)[^\n]*+\n\+\+\+ (?:b/)?(?P<after>[^\t\r\n]++)"
+    # Without a hunk after them, they are a removed `-- comment` and an added `++ line`.
+    r"(?=[^\n]*+\n@@))"
 )
 _STATUSES = {"Add": FileStatus.WRITTEN, "Update": FileStatus.MODIFIED, "Delete": FileStatus.DELETED}
 _LONGEST = 1 << 21
