@@ -2,6 +2,8 @@
 "use strict";
 
 const RECONNECT_MS = 1000;
+// Between fetches. Busy agents must not keep the server busy, least of all with sums over months.
+const REST_MS = location.pathname === "/cost" ? 3000 : 200;
 const TOAST_MS = 4000;
 const STOPPED = "Not connected. Start shadowd ui again, and this page carries on.";
 const RESTARTED = "shadowd ui has restarted. Open the new link that it printed, and this page carries on.";
@@ -79,6 +81,7 @@ function tick() {
 
 let isFetching = false;
 let isStale = false;
+let fetchedAt = performance.now();
 let stream;
 
 async function refresh() {
@@ -86,8 +89,8 @@ async function refresh() {
   if (isFetching) return;
   isFetching = true;
   while (isStale) {
+    await new Promise((resolve) => setTimeout(resolve, fetchedAt + REST_MS - performance.now()));
     isStale = false;
-    const began = performance.now();
     try {
       const response = await fetch(location);
       offline.textContent = response.status === 403 ? RESTARTED : "";
@@ -96,10 +99,7 @@ async function refresh() {
       if (!(error instanceof TypeError)) reportError(error);
       offline.textContent = STOPPED;
     }
-    // Busy agents must not keep the server busy, least of all with sums over months.
-    const took = performance.now() - began;
-    const rest = location.pathname === "/cost" ? took * 10 : Math.min(took, 300);
-    await new Promise((resolve) => setTimeout(resolve, rest));
+    fetchedAt = performance.now();
   }
   isFetching = false;
 }
