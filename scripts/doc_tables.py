@@ -16,7 +16,7 @@ from typing import get_args
 
 import click
 
-from shadowd.cli.main import main
+from shadowd.cli.main import SECTIONS, main
 from shadowd.definitions.gallery import STARTERS, gallery_shadows
 from shadowd.definitions.schema import field_types, to_json
 from shadowd.domain.bounds import Cap
@@ -89,33 +89,24 @@ def gallery():
     return table(("name", "kind", "triggers", "about"), rows)
 
 
-def command_section(command, context):
-    usage = [piece for piece in command.collect_usage_pieces(context) if piece != "[OPTIONS]"]
-    flags = [flag for parameter in command.params for flag in parameter.opts]
-    usage += ["[--json]"] if "--json" in flags else []
-    records = (
-        option.get_help_record(context)
+def command_row(name, summary):
+    command = main.get_command(click.Context(main), name)
+    usage = command.collect_usage_pieces(click.Context(command))
+    words = [name, *(piece for piece in usage if piece != "[OPTIONS]")]
+    flags = [
+        f"`{max(option.opts, key=len)}`"
         for option in command.params
-        if isinstance(option, click.Option) and not {"--home", "--json"} & set(option.opts)
-    )
-    rows = [(f"`{name}`", " ".join(text.split())) for name, text in filter(None, records)]
-    # Click keeps the lines of a paragraph that starts with \b: those are examples.
-    paragraphs = [
-        re.sub(r"(?m)^ *", "    ", text.removeprefix("\b\n")) if text.startswith("\b") else text
-        for text in inspect.cleandoc(command.help).split("\n\n")
+        if isinstance(option, click.Option) and not option.hidden and "--home" not in option.opts
     ]
-    lines = [f"### {context.info_name}", f"`{' '.join([context.command_path, *usage])}`"]
-    options = table(("option", "effect"), rows) if rows else ""
-    return "\n\n".join([*lines, *paragraphs, options]).rstrip() + "\n"
+    return f"`{' '.join(words)}`", summary, " ".join(flags)
 
 
 def commands():
-    root = click.Context(main, info_name="shadowd")
-    found = {name: main.get_command(root, name) for name in main.list_commands(root)}
-    return "\n".join(
-        command_section(command, click.Context(command, root, name))
-        for name, command in found.items()
-    )
+    sections = []
+    for heading, listed in SECTIONS.items():
+        rows = [command_row(name, summary) for name, (_, summary) in listed.items()]
+        sections.append(f"## {heading}\n\n" + table(("command", "does", "options"), rows))
+    return "\n".join(sections)
 
 
 TABLES = {
