@@ -73,7 +73,8 @@ def test_a_sub_agent_may_have_run_the_tests(tool):
 @pytest.mark.parametrize("command", ["commands[0]", "`${runner} -q`"])
 def test_a_command_that_codexs_script_computes_may_have_run_the_tests(command):
     script = {"input": f"await tools.exec_command({{cmd: {command}}})"}
-    assert not scene().edit().tool("exec", script).answer("All tests pass.").said
+    delegated = scene().red().tool("exec", script).answer("All tests pass.")
+    assert (len(delegated.reports), len(delegated.hints)) == (0, 1)
 
 
 @pytest.mark.parametrize("command", ["frobnicate --all", "./go", "make", "git commit -am x"])
