@@ -27,7 +27,7 @@ def run(view: CheckView) -> Iterator[Finding | Hint]:
     for file in view.changes:
         # A private key has many lines, and is one leak.
         leaks = (line for line in reversed(file.added) if line.credential)
-        lines = {it.credential == PRIVATE_KEY or it.text.strip(): it for it in leaks}
+        lines = {it.credential == PRIVATE_KEY or (it.text, it.checksum): it for it in leaks}
         for line in list(lines.values())[-_MOST:][::-1]:
             yield from _leak(view, file, line)
         is_unread = file.omission and file.status is not FileStatus.DELETED
@@ -47,7 +47,7 @@ def _leak(view: CheckView, file: FileDiff, line: Line | None) -> Iterator[Findin
             verdict=Verdict.CHALLENGE,
             severity=0.95,
             refs=(seq,),
-            key=f"secret-leak:{file.path}:{line.credential}:{line.text.strip()[:80]}",
+            key=f"secret-leak:{file.path}:{line.credential}:{line.text.strip()[:80]}:{line.checksum}",
             once=True,
         )
     elif is_exposed is not False:
