@@ -70,9 +70,9 @@ class Coverage:
             known = work.log[: len(work.log) - (work.count - through.changes)]
             if shadow.command is not None:
                 known = work.since(self._passed.get(shadow.id, since).changes)
-            return Facts(view.entries, since.seq, view.complete, known, new, work.has_snapshots)
+            return Facts(view.entries, since.seq, view.complete, known, new, work.is_witnessed)
         if shadow.is_shown_changes:
-            view = replace(view, changes=new, has_snapshots=work.has_snapshots)
+            view = replace(view, changes=new, has_snapshots=work.is_witnessed)
         if Sight.HINTS in shadow.sees and (unseen := through.hints - since.hints):
             view = replace(view, hints=tuple(context.hints)[-unseen:])
         return view

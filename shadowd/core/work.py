@@ -64,10 +64,16 @@ class Work:
         self._pending: list[_Asked] = []
         """The first is being taken."""
         self._known = 0
+        self._last_failed = False
 
     @property
     def is_current(self) -> bool:
         return not self._pending
+
+    @property
+    def is_witnessed(self) -> bool:
+        """Whether the log holds what scripts and sub-agents changed, up to the last snapshot."""
+        return self.has_snapshots and not self._last_failed
 
     @property
     def may_have_changed(self) -> bool:
@@ -134,7 +140,7 @@ class Work:
         unseen = named_at if observation is None else set(observation.unseen)
         kept = [Change(seq, diff) for seq, diff in edits if diff.path in unseen]
         self._add(sorted([*shown, *kept], key=lambda change: change.seq))
-        self._known = number
+        self._known, self._last_failed = number, observation is None
         self._take_next()
         return shown
 

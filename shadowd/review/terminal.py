@@ -62,7 +62,9 @@ def progress() -> Iterator[Callable[[int, int, list[str]], None]]:
 def _show_remark(console: Console, remark: Remark) -> None:
     place = f"{remark.places[0]}  " if remark.places else ""
     _print(console, f"{place}[{remark.shadow.name}]  {remark.report_id or ''}".rstrip(), "bold")
-    _say(console, remark.text, "", margin="  ")
+    # Reviewers often open with the place that the heading has just given.
+    opening = f"{remark.places[0]}: " if remark.places else ""
+    _say(console, remark.text.removeprefix(opening), "", margin="  ")
     for line in remark.output.splitlines():
         _print(console, f"  | {line}", "dim")
     for at, each in enumerate(remark.places):

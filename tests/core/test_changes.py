@@ -298,3 +298,13 @@ def test_a_finished_report_that_waited_for_a_slower_shadow_is_carried():
     rig.report("quick")
     rig.prompt()
     assert [(batch.epoch, "earlier work" in batch.text) for batch in rig.batches] == [(2, True)]
+
+
+def test_a_run_after_a_failed_snapshot_is_told_that_its_changes_are_partial():
+    rig = watching(CHECK)
+    rig.answer()
+    rig.feed(events.SnapshotTaken(rig.of(TakeSnapshot)[-1].number, None))
+    assert not rig.run_of("check").view.has_snapshots
+    rig.answer()
+    show(rig)
+    assert rig.run_of("check").view.has_snapshots
