@@ -372,6 +372,7 @@ def test_a_project_inside_a_repository_is_reviewed_by_its_own_layer(repo, model,
 
 def test_a_finding_does_not_repeat_the_place_in_its_heading(repo, model, home):
     repo.write({"cart.py": MEAN})
-    model.script = quoting("cart.py:6: it divides by zero.", "return total(prices) / len(prices)")
+    evidence = [{"path": "cart.py", "quote": "total(prices) / len(prices)"}]
+    model.script = report("cart.py:6: it divides by zero.", evidence=evidence)
     done = home.cli("review", "--yes", cwd=repo.path)
     assert re.match(r"cart.py:6  \[Change review\]  \S+\n  it divides by zero", done.stdout)
