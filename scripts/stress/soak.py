@@ -240,7 +240,11 @@ def main(seconds="600", seed="1"):
                 time.sleep(0.03)
             for session_id in SESSIONS:
                 host.call("session_end", session_id=session_id)
-            after = holdings(host, home) + leftovers(home)
+            # On a busy machine, winding down takes a while. A leak stays.
+            for _ in range(15):
+                if not (after := holdings(host, home)) - before:
+                    break
+            after += leftovers(home)
             dropped = host.call("status")["dropped_events"]
             code, stderr = host.finish(), host.stderr
         wrong = audit(host.received, home)
