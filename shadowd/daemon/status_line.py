@@ -8,7 +8,7 @@ from shadowd.core.effects import Effect, StartRun
 from shadowd.core.session import Session
 from shadowd.domain import notices
 from shadowd.domain.change_log import Change, changed_paths
-from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, ReviewState
+from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, ReviewState, Trigger
 from shadowd.domain.entries import Record
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
@@ -25,6 +25,7 @@ _REFUSED = (
     Decision.UNREADABLE_SETTINGS,
     Decision.QUEUE_FULL,
 )
+_DUE = (*_WAITED, *_REFUSED)
 
 
 @dataclass(slots=True)
@@ -32,7 +33,7 @@ class _Prompt:
     """What has happened since the person's latest prompt."""
 
     decisions: dict[str, Decision] = field(default_factory=dict)
-    """For each Shadow, the latest that no run has followed."""
+    """By Shadow, the latest since its last run. One that found it due outlasts the rest."""
     ended: dict[str, notices.RunEnded] = field(default_factory=dict)
     """Each Shadow's latest run."""
     shown: dict[str, Sequence[Change]] = field(default_factory=dict)
@@ -77,11 +78,12 @@ class StatusLine:
         prompt = self._prompt
         match effect:
             case notices.Scheduled():
-                prompt.decisions.update(
-                    (ruling.shadow_id, ruling.decision)
-                    for ruling in effect.rulings
-                    if ruling.decision is not Decision.STARTED
-                )
+                for ruling in effect.rulings:
+                    is_owed = prompt.decisions.get(ruling.shadow_id) in _DUE
+                    if ruling.decision is Decision.STARTED:
+                        continue
+                    if not is_owed or ruling.decision in (*_DUE, Decision.UNCHANGED):
+                        prompt.decisions[ruling.shadow_id] = ruling.decision
             case notices.RunStarted(run):
                 prompt.decisions.pop(run.shadow_id, None)
                 return self._reviews(run.shadow_id)
@@ -164,19 +166,22 @@ class StatusLine:
             if ended.outcome in _UNFINISHED and not (shadow.is_check and is_cancelled):
                 yield review_line.why_unfinished(ended)
         for shadow_id, decision in self._prompt.decisions.items():
-            # The queue may turn a Shadow away after the turn, once it knows that a file changed.
-            if decision in _WAITED and self._was_turned_away(shadow_id):
-                yield review_line.why_not_started(budget.spent or Decision.RUN_BUDGET)
-            elif decision in _REFUSED:
+            if decision in _REFUSED:
                 yield review_line.why_not_started(decision)
+            elif self._was_turned_away(shadow_id, decision):
+                yield review_line.why_not_started(budget.spent or Decision.RUN_BUDGET)
 
-    def _was_turned_away(self, shadow_id: str) -> bool:
+    def _was_turned_away(self, shadow_id: str, decision: Decision) -> bool:
+        """Between turns, once a snapshot showed a change. No ruling tells of that."""
         scheduler, shadow = self._session.scheduler, self._session.context.shadows.get(shadow_id)
         if not (self._session.budget.is_short or self._session.budget.blocked):
             return False
         if shadow is None or not shadow.needs_model or shadow_id in scheduler.queue.waiting:
             return False
-        return not shadow.waits_for_change or scheduler.coverage.is_due(shadow)
+        if decision in _WAITED:
+            return not shadow.waits_for_change or scheduler.coverage.is_due(shadow)
+        on_changes = decision is Decision.NOT_TRIGGERED and Trigger.MUTATION in shadow.triggers
+        return on_changes and scheduler.coverage.is_due(shadow)
 
     def _idle_cause(
         self, runs: Sequence[tuple[Shadow, notices.RunEnded]], *, has_changes: bool

@@ -175,7 +175,7 @@ def test_one_leak_or_failure_marked_wrong_does_not_cover_another(home, agent):
 
     work = agent().prompt().shell("true").write("client.py", f'\nAPI_KEY = "{KEY}"\n')
     assert fates(work.write("cart.py", "\nBAD one\n").answer().host) == ["MARKED_WRONG"] * 2
-    work.prompt().write("client.py", f'TOKEN = "{OTHER_KEY}"\n').write(
+    work.prompt().write("client.py", f'API_KEY = "{OTHER_KEY}"\n').write(
         "cart.py", "BAD two\n"
     ).answer()
     assert fates(work.host)[2:] == ["sent"] * 2

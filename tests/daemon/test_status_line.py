@@ -87,6 +87,15 @@ def test_a_spent_budget_a_pause_a_mute_and_an_interrupt_are_named(home, agent, m
     assert line(work.settle()) == "not reviewed: you interrupted the agent"
 
 
+def test_a_refusal_in_mid_work_still_shows_after_the_answer(home, agent, model):
+    home.configure(max_runs_per_prompt=0)
+    home.shadow("edits", triggers=["mutation"])
+    expected = "partly reviewed: this prompt's run budget is spent"
+    work = agent().prompt().delegate({"cart.py": "by_a_sub_agent = 1\n"}).answer()
+    assert line(work).startswith(expected)
+    assert line(change(work)).startswith(expected)
+
+
 def test_changes_after_the_last_round_are_not_called_reviewed(home, agent, model):
     home.shadow("critic", triggers=["completion"], final_response_rounds=1)
     work = change(agent()).write("tax.py", "y = 1\n").answer()
