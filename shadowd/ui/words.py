@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 from pathlib import PurePath
 
-from shadowd.domain.codes import Outcome, Reason, ReportState, Trigger
+from shadowd.domain.codes import Outcome, Reason, ReportState
 from shadowd.domain.json import JsonObject
 from shadowd.domain.usage import Usage
 from shadowd.store.activity import Followed, Kind, Review
@@ -15,16 +15,6 @@ from shadowd.views.words import count, dollars
 __all__ = ["count", "dollars"]
 
 _HOSTS = {"claude-code": "Claude Code", "pi": "Pi", "codex": "Codex", "opencode": "opencode"}
-_TRIGGERS = {
-    Trigger.MANUAL: "on request",
-    Trigger.COMPLETION: "on the answer",
-    Trigger.FAILURE: "after a failure",
-    Trigger.HINT: "after a hint",
-    Trigger.MUTATION: "after a change",
-    Trigger.TOOL_TURN: "after a tool call",
-    Trigger.INTERVAL: "at its interval",
-    Trigger.HEARTBEAT: "on a heartbeat",
-}
 _SENT = (ReportState.SENT, ReportState.CONFIRMED)
 
 
@@ -37,7 +27,7 @@ def host(client: str) -> str:
 
 
 def occasion(review: Review) -> str:
-    return _TRIGGERS[review.triggers[0]] if review.triggers else ""
+    return words.TRIGGERS[review.triggers[0]] if review.triggers else ""
 
 
 def kind(row: JsonObject) -> Kind:
