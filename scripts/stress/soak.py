@@ -203,6 +203,8 @@ def holdings(host, home):
     time.sleep(2)
     process = psutil.Process(host.process.pid)
     alive = sum(each.status == psutil.CONN_ESTABLISHED for each in process.net_connections())
+    # SQLite keeps a few closed connections' descriptors for reuse, since closing one drops locks.
+    alive += min(8, sum(file.path.endswith(FILE_NAME) for file in process.open_files()))
     # A git or a command works in a project or in the home, even if it has lost its parent.
     within = os.path.realpath(home.path.parent)
     strays = {p for p in psutil.process_iter(["cwd"]) if (p.info["cwd"] or "").startswith(within)}
