@@ -37,6 +37,7 @@ class Snapshots:
         self._given = resources.given_changes
         self._root: Path | None = None
         self._tracker: Tracker | None = None
+        self._taking = trio.CancelScope()
         self._has_told = False
 
     @property
@@ -58,16 +59,23 @@ class Snapshots:
 
     def take(self, effect: TakeSnapshot, site: RunSite) -> None:
         asked_at = time.time() - (trio.current_time() - effect.asked_at)
-        self._resources.spawn(partial(self._take, effect, asked_at, site, self._root))
+        root, scope = self._root, trio.CancelScope()
+        assert root is not None
+        self._taking = scope
+
+        async def take() -> None:
+            with scope:
+                await self._take(effect, asked_at, site, root)
+
+        self._resources.spawn(take)
 
     def close(self) -> None:
+        self._taking.cancel()
         if self._tracker:
             self._tracker.close()
         self._root = None
 
-    async def _take(
-        self, effect: TakeSnapshot, asked_at: float, site: RunSite, root: Path | None
-    ) -> None:
+    async def _take(self, effect: TakeSnapshot, asked_at: float, site: RunSite, root: Path) -> None:
         observation: Observation | None = None
         try:
             with trio.fail_after(_PATIENCE_SECONDS):
@@ -80,8 +88,7 @@ class Snapshots:
         except Exception as error:
             log_bug(error)
             trouble = SnapshotError(f"A snapshot failed on a bug ({type(error).__name__}).")
-        if root != self._root:
-            return
+        await trio.lowlevel.checkpoint_if_cancelled()
         if trouble and not self._has_told and not isinstance(trouble, NoRepositoryError):
             self._has_told = True
             site.announcer.warn_once(Problem(Level.WARNING, f"{trouble} {_MEANWHILE}"))
@@ -92,9 +99,7 @@ class Snapshots:
         else:
             site.feed(events.SnapshotTaken(effect.number, observation))
 
-    async def _observe(
-        self, effect: TakeSnapshot, asked_at: float, root: Path | None
-    ) -> Observation | None:
+    async def _observe(self, effect: TakeSnapshot, asked_at: float, root: Path) -> Observation:
         if self._given:
             return Observation(steps=self._given.steps * (effect.request.author is Author.AGENT))
         if self._tracker is None:
@@ -102,9 +107,9 @@ class Snapshots:
             module = await trio.to_thread.run_sync(
                 importlib.import_module, "shadowd.project.tracker", abandon_on_cancel=True
             )
-            if root is None or root != self._root:
-                return None
-            self._tracker = self._tracker or module.Tracker(root, self._resources.home.state_dir)
+            await trio.lowlevel.checkpoint_if_cancelled()
+            self._tracker = module.Tracker(root, self._resources.home.state_dir)
+        assert self._tracker is not None
         observe = partial(self._tracker.observe, effect.request, asked_at)
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
 

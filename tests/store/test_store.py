@@ -22,10 +22,10 @@ def _shadows(home):
     home.shadow("check", check="false-completion")
 
 
-def leave_waiting(host, claim="All tests pass."):
+def leave_waiting(host):
     host.call("initialize", delivery="pull", client={"name": "tester"})
     host.prompt("A private prompt.")
-    host.answer(claim)
+    host.answer("All tests pass.")
     assert host.call("inbox_list", scope="session")["reports"] == []
     return host
 
@@ -47,13 +47,14 @@ def sql(home, statement):
 
 
 def test_a_killed_daemons_reports_are_recovered_and_a_live_ones_left_alone(home, spawn):
-    killed, alive = leave_waiting(spawn(), "The build passes."), leave_waiting(spawn())
+    killed, alive = leave_waiting(spawn()), leave_waiting(spawn())
     assert inbox(home) == []
     killed.process.kill()
     killed.process.wait()
     (recovered,) = spawn().call("inbox_list", scope="project")["reports"]
-    assert (recovered["reason"], "build" in recovered["content"]) == ("RECOVERED", True)
-    assert len(alive.call("drain")["batches"]) == 1
+    assert recovered["reason"] == "RECOVERED"
+    (batch,) = alive.call("drain")["batches"]
+    assert batch["reports"][0]["id"] != recovered["id"]
     assert [report["id"] for report in inbox(home)] == [recovered["id"]]
 
 
