@@ -1,7 +1,6 @@
 """Takes the snapshots that a session's core asks for. However one fails, the core is answered."""
 
 import importlib
-import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +14,7 @@ from shadowd.core.effects import TakeSnapshot
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.site import RunSite
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.repository import ancestry
+from shadowd.definitions.repository import top_of
 from shadowd.domain.change_log import Differ
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
@@ -50,7 +49,7 @@ class Snapshots:
         """Start, stop or move, as the session's folder and config now have it."""
         config, root = catalog.config, catalog.project_root
         is_wanted = config.enabled and config.snapshots and not self._resources.replay
-        if not (is_wanted and root and _is_in_work_tree(root)):
+        if not (is_wanted and root and top_of(root)):
             root = None
         if root != self._root:
             self.close()
@@ -112,7 +111,3 @@ class Snapshots:
         assert self._tracker is not None
         observe = partial(self._tracker.observe, effect.request, asked_at)
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
-
-
-def _is_in_work_tree(root: Path) -> bool:
-    return any(os.access(os.path.join(folder, ".git"), os.F_OK) for folder in ancestry(str(root)))

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from shadowd.definitions.repository import Repository, ancestry, repository_of
+from shadowd.definitions.repository import MainTree, ancestry, is_there, is_top, main_tree_of
 from shadowd.domain.frozen import frozen
 
 LAYER_FOLDER = ".shadowd"
@@ -22,7 +22,7 @@ class ProjectFolders:
     """The folder that holds the layer, or would. It may be above `root`."""
     outer_layers: tuple[str, ...] = ()
     """Those that `layer` hides, the outermost first. Only their limits hold here."""
-    repository: Repository | None = None
+    repository: MainTree | None = None
 
 
 def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
@@ -36,22 +36,14 @@ def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
     for folder in ancestry(start):
         prefix = folder.rstrip(os.sep) + os.sep
         for name in LAYER_FOLDERS:
-            if _is_there(prefix + name) and not _same(prefix + name, home):
+            if is_there(prefix + name) and not _same(prefix + name, home):
                 layers.insert(0, prefix + name)
                 root, owner = root or folder, owner or folder
-        if repository is None and _is_there(prefix + ".git"):
-            root, repository = root or folder, repository_of(folder)
+        if repository is None and is_top(folder):
+            root, repository = root or folder, main_tree_of(folder)
     layer = layers.pop() if layers else None
     root = root or start
     return ProjectFolders(start, root, layer, owner or root, tuple(layers), repository)
-
-
-def _is_there(path: str) -> bool:
-    """Also as a link that leads nowhere: a damaged layer must not pass for none."""
-    if os.access in os.supports_follow_symlinks:
-        # `access` reports absence without the cost of an exception.
-        return os.access(path, os.F_OK, follow_symlinks=False)
-    return os.path.lexists(path)
 
 
 def _same(layer: str, home: str | None) -> bool:

@@ -2,25 +2,26 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from shadowd.definitions.source import read_source
 from shadowd.domain.frozen import frozen
 
 
 @frozen
-class Repository:
-    main: str
+class MainTree:
+    path: str
     """The main work tree. Where there is none to find, the git folder that all share."""
     is_proven: bool = True
     """The repository lists this work tree. Any folder can hold a `.git` that says it does."""
 
 
-def repository_of(top: str) -> Repository:
+def main_tree_of(top: str) -> MainTree:
     """`top` holds a `.git`, and has its links resolved. Never raises."""
     dot_git = os.path.join(top, ".git")
     private = None if os.path.isdir(dot_git) else _named_in(dot_git, "gitdir:")
     if private is None:
-        return Repository(top)
+        return MainTree(top)
     private = os.path.realpath(private)
     shared = os.path.realpath(_named_in(os.path.join(private, "commondir")) or private)
     way_back = _named_in(os.path.join(private, "gitdir"))
@@ -30,18 +31,33 @@ def repository_of(top: str) -> Repository:
         and os.path.realpath(os.path.dirname(way_back)) == top
     )
     parent, name = os.path.split(shared)
-    return Repository(parent if name == ".git" else shared, is_proven)
+    return MainTree(parent if name == ".git" else shared, is_proven)
 
 
 def in_main_tree(path: str, *, needs_proof: bool) -> str:
     """The same place in the main work tree: one name for it in all worktrees of a repository."""
-    for top in ancestry(path):
-        if os.path.lexists(os.path.join(top, ".git")):
-            repository = repository_of(top)
-            if repository.is_proven or not needs_proof:
-                return os.path.normpath(os.path.join(repository.main, os.path.relpath(path, top)))
-            break
+    if top := top_of(path):
+        main = main_tree_of(top)
+        if main.is_proven or not needs_proof:
+            return os.path.normpath(os.path.join(main.path, os.path.relpath(path, top)))
     return path
+
+
+def top_of(folder: str | Path) -> str | None:
+    """The top of the work tree that a folder is in."""
+    return next(filter(is_top, ancestry(str(folder))), None)
+
+
+def is_top(folder: str | Path) -> bool:
+    return is_there(os.path.join(folder, ".git"))
+
+
+def is_there(path: str) -> bool:
+    """Also as a link that leads nowhere: what is damaged must not pass for absent."""
+    if os.access in os.supports_follow_symlinks:
+        # `access` reports absence without the cost of an exception.
+        return os.access(path, os.F_OK, follow_symlinks=False)
+    return os.path.lexists(path)
 
 
 def ancestry(folder: str) -> Iterator[str]:

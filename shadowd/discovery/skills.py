@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from shadowd.definitions.frontmatter import FrontMatter, split
+from shadowd.definitions.repository import is_top
 from shadowd.definitions.source import Source, UnreadableError, read_source
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.json import JsonObject
@@ -46,7 +47,7 @@ def _skill_files(cwd: str | None) -> Iterator[Path]:
 def _project_levels(cwd: str | None) -> list[Path]:
     """From `cwd` up to the top of its repository."""
     levels = [Path(cwd), *Path(cwd).parents] if cwd else []
-    top = next((at for at, path in enumerate(levels) if os.path.exists(path / ".git")), 0)
+    top = next((at for at, path in enumerate(levels) if is_top(path)), 0)
     return levels[: top + 1]
 
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+from shadowd.definitions.repository import top_of
 from shadowd.domain.errors import ShadowdError
 from shadowd.domain.frozen import frozen
 from shadowd.masking.text import mask
@@ -141,13 +142,18 @@ def name_from(prefix: str, path: str) -> str:
     return posixpath.relpath(f"/{path}", f"/{prefix}")
 
 
+def personal_folder() -> Path:
+    """Where git looks for the person's `config`, `ignore` and `attributes`."""
+    return Path(os.path.expanduser(os.environ.get("XDG_CONFIG_HOME") or "~/.config"), "git")
+
+
 def find_repository(git: Git, root: Path) -> Repository:
     def ask(question: str) -> str:
         # One at a time, since a folder's name may hold a newline.
         return os.fsdecode(git.run("rev-parse", question, cwd=root)).removesuffix("\n")
 
     root = root.resolve()
-    if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
+    if top_of(root) is None:
         raise NoRepositoryError(f"{root} is not in a git repository.", lasting=True)
     try:
         top = Path(ask("--show-toplevel")).resolve()

@@ -9,6 +9,7 @@ from pathlib import Path
 from shadowd.domain.errors import ToolError
 from shadowd.domain.globs import MAX_WILDCARDS
 from shadowd.project.files import read_text
+from shadowd.project.git import personal_folder
 
 _EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\n]+)', re.I | re.M)
 
@@ -66,7 +67,7 @@ def _rule(line: str) -> _Rule | None:
 
 
 def _personal_file() -> Path:
-    git = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git")
+    git = personal_folder()
     for config in (Path(os.path.expanduser("~/.gitconfig")), git / "config"):
         if found := _EXCLUDES_FILE.search(text_if_any(config)):
             return Path(os.path.expanduser(found[1].strip()))

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
+from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.errors import ToolError
 from shadowd.project.git import (
     Git,
@@ -16,6 +17,7 @@ from shadowd.project.git import (
     SnapshotError,
     find_repository,
     joined,
+    personal_folder,
     read_settings,
     split,
 )
@@ -63,14 +65,14 @@ class Ignores:
 
     @cached_property
     def _outer(self) -> Path:
-        return next(filter(_is_top, (self._root, *self._root.parents)), self._root)
+        return Path(top_of(self._root) or self._root)
 
     def _top_of(self, folder: Path) -> Path:
         if folder not in self._tops:
             if folder == self._root:
                 self._tops[folder] = folder if self.covers_root else self._outer
             else:
-                self._tops[folder] = folder if _is_top(folder) else self._top_of(folder.parent)
+                self._tops[folder] = folder if is_top(folder) else self._top_of(folder.parent)
         return self._tops[folder]
 
     def _ask(self, top: Path, paths: list[Path]) -> set[Path]:
@@ -93,7 +95,7 @@ class _Tree:
         self._git, self._top = git, top
         self._repository = _repository(git, top)
         # Git runs without a home folder, so it is told of the file that it would look for there.
-        usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+        usual = str(personal_folder() / "ignore")
         settings = {"core.excludesfile": usual} | read_settings(git, self._repository, _SETTINGS)
         settings["core.excludesfile"] = os.path.expanduser(settings["core.excludesfile"])
         self._options = [word for pair in settings.items() for word in ("-c", "=".join(pair))]
@@ -142,16 +144,12 @@ class _Tree:
 def _repository(git: Git, top: Path) -> Repository:
     """One that git will not open, such as another user's, still has its rules."""
     try:
-        if _is_top(top) and (found := find_repository(git, top)).top == top:
+        if is_top(top) and (found := find_repository(git, top)).top == top:
             return found
     except SnapshotError:
         git.check_time()
     folder = top / ".git"
     return Repository(top=top, git_dir=folder, common_dir=folder, object_format="sha1", prefix="")
-
-
-def _is_top(folder: Path) -> bool:
-    return os.path.lexists(folder / ".git")
 
 
 def _is_pipe(file: Path) -> bool:

@@ -8,7 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shadowd.domain.frozen import frozen
-from shadowd.project.git import SnapshotError, joined, read_if_there, read_settings, split
+from shadowd.project.git import (
+    SnapshotError,
+    joined,
+    personal_folder,
+    read_if_there,
+    read_settings,
+    split,
+)
 from shadowd.project.objects import SUBMODULE, Objects, Version, version_of
 
 MAX_UNCOMMITTED_FILES = 20_000
@@ -117,7 +124,7 @@ class Status:
         """Those of the person's that say how to read a file. None of them names a program."""
         found = read_settings(self._objects.git, self._repository, f"{_SHARED_SETTINGS}|{_FILTERS}")
         self._has_filters = any(re.match(r"filter\.(?!lfs\.)", name) for name in found)
-        usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git")
+        usual = personal_folder()
         settings = {"excludesfile": f"{usual}/ignore", "attributesfile": f"{usual}/attributes"}
         settings |= {k.removeprefix("core."): v for k, v in found.items() if k.startswith("core.")}
         return {name: os.path.expanduser(value) for name, value in settings.items()} | _OWN_SETTINGS
