@@ -1,7 +1,6 @@
 """`shadowd init` and `shadowd add`."""
 
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,6 +27,7 @@ from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
 from shadowd.definitions.schema import as_list
 from shadowd.domain.config import Config
+from shadowd.domain.quoting import shadowd_command
 
 _CHEAP_MODELS = {
     "ANTHROPIC_API_KEY": "anthropic/claude-haiku-4-5",
@@ -117,7 +117,7 @@ def explain_cost(home: Home) -> None:
     review = next((s for s in catalog.shadows if s.id == STARTER_REVIEW and s.enabled), None)
     if review is None:
         return
-    model = review.run_with_model or config.default_shadow_model
+    model = config.model_for(review)
     payer = one_line(model) if model else "your agent's own model"
     requests = review.max_turns or config.default_max_turns
     click.echo(
@@ -139,9 +139,9 @@ def explain_cost(home: Home) -> None:
     ]
     usual = os.environ.get("SHADOWD_HOME")
     is_usual = home == Home.locate(Path(usual) if usual else None)
-    suffix = "" if is_usual else f" --home {one_line(shlex.quote(str(home.config_dir)))}"
     for purpose, command in proposals:
-        click.echo(f"\n{purpose}:\n  shadowd {command}{suffix}")
+        line = shadowd_command(command.split(), None if is_usual else home.config_dir)
+        click.echo(f"\n{purpose}:\n  {one_line(line)}")
 
 
 def _report(entries: Sequence[Installed], home: Home, as_json: bool) -> None:

@@ -1,11 +1,10 @@
 """`shadowd install HOST` and `shadowd uninstall HOST`."""
 
-import sys
-
 import click
 
 from shadowd.cli.gallery import explain_cost
 from shadowd.cli.options import home_option
+from shadowd.cli.printing import can_ask
 from shadowd.definitions.gallery import STARTER_REVIEW, STARTER_SENDS, STARTERS, install_starters
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
@@ -60,7 +59,7 @@ def _carry_out(plan: Plan, *, dry_run: bool, yes: bool) -> bool:
     if dry_run:
         return False
     if not yes:
-        if not sys.stdin.isatty():
+        if not can_ask():
             raise InvalidInputError("Nothing was changed: no one is there to ask. Pass --yes.")
         click.confirm("Go ahead?", default=True, abort=True)
     for step in plan.steps:
@@ -77,7 +76,7 @@ def _say_which_models(host: str, home: Home, *, with_starters: bool) -> None:
     """Nothing is written to the config for this, since other hosts may share it."""
     catalog = Library(home).catalog(None)
     default = catalog.config.default_shadow_model
-    names = [s.run_with_model or default for s in catalog.shadows if s.enabled and s.needs_model]
+    names = [catalog.config.model_for(s) for s in catalog.shadows if s.enabled and s.needs_model]
     for name in dict.fromkeys(names if names and not with_starters else [default]):
         way = reach(name, catalog.config, host)
         click.echo(plain(f"In {host}, model Shadows use {way.how}."))
@@ -94,7 +93,7 @@ def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
     click.echo("It runs once for each answer that follows a change, at your expense.")
     if dry_run:
         click.echo("You would be offered them.")
-    elif yes or (sys.stdin.isatty() and click.confirm("Add them?", default=True)):
+    elif yes or (can_ask() and click.confirm("Add them?", default=True)):
         click.echo(f"Added {len(install_starters(home))} Shadows. `shadowd list` shows them.")
         explain_cost(home)
     else:

@@ -12,8 +12,14 @@ from shadowd.domain.text import plain
 _COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
 
 
+def can_ask() -> bool:
+    """Python has no `sys.stdin` if it was started with that closed."""
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def at_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
+    """For a question about what was printed, which the person must have seen."""
+    return can_ask() and sys.stdout.isatty()
 
 
 def print_problems(problems: Iterable[Problem]) -> None:

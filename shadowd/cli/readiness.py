@@ -1,7 +1,6 @@
 """What will run in a folder, and what stands in the way. It calls no model."""
 
 import math
-import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,8 +11,9 @@ from shadowd.definitions.firing import firing_rate
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level, Reason
-from shadowd.domain.errors import ShadowdError
+from shadowd.domain.errors import ProblemCode, ShadowdError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.quoting import shadowd_command
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 from shadowd.hosts.diagnosis import Health, diagnose
@@ -68,7 +68,7 @@ class Readiness:
         self._users: dict[str | None, list[Shadow]] = {}
         for shadow in self._catalog.shadows:
             if shadow.enabled and shadow.needs_model:
-                self._users.setdefault(self._model_of(shadow), []).append(shadow)
+                self._users.setdefault(self.config.model_for(shadow), []).append(shadow)
         self._ways = {name: self._ways_to(name) for name in self._users}
 
     def prospects(self) -> list[Prospect]:
@@ -120,9 +120,6 @@ class Readiness:
         budget, today = self.config.daily_budget_usd, self.activity.today
         return budget is not None and (today is None or today.counted_usd >= budget)
 
-    def _model_of(self, shadow: Shadow) -> str | None:
-        return shadow.run_with_model or self.config.default_shadow_model
-
     def _ways_to(self, name: str | None) -> dict[str | None, Reach]:
         """By host, where the way depends on it. Empty where only a session can tell."""
         if name and not (name.startswith("host/") and "host" not in self.config.providers):
@@ -138,7 +135,7 @@ class Readiness:
         when, model, stop = firing_rate(shadow, self.config), None, None
         is_on = self.config.enabled and shadow.enabled
         if shadow.needs_model:
-            name = self._model_of(shadow)
+            name = self.config.model_for(shadow)
             model, ways = name or "your agent's own model", self._ways.get(name)
             if self._catalog.models_blocked:
                 stop = "the settings cannot be read"
@@ -158,7 +155,7 @@ class Readiness:
         catalog = self._catalog
         if not self.config.enabled:
             library = Library(self._home)
-            is_off_here = any("enable --here" in problem.message for problem in catalog.problems)
+            is_off_here = any(problem.code is ProblemCode.OFF_HERE for problem in catalog.problems)
             if is_off_here:
                 fix = self._command("enable", "--here")
                 yield Obstacle("off", "You turned shadowd off in this project.", fix)
@@ -193,7 +190,7 @@ class Readiness:
         for problem in self._catalog.problems:
             if problem.level is Level.INFO:
                 continue
-            if "`shadowd trust`" in problem.message:
+            if problem.code is ProblemCode.NEEDS_TRUST:
                 fix = self._command("trust")
             else:
                 fix = f"Edit that file, and check it with: {self._command('validate')}"
@@ -264,5 +261,4 @@ class Readiness:
         return f"{change} && {self._command('trust')}"
 
     def _command(self, *words: str) -> str:
-        home = Launch.current(self._home).home
-        return shlex.join(["shadowd", *words, *(["--home", str(home)] if home else [])])
+        return shadowd_command(words, Launch.current(self._home).home)

@@ -1,11 +1,11 @@
 """Shows what a replay would cost, and asks before anything is spent."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
 import click
 
+from shadowd.cli.printing import can_ask
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
 from shadowd.providers import prices
@@ -56,7 +56,7 @@ def ask(estimate: models.Estimate) -> bool:
         "That is one request a run. Tool calls add to it, and the provider's cache takes from it.",
         err=True,
     )
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not can_ask():
         raise InvalidInputError(
             "this would spend money, and there is no terminal to ask; add --yes"
         )

@@ -194,7 +194,7 @@ class Runs:
 
     def _named_model(self, shadow: Shadow, *, manual: bool) -> str | None:
         frugal = None if manual else self._budget.frugal_model
-        return frugal or shadow.run_with_model or self._context.config.default_shadow_model
+        return frugal or self._context.config.model_for(shadow)
 
     def _label(
         self,

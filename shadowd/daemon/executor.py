@@ -61,7 +61,7 @@ class Executor:
         has_connection = traits.serves_models or traits.model_program
         inherited = None if has_connection else setting.model
         models = {
-            shadow.run_with_model or config.default_shadow_model or inherited
+            config.model_for(shadow) or inherited
             for shadow in catalog.shadows
             if shadow.enabled and shadow.needs_model
         }

@@ -8,7 +8,15 @@ from shadowd.core.effects import Effect, StartRun
 from shadowd.core.session import Session
 from shadowd.domain import notices
 from shadowd.domain.change_log import Change, changed_paths
-from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, ReviewState, Trigger
+from shadowd.domain.codes import (
+    BUDGET_REFUSALS,
+    Decision,
+    Outcome,
+    Reason,
+    ReportState,
+    ReviewState,
+    Trigger,
+)
 from shadowd.domain.entries import Record
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
@@ -18,13 +26,7 @@ from shadowd.views.review_line import Line, Summary
 
 _UNFINISHED = (Outcome.FAILED, Outcome.ABORTED)
 _WAITED = (Decision.QUEUED, Decision.MERGED)
-_REFUSED = (
-    Decision.RUN_BUDGET,
-    Decision.TOKEN_BUDGET,
-    Decision.DAILY_BUDGET,
-    Decision.UNREADABLE_SETTINGS,
-    Decision.QUEUE_FULL,
-)
+_REFUSED = (*BUDGET_REFUSALS, Decision.QUEUE_FULL)
 _DUE = (*_WAITED, *_REFUSED)
 
 

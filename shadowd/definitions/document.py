@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import InvalidInputError, Problem
+from shadowd.domain.errors import InvalidInputError, Problem, ProblemCode
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
@@ -31,11 +31,13 @@ class Document:
     data: JsonObject = field(repr=False)
     lines: Mapping[Key, int] = field(default_factory=dict)
 
-    def problem(self, level: Level, key: Key, message: str) -> FieldProblem:
+    def problem(
+        self, level: Level, key: Key, message: str, code: ProblemCode | None = None
+    ) -> FieldProblem:
         places = (self.lines.get(key[:length]) for length in range(len(key), 0, -1))
         name = ".".join(key).encode(errors="replace").decode()[:120]
         return FieldProblem(
-            level, f"{name}: {message}", self.path, next(filter(None, places), 1), name
+            level, f"{name}: {message}", self.path, next(filter(None, places), 1), name, code=code
         )
 
 

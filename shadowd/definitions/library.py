@@ -16,7 +16,7 @@ from shadowd.definitions.project import LAYER_FOLDERS, ProjectFolders, find_proj
 from shadowd.definitions.settings import Settings, read_settings
 from shadowd.definitions.source import UnreadableError
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import Problem, ProblemCode
 
 # As many as a daemon may have sessions, so that a busy one never evicts a project in use.
 _MAX_PROJECTS = 1024
@@ -25,6 +25,10 @@ _EMPTY_HOME = (
 )
 _UNTRUSTED = "this folder is not trusted, so it does nothing; review it with `shadowd trust`"
 _CHANGED = "this folder has changed since you trusted it"
+
+
+def _needs_trust(message: str, layer: Snapshot) -> Problem:
+    return Problem(Level.WARNING, message, layer.path, code=ProblemCode.NEEDS_TRUST)
 
 
 class Library:
@@ -112,7 +116,7 @@ class Library:
                 self._keep_limits(layer, consent, assembly)
             elif not consent.trusts(layer):
                 if is_own:
-                    assembly.problems.append(Problem(Level.WARNING, _UNTRUSTED, layer.path))
+                    assembly.problems.append(_needs_trust(_UNTRUSTED, layer))
             elif is_own:
                 in_force = layer
             else:
@@ -123,7 +127,9 @@ class Library:
         if project and (switched_off := consent.disabled_around(project.cwd)):
             assembly.switch_off()
             message = "shadowd is off in this project; `shadowd enable --here` turns it on"
-            assembly.problems.append(Problem(Level.INFO, message, switched_off[0]))
+            assembly.problems.append(
+                Problem(Level.INFO, message, switched_off[0], code=ProblemCode.OFF_HERE)
+            )
         if not any(each.definitions for each in (home, *layers[-1:])) and home.failure is None:
             assembly.problems.append(Problem(Level.INFO, _EMPTY_HOME, home.path))
         root = Path(project.root) if project else None
@@ -134,10 +140,10 @@ class Library:
         trusted = consent.last_trusted(layer.path, self.home)
         if trusted is None:
             message = f"{_CHANGED}, and its limits are not known; review it with `shadowd trust`"
-            assembly.block(Problem(Level.WARNING, message, layer.path), limits_unknown=True)
+            assembly.block(_needs_trust(message, layer), limits_unknown=True)
             return
         message = f"{_CHANGED}, so only its earlier limits hold; review it with `shadowd trust`"
-        assembly.problems.append(Problem(Level.WARNING, message, layer.path))
+        assembly.problems.append(_needs_trust(message, layer))
         assembly.limit_by(trusted)
         settings = read_settings(layer.files.get(CONFIG_FILE), project=True)
         for problem in (*layer.problems, *settings.doubts):

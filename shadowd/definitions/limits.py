@@ -8,17 +8,16 @@ from typing import Any
 
 from shadowd.definitions import dialects
 from shadowd.definitions.document import Key
-from shadowd.definitions.settings import Settings, effective_config
+from shadowd.definitions.settings import ONE_WAY, Settings, effective_config
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.errors import Problem
 from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Shadow
 
 # For each of these, less is tighter: false before true, and any number before null.
-_LIMITS = tuple(
+_LIMITS = ONE_WAY + tuple(
     tuple(name.split("."))
     for name in (
-        "enabled",
         "snapshots",
         "argument_disclosure",
         "result_disclosure",

@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from shadowd.definitions.document import Document, Key
 from shadowd.domain.bounds import Cap
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import InvalidInputError, Problem
+from shadowd.domain.errors import InvalidInputError, Problem, ProblemCode
 from shadowd.domain.json import JsonObject
 
 T = TypeVar("T")
@@ -44,14 +44,14 @@ class FieldReader:
     def error(self, key: Key, message: str) -> None:
         self.problems.append(self._document.problem(Level.ERROR, key, message))
 
-    def warn(self, key: Key, message: str) -> None:
-        self.problems.append(self._document.problem(Level.WARNING, key, message))
+    def warn(self, key: Key, message: str, code: ProblemCode | None = None) -> None:
+        self.problems.append(self._document.problem(Level.WARNING, key, message, code))
 
     def field(self, record: type, name: str, value: Any, key: Key) -> dict[str, Any]:
         """`{name: the checked value}`, or `{}`. `key` is how the file spells the field."""
         types = field_types(record)
         if name not in types:
-            self.warn(key, unknown(name, types))
+            self.warn(key, unknown(name, types), ProblemCode.UNKNOWN_KEY)
             return {}
         kind, optional = _without_none(types[name])
         if value is None or (optional and value == ""):

@@ -13,14 +13,14 @@ from shadowd.definitions.source import Source, UnreadableError
 from shadowd.definitions.typos import misspelt_config_limits
 from shadowd.domain.codes import Level
 from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import Problem, ProblemCode
 from shadowd.domain.frozen import frozen
 from shadowd.domain.json import JsonObject
 
 # These decide where keys and code are sent. Only a person editing the home's file sets them.
 GUARDED = ("providers", "services")
 # A project may switch these off, never on.
-_ONE_WAY = (("enabled",), ("discovery", "shell_actions"))
+ONE_WAY = (("enabled",), ("discovery", "shell_actions"))
 
 _SECTIONS: Mapping[Key, type] = {
     (): Config,
@@ -79,13 +79,14 @@ def check_settings(document: Document, *, project: bool) -> Settings:
         elif key in _FOREIGN_SECTIONS and value is not None:
             reader.error(key, 'should be an object: {"key": value}')
         elif ours[:-1] not in _SECTIONS:
-            reader.warn(key, "unknown key; docs/reference.md lists the keys")
+            message = "unknown key; docs/reference.md lists the keys"
+            reader.warn(key, message, ProblemCode.UNKNOWN_KEY)
         else:
             spelt[ours] = key
             if provider and key == ("capabilityDiscovery", "model"):
                 value = f"{provider}/{value}"
             checked = reader.field(_SECTIONS[ours[:-1]], ours[-1], _in_our_unit(key, value), key)
-            if project and ours in _ONE_WAY and checked.get(ours[-1]):
+            if project and ours in ONE_WAY and checked.get(ours[-1]):
                 reader.warn(key, "is ignored: only the home's config.json can turn this on")
             elif checked:
                 values[ours] = checked[ours[-1]]

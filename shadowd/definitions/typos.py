@@ -8,7 +8,7 @@ from shadowd.definitions.definition import Definition
 from shadowd.definitions.document import FieldProblem
 from shadowd.definitions.schema import field_types
 from shadowd.domain.config import Config, DiscoveryConfig, ModelConfig, ProviderConfig
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import Problem, ProblemCode
 from shadowd.domain.shadow import Shadow
 
 _CONFIG_LIMITS = (
@@ -58,6 +58,6 @@ def _misspelt(
         problem
         for problem in problems
         if isinstance(problem, FieldProblem)
-        and ": unknown key;" in problem.message
+        and problem.code is ProblemCode.UNKNOWN_KEY
         and is_near(problem.field)
     ]

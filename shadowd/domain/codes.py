@@ -42,6 +42,14 @@ class Decision(StrEnum):
     UNREADABLE_SETTINGS = auto()
 
 
+BUDGET_REFUSALS = (
+    Decision.RUN_BUDGET,
+    Decision.TOKEN_BUDGET,
+    Decision.DAILY_BUDGET,
+    Decision.UNREADABLE_SETTINGS,
+)
+
+
 class Policy(StrEnum):
     """What a definition's `delivery` allows its reports to do."""
 

@@ -21,7 +21,7 @@ from shadowd.domain.bounds import (
 )
 from shadowd.domain.codes import Thinking
 from shadowd.domain.frozen import frozen
-from shadowd.domain.shadow import Dialect
+from shadowd.domain.shadow import Dialect, Shadow
 
 
 class Api(StrEnum):
@@ -204,3 +204,7 @@ class Config:
     providers: Mapping[str, ProviderConfig] = field(default_factory=dict)
     """By name, each with the provider keys."""
     services: Services = Services()
+
+    def model_for(self, shadow: Shadow) -> str | None:
+        """None stands for the main agent's."""
+        return shadow.run_with_model or self.default_shadow_model

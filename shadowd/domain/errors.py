@@ -1,5 +1,8 @@
 """Failures that a person or a host can act on. Each message names the cause and the fix."""
 
+from dataclasses import field
+from enum import Enum, auto
+
 from shadowd.domain.codes import Level, Reason
 from shadowd.domain.frozen import frozen
 
@@ -44,6 +47,14 @@ class RunError(ShadowdError):
         self.reason = reason
 
 
+class ProblemCode(Enum):
+    """For the problems that other code acts on, so that it need not read their messages."""
+
+    NEEDS_TRUST = auto()
+    OFF_HERE = auto()
+    UNKNOWN_KEY = auto()
+
+
 @frozen
 class Problem:
     """Something to tell the person about, in a file if `path` is set."""
@@ -52,6 +63,7 @@ class Problem:
     message: str
     path: str | None = None
     line: int | None = None
+    code: ProblemCode | None = field(default=None, kw_only=True)
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part is not None)

@@ -4,6 +4,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 ON_WINDOWS = sys.platform == "win32"
 # PowerShell would take `-x.py` for two words.
@@ -18,6 +19,11 @@ def command_text(words: Iterable[str], files: Iterable[str] = ()) -> str:
         return shlex.join([*words, *files])
     spelt = (*(word.replace("\\", "/") for word in words), *map(spelt_out, files))
     return " ".join(map(_quoted, spelt))
+
+
+def shadowd_command(words: Iterable[str], home: Path | None) -> str:
+    """One of our own commands. `home` is None where it is the usual one."""
+    return command_text(["shadowd", *words, *(["--home", str(home)] if home else [])])
 
 
 def spelt_out(name: str) -> str:

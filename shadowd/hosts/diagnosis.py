@@ -1,7 +1,6 @@
 """What `shadowd doctor` looks at. It changes nothing and calls no model."""
 
 import os
-import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from shadowd.domain.codes import Level
 from shadowd.domain.config import Config
 from shadowd.domain.errors import ShadowdError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.quoting import shadowd_command
 from shadowd.domain.usage import Usage
 from shadowd.hosts.install import HOSTS, Launch, installer_for, output_of
 from shadowd.hosts.models import reach
@@ -101,7 +101,9 @@ def _new_starters(home: Home) -> Iterator[Finding]:
             commands = [["add", name]]
             if name == STARTER_REVIEW and "completion" in present:
                 commands.append(["disable", "completion"])
-            fix = " && ".join(_command(words, Launch.current(home).home) for words in commands)
+            fix = " && ".join(
+                shadowd_command(words, Launch.current(home).home) for words in commands
+            )
             yield Finding(
                 "starters", health, f"The starter {name} is not in this home. {about}", fix
             )
@@ -122,7 +124,7 @@ def _models(catalog: Catalog, hosts: Sequence[str]) -> Iterator[Finding]:
     users: dict[str | None, list[str]] = {}
     for shadow in catalog.shadows:
         if shadow.enabled and shadow.needs_model:
-            name = shadow.run_with_model or config.default_shadow_model
+            name = config.model_for(shadow)
             users.setdefault(name, []).append(shadow.id)
     for key, name in (("frugal_model", config.frugal_model), ("discovery", config.discovery.model)):
         if name:
@@ -189,15 +191,11 @@ def _installed_adapter(host: str, launch: Launch, home: Home) -> Iterator[Findin
     else:
         yield Finding(host, Health.OK, "installed")
     if launch.home and launch.home != home.config_dir:
-        look = shlex.join(["shadowd", "doctor", "--home", str(launch.home)])
+        look = shadowd_command(["doctor"], launch.home)
         yield Finding(host, Health.WARNING, f"It uses another home, {launch.home}.", look)
     for task in plan.left_to_do:
         yield Finding(host, Health.WARNING, task)
 
 
 def _reinstall(host: str, home: Path | None) -> str:
-    return _command(["install", host], home)
-
-
-def _command(words: Sequence[str], home: Path | None) -> str:
-    return shlex.join(["shadowd", *words, *(["--home", str(home)] if home else [])])
+    return shadowd_command(["install", host], home)

@@ -92,7 +92,7 @@ class Plan:
         estimate, config = Estimate(), self.catalog.config
         for part in self.parts:
             for shadow in self.reviewers(part):
-                name, usage = _model_of(shadow, config), _ASSUMED + Usage(part.tokens)
+                name, usage = config.model_for(shadow) or "", _ASSUMED + Usage(part.tokens)
                 estimate.runs[name] += 1
                 estimate.usage[name] += replace(usage, cost_usd=prices.cost(name, usage, config))
         return estimate
@@ -126,7 +126,7 @@ def make_plan(
             skipped[shadow.id] = "watches none of the changed files"
         elif shadow.needs_model and config.argument_disclosure is ArgumentDisclosure.REDACTED:
             gaps.append(Gap(_WITHHELD, shadow.id))
-        elif shadow.needs_model and not _model_of(shadow, config):
+        elif shadow.needs_model and not config.model_for(shadow):
             gaps.append(Gap(_NO_MODEL, shadow.id))
         else:
             shadows.append(shadow)
@@ -144,7 +144,7 @@ def make_plan(
         else:
             shown.append(file)
     gaps += (Gap(_UNREADABLE[why], files=tuple(names)) for why, names in unreadable.items())
-    models = {_model_of(shadow, config) for shadow in reviewers} | {config.frugal_model}
+    models = {config.model_for(shadow) for shadow in reviewers} | {config.frugal_model}
     room = min((room_for(_window(name, config)) for name in models if name), default=0)
     parts = in_parts(shown, room)
     return Plan(
@@ -206,10 +206,6 @@ def _why_not_shown(
     if not any(is_due(shadow, [file]) for shadow in reviewers):
         return "watched by no model Shadow"
     return _NEVER_SHOWN.get(why_only_listed(file, generated) or "")
-
-
-def _model_of(shadow: Shadow, config: Config) -> str:
-    return shadow.run_with_model or config.default_shadow_model or ""
 
 
 def _window(name: str, config: Config) -> int:

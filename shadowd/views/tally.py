@@ -4,16 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from shadowd.domain.codes import Decision, Outcome, Reason
+from shadowd.domain.codes import BUDGET_REFUSALS, Decision, Outcome, Reason
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.usage import Usage
-
-_BUDGETS = (
-    Decision.RUN_BUDGET,
-    Decision.TOKEN_BUDGET,
-    Decision.DAILY_BUDGET,
-    Decision.UNREADABLE_SETTINGS,
-)
 
 
 @dataclass(slots=True)
@@ -45,7 +38,7 @@ class Tally:
     @property
     def over_budget(self) -> dict[Decision, int]:
         """How many runs each budget kept from starting."""
-        return {code: self.decisions[code] for code in _BUDGETS if self.decisions[code]}
+        return {code: self.decisions[code] for code in BUDGET_REFUSALS if self.decisions[code]}
 
     def count(self, ended: RunEnded) -> None:
         self.name = ended.run.name

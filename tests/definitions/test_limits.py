@@ -136,6 +136,12 @@ def test_a_changed_layer_keeps_its_limits_and_nothing_else(configure, library, d
     assert "has changed" in catalog.problems[0].message
 
 
+def test_a_changed_layer_keeps_shell_actions_off(configure, library, layer):
+    configure({"discovery": {"shell_actions": True}}, {"discovery": {"shell_actions": False}})
+    (layer / "config.json").write_text("{}")
+    assert not library.catalog(layer.parent).config.discovery.shell_actions
+
+
 @pytest.mark.parametrize(
     ("written", "blocks"),
     [
