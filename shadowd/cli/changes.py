@@ -21,7 +21,7 @@ from shadowd.definitions.layers import Scope
 from shadowd.definitions.library import Library
 from shadowd.definitions.schema import unknown
 from shadowd.definitions.settings import leaves, our_key
-from shadowd.definitions.validation import layer_problems
+from shadowd.definitions.validation import is_inert, layer_problems
 from shadowd.domain.errors import InvalidInputError, NotFoundError
 from shadowd.domain.json import JsonObject
 from shadowd.domain.text import plain
@@ -135,7 +135,7 @@ def note_if_inert(library: Library, scope: Scope) -> None:
     snapshot = library.layer_snapshot(layer)
     for problem in layer_problems(library, snapshot):
         click.echo(f"{problem.level}: {one_line(str(problem))}", err=True)
-    if not Consent.load(library.home).trusts(snapshot):
+    if is_inert(library, Path()):
         click.echo(
             "This project's .shadowd folder does nothing until you run `shadowd trust`.", err=True
         )

@@ -2,6 +2,8 @@
 
 import threading
 import webbrowser
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -28,7 +30,12 @@ def ui_command(no_open: bool, port: int | None, home: Home) -> None:
             "Keep this link to yourself: it can change your Shadows. Ctrl-C stops.", err=True
         )
         if not no_open:
+            # Other users can read a browser's command line, so it gets a private file instead.
+            page = Path(folder, "open.html")
+            page.touch(0o600)
+            page.write_text(f'<meta http-equiv="refresh" content="0;url={url}">', "utf-8")
             # Opening some browsers lasts until they are closed.
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
 
-    run(home, port, on_ready)
+    with TemporaryDirectory(prefix="shadowd-ui-") as folder:
+        run(home, port, on_ready)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from shadowd.definitions.assembly import Assembly
 from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.consent import Consent
 from shadowd.definitions.folder import CONFIG_FILE, Snapshot
 from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
 from shadowd.definitions.home import Home
@@ -22,6 +23,14 @@ def problems_here(library: Library, cwd: Path) -> list[Problem]:
     if layer := library.project(cwd).layer:
         problems += layer_problems(library, library.layer_snapshot(layer))
     return list(dict.fromkeys(problems))
+
+
+def is_inert(library: Library, cwd: Path) -> bool:
+    """Whether there is a project layer here that does nothing, since it is not trusted."""
+    layer = library.project(cwd).layer
+    return layer is not None and not Consent.load(library.home).trusts(
+        library.layer_snapshot(layer)
+    )
 
 
 def path_problems(library: Library, path: Path) -> list[Problem]:

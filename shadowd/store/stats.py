@@ -26,13 +26,13 @@ _COSTS = f"""
     FROM costs WHERE {_WITHIN} GROUP BY shadow_id
 """
 # A repeat would count one finding twice, so it counts only if the person has answered it.
+IS_JUDGED = "(mark IS NOT NULL OR coalesce(reason, '') NOT IN ('DUPLICATE', 'MARKED_WRONG'))"
 _WORTH = f"""
     SELECT shadow_id, count(*) AS judged, sum(mark IS 'useful') AS useful,
         sum(mark IS 'wrong') AS wrong, sum(id IN (SELECT report_id FROM fixes)) AS fixed,
         max({QUOTES_FILE} OR {IS_OF_COMMAND}) AS shows_fixes
     FROM (SELECT *, (SELECT mark FROM feedback WHERE report_id = id) AS mark FROM reports)
-    WHERE {_WITHIN}
-        AND (mark IS NOT NULL OR coalesce(reason, '') NOT IN ('DUPLICATE', 'MARKED_WRONG'))
+    WHERE {_WITHIN} AND {IS_JUDGED}
     GROUP BY shadow_id
 """
 

@@ -5,19 +5,21 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 
+from shadowd.store.stats import IS_JUDGED
+
 # One day at a time, from `costs_by_time` alone.
 _COSTS = """
     SELECT session, shadow_id, count(*), total(cost_usd), total(estimated_usd),
         sum(cost_usd IS NULL AND NOT estimated_usd AND coalesce(input, 0) + coalesce(output, 0) > 0)
     FROM costs WHERE at >= ? AND at < ? GROUP BY 1, 2
 """
-_REPORTS = """
+_REPORTS = f"""
     SELECT reports.session, reports.shadow_id, count(*), sum(state IN ('sent', 'confirmed')),
         count(fixes.report_id), sum(mark IS 'useful'), sum(mark IS 'wrong')
     FROM reports
     LEFT JOIN feedback ON feedback.report_id = reports.id
     LEFT JOIN fixes ON fixes.report_id = reports.id
-    WHERE reports.at >= ? GROUP BY 1, 2
+    WHERE reports.at >= ? AND {IS_JUDGED} GROUP BY 1, 2
 """
 
 

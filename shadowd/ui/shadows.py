@@ -11,6 +11,7 @@ from shadowd.definitions import gallery
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.changes import Change
 from shadowd.definitions.layers import Scope
+from shadowd.definitions.validation import is_inert
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.text import plain
@@ -91,6 +92,7 @@ async def configure(request: Request) -> Response:
 
 async def confirm(request: Request) -> Response:
     site, form = site_of(request), await form_of(request)
+    project, _ = await site.project(request)
     try:
         site.changes.confirm(request.path_params["change"], approve=True)
     except ConflictError:
@@ -98,10 +100,11 @@ async def confirm(request: Request) -> Response:
             "The file changed after this diff was made, so nothing was written. "
             "Try again to see a new diff."
         ) from None
-    back = site.url("/shadows", project=request.query_params.get("project"))
-    return done(
-        "Saved. Sessions pick it up at their next turn.", saved=True, go=back * ("leaves" in form)
-    )
+    effect = "Sessions pick it up at their next turn."
+    if project and is_inert(site.library, Path(project)):
+        effect = "It does nothing until you run `shadowd trust` in that project."
+    back = site.url("/shadows", project=project) if "leaves" in form else None
+    return done(f"Saved. {effect}", saved=True, go=back)
 
 
 async def _view(request: Request) -> dict[str, Any]:

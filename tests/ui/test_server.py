@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -115,14 +116,17 @@ def test_it_listens_on_loopback_with_a_fresh_token_and_daemons_on_nothing(dashbo
         ]
 
 
-def test_it_opens_the_link_in_a_browser(home, tmp_path):
+def test_it_opens_a_browser_with_no_token_on_its_command_line(home, tmp_path):
     opened, program = tmp_path / "opened", tmp_path / "browser"
     program.write_text(f'#!/bin/sh\necho "$1" > {opened}.part && mv {opened}.part {opened}\n')
     program.chmod(0o700)
     with Dashboard(home.path, options=(), env=os.environ | {"BROWSER": str(program)}) as dashboard:
         while not opened.exists():
             time.sleep(0.05)
-        assert opened.read_text().strip() == dashboard.link
+        page = Path(opened.read_text().strip().removeprefix("file://"))
+        assert f"url={dashboard.link}" in page.read_text()
+        assert page.stat().st_mode & 0o077 == 0
+    assert not page.exists()
 
 
 def test_a_suspended_daemon_does_not_act_late(dashboard, spawn):
@@ -160,6 +164,10 @@ def test_a_change_for_one_project_is_an_overlay_there(dashboard, home, project, 
     (shadow,) = host.call("status")["shadows"]
     assert [shadow[name] for name in values] == [["*.{ts,tsx}", "src/"], ["failure"], 3]
     assert file.read_text() == before
+
+    (project / ".shadowd" / "config.json").write_text('{"max_queued": 1}')
+    change = change_of(filled(dashboard, "/settings", {"daily_budget_usd": "1"}, project=project))
+    assert "shadowd trust" in dashboard.request(change, {}, project=project)[1]
 
 
 def test_bad_input_is_explained(dashboard, home):
