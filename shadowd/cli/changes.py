@@ -10,7 +10,7 @@ import click
 
 from shadowd.cli.completion import setting_words, shadow_ids
 from shadowd.cli.options import home_option, json_option, print_json
-from shadowd.cli.printing import one_line, print_table
+from shadowd.cli.printing import print_table
 from shadowd.definitions.changes import Change, Changes
 from shadowd.definitions.command_notice import command_notice
 from shadowd.definitions.consent import Consent
@@ -24,7 +24,7 @@ from shadowd.definitions.settings import leaves, our_key
 from shadowd.definitions.validation import is_inert, layer_problems
 from shadowd.domain.errors import InvalidInputError, NotFoundError
 from shadowd.domain.json import JsonObject
-from shadowd.domain.text import plain
+from shadowd.domain.text import escaped_line, plain
 
 _ARGUMENTS = {"show": (), "get": ("KEY",), "set": ("KEY", "VALUE"), "unset": ("KEY",)}
 _TEXT_FIELDS = ("body", "name", "description", "pattern", "command")
@@ -124,7 +124,9 @@ def config_command(
 def apply(changes: Changes, proposed: Iterable[Change]) -> None:
     for change in proposed:
         changes.confirm(change.id, True)
-        click.echo(plain(change.diff).rstrip("\n") or f"{one_line(change.path)} already says so.")
+        click.echo(
+            plain(change.diff).rstrip("\n") or f"{escaped_line(change.path)} already says so."
+        )
 
 
 def note_if_inert(library: Library, scope: Scope) -> None:
@@ -134,7 +136,7 @@ def note_if_inert(library: Library, scope: Scope) -> None:
         return
     snapshot = library.layer_snapshot(layer)
     for problem in layer_problems(library, snapshot):
-        click.echo(f"{problem.level}: {one_line(str(problem))}", err=True)
+        click.echo(f"{problem.level}: {escaped_line(str(problem))}", err=True)
     if is_inert(library, Path()):
         click.echo(
             "This project's .shadowd folder does nothing until you run `shadowd trust`.", err=True
@@ -170,14 +172,14 @@ def _switch_here(library: Library, *, on: bool) -> None:
     if not on:
         consent.disabling(project.root).save(library.home)
         click.echo(
-            f"shadowd is off in {one_line(project.root)}; `shadowd enable --here` undoes it."
+            f"shadowd is off in {escaped_line(project.root)}; `shadowd enable --here` undoes it."
         )
         return
     if folders := consent.disabled_around(project.cwd):
         replace(consent, disabled=consent.disabled.difference(folders)).save(library.home)
     if (catalog := library.catalog(Path())).config.enabled:
         click.echo(command_notice(s for s in catalog.shadows if s.enabled), nl=False)
-        click.echo(f"shadowd is on in {one_line(folders[-1] if folders else project.root)}.")
+        click.echo(f"shadowd is on in {escaped_line(folders[-1] if folders else project.root)}.")
     else:
         click.echo("shadowd is still off: your config or the project's has `enabled: false`.")
 
@@ -185,7 +187,7 @@ def _switch_here(library: Library, *, on: bool) -> None:
 def _show(library: Library, shadow_id: str | None, key: str | None, as_json: bool) -> None:
     catalog = library.catalog(Path())
     for problem in errors(catalog.problems):
-        click.echo(f"error: {one_line(str(problem))}", err=True)
+        click.echo(f"error: {escaped_line(str(problem))}", err=True)
     shown: Any = catalog.shown_config()
     if shadow_id is not None:
         shown = next((row for row in catalog.listing() if row["id"] == shadow_id), None)

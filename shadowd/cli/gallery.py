@@ -9,7 +9,7 @@ import click
 from shadowd.cli.changes import apply, note_if_inert, scope_option
 from shadowd.cli.completion import gallery_names
 from shadowd.cli.options import home_option, json_option, print_json
-from shadowd.cli.printing import one_line, print_problems, print_table
+from shadowd.cli.printing import print_problems, print_table
 from shadowd.definitions.changes import Changes
 from shadowd.definitions.document import errors
 from shadowd.definitions.firing import firing_rate
@@ -28,6 +28,7 @@ from shadowd.definitions.library import Library
 from shadowd.definitions.schema import as_list
 from shadowd.domain.config import Config
 from shadowd.domain.quoting import shadowd_command
+from shadowd.domain.text import escaped_line
 
 _CHEAP_MODELS = {
     "ANTHROPIC_API_KEY": "anthropic/claude-haiku-4-5",
@@ -118,7 +119,7 @@ def explain_cost(home: Home) -> None:
     if review is None:
         return
     model = config.model_for(review)
-    payer = one_line(model) if model else "your agent's own model"
+    payer = escaped_line(model) if model else "your agent's own model"
     requests = review.max_turns or config.default_max_turns
     click.echo(
         f"{STARTER_SENDS}\n"
@@ -141,7 +142,7 @@ def explain_cost(home: Home) -> None:
     is_usual = home == Home.locate(Path(usual) if usual else None)
     for purpose, command in proposals:
         line = shadowd_command(command.split(), None if is_usual else home.config_dir)
-        click.echo(f"\n{purpose}:\n  {one_line(line)}")
+        click.echo(f"\n{purpose}:\n  {escaped_line(line)}")
 
 
 def _report(entries: Sequence[Installed], home: Home, as_json: bool) -> None:
@@ -164,7 +165,7 @@ def _report(entries: Sequence[Installed], home: Home, as_json: bool) -> None:
             shadow.description if shadow and entry.is_new else "Already there, and left as it is."
         )
         rows.append(("  added" if entry.is_new else "  kept", entry.path.name, about))
-    click.echo(f"In {one_line(str(home.config_dir))}:")
+    click.echo(f"In {escaped_line(str(home.config_dir))}:")
     print_table(rows)
     print_problems(errors(catalog.problems))
 

@@ -7,7 +7,7 @@ import click
 
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
-from shadowd.domain.text import plain
+from shadowd.domain.text import escaped_line
 
 _COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
 
@@ -25,15 +25,11 @@ def at_terminal() -> bool:
 def print_problems(problems: Iterable[Problem]) -> None:
     for problem in problems:
         level = click.style(f"{problem.level}:", fg=_COLOURS[problem.level])
-        click.echo(f"{level} {one_line(str(problem))}")
+        click.echo(f"{level} {escaped_line(str(problem))}")
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [[one_line(cell) for cell in row] for row in rows]
+    cells = [[escaped_line(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def one_line(text: str) -> str:
-    return plain(text).replace("\n", "\\n")

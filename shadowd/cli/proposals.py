@@ -9,7 +9,7 @@ import click
 
 from shadowd.cli.changes import note_if_inert
 from shadowd.cli.options import print_json
-from shadowd.cli.printing import at_terminal, one_line, print_problems, print_table
+from shadowd.cli.printing import at_terminal, print_problems, print_table
 from shadowd.definitions.changes import Changes
 from shadowd.definitions.command_notice import RISK
 from shadowd.definitions.layers import Scope, by_id
@@ -18,6 +18,7 @@ from shadowd.definitions.project import LAYER_FOLDER, ProjectFolders
 from shadowd.definitions.proposals.choice import Proposal, propose
 from shadowd.definitions.source import unwritable
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.text import escaped_line
 from shadowd.wire.management import problem_data
 
 _WARNING = f"Each command {RISK}, after an answer that changed a matching file."
@@ -45,7 +46,7 @@ def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json:
         print_problems(problems)
         if not offered:
             state = "has its commands as Shadows" if found else "names no test, lint or type check"
-            click.echo(f"{one_line(project.root)} {state}. To add a command:\n  {_BY_HAND}")
+            click.echo(f"{escaped_line(project.root)} {state}. To add a command:\n  {_BY_HAND}")
             return
         _show(offered, project)
         if not named and may_ask and at_terminal():
@@ -54,20 +55,22 @@ def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json:
             names = ",".join(proposal.id for proposal in offered)
             click.echo(f"None was added. Name those you want:\n  shadowd init --here --add {names}")
         for proposal in wanted:
-            click.echo(f"Added {one_line(_add(proposal, library, project))}")
+            click.echo(f"Added {escaped_line(_add(proposal, library, project))}")
     if wanted:
         note_if_inert(library, Scope.PROJECT)
 
 
 def _show(offered: Sequence[Proposal], project: ProjectFolders) -> None:
-    click.echo(f"The commands of {one_line(project.root)}:\n")
+    click.echo(f"The commands of {escaped_line(project.root)}:\n")
     rows = [
         (f"  {each.id}", each.command, each.origin, " ".join(each.when_changed)) for each in offered
     ]
     print_table([("  NAME", "COMMAND", "FROM", "WHEN THESE CHANGE"), *rows])
     click.secho(f"\n{_WARNING}\n", fg="yellow")
     if project.layer_owner != project.root:
-        click.echo(f"They go in a new folder, which replaces {one_line(project.layer or '')} here.")
+        click.echo(
+            f"They go in a new folder, which replaces {escaped_line(project.layer or '')} here."
+        )
 
 
 def _not_yet_defined(

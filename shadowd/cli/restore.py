@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 
 from shadowd.cli.options import home_option, json_option, print_json
-from shadowd.cli.printing import one_line, print_table
+from shadowd.cli.printing import print_table
 from shadowd.definitions.home import Home
 from shadowd.domain.quoting import command_text
+from shadowd.domain.text import escaped_line
 from shadowd.project.restoring import files_in, find_saved, restorable, restore
 from shadowd.project.snapshot_store import Occasion, Saved
 
@@ -41,7 +42,7 @@ def restore_command(
         if as_json:
             _list(home, [saved], as_json)
         else:
-            click.echo("\n".join(map(one_line, files_in(home.state_dir, saved))))
+            click.echo("\n".join(map(escaped_line, files_in(home.state_dir, saved))))
             click.echo(f"Nothing was restored. Name files: {_command(home, snapshot, ['FILE'])}")
         return
     done = restore(home.state_dir, saved, files)
@@ -49,7 +50,7 @@ def restore_command(
         print_json({"restored": done.paths, "undo": done.undo})
         return
     for path in done.paths:
-        click.echo(f"Restored {one_line(path)}")
+        click.echo(f"Restored {escaped_line(path)}")
     click.echo(f"To undo: {_command(home, done.undo, done.paths)}")
 
 
@@ -93,4 +94,4 @@ def _some(files: list[str]) -> str:
 
 def _command(home: Home, snapshot: str, files: list[str]) -> str:
     option = [] if home == Home.locate(None) else ["--home", str(home.state_dir)]
-    return one_line(command_text(["shadowd", "restore", *option, snapshot, "--"], files))
+    return escaped_line(command_text(["shadowd", "restore", *option, snapshot, "--"], files))

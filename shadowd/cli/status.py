@@ -7,10 +7,11 @@ from pathlib import Path
 import click
 
 from shadowd.cli.options import home_option, json_option, print_json
-from shadowd.cli.printing import one_line, print_table
+from shadowd.cli.printing import print_table
 from shadowd.cli.readiness import Prospect, Readiness
 from shadowd.definitions.home import Home
 from shadowd.domain.json import JsonObject
+from shadowd.domain.text import escaped_line
 from shadowd.domain.usage import Usage
 from shadowd.views.words import count, dollars
 
@@ -34,8 +35,8 @@ def status_command(home: Home, as_json: bool) -> None:
     obstacles = readiness.obstacles()
     click.secho("\nIn the way:" if obstacles else "\nNothing stands in the way.", bold=True)
     for obstacle in obstacles:
-        click.echo(f"  {click.style('!', fg='yellow')} {one_line(obstacle.message)}")
-        click.echo(f"    Fix: {one_line(obstacle.fix)}")
+        click.echo(f"  {click.style('!', fg='yellow')} {escaped_line(obstacle.message)}")
+        click.echo(f"    Fix: {escaped_line(obstacle.fix)}")
 
 
 def _facts(readiness: Readiness) -> list[tuple[str, str]]:

@@ -18,6 +18,11 @@ def one_line(text: str, most: int) -> str:
     return plain(line if len(line) <= most else f"{line[: most - 1]}…")
 
 
+def escaped_line(text: str) -> str:
+    """For a table or a list: plain and whole, with its newlines spelt out."""
+    return plain(text).replace("\n", "\\n")
+
+
 def visible(text: str) -> str:
     """One line in which every character shows, for text that a person is asked to approve."""
     return "".join(

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from shadowd.domain.changes import Sign
-from shadowd.domain.text import plain
+from shadowd.domain.text import escaped_line
 from shadowd.review import words
 from shadowd.review.result import Remark, Review, Status
 from shadowd.views.terminal import make_console
@@ -53,7 +53,7 @@ def progress() -> Iterator[Callable[[int, int, list[str]], None]]:
         task = bar.add_task("Reviewing")
 
         def update(done: int, total: int, running: list[str]) -> None:
-            names = _one_line(", ".join(running))
+            names = escaped_line(", ".join(running))
             bar.update(task, description=f"Reviewing, {done} of {total} runs done: {names}")
 
         yield update
@@ -91,10 +91,6 @@ def _say(console: Console, text: str, style: str, margin: str = "") -> None:
 
 def _print(console: Console, line: str, style: str) -> None:
     # A CI runner reads `::name::` at the start of a line, and `##[name]` anywhere, as a command.
-    line = _one_line(line).replace("##[", "## [")
+    line = escaped_line(line).replace("##[", "## [")
     line = line.replace("::", ": :", 1) if line.lstrip().startswith("::") else line
     console.print(Text(line, style), soft_wrap=True)
-
-
-def _one_line(text: str) -> str:
-    return plain(text).replace("\n", "\\n")
