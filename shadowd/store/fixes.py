@@ -7,9 +7,13 @@ from collections.abc import Iterable
 from shadowd.domain.reports import Report
 from shadowd.store.rows import report_of
 
-# Both read the JSON of `reports.finding`, where a quotation mark inside a text is escaped.
-QUOTES_FILE = """instr(finding, '"path":"')"""
-IS_OF_COMMAND = """instr(finding, '"key":"command:')"""
+# SQLite's JSON functions fail the whole query for one damaged row.
+_FINDING = "CASE WHEN json_valid(finding) THEN finding ELSE '{}' END"
+QUOTES_FILE = (
+    f"EXISTS (SELECT 1 FROM json_each({_FINDING}, '$.evidence')"
+    " WHERE json_extract(value, '$.path') IS NOT NULL)"
+)
+IS_OF_COMMAND = f"(ifnull(json_extract({_FINDING}, '$.key'), '') GLOB 'command:*')"
 # After this long, a change to those lines says little about the report.
 _OPEN_SECONDS = 7 * 24 * 3600
 _MOST_OPEN = 200

@@ -4,6 +4,7 @@ import contextlib
 import json
 import sqlite3
 import time
+from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,8 +13,12 @@ import pytest
 import trio
 
 from scripts.benchmarks.heavy_store import generate
+from shadowd.domain.host import SessionLabel
+from shadowd.domain.reports import Evidence, Finding, QuotedLines
+from shadowd.domain.usage import Usage
 from shadowd.store import database, pruning
-from shadowd.store.costs import spent_by_others
+from shadowd.store.costs import RunCost, spent_by_others
+from shadowd.store.fixes import IS_OF_COMMAND, QUOTES_FILE
 from shadowd.store.stats import collect
 from shadowd.store.store import Store
 
@@ -117,3 +122,38 @@ def test_a_store_on_a_network_mount_has_no_write_ahead_log(home, monkeypatch, ki
     monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
     with database.reading(home.path) as db:
         assert db.execute("PRAGMA journal_mode").fetchone()[0] == mode
+
+
+async def test_no_retention_forgets_what_was_spent_today(home):
+    store = Store(home.path, print)
+    label = SessionLabel(id="s", session_id="s", client="tester", project="/work")
+    store.note_cost(label, RunCost("run", "review", Usage(100, 10, cost_usd=5)))
+
+    def left(db):
+        return spent_by_others(db, "other", 0), len(db.execute("SELECT * FROM sessions").fetchall())
+
+    store.prune(time.time() + 1, 0)
+    assert await store.query(left) == (5, 1)
+    await store.query(lambda db: db.execute("UPDATE costs SET at = at - 2 * 86400").rowcount)
+    store.prune(time.time() + 1, 0)
+    assert await store.query(left) == (0, 0)
+    await store.aclose(5)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"evidence": (Evidence("x", seq=1), Evidence("x", "a.py"))}, (1, 0)),
+        ({"evidence": (Evidence("x", diff=QuotedLines("a.py", (), ())),)}, (0, 0)),
+        ({"data": {"path": "a.py", "key": "command:lint"}}, (0, 0)),
+        ({"key": "command:lint:1"}, (0, 1)),
+        (None, (0, 0)),
+    ],
+)
+def test_only_a_files_quote_or_a_commands_failure_can_be_seen_fixed(fields, expected):
+    stored = "{damaged"
+    if fields:
+        stored = json.dumps(asdict(Finding("Wrong.", **fields)), separators=(",", ":"))
+    query = f"SELECT {QUOTES_FILE} > 0, {IS_OF_COMMAND} > 0 FROM (SELECT ? AS finding)"
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        assert db.execute(query, (stored,)).fetchone() == expected
