@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Git sets these for a hook. A command that runs git elsewhere, as tests do, would write here.
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 _UNDER_REVIEW = "SHADOWD_REVIEWING"
+"""The folders of the reviews that started this process, one on a line."""
 
 
 @click.command("review")
@@ -81,9 +82,7 @@ def review_command(
     for _, path in outputs:
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise click.UsageError(f"{path} cannot be written. Make its folder, or name another.")
-    if os.environ.get(_UNDER_REVIEW) == os.getcwd():
-        # A command Shadow runs the project's hooks, and one of those is this.
-        click.echo("A review of this project started this one, which is left out.", err=True)
+    if _is_left_out(Path()):
         return
     try:
         from shadowd.review.plan import make_plan
@@ -100,6 +99,8 @@ def review_command(
                 untracked=not tracked_only,
                 own_files=_identities(path for _, path in outputs),
             )
+            if _is_left_out(plan.root):
+                return
             review = _carry_out(plan, home, yes=yes)
     except InvalidInputError:
         raise
@@ -119,6 +120,14 @@ def review_command(
             review = replace(review, gaps=(*review.gaps, gap))
     _print(review, form)
     ctx.exit(review.exit_code)
+
+
+def _is_left_out(folder: Path) -> bool:
+    """A command Shadow may run the project's hooks, and one of those may be this command."""
+    if os.path.realpath(folder) not in os.environ.get(_UNDER_REVIEW, "").split("\n"):
+        return False
+    click.echo("A review of this project started this one, which is left out.", err=True)
+    return True
 
 
 def _identities(outputs: Iterable[Path]) -> set[tuple[int, int]]:
@@ -142,7 +151,8 @@ def _carry_out(plan: "Plan", home: Home, *, yes: bool) -> Review:
 
     if not yes:
         ask(plan.estimate())
-    os.environ[_UNDER_REVIEW] = str(plan.branch.repository.top)
+    folders = map(os.path.realpath, (plan.root, plan.branch.repository.top))
+    os.environ[_UNDER_REVIEW] = "\n".join([os.environ.get(_UNDER_REVIEW, ""), *folders])
     with progress() as on_progress:
         driver = Driver(plan, on_progress)
         trio.run(_until_stopped, driver, home)

@@ -376,3 +376,16 @@ def test_a_finding_does_not_repeat_the_place_in_its_heading(repo, model, home):
     model.script = report("cart.py:6: it divides by zero.", evidence=evidence)
     done = home.cli("review", "--yes", cwd=repo.path)
     assert re.match(r"cart.py:6  \[Change review\]  \S+\n  it divides by zero", done.stdout)
+
+
+@posix
+@pytest.mark.parametrize("folder", [".", "..", "src"])
+def test_a_command_that_calls_review_starts_no_second_one(repo, home, review, tmp_path, folder):
+    calls = tmp_path / "calls"
+    again = f"cd {folder} && {sys.executable} -m shadowd review --yes --home {home.path}"
+    home.shadow("change-review", enabled=False)
+    home.shadow("hooks", command=f"test -e {calls} && exit 1; touch {calls}; {again}")
+    on_main(repo, {"app/.shadowd/config.json": "{}", "app/src/cart.py": "x = 1\n"})
+    repo.write({"app/src/cart.py": MEAN})
+    result = review("--base", "main", "--trust-base", cwd=repo.path / "app")
+    assert (result["exit"], calls.exists()) == (0, True)
