@@ -16,6 +16,7 @@ from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.usage import Usage
 from shadowd.providers import prices
+from shadowd.providers.failures import BilledError
 from shadowd.providers.sdk_model import Attempt, SdkModel
 from shadowd.runner.sizes import estimate_tokens
 
@@ -94,6 +95,9 @@ class CountedModel:
                 await self._tab.secure(self._config.daily_budget_usd)
             try:
                 reply = await send(attempt)
+            except BilledError as error:
+                usage = self._completed(Reply(text="", usage=error.usage), given)
+                raise
             except BaseException:
                 usage = Usage() if attempt.was_refused else unfinished(attempt.heard)
                 raise

@@ -10,6 +10,7 @@ from email.utils import parsedate_to_datetime
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.usage import Usage
 from shadowd.masking.text import MASK, mask
 from shadowd.providers.routes import Endpoint, Route
 
@@ -159,3 +160,11 @@ def _retry_after(headers: Mapping[str, str]) -> float:
     with suppress(ValueError):
         return max(0, parsedate_to_datetime(value).timestamp() - time.time())
     return 0
+
+
+class BilledError(RunError):
+    """The failure of a request whose whole usage is known all the same."""
+
+    def __init__(self, error: RunError, usage: Usage) -> None:
+        super().__init__(error.reason, str(error))
+        self.usage = usage

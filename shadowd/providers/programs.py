@@ -23,7 +23,7 @@ from shadowd.project.process import run_process
 from shadowd.providers import structured
 from shadowd.providers.api import token_count
 from shadowd.providers.codex_config import read_codex_config
-from shadowd.providers.failures import Failure, presentable
+from shadowd.providers.failures import BilledError, Failure, presentable
 from shadowd.providers.loading import load
 from shadowd.providers.logins import Login, Way, listed_name, program_of
 from shadowd.providers.prices import cost
@@ -106,12 +106,17 @@ class ProgramModel:
         if outcome.usage.tokens or not outcome.error:
             on_start()
         if outcome.text is None:
-            raise self._failure(outcome.error or stderr or "it gave no answer")
-        usage = outcome.usage
-        if usage.cost_usd is None:
-            price = await load(lambda: cost(self.name, outcome.usage, self.config))
-            usage = replace(usage, cost_usd=price)
-        return structured.with_calls(Reply(text=outcome.text, usage=usage), request)
+            error = self._failure(outcome.error or stderr or "it gave no answer")
+            if outcome.usage.tokens or outcome.usage.cost_usd:
+                raise BilledError(error, await self._priced(outcome.usage))
+            raise error
+        reply = Reply(text=outcome.text, usage=await self._priced(outcome.usage))
+        return structured.with_calls(reply, request)
+
+    async def _priced(self, usage: Usage) -> Usage:
+        if usage.cost_usd is not None:
+            return usage
+        return replace(usage, cost_usd=await load(lambda: cost(self.name, usage, self.config)))
 
     async def _run(self, request: ModelRequest) -> tuple[_Outcome, str]:
         invoke, read = _PROGRAMS[self.login.way]

@@ -182,3 +182,19 @@ def test_a_strict_schema_closes_every_object_and_an_open_value_survives_it():
     text = json.dumps({"Bash": ['{"command": "ls"}'], "report_to_main": [], "text": ""})
     [use] = with_calls(Reply(text=text), ModelRequest(tools=tools, task="")).tool_uses
     assert (use.name, json.loads(use.arguments)) == ("Bash", {"command": "ls"})
+
+
+@posix_only
+def test_a_failed_claude_is_counted_at_what_it_reported(home, spawn, codex):
+    (codex.folder / "codex").rename(codex.folder / "claude")
+    home.shadow("critic", triggers=["completion"], run_with_model="cli/claude")
+    failed = {"type": "result", "is_error": True, "subtype": "error_max_turns"}
+    codex.prints(
+        failed | {"usage": {"input_tokens": 900, "output_tokens": 7000}, "total_cost_usd": 0.75}
+    )
+    finished = review(spawn(env=codex.env)).event("run_finished")
+
+    usage = finished["usage"]
+    assert finished["reason"] == "PROVIDER_ERROR"
+    assert (usage["input"], usage["output"], usage["cost_usd"]) == (900, 7000, 0.75)
+    assert not usage.get("estimated_tokens")
