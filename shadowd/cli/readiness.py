@@ -15,13 +15,12 @@ from shadowd.domain.errors import ProblemCode, ShadowdError
 from shadowd.domain.frozen import frozen
 from shadowd.domain.quoting import shadowd_command
 from shadowd.domain.shadow import Shadow
-from shadowd.domain.usage import Usage
+from shadowd.domain.usage import Usage, dollars
 from shadowd.hosts.diagnosis import Health, diagnose
 from shadowd.hosts.install import HOSTS, Launch
 from shadowd.hosts.models import Reach, reach
 from shadowd.store import overview
 from shadowd.store.database import reading
-from shadowd.views.words import dollars
 
 _WITHOUT_SNAPSHOTS = "Shadows see only the agent's edit calls, and lost work cannot be restored."
 

@@ -8,6 +8,7 @@ import click
 from shadowd.cli.printing import can_ask
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
+from shadowd.domain.usage import dollars
 from shadowd.providers import prices
 from shadowd.replay import models
 from shadowd.replay.batch import replay_all
@@ -46,10 +47,10 @@ def ask(estimate: models.Estimate) -> bool:
     click.echo("Estimated use of models:", err=True)
     for name, usage in estimate.usage.items():
         if usage.cost_usd is None:
-            cautious = words.dollars(prices.at(prices.CAUTIOUS, usage))
+            cautious = dollars(prices.at(prices.CAUTIOUS, usage))
             cost = f"cost unknown ({cautious} at a cautious estimate)"
         else:
-            cost = f"about {words.dollars(usage.cost_usd)}"
+            cost = f"about {dollars(usage.cost_usd)}"
         runs = words.count(estimate.runs[name], "run")
         click.echo(plain(f"  {name}: {runs}, about {usage.tokens:,} tokens, {cost}"), err=True)
     click.echo(

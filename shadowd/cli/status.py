@@ -12,8 +12,8 @@ from shadowd.cli.readiness import Prospect, Readiness
 from shadowd.definitions.home import Home
 from shadowd.domain.json import JsonObject
 from shadowd.domain.text import escaped_line
-from shadowd.domain.usage import Usage
-from shadowd.views.words import count, dollars
+from shadowd.domain.usage import Usage, cost_text, dollars
+from shadowd.views.words import count
 
 
 @click.command("status")
@@ -62,11 +62,7 @@ def _facts(readiness: Readiness) -> list[tuple[str, str]]:
 
 
 def _money(usage: Usage | None) -> str:
-    if usage is None:
-        return "unknown"
-    if usage.cost_usd and usage.estimated_usd:
-        return f"{dollars(usage.cost_usd)} + {dollars(usage.estimated_usd)} (est.)"
-    return dollars(usage.counted_usd) + " (est.)" * bool(usage.estimated_usd)
+    return "unknown" if usage is None else cost_text(usage)
 
 
 def _cells(prospect: Prospect) -> tuple[str, str, str]:

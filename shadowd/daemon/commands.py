@@ -33,7 +33,7 @@ from shadowd.providers.routes import key_variables
 from shadowd.store.history import last_silent
 from shadowd.store.store import Store
 from shadowd.tools.remote import SERVICE_KEYS
-from shadowd.views.words import count
+from shadowd.views.words import ago
 
 _OUTPUT_CHARS = 3000
 _FILES_SHOWN = 12
@@ -143,14 +143,7 @@ def _history(passed_at: float | None, own_run: Step | None, changed: Sequence[st
     if passed_at is None:
         return "It has not been seen to pass in this project, so some of this may be older."
     yours = f", before your changes to {listed(changed, most=5)}" if changed else ""
-    return f"It last passed {_ago(time.time() - passed_at)}{yours}."
-
-
-def _ago(seconds: float) -> str:
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return f"{count(int(seconds // length), unit)} ago"
-    return "under a minute ago"
+    return f"It last passed {ago(time.time() - passed_at)}{yours}."
 
 
 def _identity(output: str) -> str:

@@ -35,16 +35,17 @@ class Usage:
         return (self.cost_usd or 0) + self.estimated_usd
 
     @property
+    def has_cost(self) -> bool:
+        """Reported or estimated."""
+        return self.cost_usd is not None or bool(self.estimated_usd)
+
+    @property
     def text(self) -> str:
         """For a person. What is unknown is not shown as zero, nor an estimate as a fact."""
         if not self.counted_tokens and not self.counted_usd:
             return "no tokens reported"
         tokens = f"{self.counted_tokens:,} tokens{' (est.)' if self.estimated_tokens else ''}"
-        if self.cost_usd is None and not self.estimated_usd:
-            return f"{tokens}, cost unknown"
-        if self.cost_usd and self.estimated_usd:
-            return f"{tokens}, ${self.cost_usd:.4f} + ${self.estimated_usd:.4f} (est.)"
-        return f"{tokens}, ${self.counted_usd:.4f}{' (est.)' if self.estimated_usd else ''}"
+        return f"{tokens}, {cost_text(self) if self.has_cost else 'cost unknown'}"
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -56,6 +57,19 @@ class Usage:
             self.estimated_tokens + other.estimated_tokens,
             self.estimated_usd + other.estimated_usd,
         )
+
+
+def dollars(amount: float) -> str:
+    """However little was spent, it does not read as nothing."""
+    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
+
+
+def cost_text(usage: Usage, uncounted: int = 0, per: int = 1) -> str:
+    """`uncounted` runs used tokens at no known price, so the amount is then only a floor."""
+    if not usage.has_cost:
+        return "unknown" if uncounted else "$0"
+    amount = "over " * bool(uncounted) + dollars(usage.counted_usd / per)
+    return amount + " (est.)" * bool(usage.estimated_usd)
 
 
 def _plus(a: _Number | None, b: _Number | None) -> _Number | None:

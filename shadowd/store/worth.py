@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 
+from shadowd.domain.usage import Usage
 from shadowd.store.stats import IS_JUDGED
 
 # One day at a time, from `costs_by_time` alone.
@@ -39,6 +40,11 @@ class Worth:
     @property
     def usd(self) -> float:
         return self.reported_usd + self.estimated_usd
+
+    @property
+    def usage(self) -> Usage:
+        """Only the dollars."""
+        return Usage(cost_usd=self.reported_usd or None, estimated_usd=self.estimated_usd)
 
     def spend(self, runs: int, reported: float, estimated: float, uncounted: int) -> None:
         self.model_runs += runs

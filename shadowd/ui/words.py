@@ -6,11 +6,11 @@ from pathlib import PurePath
 
 from shadowd.domain.codes import Outcome, Reason, ReportState
 from shadowd.domain.json import JsonObject
-from shadowd.domain.usage import Usage
+from shadowd.domain.usage import Usage, cost_text, dollars
 from shadowd.store.activity import Followed, Kind, Review
 from shadowd.store.worth import Worth
 from shadowd.views import words
-from shadowd.views.words import count, dollars
+from shadowd.views.words import count
 
 __all__ = ["count", "dollars"]
 
@@ -46,11 +46,7 @@ def moment(at: float) -> str:
 
 
 def ago(at: float) -> str:
-    minutes = int(time.time() - at) // 60
-    if minutes < 60:
-        return f"{minutes} min ago" if minutes > 0 else "just now"
-    then = datetime.fromtimestamp(at)
-    return f"{minutes // 60} h ago" if minutes < 24 * 60 else f"{then.day} {then:%b}"
+    return words.ago(time.time() - at)
 
 
 def duration(milliseconds: float) -> str:
@@ -62,16 +58,13 @@ def duration(milliseconds: float) -> str:
 
 def price(usage: Usage) -> str:
     """Empty where nothing is known to have been used."""
-    if usage.cost_usd is None and not usage.estimated_usd:
-        return "cost unknown" if usage.counted_tokens else ""
-    return dollars(usage.counted_usd) + " (est.)" * bool(usage.estimated_usd)
+    if usage.has_cost:
+        return cost_text(usage)
+    return "cost unknown" if usage.counted_tokens else ""
 
 
 def spent(worth: Worth, per: int = 1) -> str:
-    if not worth.usd:
-        return "unknown" if worth.uncounted_runs else "$0"
-    amount = "over " * bool(worth.uncounted_runs) + dollars(worth.usd / per)
-    return amount + " (est.)" * bool(worth.estimated_usd)
+    return cost_text(worth.usage, worth.uncounted_runs, per)
 
 
 def status(review: Review) -> tuple[str, str, str]:
@@ -84,11 +77,12 @@ def status(review: Review) -> tuple[str, str, str]:
     if review.reports:
         return "found", count(len(review.reports), "finding"), ""
     because = words.reason(ended.reason) if ended.reason else "it did not finish"
+    ending = words.ending(ended.outcome).capitalize()
     match ended.outcome:
         case Outcome.SILENT:
-            return "clean", "Passed" if review.kind is Kind.COMMAND else "Found nothing", ""
+            return "clean", "Passed" if review.kind is Kind.COMMAND else ending, ""
         case Outcome.NOT_RELEVANT:
-            return "stopped", "Nothing to review", ""
+            return "stopped", ending, ""
         case Outcome.REPORT if review.kind is Kind.COMMAND:
             return "found", "Still failing", "Not sent again: the agent has been told of this."
         case Outcome.REPORT:
@@ -98,23 +92,17 @@ def status(review: Review) -> tuple[str, str, str]:
         case Outcome.ABORTED if ended.reason is Reason.SHADOW_TIMEOUT:
             return "failed", "Timed out", "Not reviewed: it ran past its timeout_seconds."
         case Outcome.ABORTED:
-            return "stopped", "Stopped", f"Not reviewed: {because}."
-    return "failed", "Failed", f"Not reviewed: {(ended.error or because).rstrip('.')}."
+            return "stopped", ending, f"Not reviewed: {because}."
+    return "failed", ending, f"Not reviewed: {(ended.error or because).rstrip('.')}."
 
 
 def fate(followed: Followed) -> tuple[str, str]:
     """A tone, and why the agent did or did not get it."""
     item = followed.item
     if item.state is ReportState.WAITING:
-        return "waiting", "Waiting for the agent's next chance to hear it"
+        return "waiting", words.whereabouts(item.state).capitalize()
     if item.state in _SENT:
-        seen = (
-            "Received by the agent" if item.state is ReportState.CONFIRMED else "Sent to the agent"
-        )
-        return (
-            "sent",
-            f"{seen}, which seemingly {followed.reaction} it" if followed.reaction else seen,
-        )
+        return "sent", words.reception(item.state, followed.reaction).capitalize()
     opening = "Sent, but" if item.reason is Reason.UNCONFIRMED else "Not sent:"
     because = f"{opening} {words.reason(item.reason)}" if item.reason else "Not sent"
     return "held", because + ". Dismissed" * (item.state is ReportState.DISMISSED)

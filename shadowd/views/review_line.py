@@ -7,7 +7,7 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.shadow import FILES, Shadow
 from shadowd.domain.text import one_line
-from shadowd.domain.usage import Usage
+from shadowd.domain.usage import Usage, cost_text
 from shadowd.masking.text import mask
 
 _NAME_CHARS = 32
@@ -113,11 +113,9 @@ def _details(summary: Summary, state: ReviewState) -> Iterator[str]:
 
 
 def _cost(usage: Usage) -> str:
-    if usage.cost_usd is None and not usage.estimated_usd:
-        return usage.text if usage.counted_tokens else ""
-    amount = usage.counted_usd
-    figure = f"${amount:.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
-    return f"{figure} (est.)" if usage.estimated_usd else figure
+    if usage.has_cost:
+        return cost_text(usage)
+    return usage.text if usage.counted_tokens else ""
 
 
 def _files(files: Sequence[str]) -> str:

@@ -8,9 +8,10 @@ from pathlib import PurePath
 
 from shadowd.domain.reports import InboxItem
 from shadowd.domain.text import plain
+from shadowd.domain.usage import cost_text
 from shadowd.store.feed import StoredHint, StoredRun
 from shadowd.store.stats import ShadowStats
-from shadowd.views.words import dollars, ending, reason, whereabouts
+from shadowd.views.words import ending, reason, whereabouts
 
 
 def report_text(item: InboxItem) -> str:
@@ -43,8 +44,8 @@ def stats_text(shadow_id: str, stats: ShadowStats) -> str:
     }
     if stats.fixed_share is not None:
         rows["fixed"] = f"{stats.fixed:,} of {stats.judged:,} ({stats.fixed_share:.0%})"
-        if each := stats.usd_per_fixed:
-            rows["fixed"] += f", {dollars(each)} each{' (est.)' * bool(stats.usage.estimated_usd)}"
+        if stats.usd_per_fixed:
+            rows["fixed"] += f", {cost_text(stats.usage, per=stats.fixed)} each"
     if stats.wrong_share is not None:
         useful = f", and {stats.useful:,} marked useful" if stats.useful else ""
         rows["marked wrong"] = (

@@ -52,7 +52,7 @@ class Tally:
             self.model_runs += 1
             self.usage += usage
             self.unpriced_runs += answered and usage.cost_usd is None
-            self.uncounted_runs += answered and usage.cost_usd is None and not usage.estimated_usd
+            self.uncounted_runs += answered and not usage.has_cost
 
     def absorb(self, other: "Tally") -> None:
         self.runs += other.runs

@@ -7,6 +7,7 @@ from typing import Any
 from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, Trigger
 from shadowd.domain.entries import EntryKind
+from shadowd.domain.usage import cost_text
 from shadowd.views.tally import Tally
 from shadowd.views.timeline import Card, ShownReport, clip
 
@@ -108,17 +109,15 @@ def counts(tally: Tally, total: Tally) -> dict[str, int]:
     return {"Runs": tally.runs, "Sent": tally.sent, "Inbox": tally.held, **hints}
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.4f}"
+def ago(seconds: float) -> str:
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return f"{count(int(seconds // length), unit)} ago"
+    return "under a minute ago"
 
 
 def cost(tally: Tally, per: int = 1) -> str:
-    """An unknown price is never shown as zero, nor an estimate as a fact."""
-    usage = tally.usage
-    if usage.cost_usd is None and not usage.estimated_usd:
-        return "unknown" if tally.uncounted_runs else "$0"
-    amount = f"{'over ' if tally.uncounted_runs else ''}{dollars(usage.counted_usd / per)}"
-    return f"{amount} (est.)" if usage.estimated_usd else amount
+    return cost_text(tally.usage, tally.uncounted_runs, per)
 
 
 def tokens(tally: Tally, per: int = 1) -> str:
@@ -145,6 +144,11 @@ def ending(code: str, why: str | None = None) -> str:
 def whereabouts(code: str, why: str | None = None) -> str:
     """Where a report is."""
     return _worded(code, _STATES) + (f": {reason(why)}" if why else "")
+
+
+def reception(code: str, reaction: str | None) -> str:
+    """Of a report that went out."""
+    return whereabouts(code) + (f", and seemingly {reaction}" if reaction else "")
 
 
 def _worded(code: str, table: Mapping[Any, str]) -> str:
@@ -178,8 +182,7 @@ def outcome(card: Card) -> str:
 
 def fate(shown: ShownReport, replayed: bool) -> str:
     if shown.was_sent:
-        reaction = f", and seemingly {shown.reaction}" if shown.reaction else ""
-        return "would reach the agent" if replayed else f"sent to the agent{reaction}"
+        return "would reach the agent" if replayed else reception(ReportState.SENT, shown.reaction)
     if shown.state is ReportState.INBOX and shown.reason:
         return f"inbox: {reason(shown.reason)}"
     return whereabouts(shown.state)

@@ -50,9 +50,9 @@ def test_cancelled_requests_use_up_the_day(configure, server, spawn, home):
     assert [starts(host, server) for _ in range(5)] == [True] * 3 + [False] * 2
     ended = host.event("run_finished", outcome="aborted")
     assert (ended["usage"]["cost_usd"], ended["estimate"]["cost_usd"]) == (None, pytest.approx(0.1))
-    assert "$0.3000 (est.)" in host.call("command", text="status")["text"]
+    assert "$0.30 (est.)" in host.call("command", text="status")["text"]
     host.finish()
-    assert "$0.3000 (est.)" in home.cli("stats").stdout
+    assert "$0.30 (est.)" in home.cli("stats").stdout
 
 
 def test_killed_daemons_use_up_the_day_and_leave_what_they_paid(configure, server, spawn, home):

@@ -138,7 +138,7 @@ def test_the_daily_budget_is_shared_between_daemons_and_shown_by_stats(home, spa
     (stats,) = json.loads(home.cli("stats", "--json").stdout)["shadows"]
     assert (stats["outcomes"], stats["usage"]["input"]) == ({"silent": 1}, 100)
     assert (stats["cache_share"], stats["first_token_ms"] > 0) == (None, True)
-    assert "110 tokens, $1.0000" in home.cli("stats").stdout
+    assert "110 tokens, $1.00" in home.cli("stats").stdout
 
 
 def test_the_agent_is_offered_management_but_never_the_confirmation(home, spawn):

@@ -95,7 +95,7 @@ def test_prompt_gets_its_skill_and_files_once_and_is_paid_for(host, server, home
     assert TOKEN not in json.dumps(result)
     assert diagnostic["level"] == "info"
     assert "suggested skill:debug; read notes.md" in diagnostic["message"]
-    assert "110 tokens, $0.1100" in diagnostic["message"]
+    assert "110 tokens, $0.11" in diagnostic["message"]
 
     assert host.call("prepare", prompt=f"Fix it with {TOKEN}") == result
     [request] = server.requests
