@@ -3,7 +3,7 @@
 The checks and the commands get a session with the whole change. The models get one for each part.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import trio
@@ -49,10 +49,27 @@ class _Task:
         self.shadows = shadows
         self.files = files
         self.prompt = prompt
+        self.where = ""
+        """Follows a Shadow's name while it runs."""
         self.ended: dict[str, RunEnded] = {}
         self.reports: list[Report] = []
         self.refusal = _INTERRUPTED
         """Why a Shadow of it never started."""
+
+
+def _reading_tasks(plan: Plan) -> Iterator[_Task]:
+    """The hints go into a session's record, so the Shadows that see them have their own."""
+    for number, part in enumerate(plan.parts, 1):
+        for with_hints in (True, False):
+            if shadows := [s for s in plan.reviewers(part) if _sees_hints(s) == with_hints]:
+                name = f"part {number}{' with hints' * with_hints}"
+                task = _Task(name, shadows, part.files, plan.prompt(number))
+                task.where = f" (part {number})" * (len(plan.parts) > 1)
+                yield task
+
+
+def _sees_hints(shadow: Shadow) -> bool:
+    return Sight.HINTS in shadow.sees
 
 
 class Driver:
@@ -66,10 +83,7 @@ class Driver:
         commands = [shadow for shadow in shadows if shadow.command is not None]
         self._checks = _Task("checks", [s for s in shadows if s.is_check], plan.files, messages)
         self._commands = _Task("commands", commands, plan.files, messages)
-        self._parts = [
-            _Task(f"part {number}", plan.reviewers(part), part.files, plan.prompt(number))
-            for number, part in enumerate(plan.parts, 1)
-        ]
+        self._parts = list(_reading_tasks(plan))
         self._tasks = {task.name: task for task in (self._checks, self._commands, *self._parts)}
         self._running: dict[str, str] = {}
         self._usage: dict[str, Usage] = {}
@@ -147,8 +161,7 @@ class Driver:
             self._usage[event.run_id] = event.progress.usage
         for effect in effects:
             if isinstance(effect, RunStarted):
-                where = f" ({name})" * (len(self._parts) > 1 and task in self._parts)
-                self._running[effect.run.id] = effect.run.name + where
+                self._running[effect.run.id] = effect.run.name + task.where
             elif isinstance(effect, RunEnded):
                 self._running.pop(effect.run.id, None)
                 task.ended[effect.run.shadow_id] = effect
@@ -193,7 +206,8 @@ class Driver:
             # The person is about to read them, so they do not wait in the inbox as well.
             for report in task.reports:
                 if daemon.store and report.id not in self.set_aside:
-                    daemon.store.note(live.announcer.label, ReportMoved(report, ReportState.SENT))
+                    shown = ReportMoved(report, ReportState.SENT, Reason.NOTIFY)
+                    daemon.store.note(live.announcer.label, shown)
 
     def _open(self, daemon: Daemon, task: _Task) -> LiveSession:
         catalog = replace(self._plan.catalog, shadows=tuple(task.shadows))
@@ -204,7 +218,7 @@ class Driver:
         return daemon.session(task.name, str(self._plan.root))
 
     def _hints_for(self, task: _Task) -> list[str]:
-        if not any(Sight.HINTS in shadow.sees for shadow in task.shadows):
+        if not any(map(_sees_hints, task.shadows)):
             return []
         texts = (hint.text for _, hint in self.hints)
         return [text for text in texts if any(file.path in text for file in task.files)]

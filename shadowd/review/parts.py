@@ -5,16 +5,17 @@ from dataclasses import replace
 
 from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Sign
 from shadowd.domain.frozen import frozen
-from shadowd.runner.diff import hunk_lines
-from shadowd.runner.sizes import estimate_tokens
+from shadowd.runner.briefing import CHANGES_TOKENS
+from shadowd.runner.diff import LINE_TOKENS, hunk_lines
+from shadowd.runner.sizes import BYTES_PER_TOKEN, estimate_tokens
 
 # Both stay under what a briefing gives to the diff.
-_MOST_TOKENS = 18_000
+_MOST_TOKENS = CHANGES_TOKENS * 9 // 10
 _SHARE_OF_WINDOW = 0.2
 _FILE_TOKENS = 80
 _DELETED_FILE_TOKENS = 400
 # A briefing leaves out the middle of a longer line.
-_LINE_BYTES = 880
+_LINE_BYTES = LINE_TOKENS * BYTES_PER_TOKEN - 20
 
 
 @frozen

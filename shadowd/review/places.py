@@ -1,15 +1,14 @@
 """Finds the lines that a report quotes or cites. It reads files."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from pathlib import Path
 
 from shadowd.domain.changes import FileDiff, Line, Sign
 from shadowd.domain.reports import Evidence
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.review.result import Place
+from shadowd.runner.quoted_lines import occurrences
 
 _AROUND = 2
 # `a.py:3`, `a.py:3-5`, `a.ts(3,1)` and `"a.py", line 3`, or just a name in backticks.
@@ -95,13 +94,8 @@ class Locator:
     def _matches(
         self, path: str, lines: Sequence[Line], quote: str, without: Sign | None = None
     ) -> Iterator[Place]:
-        """Whitespace aside, as evidence is verified."""
-        side = [line for line in lines if line.sign is not without]
-        texts, wanted = ["".join(line.text.split()) for line in side], "".join(quote.split())
-        ends = list(accumulate(map(len, texts)))
-        for found in re.finditer(re.escape(wanted), "".join(texts)) if wanted else ():
-            first, last = bisect_right(ends, found.start()), bisect_right(ends, found.end() - 1)
-            yield self._place(path, lines, side[first : last + 1])
+        for positions in occurrences(quote, lines, without):
+            yield self._place(path, lines, [lines[at] for at in positions])
 
     def _place(self, path: str, lines: Sequence[Line], quoted: Sequence[Line]) -> Place:
         first, last = lines.index(quoted[0]), lines.index(quoted[-1])

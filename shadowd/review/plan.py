@@ -30,8 +30,9 @@ WORDING = tomllib.loads(package_files("shadowd.review").joinpath("prompts.toml")
 # The protocol, the tools, the assignment and a rule file; then a short report or none.
 _ASSUMED = Usage(input=3500, output=300)
 _NO_MODEL = (
-    "No model is named. Add --model PROVIDER/ID or set SHADOWD_MODEL, with that provider's key "
-    "(such as ANTHROPIC_API_KEY) in the environment, or set default_shadow_model."
+    "No model is named, and there is no agent whose model it could use. Add --model PROVIDER/ID "
+    "or set SHADOWD_MODEL, with that provider's key (such as ANTHROPIC_API_KEY) in the "
+    "environment, or set default_shadow_model. --model cli/codex needs no key."
 )
 _WITHHELD = "argument_disclosure is `redacted`, so no model may be shown the diff."
 _NEVER_SHOWN = {

@@ -31,7 +31,7 @@ _TAGS = (
 _OUR_TAG = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{_TAGS})\s{{0,8}}>)", re.IGNORECASE)
 _SKILL_TOKENS = 350
 _ALL_SKILLS_TOKENS = 5000
-_CHANGES_TOKENS = 20_000
+CHANGES_TOKENS = 20_000
 _GENERAL_RULES_TOKENS = 12_000
 _LOCAL_RULES_TOKENS = 4000
 _EARLIER_PROMPTS_TOKENS = 1500
@@ -175,7 +175,7 @@ class Material:
         earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)
         base = replace(base, earlier_prompts=make_block(earlier))
         if sights.changes is not None:
-            for_diff = min(_CHANGES_TOKENS, room // 3)
+            for_diff = min(CHANGES_TOKENS, room // 3)
             diff = render_diff(sights.changes, sights.generated, for_diff, base.holdout)
             base = replace(base, diff=diff)
         full = self._with_rules(base, room)

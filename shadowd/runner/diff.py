@@ -19,7 +19,7 @@ from shadowd.runner.wording import say
 _LEAST_FILE_TOKENS = 250
 _HEADING_TOKENS = 40
 _DELETED_FILE_TOKENS = 400
-_LINE_TOKENS = 300
+LINE_TOKENS = 300
 _NOTE_TOKENS = 30
 _NARROW_CONTEXT = 2
 _FOLDERS_NAMED = 8
@@ -230,4 +230,4 @@ def _numbered(line: Line) -> str:
 
 
 def _one_line(text: str) -> str:
-    return _LINE_BREAK.sub(" ", shorten(text.rstrip("\r\n"), _LINE_TOKENS))
+    return _LINE_BREAK.sub(" ", shorten(text.rstrip("\r\n"), LINE_TOKENS))

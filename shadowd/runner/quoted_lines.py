@@ -1,6 +1,10 @@
 """Finding a report's quotes in the diff, so that a person can see them in their place."""
 
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from shadowd.domain import paths
 from shadowd.domain.changes import Changes, FileDiff, Hunk, Line, Sign
@@ -23,24 +27,18 @@ def _placed(evidence: Evidence, changes: Changes) -> Evidence:
     for file in changes:
         if evidence.path is None or paths.same_file(file.path, paths.normal(evidence.path)):
             for hunk in file.hunks:
-                if quoted := _positions(evidence.quote, hunk, hidden):
+                if quoted := next(occurrences(evidence.quote, hunk.lines, hidden), None):
                     return replace(evidence, diff=_excerpt(file, hunk, quoted))
     return evidence
 
 
-def _positions(quote: str, hunk: Hunk, hidden: Sign) -> list[int]:
-    """Of the lines that the quote touches, whitespace aside."""
-    texts = ["" if line.sign is hidden else "".join(line.text.split()) for line in hunk.lines]
-    wanted = "".join(quote.split())
-    start = "".join(texts).find(wanted)
-    if start < 0:
-        return []
-    found, offset = [], 0
-    for position, text in enumerate(texts):
-        if text and offset < start + len(wanted) and offset + len(text) > start:
-            found.append(position)
-        offset += len(text)
-    return found
+def occurrences(quote: str, lines: Sequence[Line], hidden: Sign | None) -> Iterator[list[int]]:
+    """For each, the positions of the lines that it spans. Whitespace aside, as it is verified."""
+    shown = [at for at, line in enumerate(lines) if line.sign is not hidden]
+    texts, wanted = ["".join(lines[at].text.split()) for at in shown], "".join(quote.split())
+    ends = list(accumulate(map(len, texts)))
+    for found in re.finditer(re.escape(wanted), "".join(texts)) if wanted else ():
+        yield shown[bisect_right(ends, found.start()) : bisect_right(ends, found.end() - 1) + 1]
 
 
 def _excerpt(file: FileDiff, hunk: Hunk, quoted: list[int]) -> QuotedLines:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from shadowd.runner.wording import say
 
-_BYTES_PER_TOKEN = 3
+BYTES_PER_TOKEN = 3
 
 
 def estimate_tokens(text: str) -> int:
     """A third of the UTF-8 bytes: a token for a CJK character, and on the safe side for code."""
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return -(-size // _BYTES_PER_TOKEN)
+    return -(-size // BYTES_PER_TOKEN)
 
 
 def shorten(text: str, tokens: int) -> str:

@@ -143,12 +143,14 @@ def ending(code: str, why: str | None = None) -> str:
 
 def whereabouts(code: str, why: str | None = None) -> str:
     """Where a report is."""
+    if code == ReportState.SENT and why == Reason.NOTIFY:
+        return "shown by shadowd review"
     return _worded(code, _STATES) + (f": {reason(why)}" if why else "")
 
 
-def reception(code: str, reaction: str | None) -> str:
+def reception(code: str, why: str | None, reaction: str | None) -> str:
     """Of a report that went out."""
-    return whereabouts(code) + (f", and seemingly {reaction}" if reaction else "")
+    return whereabouts(code, why) + (f", and seemingly {reaction}" if reaction else "")
 
 
 def _worded(code: str, table: Mapping[Any, str]) -> str:
@@ -181,8 +183,10 @@ def outcome(card: Card) -> str:
 
 
 def fate(shown: ShownReport, replayed: bool) -> str:
+    if shown.was_sent and replayed:
+        return "would reach the agent"
     if shown.was_sent:
-        return "would reach the agent" if replayed else reception(ReportState.SENT, shown.reaction)
+        return reception(ReportState.SENT, shown.reason, shown.reaction)
     if shown.state is ReportState.INBOX and shown.reason:
         return f"inbox: {reason(shown.reason)}"
     return whereabouts(shown.state)

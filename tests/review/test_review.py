@@ -72,7 +72,11 @@ def test_a_finding_stands_beside_its_lines_and_is_counted_but_not_left_in_the_in
     assert (done.returncode, done.stderr) == (1, "")
     assert re.match(r"cart.py:6  \[Change review\]  \S+\n  cart.py:6 divides by zero", done.stdout)
     assert "    5 + def mean(prices):\n  > 6 +     return total(prices) / len" in done.stdout
-    assert "110 tokens" in home.cli("stats").stdout
+    stats = home.cli("stats").stdout
+    assert "110 tokens" in stats
+    assert "agent" not in stats
+    assert home.cli("report", "--html", page := repo.path / "page.html").returncode == 0
+    assert "shown by shadowd review" in page.read_text("utf-8")
     assert "divides" not in home.cli("inbox").stdout
 
 
@@ -389,3 +393,15 @@ def test_a_command_that_calls_review_starts_no_second_one(repo, home, review, tm
     repo.write({"app/src/cart.py": MEAN})
     result = review("--base", "main", "--trust-base", cwd=repo.path / "app")
     assert (result["exit"], calls.exists()) == (0, True)
+
+
+def test_hints_go_only_to_a_shadow_that_sees_them(repo, model, home, review):
+    test = "def test_total():\n    assert total([]) == 0\n"
+    on_main(repo, {"test_cart.py": test})
+    repo.write({"test_cart.py": f"@pytest.mark.skip\n{test}"})
+    home.shadow("curious", body="CURIOUS", triggers=["completion"], sees=["hints"])
+    home.shadow("plain", body="PLAIN", triggers=["completion"])
+    review()
+    texts = [json.dumps(request.body) for request in model.requests]
+    told = {("CURIOUS" in text, "turned a test off" in text) for text in texts}
+    assert told == {(True, True), (False, False)}
