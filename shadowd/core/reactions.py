@@ -23,6 +23,7 @@ _ADOPTION = re.compile(
     r"说得对|确实|采纳|我漏了",
     re.IGNORECASE,
 )
+_RESTORE = re.compile(r"shadowd restore .{0,500}?\b([0-9a-f]{7,40}) -- ")
 
 
 @dataclass(slots=True)
@@ -48,7 +49,7 @@ class Reactions:
             watch.heard = True
             if _REJECTION.search(message.text):
                 self._conclude(watch, Reaction.REJECTED)
-            elif _ADOPTION.search(message.text) or _edits_cited_file(message, watch.report):
+            elif _ADOPTION.search(message.text) or _acts_on(message, watch.report):
                 self._conclude(watch, Reaction.ADOPTED)
 
     def end_turn(self) -> None:
@@ -69,7 +70,11 @@ class Reactions:
         self._context.emit(Reacted(watch.report.id, reaction))
 
 
-def _edits_cited_file(message: AgentMessage, report: Report) -> bool:
+def _acts_on(message: AgentMessage, report: Report) -> bool:
+    """It edits a file that the report names, or restores from the snapshot that it names."""
+    restores = (_RESTORE.search(call.command) for call in message.calls)
+    if any(found and found[1] in report.finding.content for found in restores):
+        return True
     cited = " ".join([report.finding.content, *(e.path or "" for e in report.finding.evidence)])
     names = (path.rpartition("/")[2] for call in message.calls for path in call.writes)
     return any(name and name in cited for name in names)

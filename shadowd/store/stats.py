@@ -27,6 +27,9 @@ _COSTS = f"""
 """
 # A repeat would count one finding twice, so it counts only if the person has answered it.
 IS_JUDGED = "(mark IS NOT NULL OR coalesce(reason, '') NOT IN ('DUPLICATE', 'MARKED_WRONG'))"
+# A fix that was seen outweighs the guess.
+_REACTION = """CASE WHEN reaction = 'ignored' AND id IN (SELECT report_id FROM fixes)
+    THEN 'adopted' ELSE reaction END"""
 _WORTH = f"""
     SELECT shadow_id, count(*) AS judged, sum(mark IS 'useful') AS useful,
         sum(mark IS 'wrong') AS wrong, sum(id IN (SELECT report_id FROM fixes)) AS fixed,
@@ -98,7 +101,7 @@ def collect(db: sqlite3.Connection, *, since: float, project: str | None) -> dic
         shadow.usage, shadow.cacheable_tokens = usage_of(row), row["cacheable"]
         shadow.unpriced_runs, shadow.uncounted_runs = row["unpriced"], row["uncounted"]
     for shadow_id, state, reason, reaction, count in db.execute(
-        f"SELECT shadow_id, state, reason, reaction, count(*) FROM reports WHERE {_WITHIN}"
+        f"SELECT shadow_id, state, reason, {_REACTION}, count(*) FROM reports WHERE {_WITHIN}"
         " GROUP BY 1, 2, 3, 4",
         within,
     ):

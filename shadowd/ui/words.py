@@ -102,7 +102,9 @@ def fate(followed: Followed) -> tuple[str, str]:
     if item.state is ReportState.WAITING:
         return "waiting", words.whereabouts(item.state).capitalize()
     if item.state in _SENT:
-        return "sent", words.reception(item.state, followed.reaction).capitalize()
+        # A fix was seen, and outweighs a guess.
+        reaction = None if followed.is_fixed else followed.reaction
+        return "sent", words.reception(item.state, item.reason, reaction).capitalize()
     opening = "Sent, but" if item.reason is Reason.UNCONFIRMED else "Not sent:"
     because = f"{opening} {words.reason(item.reason)}" if item.reason else "Not sent"
     return "held", because + ". Dismissed" * (item.state is ReportState.DISMISSED)

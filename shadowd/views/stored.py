@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import PurePath
 
+from shadowd.domain.codes import ReportState
 from shadowd.domain.reports import InboxItem
 from shadowd.domain.text import plain
 from shadowd.domain.usage import cost_text
@@ -40,7 +41,7 @@ def stats_text(shadow_id: str, stats: ShadowStats) -> str:
     share, first_token = stats.cache_share, stats.first_token_ms
     rows = {
         "runs": _counts(stats.outcomes, ending) + _reasons(stats.reasons),
-        "reports": _counts(stats.reports, whereabouts) + _reasons(stats.inbox_reasons),
+        "reports": _counts(stats.reports, _state) + _reasons(stats.inbox_reasons),
     }
     if stats.fixed_share is not None:
         rows["fixed"] = f"{stats.fixed:,} of {stats.judged:,} ({stats.fixed_share:.0%})"
@@ -52,7 +53,8 @@ def stats_text(shadow_id: str, stats: ShadowStats) -> str:
             f"{stats.wrong:,} of {stats.judged:,} ({stats.wrong_share:.0%}){useful}"
         )
     if stats.reactions:
-        rows["the agent"] = f"{_listed(stats.reactions, str)} (a guess, from what it did next)"
+        guesses = ", ".join(f"{name} {n:,}" for name, n in stats.reactions.most_common())
+        rows["the agent"] = f"{guesses} (a guess, from what it did next)"
     if stats.usage.counted_tokens:
         some_unpriced = stats.uncounted_runs and stats.usage.counted_usd
         unpriced = f", and {stats.uncounted_runs} runs of unknown cost" if some_unpriced else ""
@@ -61,6 +63,11 @@ def stats_text(shadow_id: str, stats: ShadowStats) -> str:
     if first_token is not None:
         rows["first token"] = f"{first_token:,.0f} ms (median)"
     return plain("\n".join([shadow_id, *(f"  {name:<12} {text}" for name, text in rows.items())]))
+
+
+def _state(code: str) -> str:
+    """Not all that was sent went to an agent: `shadowd review` has none."""
+    return "sent" if code == ReportState.SENT else whereabouts(code)
 
 
 def _place(at: float, project: str) -> str:

@@ -324,6 +324,19 @@ def test_what_the_agent_did_with_a_report_is_noted(text, writes, reaction):
     assert [noted.reaction for noted in rig.of(Reacted)] == [reaction]
 
 
+@pytest.mark.parametrize(
+    ("snapshot", "reaction"), [("26108215de", "adopted"), ("0" * 10, "ignored")]
+)
+def test_running_a_reports_restore_command_adopts_it(snapshot, reaction):
+    rig = working("a")
+    rig.report("a", "`shadowd restore 26108215de -- cart.py` brings it back as it was.")
+    command = f"shadowd restore --home /h {snapshot} -- cart.py"
+    for _ in range(4):
+        rig.feed(AgentMessage("", (ToolCall(id="c", name="bash", command=command),)))
+        rig.feed(events.TurnEnded())
+    assert [noted.reaction for noted in rig.of(Reacted)] == [reaction]
+
+
 def test_a_steer_that_the_agent_worked_past_uses_no_follow_up():
     rig = Rig(shadow("a", "failure", "completion"), max_follow_ups=1)
     rig.tool_turn(quality_failed=True)
