@@ -2,9 +2,9 @@
 
 import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date
 from pathlib import Path
 
 from shadowd.definitions.firing import firing_rate
@@ -20,6 +20,7 @@ from shadowd.hosts.diagnosis import Health, diagnose
 from shadowd.hosts.install import HOSTS, Launch
 from shadowd.hosts.models import Reach, reach
 from shadowd.store import overview
+from shadowd.store.costs import midnight
 from shadowd.store.database import reading
 
 _WITHOUT_SNAPSHOTS = "Shadows see only the agent's edit calls, and lost work cannot be restored."
@@ -49,6 +50,7 @@ class Activity:
     today: Usage | None = None
     today_here: Usage | None = None
     last_session: overview.LastSession | None = None
+    failures: Sequence[overview.FailedRun] = ()
     inbox: int = 0
     is_paused: bool = False
     obstacles: tuple[Obstacle, ...] = ()
@@ -95,13 +97,14 @@ class Readiness:
         ]
 
     def _read_store(self) -> Activity:
-        midnight, root = datetime.combine(date.today(), time.min).timestamp(), self.project.root
+        since, root = midnight(date.today()), self.project.root
         try:
             with reading(self._home.state_dir) as db:
                 return Activity(
-                    today=overview.spent_since(db, midnight),
-                    today_here=overview.spent_since(db, midnight, root),
+                    today=overview.spent_since(db, since),
+                    today_here=overview.spent_since(db, since, root),
                     last_session=overview.last_session(db, root),
+                    failures=overview.failures(db, root),
                     inbox=overview.inbox_count(db, root),
                     is_paused=overview.is_paused(db, self._home.state_dir, root),
                 )
@@ -223,8 +226,7 @@ class Readiness:
 
     def _failures(self) -> Iterator[Obstacle]:
         enabled = {shadow.id for shadow in self._catalog.shadows if shadow.enabled}
-        last = self.activity.last_session
-        for run in last.failures if last else ():
+        for run in self.activity.failures:
             if run.shadow_id not in enabled:
                 continue
             if run.reason == Reason.SHADOW_TIMEOUT:

@@ -1,7 +1,7 @@
 """Today's spending, across all daemons that share the store."""
 
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date
 from math import inf
 
 import trio
@@ -10,7 +10,7 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError, UnavailableError
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.usage import Usage
-from shadowd.store.costs import RunCost, spent_by_others
+from shadowd.store.costs import RunCost, midnight, spent_by_others
 from shadowd.store.store import Store
 
 _FRESH_SECONDS = 0.25
@@ -62,8 +62,8 @@ class Spending:
         if (store := self.store) is None:
             return
         self._turn_day()
-        day, midnight = self._day, datetime.combine(self._day, time.min).timestamp()
-        others = await store.query(lambda db: spent_by_others(db, store.daemon, midnight))
+        day = self._day
+        others = await store.query(lambda db: spent_by_others(db, store.daemon, midnight(day)))
         if store.failure:
             raise UnavailableError(store.failure)
         if day == self._day:

@@ -1,9 +1,15 @@
 """What model runs have used so far, which is known before they end."""
 
 import sqlite3
+from datetime import date, datetime, time
 
 from shadowd.domain.frozen import frozen
 from shadowd.domain.usage import Usage
+
+
+def midnight(day: date) -> float:
+    """When that day begins here. The daily budget goes by the calendar."""
+    return datetime.combine(day, time.min).timestamp()
 
 
 @frozen

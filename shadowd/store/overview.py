@@ -7,6 +7,8 @@ from shadowd.domain.frozen import frozen
 from shadowd.domain.usage import Usage
 from shadowd.store.liveness import is_alive
 
+_RECENT_SESSIONS = 20
+
 
 @frozen
 class FailedRun:
@@ -20,8 +22,6 @@ class LastSession:
     client: str
     active_at: float
     runs: int
-    failures: tuple[FailedRun, ...]
-    """Of the Shadows whose latest run in it failed or timed out."""
 
 
 def spent_since(db: sqlite3.Connection, since: float, project: str | None = None) -> Usage:
@@ -42,19 +42,24 @@ def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:
     ).fetchone()
     if session is None:
         return None
+    (runs,) = db.execute("SELECT count(*) FROM runs WHERE session = ?", (session["id"],)).fetchone()
+    return LastSession(session["client"], session["active_at"], runs)
+
+
+def failures(db: sqlite3.Connection, project: str) -> list[FailedRun]:
+    """Of the Shadows whose latest run there failed or timed out. A cancelled one tells nothing."""
     # With max(), SQLite takes the other columns from the row that has it.
     latest = db.execute(
-        "SELECT shadow_id, outcome, reason, error, count(*) AS runs, max(rowid) FROM runs"
-        " WHERE session = ? GROUP BY shadow_id",
-        (session["id"],),
-    ).fetchall()
-    failures = tuple(
+        "SELECT shadow_id, outcome, reason, error, max(rowid) FROM runs WHERE session IN"
+        " (SELECT id FROM sessions WHERE project = ? ORDER BY active_at DESC LIMIT ?)"
+        " AND (outcome != 'aborted' OR reason = 'SHADOW_TIMEOUT') GROUP BY shadow_id",
+        (project, _RECENT_SESSIONS),
+    )
+    return [
         FailedRun(run["shadow_id"], run["reason"], run["error"])
         for run in latest
-        if run["outcome"] == "failed" or run["reason"] == "SHADOW_TIMEOUT"
-    )
-    runs = sum(run["runs"] for run in latest)
-    return LastSession(session["client"], session["active_at"], runs, failures)
+        if run["outcome"] in ("failed", "aborted")
+    ]
 
 
 def is_paused(db: sqlite3.Connection, state_dir: Path, project: str) -> bool:

@@ -1,8 +1,9 @@
 """Letting go of old sessions, a little at a time, so that no other writer has long to wait."""
 
 import sqlite3
-from datetime import date, datetime, time
+from datetime import date
 
+from shadowd.store.costs import midnight
 from shadowd.store.database import transaction
 
 BATCH_ROWS = 2000
@@ -29,13 +30,13 @@ _EXPIRED = (
 
 def prune_some(db: sqlite3.Connection, cutoff: float) -> bool:
     """Deletes one batch of what was last active before `cutoff`. Says whether more may be left."""
-    room, midnight = BATCH_ROWS, datetime.combine(date.today(), time.min).timestamp()
+    room = BATCH_ROWS
     with transaction(db):
         for table, key, expired in _EXPIRED:
             room -= db.execute(
                 f"DELETE FROM {table} WHERE ({key}) IN"
                 f" (SELECT {key} FROM {table} WHERE {expired} LIMIT :room)",
-                {"cutoff": cutoff, "midnight": midnight, "room": room},
+                {"cutoff": cutoff, "midnight": midnight(date.today()), "room": room},
             ).rowcount
             if not room:
                 return True

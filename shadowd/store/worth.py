@@ -3,9 +3,10 @@
 import sqlite3
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
+from datetime import date, timedelta
 
 from shadowd.domain.usage import Usage
+from shadowd.store.costs import midnight
 from shadowd.store.stats import IS_JUDGED
 
 # One day at a time, from `costs_by_time` alone.
@@ -81,19 +82,15 @@ def breakdown(db: sqlite3.Connection, today: date, days: int, only: str | None) 
         return found.total, found.projects[projects[session]], found.shadows[shadow_id]
 
     for day, of_day in found.days.items():
-        span = _midnight(day), _midnight(day + timedelta(1))
+        span = midnight(day), midnight(day + timedelta(1))
         for session, shadow_id, *figures in db.execute(_COSTS, span):
             if day == today:
                 found.today.spend(*figures)
             if only in (None, projects[session]):
                 for part in (of_day, *parts(session, shadow_id)):
                     part.spend(*figures)
-    for session, shadow_id, *figures in db.execute(_REPORTS, (_midnight(first),)):
+    for session, shadow_id, *figures in db.execute(_REPORTS, (midnight(first),)):
         if only in (None, projects[session]):
             for part in parts(session, shadow_id):
                 part.report(*figures)
     return found
-
-
-def _midnight(day: date) -> float:
-    return datetime.combine(day, time.min).timestamp()

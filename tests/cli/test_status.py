@@ -141,6 +141,9 @@ def test_it_tells_of_a_real_sessions_cost_pause_and_failure(run, home, spawn):
         host.call("inbox_list")
         assert obstacles(run, "paused")
         host.finish()
+        later = spawn()
+        later.prompt()
+        later.finish()
         asked = len(server.requests)
         found = status(run)
         assert found["today"] == found["today_here"]
