@@ -90,7 +90,9 @@ def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
     click.echo(plain(f"{home.config_dir} has no Shadow yet."))
     click.echo(f"The starters are {', '.join(STARTERS)}. Only {STARTER_REVIEW} uses a model.")
     click.echo(STARTER_SENDS)
-    click.echo("It runs once for each answer that follows a change, at your expense.")
+    click.echo(
+        "It reviews each answer that follows a change, at most twice a prompt, at your cost."
+    )
     if dry_run:
         click.echo("You would be offered them.")
     elif yes or (can_ask() and click.confirm("Add them?", default=True)):

@@ -56,6 +56,8 @@ def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json:
             click.echo(f"None was added. Name those you want:\n  shadowd init --here --add {names}")
         for proposal in wanted:
             click.echo(f"Added {escaped_line(_add(proposal, library, project))}")
+        if wanted and project.repository:
+            click.echo(f"Commit {LAYER_FOLDER}/ to share them. Each colleague approves it once.")
     if wanted:
         note_if_inert(library, Scope.PROJECT)
 

@@ -70,7 +70,7 @@ def login_for(
         return Login(Way(traits.model_program), login.model.removeprefix(f"{provider}/"), provider)
     raise RunError(
         Reason.MODEL_UNAVAILABLE,
-        f"{name} needs the host's model connection, and none is lent here. "
+        f"{name} goes through an agent's own model connection, and there is none here. "
         "Name a model as PROVIDER/ID, with its key, or as cli/codex.",
     )
 

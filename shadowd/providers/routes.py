@@ -122,8 +122,8 @@ def _endpoint(provider: str, config: Config) -> Endpoint:
     if provider not in config.providers and provider not in _PRESETS:
         known = ", ".join(sorted({*_PRESETS, *config.providers}))
         raise _unavailable(
-            f"The provider '{provider}' is unknown. Add it under providers in config.json, or set "
-            f"default_shadow_model to a model of one of these: {known}."
+            f"The provider '{provider}' is unknown. Add it under providers in the home's "
+            f"config.json (`shadowd doctor` shows where), or name a model of one of these: {known}."
         )
     entry = config.providers.get(provider, ProviderConfig())
     preset = _PRESETS.get(provider, _NO_PRESET)

@@ -73,11 +73,6 @@ def write_page(path: Path, timelines: Timelines, *, replayed: bool) -> None:
         raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def render_page(timelines: Timelines, *, replayed: bool) -> str:
-    with _page(timelines, replayed) as pieces:
-        return "".join(pieces)
-
-
 @contextmanager
 def _page(timelines: Timelines, replayed: bool) -> Iterator[Iterator[str]]:
     """The overview comes first and needs every session, so these wait in a temporary file."""

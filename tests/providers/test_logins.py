@@ -108,7 +108,7 @@ def test_another_host_does_not_send_its_sessions_to_codex(home, spawn, codex):
         ),
         ("cli/claude", [], "not on the PATH"),
         ("cli/gemini", [], "cli/codex[/MODEL]"),
-        ("host/small", [], "none is lent here"),
+        ("host/small", [], "there is none here"),
     ],
 )
 def test_the_person_is_told_why_a_login_cannot_be_used(home, spawn, codex, name, lines, words):

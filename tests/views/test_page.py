@@ -7,7 +7,7 @@ from shadowd.domain.reports import Evidence, Finding, Report
 from shadowd.domain.runs import Progress, RunLabel
 from shadowd.domain.usage import Usage
 from shadowd.views import words
-from shadowd.views.page import render_page
+from shadowd.views.page import write_page
 from shadowd.views.timeline import Timeline
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -38,16 +38,21 @@ def timeline_of(content, *, complete=True):
     return timeline
 
 
-def test_no_text_becomes_markup_or_an_outside_link():
+def page_of(folder, content, *, replayed):
+    write_page(folder / "page.html", [timeline_of(content)], replayed=replayed)
+    return (folder / "page.html").read_text("utf-8")
+
+
+def test_no_text_becomes_markup_or_an_outside_link(tmp_path):
     content = f"{MARKUP} ![a](http://127.0.0.1/a) [b](http://127.0.0.1/b) <http://127.0.0.1/c>"
-    page = render_page([timeline_of(content)], replayed=True)
+    page = page_of(tmp_path, content, replayed=True)
     assert "<img" not in page
     assert 'href="http' not in page
     assert "&lt;img src=x onerror=alert(1)&gt;" in page
 
 
-def test_a_card_links_known_entries_and_tells_the_fate_and_who_did_not_run():
-    page = render_page([timeline_of("See #2 and #7, not `#2`.")], replayed=False)
+def test_a_card_links_known_entries_and_tells_the_fate_and_who_did_not_run(tmp_path):
+    page = page_of(tmp_path, "See #2 and #7, not `#2`.", replayed=False)
     assert 'See <a href="#s1-2">#2</a> and #7, not <code>#2</code>.' in page
     for told in (
         "inbox: the host could not use",

@@ -37,7 +37,8 @@ class Advice:
     def how_to_answer(self) -> list[str]:
         return [
             plain(
-                f"{MARK} To answer {each['name']}: shadowd feedback {each['short_id']} useful|wrong"
+                f"{MARK} To answer the report from {each['name']}: "
+                f"shadowd feedback {each['short_id']} useful|wrong"
             )
             for each in self._reports
         ]

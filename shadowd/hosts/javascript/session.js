@@ -247,7 +247,7 @@ export function paragraphs(batch) {
 }
 
 function howToAnswer({ name, short_id }) {
-  return plain(`🐙 To answer ${name}: /shadow feedback ${short_id} useful|wrong`);
+  return plain(`🐙 To answer the report from ${name}: /shadow feedback ${short_id} useful|wrong`);
 }
 
 /** Inside the envelope, so that the text is still known for a report in a resumed session. */

@@ -59,7 +59,7 @@ def proxy_argv(home, *agent):
 
 SHOWN = (
     f"\n\n> 🐙 Push guard: {ADVICE}\n"
-    "> 🐙 To answer Push guard: shadowd feedback ID useful\\|wrong\n\n"
+    "> 🐙 To answer the report from Push guard: shadowd feedback ID useful\\|wrong\n\n"
 )
 
 

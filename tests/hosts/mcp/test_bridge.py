@@ -91,7 +91,7 @@ def test_a_steer_is_added_to_the_context_and_shown_with_its_shadow(codex):
     assert ADVICE in output["hookSpecificOutput"]["additionalContext"]
     shown, how_to_answer = output["systemMessage"].split("\n")
     assert shown == f"🐙 Push guard: {ADVICE}"
-    assert how_to_answer.startswith("🐙 To answer Push guard: shadowd feedback r-")
+    assert how_to_answer.startswith("🐙 To answer the report from Push guard: shadowd feedback r-")
     assert codex.answer("Restored.") == {}
 
 
