@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -46,38 +46,39 @@ async def run_process(
     inherited = {k: v for k, v in os.environ.items() if k.upper() not in hidden}
     out, errors = _Capture(kept_bytes), _Capture(_ERROR_BYTES)
     exit_code = None
-    process = await trio.lowlevel.open_process(
-        command,
-        shell=isinstance(command, str),
-        cwd=cwd,
-        env={**inherited, **(env or {})},
-        stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE if reads_data else subprocess.STDOUT,
-        start_new_session=True,
-    )
-    try:
-        async with trio.open_nursery() as nursery:
-            try:
-                for capture, stream in ((out, process.stdout), (errors, process.stderr)):
-                    if stream:
-                        nursery.start_soon(capture.fill, stream)
-                if process.stdin:
-                    nursery.start_soon(_feed, process.stdin, stdin)
-                async with _ending_with_us(process.pid):
+    async with _watcher() as end_with_us:
+        process = await trio.lowlevel.open_process(
+            command,
+            shell=isinstance(command, str),
+            cwd=cwd,
+            env={**inherited, **(env or {})},
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if reads_data else subprocess.STDOUT,
+            start_new_session=True,
+        )
+        end_with_us(process.pid)
+        try:
+            async with trio.open_nursery() as nursery:
+                try:
+                    for capture, stream in ((out, process.stdout), (errors, process.stderr)):
+                        if stream:
+                            nursery.start_soon(capture.fill, stream)
+                    if process.stdin:
+                        nursery.start_soon(_feed, process.stdin, stdin)
                     with trio.move_on_after(seconds):
                         exit_code = await process.wait()
-            finally:
-                # Windows finds a process's children only while it lives.
-                if exit_code is None or sys.platform != "win32":
-                    _kill_all(process.pid)
-            # A process that left the session may hold the pipe open for ever.
-            nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
-    finally:
-        with trio.move_on_after(_DRAIN_SECONDS, shield=True):
-            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
-                await pipe.aclose()
-            await process.wait()
+                finally:
+                    # Windows finds a process's children only while it lives.
+                    if exit_code is None or sys.platform != "win32":
+                        _kill_all(process.pid)
+                # A process that left the session may hold the pipe open for ever.
+                nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
+        finally:
+            with trio.move_on_after(_DRAIN_SECONDS, shield=True):
+                for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                    await pipe.aclose()
+                await process.wait()
     if reads_data:
         return Finished(errors.text(), exit_code, bytes(out.kept))
     return Finished(await in_thread(out.text), exit_code)
@@ -114,27 +115,36 @@ class _Capture:
 
 
 @asynccontextmanager
-async def _ending_with_us(leader: int) -> AsyncIterator[None]:
-    """Hosts kill the daemon outright. A watcher sees its pipe close then, and ends the group."""
+async def _watcher() -> AsyncIterator[Callable[[int], None]]:
+    """Hosts kill the daemon outright. A watcher sees its pipe close then, and ends the group.
+
+    It is started before the group, and this gives the way to name the group's leader to it.
+    """
     if sys.platform == "win32":
-        yield
+        yield lambda _: None
         return
     watcher = await trio.lowlevel.open_process(
-        ["/bin/sh", "-c", f"read line; kill -s KILL -- -{leader}"],
+        ["/bin/sh", "-c", 'read leader && { read line; kill -s KILL -- "-$leader"; }'],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env={},
         start_new_session=True,
     )
-    assert watcher.stdin is not None
+    pipe = watcher.stdin
+    assert isinstance(pipe, trio.lowlevel.FdStream)
+
+    def watch(leader: int) -> None:
+        with suppress(OSError):
+            os.write(pipe.fileno(), b"%d\n" % leader)
+
     try:
-        yield
+        yield watch
     finally:
         watcher.kill()
         with trio.CancelScope(shield=True):
             await watcher.wait()
-            await watcher.stdin.aclose()
+            await pipe.aclose()
 
 
 def _kill_all(leader: int) -> None:

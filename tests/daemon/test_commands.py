@@ -142,6 +142,7 @@ def test_what_a_command_started_ends_with_it(home, agent, calls, ending):
     work.host.answer()
     child = wait_for_pid(calls)
     if ending == "kill":
+        work.host.call("status")
         work.host.process.kill()
     else:
         work.host.prompt() if ending == "prompt" else work.host.call(ending)
