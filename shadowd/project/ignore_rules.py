@@ -19,26 +19,29 @@ _Rule = tuple[Callable[[str], bool], bool]
 
 def ignored_by_rules(top: Path, paths: list[Path]) -> set[Path]:
     @cache
-    def rules_in(folder: Path) -> list[_Rule]:
-        shared = (_personal_file(), top / ".git/info/exclude") if folder == top else ()
-        lines = "\n".join(map(text_if_any, (*shared, folder / ".gitignore"))).splitlines()
-        return [rule for line in reversed(lines) if (rule := _rule(line.rstrip(" ")))]
+    def rules_within(folder: str) -> list[tuple[int, _Rule]]:
+        """The deciding one first, each after the length of its own folder's name."""
+        shared = () if folder else (_personal_file(), top / ".git/info/exclude")
+        lines = "\n".join(map(text_if_any, (*shared, top / f"{folder}.gitignore"))).splitlines()
+        own = [(len(folder), rule) for line in reversed(lines) if (rule := _rule(line.rstrip(" ")))]
+        return own + rules_within(_above(folder)) if folder else own
 
     @cache
-    def is_ignored(path: Path) -> bool:
-        if path == top:
-            return False
-        if is_ignored(path.parent):
-            return True
-        slash = "/" if os.path.isdir(path) else ""
-        for folder in path.parents[: path.parents.index(top) + 1]:
-            name = path.relative_to(folder).as_posix() + slash
-            for matches, ignores in rules_in(folder):
-                if matches(name):
-                    return ignores
-        return False
+    def is_ignored(name: str) -> bool:
+        """A folder's name ends with a slash, and that of the top is empty."""
+        if not name or is_ignored(folder := _above(name)):
+            return bool(name)
+        rules = rules_within(folder)
+        return next((ignores for at, (matches, ignores) in rules if matches(name[at:])), False)
 
-    return set(filter(is_ignored, paths))
+    def name_of(path: Path) -> str:
+        return "" if path == top else path.relative_to(top).as_posix() + "/" * os.path.isdir(path)
+
+    return {path for path in paths if is_ignored(name_of(path))}
+
+
+def _above(name: str) -> str:
+    return name[: name.rfind("/", 0, -1) + 1]
 
 
 def text_if_any(file: Path) -> str:
@@ -55,8 +58,9 @@ def _rule(line: str) -> _Rule | None:
     ignores, body = not line.startswith("!"), re.sub(r"\*{3,}", "**", line.removeprefix("!"))
     if line.startswith("#") or line.endswith("\\") or not body.strip("/"):
         return None
+    wildcards = len(re.findall(r"\*+", body))
     body = body.lstrip("/") if "/" in body.rstrip("/") else f"**/{body}"
-    if len(re.findall(r"\*+", body)) > MAX_WILDCARDS:
+    if wildcards > MAX_WILDCARDS:
         if not ignores:
             return None
         body = f"**/*{body.rpartition('*')[2]}"  # Wider, and quick to match.

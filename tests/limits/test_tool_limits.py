@@ -84,24 +84,6 @@ def test_files_are_read_searched_and_edited_up_to_2_mb(use, put):
     assert "too long" in use("edit", path="past", old_text="needle", new_text="thread")
 
 
-def test_an_ignore_rule_past_five_wildcards_is_skipped(use, put):
-    put({".gitignore": "*a*a*a*a*a\n*b*b*b*b*b*b\n", "aaaaa": "", "bbbbbb": ""})
-    assert use("ls").split() == [".gitignore", "bbbbbb"]
-
-
-@pytest.mark.timeout(30)
-@pytest.mark.parametrize(
-    ("rule", "folder"),
-    [("*a*a*a*a*ab", "."), ("*" * 40 + "b", "."), ("**/a" + "/**/a" * 4 + "/**/b", "a/" * 300)],
-    ids=["stars", "a run of stars", "folders"],
-)
-def test_wildcards_within_the_limit_do_not_backtrack(use, put, project, rule, folder):
-    (project / folder).mkdir(parents=True, exist_ok=True)
-    put({".gitignore": rule, f"{folder}/{'a' * 250}": "text"})
-    assert use("read", path=f"{folder}/{'a' * 250}") == "1\ttext"
-    assert use("find", pattern=rule) == "No files match."
-
-
 @pytest.mark.skipif(os.name != "posix", reason="needs a shell")
 def test_bash_keeps_the_first_8_kb_and_the_last_16(use):
     assert use("bash", command="yes | head -c 24000") == "\n".join("y" * 12_000)

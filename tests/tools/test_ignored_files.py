@@ -103,3 +103,25 @@ async def test_a_homes_credential_stores_stay_unread(granted, put, person):
         assert "holds credentials" in await tools.error("read", path=name)
     assert await tools.ok("grep", pattern="needle") == "code/.github/ci.yml:1:needle"
     assert await granted(cwd=str(person / ".config/nvim")).ok("read", path="init.lua")
+
+
+async def test_without_git_a_rule_past_five_wildcards_is_widened(granted, put, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    put({".gitignore": "*a*a*a*a*a\n*b*b*b*b*b*b\n", "aaaaa": "", "aaaa": "", "b": ""})
+    assert (await granted().ok("ls")).split() == [".gitignore", "aaaa"]
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize(
+    ("rule", "folder"),
+    [("*a*a*a*a*ab", "."), ("*" * 40 + "b", "."), ("**/a/" * 4 + "**/b", "a/" * 300)],
+    ids=["stars", "a run of stars", "folders"],
+)
+async def test_our_matching_does_not_backtrack(
+    granted, put, project, monkeypatch, rule, folder
+):
+    monkeypatch.setenv("PATH", "")
+    (project / folder).mkdir(parents=True, exist_ok=True)
+    put({".gitignore": rule, f"{folder}/{'a' * 250}": "text"})
+    assert await granted().ok("read", path=f"{folder}/{'a' * 250}") == "1\ttext"
+    assert await granted().ok("find", pattern=rule) == "No files match."

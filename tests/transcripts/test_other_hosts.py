@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import pytest
 
-from shadowd.domain.calls import Action
+from shadowd.domain.changes import FileStatus
 from shadowd.domain.config import Config
 from shadowd.intake.intake import Intake
 from shadowd.transcripts.transcript import open_transcript
@@ -152,8 +152,8 @@ def test_codex_exec_file_change_is_an_edit(read):
     changes = [{"path": "a.py", "kind": "update"}, {"path": "b.py", "kind": "delete"}]
     said, *_ = read([o.item("i", "file_change", changes=changes, status="completed")])
     [message] = Intake().sanitize(said.params, Config())
-    found = [(change.path, change.action) for change in message.calls[0].changes]
-    assert found == [("a.py", Action.EDIT), ("b.py", Action.DELETE)]
+    found = [(diff.path, diff.status) for diff in message.calls[0].diffs]
+    assert found == [("a.py", FileStatus.MODIFIED), ("b.py", FileStatus.DELETED)]
 
 
 def test_gemini_change_to_a_message_long_past_is_counted_as_skipped(tmp_path):
