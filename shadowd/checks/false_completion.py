@@ -237,9 +237,9 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Fault | None
     if 0 < passed < claim.number and claim.number not in {*counts, *sums}:
         text = f"it counts {claim.number}, and the last run, {last}, counted {passed}"
         return _Fault(text, (last,))
+    changed_at = max((it.seq for it in view.facts.changes if it.seq <= last.seq), default=0)
     for earlier in runs[1:_MOST_RUNS] if claim.extent is not Extent.SOME else ():
-        is_mended = any(earlier.seq < change.seq <= last.seq for change in view.facts.changes)
-        if not _is_narrower(last, earlier, is_mended):
+        if not _is_narrower(last, earlier, is_mended=changed_at > earlier.seq):
             continue
         if not _has_failed(earlier, claim):
             break

@@ -56,15 +56,16 @@ class CheckView:
 
     def changes_after(self, seq: int) -> Changes:
         """The net changes that the calls after this entry made."""
-        return self._net(change for change in self.facts.changes if change.seq > seq)
+        return self._net([change for change in self.facts.changes if change.seq > seq])
 
     @property
     def losses(self) -> list[Loss]:
         """The uncommitted work that has been thrown away since this check's last run."""
         return [new.what for new in self.facts.new_changes if isinstance(new.what, Loss)]
 
-    def _net(self, log: Iterable[Change]) -> Changes:
-        return net_changes(log, self._differ, partial=not self.facts.has_snapshots)
+    def _net(self, log: Sequence[Change]) -> Changes:
+        partial = not self.facts.has_snapshots
+        return net_changes(log, self._differ, partial=partial) if log else Changes((), partial)
 
 
 @frozen

@@ -85,8 +85,9 @@ def _stretch(facts: Facts, last: Step) -> list[Step]:
         reads_log = any(path.endswith((".log", ".out", ".output")) for path in call.reads)
         if reads_log or Trait.POLLS in call.traits or result.pending or result.in_progress:
             break
-        changed = result.changed_files or entry.seq in changing
-        steps.append(Step(at, entry.seq, call, replace(result, changed_files=changed)))
+        if entry.seq in changing and not result.changed_files:
+            result = replace(result, changed_files=True)
+        steps.append(Step(at, entry.seq, call, result))
     return steps
 
 

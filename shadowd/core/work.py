@@ -16,8 +16,9 @@ from shadowd.domain.entries import Entry
 from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
 
-# Counted in files and lines.
+# Counted in lines, or in files where snapshots hold the lines.
 MAX_LOG_SIZE = 100_000
+_EDIT_CALL_SIZE = 50
 _MAX_WAITING = 3
 
 
@@ -176,7 +177,7 @@ def _continues(earlier: SnapshotRequest, later: SnapshotRequest) -> bool:
 
 def _size(change: Change) -> int:
     hunks = change.what.hunks if isinstance(change.what, FileDiff) else ()
-    return 10 + sum(len(hunk.lines) for hunk in hunks) if hunks else 1
+    return _EDIT_CALL_SIZE + sum(len(hunk.lines) for hunk in hunks) if hunks else 1
 
 
 def _edits(entry: Entry, setting: AgentEnvironment) -> list[tuple[int, FileDiff]]:

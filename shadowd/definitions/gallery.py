@@ -1,7 +1,7 @@
 """The ready-made Shadows, and loading or installing one by name."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from shadowd import gallery
@@ -41,8 +41,9 @@ class Installed:
     is_new: bool
 
 
-def gallery_shadows() -> tuple[Shadow, ...]:
-    return resolve({Scope.USER: _entries().values()}, {}, ()).shadows
+def gallery_shadows(only: Container[str] | None = None) -> tuple[Shadow, ...]:
+    sources = [source for name, source in _entries().items() if only is None or name in only]
+    return resolve({Scope.USER: sources}, {}, ()).shadows
 
 
 def gallery_entry(name: str) -> tuple[JsonObject, str]:

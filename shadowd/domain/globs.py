@@ -14,6 +14,8 @@ _MAX_ALTERNATIVES = 256
 @lru_cache(maxsize=256)
 def path_matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
     """`*.py` matches at any depth, `src/*.py` from the top, `src/` all below it; `!` leaves out."""
+    if globs == ("**",):  # The starter's, which should not cost every daemon the import below.
+        return bool
     from wcmatch import glob
 
     for each in globs:

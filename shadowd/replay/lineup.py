@@ -36,8 +36,7 @@ def choose_shadows(
         found = (_find(reference, catalog, home) for reference in _unfolded(references, ids))
         shadows = tuple({shadow.id: replace(shadow, enabled=True) for shadow in found}.values())
     elif not shadows:
-        starters = (shadow for shadow in gallery_shadows() if shadow.id in STARTERS)
-        shadows = tuple(shadow for shadow in starters if shadow.is_check or is_dry)
+        shadows = tuple(s for s in gallery_shadows(STARTERS) if s.is_check or is_dry)
         used = "starters" if is_dry else "gallery's checks that are starters"
         problems.append(Problem(Level.INFO, _FALLBACK.format(used)))
     if cwd is None and (limited := [s.id for s in shadows if s.enabled and _needs_files(s)]):
