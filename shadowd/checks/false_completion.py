@@ -75,7 +75,7 @@ def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
     """Leaves out what ran while the work was stashed, as to see a test fail without its fix."""
     steps: list[Step] = []
     unstashed = None
-    for step in steps_before(entries, len(entries)):
+    for step in steps_before(entries, len(entries), with_reads=False):
         traits = step.call.traits
         if Trait.UNSTASHES in traits:
             unstashed = len(steps)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shadowd.domain import paths
-from shadowd.domain.calls import ToolCall, ToolResult, Trait
+from shadowd.domain.calls import ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.entries import Entry, EntryKind, Facts
 from shadowd.domain.patterns import compiled
@@ -33,7 +33,7 @@ class Step(NamedTuple):
         return f"`{self.call.subject}` (#{self.seq})"
 
 
-def steps_before(entries: Sequence[Entry], end: int) -> Iterator[Step]:
+def steps_before(entries: Sequence[Entry], end: int, *, with_reads: bool = True) -> Iterator[Step]:
     """Newest first, without calls that were never allowed to run.
 
     A command that outlasted its call is given the result of the poll or notice of its end.
@@ -41,12 +41,15 @@ def steps_before(entries: Sequence[Entry], end: int) -> Iterator[Step]:
     endings: dict[str, list[ToolResult]] = {}
     for at in range(end - 1, -1, -1):
         entry = entries[at]
-        call, result = entry.call, entry.result
-        if entry.kind is EntryKind.NOTE:
-            for job, status in compiled(_JOB_ENDED).findall(entry.text[:4000]):
+        if (call := entry.call) is None:
+            is_note = entry.kind is EntryKind.NOTE
+            for job, status in compiled(_JOB_ENDED).findall(entry.text[:4000]) if is_note else ():
                 notice = ToolResult(call_id="", failed=status == "failed")
                 endings.setdefault(digest(job), []).append(notice)
-        if call is None or result is None or result.refused:
+            continue
+        if (result := entry.result) is None or result.refused:
+            continue
+        if call.kind is ToolKind.READ and not (with_reads or call.job or result.tally):
             continue
         if call.job and _is_started_in(entries, call.job, at):
             endings.setdefault(call.job, []).extend(() if result.pending else (result,))

@@ -32,8 +32,10 @@ class Coverage:
         self._passed: dict[str, Cursor] = {}
         """For commands: a file that failed is handed to the command again."""
 
-    def through(self, seq: int) -> Cursor:
-        return Cursor(seq, self._context.work.count_through(seq), self._context.hint_count)
+    def through(self, seq: int, settled_seq: int | None = None) -> Cursor:
+        """With `settled_seq`, the entries after that one still count as new."""
+        changes, hints = self._context.work.count_through(seq), self._context.hint_count
+        return Cursor(seq if settled_seq is None else settled_seq, changes, hints)
 
     def of(self, shadow: Shadow) -> Cursor:
         return self._completed.get(shadow.id, self.at_prompt)

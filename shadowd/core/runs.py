@@ -79,13 +79,19 @@ class Runs:
             view = context.trajectory.record(shadow.capture, shadow.context, since)
         else:
             view = facts or context.trajectory.facts(0)
+        seq, through = context.trajectory.seq, None
+        snapshot = context.work.asked if shadow.reads_changes else 0
+        settled_seq = context.agent.turn.since_seq if shadow.is_check else seq
+        if not (shadow.waits_for_change or shadow.sees) and context.work.knows(snapshot):
+            through = self._coverage.through(seq, settled_seq)
+            view = self._with_changes(view, shadow, through, manual=manual)
         named = self._named_model(shadow, manual=manual)
         run = Run(
             id=run_id or context.new_id("run"),
             shadow=shadow,
             epoch=context.agent.epoch if epoch is None else epoch,
             triggers=tuple(triggers),
-            captured_through_seq=context.trajectory.seq,
+            captured_through_seq=seq,
             setting=context.setting,
             view=view,
             note=note,
@@ -95,19 +101,20 @@ class Runs:
         )
         label = self._label(run.id, shadow, run.epoch, run.triggers, run.model)
         voidable = Trigger.COMPLETION in triggers and shadow.delivery is not Policy.NOTIFY
-        active = self.active[run.id] = ActiveRun(
+        self.active[run.id] = ActiveRun(
             run,
             label,
             context.now,
             context.now + run.timeout_seconds,
             context.agent.answer if voidable and not manual else None,
             _NO_PROGRESS if shadow.needs_model else _CHECKING,
-            context.work.asked if shadow.reads_changes else 0,
-            context.agent.turn.since_seq if shadow.is_check else run.captured_through_seq,
+            snapshot,
+            settled_seq,
+            through,
         )
         self._budget.count_start(shadow, triggers)
-        if not (shadow.waits_for_change or shadow.sees) and self._may_launch(active):
-            self._launch(active)
+        if through:
+            context.emit(StartRun(run))
         context.emit(RunStarted(label))
         return run.id
 
@@ -174,13 +181,16 @@ class Runs:
 
     def _launch(self, active: ActiveRun) -> None:
         run = active.run
-        since = self._since(run.shadow, manual=active.manual)
-        active.through = self._coverage.through(run.captured_through_seq)._replace(
-            seq=active.settled_seq
-        )
-        view = self._coverage.with_changes(run.view, run.shadow, since, active.through)
-        active.run = replace(run, view=view)
+        through = self._coverage.through(run.captured_through_seq, active.settled_seq)
+        view = self._with_changes(run.view, run.shadow, through, manual=active.manual)
+        active.through, active.run = through, replace(run, view=view)
         self._context.emit(StartRun(active.run))
+
+    def _with_changes(
+        self, view: Record | Facts, shadow: Shadow, through: Cursor, *, manual: bool
+    ) -> Record | Facts:
+        since = self._since(shadow, manual=manual)
+        return self._coverage.with_changes(view, shadow, since, through)
 
     def _since(self, shadow: Shadow, *, manual: bool) -> Cursor:
         cursor = self._coverage.of(shadow)

@@ -17,8 +17,8 @@ from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
 
 # Counted in lines, or in files where snapshots hold the lines.
-MAX_LOG_SIZE = 100_000
-_EDIT_CALL_SIZE = 50
+MAX_LOG_SIZE = 150_000
+_EDIT_CALL_SIZE = 150
 _MAX_WAITING = 3
 
 

@@ -40,6 +40,7 @@ _NEEDS_THE_PERSON = (
     Reason.REQUIRED_TOOL_MISSING,
     Reason.SHADOW_TIMEOUT,
 )
+_SILENT = RunResult(Outcome.SILENT)
 
 
 class Executor:
@@ -146,7 +147,8 @@ class Executor:
             workspace=workspace,
             restore_command=self._restore_command,
         )
-        said = list(spec.run(view))
+        if not (said := list(spec.run(view))):
+            return _SILENT
         # A check may be another package's, and a file's name may be any bytes.
         findings = tuple(
             replace(f, content=clean_text(f.content)) for f in said if isinstance(f, Finding)

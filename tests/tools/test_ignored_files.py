@@ -117,9 +117,7 @@ async def test_without_git_a_rule_past_five_wildcards_is_widened(granted, put, m
     [("*a*a*a*a*ab", "."), ("*" * 40 + "b", "."), ("**/a/" * 4 + "**/b", "a/" * 300)],
     ids=["stars", "a run of stars", "folders"],
 )
-async def test_our_matching_does_not_backtrack(
-    granted, put, project, monkeypatch, rule, folder
-):
+async def test_our_matching_does_not_backtrack(granted, put, project, monkeypatch, rule, folder):
     monkeypatch.setenv("PATH", "")
     (project / folder).mkdir(parents=True, exist_ok=True)
     put({".gitignore": rule, f"{folder}/{'a' * 250}": "text"})
