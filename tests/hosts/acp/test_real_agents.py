@@ -79,6 +79,8 @@ class AnyAgent:
         host.close_editor()
 
         # Sorted, since an update may overtake the response that waits for the review.
+        (status_line,) = (line for line in editor.lines if b"no findings" in line)
+        editor.lines.remove(status_line)
         assert sorted(editor.lines) == sorted(said.read_bytes().splitlines(keepends=True))
         assert heard.read_bytes() == editor.written
         assert (host.sandbox.project / "made").exists()
