@@ -8,6 +8,7 @@ from tests.support.terminal import at_terminal
 
 SANDBOX = "outside the host's sandbox"
 PYPROJECT = "[tool.ruff]\n[tool.pytest.ini_options]\n[tool.mypy]\nfiles = ['src']\n"
+UNITTEST = "class A(unittest.TestCase):\n    def test_a(self):\n        self.assertTrue(a())\n"
 
 
 def package(scripts, **more):
@@ -53,6 +54,18 @@ def proposed(project, files):
         (
             {"pyproject.toml": '[tool.poetry.group.dev.dependencies]\npytest = "^8"\n'},
             {"test": "poetry run pytest"},
+        ),
+        (
+            {"pyproject.toml": "", "tests/__init__.py": "", "tests/test_a.py": UNITTEST},
+            {"test": "python3 -m unittest"},
+        ),
+        (
+            {"setup.py": "", "test/test_a.py": UNITTEST, "uv.lock": ""},
+            {"test": "uv run python3 -m unittest discover -s test"},
+        ),
+        (
+            {"setup.py": "", "test_a.py": UNITTEST, "test_b.py": "def test_b():\n    assert b()"},
+            {"test": "python3 -m pytest"},
         ),
         ({"ruff.toml": "fix = true"}, {"lint": "ruff check --no-fix {files}"}),
         (

@@ -1,5 +1,6 @@
 """For each language, the files that it is written in and the commands that its manifests imply."""
 
+import glob
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -35,6 +36,9 @@ _LOCKS = {
     "pnpm-workspace.yaml": "pnpm",
 }
 _RUN_PROGRAM = {"npm": "npx --no-install", "pnpm": "pnpm exec", "yarn": "yarn", "bun": "bun run"}
+_PYTHON = "python" if os.name == "nt" else "python3"
+_FOR_PYTEST = re.compile(r"^(?:(?:import|from) pytest\b|(?:async )?def test)", re.MULTILINE)
+_TEST_FILES_READ = 50
 
 
 @frozen
@@ -137,6 +141,22 @@ def _python(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Candid
     yield from named_tasks(tasks, tasks.by_runner["tox"])
     if files.first("manage.py"):
         yield Candidate(Job.TEST, run("python manage.py test"), "manage.py")
+    if found := _implied_by_tests(files):
+        yield Candidate(Job.TEST, run(found[0]), found[1])
+
+
+def _implied_by_tests(files: ProjectFiles) -> tuple[str, str] | None:
+    """Where nothing names a runner: the command that the tests are written for, and one of them."""
+    for folder in ("tests", "test", "."):
+        names = sorted(glob.glob("test*.py", root_dir=files.path(folder)))[:_TEST_FILES_READ]
+        paths = (os.path.normpath(os.path.join(folder, name)) for name in names)
+        texts = {path: files.text(path) for path in paths}
+        if place := next((path for path in texts if _FOR_PYTEST.search(texts[path])), None):
+            return f"{_PYTHON} -m pytest", place
+        if place := next((path for path in texts if "TestCase" in texts[path]), None):
+            is_found = folder == "." or files.first(f"{folder}/__init__.py")
+            return f"{_PYTHON} -m unittest{'' if is_found else f' discover -s {folder}'}", place
+    return None
 
 
 def _rust(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
