@@ -6,6 +6,7 @@ import click
 
 from shadowd.cli.options import here_option, home_option, json_option, print_json
 from shadowd.definitions.home import Home
+from shadowd.domain.usage import Usage
 from shadowd.store.database import reading
 from shadowd.store.liveness import recover
 from shadowd.store.stats import ShadowStats, collect
@@ -26,7 +27,9 @@ def stats_command(days: float | None, project: str | None, home: Home, as_json: 
     if as_json:
         print_json({"shadows": [_data(*item) for item in stats.items()]})
     else:
-        texts = (stats_text(*item) for item in stats.items())
+        texts = [stats_text(*item) for item in stats.items()]
+        if (spent := sum((each.usage for each in stats.values()), Usage())).counted_tokens:
+            texts.append(f"In all: {spent.text}")
         click.echo("\n\n".join(texts) or "No Shadow has run yet.")
 
 

@@ -12,8 +12,7 @@ from shadowd.domain import paths
 from shadowd.domain.codes import Outcome
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.reports import Evidence
-from shadowd.store.fixes import note_command_passed, note_fixed, open_quotes
+from shadowd.store.fixes import note_command_passed, note_fixed, note_not_fixed, recent_quotes
 from shadowd.store.store import Store
 
 
@@ -52,7 +51,7 @@ class FixWatcher:
 
 def _look(label: SessionLabel, cwd: str, changed: Collection[str], db: sqlite3.Connection) -> None:
     """At the quotes from the changed files or, with none, at all of this session's."""
-    if not (reports := open_quotes(db, label.project)):
+    if not (reports := recent_quotes(db, label.project)):
         return
     from shadowd.project.workspace import LocalWorkspace
     from shadowd.runner.evidence import contains_quote
@@ -64,21 +63,19 @@ def _look(label: SessionLabel, cwd: str, changed: Collection[str], db: sqlite3.C
         text = read(path)
         return workspace.exists(path) if text is None else contains_quote(text, quote)
 
-    def is_gone(evidence: Evidence, session: str) -> bool:
-        if not (quoted := evidence.path):
-            return False
-        # A quote's path starts in the folder of its own session, which the store does not know.
-        touched = [path for path in changed if path and paths.same_file(path, paths.normal(quoted))]
-        if not (touched if changed else session == label.id):
-            return False
-        places = {*touched, quoted, os.path.join(cwd, quoted)}
-        return not any(may_hold(path, evidence.quote) for path in places)
+    def touched(quoted: str) -> list[str]:
+        return [path for path in changed if path and paths.same_file(path, paths.normal(quoted))]
 
-    note_fixed(
-        db,
-        [
-            report.id
-            for session, report in reports
-            if any(is_gone(evidence, session) for evidence in report.finding.evidence)
-        ],
-    )
+    def holds(quoted: str, quote: str) -> bool:
+        # A quote's path starts in the folder of its own session, which the store does not know.
+        places = {*touched(quoted), quoted, os.path.join(cwd, quoted)}
+        return any(may_hold(path, quote) for path in places)
+
+    for session, report in reports:
+        quotes = [(it.path, it.quote) for it in report.finding.evidence if it.path]
+        in_view = [it for it in quotes if (touched(it[0]) if changed else session == label.id)]
+        if not all(holds(*it) for it in in_view):
+            note_fixed(db, [report.id])
+        elif in_view and all(holds(*it) for it in quotes):
+            # A stash or a reset may have taken the lines away only for a while.
+            note_not_fixed(db, report.id)

@@ -15,18 +15,19 @@ QUOTES_FILE = (
 )
 IS_OF_COMMAND = f"(ifnull(json_extract({_FINDING}, '$.key'), '') GLOB 'command:*')"
 # After this long, a change to those lines says little about the report.
-_OPEN_SECONDS = 7 * 24 * 3600
-_MOST_OPEN = 200
-_OPEN = """
-    FROM reports WHERE at >= :since AND id NOT IN (SELECT report_id FROM fixes)
+_WATCHED_SECONDS = 7 * 24 * 3600
+_MOST_WATCHED = 200
+_RECENT = """
+    FROM reports WHERE at >= :since
     AND (SELECT project FROM sessions WHERE sessions.id = session) = :project
 """
 
 
-def open_quotes(db: sqlite3.Connection, project: str) -> list[tuple[str, Report]]:
-    """The recent reports that quote a file and are not fixed yet, each after its session."""
+def recent_quotes(db: sqlite3.Connection, project: str) -> list[tuple[str, Report]]:
+    """The recent reports that quote a file, each after its session."""
     rows = db.execute(
-        f"SELECT * {_OPEN} AND {QUOTES_FILE} ORDER BY at DESC LIMIT {_MOST_OPEN}", _recent(project)
+        f"SELECT * {_RECENT} AND {QUOTES_FILE} ORDER BY at DESC LIMIT {_MOST_WATCHED}",
+        _recent(project),
     )
     return [(row["session"], report_of(row)) for row in rows]
 
@@ -39,13 +40,17 @@ def note_fixed(db: sqlite3.Connection, report_ids: Iterable[str]) -> None:
         )
 
 
+def note_not_fixed(db: sqlite3.Connection, report_id: str) -> None:
+    db.execute("DELETE FROM fixes WHERE report_id = ?", (report_id,))
+
+
 def note_command_passed(db: sqlite3.Connection, project: str, shadow_id: str) -> None:
     rows = db.execute(
-        f"SELECT id {_OPEN} AND shadow_id = :shadow_id AND {IS_OF_COMMAND}",
+        f"SELECT id {_RECENT} AND shadow_id = :shadow_id AND {IS_OF_COMMAND}",
         {**_recent(project), "shadow_id": shadow_id},
     )
     note_fixed(db, [row["id"] for row in rows])
 
 
 def _recent(project: str) -> dict[str, object]:
-    return {"project": project, "since": time.time() - _OPEN_SECONDS}
+    return {"project": project, "since": time.time() - _WATCHED_SECONDS}

@@ -241,7 +241,19 @@ def test_a_report_is_fixed_once_its_quoted_lines_change(home, agent, model, snap
     work.shell("sed -i 's/sum(prices)/sum(map(abs, prices))/' cart.py").answer().host.finish()
     row = stats(home)["critic"]
     assert (row["fixed_share"], row["usd_per_fixed"]) == (1, pytest.approx(0.01))
-    assert "1 of 1 (100%), $0.0100 each" in home.cli("stats").stdout
+    shown = home.cli("stats").stdout
+    assert "1 of 1 (100%), $0.0100 each" in shown
+    assert shown.endswith("In all: 1,000 tokens, $0.0100\n")
+
+
+def test_a_report_is_not_fixed_if_its_quoted_lines_come_back(home, agent, model):
+    model.script = report(FINDING, evidence=[{"path": "cart.py", "quote": "tax = None"}])
+    home.shadow("critic", triggers=["completion"], final_response_rounds=1)
+    work = agent().prompt().shell("echo 'tax = None' >>cart.py").answer().shell("git stash")
+    say(work.host, "feedback")
+    assert stats(home)["critic"]["fixed"] == 1
+    work.shell("git stash pop").answer().host.finish()
+    assert stats(home)["critic"]["fixed"] == 0
 
 
 def test_a_commands_report_is_fixed_once_it_passes_also_in_a_later_session(home, agent):
