@@ -41,7 +41,7 @@ _UNDER_REVIEW = "SHADOWD_REVIEWING"
     "--model",
     envvar="SHADOWD_MODEL",
     metavar="PROVIDER/ID",
-    help="The model for every Shadow (or set SHADOWD_MODEL).",
+    help="The model for every Shadow (or set SHADOWD_MODEL). Needed unless the config names one.",
 )
 @click.option("-y", "--yes", is_flag=True, help="Spend on models without asking.")
 @click.option(

@@ -15,8 +15,6 @@ from shadowd.domain.text import escaped_line
 from shadowd.domain.usage import Usage, cost_text, dollars
 from shadowd.views.words import count
 
-_CLIENTS = {"unknown": "", "review": ", by shadowd review"}
-
 
 @click.command("status")
 @home_option
@@ -50,7 +48,7 @@ def _facts(readiness: Readiness) -> list[tuple[str, str]]:
     seen = "none in this project yet" if activity.today else "unknown"
     if last := activity.last_session:
         at = f"{datetime.fromtimestamp(last.active_at):%b %d %H:%M}"
-        where = _CLIENTS.get(last.client, f" in {last.client}")
+        where = "" if last.client == "unknown" else f" in {last.client}"
         seen = f"{at}{where}; Shadows ran {count(last.runs, 'time')}"
     facts = [
         ("Project", readiness.project.root),

@@ -149,8 +149,8 @@ def _key_variable(provider: str, variables: tuple[str, ...]) -> str:
     variable = next(filter(_variable, variables), None)
     if variable is None:
         raise _unavailable(
-            f"The provider '{provider}' has no API key. Set {variables[0]} in the environment "
-            "that starts shadowd, which is usually your agent's, and start that again."
+            f"The provider '{provider}' has no API key. Set {variables[0]} in the shell that "
+            "starts your agent or the shadowd command, and start that again."
         )
     if not re.fullmatch("[ -~]+", _variable(variable)):
         raise _unavailable(f"{variable} holds a character that no API key has. Set it again.")

@@ -1,5 +1,6 @@
 """All that is settled before anything runs or is spent: who reads what, and what nobody will."""
 
+import shutil
 import tomllib
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -11,13 +12,16 @@ from shadowd.definitions.home import Home
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, FileStatus, Omission
 from shadowd.domain.config import ArgumentDisclosure, Config
+from shadowd.domain.errors import RunError
 from shadowd.domain.frozen import frozen
+from shadowd.domain.host import HostTraits
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 from shadowd.intake.intake import clean_text
 from shadowd.project.branch import Branch, CommitRules
 from shadowd.providers import prices
-from shadowd.providers.routes import assumed_window, model_config
+from shadowd.providers.logins import Way, login_for, program_of
+from shadowd.providers.routes import assumed_window, model_config, resolve
 from shadowd.replay.models import Estimate
 from shadowd.review.lineup import choose
 from shadowd.review.parts import Part, in_parts, room_for
@@ -32,7 +36,7 @@ _ASSUMED = Usage(input=3500, output=300)
 _NO_MODEL = (
     "No model is named, and there is no agent whose model it could use. Add --model PROVIDER/ID "
     "or set SHADOWD_MODEL, with that provider's key (such as ANTHROPIC_API_KEY) in the "
-    "environment, or set default_shadow_model. --model cli/codex needs no key."
+    "environment, or set default_shadow_model."
 )
 _WITHHELD = "argument_disclosure is `redacted`, so no model may be shown the diff."
 _NEVER_SHOWN = {
@@ -127,8 +131,8 @@ def make_plan(
             skipped[shadow.id] = "watches none of the changed files"
         elif shadow.needs_model and config.argument_disclosure is ArgumentDisclosure.REDACTED:
             gaps.append(Gap(_WITHHELD, shadow.id))
-        elif shadow.needs_model and not config.model_for(shadow):
-            gaps.append(Gap(_NO_MODEL, shadow.id))
+        elif shadow.needs_model and (cause := _why_no_model(config.model_for(shadow), config)):
+            gaps.append(Gap(cause, shadow.id))
         else:
             shadows.append(shadow)
     reviewers = [shadow for shadow in shadows if shadow.needs_model]
@@ -177,6 +181,19 @@ def is_due(shadow: Shadow, files: Sequence[FileDiff]) -> bool:
 
 def names_of(file: FileDiff) -> list[str]:
     return [file.path, file.old_path] if file.old_path else [file.path]
+
+
+def _why_no_model(name: str | None, config: Config) -> str | None:
+    if not name:
+        return _NO_MODEL + " --model cli/codex needs no key." * bool(shutil.which(Way.CODEX))
+    try:
+        if login := login_for(name, config, HostTraits(), inherited=False, agent=None):
+            program_of(login)
+        else:
+            resolve(name, config)
+    except RunError as error:
+        return str(error)
+    return None
 
 
 def _is_among(own_files: Container[tuple[int, int]], file: FileDiff, top: Path) -> bool:

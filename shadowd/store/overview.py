@@ -8,6 +8,8 @@ from shadowd.domain.usage import Usage
 from shadowd.store.liveness import is_alive
 
 _RECENT_SESSIONS = 20
+# `shadowd review` has its own model and environment, and says nothing of how an agent is set up.
+_OF_AGENTS = "FROM sessions WHERE project = ? AND client != 'review' ORDER BY active_at DESC"
 
 
 @frozen
@@ -37,8 +39,7 @@ def spent_since(db: sqlite3.Connection, since: float, project: str | None = None
 
 def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:
     session = db.execute(
-        "SELECT id, client, active_at FROM sessions WHERE project = ? ORDER BY 3 DESC LIMIT 1",
-        (project,),
+        f"SELECT id, client, active_at {_OF_AGENTS} LIMIT 1", (project,)
     ).fetchone()
     if session is None:
         return None
@@ -51,7 +52,7 @@ def failures(db: sqlite3.Connection, project: str) -> list[FailedRun]:
     # With max(), SQLite takes the other columns from the row that has it.
     latest = db.execute(
         "SELECT shadow_id, outcome, reason, error, max(rowid) FROM runs WHERE session IN"
-        " (SELECT id FROM sessions WHERE project = ? ORDER BY active_at DESC LIMIT ?)"
+        f" (SELECT id {_OF_AGENTS} LIMIT ?)"
         " AND (outcome != 'aborted' OR reason = 'SHADOW_TIMEOUT') GROUP BY shadow_id",
         (project, _RECENT_SESSIONS),
     )

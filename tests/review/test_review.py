@@ -144,6 +144,27 @@ def test_a_review_that_did_not_happen_is_never_clean(
     assert cause in causes(result)
 
 
+@pytest.mark.parametrize(
+    ("name", "cause"), [("anthropic/m", "ANTHROPIC_API_KEY"), ("host/m", "there is none here")]
+)
+def test_a_model_out_of_reach_is_named_before_any_question_about_money(repo, home, name, cause):
+    repo.write({"cart.py": MEAN})
+    done = home.cli("review", "--model", name, cwd=repo.path)
+    assert done.returncode == 3
+    assert cause in done.stdout
+    assert "Estimated" not in done.stderr
+
+
+def test_status_takes_a_review_for_no_agents_session(repo, model, home, review):
+    repo.write({"cart.py": MEAN})
+    model.script = HttpError(401, "bad key")
+    home.cli("add", "change-review")
+    assert review()["exit"] == 3
+    status = json.loads(home.cli("status", "--json", cwd=repo.path).stdout)
+    assert status["last_session"] is None
+    assert "401" not in repr(status["obstacles"])
+
+
 def test_one_reviews_spending_counts_against_the_next(repo, model, home, review):
     repo.write({"cart.py": MEAN})
     priced = model.server.config(models={"scripted": {"price": {"input": 1e4, "output": 0}}})
