@@ -29,7 +29,8 @@ class Dispatcher:
         self._meter = meter
         self._calls_left = max_calls
         self.finding: Finding | None = None
-        self.refusals = 0
+        self.refusal: str | None = None
+        """Why the latest report was refused."""
         self.overdrawn = False
         """Whether the model has called a tool with no calls left."""
 
@@ -61,7 +62,7 @@ class Dispatcher:
         try:
             self.finding = await trio.to_thread.run_sync(accept, *given, abandon_on_cancel=True)
         except InvalidInputError as error:
-            self.refusals += 1
+            self.refusal = mask(str(error))
             self._meter.update(stage=Stage.RUN)
-            return ToolOutput(say("refused", problems=mask(str(error))), is_error=True)
+            return ToolOutput(say("refused", problems=self.refusal), is_error=True)
         return ToolOutput(say("accepted"))

@@ -8,6 +8,7 @@ from shadowd.domain.config import Config
 from shadowd.domain.conversation import Reply, Response, Stop
 from shadowd.domain.errors import RunError
 from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.text import one_line
 from shadowd.runner.briefing import Limits, Material
 from shadowd.runner.dialogue import Dialogue
 from shadowd.runner.dispatch import Dispatcher
@@ -16,6 +17,7 @@ from shadowd.runner.meter import Meter
 from shadowd.runner.resources import RunResources
 from shadowd.runner.wording import say
 
+_REFUSAL_CHARS = 300
 _REMINDER_CHARS = 300
 _ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
 _ANSWER = re.compile(r"\A\W*(NO_FINDINGS|NOT_RELEVANT)|(NO_FINDINGS|NOT_RELEVANT)\W*\Z")
@@ -40,10 +42,10 @@ async def review(run: Run, config: Config, resources: RunResources) -> RunResult
         result = await _converse(dialogue, dispatcher, turns, resources.is_over_budget)
     except RunError as error:
         return _failed(error.reason, str(error))
-    if dispatcher.refusals and result.outcome is not Outcome.REPORT:
+    if dispatcher.refusal and result.outcome is not Outcome.REPORT:
         meter.update(stage=Stage.VALIDATE)
-        message = "Every report it made was refused. Set debug: true on the Shadow to see why."
-        return _failed(Reason.INVALID_REPORT, message)
+        why = one_line(holdout.hide(dispatcher.refusal), _REFUSAL_CHARS)
+        return _failed(Reason.INVALID_REPORT, f"Every report it made was refused. The last: {why}")
     return result
 
 

@@ -166,6 +166,7 @@ async def test_a_run_with_only_refused_reports_fails(server, then):
     server.script = in_turn(report("See invented.py:3."), then)
     result = (await reviewed(make_run(), config_for(server))).result
     assert (result.reason, result.findings) == (Reason.INVALID_REPORT, ())
+    assert "invented.py" in result.error
 
 
 async def test_a_service_that_needs_every_property_typed_takes_the_report_tool():
