@@ -32,7 +32,8 @@ def restore_command(
 ) -> None:
     """Bring back uncommitted work from a snapshot, or list what can be brought back.
 
-    Each FILE is named from the project's root. What it replaces is saved first.
+    Each FILE is named from the project's root. A folder, such as `.`, is named from here, and
+    stands for the snapshot's files in it. What they replace is saved first.
     """
     if snapshot is None:
         _list(home, restorable(home.state_dir, Path.cwd()), as_json)
@@ -76,7 +77,7 @@ def _list(home: Home, snapshots: list[Saved], as_json: bool) -> None:
         print_json({"snapshots": data})
     elif found:
         rows = [
-            (saved.name, f"{when:%Y-%m-%d %H:%M}", _OCCASIONS[saved.occasion], _some(files))
+            (saved.name, f"{when:%Y-%m-%d %H:%M:%S}", _OCCASIONS[saved.occasion], _some(files))
             for saved, when, files in found
         ]
         print_table([("SNAPSHOT", "WHEN", "WHAT", "FILES"), *rows])

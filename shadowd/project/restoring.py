@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from shadowd.atomic import replacing
@@ -66,7 +67,8 @@ def restore(state_dir: Path, saved: Saved, names: Sequence[str]) -> Restored:
     by_name = {
         show(it): path for it, path in by_name.items() for show in (plain, visible, spelt_out)
     } | by_name
-    paths = list(dict.fromkeys(by_name.get(name) or _from_cwd(saved, name) for name in names))
+    named = ([by_name[name]] if name in by_name else _from_cwd(saved, name) for name in names)
+    paths = list(dict.fromkeys(chain.from_iterable(named)))
     wanted = {path: _content(store, path, saved.files[path]) for path in paths}
     try:
         store.prepare()
@@ -91,13 +93,14 @@ def _store(state_dir: Path, saved: Saved) -> SnapshotStore:
     return SnapshotStore(state_dir, Path(saved.top), saved.object_format)
 
 
-def _from_cwd(saved: Saved, name: str) -> str:
+def _from_cwd(saved: Saved, name: str) -> list[str]:
+    """That file, or the snapshot's files in that folder."""
     folder, last = os.path.split(os.path.abspath(name))
     file = Path(os.path.realpath(folder), last)
-    if file.is_relative_to(saved.top):
-        path = file.relative_to(saved.top).as_posix()
-        if path in saved.files:
-            return path
+    if name and file.is_relative_to(saved.top):
+        found = [path for path in saved.files if Path(saved.top, path).is_relative_to(file)]
+        if found:
+            return found
     raise NotFoundError(
         f"Snapshot {saved.name} does not hold {name}, so nothing was restored. "
         f"`shadowd restore {saved.name}` lists its files."

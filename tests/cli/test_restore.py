@@ -63,6 +63,17 @@ def test_named_files_come_back_from_any_folder_and_that_can_be_undone(repo, lose
     assert repo.read("b.py") == "b = 3\n"
 
 
+def test_a_folder_stands_for_the_snapshots_files_in_it(repo, lose, restore):
+    repo.write({"app/a.py": "a = 2\n", "app/new": "new\n", "apple": "x\n", "b.py": "b = 2\n"})
+    name = lose()
+    for outside in ("", ".."):
+        assert restore(name, "--", outside, cwd=repo.path).returncode == 1
+    restore(name, "--", ".", cwd=repo.path / "app")
+    assert repo.git("status", "--porcelain").split() == ["M", "app/a.py", "??", "app/new"]
+    restore(name, "--", ".", cwd=repo.path)
+    assert (repo.read("apple"), repo.read("b.py")) == ("x\n", "b = 2\n")
+
+
 def test_odd_names_links_and_the_executable_bit_come_back(repo, lose, restore, tmp_path):
     repo.write({name: f"{number}\n" for number, name in enumerate([*ODD, "bin/run"])})
     (repo.path / "bin/run").chmod(0o755)
