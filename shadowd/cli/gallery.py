@@ -59,7 +59,7 @@ def init_command(here: bool, named: tuple[str, ...], yes: bool, home: Home, as_j
         raise click.UsageError("--add goes with --here.")
     _report(install(home, STARTERS), home, as_json)
     if not as_json:
-        explain_cost(home)
+        explain_cost(home, with_privacy=True)
 
 
 @click.command("add")
@@ -107,10 +107,11 @@ def add_command(
             _report(added, home, as_json)
         else:
             apply(changes, proposed)
+            click.echo(f"Added {', '.join(wanted)}.")
         note_if_inert(library, scope)
 
 
-def explain_cost(home: Home) -> None:
+def explain_cost(home: Home, *, with_privacy: bool) -> None:
     """Say what the starters send and cost, and how to make that less."""
     catalog = Library(home).catalog(None)
     config = catalog.config
@@ -121,8 +122,9 @@ def explain_cost(home: Home) -> None:
     model = config.model_for(review)
     payer = escaped_line(model) if model else "your agent's own model"
     requests = review.max_turns or config.default_max_turns
+    if with_privacy:
+        click.echo(STARTER_SENDS)
     click.echo(
-        f"{STARTER_SENDS}\n"
         f"It reviews each answer that follows a change, with {payer}.\n"
         f"A review makes 1 to {requests} requests: at 10,000 tokens and $3 a million, each is\n"
         "$0.03 before any cache discount."

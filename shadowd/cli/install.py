@@ -97,7 +97,7 @@ def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
         click.echo("You would be offered them.")
     elif yes or (can_ask() and click.confirm("Add them?", default=True)):
         click.echo(f"Added {len(install_starters(home))} Shadows. `shadowd list` shows them.")
-        explain_cost(home)
+        explain_cost(home, with_privacy=False)
     else:
         click.echo("`shadowd init` adds them.")
 
