@@ -6,7 +6,7 @@ import time
 from shadowd.masking.text import mask
 
 _PIECE_CHARS = 16_000
-_LONGEST_CREDENTIAL = 16_000
+LONGEST_CREDENTIAL = 16_000
 _NAME_REACH, _MOST_LINES = 200, 20
 _TO_NEXT_BREAK = re.compile(r"[^\n]{0,8000}\S{0,8000}\n?")
 
@@ -28,12 +28,12 @@ def piece_end(text: str, start: int) -> int:
     end = start + _PIECE_CHARS
     while True:
         end = _safe_break(text, end)
-        opened = text.rfind("-----BEGIN", max(start, end - _LONGEST_CREDENTIAL), end)
+        opened = text.rfind("-----BEGIN", max(start, end - LONGEST_CREDENTIAL), end)
         if opened < 0 or end >= len(text) or text.find("-----END", opened, end) >= 0:
             return end
         if opened - start >= _PIECE_CHARS // 2:
             return opened
-        end = opened + _LONGEST_CREDENTIAL + 1
+        end = opened + LONGEST_CREDENTIAL + 1
 
 
 def _safe_break(text: str, position: int) -> int:

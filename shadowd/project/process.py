@@ -12,11 +12,12 @@ from pathlib import Path
 import trio
 
 from shadowd.domain.frozen import frozen
-from shadowd.masking.long_text import masked
+from shadowd.masking.long_text import LONGEST_CREDENTIAL, masked
 from shadowd.project.threads import in_thread
 
 _DRAIN_SECONDS = 0.2
 _KILL_ROUNDS = 5
+_KILL_SECONDS = 10
 _ERROR_BYTES = 6000
 
 
@@ -71,7 +72,7 @@ async def run_process(
                 finally:
                     # Windows finds a process's children only while it lives.
                     if exit_code is None or sys.platform != "win32":
-                        _kill_all(process.pid)
+                        await _kill_all(process.pid)
                 # A process that left the session may hold the pipe open for ever.
                 nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
         finally:
@@ -80,7 +81,7 @@ async def run_process(
                     await pipe.aclose()
                 await process.wait()
     if reads_data:
-        return Finished(errors.text(), exit_code, bytes(out.kept))
+        return Finished(await in_thread(errors.text), exit_code, bytes(out.kept))
     return Finished(await in_thread(out.text), exit_code)
 
 
@@ -97,21 +98,33 @@ class _Capture:
         self.kept = bytearray()
         self._head, self._tail = room // 3, room - room // 3
         self._left_out = 0
+        self._last_left_out = b""
 
     async def fill(self, stream: trio.abc.ReceiveStream) -> None:
         async for chunk in stream:
             self.kept += chunk
-            self._left_out += len(self.kept[self._head : -self._tail])
-            del self.kept[self._head : -self._tail]
+            if middle := bytes(self.kept[self._head : -self._tail]):
+                self._left_out += len(middle)
+                self._last_left_out = (self._last_left_out + middle)[-LONGEST_CREDENTIAL:]
+                del self.kept[self._head : -self._tail]
 
     def text(self) -> str:
         data = bytes(self.kept)
-        if self._left_out:
-            # The words at the cut go too: half a credential would not be recognised.
-            head = data[: self._head].rsplit(None, 1)[:1]
-            tail = data[self._head :].split(None, 1)[-1:]
-            data = b"\n".join([*head, b"[cut: %d bytes left out]" % self._left_out, *tail])
-        return masked(data.decode(errors="replace").replace("\r\n", "\n")).rstrip()
+        if not self._left_out:
+            return _masked(data).rstrip()
+        head, tail = data[: self._head], data[self._head :]
+        # The tail may start inside a credential, which only the text before it gives away.
+        lead = (head + self._last_left_out)[-LONGEST_CREDENTIAL:]
+        both = _masked(lead + tail)
+        end = both.removeprefix(os.path.commonprefix([_masked(lead), both]))  # noqa: RUF071
+        # The words at the cut go too: half a credential would not be recognised.
+        start = map(_masked, head.rsplit(None, 1)[:1])
+        cut = f"[cut: {self._left_out} bytes left out]"
+        return "\n".join([*start, cut, *end.split(None, 1)[-1:]]).rstrip()
+
+
+def _masked(data: bytes) -> str:
+    return masked(data.decode(errors="replace").replace("\r\n", "\n"))
 
 
 @asynccontextmanager
@@ -147,11 +160,12 @@ async def _watcher() -> AsyncIterator[Callable[[int], None]]:
             await pipe.aclose()
 
 
-def _kill_all(leader: int) -> None:
+async def _kill_all(leader: int) -> None:
     if sys.platform == "win32":
         quiet = subprocess.DEVNULL
         command = ["taskkill", "/F", "/T", "/PID", str(leader)]
-        subprocess.run(command, stdin=quiet, stdout=quiet, stderr=quiet, check=False)
+        with trio.move_on_after(_KILL_SECONDS, shield=True):
+            await trio.run_process(command, stdin=b"", stdout=quiet, stderr=quiet, check=False)
     else:
         with suppress(OSError):
             os.killpg(leader, signal.SIGKILL)

@@ -8,6 +8,8 @@ import pytest
 from tests.support.model_server import Answer, Call
 from tests.support.reviews import in_turn
 
+KEY_LINE = "Zk3Qw9Lm2Xv8Rt5Y" * 2 + "b7Nc4Hd6Fj1Gs0Pa" * 2
+
 
 @pytest.fixture
 def use(home, server, host):
@@ -82,6 +84,27 @@ def test_files_are_read_searched_and_edited_up_to_2_mb(use, put):
     assert use("grep", pattern="needle", path="past").startswith("No matches.\n[Long files")
     assert use("edit", path="at", old_text="needle", new_text="thread") == "Edited at."
     assert "too long" in use("edit", path="past", old_text="needle", new_text="thread")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a shell")
+@pytest.mark.parametrize("before", [7000, 9000, 60_000])
+@pytest.mark.parametrize(
+    ("lead", "secret"),
+    [
+        (
+            "-----BEGIN " + "PRIVATE KEY-----\nMIIE",
+            f"{KEY_LINE}\n" * 25 + "-----END PRIVATE KEY-----",
+        ),
+        ("Authorization: Bear", f"er {KEY_LINE}"),
+    ],
+    ids=["key", "token"],
+)
+def test_bash_shows_no_credential_that_the_cut_parts_from_its_start(use, put, before, lead, secret):
+    end = f"{secret}\n".ljust(16_000 - 4, "\n") + "last"
+    put({"log": "y\n" * (before // 2) + "n\n" * 600 + lead + end})
+    output = use("bash", command="cat log")
+    assert KEY_LINE not in output
+    assert output.endswith("last")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a shell")
