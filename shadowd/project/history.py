@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from shadowd.domain.frozen import frozen
 from shadowd.project.git import read_if_there
-from shadowd.project.line_edits import LineEdits, distance
-from shadowd.project.objects import Objects, Version
+from shadowd.project.line_edits import LineEdits, distance, without_markers
+from shadowd.project.objects import Objects, Version, normalized
 from shadowd.project.snapshot import Difference, Snapshot
 
 _MAKES = re.compile(r"commit|revert|am\b|.*: Merge made by|[^:]*\((?:reword|squash|fixup)\)")
@@ -144,7 +144,10 @@ class History:
         contents = self._objects.read((difference.before, before, after))
         if before not in contents or after not in contents:
             return replace(difference, known=False)
-        if not (left := distance(contents[before], contents[after])):
+        expected, actual = normalized(contents[before]), normalized(contents[after])
+        left = distance(expected, actual)
+        # The order of a conflict's sides is git's choice. Any other new order is an edit.
+        if expected == actual or (not left and without_markers(actual) != actual):
             return None
         # The base also moves when a commit is amended or undone, which brings nothing in.
         plain = contents.get(difference.before or "")

@@ -139,6 +139,7 @@ class _Watch:
         self._history = History(self._objects)
         self._losses = LossWatch(self._objects)
         self._previous: Snapshot | None = None
+        self._failed_against: Snapshot | None = None
         self._edited: set[str] = set()
         self._edited_by_others: set[str] = set()
 
@@ -158,7 +159,11 @@ class _Watch:
         try:
             found = differences(self._objects, old, new) if old else {}
         except SnapshotError:
-            self._previous = new  # The old commit may be gone for good.
+            # The old commit may be gone for good. If time ran out, it gets one more try.
+            if self._failed_against is not old:
+                self._failed_against = old
+                self._objects.git.check_time()
+            self._previous = new
             raise
         activity = self._history.catch_up(old, new, by_agent=request.author is Author.AGENT)
         foreign = self._edited_by_others - self._edited

@@ -71,6 +71,16 @@ def test_a_pull_leaves_only_the_agents_part(repo, clone, track, how, looks_betwe
     assert session.changes() == {"a.py": edit_of(20)}
 
 
+def test_lines_that_the_agent_reorders_count_beside_a_pull(repo, clone, track):
+    session = track(clone.path)
+    repo.commit({"a.py": changed(1)})
+    clone.git("pull", "-q")
+    first, second = "line_20 = 20\n", "line_21 = 21\n"
+    clone.commit({"a.py": changed(1).replace(first + second, second + first)})
+    session.turn()
+    assert session.changes() == {"a.py": ["-line_20 = 20", "+line_20 = 20"]}
+
+
 def test_a_pull_with_autostash_keeps_the_persons_and_upstreams_lines_out(repo, clone, track):
     clone.write({"a.py": changed(10)})
     session = track(clone.path)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shadowd.project import snapshot_store, status, tracker
+from shadowd.project.deadline import Deadline
 from shadowd.project.tracker import NoRepositoryError, SnapshotError
 from tests.support.repository import Repository
 from tests.support.tracking import CODE, Session, changed, moment
@@ -330,6 +331,25 @@ def test_a_git_that_hangs_is_ended(repo, track, tmp_path, monkeypatch, end):
         threading.Timer(0.1, session.tracker.close).start()
     with pytest.raises(SnapshotError, match=end):
         session.prompt()
+
+
+@pytest.mark.parametrize(("slow_turns", "caught_up"), [(1, EDIT), (2, {})])
+def test_a_comparison_that_ran_out_of_time_is_tried_once_more(
+    repo, track, monkeypatch, slow_turns, caught_up
+):
+    def slow(objects, *_):
+        patch.setattr(Deadline, "passed", lambda _: True)
+        objects.git.check_time()
+
+    session = track(repo.path)
+    repo.write({"a.py": changed(3)})
+    for _ in range(slow_turns):
+        with monkeypatch.context() as patch:
+            patch.setattr(tracker, "differences", slow)
+            with pytest.raises(SnapshotError, match="took over"):
+                session.turn()
+    session.turn()
+    assert session.changes() == caught_up
 
 
 def test_snapshots_go_on_after_the_history_is_replaced(repo, track):
