@@ -19,9 +19,9 @@ from shadowd.masking.leaks import leaked_credential
 from shadowd.masking.text import mask
 from shadowd.project.diffs import MAX_TEXT_BYTES, file_diffs, status_of
 from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository, split
-from shadowd.project.objects import Objects, Version, is_binary, is_pointer, normalized
+from shadowd.project.objects import SUBMODULE, Objects, Version, is_binary, is_pointer, normalized
 from shadowd.project.rule_files import MAX_FILE_BYTES
-from shadowd.project.snapshot import differences, is_withheld, take_snapshot
+from shadowd.project.snapshot import Difference, differences, is_withheld, take_snapshot
 from shadowd.project.snapshot_store import LINK, SnapshotStore
 from shadowd.project.status import Status
 
@@ -59,7 +59,9 @@ class Branch:
         self.head = self.start = self._commit("HEAD")
         self.base_files: CommitFiles | None = None
         self.submodules: list[str] = []
-        """Those that `changes` found at another commit."""
+        """Those that `changes` found committed or staged at another commit."""
+        self.staged_apart: list[str] = []
+        """The files that `changes` found staged with another content than they have on disk."""
         if base is not None:
             tip = self._base_tip(base)
             self.start = self._merge_base(base, tip)
@@ -78,19 +80,27 @@ class Branch:
         return [text.strip() for text in texts if text.strip()]
 
     def changes(self, state_dir: Path, *, untracked: bool) -> list[FileDiff]:
-        """Committed, staged and unstaged alike. What cannot be shown has an `omission`."""
+        """Committed or not, as the files are on disk. What cannot be shown has an `omission`."""
         self._git.restart_clock()
         status = _Status(self._objects, state_dir)
         now = take_snapshot(self._objects, status, None)
+        tracked = status.tracked()
         if not untracked:
-            tracked = status.tracked()
             files = {path: it for path, it in now.files.items() if it.committed or path in tracked}
             now = replace(now, files=files)
         # With no time of its own, no file passes for one that was ignored until now.
         then = replace(now, head=self.start, files={}, began=0)
         found = differences(self._objects, then, now)
         committed = self._objects.changes(self.start, now.head)
-        self.submodules = [path for path, versions in committed.items() if not any(versions)]
+        at_start = {path: it.committed for path, it in now.files.items()}
+        at_start |= {path: before for path, (before, _) in committed.items()}
+        # After `git rm --cached` the file is still here, but whoever merges loses it.
+        for path in at_start.keys() - tracked - found.keys():
+            if before := at_start[path]:
+                found[path] = Difference(before, None, not is_credential(PurePosixPath(path)))
+        bumped = {path for path, versions in committed.items() if not any(versions)}
+        self.submodules = sorted(bumped.union(status.staged_submodules() if now.head else ()))
+        self.staged_apart = [path for path, it in now.files.items() if it.staged]
         steps = [FileStep(path, it.before, it.after) for path, it in found.items() if it.known]
         unread = (self._unread(p, it.before, it.after) for p, it in found.items() if not it.known)
         diffs = map(self._sniffed, (*self._diffs(steps), *unread))
@@ -182,9 +192,16 @@ class Branch:
 
 
 class _Status(Status):
+    """Call these after `uncommitted`, which copies the index."""
+
     def tracked(self) -> set[str]:
-        """Call it after `uncommitted`, which copies the index."""
         return set(split(self._run("ls-files", "-z")))
+
+    def staged_submodules(self) -> list[str]:
+        options = ("--cached", "-z", "--no-renames", "--ignore-submodules=none")
+        records = split(self._run("diff-index", *options, "HEAD", "--"))
+        changed = zip(records[::2], records[1::2], strict=True)
+        return [path for header, path in changed if SUBMODULE in header[1:].split()[:2]]
 
 
 class CommitFiles:

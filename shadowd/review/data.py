@@ -91,8 +91,9 @@ def _rule(shadow: Shadow) -> JsonObject:
 
 def _result(finding: Remark, review: Review) -> JsonObject:
     # Code scanning refuses a result without a location, so that gets a file of the change.
-    watched = [path for path in review.files if finding.shadow.watches(path)] or review.files
-    first, *others = finding.places or (Place(watched[0]),)
+    ours = [path for path in review.files if path.startswith(review.prefix)]
+    watched = [path for path in ours if finding.shadow.watches(path.removeprefix(review.prefix))]
+    first, *others = finding.places or (Place((watched or ours or review.files)[0]),)
     return {
         "ruleId": finding.shadow.id,
         "level": "error" if (finding.severity or 0) >= _ERROR_SEVERITY else "warning",

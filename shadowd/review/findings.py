@@ -97,7 +97,9 @@ def _items(remark: Remark, locator: Locator) -> list[Remark]:
         return []
     own: list[list[Place]] = [[] for _ in texts]
     for place in remark.places:
-        own[min(range(len(texts)), key=lambda at: _distance(place, cited[at]))].append(place)
+        distances = [_distance(place, its) for its in cited]
+        if min(distances) < math.inf:
+            own[distances.index(min(distances))].append(place)
     return [
         replace(remark, text=text, places=tuple(sorted(places or its, key=_nearest(its[:1]))))
         for text, places, its in zip(texts, own, cited, strict=True)

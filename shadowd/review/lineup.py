@@ -139,10 +139,7 @@ def _is_spare(shadow: Shadow, catalog: Catalog, lent: Container[str]) -> bool:
     others = [other for other in catalog.shadows if other is not shadow]
     if shadow.check:
         return bool(_why_not(shadow)) or any(other.check == shadow.check for other in others)
-    return any(
-        other.needs_model and Trigger.COMPLETION in other.triggers and matches_model(other, None)
-        for other in others
-    )
+    return any(other.needs_model and not _why_not(other) for other in others)
 
 
 def _why_not(shadow: Shadow) -> str | None:

@@ -39,6 +39,7 @@ _NO_MODEL = (
     "environment, or set default_shadow_model."
 )
 _WITHHELD = "argument_disclosure is `redacted`, so no model may be shown the diff."
+_STAGED = "{} is reviewed as it is on disk, but another version is staged."
 _NEVER_SHOWN = {
     f"omitted_{Omission.CREDENTIAL_FILE}": "credential file",
     f"omitted_{Omission.BINARY}": "binary",
@@ -165,12 +166,13 @@ def make_plan(
             base=base,
             merge_base=base and branch.start,
             head=branch.head,
+            prefix=prefix,
             files=tuple(sorted({*(file.path for file in changed), *branch.submodules})),
             parts=len(parts),
             gaps=tuple(gaps),
             left_out=left_out,
             skipped=skipped,
-            warnings=lineup.warnings,
+            warnings=(*lineup.warnings, *(_STAGED.format(path) for path in branch.staged_apart)),
         ),
     )
 

@@ -65,6 +65,8 @@ class Review:
     base: str | None = None
     merge_base: str | None = None
     head: str | None = None
+    prefix: str = ""
+    """From the top of the work tree, where all paths here start, to the project's root."""
     files: tuple[str, ...] = ()
     parts: int = 0
     ran: tuple[Shadow, ...] = ()

@@ -28,7 +28,7 @@ def _scope(review: Review) -> str:
 def accounts(review: Review) -> Iterator[str]:
     """Who looked, what they were not shown, and what it cost."""
     if review.ran:
-        parts = f" Models read the diff in {review.parts} parts." * (review.parts > 1)
+        parts = f" The diff was cut into {review.parts} parts." * (review.parts > 1)
         yield f"Ran: {', '.join(shadow.id for shadow in review.ran)}.{parts}"
     if review.files and review.skipped:
         yield f"Not run: {_by_reason(review.skipped)}."

@@ -76,6 +76,25 @@ def test_numbered_findings_get_their_own_lines_even_if_those_read_alike(repo, mo
     ]
 
 
+def test_a_quote_from_a_file_that_no_finding_cites_misplaces_none(repo, model, review):
+    repo.write({"app.py": CODE, "other.py": "limit = 10\n"})
+    content = "1. app.py:7 divides by zero.\n\n2. app.py:1 ignores the limit."
+    model.script = report(content, evidence=[{"path": "other.py", "quote": "limit = 10"}])
+    places = [finding["locations"][0] for finding in review()["findings"]]
+    assert [(place["path"], place["line"]) for place in places] == [("app.py", 1), ("app.py", 7)]
+
+
+def test_sarif_pins_a_finding_without_a_place_to_a_file_that_its_shadow_watches(repo, home):
+    home.shadow("change-review", enabled=False)
+    home.shadow("lint", command="exit 1", when_changed=["src/**"])
+    repo.commit({"api/.shadowd/config.json": "{}"})
+    repo.write({"a.py": "a = 1\n", "api/b.py": "b = 1\n", "api/src/c.py": "c = 1\n"})
+    options = ("--base", "HEAD", "--trust-base", "--format", "sarif")
+    done = home.cli("review", *options, cwd=repo.path / "api")
+    (result,) = json.loads(done.stdout)["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "api/src/c.py"
+
+
 def test_what_a_branch_or_a_model_wrote_stays_text(repo, model, home, tmp_path):
     repo.write({"@a`<b>.py": "x = '''\n```\n![x](y) @octocat\n'''\n", "@b<img>.png": b"\0"})
     model.script = quoting(HOSTILE, "![x](y) @octocat", path="@a`<b>.py")

@@ -165,6 +165,33 @@ def test_status_takes_a_review_for_no_agents_session(repo, model, home, review):
     assert "401" not in repr(status["obstacles"])
 
 
+def test_a_disabled_reviewer_leaves_the_work_to_the_starter(repo, model, home, review):
+    home.shadow("old", triggers=["completion"], enabled=False)
+    repo.write({"cart.py": MEAN})
+    model.script = FINDING
+    assert review()["exit"] == 1
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_file_that_is_only_taken_out_of_git_is_deleted(repo, model, review, is_committed):
+    repo.git("rm", "-q", "--cached", "cart.py")
+    repo.write({".gitignore": "cart.py\n"})
+    if is_committed:
+        repo.git("commit", "-qm", "Stop tracking the cart")
+    review("--base", "main")
+    assert "=== cart.py (deleted" in model.requests[0].text
+
+
+def test_what_is_staged_and_not_read_is_named(repo, model, review):
+    repo.write({"cart.py": MEAN})
+    repo.git("add", "cart.py")
+    repo.git("restore", "--source=HEAD", "cart.py")
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{repo.git('rev-parse', 'HEAD')},lib")
+    result = review()
+    assert result["left_out"] == {"lib": "submodule"}
+    assert ["cart.py" in text and "staged" in text for text in result["warnings"]] == [True]
+
+
 def test_one_reviews_spending_counts_against_the_next(repo, model, home, review):
     repo.write({"cart.py": MEAN})
     priced = model.server.config(models={"scripted": {"price": {"input": 1e4, "output": 0}}})
