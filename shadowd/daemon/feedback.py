@@ -32,7 +32,7 @@ class MarkedWrong:
             address = f"{self._file.as_uri()}?mode=ro"
             with (
                 contextlib.suppress(sqlite3.Error, ValueError),
-                contextlib.closing(sqlite3.connect(address, _BUSY_SECONDS, uri=True)) as db,
+                contextlib.closing(sqlite3.connect(address, timeout=_BUSY_SECONDS, uri=True)) as db,
             ):
                 db.row_factory = sqlite3.Row
                 self._known = given(db, project, Mark.WRONG, MAX_IN_FORCE)
