@@ -1,12 +1,14 @@
 """A child process that takes all it started along when it ends."""
 
 import math
+import operator
 import os
 import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 import trio
@@ -115,8 +117,9 @@ class _Capture:
         head, tail = data[: self._head], data[self._head :]
         # The tail may start inside a credential, which only the text before it gives away.
         lead = (head + self._last_left_out)[-LONGEST_CREDENTIAL:]
-        both = _masked(lead + tail)
-        end = both.removeprefix(os.path.commonprefix([_masked(lead), both]))  # noqa: RUF071
+        before, both = _masked(lead), _masked(lead + tail)
+        same = takewhile(bool, map(operator.eq, before, both))
+        end = both[sum(same) :]
         # The words at the cut go too: half a credential would not be recognised.
         start = map(_masked, head.rsplit(None, 1)[:1])
         cut = f"[cut: {self._left_out} bytes left out]"
