@@ -17,7 +17,10 @@ from shadowd.store.store import Store
 
 
 class FixWatcher:
-    """The looking is done in the store's thread, so that it is finished before the store closes."""
+    """The looking is done in the store's thread, so that it is finished before the store closes.
+
+    Every other write waits for it, so it must start no process.
+    """
 
     def __init__(self, store: Store, context: SessionContext) -> None:
         self._store = store
@@ -57,25 +60,32 @@ def _look(label: SessionLabel, cwd: str, changed: Collection[str], db: sqlite3.C
     from shadowd.runner.evidence import contains_quote
 
     workspace = LocalWorkspace(label.project)
-    read = cache(workspace.read)
+    read = cache(partial(workspace.read, even_ignored=True))
 
     def may_hold(path: str, quote: str) -> bool:
         text = read(path)
         return workspace.exists(path) if text is None else contains_quote(text, quote)
 
+    @cache
     def touched(quoted: str) -> list[str]:
         return [path for path in changed if path and paths.same_file(path, paths.normal(quoted))]
 
+    @cache
     def holds(quoted: str, quote: str) -> bool:
         # A quote's path starts in the folder of its own session, which the store does not know.
         places = {*touched(quoted), quoted, os.path.join(cwd, quoted)}
         return any(may_hold(path, quote) for path in places)
 
-    for session, report in reports:
-        quotes = [(it.path, it.quote) for it in report.finding.evidence if it.path]
-        in_view = [it for it in quotes if (touched(it[0]) if changed else session == label.id)]
-        if not all(holds(*it) for it in in_view):
-            note_fixed(db, [report.id])
-        elif in_view and all(holds(*it) for it in quotes):
+    gone, back = [], []
+    for report in reports:
+        is_own = report.session == label.id
+        in_view = [it for it in report.quotes if (touched(it[0]) if changed else is_own)]
+        if not report.is_fixed and not all(holds(*it) for it in in_view):
+            gone.append(report.report_id)
+        elif report.is_fixed and in_view and all(holds(*it) for it in report.quotes):
             # A stash or a reset may have taken the lines away only for a while.
-            note_not_fixed(db, report.id)
+            back.append(report.report_id)
+    if gone:
+        note_fixed(db, gone)
+    if back:
+        note_not_fixed(db, back)

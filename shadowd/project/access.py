@@ -35,11 +35,11 @@ class Project:
             raise ToolError(f"{path} leads through a loop of links.")
         return target
 
-    def readable(self, path: str) -> Path:
+    def readable(self, path: str, *, even_ignored: bool = False) -> Path:
         target = self._without_credentials(path)
         if not os.path.exists(target):
             raise ToolError(f"{path} does not exist. Look for it with find or ls.")
-        if self.is_ignored(target):
+        if not even_ignored and self.is_ignored(target):
             raise ToolError(f"{path} is ignored by git, so it is not available.")
         return target
 

@@ -54,8 +54,9 @@ class LocalWorkspace:
         except (OSError, ToolError):
             return False
 
-    def read(self, path: str) -> str | None:
+    def read(self, path: str, *, even_ignored: bool = False) -> str | None:
+        """`even_ignored` spares running git. It is for text that is neither sent nor stored."""
         try:
-            return masked(read_text(self._project.readable(path)).text)
+            return masked(read_text(self._project.readable(path, even_ignored=even_ignored)).text)
         except (OSError, ToolError):
             return None

@@ -1,11 +1,15 @@
-"""Which reports were fixed: the lines that they quote have changed, or their command has passed."""
+"""Which reports were fixed: the lines that they quote have changed, or their command has passed.
 
+These run after every edit, so each is one statement with at most one row. In a busy daemon, the
+store's thread waits for the interpreter's lock after every row and every statement.
+"""
+
+import json
 import sqlite3
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from shadowd.domain.reports import Report
-from shadowd.store.rows import report_of
+from shadowd.domain.frozen import frozen
 
 # SQLite's JSON functions fail the whole query for one damaged row.
 _FINDING = "CASE WHEN json_valid(finding) THEN finding ELSE '{}' END"
@@ -21,35 +25,51 @@ _RECENT = """
     FROM reports WHERE at >= :since
     AND (SELECT project FROM sessions WHERE sessions.id = session) = :project
 """
+_NOTE_FIXED = "INSERT OR IGNORE INTO fixes SELECT id, session, :now"
 
 
-def recent_quotes(db: sqlite3.Connection, project: str) -> list[tuple[str, Report]]:
-    """The recent reports that quote a file, each after its session."""
-    rows = db.execute(
-        f"SELECT * {_RECENT} AND {QUOTES_FILE} ORDER BY at DESC LIMIT {_MOST_WATCHED}",
+@frozen
+class Watched:
+    report_id: str
+    session: str
+    quotes: Sequence[tuple[str, str]]
+    """Each passage after its path."""
+    is_fixed: bool
+
+
+def recent_quotes(db: sqlite3.Connection, project: str) -> list[Watched]:
+    """The recent reports that quote a file."""
+    (rows,) = db.execute(
+        "SELECT json_group_array(json_array("
+        " id, session, json_extract(finding, '$.evidence'), id IN (SELECT report_id FROM fixes)"
+        f")) FROM (SELECT * {_RECENT} AND {QUOTES_FILE} ORDER BY at DESC LIMIT {_MOST_WATCHED})",
         _recent(project),
+    ).fetchone()
+    return [
+        Watched(id_, session, [(e["path"], e["quote"]) for e in evidence if e["path"]], bool(fixed))
+        for id_, session, evidence, fixed in json.loads(rows)
+    ]
+
+
+def note_fixed(db: sqlite3.Connection, report_ids: Sequence[str]) -> None:
+    db.execute(
+        f"{_NOTE_FIXED} FROM reports WHERE id IN (SELECT value FROM json_each(:ids))",
+        {"now": time.time(), "ids": json.dumps(report_ids)},
     )
-    return [(row["session"], report_of(row)) for row in rows]
 
 
-def note_fixed(db: sqlite3.Connection, report_ids: Iterable[str]) -> None:
-    for report_id in report_ids:
-        db.execute(
-            "INSERT OR IGNORE INTO fixes SELECT id, session, ? FROM reports WHERE id = ?",
-            (time.time(), report_id),
-        )
-
-
-def note_not_fixed(db: sqlite3.Connection, report_id: str) -> None:
-    db.execute("DELETE FROM fixes WHERE report_id = ?", (report_id,))
+def note_not_fixed(db: sqlite3.Connection, report_ids: Sequence[str]) -> None:
+    db.execute(
+        "DELETE FROM fixes WHERE report_id IN (SELECT value FROM json_each(?))",
+        (json.dumps(report_ids),),
+    )
 
 
 def note_command_passed(db: sqlite3.Connection, project: str, shadow_id: str) -> None:
-    rows = db.execute(
-        f"SELECT id {_RECENT} AND shadow_id = :shadow_id AND {IS_OF_COMMAND}",
-        {**_recent(project), "shadow_id": shadow_id},
+    db.execute(
+        f"{_NOTE_FIXED} {_RECENT} AND shadow_id = :shadow_id AND {IS_OF_COMMAND}",
+        {**_recent(project), "now": time.time(), "shadow_id": shadow_id},
     )
-    note_fixed(db, [row["id"] for row in rows])
 
 
 def _recent(project: str) -> dict[str, object]:

@@ -33,7 +33,7 @@ _QUERY_SECONDS = 3
 # SQLite lets a writer that waits look again only so often.
 _PRUNE_PAUSE_SECONDS = 0.1
 _DAY = 24 * 3600
-_LOCKED = "Another process has the store locked. Try again in a moment."
+_LOCKED = "The store is busy, or another process has it locked. Try again in a moment."
 _MAX_REPORTS_IN_MEMORY = 1000
 
 

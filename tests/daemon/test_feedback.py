@@ -256,6 +256,16 @@ def test_a_report_is_not_fixed_if_its_quoted_lines_come_back(home, agent, model)
     assert stats(home)["critic"]["fixed"] == 0
 
 
+def test_seeing_a_fix_does_not_ask_git_what_it_ignores(home, agent, model):
+    """That takes several processes for each file, while every write to the store waits."""
+    home.configure(snapshots=False)
+    model.script = report(FINDING, evidence=[{"path": "new.py", "quote": "tax = None"}])
+    home.shadow("critic", triggers=["completion"], final_response_rounds=1)
+    work = agent().prompt().write("new.py", "tax = None\n").answer()
+    work.write(".gitignore", "new.py\n").write("new.py", "tax = 0\n").answer().host.finish()
+    assert stats(home)["critic"]["fixed"] == 1
+
+
 def test_a_commands_report_is_fixed_once_it_passes_also_in_a_later_session(home, agent):
     home.shadow("lint", command="! grep BAD cart.py")
     work = agent()
