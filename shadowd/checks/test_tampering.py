@@ -1,5 +1,6 @@
 """`test-tampering`: after a failing run, the agent silences the tests and not the fault."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
 
@@ -236,7 +237,7 @@ def _failure_before(facts: Facts, path: str) -> tuple[int, Step | None]:
     start = min(facts.since_seq, _start_of_work(facts.entries))
     seqs = [change.seq for change in facts.changes if change.what.path == path]
     for seq in [seq for seq in reversed(seqs) if seq > start][:_LONGEST_MEMORY]:
-        end = sum(entry.seq < seq for entry in facts.entries)
+        end = bisect_left(facts.entries, seq, key=lambda entry: entry.seq)
         for step in islice(steps_before(facts.entries, end), _LONGEST_MEMORY):
             if Quality.TEST in step.result.failing:
                 return seq, step
