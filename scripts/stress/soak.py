@@ -25,6 +25,8 @@ COMMANDS = {
     "hangs": {"command": "sleep 600 & sleep 600", "when_changed": ["b.py"], "timeout_seconds": 2},
     "leaves-a-child": {"command": "sleep 600 & exit 1", "when_changed": ["c.py"]},
 }
+# With `delivery: carry`, a finished report may go with the next prompt.
+CARRYING = ("writes", "change-review")
 # The daemon as it is, but `status` also counts its tasks, which cannot be seen from outside.
 COUNTING_TASKS = """
 import trio
@@ -152,19 +154,25 @@ def audit(received, home):
     """What went wrong, by kind. The stream's own order tells which epoch a batch met."""
     wrong, epochs, of_run = Counter(), {}, {}
     started, finished, batches, states = Counter(), Counter(), Counter(), {}
-    reporters = Counter()
+    # A batch that goes with a prompt is written just before the reply that opens its epoch.
+    reporters, carried, early = Counter(), 0, Counter()
     for message in received:
         event = message.get("params", {})
         if "epoch" in (result := message.get("result", {})):
             epochs[result["session_id"]] = result["epoch"]
+            early.pop((result["session_id"], result["epoch"]), None)
+            wrong["stale batch"] += early.total()
+            early.clear()
         elif result.get("method") == "session_end":
             epochs.pop(result["session_id"], None)
         if message.get("method") == "shadow-report":
             batches[event["id"]] += 1
-            wrong["stale batch"] += event["epoch"] != epochs.get(event["session_id"], 0)
-            wrong["stale report"] += any(
-                of_run[r["run_id"]] != event["epoch"] for r in event["reports"]
-            )
+            ahead = event["epoch"] - epochs.get(event["session_id"], 0)
+            early[event["session_id"], event["epoch"]] += ahead == 1
+            wrong["stale batch"] += ahead not in (0, 1)
+            late = [r for r in event["reports"] if of_run[r["run_id"]] != event["epoch"]]
+            carried += len(late)
+            wrong["stale report"] += sum(r["shadow_id"] not in CARRYING for r in late)
         elif event.get("kind") == "run_started":
             started[event["run_id"]] += 1
             of_run[event["run_id"]] = event["epoch"]
@@ -178,10 +186,12 @@ def audit(received, home):
                 reporters[event["shadow_id"]] += 1
     with contextlib.closing(sqlite3.connect(home.path / FILE_NAME)) as db:
         states |= dict(db.execute("SELECT run_id, state FROM reports"))
+    wrong["stale batch"] += early.total()
     wrong["run without exactly one end"] = sum(finished[run_id] != 1 for run_id in started)
     wrong["batch sent twice"] = sum(count != 1 for count in batches.values())
     wrong["lost report"] = sum(state not in ("confirmed", "inbox") for state in states.values())
     print(f"{len(started):,} runs, {len(states):,} reports, {len(batches):,} batches")
+    print(f"{carried:,} reports went with a later prompt")
     print("Reports by Shadow:", dict(reporters))
     wrong["no command ever failed"] = not reporters.keys() & COMMANDS.keys()
     wrong["no snapshot was taken"] = not any(home.path.glob("snapshots/*/objects/??"))
