@@ -222,6 +222,16 @@ def test_shadows_are_added_switched_and_deleted_after_a_diff(page, dashboard, ho
     expect(page.locator("#shadow-lint")).to_contain_text("ruff check {files}")
 
 
+def test_a_new_shadow_keeps_its_text_when_the_page_updates(page, dashboard, home):
+    page.goto(dashboard.url("/new-shadow"))
+    page.get_by_label("Id", exact=True).fill("lint")
+    page.get_by_text("Without a model").click()
+    home.shadow("broken", check=7)
+    expect(page.locator("main")).to_contain_text("broken.md")
+    expect(page.get_by_label("Id", exact=True)).to_have_value("lint")
+    expect(page.get_by_label("Command")).to_be_visible()
+
+
 def test_an_edit_made_in_an_editor_meanwhile_is_kept(page, dashboard, home):
     file = home.shadow("review", "Look.", name="Review")
     page.goto(dashboard.url("/shadows/review"))

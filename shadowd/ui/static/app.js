@@ -26,6 +26,9 @@ function isEdited(control) {
 
 const holdsEdits = (part) => [...part.querySelectorAll("input, select, textarea")].some(isEdited);
 
+// Not `.id`: on a form, that is its control named "id", if it has one.
+const idOf = (element) => element.getAttribute("id");
+
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.matches("[data-field]")) {
@@ -45,7 +48,7 @@ function morph(old, fresh) {
   const wanted = [...fresh.childNodes];
   const spare = [...old.children];
   const matches = wanted.map((child) => {
-    const at = spare.findIndex((each) => each.nodeName === child.nodeName && each.id === child.id);
+    const at = spare.findIndex((each) => each.nodeName === child.nodeName && idOf(each) === idOf(child));
     return at < 0 ? null : spare.splice(at, 1)[0];
   });
   for (const child of [...old.childNodes]) if (!matches.includes(child)) child.remove();
