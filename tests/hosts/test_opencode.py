@@ -32,6 +32,15 @@ class TestFeatures(features.Conversation):
     pass
 
 
+def test_a_reviews_line_does_not_replace_a_warning(host):
+    host.sandbox.write(host.sandbox.shadowd_home / "broken.md", "---\ntriggers: [\n---\nHi")
+    host.add_shadow("critic", lambda request: HttpError(400), triggers=["completion"])
+    terminal = host.open_terminal()
+    features.ask(host, "Tidy the parser", "All tidy.")
+
+    assert "YAML" in terminal.wait_for("not reviewed")
+
+
 def test_a_headless_follow_up_refuses_what_would_need_permission(host):
     host.sandbox.write(host.sandbox.project / "opencode.json", {"permission": {"bash": "ask"}})
     host.agent = scenarios.in_turn("All tidy.", host.shell("touch refused"), "Tidier.")

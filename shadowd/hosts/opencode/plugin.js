@@ -6,6 +6,8 @@ import { Conversation, isOurs } from "./conversation.js";
 import { headless } from "./headless.js";
 import { Models } from "./model.js";
 
+const TOAST_MS = 10000;
+
 /** The hooks by folder. A headless follow-up makes opencode load the plugin a second time. */
 const loaded = new Map();
 
@@ -14,9 +16,14 @@ export async function shadowd({ client, directory }) {
     return { ...loaded.get(directory), event: undefined, dispose: undefined };
 
   const conversations = new Map();
-  const tell = (message, variant) => {
-    if (headless) process.stderr.write(`${message}\n`);
-    else client.tui.showToast({ body: { message, variant, duration: 10000 } }).catch(() => {});
+  // One toast replaces another, so each repeats the warnings that have not had their time yet.
+  let warnings = [];
+  const tell = (text, variant) => {
+    if (headless) return void process.stderr.write(`${text}\n`);
+    warnings = warnings.filter(({ at }) => Date.now() - at < TOAST_MS);
+    const message = [...warnings.map((each) => each.text), text].join("\n");
+    if (variant !== "info") warnings.push({ text, at: Date.now() });
+    client.tui.showToast({ body: { message, variant, duration: TOAST_MS } }).catch(() => {});
   };
   const toast = (message) => headless || tell(message, "info");
   // It starts with the first prompt: opencode also loads plugins only to list its sessions.
