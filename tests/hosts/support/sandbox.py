@@ -5,7 +5,6 @@ import json
 import socket
 import subprocess
 import sys
-import sysconfig
 import time
 from pathlib import Path
 
@@ -38,10 +37,11 @@ def install_wheel(folder):
         return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True).stdout
 
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT)
-    run(sys.executable, "-m", "venv", venv)
-    run(python, "-m", "pip", "install", "--no-index", "--no-deps", *folder.glob("*.whl"))
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    pip = (sys.executable, "-m", "pip", "--python", python)
+    run(*pip, "install", "--no-index", "--no-deps", *folder.glob("*.whl"))
     packages = run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))")
-    Path(packages.strip(), "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    Path(packages.strip(), "dependencies.pth").write_text(str(Path(psutil.__file__).parents[1]))
     return venv
 
 
