@@ -39,14 +39,20 @@ class Project:
         target = self._without_credentials(path)
         if not os.path.exists(target):
             raise ToolError(f"{path} does not exist. Look for it with find or ls.")
-        if not even_ignored and self.is_ignored(target):
-            raise ToolError(f"{path} is ignored by git, so it is not available.")
+        if not even_ignored:
+            with Ignores(self.root()) as ignores:
+                if ignores.covers(target):
+                    raise ToolError(f"{path} is ignored by git, so it is not available.")
+                if not target.is_dir() and ignores.filtered([target]):
+                    raise _filtered(path)
         return target
 
     def writable(self, path: str) -> Path:
         target = self._without_credentials(path)
         if _is_reserved(target.relative_to(self.root())) or self._in_shadow_folder(target):
             raise ToolError(f"{path} belongs to git or to the Shadows, and may not be changed.")
+        if target.is_file() and self.is_filtered(target):
+            raise _filtered(path)
         return target
 
     def is_secret(self, target: Path, *, folder: bool = False) -> bool:
@@ -59,9 +65,9 @@ class Project:
             return True
         return is_credential(target, folder=folder)
 
-    def is_ignored(self, target: Path) -> bool:
+    def is_filtered(self, target: Path) -> bool:
         with Ignores(self.root()) as ignores:
-            return ignores.covers(target)
+            return bool(ignores.filtered([target]))
 
     def _without_credentials(self, path: str) -> Path:
         target = self.resolve(path)
@@ -78,6 +84,10 @@ class Project:
         root = self.root()
         known = (*self.shadow_folders, *(root / name for name in LAYER_FOLDERS))
         return any(os.path.realpath(one).lower() == str(folder).lower() for one in known)
+
+
+def _filtered(path: str) -> ToolError:
+    return ToolError(f"{path} has a git filter, which may encrypt it, so it is not available.")
 
 
 def _is_reserved(relative: Path) -> bool:

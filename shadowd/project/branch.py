@@ -12,11 +12,12 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from shadowd.domain.changes import FileDiff, Hunk, Line, Omission, Sign
-from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.errors import InvalidInputError, ToolError
 from shadowd.domain.snapshots import FileStep
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.leaks import leaked_credential
 from shadowd.masking.text import mask
+from shadowd.project.access import Project
 from shadowd.project.diffs import MAX_TEXT_BYTES, file_diffs, status_of
 from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository, split
 from shadowd.project.objects import SUBMODULE, Objects, Version, is_binary, is_pointer, normalized
@@ -62,6 +63,8 @@ class Branch:
         """Those that `changes` found committed or staged at another commit."""
         self.staged_apart: list[str] = []
         """The files that `changes` found staged with another content than they have on disk."""
+        self.filtered: set[str] = set()
+        """The changed files that `changes` left unread because they have a git filter."""
         if base is not None:
             tip = self._base_tip(base)
             self.start = self._merge_base(base, tip)
@@ -90,7 +93,7 @@ class Branch:
             now = replace(now, files=files)
         # With no time of its own, no file passes for one that was ignored until now.
         then = replace(now, head=self.start, files={}, began=0)
-        found = differences(self._objects, then, now)
+        found = differences(self._objects, status, then, now)
         committed = self._objects.changes(self.start, now.head)
         at_start = {path: it.committed for path, it in now.files.items()}
         at_start |= {path: before for path, (before, _) in committed.items()}
@@ -98,6 +101,8 @@ class Branch:
         for path in at_start.keys() - tracked - found.keys():
             if before := at_start[path]:
                 found[path] = Difference(before, None, not is_credential(PurePosixPath(path)))
+        self.filtered = status.filtered({*found, *now.files}, self.start, now.head) & found.keys()
+        found |= {path: replace(found[path], known=False) for path in self.filtered}
         bumped = {path for path, versions in committed.items() if not any(versions)}
         self.submodules = sorted(bumped.union(status.staged_submodules() if now.head else ()))
         self.staged_apart = [path for path, it in now.files.items() if it.staged]
@@ -122,6 +127,8 @@ class Branch:
     def _unread(self, path: str, before: Version, after: Version) -> FileDiff:
         """Of a credential file, only where it has a new credential is kept, and of what kind."""
         diff = FileDiff(path=path, status=status_of([(before, after)]), omission=Omission.TOO_LARGE)
+        if path in self.filtered:
+            return replace(diff, omission=Omission.UNKNOWN)
         if not is_credential(PurePosixPath(path)):
             return diff
         diff = replace(diff, omission=Omission.CREDENTIAL_FILE)
@@ -239,6 +246,14 @@ class CommitFiles:
     def holds_credentials(self, path: str) -> bool:
         return is_credential(PurePosixPath(self._resolved(path) or path))
 
+    def is_filtered(self, path: str) -> bool:
+        """Also true if git cannot tell."""
+        top = self._objects.repository.top
+        try:
+            return Project(str(top)).is_filtered(top / (self._resolved(path) or path))
+        except ToolError:
+            return True
+
     def _resolved(self, path: str) -> str | None:
         for _ in range(_MOST_LINKS):
             parts = path.split("/")
@@ -272,7 +287,7 @@ class CommitRules:
     def read(self, path: str) -> str | None:
         path = self._prefix + path
         content = None if self._files.holds_credentials(path) else self._files.content(path)
-        if content is None or is_binary(normalized(content)):
+        if content is None or is_binary(normalized(content)) or self._files.is_filtered(path):
             return None
         return _text(content[:MAX_FILE_BYTES])
 

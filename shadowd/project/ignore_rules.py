@@ -1,4 +1,4 @@
-"""Reads ignore files where git cannot be asked. In doubt, it leaves a path out."""
+"""Reads ignore and attributes files where git cannot be asked. In doubt, it leaves a path out."""
 
 import os
 import re
@@ -12,6 +12,7 @@ from shadowd.project.files import read_text
 from shadowd.project.git import personal_folder
 
 _EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\n]+)', re.I | re.M)
+_FILTER_LINE = re.compile(r'^[ \t]*("[^"\n]*"|[^#\s]\S*)[ \t](?:.*[ \t])?filter=', re.M)
 
 _Rule = tuple[Callable[[str], bool], bool]
 """What it matches, and whether that is then ignored."""
@@ -38,6 +39,29 @@ def ignored_by_rules(top: Path, paths: list[Path]) -> set[Path]:
         return "" if path == top else path.relative_to(top).as_posix() + "/" * os.path.isdir(path)
 
     return {path for path in paths if is_ignored(name_of(path))}
+
+
+def filtered_by_rules(top: Path, paths: list[Path]) -> set[Path]:
+    """Any line that gives a file a filter counts, even if a later line takes the filter away."""
+
+    @cache
+    def rules_in(folder: Path) -> list[_Rule]:
+        shared = (personal_folder() / "attributes", top / ".git/info/attributes")
+        files = (folder / ".gitattributes", *(shared if folder == top else ()))
+        patterns = _FILTER_LINE.findall("\n".join(map(text_if_any, files)))
+        # A macro may be used for any file.
+        patterns = ["*" if it.startswith("[attr]") else it.strip('"') for it in patterns]
+        return [rule for pattern in patterns if (rule := _rule(pattern))]
+
+    def is_filtered(path: Path) -> bool:
+        return any(
+            matches(path.relative_to(folder).as_posix())
+            for folder in path.parents
+            if folder.is_relative_to(top)
+            for matches, _ in rules_in(folder)
+        )
+
+    return set(filter(is_filtered, paths))
 
 
 def _above(name: str) -> str:

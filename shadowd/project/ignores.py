@@ -1,4 +1,4 @@
-"""Which paths git leaves out. Git is asked, in a git folder of ours that names no program."""
+"""Which paths git ignores or filters. Git runs in a git folder of ours that names no program."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from pathlib import Path
 
 from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.errors import ToolError
+from shadowd.project.filters import filtered_paths
 from shadowd.project.git import (
     Git,
     Repository,
@@ -18,13 +19,14 @@ from shadowd.project.git import (
     find_repository,
     joined,
     personal_folder,
+    quoted,
     read_settings,
     split,
 )
-from shadowd.project.ignore_rules import ignored_by_rules, text_if_any
+from shadowd.project.ignore_rules import filtered_by_rules, ignored_by_rules, text_if_any
 
 _SECONDS = 20
-_SETTINGS = r"^core\.(excludesfile|ignorecase|precomposeunicode)$"
+_SETTINGS = r"^core\.(excludesfile|attributesfile|ignorecase|precomposeunicode)$"
 
 
 class Ignores:
@@ -63,6 +65,26 @@ class Ignores:
                 by_top[self._top_of(path.parent)].append(path)
         return ignored.union(*(self._ask(top, inside) for top, inside in by_top.items()))
 
+    def filtered(self, paths: Iterable[Path]) -> set[Path]:
+        """The files that have a git filter, on disk or in the last commit."""
+        by_top = defaultdict(list)
+        for path in paths:
+            by_top[self._top_of(path.parent)].append(path)
+        return set().union(*(self._ask_filtered(top, inside) for top, inside in by_top.items()))
+
+    def _ask_filtered(self, top: Path, paths: list[Path]) -> set[Path]:
+        if not shutil.which("git"):
+            return filtered_by_rules(top, paths)
+        try:
+            return self._tree(top).filtered(paths)
+        except SnapshotError as error:
+            raise ToolError(f"Cannot tell which files have a git filter. {error}") from None
+
+    def _tree(self, top: Path) -> "_Tree":
+        if top not in self._trees:
+            self._trees[top] = _Tree(self._git, top)
+        return self._trees[top]
+
     @cached_property
     def _outer(self) -> Path:
         return Path(top_of(self._root) or self._root)
@@ -81,9 +103,7 @@ class Ignores:
         if not shutil.which("git") or any(map(_is_pipe, files)):
             return ignored_by_rules(top, paths)
         try:
-            if top not in self._trees:
-                self._trees[top] = _Tree(self._git, top)
-            return self._trees[top].ignored(paths)
+            return self._tree(top).ignored(paths)
         except SnapshotError as error:
             raise ToolError(f"Cannot tell which files git ignores. {error}") from None
 
@@ -94,18 +114,20 @@ class _Tree:
     def __init__(self, git: Git, top: Path) -> None:
         self._git, self._top = git, top
         self._repository = _repository(git, top)
-        # Git runs without a home folder, so it is told of the file that it would look for there.
-        usual = str(personal_folder() / "ignore")
-        settings = {"core.excludesfile": usual} | read_settings(git, self._repository, _SETTINGS)
-        settings["core.excludesfile"] = os.path.expanduser(settings["core.excludesfile"])
+        # Git runs without a home folder, so it is told of the files that it would look for there.
+        usual = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
+        settings = read_settings(git, self._repository, _SETTINGS)
+        for key, name in usual.items():
+            settings[key] = os.path.expanduser(settings.get(key, str(personal_folder() / name)))
         self._options = [word for pair in settings.items() for word in ("-c", "=".join(pair))]
         self._scratch = tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
         object_format = f"--object-format={self._repository.object_format}"
         git.run("init", "--bare", "--template=", object_format, cwd=self._folder, env={})
         (self._folder / "info").mkdir()
-        excludes = text_if_any(self._repository.common_dir / "info/exclude")
-        (self._folder / "info/exclude").write_bytes(excludes.encode())
+        for name in ("info/exclude", "info/attributes"):
+            rules = text_if_any(self._repository.common_dir / name)
+            (self._folder / name).write_bytes(rules.encode())
 
     def close(self) -> None:
         self._scratch.cleanup()
@@ -116,6 +138,25 @@ class _Tree:
         named = {f"./{path.as_posix()[start:]}": path for path in paths}
         matched = self._run("check-ignore", "--no-index", "-z", "--stdin", stdin=joined([*named]))
         return {named[name] for name in matched if not self._is_tracked(name[2:])}
+
+    def filtered(self, paths: list[Path]) -> set[Path]:
+        named = {path.relative_to(self._top).as_posix(): path for path in paths}
+        env = {
+            "GIT_DIR": str(self._folder),
+            "GIT_WORK_TREE": str(self._top),
+            "GIT_INDEX_FILE": str(self._folder / "no-index"),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(f"{self._repository.common_dir}/objects"),
+        }
+        found = filtered_paths(self._git, env, named, [self._head], self._options)
+        return {named[name] for name in found}
+
+    @cached_property
+    def _head(self) -> str | None:
+        """None without a commit, and in a repository that git will not open."""
+        if not is_top(self._top):
+            return None
+        question = ("rev-parse", "-q", "--verify", "HEAD")
+        return self._git.run(*question, cwd=self._top, highest_code=128).decode().strip() or None
 
     def _is_tracked(self, name: str) -> bool:
         """A tracked file is never ignored, and nor is the way to it."""

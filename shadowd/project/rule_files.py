@@ -7,6 +7,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -18,6 +19,7 @@ from shadowd.masking.credential_files import is_credential
 from shadowd.masking.long_text import masked
 from shadowd.project.access import Project
 from shadowd.project.files import read_text
+from shadowd.project.ignores import Ignores
 
 MAX_FILE_BYTES = 100_000
 _MAX_FILES = 40
@@ -85,6 +87,7 @@ class DiskSource:
     def __init__(self, root: str, shadow_folders: tuple[Path, ...] = ()) -> None:
         self._root = Path(os.path.realpath(root))
         self._project = Project(root, shadow_folders)
+        self._is_filtered: dict[Path, bool] = {}
 
     def read(self, path: str) -> str | None:
         if not os.path.isfile(self._root / path):
@@ -94,7 +97,8 @@ class DiskSource:
             # People keep their own rules out of git, but no rule may lead to other ignored files.
             if not target.name.endswith(_RULE_ENDINGS) or self._project.is_secret(target):
                 target = self._project.readable(path)
-            return read_text(target, MAX_FILE_BYTES).text
+            self._look_up_filters([target])
+            return None if self._is_filtered[target] else read_text(target, MAX_FILE_BYTES).text
         except (OSError, ToolError):
             return None
 
@@ -105,8 +109,17 @@ class DiskSource:
             return
         for inner, folders, names in islice(os.walk(top), _MAX_FOLDERS):
             folders.sort()
+            with suppress(OSError, ToolError):
+                self._look_up_filters([Path(inner, name) for name in names])
             below = Path(inner).relative_to(top).as_posix()
             yield from (posixpath.normpath(f"{folder}/{below}/{name}") for name in sorted(names))
+
+    def _look_up_filters(self, files: list[Path]) -> None:
+        """Give it many files at once, since each question to git starts several processes."""
+        if new := [file for file in files if file not in self._is_filtered]:
+            with Ignores(self._root) as ignores:
+                filtered = ignores.filtered(new)
+            self._is_filtered |= {file: file in filtered for file in new}
 
 
 def find_rules(source: RuleSource, folder: str, changed: Sequence[str]) -> list[RuleFile]:

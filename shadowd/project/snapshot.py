@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from shadowd.domain.frozen import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.project.git import SnapshotError, read_if_there
-from shadowd.project.objects import Objects, Version, are_alike
+from shadowd.project.objects import Objects, Version, are_alike, is_pointer
 from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN
 from shadowd.project.status import Listed, Status
 
@@ -32,7 +32,6 @@ class Entry:
     stamp: tuple[int, ...] = ()
     """Empty if the file is so fresh that it could change again and keep its times."""
     staged: tuple[str, str] | None = None
-    is_clean: bool = False
 
 
 @frozen(kw_only=True)
@@ -51,7 +50,7 @@ class Snapshot:
 
     def is_uncommitted(self, path: str) -> bool:
         entry = self.files.get(path)
-        return entry is not None and not entry.is_clean and entry.version != entry.committed
+        return entry is not None and entry.version != entry.committed
 
 
 @frozen
@@ -96,7 +95,9 @@ def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -
     )
 
 
-def differences(objects: Objects, old: Snapshot, new: Snapshot) -> dict[str, Difference]:
+def differences(
+    objects: Objects, status: Status, old: Snapshot, new: Snapshot
+) -> dict[str, Difference]:
     """The files whose content on disk differs."""
     top, commits = objects.repository.top, objects.changes(old.head, new.head)
     found = {}
@@ -114,6 +115,11 @@ def differences(objects: Objects, old: Snapshot, new: Snapshot) -> dict[str, Dif
             is_withheld(before) or is_withheld(after) or is_credential(PurePosixPath(path))
         )
         found[path] = Difference(before, after, known)
+    if found:
+        # An attributes file that is uncommitted in both snapshots is not among those found.
+        candidates = {*found, *new.files}
+        for path in status.filtered(candidates, old.head, new.head) & found.keys():
+            found[path] = replace(found[path], known=False)
     if old.excludes != new.excludes or any(path.endswith(".gitignore") for path in found):
         unveiled = [path for path, it in found.items() if it.before is None and path in new.files]
         # Moving a folder leaves the times of its files as they were.
@@ -164,12 +170,17 @@ def _entry(
     objects: Objects, listed: Listed, status: os.stat_result | None, earlier: Entry | None
 ) -> Entry:
     is_secret = is_credential(PurePosixPath(listed.path))
-    staged = None if is_secret else listed.staged
-    entry = Entry(version=None, committed=listed.committed, staged=staged, is_clean=listed.is_clean)
+    staged = None if is_secret or listed.is_filtered else listed.staged
+    entry = Entry(version=None, committed=listed.committed, staged=staged)
     if not status or not _is_file(status):
         return entry
     if is_secret or status.st_size > MAX_FILE_BYTES:
         return replace(entry, version=_stand_in(status))
+    if listed.is_filtered:
+        if earlier and earlier.version == _stand_in(status):
+            return replace(entry, version=earlier.version)
+        is_same = _equals_commit(objects, listed, status)
+        return replace(entry, version=listed.committed if is_same else _stand_in(status))
     stamp: tuple[int, ...] = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
     if earlier and earlier.stamp == stamp and objects.store.keep(earlier.version or ""):
         version, mode = earlier.version, earlier.mode
@@ -183,10 +194,18 @@ def _entry(
         except OSError:
             return replace(entry, version=_stand_in(status))
         version = objects.store.put(content)
-    if earlier and earlier.is_clean:
-        is_same = (earlier.version, earlier.committed) == (version, listed.committed)
-        entry = replace(entry, is_clean=listed.is_clean or is_same)
     return replace(entry, version=version, mode=mode, stamp=stamp)
+
+
+def _equals_commit(objects: Objects, listed: Listed, status: os.stat_result) -> bool:
+    """Git LFS commits a file's hash, which tells that a file with a new time has not changed."""
+    committed = objects.read([listed.committed]).get(listed.committed or "")
+    if committed is None or not is_pointer(committed):
+        return False
+    try:
+        return are_alike(committed, read_file(objects.repository.top / listed.path, status)[1])
+    except OSError:
+        return False
 
 
 def _resolve(objects: Objects, name: str) -> str | None:

@@ -4,10 +4,12 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from shadowd.domain.frozen import frozen
+from shadowd.project.filters import filtered_paths, has_attributes_file
 from shadowd.project.git import (
     SnapshotError,
     joined,
@@ -47,8 +49,7 @@ class Listed:
     is_on_disk: bool = True
     staged: tuple[str, str] | None = None
     """The mode and id in the index, where that may be neither what is committed nor on disk."""
-    is_clean: bool = False
-    """Listed only because a filter stands between the file and its commit."""
+    is_filtered: bool = False
 
 
 class Status:
@@ -83,9 +84,19 @@ class Status:
             # A file that was taken out of the index is listed as deleted, and again as new.
             earlier = listed.get(each.path)
             listed[each.path] = Listed(each.path, earlier.committed) if earlier else each
-        listed |= {each.path: each for each in self._clean_filtered(listed)}
         own = self._own_files
-        return [each for each in listed.values() if not (own and each.path.startswith(own))]
+        listed = {path: it for path, it in listed.items() if not (own and path.startswith(own))}
+        for path in self.filtered(listed, head):
+            if self._is_untouched(listed[path]):
+                del listed[path]
+            else:
+                listed[path] = replace(listed[path], is_filtered=True)
+        return list(listed.values())
+
+    def filtered(self, changed: Collection[str], *commits: str | None) -> set[str]:
+        """The changed files that have a git filter, or had one in one of the commits."""
+        earlier = commits if has_attributes_file(changed) else ()
+        return filtered_paths(self._objects.git, self._env, changed, earlier)
 
     def ignored(self, paths: set[str]) -> set[str]:
         """By the rules alone, whether or not they are tracked."""
@@ -123,7 +134,7 @@ class Status:
     def _settings(self) -> dict[str, str]:
         """Those of the person's that say how to read a file. None of them names a program."""
         found = read_settings(self._objects.git, self._repository, f"{_SHARED_SETTINGS}|{_FILTERS}")
-        self._has_filters = any(re.match(r"filter\.(?!lfs\.)", name) for name in found)
+        self._has_filters = any(name.startswith("filter.") for name in found)
         usual = personal_folder()
         settings = {"excludesfile": f"{usual}/ignore", "attributesfile": f"{usual}/attributes"}
         settings |= {k.removeprefix("core."): v for k, v in found.items() if k.startswith("core.")}
@@ -174,27 +185,21 @@ class Status:
 
     def _find_filtered(self) -> dict[str, tuple[str, int, int]]:
         """The id, mtime and size with which the index knows each file that has a filter."""
-        others = (
-            ":(exclude,attr:!filter)",
-            ":(exclude,attr:-filter)",
-            ":(exclude,attr:filter=lfs)",
-        )
+        others = (":(exclude,attr:!filter)", ":(exclude,attr:-filter)")
         output = self._run("ls-files", "-z", "--stage", "--debug", "--", ".", *others)
         return {
             os.fsdecode(path): (version.decode(), int(seconds) * 10**9 + int(nanos), int(size))
             for version, path, seconds, nanos, size in _STAT_RECORD.findall(output)
         }
 
-    def _clean_filtered(self, listed: dict[str, Listed]) -> Iterator[Listed]:
-        """Their commits cannot be read without the filter, so they are copied too."""
-        for path, (version, mtime, size) in self._filtered.items():
-            each, file = listed.get(path), self._repository.top / path
-            if not os.path.lexists(file) or (each and not each.is_on_disk):
-                continue
-            status = file.lstat()
-            is_as_added = (status.st_mtime_ns, status.st_size) == (mtime, size)
-            if not each or (each.committed == version and is_as_added):
-                yield Listed(path, version, is_clean=True)
+    def _is_untouched(self, listed: Listed) -> bool:
+        """Without its filter a file never equals its commit, so its time and size must tell."""
+        file = self._repository.top / listed.path
+        if not (listed.is_on_disk and os.path.lexists(file)):
+            return False
+        status = file.lstat()
+        size = status.st_size % 2**32  # The index keeps only 32 bits of it.
+        return self._filtered.get(listed.path) == (listed.committed, status.st_mtime_ns, size)
 
 
 def _parse(output: bytes) -> Iterator[Listed]:

@@ -157,7 +157,7 @@ class _Watch:
         if old is None:
             self._refuse_ignored_root()
         try:
-            found = differences(self._objects, old, new) if old else {}
+            found = differences(self._objects, self.status, old, new) if old else {}
         except SnapshotError:
             # The old commit may be gone for good. If time ran out, it gets one more try.
             if self._failed_against is not old:
@@ -223,7 +223,9 @@ class _Watch:
     def _unseen(self, paths: set[str], snapshot: Snapshot) -> set[str]:
         unseen = set(filter(snapshot.is_uncommitted, paths))
         uncaptured = {path for path in paths - unseen if not self._is_captured(path)}
-        return unseen | (uncaptured - self.status.ignored(uncaptured) if uncaptured else set())
+        unseen |= uncaptured - self.status.ignored(uncaptured) if uncaptured else set()
+        # An edit call must not supply the content that the snapshot withholds.
+        return unseen - self.status.filtered(unseen)
 
     def _is_captured(self, path: str) -> bool:
         top, name = self.repository.top, PurePosixPath(path)

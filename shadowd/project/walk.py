@@ -40,6 +40,7 @@ class Walk:
         deadline: Deadline,
         *,
         enter: Callable[[Node], bool] = lambda _: True,
+        skip_filtered: bool = False,
         max_visits: int = 1_000_000,
         max_folder_entries: int = _MAX_FOLDER_ENTRIES,
     ) -> None:
@@ -47,6 +48,7 @@ class Walk:
         self._start = start
         self._deadline = deadline
         self._enter = enter
+        self._skip_filtered = skip_filtered
         self._max_visits = max_visits
         self._max_folder_entries = max_folder_entries
         self.visits = 0
@@ -64,6 +66,8 @@ class Walk:
                 batch = self._batch(pending, root)
                 with self._deadline.paused():
                     ignored = ignores.among(node.path for node in batch)
+                    if self._skip_filtered:
+                        ignored |= ignores.filtered(node.path for node in batch if node.is_file)
                 for node in batch:
                     if self._out_of_time():
                         return

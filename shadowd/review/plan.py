@@ -19,6 +19,7 @@ from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 from shadowd.intake.intake import clean_text
 from shadowd.project.branch import Branch, CommitRules
+from shadowd.project.filters import has_attributes_file
 from shadowd.providers import prices
 from shadowd.providers.logins import Way, login_for, program_of
 from shadowd.providers.routes import assumed_window, model_config, resolve
@@ -40,6 +41,10 @@ _NO_MODEL = (
 )
 _WITHHELD = "argument_disclosure is `redacted`, so no model may be shown the diff."
 _STAGED = "{} is reviewed as it is on disk, but another version is staged."
+_NEW_FILTER = (
+    "Source code with a git filter is not read, and this change edits the attributes that set "
+    "filters. Review it by hand."
+)
 _NEVER_SHOWN = {
     f"omitted_{Omission.CREDENTIAL_FILE}": "credential file",
     f"omitted_{Omission.BINARY}": "binary",
@@ -140,8 +145,14 @@ def make_plan(
 
     shown, unreadable = [], dict[Omission, list[str]]()
     generated = {path for file in files for path in marked_as_generated([file], str(root))}
+    hidden_code = []
+    changes_attributes = has_attributes_file(file.path for file in changed)
     for file in files:
-        if omission := _lack(file, generated):
+        if prefix + file.path in branch.filtered:
+            left_out[prefix + file.path] = "has a git filter"
+            if changes_attributes and paths.is_code(file.path):
+                hidden_code.append(prefix + file.path)
+        elif omission := _lack(file, generated):
             unreadable.setdefault(omission, []).append(prefix + file.path)
         elif not reviewers:
             continue
@@ -150,6 +161,9 @@ def make_plan(
         else:
             shown.append(file)
     gaps += (Gap(_UNREADABLE[why], files=tuple(names)) for why, names in unreadable.items())
+    # Otherwise a branch could pass unread by giving its own code a filter.
+    if hidden_code:
+        gaps.append(Gap(_NEW_FILTER, files=tuple(hidden_code)))
     models = {config.model_for(shadow) for shadow in reviewers} | {config.frugal_model}
     room = min((room_for(_window(name, config)) for name in models if name), default=0)
     parts = in_parts(shown, room)

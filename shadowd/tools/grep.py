@@ -75,7 +75,7 @@ class _Search:
             yield from self._in_file(start, start.relative_to(self._project.root()).as_posix())
             return
         wanted = glob_matcher(self._arguments.glob or "*")
-        walk = Walk(self._project, start, self._deadline)
+        walk = Walk(self._project, start, self._deadline, skip_filtered=True)
         for node in walk:
             if not node.is_file or not wanted(node) or self._project.is_secret(node.path):
                 continue

@@ -190,22 +190,6 @@ def test_line_endings_are_no_change(repo, track, by):
     assert session.changes() == EDIT
 
 
-def test_a_filter_is_no_change(project, track):
-    repo = Repository.create(project)
-    repo.git("config", "filter.rot.clean", "tr a-z n-za-m")
-    repo.git("config", "filter.rot.smudge", "tr a-z n-za-m")
-    repo.commit({".gitattributes": "*.py filter=rot\n", **FILES})
-    session = track(project)
-    repo.write({"a.py": changed(3), "b.py": "b = 1\n"})
-    session.turn()
-    repo.commit()
-    session.turn()
-    assert session.changes() == EDIT
-    session.prompt()
-    repo.write({"b.py": None})
-    assert session.turn().losses == ()
-
-
 def test_odd_names_come_back_right(repo, track):
     names = ["-n", "*.py", ":(top)x", 'a "b"\\', "two\nlines", "中 文", os.fsdecode(b"caf\xe9")]
     repo.commit(dict.fromkeys(names, "old\n"))

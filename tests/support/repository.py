@@ -58,6 +58,12 @@ class Repository:
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(content.encode() if isinstance(content, str) else content)
 
+    def add_filter(self, pattern):
+        """Files that match are committed in ROT13, which stands in for encryption."""
+        for step in ("clean", "smudge"):
+            self.git("config", f"filter.rot.{step}", "tr a-z n-za-m")
+        self.write({".gitattributes": f"{pattern} filter=rot\n"})
+
     def read(self, name):
         return (self.path / name).read_bytes().decode()
 

@@ -123,3 +123,11 @@ async def test_our_matching_does_not_backtrack(granted, put, project, monkeypatc
     put({".gitignore": rule, f"{folder}/{'a' * 250}": "text"})
     assert await granted().ok("read", path=f"{folder}/{'a' * 250}") == "1\ttext"
     assert await granted().ok("find", pattern=rule) == "No files match."
+
+
+async def test_a_file_with_a_git_filter_is_listed_but_not_searched(granted, git, put):
+    put({".git/info/attributes": "*.txt filter=crypt\n", "a.txt": "plum", "b.py": "plum"})
+    tools = granted()
+    assert await tools.ok("grep", pattern="plum") == "b.py:1:plum"
+    assert "git filter" in await tools.error("read", path="a.txt")
+    assert "a.txt" in await tools.ok("ls")
