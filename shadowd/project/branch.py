@@ -6,7 +6,7 @@ Everything here blocks. Paths start at the top of the work tree.
 import os
 import posixpath
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -108,8 +108,17 @@ class Branch:
         self.staged_apart = [path for path, it in now.files.items() if it.staged]
         steps = [FileStep(path, it.before, it.after) for path, it in found.items() if it.known]
         unread = (self._unread(p, it.before, it.after) for p, it in found.items() if not it.known)
-        diffs = map(self._sniffed, (*self._diffs(steps), *unread))
-        return sorted(diffs, key=lambda diff: diff.path)
+        diffs = [*self._diffs(steps), *unread]
+        unknown = (diff.path for diff in diffs if diff.omission is Omission.UNKNOWN)
+        self.filtered |= self._in_lfs({path: found[path] for path in unknown})
+        return sorted(map(self._sniffed, diffs), key=lambda diff: diff.path)
+
+    def _in_lfs(self, found: Mapping[str, Difference]) -> set[str]:
+        """The files with a Git LFS pointer on either side, whatever their attributes say."""
+        sides = {path: (it.before, it.after) for path, it in found.items() if it.known}
+        contents = self._objects.read(version for both in sides.values() for version in both)
+        pointers = {version for version, content in contents.items() if is_pointer(content)}
+        return {path for path, both in sides.items() if not pointers.isdisjoint(both)}
 
     def _diffs(self, steps: Sequence[FileStep]) -> Iterator[FileDiff]:
         """One comparison holds only so much, so what it had no room for gets another."""

@@ -33,3 +33,12 @@ def test_a_change_cannot_pass_by_giving_its_own_code_a_filter(repo, model, revie
     result = review()
     assert result["exit"] == 3
     assert not any("plum" in request.text for request in model.requests)
+
+
+def test_a_changed_lfs_text_file_is_named_with_or_without_its_attribute(repo, model, review):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 4\n"
+    repo.commit({".gitattributes": "t.csv filter=lfs\n", "t.csv": pointer, "u.csv": pointer})
+    repo.write({"t.csv": "a,b\n", "u.csv": "a,b\n"})
+    result = review()
+    assert result["exit"] == 0
+    assert result["left_out"] == dict.fromkeys(("t.csv", "u.csv"), "has a git filter")
