@@ -4,6 +4,7 @@ Each turn is one process, in an empty folder, with all of the program's own abil
 """
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +28,12 @@ from shadowd.providers.failures import BilledError, Failure, presentable
 from shadowd.providers.loading import load
 from shadowd.providers.logins import Login, Way, listed_name, program_of
 from shadowd.providers.prices import cost
-from shadowd.providers.routes import assumed_window, key_variables, model_config
+from shadowd.providers.routes import (
+    assumed_window,
+    cloud_login_variables,
+    key_variables,
+    model_config,
+)
 
 _OUTPUT_BYTES = 4_000_000
 _LEVELS = (Thinking.LOW, Thinking.MEDIUM, Thinking.HIGH, Thinking.XHIGH)
@@ -183,7 +189,11 @@ def _codex(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
         arguments += ["--output-schema", str(folder / "schema.json")]
     if login.model:
         arguments.append(f"--model={login.model}")
-    return _Invocation([*arguments, "-"], (*config.key_variables, "OPENAI_API_KEY"))
+    keys = [*config.key_variables, "OPENAI_API_KEY"]
+    keys += (name for name in os.environ if name.startswith("CODEX_"))
+    if "bedrock" in (login.provider or config.provider):
+        keys += ["AWS_BEARER_TOKEN_BEDROCK", *cloud_login_variables()]
+    return _Invocation([*arguments, "-"], keys)
 
 
 def _read_codex(lines: Sequence[JsonObject]) -> _Outcome:
@@ -216,7 +226,8 @@ def _claude(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
         arguments += ["--effort", request.thinking_level]
     if login.model:
         arguments.append(f"--model={login.model}")
-    keys = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS")
+    keys = [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE_"))]
+    keys += ["AWS_BEARER_TOKEN_BEDROCK", *cloud_login_variables()]
     # Or it would attach each file that the record mentions as `@path`.
     return _Invocation(arguments, keys, {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"})
 

@@ -41,14 +41,24 @@ _PRESETS = {
 }
 _NO_PRESET = _Preset(Api.OPENAI_CHAT, "")
 _BARE_IDS = {"anthropic": re.compile("claude-"), "openai": re.compile(r"gpt-|o\d(-|$)")}
-_OTHER_SDK_SECRETS = (
-    "ANTHROPIC_CUSTOM_HEADERS",
-    "ANTHROPIC_IDENTITY_TOKEN",
-    "ANTHROPIC_WEBHOOK_SIGNING_KEY",
-    "OPENAI_ADMIN_KEY",
-    "OPENAI_CUSTOM_HEADERS",
-    "OPENAI_WEBHOOK_SECRET",
+# The host and its other providers share our environment, so their logins are hidden as well.
+_MODEL_VENDORS = (
+    "AI_GATEWAY|AMP|ANT_LING|ANTHROPIC|AZURE_AI|AZURE_OPENAI|BASETEN|CEREBRAS|CLAUDE|CODEX|COHERE"
+    "|COPILOT|CURSOR|DASHSCOPE|DEEPINFRA|DEEPSEEK|FACTORY|FIREWORKS|GEMINI|GOOGLE_GENERATIVE_AI"
+    "|GROQ|HF|HUGGING_?FACE|KIMI|LITELLM|LLM|MINIMAX|MISTRAL|MOONSHOT|NVIDIA|OLLAMA|OPENAI|OPENCODE"
+    "|OPENROUTER|PERPLEXITY|QWEN|REPLICATE|TOGETHER|XAI|XIAOMI|ZAI|ZHIPU"
 )
+_MODEL_LOGIN = re.compile(
+    rf"(\w+_)?({_MODEL_VENDORS})_(\w+_)?(KEY|TOKEN|SECRET|HEADERS)(_FILE|_FILE_DESCRIPTOR|_\d+)?"
+    r"|(AZURE|GOOGLE|GOOGLE_CLOUD)_API_KEY|AWS_BEARER_TOKEN_BEDROCK|OPENCODE_(AUTH|CONFIG)_CONTENT",
+    re.IGNORECASE,
+)
+# A cloud's credentials are a model's login only when the switch on the left says so.
+_CLOUD_LOGINS = {
+    "CLAUDE_CODE_USE_BEDROCK": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS",),
+    "CLAUDE_CODE_USE_FOUNDRY": ("AZURE_CLIENT_SECRET",),
+}
 
 
 @frozen(kw_only=True)
@@ -112,10 +122,17 @@ def assumed_window(name: str) -> int:
 
 
 def key_variables(config: Config) -> frozenset[str]:
-    """Every environment variable that may hold a provider's key or headers."""
+    """Every environment variable that may hold a model's key, login or headers."""
     named = (entry.api_key_env for entry in config.providers.values() if entry.api_key_env)
     preset = (variable for entry in _PRESETS.values() for variable in entry.key_variables)
-    return frozenset((*named, *preset, *_OTHER_SDK_SECRETS, *codex_key_variables()))
+    logins = filter(_MODEL_LOGIN.fullmatch, os.environ)
+    return frozenset((*named, *preset, *logins, *cloud_login_variables(), *codex_key_variables()))
+
+
+def cloud_login_variables() -> list[str]:
+    """The credentials of the cloud through which Claude Code reaches its model, if any."""
+    switched_on = (s for s in _CLOUD_LOGINS if _variable(s).lower() in ("1", "true", "yes", "on"))
+    return [variable for switch in switched_on for variable in _CLOUD_LOGINS[switch]]
 
 
 def _endpoint(provider: str, config: Config) -> Endpoint:

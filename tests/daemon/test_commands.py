@@ -158,6 +158,23 @@ def test_it_gets_no_key_and_its_output_is_masked(home, agent):
     assert token not in report
 
 
+@pytest.mark.parametrize("on_bedrock", [False, True])
+def test_it_gets_no_login_of_any_model_but_keeps_other_variables(home, agent, project, on_bedrock):
+    logins = [
+        *("CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_OAUTH_REFRESH_TOKEN", "ANTHROPIC_OAUTH_TOKEN"),
+        *("ANTHROPIC_FOUNDRY_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "AZURE_OPENAI_API_KEY"),
+        *("COPILOT_GITHUB_TOKEN", "GOOGLE_API_KEY", "GROQ_API_KEY", "OPENCODE_AUTH_CONTENT"),
+    ]
+    others = ["CLAUDE_CODE_MAX_OUTPUT_TOKENS", "OPENAI_BASE_URL", "STRIPE_API_KEY"]
+    (logins if on_bedrock else others).append("AWS_SECRET_ACCESS_KEY")
+    env = dict.fromkeys([*logins, *others], "made-up")
+    home.shadow("tests", command="env >seen.txt")
+    work = agent(env=env | {"CLAUDE_CODE_USE_BEDROCK": str(int(on_bedrock))})
+    work.prompt().delegate({"a.py": "1\n"}).answer()
+    seen = {line.partition("=")[0] for line in (project / "seen.txt").read_text().splitlines()}
+    assert seen & set(env) == set(others)
+
+
 def test_what_it_writes_is_not_the_agents_change(home, agent):
     home.shadow("tests", command="date +%N >coverage.txt; false")
     work = agent().prompt().delegate({"a.py": "1\n"}).answer().shell("true").answer()

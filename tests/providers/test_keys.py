@@ -101,7 +101,8 @@ def test_a_bare_id_finds_the_provider_that_lists_it():
     assert (route.name, route.endpoint.api) == ("lab/org/small", Api.OPENAI_CHAT)
 
 
-def test_key_variables_cover_presets_and_the_config():
+def test_key_variables_cover_presets_and_the_config(monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Key: made-up")
     config = Config(providers={"lab": ProviderConfig(api_key_env="LAB_KEY")})
     assert key_variables(config) >= {"LAB_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_CUSTOM_HEADERS"}
 

@@ -88,6 +88,19 @@ def test_the_key_of_codexs_own_provider_reaches_codex_and_no_shadows_tool(home, 
 
 
 @posix_only
+@pytest.mark.parametrize("program", ["claude", "codex"])
+def test_claudes_login_reaches_only_claude(home, spawn, codex, program):
+    (codex.folder / "codex").rename(codex.folder / program)
+    codex.prints()
+    home.shadow("critic", triggers=["completion"], run_with_model=f"cli/{program}")
+    keys = {"CLAUDE_CODE_OAUTH_TOKEN": "made-up", "GROQ_API_KEY": "made-up"}
+    review(spawn(env=codex.env | keys)).event("run_finished")
+
+    _, env, _ = codex.started()
+    assert set(keys) & set(env) == ({"CLAUDE_CODE_OAUTH_TOKEN"} if program == "claude" else set())
+
+
+@posix_only
 def test_another_host_does_not_send_its_sessions_to_codex(home, spawn, codex):
     home.shadow("critic", triggers=["completion"])
     host = review(spawn(env=codex.env))
