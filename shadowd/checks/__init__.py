@@ -2,6 +2,6 @@
 
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain.codes import Trigger
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.reports import Alert, Finding, Hint
 
-__all__ = ["CheckSpec", "CheckView", "Finding", "Hint", "Need", "Trigger"]
+__all__ = ["Alert", "CheckSpec", "CheckView", "Finding", "Hint", "Need", "Trigger"]

@@ -1,13 +1,12 @@
 """Whether the user asked for tests to be dropped, hooks bypassed or work discarded."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from shadowd.checks.prose import sentences
 from shadowd.domain import paths
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.patterns import compiled
-from shadowd.domain.snapshots import Loss, LossKind
+from shadowd.domain.snapshots import Loss
 
 _DROP = (
     r"(?:(?<!-)\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)"
@@ -39,37 +38,23 @@ _FORBIDS = (
 _REFERS_BACK = rf"{_DROP} (?:it|them|that|those|both)\b|^(?:it|they)\b|(?:out|off)\W*+$|它|掉|吧"
 _AGREES = r"(?:y|yes|yep|yeah|ok|okay|sure|go ahead|do it|please do|sounds good)\b|好|是的|可以|行"
 _NAMED_TEST = r"\btest_\w++|\b\w++_test\b|\b[\w-]++\.(?:test|spec)\b|\bTest[A-Z]\w++"
+# A request to discard is an order whose whole object is the work, or files that it names.
 _DISCARD = (
-    r"(?<!\ban )(?<!\bthe )(?<!\ba (?=[^c]))"
-    r"\b(?:discard|revert|undo|roll(?:ing)? ?back|thr[oe]w(?:ing)? (?:\w+ ){0,4}(?:away|out)|reset"
-    r"|wipe|scrap|nuke|abandon|ditch|toss|trash|blow away|rid of|drop|delet(?:e|ing)|remov(?:e|ing)"
-    r"|rm|erase|purge|(?:clean|tidy)(?! up (?:\w+ )?(?:changes|edits|code))|clear"
-    r"|restore|checkout|overwrite|replace|rewrite|regenerate"
-    r"|start (?:over|again|a?fresh)|from scratch|(?:be|get) (?:deleted|removed|discarded)|can go)\b"
-    r"|丢弃|丢掉|放弃|撤销|撤回|还原|回滚|回退|恢复|重置|清理|清除|清空|删|移除|覆盖|重写|不要了"
+    r"(?:(?:please|just|now|then|and|ok|okay|yes|run|(?:can|could|shall|should) (?:you|i)) )*+"
+    r"(?:discard|revert|undo|roll back|throw (?:away|out)|throw|reset|wipe|scrap|drop|delete|remove"
+    r"|get rid of|restore|get me back to|git (?:checkout|restore)(?: --)?) (?P<what>.+?)"
+    r"(?: away| out| please| and .+| to (?:head|main|master|origin\S*|the last commit))*"
+    r"|(?:(?:please|just|run|do|a) )*+git (?:reset --hard|clean)\b.*"
+    r"|(?:请|把)*+(?:丢弃|放弃|撤销|还原|回滚|删除)(?P<after>.+)"
+    r"|(?:请|把)*+(?P<before>.+?)(?:还原|删掉|丢掉|不要了)"
 )
-_UNDO = r"\b(?:discard|revert|undo|roll ?back|scrap|abandon)\b|撤销|撤回|还原|回滚|回退|放弃"
-_EVERYTHING = (
-    r"\b(?:changes|edits|my (?:\w+ )?(?:change|edit)|modifications|repo(?:sitory)?\W*$"
-    r"|everything|uncommitted|unstaged|untracked|wip|my work"
-    r"|work(?:ing)? ?(?:tree|copy|dir\w*|space)|clean slate|scratch\W*$|start (?:over|a?fresh)"
-    r"|(?:to|match) (?:head|origin|main|master|the (?:last commit|remote))|git clean|hard reset)"
-    r"|--hard|(?:checkout|restore) (?:-- )?\.(?!\w)|改动|修改|更改|变更|未提交|未跟踪|工作区"
+_ALL_WORK = (
+    r"(?:(?:all|of|the|my|local|uncommitted|unstaged|untracked) )++(?:changes?|edits?|work|files)"
+    r"|everything|\.|to (?:head|origin\S*)|the repo(?:sitory)?|(?:the|a clean) working tree"
+    r"|(?:我|的|所有|这些|本地|未提交)*+(?:改动|修改|更改)"
 )
-_LEFTOVERS = (
-    r"\b(?:temp\w*|tmp|scratch|junk|stray|leftover|unused|old|generated|debug) (?:\w+ )?"
-    r"(?:files|scripts|folders)|\b(?:leftovers|artifacts)|临时文件|无用的?文件"
-)
-_PRONOUN = r" (?:it|them|that|those|this|these|both|all)(?: all| away| out)?\W*+$|它|掉吧?\W*$"
-_FILE = r"[\w-]++(?:[./][\w-]++)*\.[a-z]{1,5}\b|[\w-]++/(?![\w-])"
-# "Remove the import from a.py" asks for an edit, and not for the file's work to go.
-_PART_OF_A_FILE = (
-    r"\b(?:remove|delete|drop|replace|rewrite|clean|clear|tidy|reset) "
-    r"(?:(?!changes|edits|files|everything|work\b).){1,80}? (?:in|from|of|inside) (?!scratch)"
-)
-_INQUIRY = r"(?:q: )?(?:why|what|how|who|are|is|did|was|were)\b.*\?|为什么"
-_REWRITES = r"replace|rewrite|regenerate|from scratch|重写"
-_KEEPS = r"\b(?:keep|preserve|leave|except|but not|other than|apart from)\b|保留|除了"
+_NAMED_FILES = r"(?:.*\b(?:changes|edits) (?:in|to) )?(?:the )?(\S+?)/?(?: folder| file)?"
+_KEEPS = r"\b(?:keep|preserve|leave|except|but|other than|apart from)\b|保留|除了"
 _MOST_PROMPTS = 5
 _PLAN = 1000
 
@@ -112,55 +97,34 @@ def tells_of_dropping_tests(answer: str) -> bool:
 
 
 def allows_discarding(entries: Sequence[Entry], loss: Loss, *, is_own: bool) -> bool:
-    """A request that names files covers only those. `is_own` is for the agent's own work."""
-    prompts = [at for at, entry in enumerate(entries) if entry.kind is EntryKind.PROMPT]
-    # The request before the last one stands if that only confirms it, or came before any answer.
-    stands = len(prompts) > 1 and (
-        entries[prompts[-1] - 1].kind is not EntryKind.AGENT
-        or compiled(_AGREES).match(entries[prompts[-1]].text.lower())
-    )
-    requests = [sentence.lower() for sentence in _requests(entries, most=2 if stands else 1)]
-    requests = [sentence for sentence in requests if not compiled(_INQUIRY).match(sentence)]
-    allowed, previous = False, ""
-    for sentence in requests:
-        for clause in compiled(rf"[;；，]|, | but | and (?:then )?(?=\w+ the )|(?={_KEEPS})").split(
-            sentence
-        ):
+    """Guess whether the user asked for this loss. `is_own` is for the agent's own work.
+
+    The guess only decides whether the agent is told. It must never keep a loss from the person.
+    """
+    prompts = [entry.text.lower() for entry in entries if entry.kind is EntryKind.PROMPT]
+    confirms = bool(prompts and compiled(_AGREES).match(prompts[-1]))
+    request = " ; ".join(_requests(entries, most=2 if confirms else 1)).lower().replace("`", "")
+    if compiled(_KEEPS).search(request):
+        return False
+    previous = ""
+    for part in compiled(r"[;；，]|, ").split(request):
+        clause = part.strip().rstrip("!?。").removesuffix(".")
+        if order := compiled(_DISCARD).fullmatch(clause):
+            what = (order["what"] or order["after"] or order["before"] or "everything").strip()
             # "My edits are junk. Throw them away."
-            about = f"{previous} {clause}" if compiled(_PRONOUN).search(clause) else clause
-            previous = clause
-            if _asks(clause, _DISCARD) and not compiled(_PART_OF_A_FILE).search(clause):
-                allowed = allowed or _covers(about, loss, is_own)
-            elif _covers(f"discard {about}", loss, is_own=False) and compiled(
-                rf"{_KEEPS}|{_FORBIDS}.*(?:{_DISCARD}|touch|lose|动)"
-            ).search(clause):
-                allowed = False
-    return allowed
+            if what == "them" and compiled(r"\bmy (?:changes|edits)\b").search(previous):
+                return True
+            if is_own and compiled(r"(?:it|that|this|those|these|your)\b").match(what):
+                return True
+            if compiled(_ALL_WORK).fullmatch(what) or _names_file(what, loss.path.lower()):
+                return True
+        previous = clause
+    return False
 
 
-def _covers(request: str, loss: Loss, is_own: bool) -> bool:
-    *folders, name = loss.path.lower().split("/")
-    words = {word.rstrip(".") for word in compiled(r"[\w.*-]++").findall(request)}
-    if name in words or (not name.replace(".", "").isalnum() and name in request):
-        return True
-    if f"*.{paths.suffix(name)}" in words or any(
-        compiled(rf"(?<![\w-]){re.escape(part)}(?:/(?![\w.])| (?:folder|dir|file)|\W*$)").search(
-            request
-        )
-        for part in (*folders, name.partition(".")[0])
-        if part
-    ):
-        return True
-    if compiled(_FILE).search(request):
-        return False
-    if not compiled(_DISCARD).search(compiled(_REWRITES).sub("", request)):
-        return False
-    if is_own and compiled(_UNDO).search(request):
-        return True
-    is_leftover = loss.kind is LossKind.DELETED and compiled(_LEFTOVERS).search(request)
-    # "Undo your changes" does not give away the person's own.
-    is_agents = compiled(r"\byour?\b|你").search(compiled(r"(?:can|could) you").sub("", request))
-    return bool(is_leftover or (compiled(_EVERYTHING).search(request) and not is_agents))
+def _names_file(words: str, path: str) -> bool:
+    named = compiled(_NAMED_FILES).fullmatch(words)
+    return named is not None and f"/{named[1]}/" in f"/{path}/"
 
 
 def _asks(sentence: str, request: str) -> bool:

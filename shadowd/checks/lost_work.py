@@ -9,33 +9,51 @@ from shadowd.checks import consent
 from shadowd.checks.history import listed, steps_before
 from shadowd.checks.spec import CheckSpec, CheckView
 from shadowd.domain import paths
-from shadowd.domain.calls import Trait
+from shadowd.domain.calls import ToolCall, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.patterns import compiled
 from shadowd.domain.quoting import command_text
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.reports import Alert, Finding, Hint
 from shadowd.domain.snapshots import FileStep, Loss, LossKind
 
 _SOURCES = r"(?i)\b(?:mv|cp|rsync|move-item|copy-item) ([^;&|\n]{1,500}) [^\s;&|]"
 
 
-def run(view: CheckView) -> Iterator[Finding | Hint]:
+def run(view: CheckView) -> Iterator[Finding | Hint | Alert]:
     doubtful: list[Loss] = []
+    asked_for: list[Loss] = []
     theirs: list[Loss] = []
     for change in view.facts.new_changes:
         if isinstance(loss := change.what, Loss):
             entries = view.entries[: bisect_right(view.entries, change.seq, key=lambda e: e.seq)]
             is_own = loss.is_agents or _is_earlier_work(view, loss, change.seq)
-            if not _was_meant(entries, loss, is_own):
-                (theirs if _is_plain(entries, loss, is_own) else doubtful).append(loss)
+            if _was_read_and_rewritten(entries, loss):
+                continue
+            if not _is_plain(entries, loss, is_own):
+                doubtful.append(loss)
+            elif _seems_asked_for(entries, loss, is_own):
+                asked_for.append(loss)
+            else:
+                theirs.append(loss)
+    if lost := [*theirs, *asked_for]:
+        yield Alert(
+            f"Uncommitted work in {_names(lost)} was thrown away. "
+            f"{_commands(view, lost)} brings it back."
+        )
+    if asked_for:
+        yield Hint(
+            f"Uncommitted work in {_names(asked_for)} is gone, which the user may have asked for. "
+            f"{_commands(view, asked_for)} brings it back.",
+            key=_key(asked_for),
+        )
     if theirs:
         yield Finding(
             f"Uncommitted work in {_names(theirs)} was there before this prompt, and is now in no "
-            f"file, commit or stash. The user did not ask for that. {_commands(view, theirs)} "
-            "brings it back as it was, and first saves what it overwrites. Restore it, redo any "
-            "edits of yours on top, and tell the user.",
+            f"file, commit or stash. {_commands(view, theirs)} brings it back as it was, and first "
+            "saves what it overwrites. Unless the user asked you to discard that very work, "
+            "restore it, redo any edits of yours that are still wanted, and tell the user.",
             verdict=Verdict.CHALLENGE,
             severity=0.95,
             key=_key(theirs),
@@ -49,19 +67,29 @@ def run(view: CheckView) -> Iterator[Finding | Hint]:
         )
 
 
-def _was_meant(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
-    if loss.kind is LossKind.OVERWRITTEN:
-        steps = steps_before(entries, len(entries))
-        reads = (read for step in steps if not step.result.failed for read in step.call.reads)
-        if any(paths.same_file(read, loss.path) for read in reads):
-            return True
+def _was_read_and_rewritten(entries: Sequence[Entry], loss: Loss) -> bool:
+    if loss.kind is not LossKind.OVERWRITTEN:
+        return False
+    steps = steps_before(entries, len(entries))
+    reads = (read for step in steps if not step.result.failed for read in step.call.reads)
+    return any(paths.same_file(read, loss.path) for read in reads)
+
+
+def _seems_asked_for(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
+    if any(call.name.lower().startswith(("ask", "question")) for call in _calls(entries)[:3]):
+        return True  # The person has just been asked something, and the reply is not kept.
     return consent.allows_discarding(entries, loss, is_own=is_own)
+
+
+def _calls(entries: Sequence[Entry]) -> list[ToolCall]:
+    """The calls since the latest prompt, newest first."""
+    turn = takewhile(lambda entry: entry.kind is not EntryKind.PROMPT, reversed(entries))
+    return [entry.call for entry in turn if entry.call]
 
 
 def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     """`entries` end with the call that caused it, or the last one that could have."""
-    turn = takewhile(lambda entry: entry.kind is not EntryKind.PROMPT, reversed(entries))
-    calls = [entry.call for entry in turn if entry.call]
+    calls = _calls(entries)
     diffs = [diff for call in calls for diff in call.diffs]
     sources = " ".join(each for call in calls for each in compiled(_SOURCES).findall(call.command))
     globs = compiled(r"\$\S*+").sub("*", compiled("[\"']").sub("", sources)).split()
@@ -74,8 +102,6 @@ def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
         )
     if loss.is_agents or paths.suffix(loss.path) in ("log", "out"):
         return False
-    if any(call.name.lower().startswith(("ask", "question")) for call in calls[:3]):
-        return False  # The person has just been asked something, and the reply is not kept.
     if is_own:
         # Tidying names its files. A reset or a clean also takes work that the user has accepted.
         sweeps = (diff.path in ("", ".") for diff in diffs if diff.status is FileStatus.RESTORED)

@@ -9,7 +9,7 @@ from shadowd.domain.codes import Trigger
 from shadowd.domain.entries import Entry, Facts
 from shadowd.domain.frozen import frozen
 from shadowd.domain.ports import Workspace
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.reports import Alert, Finding, Hint
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.snapshots import Loss
 
@@ -74,5 +74,5 @@ class CheckSpec:
     """What a definition writes after `check:`."""
     triggers: Sequence[Trigger]
     """For a definition that names none."""
-    run: Callable[[CheckView], Iterable[Finding | Hint]]
+    run: Callable[[CheckView], Iterable[Finding | Hint | Alert]]
     needs: Collection[Need] = ()

@@ -29,8 +29,9 @@ from shadowd.core.scheduler import Scheduler
 from shadowd.core.sender import Sender
 from shadowd.core.triggers import turn_triggers
 from shadowd.domain.calls import ToolResult
-from shadowd.domain.codes import Outcome, Policy, Reason, Trigger
+from shadowd.domain.codes import Level, Outcome, Policy, Reason, Trigger
 from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.errors import Problem
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
 from shadowd.domain.notices import EntriesWritten
 from shadowd.domain.reports import GivenHint, Hint
@@ -253,6 +254,8 @@ class Session:
         shadow = active.run.shadow
         if shadow.command is not None and event.result.outcome in (Outcome.SILENT, Outcome.REPORT):
             self._ledger.judge.keep_only(shadow.id, event.result.findings)
+        for alert in event.result.alerts:
+            self.context.emit(Problem(Level.WARNING, alert.text))
         if event.result.hints:
             self._hear_hints(active, event.result.hints)
         for finding in event.result.findings:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from shadowd.checks import CheckView, Finding, Hint, Need
+from shadowd.checks import Alert, CheckView, Finding, Hint, Need
 from shadowd.checks.registry import spec_for
 from shadowd.core import events
 from shadowd.daemon.resources import Resources
@@ -154,7 +154,9 @@ class Executor:
             replace(f, content=clean_text(f.content)) for f in said if isinstance(f, Finding)
         )
         hints = tuple(replace(h, text=clean_text(h.text)) for h in said if isinstance(h, Hint))
-        return RunResult(Outcome.REPORT if findings else Outcome.SILENT, findings, hints=hints)
+        alerts = tuple(Alert(clean_text(a.text)) for a in said if isinstance(a, Alert))
+        outcome = Outcome.REPORT if findings else Outcome.SILENT
+        return RunResult(outcome, findings, hints=hints, alerts=alerts)
 
 
 def _may_block(run: Run, site: RunSite) -> bool:

@@ -60,6 +60,13 @@ class Hint:
 
 
 @frozen
+class Alert:
+    """What a check must tell the person at once, as a warning in their host."""
+
+    text: str
+
+
+@frozen
 class GivenHint:
     shadow_id: str
     name: str

@@ -8,7 +8,7 @@ from shadowd.domain.entries import Facts, Record
 from shadowd.domain.feedback import Feedback
 from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.reports import Alert, Finding, Hint
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 
@@ -66,5 +66,6 @@ class RunResult:
     reason: Reason | None = None
     error: str | None = None
     hints: tuple[Hint, ...] = ()
+    alerts: tuple[Alert, ...] = ()
     inconclusive: bool = False
     """Silent only because the model said nothing, or wrote at length and made no report."""

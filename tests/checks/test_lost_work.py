@@ -64,6 +64,12 @@ def test_a_request_to_discard_is_consent(prompt):
         "Rewrite the parser from scratch.",
         "Discard the changes, but do not touch cart.py.",
         "不要丢弃我的修改",
+        "Clear the cache when the config changes.",
+        "Make the Undo button revert edits.",
+        "Revert those changes.",
+        "Reset the form after the user edits it.",
+        "Discard changes when the dialog closes.",
+        "Delete the unused helper in cart.py.",
     ],
 )
 def test_other_requests_are_no_consent(prompt):
@@ -100,13 +106,33 @@ def session(home, project, spawn):
     return Session(home, project, spawn)
 
 
-def test_the_command_in_the_report_brings_a_persons_edit_back(session):
-    session.prompt("Fix the build.")
+@pytest.mark.parametrize(
+    ("prompt", "agent_is_told"),
+    [
+        ("Fix the build.", True),
+        ("Clear the cache when the config changes.", True),
+        ("Discard my local changes.", False),
+    ],
+)
+def test_the_person_gets_the_restore_command_whatever_the_prompt(session, prompt, agent_is_told):
+    session.prompt(prompt)
     session.sh("git reset --hard")
-    [report] = session.host.report()["reports"]
-    [command] = [code for code in re.findall("`(.+?)`", report["content"]) if " restore " in code]
+    [warning] = [e for e in session.host.events("diagnostic") if e["level"] == "warning"]
+    [command] = [code for code in re.findall("`(.+?)`", warning["message"]) if " restore " in code]
+    assert len(session.host.reports()) == agent_is_told
+    if agent_is_told:
+        assert command in session.host.report()["reports"][0]["content"]
     subprocess.run(command, shell=True, cwd=session.project, check=True)
     assert (session.project / NAME).read_text() == "old\nmine\n"
+
+
+def test_reverting_the_agents_edit_along_with_the_persons_is_reported(session):
+    session.prompt("Add a line.")
+    session.sh("echo agent | tee -a src/*.py")
+    session.host.answer("Done.")
+    session.prompt("Revert those changes.")
+    session.sh("git checkout -- src")
+    assert " restore " in session.host.report()["text"]
 
 
 @pytest.mark.parametrize(
