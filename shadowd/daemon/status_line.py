@@ -106,7 +106,7 @@ class StatusLine:
         if run.is_check:
             return
         prompt.usage += ended.progress.usage
-        if ended.outcome in (Outcome.SILENT, Outcome.REPORT):
+        if _gave_verdict(ended):
             prompt.files.update(changed_paths(shown))
             prompt.reviewed_seq = max(prompt.reviewed_seq, run.captured_through_seq)
 
@@ -138,7 +138,7 @@ class StatusLine:
         runs = [
             (context.shadows[k], end) for k, end in prompt.ended.items() if k in context.shadows
         ]
-        done = [(s, end) for s, end in runs if end.outcome in (Outcome.SILENT, Outcome.REPORT)]
+        done = [(s, end) for s, end in runs if _gave_verdict(end)]
         changes = context.work.since(self._session.scheduler.coverage.at_prompt.changes)
         seen = [change for change in changes if change.seq <= prompt.reviewed_seq]
         by_model = any(shadow.needs_model for shadow, _ in done)
@@ -165,7 +165,8 @@ class StatusLine:
             is_cancelled = (
                 ended.outcome is Outcome.ABORTED and ended.reason is not Reason.SHADOW_TIMEOUT
             )
-            if ended.outcome in _UNFINISHED and not (shadow.is_check and is_cancelled):
+            is_unfinished = ended.outcome in _UNFINISHED or ended.reason is Reason.NO_VERDICT
+            if is_unfinished and not (shadow.is_check and is_cancelled):
                 yield review_line.why_unfinished(ended)
         for shadow_id, decision in self._prompt.decisions.items():
             if decision in _REFUSED:
@@ -202,3 +203,8 @@ class StatusLine:
         if any(shadow.waits_for_change for shadow in heard):
             return "no watched file changed" if has_changes else "nothing changed"
         return review_line.why_not_started(self._prompt.decisions.get(heard[0].id))
+
+
+def _gave_verdict(ended: notices.RunEnded) -> bool:
+    has_finished = ended.outcome in (Outcome.SILENT, Outcome.REPORT)
+    return has_finished and ended.reason is not Reason.NO_VERDICT

@@ -171,6 +171,7 @@ class Reason(StrEnum):
     REQUIRED_TOOL_MISSING = auto()
     TURN_LIMIT = auto()
     INVALID_REPORT = auto()
+    NO_VERDICT = auto()
     DEGENERATE_OUTPUT = auto()
     COMMAND_UNAVAILABLE = auto()
     INTERNAL_ERROR = auto()

@@ -67,5 +67,3 @@ class RunResult:
     error: str | None = None
     hints: tuple[Hint, ...] = ()
     alerts: tuple[Alert, ...] = ()
-    inconclusive: bool = False
-    """Silent only because the model said nothing, or wrote at length and made no report."""

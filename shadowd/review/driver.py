@@ -32,7 +32,6 @@ _CLIENT = "review"
 _DRAIN_SECONDS = 3600
 _FINISHED = (Outcome.REPORT, Outcome.SILENT, Outcome.NOT_RELEVANT)
 _INTERRUPTED = "The review was interrupted."
-_NO_VERDICT = "Its model neither reported nor answered NO_FINDINGS. Use one that can call tools."
 _TOO_MUCH = (
     "A request did not fit its model. State the model's context_window in the home's config.json, "
     "so that the parts are cut to it, or use a model with a larger one."
@@ -168,9 +167,6 @@ class Driver:
                 # The core passes on only as many hints as suit one prompt of an agent's.
                 if isinstance(event, events.RunFinished) and event.run_id == effect.run.id:
                     self.hints += ((effect.run.shadow_id, hint) for hint in event.result.hints)
-                    if event.result.inconclusive:
-                        failed = replace(effect, outcome=Outcome.FAILED, error=_NO_VERDICT)
-                        task.ended[effect.run.shadow_id] = failed
             elif isinstance(effect, ReportMade):
                 task.reports.append(effect.report)
             elif isinstance(effect, ReportMoved) and effect.reason not in (None, Reason.NOTIFY):

@@ -8,7 +8,9 @@ from shadowd.domain.config import Config
 from shadowd.domain.conversation import Reply, Response, Stop
 from shadowd.domain.errors import RunError
 from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.shadow import Sight
 from shadowd.domain.text import one_line
+from shadowd.masking.text import mask
 from shadowd.runner.briefing import Limits, Material
 from shadowd.runner.dialogue import Dialogue
 from shadowd.runner.dispatch import Dispatcher
@@ -20,7 +22,12 @@ from shadowd.runner.wording import say
 _REFUSAL_CHARS = 300
 _REMINDER_CHARS = 300
 _ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
-_ANSWER = re.compile(r"\A\W*(NO_FINDINGS|NOT_RELEVANT)|(NO_FINDINGS|NOT_RELEVANT)\W*\Z")
+_QUOTED_CHARS = 2000
+# A verdict is the first or the last sentence of a reply. "I cannot answer NO_FINDINGS" is none.
+_ANSWER = re.compile(
+    r"\A\W*(NO_FINDINGS|NOT_RELEVANT)[*`\"' \r]*(?:[-.:\n(—。]|\Z)"
+    r"|[.!:\n—。][*`\"' ]*(NO_FINDINGS|NOT_RELEVANT)\W*\Z"
+)
 
 
 async def review(run: Run, config: Config, resources: RunResources) -> RunResult:
@@ -39,7 +46,13 @@ async def review(run: Run, config: Config, resources: RunResources) -> RunResult
             dialogue.answer(
                 Reply(text=plan.text), _announcing(Response(text=say("planned")), turns)
             )
-        result = await _converse(dialogue, dispatcher, turns, resources.is_over_budget)
+        result = await _converse(
+            dialogue,
+            dispatcher,
+            turns,
+            resources.is_over_budget,
+            needs_verdict=Sight.CHANGES in run.shadow.sees,
+        )
     except RunError as error:
         return _failed(error.reason, str(error))
     if dispatcher.refusal and result.outcome is not Outcome.REPORT:
@@ -50,9 +63,14 @@ async def review(run: Run, config: Config, resources: RunResources) -> RunResult
 
 
 async def _converse(
-    dialogue: Dialogue, dispatcher: Dispatcher, turns: int, is_over_budget: Callable[[], bool]
+    dialogue: Dialogue,
+    dispatcher: Dispatcher,
+    turns: int,
+    is_over_budget: Callable[[], bool],
+    *,
+    needs_verdict: bool,
 ) -> RunResult:
-    reminded = False
+    reminded_of: list[str] = []
     while turns:
         reply = await dialogue.ask()
         turns -= 1
@@ -63,11 +81,13 @@ async def _converse(
         elif reply.stop is Stop.MAX_TOKENS:
             message = "The reply ran out of output tokens. Lower the Shadow's thinking_level."
             return _failed(Reason.PROVIDER_MAX_TOKENS, message)
-        elif len(reply.text) > _REMINDER_CHARS and turns and not reminded:
-            response, reminded = Response(text=say("reminder")), True
+        elif (needs_verdict or len(reply.text) > _REMINDER_CHARS) and turns and not reminded_of:
+            response, reminded_of = Response(text=say("reminder")), [reply.text]
+        elif needs_verdict:
+            return _no_verdict([*reminded_of, reply.text], dialogue.briefing.holdout)
         else:
             is_brief = 0 < len(reply.text.strip()) <= _REMINDER_CHARS
-            return RunResult(Outcome.SILENT, inconclusive=not is_brief)
+            return RunResult(Outcome.SILENT, reason=None if is_brief else Reason.NO_VERDICT)
         if dispatcher.finding:
             dialogue.answer(reply, response)
             return RunResult(Outcome.REPORT, (dispatcher.finding,))
@@ -77,6 +97,14 @@ async def _converse(
     limit = "max_tool_calls" if dispatcher.overdrawn else "max_turns"
     limit = "budget" if is_over_budget() else limit
     return _failed(Reason.TURN_LIMIT, f"It was still calling tools when it reached its {limit}.")
+
+
+def _no_verdict(replies: list[str], holdout: Holdout) -> RunResult:
+    """The error quotes the replies, because they may describe a real fault."""
+    texts = (one_line(mask(holdout.hide(text)), _QUOTED_CHARS) for text in dict.fromkeys(replies))
+    said = " and then ".join(f'"{text}"' for text in texts if text) or "nothing"
+    message = f"Its model neither reported nor answered NO_FINDINGS. It said {said}"
+    return _failed(Reason.NO_VERDICT, message)
 
 
 def _announcing(response: Response, turns_left: int) -> Response:

@@ -15,6 +15,7 @@ _NAMED = 2
 _UNFINISHED = {
     Reason.MODEL_UNAVAILABLE: "no model for {}",
     Reason.PROVIDER_ERROR: "{} failed (provider error)",
+    Reason.NO_VERDICT: "{} gave no verdict",
     Reason.SHADOW_TIMEOUT: "{} timed out",
     Reason.COMMAND_UNAVAILABLE: "{} cannot start",
     Reason.USER_MESSAGE_RECEIVED: "cancelled by your new prompt",

@@ -59,6 +59,7 @@ _REASONS = {
     Reason.REQUIRED_TOOL_MISSING: "a tool that it needs was missing",
     Reason.TURN_LIMIT: "max_turns was reached",
     Reason.INVALID_REPORT: "the model's report was unusable",
+    Reason.NO_VERDICT: "the model gave no verdict",
     Reason.DEGENERATE_OUTPUT: "the model's reply made no sense",
     Reason.COMMAND_UNAVAILABLE: "its command could not start",
     Reason.INTERNAL_ERROR: "shadowd met a bug of its own",

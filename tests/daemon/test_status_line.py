@@ -52,6 +52,15 @@ def test_a_report_is_named_until_the_next_prompt(agent, model):
     assert line(work.answer("It is meant to be.")) == expected
 
 
+def test_work_without_a_verdict_is_not_reviewed_and_is_shown_again(agent, model):
+    model.script = "cart.py:1 divides by zero."
+    work = change(agent())
+    assert line(work).startswith("not reviewed: Critic gave no verdict")
+    assert "divides by zero" in work.host.events("run_finished")[-1]["error"]
+    model.script = CLEAN
+    assert line(work.prompt().answer()).startswith("reviewed cart.py")
+
+
 def test_a_failure_never_passes_for_a_clean_review(home, agent, model):
     model.script = HttpError(400)
     work = change(agent())

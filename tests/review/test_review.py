@@ -125,6 +125,7 @@ def test_a_fresh_clone_with_an_empty_home_names_its_model_in_the_call(
     [
         (HttpError(401, "bad key"), {}, "401"),
         ("This looks wrong to me. " * 20, {}, "neither reported"),
+        ("a.py:1 divides by zero. Do not merge.", {}, "divides by zero"),
         (overflow, {}, "context_window"),
         (stall(), {"default_shadow_timeout_seconds": 0.5}, "timed out"),
         ("NO_FINDINGS", {"daily_budget_usd": 0}, "daily_budget_usd"),

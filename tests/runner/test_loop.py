@@ -2,6 +2,7 @@ import pytest
 
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Verdict
 from shadowd.domain.reports import Evidence, Finding
+from shadowd.domain.shadow import Sight
 from shadowd.domain.usage import Usage
 from tests.support.model_server import APIS, Answer, Call, HttpError, call, report
 from tests.support.reviews import config_for, in_turn, make_run, reviewed
@@ -36,11 +37,11 @@ async def test_a_shadow_reads_a_file_and_reports(server, project, api):
     [
         ("NO_FINDINGS", Outcome.SILENT, None, 1),
         ("**NOT_RELEVANT**", Outcome.NOT_RELEVANT, None, 1),
-        ("", Outcome.SILENT, None, 1),
+        ("", Outcome.SILENT, Reason.NO_VERDICT, 1),
         ("The parser is wrong.", Outcome.SILENT, None, 1),
         (f"{ESSAY}\nNO_FINDINGS.", Outcome.SILENT, None, 1),
         (f"{ESSAY[:299]}.", Outcome.SILENT, None, 1),
-        (f"{ESSAY[:300]}.", Outcome.SILENT, None, 2),
+        (f"{ESSAY[:300]}.", Outcome.SILENT, Reason.NO_VERDICT, 2),
         (Answer("Well", stop="max_tokens"), Outcome.FAILED, Reason.PROVIDER_MAX_TOKENS, 1),
         (Answer("No.", stop="refusal"), Outcome.FAILED, Reason.PROVIDER_REFUSAL, 1),
         (HttpError(401), Outcome.FAILED, Reason.PROVIDER_ERROR, 1),
@@ -51,6 +52,26 @@ async def test_text_is_never_forwarded(server, answer, outcome, reason, requests
     result = (await reviewed(make_run(), config_for(server))).result
     assert (result.outcome, result.reason, result.findings) == (outcome, reason, ())
     assert len(server.requests) == requests
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "Let me read a.py first.",
+        'report_to_main({"content": "It divides by zero."})',
+        "It divides by zero, so I cannot answer NO_FINDINGS.",
+        "NO_FINDINGS would be wrong here.",
+    ],
+)
+async def test_a_shadow_that_sees_the_diff_gets_one_reminder_to_give_a_verdict(server, text):
+    run = make_run(sees=(Sight.CHANGES,))
+    server.script = text
+    result = (await reviewed(run, config_for(server))).result
+    assert (result.outcome, len(server.requests)) == (Outcome.FAILED, 2)
+    assert text in result.error
+    server.script = lambda request: "NO_FINDINGS" if "Nobody" in request.last_text else text
+    assert (await reviewed(run, config_for(server))).result.outcome is Outcome.SILENT
 
 
 async def test_a_reminder_can_turn_an_essay_into_a_report(server):
