@@ -137,7 +137,7 @@ class Reviewer:
             prefixes=self._prefixes,
             on_progress=on_progress,
             is_over_budget=lambda: Trigger.MANUAL not in run.triggers and site.is_over_budget(),
-            sights=await self._sights(run, site) if run.shadow.sees else Sights(),
+            sights=await self._sights(run, site),
         )
 
     async def _sights(self, run: Run, site: RunSite) -> Sights:

@@ -169,7 +169,7 @@ class Material:
     def brief(self, room: int) -> Briefing:
         """In about `room` tokens. It takes milliseconds: call it in a thread."""
         sights, blocks, base = self._sights, self._record.blocks, self._base
-        alters_entries = sights.outputs or sights.changes is not None
+        alters_entries = sights.outputs or sights.filtered or sights.changes is not None
         show = EntryView(sights, self._capture) if alters_entries else None
         for_prompts = min(_EARLIER_PROMPTS_TOKENS, steady(room // 8))
         earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)

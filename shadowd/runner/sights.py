@@ -1,7 +1,8 @@
 """What a Shadow's `sees` adds to the record, as far as the person's limits allow. It blocks."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Capture, Sight
 from shadowd.project.access import Project
 from shadowd.project.files import read_text
+from shadowd.project.ignores import Ignores
 from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
 from shadowd.runner.diff import holds_credentials, is_generated, shown_path
 from shadowd.runner.wording import say
@@ -34,6 +36,8 @@ class Sights:
     changes: Changes | None = None
     generated: frozenset[str] = frozenset()
     """The changed files whose first lines say so."""
+    filtered: frozenset[str] = frozenset()
+    """The files with a git filter that the agent's calls name, as those calls spell them."""
     outputs: bool = False
     rules: tuple[RuleFile, ...] = ()
     hints: tuple[GivenHint, ...] = ()
@@ -49,13 +53,21 @@ def gather(
 ) -> Sights:
     view, sees, place = run.view, run.shadow.sees, _Place(run.setting)
     assert isinstance(view, Record)
+    calls = [entry.call for block in view.blocks for entry in block.entries if entry.call]
+    named = (path for call in calls for path in (*call.reads, *_written(call)))
     sights = Sights(
+        filtered=place.filtered(named),
         outputs=Sight.OUTPUTS in sees and not withholds_outputs,
         hints=view.hints if Sight.HINTS in sees else (),
     )
     if Sight.CHANGES in sees and config.argument_disclosure is not ArgumentDisclosure.REDACTED:
         net = net_changes(view.changes, differ, partial=not view.has_snapshots)
         files = tuple(place.relocated(file) for file in net if not place.is_elsewhere(file.path))
+        filtered = place.filtered(file.path for file in files if file.hunks)
+        files = tuple(
+            replace(file, hunks=(), omission=Omission.UNKNOWN) if file.path in filtered else file
+            for file in files
+        )
         sights = replace(
             sights,
             changes=Changes(files, net.partial),
@@ -84,14 +96,18 @@ class EntryView:
         if call is None:
             return entry
         has_output = self._sights.outputs and not any(map(holds_credentials, call.reads))
+        if result and not self._sights.filtered.isdisjoint(call.reads):
+            result, has_output = replace(result, excerpt=""), False
         if result and result.telling and has_output:
             result = replace(result, excerpt=result.telling)
-        if self._sights.changes is not None and (shown := self._without_edits(call)):
+        if not self._sights.filtered.isdisjoint(_written(call)):
+            call = replace(call, shown=_naming(_written(call), "edit_filtered"))
+        elif self._sights.changes is not None and (shown := self._without_edits(call)):
             call = replace(call, shown=shown)
         return Entry(entry.seq, entry.kind, call=call, result=result)
 
     def _without_edits(self, call: ToolCall) -> str | None:
-        written = [*dict.fromkeys((*call.writes, *(diff.path for diff in call.diffs)))]
+        written = _written(call)
         is_edit = call.kind is ToolKind.EDIT
         if any(map(holds_credentials, written)):
             has_content = is_edit or any(diff.hunks or diff.omission for diff in call.diffs)
@@ -106,6 +122,10 @@ class EntryView:
         alike = self._in_diff.get(paths.base_name(path), ())
         same = (other for other in alike if paths.same_file(path, other.replace("../", "")))
         return max(same, key=lambda other: (other == path, len(other)), default=None)
+
+
+def _written(call: ToolCall) -> list[str]:
+    return [*dict.fromkeys((*call.writes, *(diff.path for diff in call.diffs)))]
 
 
 def _naming(files: Sequence[str], why: str) -> str:
@@ -129,6 +149,22 @@ class _Place:
         if not (path and self._cwd and self._root):
             return path
         return _relative(os.path.join(self._root, path), self._cwd)
+
+    def filtered(self, names: Iterable[str]) -> frozenset[str]:
+        """Those that have a git filter. If git cannot tell, all in the project are taken to."""
+        if not (self._cwd and self._root and os.path.isdir(self._root)):
+            return frozenset()
+        project, files = Project(self._root), {}
+        for name in set(filter(None, names)):
+            with suppress(OSError, ToolError):
+                files[name] = project.resolve(os.path.join(self._cwd, os.path.expanduser(name)))
+        files = {name: file for name, file in files.items() if file != Path(self._root)}
+        try:
+            with Ignores(Path(self._root)) as ignores:
+                found = ignores.filtered(files.values())
+        except (OSError, ToolError):
+            return frozenset(files)
+        return frozenset(name for name, file in files.items() if file in found)
 
     def relocated(self, file: FileDiff) -> FileDiff:
         # Judged here, since the shorter path may no longer name the folder that gives it away.

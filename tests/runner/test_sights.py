@@ -21,6 +21,7 @@ from shadowd.runner.holdout import Holdout
 from shadowd.runner.report import accept
 from shadowd.runner.sights import gather
 from shadowd.runner.sizes import estimate_tokens
+from tests.support.repository import Repository
 from tests.support.reviews import make_run
 
 
@@ -134,6 +135,14 @@ def test_credential_lock_and_generated_files_are_only_listed(brief, tmp_path):
     text = sent(brief(files, [edit(1, ".env", "plum"), edit(2, "/else/.npmrc", "plum")]))
     assert "plum" not in text
     assert all(f"=== {file.path} (" in text for file in files)
+
+
+@pytest.mark.parametrize("sees", [(), tuple(Sight)])
+def test_an_edit_call_shows_nothing_of_a_file_with_a_git_filter(brief, tmp_path, sees):
+    Repository.create(tmp_path).add_filter("*.txt")
+    entries = [edit(1, str(tmp_path / "a.txt"), "plum"), edit(2, "b.py", "pear")]
+    text = sent(brief([diff("a.txt", "+plum"), diff("b.py", "+pear")], entries, sees))
+    assert ("a.txt" in text, "plum" in text, "pear" in text) == (True, False, True)
 
 
 def test_adding_the_mark_of_a_generated_file_hides_no_edit(brief, tmp_path):
