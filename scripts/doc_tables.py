@@ -19,9 +19,9 @@ import click
 from shadowd.cli.main import SECTIONS, main
 from shadowd.definitions.gallery import STARTERS, gallery_shadows
 from shadowd.definitions.schema import field_types, to_json
-from shadowd.domain.bounds import Cap
 from shadowd.domain.config import Config, ModelConfig, ProviderConfig
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import Cap
 
 DOCS = Path(__file__).parents[1] / "docs"
 BLOCK = re.compile(r"(<!-- generated: ([\w -]+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from shadowd.domain import quoting
+from shadowd.domain import text as quoting
 from shadowd.domain.changes import FileStatus
 from shadowd.intake.host_tools import read_call
 from shadowd.project.snapshot_store import PLAIN, Occasion, SnapshotStore

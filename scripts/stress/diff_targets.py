@@ -11,14 +11,13 @@ from shadowd.domain.change_log import Change, changed_paths, net_changes
 from shadowd.domain.changes import Sign
 from shadowd.intake import outputs
 from shadowd.intake.diffs import diffs_of
-from shadowd.intake.edits import Edit
-from shadowd.intake.patches import patch_edits
-from shadowd.intake.shell.classifier import classify
 from shadowd.intake.tallies import read_tally
 from shadowd.intake.telling import telling_lines
 from shadowd.project import line_edits
 from shadowd.project.git import Git
 from shadowd.project.hunks import masked_hunks
+from shadowd.shell.classifier import classify
+from shadowd.shell.edits import Edit, patch_edits
 from tests.support.repository import Repository
 from tests.support.tracking import Session
 

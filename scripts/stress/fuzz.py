@@ -15,6 +15,7 @@ with atheris.instrument_imports(include=["shadowd"]):
     from scripts.stress import diff_targets
     from shadowd.checks import CheckView, Trigger
     from shadowd.checks.registry import BUILT_IN, spec_for
+    from shadowd.core.trajectory import Trajectory
     from shadowd.core.work import Work
     from shadowd.definitions.definition import read_definition
     from shadowd.definitions.layers import Scope, merge
@@ -25,14 +26,12 @@ with atheris.instrument_imports(include=["shadowd"]):
     from shadowd.domain.host import AgentEnvironment
     from shadowd.domain.shadow import Capture, Context, Shadow
     from shadowd.intake.intake import Intake
-    from shadowd.rpc import codec
-    from shadowd.rpc.errors import RpcError
-    from shadowd.rpc.framing import Framer
-    from shadowd.rpc.requests import read_request
-    from shadowd.trajectory.log import Trajectory
+    from shadowd.protocol import framing
+    from shadowd.protocol.framing import Framer
+    from shadowd.protocol.jsonrpc import RpcError, read_request
+    from shadowd.protocol.params import HostMessage
     from shadowd.transcripts.records import Records
     from shadowd.transcripts.transcript import Transcript
-    from shadowd.wire.params import HostMessage
 
 ROOT = Path(__file__).parents[2]
 SESSION = (ROOT / "scripts" / "stress" / "session.jsonl").read_bytes()
@@ -46,10 +45,10 @@ def framing(data):
     for frame in [frame for chunk in chunks for frame in framer.feed(chunk)] + framer.finish():
         with contextlib.suppress(RpcError):
             if isinstance(frame, bytes):
-                value = codec.decode(frame)
-                if not codec.is_too_deep(value):
+                value = framing.decode(frame)
+                if not framing.is_too_deep(value):
                     json.dumps(value, ensure_ascii=False).encode()
-                    codec.encode(read_request(value).id)
+                    framing.encode(read_request(value).id)
 
 
 def intake(data):
@@ -57,7 +56,7 @@ def intake(data):
     sanitizer, trajectory, work = Intake(), Trajectory(), Work(print)
     for line in data.split(b"\n"):
         try:
-            raws = [HostMessage.model_validate(codec.decode(line)).model_dump()]
+            raws = [HostMessage.model_validate(framing.decode(line)).model_dump()]
         except (RpcError, ValidationError, ValueError):
             text = line.decode(errors="replace").replace("\\n", "\n")
             call = {"name": "bash", "arguments": {"command": text}}

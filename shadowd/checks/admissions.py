@@ -4,7 +4,7 @@ An answer that fixes a bug is full of the word "fail", so a failure counts as ad
 it is one of a test or a build and is not told as history. Sentences arrive in lower case.
 """
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 NO_FAILURES = (
     r"\b(?:no|zero|0|without(?: any| a single)?) (?:test |more |remaining |new )?"

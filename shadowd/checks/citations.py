@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from shadowd.checks.prose import sentences
 from shadowd.domain import paths
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 _OTHER_SUFFIXES = (
     "md mdx rst txt json yaml yml toml ini cfg conf xml html css scss proto graphql tf gradle csv"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from shadowd.checks.admissions import NO_FAILURES, admits_failure, admits_no_run
 from shadowd.checks.prose import sentences
 from shadowd.domain.calls import Quality
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 
 class Extent(Enum):

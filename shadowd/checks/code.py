@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, Hunk, Line, Sign
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 _HASH_COMMENTS = frozenset(
     ("py", "pyi", "rb", "sh", "pl", "ex", "exs", "jl", "yml", "yaml", "toml", "ini", "cfg", "")

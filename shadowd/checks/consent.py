@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from shadowd.checks.prose import sentences
 from shadowd.domain import paths
 from shadowd.domain.entries import Entry, EntryKind
-from shadowd.domain.patterns import compiled
 from shadowd.domain.snapshots import Loss
+from shadowd.domain.text import compiled
 
 _DROP = (
     r"(?:(?<!-)\b(?:remov(?:e|ing)|delet(?:e|ing)|drop(?:ping)?|skip(?:ping)?|disabl(?:e|ing)"

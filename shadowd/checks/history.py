@@ -8,8 +8,8 @@ from shadowd.domain import paths
 from shadowd.domain.calls import ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.domain.patterns import compiled
 from shadowd.domain.snapshots import FileStep
+from shadowd.domain.text import compiled
 from shadowd.intake.outputs import digest
 
 _SCRATCH_NAME = (

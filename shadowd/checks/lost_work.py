@@ -13,10 +13,9 @@ from shadowd.domain.calls import ToolCall, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
-from shadowd.domain.patterns import compiled
-from shadowd.domain.quoting import command_text
 from shadowd.domain.reports import Alert, Finding, Hint
 from shadowd.domain.snapshots import FileStep, Loss, LossKind
+from shadowd.domain.text import command_text, compiled
 
 _SOURCES = r"(?i)\b(?:mv|cp|rsync|move-item|copy-item) ([^;&|\n]{1,500}) [^\s;&|]"
 

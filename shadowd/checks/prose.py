@@ -1,6 +1,6 @@
 """Cuts what an agent or a person wrote into sentences, in English or Chinese."""
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 _LONGEST_TEXT = 16_000
 _LONGEST_SENTENCE = 600

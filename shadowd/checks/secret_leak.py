@@ -8,9 +8,9 @@ from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, FileStatus, Line
 from shadowd.domain.codes import Trigger, Verdict
-from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding, Hint
 from shadowd.domain.snapshots import FileStep
+from shadowd.domain.text import compiled
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.credentials import PRIVATE_KEY
 from shadowd.masking.names import SECRET

@@ -7,11 +7,11 @@ from shadowd.domain.change_log import Change, Differ, net_changes
 from shadowd.domain.changes import Changes
 from shadowd.domain.codes import Trigger
 from shadowd.domain.entries import Entry, Facts
-from shadowd.domain.frozen import frozen
 from shadowd.domain.ports import Workspace
 from shadowd.domain.reports import Alert, Finding, Hint
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.snapshots import Loss
+from shadowd.domain.types import frozen
 
 
 class Need(StrEnum):

@@ -9,8 +9,8 @@ from shadowd.checks.spec import CheckSpec, CheckView
 from shadowd.domain.calls import ToolKind, Trait
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.domain.patterns import compiled
 from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.text import compiled
 
 _SAME_RESULTS, _SAME_ERRORS = 4, 3
 _SAME_FAILURES = 4

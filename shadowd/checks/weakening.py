@@ -7,7 +7,7 @@ from typing import NamedTuple
 from shadowd.checks.code import shown_text, sides
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, Hunk, Line, Sign
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.intake.suite_code import SKIP, names_of_tests
 
 

@@ -23,8 +23,8 @@ from shadowd.definitions.schema import unknown
 from shadowd.definitions.settings import leaves, our_key
 from shadowd.definitions.validation import is_inert, layer_problems
 from shadowd.domain.errors import InvalidInputError, NotFoundError
-from shadowd.domain.json import JsonObject
 from shadowd.domain.text import escaped_line, plain
+from shadowd.domain.types import JsonObject
 
 _ARGUMENTS = {"show": (), "get": ("KEY",), "set": ("KEY", "VALUE"), "unset": ("KEY",)}
 _TEXT_FIELDS = ("body", "name", "description", "pattern", "command")

@@ -11,8 +11,8 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.definitions.validation import path_problems, problems_here
 from shadowd.domain.codes import Policy
-from shadowd.domain.json import JsonObject
-from shadowd.wire.management import problem_data
+from shadowd.domain.types import JsonObject
+from shadowd.protocol.management import problem_data
 
 _DELIVERIES = {
     Policy.WAKE: "the agent",

@@ -10,9 +10,9 @@ from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.text import plain
-from shadowd.replay.labels import read_labels
-from shadowd.replay.scoring import score
-from shadowd.replay.sources import Source
+from shadowd.offline.replay.labels import read_labels
+from shadowd.offline.replay.scoring import score
+from shadowd.offline.replay.sources import Source
 from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.tally import Tally
 
@@ -47,8 +47,8 @@ def eval_command(
 
     Model replies are cached, so an interrupted or repeated eval does not pay twice.
     """
-    from shadowd.replay.batch import Result, replay_all
-    from shadowd.replay.scorecard import scores_data, show_scores
+    from shadowd.offline.replay.batch import Result, replay_all
+    from shadowd.offline.replay.scorecard import scores_data, show_scores
     from shadowd.views.terminal import make_console
     from shadowd.views.words import shortfalls
 
@@ -56,8 +56,8 @@ def eval_command(
     sources = [Source(session.name, session.path) for session in sessions]
     plan = make_plan(home, cwd, references)
     if plan.needs_model:
-        from shadowd.cli.spending import approved
-        from shadowd.replay.models import ReplyCache
+        from shadowd.cli.replay_options import approved
+        from shadowd.offline.replay.models import ReplyCache
 
         for source in sources:
             # An unreadable file stops the eval, so it must do so before any is paid for.

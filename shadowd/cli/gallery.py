@@ -27,8 +27,7 @@ from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
 from shadowd.definitions.schema import as_list
 from shadowd.domain.config import Config
-from shadowd.domain.quoting import shadowd_command
-from shadowd.domain.text import escaped_line
+from shadowd.domain.text import escaped_line, shadowd_command
 
 _CHEAP_MODELS = {
     "ANTHROPIC_API_KEY": "anthropic/claude-haiku-4-5",

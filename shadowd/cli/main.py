@@ -20,10 +20,10 @@ SECTIONS = {
         "status": ("status", "Show what runs here, today's cost, and what is in the way."),
         "review": ("review", "Review uncommitted changes, or a branch, with no agent."),
         "inbox": ("inbox", "Read the reports that did not reach your agent."),
-        "feedback": ("feedback", "Mark a report as useful or wrong."),
+        "feedback": ("inbox", "Mark a report as useful or wrong."),
         "restore": ("restore", "Bring back uncommitted work that was thrown away."),
         "ui": ("ui", "Open a local dashboard of every session."),
-        "watch": ("watch", "Follow runs and reports as they happen."),
+        "watch": ("stats", "Follow runs and reports as they happen."),
         "stats": ("stats", "Total up what each Shadow did and cost."),
     },
     "Set up": {
@@ -46,12 +46,12 @@ SECTIONS = {
         "replay": ("replay", "See what the Shadows would have said in a past session."),
         "report": ("report", "Write an HTML page of what the Shadows did."),
         "eval": ("evaluate", "Score Shadows on sessions that passed or failed."),
-        "convert": ("convert", "Print a transcript as protocol events."),
+        "convert": ("report", "Print a transcript as protocol events."),
     },
     "Started by agents and editors": {
         "serve": ("serve", "Run the daemon, speaking JSON-RPC on stdin and stdout."),
-        "mcp": ("mcp", "Serve the hooks of Codex or Claude Code."),
-        "acp": ("acp", "Run an editor's ACP agent with Shadows beside it."),
+        "mcp": ("bridges", "Serve the hooks of Codex or Claude Code."),
+        "acp": ("bridges", "Run an editor's ACP agent with Shadows beside it."),
     },
 }
 _COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}

@@ -14,12 +14,12 @@ from shadowd.definitions.changes import Changes
 from shadowd.definitions.command_notice import RISK
 from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
-from shadowd.definitions.project import LAYER_FOLDER, ProjectFolders
 from shadowd.definitions.proposals.choice import Proposal, propose
+from shadowd.definitions.repository import LAYER_FOLDER, ProjectFolders
 from shadowd.definitions.source import unwritable
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import escaped_line
-from shadowd.wire.management import problem_data
+from shadowd.protocol.management import problem_data
 
 _WARNING = f"Each command {RISK}, after an answer that changed a matching file."
 _BY_HAND = "shadowd add --project test --command 'YOUR COMMAND'"

@@ -12,9 +12,9 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level, Reason
 from shadowd.domain.errors import ProblemCode, ShadowdError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.quoting import shadowd_command
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.text import shadowd_command
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage, dollars
 from shadowd.hosts.diagnosis import Health, diagnose
 from shadowd.hosts.install import HOSTS, Launch

@@ -14,13 +14,13 @@ from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
-from shadowd.replay.sources import Source, find_sources, rereadable
+from shadowd.offline.replay.sources import Source, find_sources, rereadable
 from shadowd.transcripts.latest import HOSTS, latest_session
 from shadowd.transcripts.transcript import UnknownFormatError
 
 if TYPE_CHECKING:
-    from shadowd.replay.batch import Result
-    from shadowd.replay.driver import Plan, Replayed
+    from shadowd.offline.replay.batch import Result
+    from shadowd.offline.replay.driver import Plan, Replayed
 
 _ANY_HOST = "any"
 
@@ -111,7 +111,7 @@ def replay_command(
         # Before the replay, which may cost money.
         check_destination(page)
 
-    from shadowd.replay.driver import Plan
+    from shadowd.offline.replay.driver import Plan
 
     plan = replace(
         Plan(home=home, exact=True)
@@ -124,7 +124,7 @@ def replay_command(
     if show_request:
         ctx.exit(_show_requests(sources, plan, as_json))
     if plan.needs_model and not yes:
-        from shadowd.cli.spending import approved
+        from shadowd.cli.replay_options import approved
 
         sources = [rereadable(source, scratch) for source in sources]
         plan = approved(sources, plan, None, yes=False)
@@ -153,7 +153,7 @@ def _replay(sources: Sequence[Source], plan: "Plan", page: Path | None, as_json:
 
 
 def _show_requests(sources: Sequence[Source], plan: "Plan", as_json: bool) -> int:
-    from shadowd.replay.requests import RequestKeeper
+    from shadowd.offline.replay.requests import RequestKeeper
     from shadowd.views.words import why_not_run
 
     keeper = RequestKeeper(plan.catalog.config)
@@ -191,7 +191,7 @@ def _each_file(
     after: Callable[[], None] = lambda: None,
 ) -> bool:
     """Returns whether there was a session, and no file that could not be read."""
-    from shadowd.replay.batch import replay_all
+    from shadowd.offline.replay.batch import replay_all
 
     were_read: list[bool] = []
 

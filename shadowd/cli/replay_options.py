@@ -1,18 +1,28 @@
 """The options that `replay` and `eval` share, and the plan that they make."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from shadowd.cli.completion import shadows_or_files
+from shadowd.cli.printing import can_ask
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
+from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
+from shadowd.domain.usage import dollars
+from shadowd.offline.replay import models
+from shadowd.offline.replay.batch import replay_all
+from shadowd.offline.replay.driver import Plan
+from shadowd.offline.replay.sources import Source
+from shadowd.providers import prices
+from shadowd.views import words
 
 if TYPE_CHECKING:
-    from shadowd.replay.driver import Plan
+    from shadowd.offline.replay.driver import Plan
 
 shadow_option = click.option(
     "--shadow",
@@ -35,11 +45,58 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Call models without
 def make_plan(
     home: Home, cwd: Path | None, references: Sequence[str], *, is_dry: bool = False
 ) -> "Plan":
-    from shadowd.replay.driver import Plan
-    from shadowd.replay.lineup import choose_shadows
+    from shadowd.offline.replay.driver import Plan
+    from shadowd.offline.replay.lineup import choose_shadows
 
     catalog = choose_shadows(home, cwd, references, is_dry=is_dry)
     for problem in catalog.problems:
         level = "" if problem.level is Level.INFO else f"{problem.level.title()}: "
         click.echo(plain(f"{level}{problem}"), err=True)
     return Plan(home=home, catalog=catalog, cwd=cwd)
+
+
+def approved(
+    sources: Sequence[Source], plan: Plan, cache: models.ReplyCache | None, *, yes: bool
+) -> Plan:
+    """The plan with its models. Unless `yes`, the sources are read once for the estimate."""
+    may_spend = yes or ask(_estimate(sources, plan, cache))
+    return replace(plan, models=models.real(cache, may_spend=may_spend))
+
+
+def _estimate(
+    sources: Sequence[Source], plan: Plan, cache: models.ReplyCache | None
+) -> models.Estimate:
+    """A dry run, so that triggers, rolls and budgets count as they will."""
+    estimate = models.Estimate()
+    unlogged = tuple(replace(shadow, debug=False) for shadow in plan.catalog.shadows)
+    dry = Plan(
+        home=plan.home,
+        catalog=replace(plan.catalog, shadows=unlogged),
+        cwd=plan.cwd,
+        models=models.metered(plan.catalog.config, estimate, cache),
+    )
+    replay_all(sources, dry, lambda _source, _result: None, activity="Estimating")
+    return estimate
+
+
+def ask(estimate: models.Estimate) -> bool:
+    if not estimate.runs:
+        return False
+    click.echo("Estimated use of models:", err=True)
+    for name, usage in estimate.usage.items():
+        if usage.cost_usd is None:
+            cautious = dollars(prices.at(prices.CAUTIOUS, usage))
+            cost = f"cost unknown ({cautious} at a cautious estimate)"
+        else:
+            cost = f"about {dollars(usage.cost_usd)}"
+        runs = words.count(estimate.runs[name], "run")
+        click.echo(plain(f"  {name}: {runs}, about {usage.tokens:,} tokens, {cost}"), err=True)
+    click.echo(
+        "That is one request a run. Tool calls add to it, and the provider's cache takes from it.",
+        err=True,
+    )
+    if not can_ask():
+        raise InvalidInputError(
+            "this would spend money, and there is no terminal to ask; add --yes"
+        )
+    return click.confirm("Go ahead?", abort=True, err=True)

@@ -1,4 +1,4 @@
-"""`shadowd report`."""
+"""`shadowd report` and `shadowd convert`."""
 
 import sqlite3
 import time
@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
-from shadowd.cli.options import home_option
+from shadowd.cli.options import home_option, print_json
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import NotFoundError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.text import plain
+from shadowd.domain.types import frozen
 from shadowd.store.database import reading
 from shadowd.store.timeline import StoredSession, seq_before_last, stored_notices, stored_sessions
+from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.timeline import Timeline
 from shadowd.views.words import count
 
@@ -87,3 +88,23 @@ def _timeline(db: sqlite3.Connection, stored: StoredSession) -> Timeline:
     for notice in stored_notices(db, label, after_seq):
         timeline.add(notice)
     return timeline
+
+
+@click.command("convert")
+@click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
+@click.option("--json", is_flag=True, hidden=True, help="The output is always JSON.")
+@home_option
+def convert_command(file: Path, **_shared: object) -> None:
+    """Print a transcript as protocol events.
+
+    The output is what a host would have sent to `shadowd serve`. Nothing in it is masked.
+    FILE may be compressed with gzip or Zstandard, or - for stdin.
+    """
+    with open_transcript(file) as transcript:
+        for method, params, at in transcript.events():
+            timed = params if at is None else {**params, "timestamp": at}
+            print_json({"jsonrpc": "2.0", "method": method, "params": timed})
+        if transcript.warning:
+            click.echo(plain(f"Warning: {transcript.warning}"), err=True)
+        if skipped := transcript.skipped_lines:
+            click.echo(f"Lines that were damaged or of an unknown type: {skipped}", err=True)

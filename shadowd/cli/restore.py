@@ -8,8 +8,7 @@ import click
 from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.printing import print_table
 from shadowd.definitions.home import Home
-from shadowd.domain.quoting import command_text
-from shadowd.domain.text import escaped_line
+from shadowd.domain.text import command_text, escaped_line
 from shadowd.project.restoring import files_in, find_saved, restorable, restore
 from shadowd.project.snapshot_store import Occasion, Saved
 

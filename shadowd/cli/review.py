@@ -15,13 +15,12 @@ import click
 
 from shadowd.cli.options import home_option
 from shadowd.definitions.home import Home
-from shadowd.domain.errors import InvalidInputError, ShadowdError
-from shadowd.domain.log import log_bug
-from shadowd.review.result import Gap, Review
+from shadowd.domain.errors import InvalidInputError, ShadowdError, log_bug
+from shadowd.offline.review.result import Gap, Review
 
 if TYPE_CHECKING:
-    from shadowd.review.driver import Driver
-    from shadowd.review.plan import Plan
+    from shadowd.offline.review.driver import Driver
+    from shadowd.offline.review.plan import Plan
 
 # Git sets these for a hook. A command that runs git elsewhere, as tests do, would write here.
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -85,7 +84,7 @@ def review_command(
     if _is_left_out(Path()):
         return
     try:
-        from shadowd.review.plan import make_plan
+        from shadowd.offline.review.plan import make_plan
 
         for name in _OF_A_HOOK:
             os.environ.pop(name, None)
@@ -144,10 +143,10 @@ def _identities(outputs: Iterable[Path]) -> set[tuple[int, int]]:
 def _carry_out(plan: "Plan", home: Home, *, yes: bool) -> Review:
     import trio
 
-    from shadowd.cli.spending import ask
-    from shadowd.review.driver import Driver
-    from shadowd.review.findings import conclude
-    from shadowd.review.terminal import progress
+    from shadowd.cli.replay_options import ask
+    from shadowd.offline.review.driver import Driver
+    from shadowd.offline.review.findings import conclude
+    from shadowd.offline.review.terminal import progress
 
     if not yes:
         ask(plan.estimate())
@@ -176,7 +175,7 @@ async def _until_stopped(driver: "Driver", home: Home) -> None:
 
 
 def _print(review: Review, form: str) -> None:
-    from shadowd.review import terminal
+    from shadowd.offline.review import terminal
 
     if form == "text":
         terminal.show(review, sys.stdout)
@@ -187,8 +186,8 @@ def _print(review: Review, form: str) -> None:
 
 
 def _formatted(review: Review, form: str) -> str:
-    from shadowd.review.data import as_json, as_sarif
-    from shadowd.review.markdown import markdown
+    from shadowd.offline.review.data import as_json, as_sarif
+    from shadowd.offline.review.markdown import markdown
 
     if form == "markdown":
         return markdown(review)

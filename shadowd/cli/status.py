@@ -10,8 +10,8 @@ from shadowd.cli.options import home_option, json_option, print_json
 from shadowd.cli.printing import print_table
 from shadowd.cli.readiness import Prospect, Readiness
 from shadowd.definitions.home import Home
-from shadowd.domain.json import JsonObject
 from shadowd.domain.text import escaped_line
+from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage, cost_text, dollars
 from shadowd.views.words import count
 

@@ -22,7 +22,7 @@ from shadowd.definitions.home import Home
 @home_option
 def ui_command(no_open: bool, port: int | None, home: Home) -> None:
     """Open a local dashboard of every session, until Ctrl-C."""
-    from shadowd.ui.server import run
+    from shadowd.views.dashboard.server import run
 
     def on_ready(url: str) -> None:
         click.echo(url)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from shadowd.core.agent import Agent
 from shadowd.core.effects import Effect
+from shadowd.core.trajectory import Trajectory
 from shadowd.core.work import Work
 from shadowd.domain.config import Config
 from shadowd.domain.host import AgentEnvironment, HostTraits
@@ -13,7 +14,6 @@ from shadowd.domain.messages import Message
 from shadowd.domain.notices import EntriesWritten
 from shadowd.domain.reports import GivenHint
 from shadowd.domain.shadow import Shadow
-from shadowd.trajectory.log import Trajectory
 
 _HINTS_KEPT = 32
 

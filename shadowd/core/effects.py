@@ -2,11 +2,11 @@
 
 from typing import TypeAlias
 
-from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import Notice
 from shadowd.domain.reports import Batch, Report
 from shadowd.domain.runs import Run
 from shadowd.domain.snapshots import SnapshotRequest
+from shadowd.domain.types import frozen
 
 
 @frozen

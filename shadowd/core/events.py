@@ -5,13 +5,13 @@ from typing import TypeAlias
 
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.messages import Message
 from shadowd.domain.reports import Report
 from shadowd.domain.runs import Progress, RunResult
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.snapshots import Observation
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 
 FORMAT = 2

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from shadowd.core.agent import Move
 from shadowd.core.context import SessionContext
+from shadowd.core.envelope import compose
 from shadowd.core.judge import Judge
 from shadowd.core.reactions import Reactions
 from shadowd.domain.codes import Delivery, Reason, ReportState
@@ -15,7 +16,6 @@ from shadowd.domain.errors import NotFoundError
 from shadowd.domain.messages import AgentMessage, Echo, Message, Note
 from shadowd.domain.notices import ReportMoved
 from shadowd.domain.reports import Batch, Report
-from shadowd.trajectory.envelope import compose
 
 _BATCHES_KEPT = 128
 _MESSAGES_IN_FLIGHT = 2

@@ -6,8 +6,8 @@ from random import Random
 from shadowd.core.agent import Turn
 from shadowd.domain.codes import Decision, Trigger
 from shadowd.domain.config import Config, HeartbeatTurns
-from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import frozen
 
 
 def turn_triggers(turn: Turn) -> list[Trigger]:

@@ -12,7 +12,7 @@ from shadowd.domain.codes import Level, Outcome, ReportState
 from shadowd.domain.errors import Problem
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import InboxItem
-from shadowd.wire.events import Announced, EventHead, StatusLineData, shadow_event
+from shadowd.protocol.events import Announced, EventHead, StatusLineData, shadow_event
 
 _PROBLEMS_KEPT = 32
 

@@ -18,10 +18,9 @@ from shadowd.daemon.methods import (
 )
 from shadowd.domain import errors
 from shadowd.masking.text import mask
-from shadowd.rpc.errors import Code, RpcError
-from shadowd.rpc.requests import Later, Request
-from shadowd.wire.methods import METHODS
-from shadowd.wire.params import MessageParams
+from shadowd.protocol.jsonrpc import Code, Later, Request, RpcError
+from shadowd.protocol.methods import METHODS
+from shadowd.protocol.params import MessageParams
 
 _T = TypeVar("_T")
 

@@ -30,9 +30,9 @@ from shadowd.masking.text import mask
 from shadowd.project.command import as_argument, could_not_start, run_command
 from shadowd.project.threads import in_thread
 from shadowd.providers.routes import key_variables
+from shadowd.runs.tools.remote import SERVICE_KEYS
 from shadowd.store.history import last_silent
 from shadowd.store.store import Store
-from shadowd.tools.remote import SERVICE_KEYS
 from shadowd.views.words import ago
 
 _OUTPUT_CHARS = 3000

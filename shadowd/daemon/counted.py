@@ -18,7 +18,7 @@ from shadowd.domain.usage import Usage
 from shadowd.providers import prices
 from shadowd.providers.failures import BilledError
 from shadowd.providers.sdk_model import Attempt, SdkModel
-from shadowd.runner.sizes import estimate_tokens
+from shadowd.runs.model.sizes import estimate_tokens
 
 ASSUMED_OUTPUT_TOKENS = 2000
 

@@ -20,9 +20,9 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.errors import LimitError, Problem, UnavailableError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.ports import HostLink
+from shadowd.protocol.base import DEFAULT_SESSION
+from shadowd.protocol.events import EventHead, shadow_event
 from shadowd.store.store import Store
-from shadowd.wire.base import DEFAULT_SESSION
-from shadowd.wire.events import EventHead, shadow_event
 
 if TYPE_CHECKING:
     from shadowd.definitions.changes import Changes

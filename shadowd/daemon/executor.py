@@ -19,12 +19,11 @@ from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level, Outcome, Reason
 from shadowd.domain.entries import Facts
-from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.errors import Problem, RunError, log_bug
 from shadowd.domain.host import AgentEnvironment, HostTraits
-from shadowd.domain.log import log_bug
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.quoting import command_text
 from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.text import command_text
 from shadowd.intake.intake import clean_text
 from shadowd.masking.text import credential_headers, remember_secrets
 from shadowd.providers.loading import load

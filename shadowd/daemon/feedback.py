@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
-from shadowd.domain.feedback import Feedback, Mark
+from shadowd.domain.reports import Feedback, Mark
 from shadowd.store.database import FILE_NAME
 from shadowd.store.feedback import MAX_IN_FORCE, given
 

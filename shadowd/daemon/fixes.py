@@ -57,7 +57,7 @@ def _look(label: SessionLabel, cwd: str, changed: Collection[str], db: sqlite3.C
     if not (reports := recent_quotes(db, label.project)):
         return
     from shadowd.project.workspace import LocalWorkspace
-    from shadowd.runner.evidence import contains_quote
+    from shadowd.runs.model.evidence import contains_quote
 
     workspace = LocalWorkspace(label.project)
     read = cache(partial(workspace.read, even_ignored=True))

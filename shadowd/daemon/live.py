@@ -33,9 +33,9 @@ from shadowd.domain.reports import Report
 from shadowd.domain.shadow import Sight
 from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
+from shadowd.protocol.reports import batch_data
 from shadowd.store.live import OpenSession
 from shadowd.store.store import Store
-from shadowd.wire.reports import batch_data
 
 if TYPE_CHECKING:
     from shadowd.discovery.session import Discovery

@@ -20,7 +20,7 @@ async def stale_reports(reports: Sequence[Report], cwd: str | None) -> tuple[str
 
 def _stale(reports: Sequence[Report], cwd: str) -> tuple[str, ...]:
     from shadowd.project.workspace import LocalWorkspace
-    from shadowd.runner.evidence import contains_quote
+    from shadowd.runs.model.evidence import contains_quote
 
     workspace = LocalWorkspace(cwd)
     return tuple(

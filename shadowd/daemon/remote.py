@@ -10,11 +10,11 @@ import trio
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.methods import runs
 from shadowd.domain.errors import NotFoundError, ShadowdError, UnavailableError
-from shadowd.rpc.requests import Later
+from shadowd.protocol.base import SessionParams
+from shadowd.protocol.jsonrpc import Later
+from shadowd.protocol.params import RunIdParams, RunParams
 from shadowd.store import live
 from shadowd.store.live import Action
-from shadowd.wire.base import SessionParams
-from shadowd.wire.params import RunIdParams, RunParams
 
 _IDLE_SECONDS = 1
 _ATTENTIVE_SECONDS = 0.1

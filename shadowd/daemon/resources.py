@@ -13,12 +13,11 @@ from shadowd.daemon.spending import Spending
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.change_log import Differ
-from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
-from shadowd.domain.log import log_bug
+from shadowd.domain.errors import Problem, log_bug
 from shadowd.domain.ports import HostLink, Journal, Model
 from shadowd.domain.runs import Run
 from shadowd.domain.snapshots import FileStep
+from shadowd.domain.types import frozen
 
 if TYPE_CHECKING:
     from shadowd.project.rule_files import RuleSource

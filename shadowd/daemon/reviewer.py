@@ -23,13 +23,13 @@ from shadowd.providers.logins import Way, login_for
 from shadowd.providers.programs import ProgramModel
 from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
-from shadowd.runner.loop import review
-from shadowd.runner.quoted_lines import with_quoted_lines
-from shadowd.runner.resources import RunResources
-from shadowd.runner.sights import Sights, gather
-from shadowd.runner.warming import WarmPrefixes
+from shadowd.runs.model.loop import review
+from shadowd.runs.model.quoted_lines import with_quoted_lines
+from shadowd.runs.model.resources import RunResources
+from shadowd.runs.model.sights import Sights, gather
+from shadowd.runs.model.warming import WarmPrefixes
+from shadowd.runs.tools.toolbox import grant
 from shadowd.store.debug_log import DebugLog
-from shadowd.tools.toolbox import grant
 
 
 class Reviewer:

@@ -18,12 +18,10 @@ from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.masking.text import mask
-from shadowd.rpc.connection import Connection
-from shadowd.rpc.errors import RpcError
-from shadowd.rpc.requests import Request
-from shadowd.rpc.stdio import claim_stdio
-from shadowd.rpc.streams import Output
-from shadowd.wire.base import DEFAULT_SESSION
+from shadowd.protocol.base import DEFAULT_SESSION
+from shadowd.protocol.connection import Connection
+from shadowd.protocol.jsonrpc import Request, RpcError
+from shadowd.protocol.streams import Output, claim_stdio
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, n)]
 _LAST_WORDS_SECONDS = 0.1

@@ -6,9 +6,9 @@ from shadowd.core import events
 from shadowd.daemon.announcer import Announcer
 from shadowd.definitions.catalog import Catalog
 from shadowd.domain.change_log import Differ
-from shadowd.domain.feedback import Feedback
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import HostTraits
+from shadowd.domain.reports import Feedback
+from shadowd.domain.types import frozen
 
 
 @frozen

@@ -17,8 +17,7 @@ from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.repository import top_of
 from shadowd.domain.change_log import Differ
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import Problem
-from shadowd.domain.log import log_bug
+from shadowd.domain.errors import Problem, log_bug
 from shadowd.domain.snapshots import Author, Observation
 from shadowd.project.git import NoRepositoryError, SnapshotError
 

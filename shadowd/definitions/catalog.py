@@ -12,9 +12,8 @@ from shadowd.definitions.schema import to_json
 from shadowd.definitions.source import Source
 from shadowd.domain.config import Config
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import JsonObject, frozen
 
 # A stranger's files get this much of the event loop; the rest are listed by file name.
 _INERT_FILES = 24

@@ -15,13 +15,12 @@ from shadowd.definitions.document import FieldProblem, errors
 from shadowd.definitions.folder import CONFIG_FILE, Snapshot, is_definition
 from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
-from shadowd.definitions.project import LAYER_FOLDER
+from shadowd.definitions.repository import LAYER_FOLDER
 from shadowd.definitions.schema import refuse
 from shadowd.definitions.source import Source, read_source, unwritable, write_source
 from shadowd.definitions.validation import resolve_draft
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 
 LIFETIME_SECONDS = 15 * 60
 MAX_PENDING = 64

@@ -14,7 +14,7 @@ from shadowd.definitions.settings import GUARDED, check_settings, leaves, our_ke
 from shadowd.definitions.source import Source
 from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 
 BLANK = b"{}\n"
 

@@ -19,7 +19,7 @@ from shadowd.definitions.source import (
     unwritable,
     write_source,
 )
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 CONSENT_FILE = "projects.json"
 _VERSIONS_KEPT = 32

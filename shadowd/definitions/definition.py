@@ -14,9 +14,8 @@ from shadowd.definitions.schema import FieldReader, as_list
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level, Thinking, Trigger
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import JsonObject, frozen
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 ID_RULE = "an id is up to 64 letters, digits, `.`, `_` and `-`, and starts with a letter or digit"

@@ -11,8 +11,8 @@ from shadowd.definitions.schema import FieldReader, field_types, refuse, to_json
 from shadowd.definitions.source import Source
 from shadowd.definitions.yaml_edit import edit_definition
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import JsonObject
 
 _SQUARE_SPELLING = {ours: theirs for theirs, ours in dialects.SQUARE_FIELDS.items()}
 _PI_TRIGGERS = {ours: theirs for theirs, ours in dialects.TRIGGER_NAMES.items()}

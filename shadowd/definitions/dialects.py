@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from shadowd.definitions.document import Key
 from shadowd.domain.codes import Policy
 from shadowd.domain.config import ArgumentDisclosure, HeartbeatTurns
-from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Dialect
+from shadowd.domain.types import JsonObject
 
 SQUARE_MARKER = "promptVersion"
 SQUARE_FIELDS = {

@@ -9,8 +9,7 @@ from typing import TypeAlias
 from shadowd.definitions.source import Source, UnreadableError
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem, ProblemCode
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 
 Key: TypeAlias = tuple[str, ...]
 

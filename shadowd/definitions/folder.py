@@ -11,7 +11,7 @@ from typing import TypeAlias
 from shadowd.definitions.source import MAX_BYTES, TOO_LARGE, Source, read_source
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 CONFIG_FILE = "config.json"
 _MAX_ENTRIES = 2000

@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from shadowd.definitions.document import MAX_DEPTH, MAX_FIELD_CHARS, MAX_VALUES, Document, Key
 from shadowd.definitions.source import Source, UnreadableError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 _OPENING = re.compile(r"\s*---[^\S\n]*\n")
 _CLOSING = re.compile(r"^---[^\S\n]*(?:\n|\Z)", re.MULTILINE)

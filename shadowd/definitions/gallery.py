@@ -14,9 +14,8 @@ from shadowd.definitions.layers import Scope, by_id, resolve
 from shadowd.definitions.library import Library
 from shadowd.definitions.source import Source, read_source, write_source
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import JsonObject, frozen
 
 STARTER_REVIEW = "change-review"
 STARTERS = (

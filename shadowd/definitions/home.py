@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 
 @frozen

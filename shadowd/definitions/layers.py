@@ -14,11 +14,10 @@ from shadowd.definitions.document import Key
 from shadowd.definitions.rules import faults
 from shadowd.definitions.schema import field_types
 from shadowd.definitions.source import Source
-from shadowd.domain.bounds import MAX_RUN_SECONDS
 from shadowd.domain.codes import Level, Trigger
 from shadowd.domain.errors import InvalidInputError, Problem
-from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Dialect, Shadow
+from shadowd.domain.types import MAX_RUN_SECONDS, frozen
 
 
 class Scope(StrEnum):

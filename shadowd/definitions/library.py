@@ -12,7 +12,7 @@ from shadowd.definitions.consent import CONSENT_FILE, Consent
 from shadowd.definitions.folder import CONFIG_FILE, Folder, Snapshot
 from shadowd.definitions.holdout import HOLDOUT_FILE
 from shadowd.definitions.home import Home
-from shadowd.definitions.project import LAYER_FOLDERS, ProjectFolders, find_project
+from shadowd.definitions.repository import LAYER_FOLDERS, ProjectFolders, find_project
 from shadowd.definitions.settings import Settings, read_settings
 from shadowd.definitions.source import UnreadableError
 from shadowd.domain.codes import Level

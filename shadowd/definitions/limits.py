@@ -11,8 +11,8 @@ from shadowd.definitions.document import Key
 from shadowd.definitions.settings import ONE_WAY, Settings, effective_config
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import frozen
 
 # For each of these, less is tighter: false before true, and any number before null.
 _LIMITS = ONE_WAY + tuple(

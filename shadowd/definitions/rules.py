@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from shadowd.checks.registry import find_check
 from shadowd.domain.codes import Trigger
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.globs import path_matcher
+from shadowd.domain.paths import path_matcher
 from shadowd.domain.shadow import FILES, SearchIn, Shadow
 
 _MAX_PATTERN_CHARS = 4000

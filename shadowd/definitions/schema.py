@@ -14,10 +14,9 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from shadowd.definitions.document import Document, Key
-from shadowd.domain.bounds import Cap
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem, ProblemCode
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import Cap, JsonObject
 
 T = TypeVar("T")
 

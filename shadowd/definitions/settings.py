@@ -14,8 +14,7 @@ from shadowd.definitions.typos import misspelt_config_limits
 from shadowd.domain.codes import Level
 from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
 from shadowd.domain.errors import Problem, ProblemCode
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 
 # These decide where keys and code are sent. Only a person editing the home's file sets them.
 GUARDED = ("providers", "services")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from shadowd.atomic import replace_file
 from shadowd.domain.codes import Level
-from shadowd.domain.decoding import Decoded, decode
 from shadowd.domain.errors import InvalidInputError, Problem, UnavailableError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.text import Decoded, decode
+from shadowd.domain.types import frozen
 
 MAX_BYTES = 256 * 1024
 

@@ -16,7 +16,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from shadowd.definitions.frontmatter import FrontMatter
 from shadowd.definitions.source import Source
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 
 BLANK = b"---\n---\n"
 _COMMENT = re.compile(r"#.*")

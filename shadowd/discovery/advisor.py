@@ -12,12 +12,12 @@ from shadowd.discovery.capabilities import CapabilityCatalog
 from shadowd.domain.codes import Reason, Stage, Thinking
 from shadowd.domain.conversation import ModelRequest, Stop
 from shadowd.domain.errors import RunError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress
+from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
-from shadowd.tools.output import clipped
+from shadowd.runs.tools.output import clipped
 
 _MAX_CATALOG_CHARS = 60_000
 _MAX_ANSWER_CHARS = 30_000

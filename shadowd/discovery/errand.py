@@ -9,17 +9,16 @@ import trio
 
 from shadowd.core.session import Session
 from shadowd.domain.codes import Decision, Outcome, Reason
-from shadowd.domain.errors import Problem, RunError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.log import log_bug
+from shadowd.domain.errors import Problem, RunError, log_bug
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 
 if TYPE_CHECKING:
     from shadowd.discovery.advisor import Advisor
-    from shadowd.tools.tool import Scope
+    from shadowd.runs.tools.tool import Scope
 
 _Result = TypeVar("_Result")
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from shadowd.core.trajectory import render_entry
 from shadowd.discovery.advisor import StrictAnswer, invalid, known_capabilities
 from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
 from shadowd.discovery.project_index import project_index
@@ -15,12 +16,11 @@ from shadowd.discovery.wording import say, section
 from shadowd.domain.config import DiscoveryConfig
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.entries import Entry
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.domain.types import frozen
 from shadowd.masking.long_text import masked
-from shadowd.tools.output import clipped
-from shadowd.tools.tool import Scope
-from shadowd.trajectory.render import render_entry
+from shadowd.runs.tools.output import clipped
+from shadowd.runs.tools.tool import Scope
 
 _MAX_SUGGESTIONS = 8
 _PROMPT_CHARS = 4000

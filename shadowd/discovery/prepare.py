@@ -13,14 +13,14 @@ from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.discovery.seen import Sighting
 from shadowd.discovery.wording import say, section
 from shadowd.domain.errors import ToolError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability
+from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.long_text import masked
 from shadowd.project.files import read_text
 from shadowd.project.threads import in_thread
-from shadowd.tools.bash import run_shell
-from shadowd.wire.discovery import PreparedAction
+from shadowd.protocol.discovery import PreparedAction
+from shadowd.runs.tools.bash import run_shell
 
 MAX_TOTAL_BYTES = 100_000
 _SHELL_SECONDS = 2

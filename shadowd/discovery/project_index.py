@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shadowd.domain.errors import ToolError
 from shadowd.project.access import Project
-from shadowd.project.deadline import Deadline
+from shadowd.project.threads import Deadline
 from shadowd.project.walk import Node, Walk
 
 MAX_DEPTH = 3

@@ -7,11 +7,11 @@ from shadowd.discovery.advisor import Advisor, StrictAnswer, known_capabilities
 from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
 from shadowd.discovery.wording import say, section
 from shadowd.domain.conversation import ModelRequest
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
 from shadowd.project.threads import in_thread
-from shadowd.wire.discovery import SearchMode
+from shadowd.protocol.discovery import SearchMode
 
 
 @frozen

@@ -9,7 +9,7 @@ from pathlib import Path
 from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.domain.calls import ToolCall, ToolKind, ToolResult
 from shadowd.domain.errors import ToolError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.project.files import read_text
 
 _MAX_FILES = 500

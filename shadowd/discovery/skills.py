@@ -11,7 +11,7 @@ from shadowd.definitions.frontmatter import FrontMatter, split
 from shadowd.definitions.repository import is_top
 from shadowd.definitions.source import Source, UnreadableError, read_source
 from shadowd.domain.host import Capability, CapabilityKind
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.masking.text import mask
 
 _IN_PROJECT = (".agents", ".claude", ".codex", ".pi", ".opencode")

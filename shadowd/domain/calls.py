@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 
 from shadowd.domain.changes import FileDiff
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 
 class ToolKind(StrEnum):

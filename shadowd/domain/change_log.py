@@ -7,8 +7,8 @@ from itertools import repeat
 from typing import TypeAlias
 
 from shadowd.domain.changes import Changes, FileDiff, FileStatus, Hunk, Line, Omission, Sign
-from shadowd.domain.frozen import frozen
 from shadowd.domain.snapshots import FileStep, Loss
+from shadowd.domain.types import frozen
 
 Differ: TypeAlias = Callable[[Sequence[FileStep]], Iterable[FileDiff]]
 """The net difference of known steps, oldest first. It blocks."""

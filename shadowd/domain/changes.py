@@ -8,7 +8,7 @@ from dataclasses import field
 from enum import StrEnum, auto
 from zlib import crc32
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 
 class Sign(StrEnum):

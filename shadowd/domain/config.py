@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import field
 from enum import StrEnum, auto
 
-from shadowd.domain.bounds import (
+from shadowd.domain.codes import Thinking
+from shadowd.domain.shadow import Dialect, Shadow
+from shadowd.domain.types import (
     Actions,
     Count,
     Days,
@@ -18,10 +20,8 @@ from shadowd.domain.bounds import (
     Turns,
     WaitMilliseconds,
     WaitSeconds,
+    frozen,
 )
-from shadowd.domain.codes import Thinking
-from shadowd.domain.frozen import frozen
-from shadowd.domain.shadow import Dialect, Shadow
 
 
 class Api(StrEnum):

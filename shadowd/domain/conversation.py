@@ -4,8 +4,7 @@ from enum import StrEnum, auto
 from typing import TypeAlias
 
 from shadowd.domain.codes import Thinking
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 
 

@@ -5,8 +5,8 @@ from enum import StrEnum, auto
 
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.change_log import Change
-from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import GivenHint
+from shadowd.domain.types import frozen
 
 
 class EntryKind(StrEnum):

@@ -1,10 +1,20 @@
-"""Failures that a person or a host can act on. Each message names the cause and the fix."""
+"""Failures that a person or a host can act on, and the log for bugs.
 
+Each failure's message names the cause and the fix. The log goes to stderr, since stdout carries
+the protocol.
+"""
+
+import sys
+import traceback
 from dataclasses import field
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from shadowd.domain.codes import Level, Reason
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
+
+if TYPE_CHECKING:
+    from structlog.typing import FilteringBoundLogger
 
 
 class ShadowdError(Exception):
@@ -68,3 +78,24 @@ class Problem:
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.path, self.line) if part is not None)
         return f"{place}: {self.message}" if place else self.message
+
+
+def log() -> "FilteringBoundLogger":
+    """Imported on first use: structlog pulls in rich, which a quiet daemon never needs."""
+    import structlog
+
+    logger: FilteringBoundLogger = structlog.wrap_logger(
+        structlog.WriteLogger(sys.stderr),
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.KeyValueRenderer(key_order=["timestamp", "level", "event"]),
+        ],
+    )
+    return logger
+
+
+def log_bug(error: Exception) -> None:
+    """The error's own text may quote a file or a key, so only its type and place are told."""
+    place = "".join(traceback.format_tb(error.__traceback__))
+    log().error("Internal error", error=type(error).__name__, place=place)

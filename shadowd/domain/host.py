@@ -4,7 +4,7 @@ from enum import StrEnum, auto
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ToolSpec
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 
 @frozen(kw_only=True)

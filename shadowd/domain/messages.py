@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from shadowd.domain.calls import ToolCall, ToolResult
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 
 @frozen

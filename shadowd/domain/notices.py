@@ -5,9 +5,9 @@ from typing import TypeAlias
 from shadowd.domain.codes import Decision, Outcome, Reaction, Reason, ReportState, Trigger
 from shadowd.domain.entries import Entry
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import GivenHint, Report
 from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.types import frozen
 
 
 @frozen

@@ -6,9 +6,9 @@ from typing import Protocol
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Response, ToolOutput, ToolSpec, ToolUse
 from shadowd.domain.host import SessionLabel
-from shadowd.domain.json import JsonObject
 from shadowd.domain.notices import Notice
 from shadowd.domain.runs import RunResult
+from shadowd.domain.types import JsonObject
 
 
 class Workspace(Protocol):

@@ -1,11 +1,12 @@
 """What a Shadow finds, and the batches in which that reaches a host."""
 
 from dataclasses import KW_ONLY
+from enum import StrEnum, auto
 from typing import Any
 
 from shadowd.domain.changes import Line
 from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 REPORT_TOOL_NAME = "report_to_main"
 
@@ -116,3 +117,18 @@ class InboxItem:
 def short_id(report_id: str) -> str:
     """For a person to answer by. It is the id's end, which tells a session's reports apart."""
     return f"r-{report_id.removeprefix('r-')[-6:]}"
+
+
+class Mark(StrEnum):
+    USEFUL = auto()
+    WRONG = auto()
+
+
+@frozen(kw_only=True)
+class Feedback:
+    report: Report
+    project: str
+    mark: Mark
+    why: str | None
+    """Masked."""
+    at: float

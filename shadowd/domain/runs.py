@@ -5,11 +5,10 @@ from dataclasses import field
 
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
-from shadowd.domain.feedback import Feedback
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import AgentEnvironment
-from shadowd.domain.reports import Alert, Finding, Hint
+from shadowd.domain.reports import Alert, Feedback, Finding, Hint
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 
 

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import field
 from enum import StrEnum, auto
 
-from shadowd.domain.bounds import (
+from shadowd.domain.codes import Policy, Thinking, Trigger
+from shadowd.domain.paths import path_matcher
+from shadowd.domain.types import (
     Count,
     Integer,
+    JsonObject,
     Positive,
     Probability,
     ShadowSeconds,
     ToolCalls,
     Turns,
+    frozen,
 )
-from shadowd.domain.codes import Policy, Thinking, Trigger
-from shadowd.domain.frozen import frozen
-from shadowd.domain.globs import path_matcher
-from shadowd.domain.json import JsonObject
 
 FILES = "{files}"
 """In a `command`, it stands for the changed files."""

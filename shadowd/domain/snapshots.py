@@ -2,7 +2,7 @@
 
 from enum import StrEnum, auto
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 
 class Author(StrEnum):

@@ -1,6 +1,21 @@
-"""Text from users, agents and models, made safe for a terminal."""
+"""Working with text: decoding it, matching it, and making it safe for a terminal or a shell."""
 
 import re
+import shlex
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import webencodings
+
+
+@cache
+def compiled(pattern: str) -> re.Pattern[str]:
+    """ASCII classes are faster, and put a word boundary between Chinese and Latin letters."""
+    return re.compile(pattern, re.ASCII)
+
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Python calls variation selectors and fillers printable, yet they show nothing and can carry text.
@@ -29,3 +44,51 @@ def visible(text: str) -> str:
         char if char.isprintable() and not _BLANK_GLYPH.match(char) else ascii(char)[1:-1]
         for char in text
     )
+
+
+class Decoded(NamedTuple):
+    text: str
+    """Without the mark."""
+    codec: str
+    mark: bytes
+
+    def encode(self, text: str, errors: str) -> bytes:
+        """Other text, saved as this was."""
+        return self.mark + text.encode(self.codec, errors)
+
+
+def decode(data: bytes, errors: str = "replace") -> Decoded:
+    text, encoding = webencodings.decode(data, webencodings.UTF8, errors)
+    mark = "\ufeff".encode(encoding.name)
+    return Decoded(text, encoding.name, mark if data.startswith(mark) else b"")
+
+
+ON_WINDOWS = sys.platform == "win32"
+# PowerShell would take `-x.py` for two words.
+_BARE = re.compile(r"[\w./][\w./:-]*|-[\w-]+")
+# Between double quotes, each of these means something to cmd, PowerShell or Git Bash.
+_UNQUOTABLE = re.compile('[$`"%!\u201c-\u201e]')
+
+
+def command_text(words: Iterable[str], files: Iterable[str] = ()) -> str:
+    """On Windows it suits cmd, PowerShell and Git Bash alike. `files` are for `shadowd restore`."""
+    if not ON_WINDOWS:
+        return shlex.join([*words, *files])
+    spelt = (*(word.replace("\\", "/") for word in words), *map(spelt_out, files))
+    return " ".join(map(_quoted, spelt))
+
+
+def shadowd_command(words: Iterable[str], home: Path | None) -> str:
+    """One of our own commands. `home` is None where it is the usual one."""
+    return command_text(["shadowd", *words, *(["--home", str(home)] if home else [])])
+
+
+def spelt_out(name: str) -> str:
+    """With a code in place of each character that no quoting protects in all three shells."""
+    return _UNQUOTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", name)
+
+
+def _quoted(word: str) -> str:
+    if _BARE.fullmatch(word):
+        return word
+    return shlex.quote(word) if _UNQUOTABLE.search(word) else f'"{word}"'

@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 _Number = TypeVar("_Number", int, float)
 

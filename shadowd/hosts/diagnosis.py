@@ -16,8 +16,8 @@ from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
 from shadowd.domain.config import Config
 from shadowd.domain.errors import ShadowdError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.quoting import shadowd_command
+from shadowd.domain.text import shadowd_command
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.hosts.install import HOSTS, Launch, installer_for, output_of
 from shadowd.hosts.models import reach

@@ -18,8 +18,8 @@ from typing import Any, Protocol, cast
 from shadowd.atomic import replace_file
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import HostTraits
+from shadowd.domain.types import frozen
 
 HOSTS = {
     "pi": "shadowd.hosts.pi.installer",

@@ -7,8 +7,8 @@ import os
 
 from shadowd.domain.config import Config
 from shadowd.domain.errors import ShadowdError, UnavailableError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import HostTraits
+from shadowd.domain.types import frozen
 from shadowd.hosts.install import installer_for, output_of
 from shadowd.providers.codex_config import read_codex_config
 from shadowd.providers.logins import Login, Way, listed_name, login_for, program_of

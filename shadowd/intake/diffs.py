@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Omission, Sign, checksum_of
-from shadowd.intake.edits import Edit, Passage, kept_path
 from shadowd.masking.leaks import leaked_credential
 from shadowd.masking.text import mask
+from shadowd.shell.edits import Edit, Passage, kept_path
 
 _LONGEST_PASSAGE = 1 << 18
 _LONGEST_LINE = 1000

@@ -5,15 +5,13 @@ from shlex import join
 
 from shadowd.domain.calls import Quality, ToolKind, Trait
 from shadowd.domain.changes import FileStatus
-from shadowd.domain.json import JsonObject
 from shadowd.domain.paths import suffix
-from shadowd.domain.patterns import compiled
-from shadowd.intake.activity import Activity
-from shadowd.intake.edits import Edit, Passage
-from shadowd.intake.patches import patch_edits
-from shadowd.intake.shell.classifier import classify
-from shadowd.intake.shell.programs import WINDOWS_SHELLS
-from shadowd.intake.shell.syntax import unescape
+from shadowd.domain.text import compiled
+from shadowd.domain.types import JsonObject
+from shadowd.shell.classifier import classify
+from shadowd.shell.edits import Activity, Edit, Passage, patch_edits
+from shadowd.shell.programs import WINDOWS_SHELLS
+from shadowd.shell.syntax import unescape
 
 # Names are compared in lower case, without underscores.
 _NAMES = {

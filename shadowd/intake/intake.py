@@ -1,14 +1,14 @@
 """Where a raw message is sanitized, once, and let go."""
 
+from shadowd.core.envelope import find_echoes
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.config import Config
-from shadowd.domain.json import JsonObject
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
+from shadowd.domain.types import JsonObject
 from shadowd.intake import shapes
 from shadowd.intake.recorded import recorded_call, recorded_result
 from shadowd.intake.summarizers import describe_call, describe_result
 from shadowd.masking.text import mask
-from shadowd.trajectory.envelope import find_echoes
 
 MAX_TEXT_CHARS = 200_000
 _MAX_OPEN_CALLS = 1000

@@ -3,10 +3,10 @@
 from zlib import crc32
 
 from shadowd.domain.calls import SuiteTally
-from shadowd.domain.patterns import compiled
-from shadowd.intake.shell.syntax import unescape
+from shadowd.domain.text import compiled
 from shadowd.intake.telling import TROUBLE, is_beside_the_point, without_escapes
 from shadowd.masking.text import mask
+from shadowd.shell.syntax import unescape
 
 _HEAD, _TAIL = 1500, 5000
 _EDGE = 400

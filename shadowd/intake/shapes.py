@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 
 _CALL_BLOCKS = ("tool_use", "toolCall", "tool_call")
 _PLACEHOLDERS = {

@@ -1,7 +1,7 @@
 """The tests that a piece of source code defines, and the marks that turn tests off."""
 
 from shadowd.domain import paths
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 _SCRIPT_TEST = (
     r"""(?<![\w.])[xf]?(?:it|test|specify|scenario|testWidgets|TEST_CASE)(?:\.\w{1,12}+){0,2}[( ]"""

@@ -7,16 +7,16 @@ from pathlib import PurePosixPath
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.paths import is_code
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.intake import outputs
 from shadowd.intake.arguments import Shortener
 from shadowd.intake.diffs import diffs_of
-from shadowd.intake.edits import kept_path
 from shadowd.intake.host_tools import read_call
 from shadowd.intake.tallies import read_tally
 from shadowd.intake.telling import telling_lines
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.text import MASK, mask
+from shadowd.shell.edits import kept_path
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
 _SHOWN_EACH, _SHOWN_TOTAL = 2_000, 6_000

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from shadowd.domain.calls import SuiteTally
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 _Counts = Iterator[tuple[str, int]]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.masking.text import mask
 
 _ESCAPE = r"\x1b(?:\[[0-9;?]{0,30}+[A-Za-z]|\][^\x07\x1b\n]{0,2000}+(?:\x07|\x1b\\)?|\(B)"

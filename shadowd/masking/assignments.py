@@ -8,7 +8,7 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.masking.credentials import Credential
 from shadowd.masking.names import PASSWORD, STEMS, Hides, meaning
 from shadowd.masking.values import JUDGED_CHARS, is_code, is_random, is_stand_in, is_words, words_of

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.masking.values import is_stand_in, is_words
 
 

@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from shadowd.domain import paths
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.masking import credentials, names
 from shadowd.masking.text import find_credentials
 from shadowd.masking.values import is_unpronounceable

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from functools import lru_cache
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.masking.values import words_of
 
 PASSWORD = "a password"

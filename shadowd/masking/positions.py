@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.masking.credentials import Credential
 from shadowd.masking.names import PASSWORD, SECRET, STEMS, Hides, meaning
 from shadowd.masking.values import is_stand_in, is_words

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 from shadowd.masking.assignments import named_credentials
 from shadowd.masking.credentials import Credential, may_hold_key, shaped_credentials
 from shadowd.masking.names import STEMS
@@ -98,3 +99,21 @@ def _replace(text: str, found: list[Credential]) -> str:
             pieces += (text[position:start], _LINE.sub(MASK, text[start:end]))
         position = max(position, end)
     return "".join((*pieces, text[position:]))
+
+
+_LONGEST_CREDENTIAL = 512
+
+
+def scrubbed(value: Any, clean: Callable[[str], str] = mask, key: str = "") -> Any:
+    """A copy with every string cleaned, and masked where only its key shows it to be a secret."""
+    if isinstance(value, dict):
+        return {clean(name): scrubbed(item, clean, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [scrubbed(item, clean) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = clean(value)
+    if key and text == value and len(text) <= _LONGEST_CREDENTIAL:
+        member = f'"{key}": "{text}"'
+        return text if mask(member) == member else MASK
+    return text

@@ -2,7 +2,7 @@
 
 from itertools import pairwise
 
-from shadowd.domain.patterns import compiled
+from shadowd.domain.text import compiled
 
 # Each letter, then those that commonly follow it in English and in identifiers.
 _FOLLOWERS = """

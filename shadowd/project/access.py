@@ -4,9 +4,9 @@ import os
 from itertools import pairwise
 from pathlib import Path
 
-from shadowd.definitions.project import LAYER_FOLDERS
+from shadowd.definitions.repository import LAYER_FOLDERS
 from shadowd.domain.errors import ToolError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential, is_in_home_store
 from shadowd.project.ignores import Ignores
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from shadowd.domain.changes import FileDiff, FileStatus, Omission
-from shadowd.domain.frozen import frozen
 from shadowd.domain.snapshots import FileStep
+from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.project.deadline import Deadline
 from shadowd.project.hunks import masked_hunks
 from shadowd.project.line_edits import Edit, LineEdits
 from shadowd.project.objects import Objects, Version, are_alike, is_binary, is_pointer, normalized
+from shadowd.project.threads import Deadline
 
 MAX_DIFF_FILES = 2000
 MAX_DIFF_LINES = 60_000

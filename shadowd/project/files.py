@@ -5,9 +5,9 @@ import stat
 from pathlib import Path
 
 from shadowd.atomic import replace_file
-from shadowd.domain.decoding import Decoded, decode
 from shadowd.domain.errors import ToolError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.text import Decoded, decode
+from shadowd.domain.types import frozen
 
 MAX_FILE_BYTES = 2_000_000
 _SNIFFED_CHARS = 8192

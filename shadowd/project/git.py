@@ -14,9 +14,9 @@ from pathlib import Path
 
 from shadowd.definitions.repository import top_of
 from shadowd.domain.errors import ShadowdError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
-from shadowd.project.deadline import Deadline
+from shadowd.project.threads import Deadline
 
 # Before 2.32, git knows no GIT_CONFIG_GLOBAL, and looks in the home folder.
 _ISOLATED = {

@@ -10,7 +10,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.project.git import read_if_there
 from shadowd.project.line_edits import LineEdits, distance, without_markers
 from shadowd.project.objects import Objects, Version, normalized

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from shadowd.domain.errors import ToolError
-from shadowd.domain.globs import MAX_WILDCARDS
+from shadowd.domain.paths import MAX_WILDCARDS
 from shadowd.project.files import read_text
 from shadowd.project.git import personal_folder
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.project.git import Git, SnapshotError, split
 from shadowd.project.objects import is_binary, normalized
 

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from pathlib import PurePosixPath
 
-from shadowd.domain.frozen import frozen
 from shadowd.domain.snapshots import Loss, LossKind
+from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.project.history import Activity
 from shadowd.project.objects import Objects, Version

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from shadowd.domain.decoding import decode
+from shadowd.domain.text import decode
 from shadowd.project.git import Git, Repository, quoted, split
 from shadowd.project.snapshot_store import MAX_FILE_BYTES, SnapshotStore
 

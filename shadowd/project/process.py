@@ -13,7 +13,7 @@ from pathlib import Path
 
 import trio
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.masking.long_text import LONGEST_CREDENTIAL, masked
 from shadowd.project.threads import in_thread
 

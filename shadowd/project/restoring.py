@@ -8,9 +8,8 @@ from pathlib import Path
 
 from shadowd.atomic import replacing
 from shadowd.domain.errors import ConflictError, NotFoundError, UnavailableError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.quoting import spelt_out
-from shadowd.domain.text import plain, visible
+from shadowd.domain.text import plain, spelt_out, visible
+from shadowd.domain.types import frozen
 from shadowd.project.git import name_from
 from shadowd.project.snapshot import read_file
 from shadowd.project.snapshot_store import (

@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from shadowd.domain.errors import InvalidInputError, ToolError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.globs import path_matcher
+from shadowd.domain.paths import path_matcher
+from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.long_text import masked
 from shadowd.project.access import Project

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.project.git import SnapshotError, read_if_there
 from shadowd.project.objects import Objects, Version, are_alike, is_pointer

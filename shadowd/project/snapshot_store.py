@@ -19,7 +19,7 @@ from enum import StrEnum, auto
 from pathlib import Path
 
 from shadowd.atomic import replacing
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.project.git import quoted
 
 KEPT_DAYS = 7

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.project.filters import filtered_paths, has_attributes_file
 from shadowd.project.git import (
     SnapshotError,

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError, ToolError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.globs import path_matcher
+from shadowd.domain.paths import path_matcher
+from shadowd.domain.types import frozen
 from shadowd.project.access import Project
-from shadowd.project.deadline import Deadline
 from shadowd.project.ignores import Ignores
+from shadowd.project.threads import Deadline
 
 _MAX_FOLDER_ENTRIES = 100_000
 _BATCH_ENTRIES = 2000

@@ -9,7 +9,7 @@ import anthropic
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
 from shadowd.providers import api
 from shadowd.providers.failures import BrokenStreamError

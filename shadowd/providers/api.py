@@ -17,8 +17,7 @@ from typing import Any, TypeVar
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 from shadowd.providers.routes import Endpoint
 from shadowd.providers.watchdog import Watchdog

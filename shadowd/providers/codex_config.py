@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 _KEY_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 

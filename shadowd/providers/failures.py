@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.masking.text import MASK, mask
 from shadowd.providers.routes import Endpoint, Route

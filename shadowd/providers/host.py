@@ -12,9 +12,8 @@ from shadowd.domain.codes import Reason, Thinking
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
 from shadowd.domain.errors import RunError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
 from shadowd.domain.ports import HostLink
+from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 from shadowd.providers import structured
 from shadowd.providers.api import NO_TEXT, cache_key, parsed_arguments

@@ -6,8 +6,8 @@ from enum import StrEnum
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
 from shadowd.domain.errors import RunError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import HostTraits
+from shadowd.domain.types import frozen
 from shadowd.providers.codex_config import read_codex_config
 
 

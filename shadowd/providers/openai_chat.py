@@ -7,7 +7,7 @@ from typing import Any
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.providers import api
 from shadowd.providers.failures import BrokenStreamError
 from shadowd.providers.openai_client import OpenAiClient, effort

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.providers import api
 from shadowd.providers.failures import BrokenStreamError
 from shadowd.providers.openai_client import OpenAiClient, effort

@@ -17,8 +17,7 @@ from shadowd.domain.codes import Reason, Thinking
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply
 from shadowd.domain.errors import RunError
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 from shadowd.project.process import run_process
 from shadowd.providers import structured

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
 from shadowd.domain.errors import RunError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.providers.codex_config import codex_key_variables
 
 

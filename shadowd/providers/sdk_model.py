@@ -14,7 +14,7 @@ from shadowd.domain.codes import Thinking
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply
 from shadowd.domain.errors import RunError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.providers.api import Client, Extra, Options
 from shadowd.providers.breaker import Breaker

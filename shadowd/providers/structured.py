@@ -14,7 +14,7 @@ from importlib.resources import files
 from typing import Any
 
 from shadowd.domain.conversation import Exchange, ModelRequest, Reply, Stop, ToolSpec, ToolUse
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.providers.api import parsed_arguments
 
 _SAY = tomllib.loads((files("shadowd.providers") / "structured.toml").read_text(encoding="utf-8"))

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from enum import StrEnum, auto
 
 from shadowd.domain.codes import Reaction, Trigger
-from shadowd.domain.feedback import Mark
-from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.reports import InboxItem
+from shadowd.domain.reports import InboxItem, Mark
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.store.rows import RUNS, item_of, run_of, usage_of
 

@@ -3,7 +3,7 @@
 import sqlite3
 from datetime import date, datetime, time
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 
 

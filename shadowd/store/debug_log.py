@@ -13,11 +13,11 @@ from pathlib import Path
 
 from shadowd.domain.config import Config, DebugRetention
 from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
-from shadowd.domain.json import JsonObject
-from shadowd.domain.log import log
+from shadowd.domain.errors import log
 from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
-from shadowd.masking.scrubbing import scrubbed
+from shadowd.masking.text import scrubbed
 
 _STOPS = {Stop.END: "stop", Stop.TOOL_USE: "toolUse", Stop.MAX_TOKENS: "length"}
 _LOG_NAMES = "????-??-??T*Z_*.jsonl"

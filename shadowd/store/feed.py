@@ -3,9 +3,9 @@
 import sqlite3
 from typing import TypeAlias
 
-from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import GivenHint, InboxItem
+from shadowd.domain.types import frozen
 from shadowd.store.rows import REPORTS, RUNS, hint_of, item_of, run_of
 
 _NOTABLE = "NOT (is_check AND outcome = 'silent')"

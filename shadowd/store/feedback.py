@@ -5,7 +5,7 @@ import time
 
 from shadowd.definitions.repository import in_main_tree
 from shadowd.domain.errors import InvalidInputError, NotFoundError
-from shadowd.domain.feedback import Feedback, Mark
+from shadowd.domain.reports import Feedback, Mark
 from shadowd.intake.intake import clean_text
 from shadowd.store.database import transaction
 from shadowd.store.ids import full_id

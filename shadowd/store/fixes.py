@@ -9,7 +9,7 @@ import sqlite3
 import time
 from collections.abc import Sequence
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 # SQLite's JSON functions fail the whole query for one damaged row.
 _FINDING = "CASE WHEN json_valid(finding) THEN finding ELSE '{}' END"

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from shadowd.domain.codes import ReportState
 from shadowd.domain.errors import ConflictError, NotFoundError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import InboxItem
+from shadowd.domain.types import frozen
 from shadowd.store.database import transaction
 from shadowd.store.ids import full_id
 from shadowd.store.rows import REPORTS, item_of

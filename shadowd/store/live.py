@@ -12,9 +12,9 @@ import time
 from enum import StrEnum, auto
 from pathlib import Path
 
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.runs import RunLabel
+from shadowd.domain.types import frozen
 from shadowd.store.database import create_private, transaction
 from shadowd.store.liveness import is_alive
 from shadowd.store.writes import write_session

@@ -3,7 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.store.liveness import is_alive
 

@@ -16,7 +16,6 @@ from shadowd.domain.codes import (
     Verdict,
 )
 from shadowd.domain.entries import Entry, EntryKind
-from shadowd.domain.json import JsonObject
 from shadowd.domain.notices import Ruling, RunEnded, Scheduled
 from shadowd.domain.reports import (
     Evidence,
@@ -28,6 +27,7 @@ from shadowd.domain.reports import (
     Report,
 )
 from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
 
 REPORTS = (

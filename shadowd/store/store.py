@@ -17,10 +17,9 @@ import trio
 
 from shadowd.domain import notices
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import Problem, UnavailableError
-from shadowd.domain.frozen import frozen
+from shadowd.domain.errors import Problem, UnavailableError, log_bug
 from shadowd.domain.host import SessionLabel
-from shadowd.domain.log import log_bug
+from shadowd.domain.types import frozen
 from shadowd.store import database, liveness, pruning, writes
 from shadowd.store.costs import RunCost, write_cost
 

@@ -5,8 +5,8 @@ import sqlite3
 
 from shadowd.domain import notices
 from shadowd.domain.codes import Reaction, ReportState
-from shadowd.domain.frozen import frozen
 from shadowd.domain.host import SessionLabel
+from shadowd.domain.types import frozen
 from shadowd.store.rows import REPORTS, RUNS, entry_of, hint_of, item_of, run_of, turn_of
 
 

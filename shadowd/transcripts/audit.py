@@ -5,7 +5,7 @@ A replay of a misread file would find nothing wrong, or tell the agent that no t
 
 from collections.abc import Iterable
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader
 from shadowd.transcripts.readers.turns import Event
 

@@ -11,7 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts import compression
 from shadowd.transcripts.host_folders import (
     claude_folder,

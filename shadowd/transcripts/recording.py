@@ -23,10 +23,9 @@ from shadowd.core import effects as fx
 from shadowd.core import events
 from shadowd.domain import messages, notices
 from shadowd.domain.calls import ToolResult
-from shadowd.domain.errors import InvalidInputError, Problem
-from shadowd.domain.json import JsonObject
-from shadowd.domain.log import log
+from shadowd.domain.errors import InvalidInputError, Problem, log
 from shadowd.domain.reports import Batch, GivenHint
+from shadowd.domain.types import JsonObject
 from shadowd.intake.shapes import well_formed
 from shadowd.masking.text import mask
 

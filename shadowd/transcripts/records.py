@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.compression import Unpacked, is_packed
 
 MAX_LINE_CHARS = 64 * 1024 * 1024

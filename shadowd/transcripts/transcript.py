@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.audit import Audit
 from shadowd.transcripts.readers.formats import FORMATS, detect
 from shadowd.transcripts.readers.turns import Event

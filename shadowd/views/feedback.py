@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import PurePath
 
-from shadowd.domain.feedback import Feedback, Mark
+from shadowd.domain.reports import Feedback, Mark
 from shadowd.domain.text import one_line, plain
 
 WITHDRAW = "withdraw"

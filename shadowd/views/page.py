@@ -17,8 +17,8 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.frozen import frozen
 from shadowd.domain.text import plain
+from shadowd.domain.types import frozen
 from shadowd.views import words
 from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline, clip

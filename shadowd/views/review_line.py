@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from shadowd.domain.codes import Decision, Outcome, Reason, ReviewState
-from shadowd.domain.frozen import frozen
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.shadow import FILES, Shadow
 from shadowd.domain.text import one_line
+from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage, cost_text
 from shadowd.masking.text import mask
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from shadowd.domain.codes import ReviewState
 from shadowd.domain.text import plain
 from shadowd.domain.usage import Usage
+from shadowd.protocol.events import FinishedRunData
+from shadowd.protocol.reports import InboxData
+from shadowd.protocol.results import StatusResult
 from shadowd.views.words import ending, whereabouts
-from shadowd.wire.events import FinishedRunData
-from shadowd.wire.reports import InboxData
-from shadowd.wire.results import StatusResult
 
 HELP = (
     "/shadow status | pause | resume | mute ID | unmute ID | now ID [note] | retry [RUN] | inbox | "

@@ -9,9 +9,9 @@ from shadowd.domain import notices
 from shadowd.domain.codes import Outcome, Reaction, Reason, ReportState
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
 from shadowd.domain.reports import GivenHint, Report
 from shadowd.domain.runs import RunLabel
+from shadowd.domain.types import frozen
 from shadowd.views.tally import Tally
 
 _MAX_TEXT_CHARS = 6000

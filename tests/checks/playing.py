@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from shadowd.checks import CheckView, Finding, Trigger
 from shadowd.checks.registry import spec_for
+from shadowd.core.trajectory import Trajectory
 from shadowd.core.work import Work
 from shadowd.domain.config import Config
 from shadowd.domain.host import AgentEnvironment
 from shadowd.intake.intake import Intake
-from shadowd.trajectory.log import Trajectory
 
 
 class Player:

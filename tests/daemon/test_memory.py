@@ -7,7 +7,7 @@ import trio.testing
 from shadowd.daemon.calls import handle
 from shadowd.daemon.daemon import open_daemon
 from shadowd.definitions.home import Home
-from shadowd.rpc.requests import Request
+from shadowd.protocol.jsonrpc import Request
 from tests.support import transcripts as t
 
 

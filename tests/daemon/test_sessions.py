@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from shadowd.replay.exact import verify
+from shadowd.offline.replay.exact import verify
 from tests.support.daemon import RpcFailure
 from tests.support.model_server import ModelServer, call, report, stall
 

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from shadowd.daemon.daemon import MAX_SESSIONS
-from shadowd.rpc.connection import MAX_BATCH
-from shadowd.rpc.framing import MAX_MESSAGE_BYTES
+from shadowd.protocol.connection import MAX_BATCH
+from shadowd.protocol.framing import MAX_MESSAGE_BYTES
 from tests.support.daemon import PATIENCE, SERVE, RpcFailure
 from tests.support.model_server import ModelServer, report, stall
 

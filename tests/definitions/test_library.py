@@ -10,7 +10,7 @@ import pytest
 from shadowd.definitions import folder
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
-from shadowd.definitions.project import find_project
+from shadowd.definitions.repository import find_project
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="pipes, links and deleting the cwd")
 

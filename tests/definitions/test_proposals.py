@@ -3,7 +3,7 @@ import json
 import pytest
 
 from shadowd.definitions.proposals.choice import propose
-from shadowd.domain.globs import path_matcher
+from shadowd.domain.paths import path_matcher
 from tests.support.terminal import at_terminal
 
 SANDBOX = "outside the host's sandbox"

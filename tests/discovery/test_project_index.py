@@ -46,7 +46,7 @@ def test_index_is_given_a_tenth_of_a_second(put, project, monkeypatch, seconds, 
     put({"a.py": "x"})
     readings = itertools.chain([0], itertools.repeat(seconds))
     clock = SimpleNamespace(monotonic=lambda: next(readings), sleep=lambda _: None)
-    monkeypatch.setattr("shadowd.project.deadline.time", clock)
+    monkeypatch.setattr("shadowd.project.threads.time", clock)
     assert index.project_index(Project(str(project))) == paths
 
 

@@ -3,12 +3,12 @@ import json
 
 import pytest
 
+from shadowd.core.envelope import compose, find_echoes
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.config import Config
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
 from shadowd.domain.reports import Finding, Report
 from shadowd.intake.intake import MAX_TEXT_CHARS, Intake
-from shadowd.trajectory.envelope import compose, find_echoes
 
 KEY = "sk-ant-" + "api03-" + "Zx9Qw8Er7Ty6Ui5Op4As3Df2Gh1Jk0Lm"
 COMMAND = {"command": "pytest"}

@@ -10,7 +10,7 @@ import trio
 from shadowd.hosts.bridge.daemon import Daemon, Listeners, Supervisor
 from shadowd.hosts.mcp.bridge import Bridge
 from shadowd.hosts.mcp.hooks import Hook, hook_groups
-from shadowd.replay.pace import Pace
+from shadowd.offline.replay.pace import Pace
 from tests.support import transcripts as t
 
 

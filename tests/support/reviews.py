@@ -3,6 +3,7 @@
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from shadowd.core.trajectory import make_block
 from shadowd.domain.codes import Trigger
 from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
 from shadowd.domain.entries import Entry, EntryKind, Record
@@ -11,11 +12,10 @@ from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.shadow import Shadow
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.registry import Providers
-from shadowd.runner.loop import review
-from shadowd.runner.resources import RunResources
-from shadowd.runner.warming import WarmPrefixes
-from shadowd.tools.toolbox import grant
-from shadowd.trajectory.render import make_block
+from shadowd.runs.model.loop import review
+from shadowd.runs.model.resources import RunResources
+from shadowd.runs.model.warming import WarmPrefixes
+from shadowd.runs.tools.toolbox import grant
 
 MODEL = "mock/scripted"
 ENTRIES = (

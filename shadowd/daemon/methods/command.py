@@ -11,16 +11,16 @@ from shadowd.daemon.methods import feedback, inbox, runs
 from shadowd.domain.codes import Outcome
 from shadowd.domain.errors import NotFoundError, ShadowdError
 from shadowd.domain.text import plain
-from shadowd.rpc.requests import Later
-from shadowd.views.status import HELP, inbox_text, status_text
-from shadowd.wire.management import CommandParams, CommandResult
-from shadowd.wire.params import (
+from shadowd.protocol.jsonrpc import Later
+from shadowd.protocol.management import CommandParams, CommandResult
+from shadowd.protocol.params import (
     InboxListParams,
     InboxSendParams,
     InboxUpdateParams,
     RunIdParams,
     RunParams,
 )
+from shadowd.views.status import HELP, inbox_text, status_text
 
 _INBOX_SHOWN = 10
 

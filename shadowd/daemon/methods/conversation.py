@@ -10,9 +10,9 @@ from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import RunEnded, RunStarted
-from shadowd.rpc.requests import Later
-from shadowd.wire.base import SessionParams
-from shadowd.wire.params import (
+from shadowd.protocol.base import SessionParams
+from shadowd.protocol.jsonrpc import Later
+from shadowd.protocol.params import (
     AckParams,
     DrainParams,
     HistoryParams,
@@ -20,8 +20,8 @@ from shadowd.wire.params import (
     MessageParams,
     TurnEndParams,
 )
-from shadowd.wire.reports import batch_data
-from shadowd.wire.results import AbortResult, DrainResult, Empty, SeqResult, TurnEndResult
+from shadowd.protocol.reports import batch_data
+from shadowd.protocol.results import AbortResult, DrainResult, Empty, SeqResult, TurnEndResult
 
 _T = TypeVar("_T")
 

@@ -12,13 +12,18 @@ from shadowd.domain.notices import RunEnded
 from shadowd.domain.ports import Model
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.usage import Usage
+from shadowd.protocol.discovery import (
+    PrepareParams,
+    PrepareResult,
+    ToolSearchParams,
+    ToolSearchResult,
+)
+from shadowd.protocol.jsonrpc import Later
 from shadowd.providers.routes import key_variables
-from shadowd.rpc.requests import Later
-from shadowd.wire.discovery import PrepareParams, PrepareResult, ToolSearchParams, ToolSearchResult
 
 if TYPE_CHECKING:
     from shadowd.discovery.session import Discovery
-    from shadowd.tools.tool import Scope
+    from shadowd.runs.tools.tool import Scope
 
 
 def prepare(daemon: Daemon, params: PrepareParams) -> PrepareResult | Later:
@@ -109,7 +114,7 @@ async def _model(
 
 def _scope(daemon: Daemon, live: LiveSession) -> "Scope":
     from shadowd.project.access import Project
-    from shadowd.tools.tool import Scope
+    from shadowd.runs.tools.tool import Scope
 
     home = daemon.resources.home
     return Scope(

@@ -8,11 +8,11 @@ from typing import TypeVar
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
 from shadowd.domain.errors import InvalidInputError, UnavailableError
-from shadowd.domain.feedback import Mark
+from shadowd.domain.reports import Mark
 from shadowd.domain.text import plain
+from shadowd.protocol.management import CommandParams, CommandResult
 from shadowd.store.feedback import give, given, withdraw
 from shadowd.views.feedback import WITHDRAW, given_text, listing_text, withdrawn_text
-from shadowd.wire.management import CommandParams, CommandResult
 
 _T = TypeVar("_T")
 _LISTED = 10

@@ -10,12 +10,12 @@ from shadowd.daemon.methods.conversation import answer_in
 from shadowd.domain.codes import ReportState
 from shadowd.domain.errors import UnavailableError
 from shadowd.domain.reports import Batch, InboxItem
-from shadowd.rpc.requests import Later
+from shadowd.protocol.jsonrpc import Later
+from shadowd.protocol.params import InboxListParams, InboxSendParams, InboxUpdateParams
+from shadowd.protocol.reports import BatchData, InboxData, batch_data, inbox_data
+from shadowd.protocol.results import InboxResult
 from shadowd.store.inbox import ACTIONS, Inbox
 from shadowd.store.writes import session_key
-from shadowd.wire.params import InboxListParams, InboxSendParams, InboxUpdateParams
-from shadowd.wire.reports import BatchData, InboxData, batch_data, inbox_data
-from shadowd.wire.results import InboxResult
 
 _T = TypeVar("_T")
 

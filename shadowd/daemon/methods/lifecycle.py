@@ -13,12 +13,17 @@ from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ConflictError
 from shadowd.domain.host import AgentEnvironment, Capability
 from shadowd.intake.intake import clean_text
-from shadowd.masking.scrubbing import scrubbed
-from shadowd.rpc.requests import Later
-from shadowd.wire.base import NoParams, SessionParams
-from shadowd.wire.methods import METHODS
-from shadowd.wire.params import PROTOCOL_VERSION, InitializeParams, SettingParams, ShutdownParams
-from shadowd.wire.results import Empty, EpochResult, InitializeResult
+from shadowd.masking.text import scrubbed
+from shadowd.protocol.base import NoParams, SessionParams
+from shadowd.protocol.jsonrpc import Later
+from shadowd.protocol.methods import METHODS
+from shadowd.protocol.params import (
+    PROTOCOL_VERSION,
+    InitializeParams,
+    SettingParams,
+    ShutdownParams,
+)
+from shadowd.protocol.results import Empty, EpochResult, InitializeResult
 
 
 def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:
@@ -70,7 +75,7 @@ def shutdown(daemon: Daemon, params: ShutdownParams) -> Empty | Later:
 
 def discover(_daemon: Daemon, _params: NoParams) -> Later:
     def build() -> dict[str, Any]:
-        from shadowd.wire.schemas import openrpc
+        from shadowd.protocol.schemas import openrpc
 
         return openrpc()
 

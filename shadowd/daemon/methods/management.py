@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from shadowd.daemon.daemon import Daemon
-from shadowd.wire import management as wire
-from shadowd.wire.base import NoParams, SessionParams
+from shadowd.protocol import management as wire
+from shadowd.protocol.base import NoParams, SessionParams
 
 if TYPE_CHECKING:
     from shadowd.definitions.changes import Change
@@ -50,7 +50,7 @@ def confirm_change(daemon: Daemon, params: wire.ConfirmParams) -> wire.ConfirmRe
 
 
 def management_tools(_daemon: Daemon, _params: NoParams) -> wire.ToolsResult:
-    from shadowd.wire import schemas
+    from shadowd.protocol import schemas
 
     return {"tools": schemas.management_tools()}
 

@@ -14,8 +14,7 @@ from shadowd.definitions.proposals.languages import (
 from shadowd.definitions.proposals.tasks import Tasks
 from shadowd.domain.codes import Policy
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 
 _BODIES = {
     Job.TEST: "The project's tests fail. Fix what your change broke before you finish.",

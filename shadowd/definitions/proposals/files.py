@@ -13,7 +13,7 @@ from shadowd.definitions.document import parse_json
 from shadowd.definitions.source import Source, UnreadableError, read_source
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 
 
 class ProjectFiles:

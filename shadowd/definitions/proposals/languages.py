@@ -8,7 +8,7 @@ from enum import StrEnum, auto
 
 from shadowd.definitions.proposals.files import ProjectFiles, table
 from shadowd.definitions.proposals.tasks import TaskFile, Tasks
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 
 class Job(StrEnum):

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from shadowd.definitions.proposals.files import ProjectFiles, table
-from shadowd.domain.frozen import frozen
+from shadowd.domain.types import frozen
 
 _RULE = re.compile(
     r"^@?(\w[^:=#\n]*?(?:=[^:\n]*)?)::?(?![:=])(.*)\n((?:[ \t#].*\n|\n|(?:if|else|endif).*\n)*)",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import trio
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.acp.peers import Peer
 from shadowd.hosts.acp.updates import Updates, prompt_text
 from shadowd.hosts.bridge.faults import contained

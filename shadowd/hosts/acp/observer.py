@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from shadowd.domain.json import JsonObject
-from shadowd.domain.log import log
+from shadowd.domain.errors import log
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.acp.conversation import STEERING, Conversation, Link, Prompt, show
 from shadowd.hosts.bridge.daemon import Supervisor
 from shadowd.hosts.bridge.session import MARK, Session

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import trio
 
-from shadowd.domain.json import JsonObject
-from shadowd.rpc import codec
-from shadowd.rpc.streams import Output
+from shadowd.domain.types import JsonObject
+from shadowd.protocol import framing
+from shadowd.protocol.streams import Output
 
 
 @dataclass(slots=True)
@@ -26,7 +26,7 @@ class Peer:
         self._asked: dict[object, _Asked] = {}
 
     def send(self, message: JsonObject) -> None:
-        self.output.write(codec.encode({"jsonrpc": "2.0", **message}) + b"\n")
+        self.output.write(framing.encode({"jsonrpc": "2.0", **message}) + b"\n")
 
     async def request(self, method: str, params: JsonObject) -> JsonObject:
         """The whole response, with its `result` or its `error`."""

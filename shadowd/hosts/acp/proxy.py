@@ -11,17 +11,16 @@ from collections.abc import Awaitable, Callable, Sequence
 import trio
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.acp.conversation import Link
 from shadowd.hosts.acp.observer import Observer
 from shadowd.hosts.acp.peers import Peer
 from shadowd.hosts.bridge.daemon import Supervisor
 from shadowd.hosts.bridge.faults import contained
 from shadowd.hosts.bridge.signals import cancel_on_signal
-from shadowd.rpc import codec
-from shadowd.rpc.errors import RpcError
-from shadowd.rpc.stdio import claim_stdio
-from shadowd.rpc.streams import Input, Output
+from shadowd.protocol import framing
+from shadowd.protocol.jsonrpc import RpcError
+from shadowd.protocol.streams import Input, Output, claim_stdio
 
 _MAX_BACKLOG = 16 * 1024 * 1024
 _EXIT_SECONDS = 5
@@ -129,6 +128,6 @@ async def _relay(source: Input, sink: Output, keeps: _Keeps) -> None:
 async def _is_kept(line: bytes, keeps: _Keeps) -> bool:
     """Whatever we cannot make sense of is passed on."""
     with contained(), contextlib.suppress(RpcError):
-        message = codec.decode(line)
+        message = framing.decode(line)
         return isinstance(message, dict) and await keeps(message, line)
     return False

@@ -7,7 +7,7 @@ finished, or when something new begins after one has.
 import json
 from typing import Any
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.turns import Event, Turns
 from shadowd.transcripts.readers.values import blocks_of, leading_exit_code, text_of, tool_call
 

@@ -13,10 +13,10 @@ from typing import Any
 import trio
 
 from shadowd import __version__
-from shadowd.domain.json import JsonObject
-from shadowd.rpc.connection import Connection
-from shadowd.rpc.requests import Request
-from shadowd.rpc.streams import Input, Output
+from shadowd.domain.types import JsonObject
+from shadowd.protocol.connection import Connection
+from shadowd.protocol.jsonrpc import Request
+from shadowd.protocol.streams import Input, Output
 
 _ANSWER_SECONDS = 10
 _START_SECONDS = 20

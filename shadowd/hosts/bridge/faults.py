@@ -4,8 +4,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from shadowd.domain.errors import ShadowdError
-from shadowd.domain.log import log
+from shadowd.domain.errors import ShadowdError, log
 
 
 @contextmanager

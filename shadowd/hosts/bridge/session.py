@@ -7,9 +7,8 @@ from typing import Any
 import trio
 
 from shadowd.domain.errors import Problem
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
 from shadowd.domain.text import plain
+from shadowd.domain.types import JsonObject, frozen
 from shadowd.hosts.bridge.daemon import Daemon, Supervisor
 from shadowd.transcripts.readers.context import Context
 from shadowd.transcripts.readers.turns import Event

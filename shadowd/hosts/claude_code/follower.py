@@ -9,12 +9,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.claude_code.hook_files import TOKEN_FILE
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
-from shadowd.rpc import codec
+from shadowd.protocol import framing
 from shadowd.transcripts.host_folders import claude_folder
 from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
 from shadowd.transcripts.readers.turns import Event, Turns, user_message
@@ -70,7 +70,7 @@ class ClaudeFollower(Follower):
         elif hook.name == "PostToolUse":
             self._succeeded.add(hook.text("tool_use_id"))
         elif hook.name == self.steering_hook:
-            self._hear_calls(codec.decode(hook.text("tool_calls").encode()))
+            self._hear_calls(framing.decode(hook.text("tool_calls").encode()))
         elif hook.name == STOP:
             answer = {"role": "assistant", "content": hook.text("last_assistant_message")}
             self.session.tell([Event("message", answer)])

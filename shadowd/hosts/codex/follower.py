@@ -6,7 +6,7 @@ A prompt is the exception: it is written after its hook, which is the one chance
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.codex import files
 from shadowd.hosts.mcp.follower import Follower

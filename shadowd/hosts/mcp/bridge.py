@@ -6,7 +6,8 @@ from importlib.resources import files
 
 import trio
 
-from shadowd.domain.json import JsonObject
+from shadowd.core.envelope import with_request
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.daemon import Supervisor
 from shadowd.hosts.bridge.faults import contained
 from shadowd.hosts.bridge.session import Advice, Session
@@ -17,7 +18,6 @@ from shadowd.hosts.codex.follower import CodexFollower
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
 from shadowd.hosts.mcp.token import is_token
-from shadowd.trajectory.envelope import with_request
 
 _FOLLOWERS: dict[str, type[Follower]] = {
     codex.HOST: CodexFollower,

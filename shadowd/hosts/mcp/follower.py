@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import trio
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.session import Advice, Session
 from shadowd.hosts.mcp.hooks import Hook
 from shadowd.hosts.mcp.tail import Tail

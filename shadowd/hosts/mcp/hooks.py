@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shadowd.domain.frozen import frozen
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject, frozen
 
 SERVER = "shadowd"
 TOOL = "event"

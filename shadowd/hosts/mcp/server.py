@@ -6,14 +6,13 @@ from collections.abc import Sequence
 import trio
 
 from shadowd import __version__
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.signals import cancel_on_signal
 from shadowd.hosts.mcp.bridge import Bridge, is_from_a_hook
 from shadowd.hosts.mcp.hooks import SERVER, TOOL, Hook
-from shadowd.rpc.connection import Connection
-from shadowd.rpc.errors import Code, RpcError
-from shadowd.rpc.requests import Later, Request
-from shadowd.rpc.stdio import claim_stdio
+from shadowd.protocol.connection import Connection
+from shadowd.protocol.jsonrpc import Code, Later, Request, RpcError
+from shadowd.protocol.streams import claim_stdio
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _TOOL = {

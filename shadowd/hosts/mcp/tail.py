@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.json import JsonObject
-from shadowd.rpc import codec
-from shadowd.rpc.errors import RpcError
+from shadowd.domain.types import JsonObject
+from shadowd.protocol import framing
+from shadowd.protocol.jsonrpc import RpcError
 
 
 class Tail:
@@ -28,7 +28,7 @@ class Tail:
                     break
                 self._offset += len(line)
                 try:
-                    record = codec.decode(line)
+                    record = framing.decode(line)
                 except RpcError:
                     continue
                 if isinstance(record, dict):

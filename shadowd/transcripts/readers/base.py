@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Container, Sequence
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.turns import Event, Turns
 
 # What reading a record of an unexpected shape raises. Catching these in one place lets each reader

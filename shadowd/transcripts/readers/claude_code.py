@@ -8,7 +8,7 @@ only when something else begins. Rows are read in file order: parallel tool call
 import re
 from collections.abc import Sequence
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import (
     ANTHROPIC_BLOCKS,

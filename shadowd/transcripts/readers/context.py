@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 
 # About a million tokens: no agent has more than that in view.
 _MAX_CHARS = 4_000_000

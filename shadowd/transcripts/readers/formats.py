@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.atif import AtifReader
 from shadowd.transcripts.readers.base import Reader
 from shadowd.transcripts.readers.claude_code import ClaudeCodeReader

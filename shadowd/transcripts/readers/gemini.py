@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from itertools import dropwhile
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import MISSHAPEN, Reader, UnknownRecordError
 from shadowd.transcripts.readers.parts import (
     add_result,

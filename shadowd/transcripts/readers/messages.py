@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.responses import CALLS, OUTPUTS, call_of
 from shadowd.transcripts.readers.values import (

@@ -7,7 +7,7 @@ and its text is the final answer. What follows it is the submitted diff, which t
 import re
 from collections.abc import Sequence
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.messages import calls_of
 from shadowd.transcripts.readers.responses import CALLS, call_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import blocks_of, model_name, seconds, text_of, tool_call
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.turns import Turns
 from shadowd.transcripts.readers.values import tool_call
 

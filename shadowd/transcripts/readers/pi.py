@@ -7,7 +7,7 @@ entry whose parent is not the one before it starts a branch.
 import re
 from collections.abc import Sequence
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import (
     PI_BLOCKS,

@@ -6,8 +6,8 @@ from typing import Any
 
 from shadowd.core import events
 from shadowd.domain.calls import ToolResult
-from shadowd.domain.json import JsonObject
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader
 from shadowd.transcripts.recording import FORMAT_KEY, check_header, decode_event
 

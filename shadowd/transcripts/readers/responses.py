@@ -1,6 +1,6 @@
 """The items of OpenAI's Responses API, which Codex, mini-swe-agent and plain lists all hold."""
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.values import tool_call
 
 CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.context import LEFT_OUT, Context
 
 _HOLDS_ENVELOPE = re.compile(r"(?:<|&lt;)shadow-report\b")

@@ -6,7 +6,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from shadowd.domain.json import JsonObject
+from shadowd.domain.types import JsonObject
 
 _IMAGES = ("image", "image_url", "input_image", "local_image")
 _THINKING = ("thinking", "reasoning")

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
+from shadowd.core.envelope import find_echoes
 from shadowd.hosts.claude_code.hook_files import plugin_files
 from shadowd.hosts.codex import installer
 from shadowd.hosts.install import Launch
-from shadowd.trajectory.envelope import find_echoes
 from tests.hosts.bridge.peer import wait_for_the_end
 from tests.hosts.mcp.fake_hosts import FakeClaude, FakeCodex
 from tests.support.model_server import ModelServer, stall

@@ -1,0 +1,39 @@
+"""`shadowd acp` and `shadowd mcp`, which an editor or a host starts."""
+
+import click
+
+from shadowd.cli.options import home_option
+from shadowd.definitions.home import Home
+
+
+# Everything from the agent's name on is the agent's, with or without `--`.
+@click.command("acp", context_settings={"allow_interspersed_args": False})
+@home_option
+@click.argument("agent", nargs=-1, required=True, metavar="-- AGENT...")
+@click.pass_context
+def acp_command(ctx: click.Context, home: Home, agent: tuple[str, ...]) -> None:
+    """Run an editor's ACP agent with Shadows beside it.
+
+    Give the editor this command in place of the agent's own:
+
+        shadowd acp -- opencode acp
+    """
+    from shadowd.hosts.acp.proxy import run_proxy
+    from shadowd.hosts.install import Launch
+
+    ctx.exit(run_proxy(agent, Launch.current(home).argv("serve")))
+
+
+@click.command("mcp")
+@home_option
+def mcp_command(home: Home) -> None:
+    """Serve the hooks of Codex or Claude Code.
+
+    This is an MCP server on stdio, which the host starts. `shadowd install` sets that up.
+    """
+    import trio
+
+    from shadowd.hosts.install import Launch
+    from shadowd.hosts.mcp.server import serve
+
+    trio.run(serve, Launch.current(home).argv("serve"))

@@ -1,0 +1,1 @@
+"""The engine without a host: replaying a recorded session, and reviewing a change."""

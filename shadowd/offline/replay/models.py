@@ -1,0 +1,133 @@
+"""What replay puts between a run and its model: a cache of replies, and a dry run's meter."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import trio
+from pydantic import TypeAdapter
+
+from shadowd.atomic import replace_file
+from shadowd.daemon.resources import ModelSource
+from shadowd.domain.codes import Reason, Thinking
+from shadowd.domain.config import Config
+from shadowd.domain.conversation import ModelRequest, Reply
+from shadowd.domain.errors import RunError, log
+from shadowd.domain.ports import Model
+from shadowd.domain.runs import Run
+from shadowd.domain.usage import Usage
+from shadowd.providers import prices
+from shadowd.runs.model.sizes import estimate_tokens
+
+_REPLY = TypeAdapter(Reply)
+# A little thinking, and a short report or none.
+_ASSUMED_OUTPUT_TOKENS = 300
+
+
+@dataclass(slots=True)
+class Estimate:
+    """For each model, the runs that would be paid for and their first requests."""
+
+    runs: Counter[str] = field(default_factory=Counter)
+    usage: dict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
+
+
+class _Wrapped:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.name = model.name
+        self.context_window = model.context_window
+
+    def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
+        return self._model.thinking_level(wanted)
+
+
+class _Metered(_Wrapped):
+    """Sends nothing: it adds the request to the estimate, and ends the run in silence."""
+
+    def __init__(self, model: Model, config: Config, estimate: Estimate) -> None:
+        super().__init__(model)
+        self._config = config
+        self._estimate = estimate
+        self._is_counted = False
+
+    async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+        on_start()
+        texts = (repr(request.tools), *request.system, *request.blocks, request.task)
+        tokens = Usage(sum(map(estimate_tokens, texts)), _ASSUMED_OUTPUT_TOKENS)
+        usage = replace(tokens, cost_usd=prices.cost(self.name, tokens, self._config))
+        self._estimate.runs[self.name] += not self._is_counted
+        self._is_counted = True
+        self._estimate.usage[self.name] += usage
+        return Reply(text="NO_FINDINGS", usage=usage)
+
+
+class _Unapproved(_Wrapped):
+    async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+        message = "The estimate did not foresee this request, so it was not sent. Add --yes."
+        raise RunError(Reason.MODEL_UNAVAILABLE, message)
+
+
+class ReplyCache:
+    """One file for each reply, named after all that the model was shown."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def find(self, model: str, request: ModelRequest) -> Reply | None:
+        try:
+            return _REPLY.validate_python(json.loads(self._path(model, request).read_bytes()))
+        except (OSError, ValueError):
+            return None
+
+    def keep(self, model: str, request: ModelRequest, reply: Reply) -> None:
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            replace_file(
+                self._path(model, request), json.dumps(asdict(reply)).encode(), private=True
+            )
+        except OSError as error:
+            log().warning("reply_not_cached", folder=str(self.folder), cause=error.strerror)
+
+    def _path(self, model: str, request: ModelRequest) -> Path:
+        # Where blocks end depends on which other Shadows ran, and means nothing to the model.
+        shown = asdict(request) | {"blocks": "".join(request.blocks), "model": model}
+        digest = hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
+        return self.folder / f"{digest}.json"
+
+
+class _Cached(_Wrapped):
+    """A reused reply keeps its usage, so that the figures say what the Shadow costs to run."""
+
+    def __init__(self, model: Model, cache: ReplyCache) -> None:
+        super().__init__(model)
+        self._cache = cache
+
+    async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+        if reply := await trio.to_thread.run_sync(self._cache.find, self.name, request):
+            on_start()
+            return reply
+        reply = await self._model.reply(request, on_start)
+        if not isinstance(self._model, _Metered):
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(self._cache.keep, self.name, request, reply)
+        return reply
+
+
+def metered(config: Config, estimate: Estimate, cache: ReplyCache | None) -> ModelSource:
+    return _source(lambda model: _Metered(model, config, estimate), cache)
+
+
+def real(cache: ReplyCache | None, *, may_spend: bool) -> ModelSource:
+    return _source(lambda model: model if may_spend else _Unapproved(model), cache)
+
+
+def _source(wrap: Callable[[Model], Model], cache: ReplyCache | None) -> ModelSource:
+    async def model_for(_run: Run, open_model: Callable[[], Awaitable[Model]]) -> Model:
+        model = wrap(await open_model())
+        return _Cached(model, cache) if cache else model
+
+    return model_for

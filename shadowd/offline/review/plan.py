@@ -1,0 +1,249 @@
+"""All that is settled before anything runs or is spent: who reads what, and what nobody will."""
+
+import shutil
+import tomllib
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from importlib.resources import files as package_files
+from pathlib import Path
+
+from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.home import Home
+from shadowd.domain import paths
+from shadowd.domain.changes import FileDiff, FileStatus, Omission
+from shadowd.domain.config import ArgumentDisclosure, Config
+from shadowd.domain.errors import RunError
+from shadowd.domain.host import HostTraits
+from shadowd.domain.shadow import Shadow
+from shadowd.domain.types import frozen
+from shadowd.domain.usage import Usage
+from shadowd.intake.intake import clean_text
+from shadowd.offline.replay.models import Estimate
+from shadowd.offline.review.lineup import choose
+from shadowd.offline.review.parts import Part, in_parts, room_for
+from shadowd.offline.review.result import Gap, Review
+from shadowd.project.branch import Branch, CommitRules
+from shadowd.project.filters import has_attributes_file
+from shadowd.providers import prices
+from shadowd.providers.logins import Way, login_for, program_of
+from shadowd.providers.routes import assumed_window, model_config, resolve
+from shadowd.runs.model.diff import is_generated, shown_path, why_only_listed
+from shadowd.runs.model.sights import marked_as_generated
+from shadowd.runs.model.sizes import estimate_tokens, fair_share, shorten
+
+WORDING = tomllib.loads(
+    package_files("shadowd.offline.review").joinpath("prompts.toml").read_text("utf-8")
+)
+# The protocol, the tools, the assignment and a rule file; then a short report or none.
+_ASSUMED = Usage(input=3500, output=300)
+_NO_MODEL = (
+    "No model is named, and there is no agent whose model it could use. Add --model PROVIDER/ID "
+    "or set SHADOWD_MODEL, with that provider's key (such as ANTHROPIC_API_KEY) in the "
+    "environment, or set default_shadow_model."
+)
+_WITHHELD = "argument_disclosure is `redacted`, so no model may be shown the diff."
+_STAGED = "{} is reviewed as it is on disk, but another version is staged."
+_NEW_FILTER = (
+    "Source code with a git filter is not read, and this change edits the attributes that set "
+    "filters. Review it by hand."
+)
+_NEVER_SHOWN = {
+    f"omitted_{Omission.CREDENTIAL_FILE}": "credential file",
+    f"omitted_{Omission.BINARY}": "binary",
+    "omitted_generated": "generated or lock file",
+}
+_UNREADABLE = {
+    Omission.TOO_LARGE: "Too large to compare. Review it by hand, or have git ignore it.",
+    Omission.UNKNOWN: "Git does not have its content here. Clone without --filter.",
+    Omission.BINARY: "Source code with a NUL byte cannot be read as text. Take the byte out.",
+}
+
+
+@frozen(kw_only=True)
+class Plan:
+    """The paths in `files` and `parts` start at `root`, as a Shadow's do."""
+
+    branch: Branch
+    catalog: Catalog
+    root: Path
+    prefix: str
+    """From the top of the work tree to `root`."""
+    messages: Sequence[str]
+    files: Sequence[FileDiff]
+    parts: Sequence[Part]
+    room: int
+    outline: Review
+    """What is known of the result already."""
+
+    @property
+    def rules(self) -> CommitRules | None:
+        files = self.branch.base_files
+        return CommitRules(files, self.prefix) if files else None
+
+    def reviewers(self, part: Part) -> list[Shadow]:
+        return [s for s in self.catalog.shadows if s.needs_model and is_due(s, part.files)]
+
+    def prompt(self, number: int) -> str:
+        """For the models that read this part, counted from 1."""
+        part, lines = self.parts[number - 1], [WORDING["opening"]]
+        if len(self.parts) > 1:
+            lines.append(WORDING["part"].format(number=number, count=len(self.parts)))
+        if part.cut:
+            lines.append(WORDING["cut"].format(files=", ".join(map(shown_path, part.cut))))
+        here = {file.path for file in part.files}
+        if others := [shown_path(file.path) for file in self.files if file.path not in here]:
+            lines.append(
+                WORDING["others"].format(files=shorten(", ".join(others), self.room // 16))
+            )
+        lines.append(WORDING["messages" if self.messages else "no_messages"])
+        share = fair_share([*map(estimate_tokens, self.messages)], self.room // 6)
+        for message in self.messages:
+            lines += ["", *(f"> {line}" for line in shorten(message, share).splitlines())]
+        return clean_text("\n".join(lines))
+
+    def estimate(self) -> Estimate:
+        estimate, config = Estimate(), self.catalog.config
+        for part in self.parts:
+            for shadow in self.reviewers(part):
+                name, usage = config.model_for(shadow) or "", _ASSUMED + Usage(part.tokens)
+                estimate.runs[name] += 1
+                estimate.usage[name] += replace(usage, cost_usd=prices.cost(name, usage, config))
+        return estimate
+
+
+def make_plan(
+    home: Home,
+    scratch: Path,
+    *,
+    base: str | None,
+    trust_base: bool,
+    model: str | None,
+    untracked: bool,
+    own_files: Container[tuple[int, int]],
+) -> Plan:
+    """`own_files` has the device and inode of each file to which the result will be written."""
+    branch = Branch(Path.cwd(), base, scratch)
+    lineup, top = choose(home, branch, trust_base=trust_base, model=model), branch.repository.top
+    root = lineup.root if top in lineup.root.parents else top
+    prefix = "" if root == top else f"{root.relative_to(top).as_posix()}/"
+    changed = branch.changes(home.state_dir, untracked=untracked)
+    changed = [file for file in changed if not _is_among(own_files, file, top)]
+    left_out = dict.fromkeys(branch.submodules, "submodule")
+    left_out |= {f.path: f"outside {prefix}" for f in changed if not f.path.startswith(prefix)}
+    files = [_from_root(file, prefix) for file in changed if file.path.startswith(prefix)]
+
+    config, gaps, skipped = lineup.catalog.config, list(lineup.gaps), dict(lineup.skipped)
+    shadows = []
+    for shadow in lineup.catalog.shadows if files else ():
+        if not is_due(shadow, files):
+            skipped[shadow.id] = "watches none of the changed files"
+        elif shadow.needs_model and config.argument_disclosure is ArgumentDisclosure.REDACTED:
+            gaps.append(Gap(_WITHHELD, shadow.id))
+        elif shadow.needs_model and (cause := _why_no_model(config.model_for(shadow), config)):
+            gaps.append(Gap(cause, shadow.id))
+        else:
+            shadows.append(shadow)
+    reviewers = [shadow for shadow in shadows if shadow.needs_model]
+
+    shown, unreadable = [], dict[Omission, list[str]]()
+    generated = {path for file in files for path in marked_as_generated([file], str(root))}
+    hidden_code = []
+    changes_attributes = has_attributes_file(file.path for file in changed)
+    for file in files:
+        if prefix + file.path in branch.filtered:
+            left_out[prefix + file.path] = "has a git filter"
+            if changes_attributes and paths.is_code(file.path):
+                hidden_code.append(prefix + file.path)
+        elif omission := _lack(file, generated):
+            unreadable.setdefault(omission, []).append(prefix + file.path)
+        elif not reviewers:
+            continue
+        elif why := _why_not_shown(file, generated, reviewers):
+            left_out[prefix + file.path] = why
+        else:
+            shown.append(file)
+    gaps += (Gap(_UNREADABLE[why], files=tuple(names)) for why, names in unreadable.items())
+    # Otherwise a branch could pass unread by giving its own code a filter.
+    if hidden_code:
+        gaps.append(Gap(_NEW_FILTER, files=tuple(hidden_code)))
+    models = {config.model_for(shadow) for shadow in reviewers} | {config.frugal_model}
+    room = min((room_for(_window(name, config)) for name in models if name), default=0)
+    parts = in_parts(shown, room)
+    return Plan(
+        branch=branch,
+        catalog=replace(lineup.catalog, shadows=tuple(shadows), project_root=root),
+        root=root,
+        prefix=prefix,
+        messages=[clean_text(message) for message in branch.messages()],
+        files=files,
+        parts=parts,
+        room=room,
+        outline=Review(
+            base=base,
+            merge_base=base and branch.start,
+            head=branch.head,
+            prefix=prefix,
+            files=tuple(sorted({*(file.path for file in changed), *branch.submodules})),
+            parts=len(parts),
+            gaps=tuple(gaps),
+            left_out=left_out,
+            skipped=skipped,
+            warnings=(*lineup.warnings, *(_STAGED.format(path) for path in branch.staged_apart)),
+        ),
+    )
+
+
+def is_due(shadow: Shadow, files: Sequence[FileDiff]) -> bool:
+    return any(shadow.watches(path) for file in files for path in names_of(file))
+
+
+def names_of(file: FileDiff) -> list[str]:
+    return [file.path, file.old_path] if file.old_path else [file.path]
+
+
+def _why_no_model(name: str | None, config: Config) -> str | None:
+    if not name:
+        return _NO_MODEL + " --model cli/codex needs no key." * bool(shutil.which(Way.CODEX))
+    try:
+        if login := login_for(name, config, HostTraits(), inherited=False, agent=None):
+            program_of(login)
+        else:
+            resolve(name, config)
+    except RunError as error:
+        return str(error)
+    return None
+
+
+def _is_among(own_files: Container[tuple[int, int]], file: FileDiff, top: Path) -> bool:
+    try:
+        status = (top / file.path).lstat()
+    except OSError:
+        return False
+    return file.status is FileStatus.ADDED and (status.st_dev, status.st_ino) in own_files
+
+
+def _from_root(file: FileDiff, prefix: str) -> FileDiff:
+    old_path = file.old_path and file.old_path.removeprefix(prefix)
+    return replace(file, path=file.path.removeprefix(prefix), old_path=old_path)
+
+
+def _lack(file: FileDiff, generated: Container[str]) -> Omission | None:
+    """Why a file that a reviewer would want to read cannot be read."""
+    if file.status is FileStatus.DELETED or file.path in generated or is_generated(file.path):
+        return None
+    if file.omission is Omission.BINARY and not paths.is_code(file.path):
+        return None
+    return file.omission if file.omission in _UNREADABLE else None
+
+
+def _why_not_shown(
+    file: FileDiff, generated: Container[str], reviewers: Sequence[Shadow]
+) -> str | None:
+    if not any(is_due(shadow, [file]) for shadow in reviewers):
+        return "watched by no model Shadow"
+    return _NEVER_SHOWN.get(why_only_listed(file, generated) or "")
+
+
+def _window(name: str, config: Config) -> int:
+    stated = model_config(name, config).context_window
+    return stated or prices.listed_window(name, config) or assumed_window(name)

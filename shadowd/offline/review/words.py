@@ -1,0 +1,65 @@
+"""What the formats for people say alike."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from shadowd.domain.changes import Sign
+from shadowd.offline.review.result import Gap, Place, Review
+from shadowd.views.words import count
+
+_FILES_NAMED = 30
+_LINES_SHOWN = 16
+_LINE_CHARS = 200
+
+
+def headline(review: Review) -> str:
+    found = count(len(review.findings), "finding")
+    if review.gaps:
+        return f"The review could not finish{f', with {found} so far' * bool(review.findings)}."
+    if not review.files:
+        return "There are no changes to review."
+    return f"{found if review.findings else 'No findings'} in {_scope(review)}."
+
+
+def _scope(review: Review) -> str:
+    files = count(len(review.files), "changed file" if review.base else "uncommitted file")
+    return f"{files} since the merge base with {review.base}" if review.base else files
+
+
+def accounts(review: Review) -> Iterator[str]:
+    """Who looked, what they were not shown, and what it cost."""
+    if review.ran:
+        parts = f" The diff was cut into {review.parts} parts." * (review.parts > 1)
+        yield f"Ran: {', '.join(shadow.id for shadow in review.ran)}.{parts}"
+    if review.files and review.skipped:
+        yield f"Not run: {_by_reason(review.skipped)}."
+    if review.left_out:
+        yield f"Not shown to a model: {_by_reason(review.left_out)}."
+    if review.usage.counted_tokens:
+        yield f"Used {review.usage.text}."
+
+
+def gap_text(gap: Gap) -> str:
+    text = f"{gap.shadow_id}: {gap.message}" if gap.shadow_id else gap.message
+    return f"{text} Not reviewed: {_named(gap.files)}." if gap.files else text
+
+
+def code_lines(place: Place) -> Iterator[tuple[str, Sign, bool]]:
+    """Each line behind its number and sign, and whether it is one of those quoted."""
+    width = max((len(str(line.number)) for line in place.excerpt), default=0)
+    for line in place.excerpt[:_LINES_SHOWN]:
+        number = "" if line.sign is Sign.REMOVED else str(line.number)
+        text = line.text.expandtabs(4)
+        text = text[:_LINE_CHARS] + "…" * (len(text) > _LINE_CHARS)
+        yield f"{number:>{width}} {line.sign} {text}".rstrip(), line.sign, line in place.quoted
+
+
+def _by_reason(reasons: Mapping[str, str]) -> str:
+    groups: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        groups.setdefault(reason, []).append(name)
+    return "; ".join(f"{_named(names)} ({reason})" for reason, names in groups.items())
+
+
+def _named(names: Sequence[str]) -> str:
+    more = len(names) - _FILES_NAMED
+    return ", ".join(names[:_FILES_NAMED]) + f" and {more} more (see --format json)" * (more > 0)

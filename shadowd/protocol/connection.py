@@ -1,0 +1,238 @@
+"""One JSON-RPC peer: serving its requests in order, and sending it ours.
+
+jsonrpcserver does the routing. It gets one request at a time, since its own handling of batches
+lets one bad member fail the rest.
+"""
+
+import inspect
+import itertools
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import trio
+from jsonrpcserver import Result, Success, dispatch_to_serializable
+
+from shadowd.protocol import framing
+from shadowd.protocol.framing import Framer
+from shadowd.protocol.jsonrpc import Code, Handler, Later, Request, RpcError, id_of, read_request
+from shadowd.protocol.streams import Input, Output
+
+
+class Router:
+    def __init__(self, handlers: Mapping[str, Handler]) -> None:
+        self._methods = {name: _as_method(handler) for name, handler in handlers.items()}
+
+    def route(self, request: Request) -> object:
+        """The handler's result, a `Later`, or an `RpcError`."""
+        member: Any = {"method": request.method, "id": 0}
+        response: Any = dispatch_to_serializable(
+            member, self._methods, context=request, deserializer=_same, validator=_same
+        )
+        if "result" in response:
+            return response["result"]
+        return RpcError(Code.METHOD_NOT_FOUND, "Method not found", request.method[:200])
+
+
+def as_rpc_error(error: Exception) -> RpcError:
+    """An unforeseen error's text may quote a message, so only its type and place are told."""
+    if isinstance(error, RpcError):
+        return error
+    place = "".join(traceback.format_tb(error.__traceback__))
+    sys.stderr.write(f"Internal error: {type(error).__name__}\n{place}")
+    return RpcError(Code.INTERNAL_ERROR, "Internal error")
+
+
+def _as_method(handler: Handler) -> Callable[[Request], Result]:
+    def method(request: Request) -> Result:
+        try:
+            return Success(handler(request))
+        except Exception as error:
+            return Success(as_rpc_error(error))
+
+    # jsonrpcserver inspects the signature on every call, unless it is already known.
+    vars(method)["__signature__"] = inspect.signature(method)
+    return method
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+# A peer that stops reading first loses what is droppable. Much later we stop reading from it,
+# which is the only way left to bound what may never be dropped.
+DROP_ABOVE_BYTES = 1024 * 1024
+PAUSE_ABOVE_BYTES = 16 * 1024 * 1024
+MAX_BATCH = 100_000
+# How long a flood of messages may keep every other task from running.
+_FAIR_SECONDS = 0.005
+
+
+@dataclass(slots=True)
+class _Reply:
+    """The responses to one frame, which go out together."""
+
+    is_batch: bool
+    responses: list[object] = field(default_factory=list)
+    outstanding: int = 1
+
+
+@dataclass(slots=True)
+class _Asked:
+    done: trio.Event = field(default_factory=trio.Event)
+    response: Mapping[str, Any] | None = None
+
+
+class Connection:
+    def __init__(self, reader: Input, writer: Output, *, cancel_method: str) -> None:
+        self._reader = reader
+        self._writer = writer
+        self._cancel_method = cancel_method
+        self._framer = Framer()
+        self._asked: dict[str, _Asked] = {}
+        self._ids = itertools.count(1)
+        self._ended = False
+        self.dropped = 0
+
+    def notify(self, method: str, params: Mapping[str, Any], *, droppable: bool = False) -> None:
+        if droppable and self._writer.backlog > DROP_ABOVE_BYTES:
+            self.dropped += 1
+        else:
+            self._send({"jsonrpc": "2.0", "method": method, "params": params})
+
+    async def request(self, method: str, params: Mapping[str, Any]) -> object:
+        request_id = f"q{next(self._ids)}"
+        asked = self._asked[request_id] = _Asked()
+        try:
+            if not self._ended:
+                self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+                await asked.done.wait()
+        except trio.Cancelled:
+            self.notify(self._cancel_method, {"id": request_id})
+            raise
+        finally:
+            del self._asked[request_id]
+        if asked.response is None:
+            raise ConnectionError("the host has closed its input to shadowd")
+        if (error := asked.response.get("error")) is not None:
+            raise ConnectionError(str(error.get("message") if isinstance(error, dict) else error))
+        return asked.response.get("result")
+
+    async def serve(
+        self,
+        nursery: trio.Nursery,
+        handlers: Mapping[str, Handler],
+        *,
+        on_bad_notification: Callable[[Request, RpcError], None],
+        after_frame: Callable[[], None],
+    ) -> None:
+        """Returns at the end of input. Requests that wait go on in `nursery`."""
+        self._nursery = nursery
+        self._router = Router(handlers)
+        self._on_bad_notification = on_bad_notification
+        try:
+            while not self._ended:
+                data = await self._reader.read()
+                await self._take_all(
+                    self._framer.feed(data) if data else self._framer.finish(), after_frame
+                )
+                self._ended = not data
+        finally:
+            self._ended = True
+            for asked in self._asked.values():
+                asked.done.set()
+
+    async def _take_all(self, frames: list[bytes | RpcError], after: Callable[[], None]) -> None:
+        writer = self._writer
+        yield_at = trio.current_time() + _FAIR_SECONDS
+        for frame in frames:
+            writer.corked = True
+            await self._take(frame)
+            writer.flush()
+            after()
+            writer.corked = False
+            writer.flush()
+            if writer.backlog > PAUSE_ABOVE_BYTES:
+                await writer.wait_below(PAUSE_ABOVE_BYTES)
+            elif trio.current_time() > yield_at:
+                await trio.lowlevel.checkpoint()
+                yield_at = trio.current_time() + _FAIR_SECONDS
+
+    async def _take(self, frame: bytes | RpcError) -> None:
+        try:
+            if isinstance(frame, RpcError):
+                raise frame
+            value = framing.decode(frame)
+            members = _members(value)
+        except RpcError as error:
+            self._send(error.response())
+            return
+        reply = _Reply(is_batch=isinstance(value, list))
+        maybe_deep = framing.may_be_too_deep(frame)
+        for member in members:
+            await self._take_member(member, reply, maybe_deep=maybe_deep)
+        self._finish(reply)
+
+    async def _take_member(self, member: object, reply: _Reply, *, maybe_deep: bool) -> None:
+        if isinstance(member, dict) and "method" not in member and {"result", "error"} & {*member}:
+            # An answer that comes after we withdrew the question finds nobody waiting.
+            if asked := self._asked.get(str(member.get("id"))):
+                asked.response = member
+                asked.done.set()
+            return
+        try:
+            request = read_request(member)
+        except RpcError as error:
+            reply.responses.append(error.response(id_of(member)))
+            return
+        too_deep = maybe_deep and framing.is_too_deep(member)
+        outcome = framing.too_deep() if too_deep else self._router.route(request)
+        if not isinstance(outcome, Later):
+            self._answer(request, outcome, reply)
+            return
+        # Nobody waits for the answer to a notification, so it holds up no batch.
+        reply = reply if request.answered else _Reply(is_batch=False, outstanding=0)
+        reply.outstanding += 1
+        if outcome.in_order:
+            self._writer.corked = False
+            self._writer.flush()
+            await self._answer_later(request, outcome, reply)
+        else:
+            self._nursery.start_soon(self._answer_later, request, outcome, reply)
+
+    async def _answer_later(self, request: Request, later: Later, reply: _Reply) -> None:
+        try:
+            outcome = await later.wait()
+        except Exception as error:
+            outcome = as_rpc_error(error)
+        self._answer(request, outcome, reply)
+        self._finish(reply)
+
+    def _answer(self, request: Request, outcome: object, reply: _Reply) -> None:
+        if not request.answered:
+            if isinstance(outcome, RpcError):
+                self._on_bad_notification(request, outcome)
+        elif isinstance(outcome, RpcError):
+            reply.responses.append(outcome.response(request.id))
+        else:
+            reply.responses.append({"jsonrpc": "2.0", "result": outcome, "id": request.id})
+
+    def _finish(self, reply: _Reply) -> None:
+        reply.outstanding -= 1
+        if reply.responses and not reply.outstanding:
+            self._send(reply.responses if reply.is_batch else reply.responses[0])
+
+    def _send(self, message: object) -> None:
+        self._writer.write(self._framer.frame(framing.encode(message)))
+
+
+def _members(value: object) -> list[object]:
+    if not isinstance(value, list):
+        return [value]
+    if not value:
+        raise RpcError(Code.INVALID_REQUEST, "Invalid Request", "A batch may not be empty.")
+    if len(value) > MAX_BATCH:
+        raise RpcError(Code.OVER_LIMIT, f"A batch may hold at most {MAX_BATCH:,} messages.")
+    return value

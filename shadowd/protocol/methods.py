@@ -1,0 +1,106 @@
+"""Every method of the protocol, with its params and its result."""
+
+from typing import Any
+
+from shadowd.domain.types import frozen
+from shadowd.protocol import discovery as d
+from shadowd.protocol import management as m
+from shadowd.protocol import params as p
+from shadowd.protocol import results
+from shadowd.protocol import results as r
+from shadowd.protocol.base import NoParams, Params, SessionParams
+from shadowd.protocol.events import ShadowEvent
+from shadowd.protocol.reports import BatchData, InboxData
+
+
+@frozen
+class Method:
+    params: type[Params]
+    result: object
+    summary: str
+
+
+@frozen
+class Callback:
+    """What the daemon sends. One without a result is a notification."""
+
+    params: object
+    result: object
+    summary: str
+
+
+_PROPOSES = "Nothing is written until the person confirms the diff."
+
+METHODS = {
+    "initialize": Method(p.InitializeParams, r.InitializeResult, "Optional, but first if sent."),
+    "session_start": Method(p.SettingParams, r.EpochResult, "Describe a session."),
+    "session_update": Method(p.SettingParams, r.EpochResult, "Change a session's description."),
+    "message": Method(p.MessageParams, r.SeqResult, "One message of the conversation."),
+    "turn_end": Method(p.TurnEndParams, r.TurnEndResult, "A model call and its tools are done."),
+    "abort": Method(SessionParams, r.AbortResult, "The person interrupted the agent."),
+    "history": Method(p.HistoryParams, r.SeqResult, "Replace the visible context."),
+    "drain": Method(p.DrainParams, r.DrainResult, "Wait until no run is active or queued."),
+    "report_ack": Method(p.AckParams, r.Empty, "Say what became of a batch."),
+    "pause": Method(SessionParams, r.PausedResult, "Stop automatic runs."),
+    "resume": Method(SessionParams, r.PausedResult, "Allow automatic runs again."),
+    "run": Method(p.RunParams, r.RunIdResult, "Run one Shadow now."),
+    "cancel": Method(p.RunIdParams, r.RunIdResult, "Cancel a run."),
+    "retry": Method(p.RunIdParams, r.RunIdResult, "Run a finished run's Shadow again."),
+    "status": Method(SessionParams, r.StatusResult, "A session's runs, Shadows and problems."),
+    "inbox_list": Method(p.InboxListParams, r.InboxResult, "The reports that were held back."),
+    "inbox_update": Method(p.InboxUpdateParams, InboxData, "Read, dismiss or delete a report."),
+    "inbox_send": Method(p.InboxSendParams, BatchData, "Hand over a report, past all limits."),
+    "list_shadows": Method(
+        SessionParams, m.ShadowsResult, "List the Shadows (background reviewers) and any problems."
+    ),
+    "get_config": Method(SessionParams, m.ConfigResult, "Show the config of the Shadows."),
+    "create_shadow": Method(
+        m.CreateShadowParams, m.ChangeResult, f"Propose a new Shadow. {_PROPOSES}"
+    ),
+    "update_shadow": Method(
+        m.UpdateShadowParams, m.ChangeResult, f"Propose a change to a Shadow. {_PROPOSES}"
+    ),
+    "enable_shadow": Method(
+        m.ShadowIdParams, m.ChangeResult, f"Propose to switch a Shadow on. {_PROPOSES}"
+    ),
+    "disable_shadow": Method(
+        m.ShadowIdParams, m.ChangeResult, f"Propose to switch a Shadow off. {_PROPOSES}"
+    ),
+    "delete_shadow": Method(
+        m.ShadowIdParams, m.ChangeResult, f"Propose to delete a Shadow. {_PROPOSES}"
+    ),
+    "update_config": Method(
+        m.UpdateConfigParams, m.ChangeResult, f"Propose a change to Shadows' config. {_PROPOSES}"
+    ),
+    "confirm_change": Method(m.ConfirmParams, m.ConfirmResult, "Apply or refuse a proposal."),
+    "management_tools": Method(NoParams, m.ToolsResult, "The management methods, as tools."),
+    "command": Method(m.CommandParams, m.CommandResult, "Carry out a `/shadow` command."),
+    "prepare": Method(d.PrepareParams, d.PrepareResult, "Gather what a prompt is likely to need."),
+    "tool_search": Method(d.ToolSearchParams, d.ToolSearchResult, "Look up skills and tools."),
+    "session_end": Method(SessionParams, r.Empty, "Cancel a session's work and forget it."),
+    "shutdown": Method(p.ShutdownParams, r.Empty, "Reply, then exit."),
+    "rpc.discover": Method(NoParams, dict[str, Any], "The OpenRPC document."),
+}
+
+MANAGEMENT_TOOLS = (
+    "list_shadows",
+    "get_config",
+    "create_shadow",
+    "update_shadow",
+    "enable_shadow",
+    "disable_shadow",
+    "delete_shadow",
+    "update_config",
+)
+
+CALLBACKS = {
+    "shadow-report": Callback(BatchData, None, "Advice for the agent."),
+    "shadow-event": Callback(ShadowEvent, None, "For the person and for logs, never the agent."),
+    "shadow-tool-call": Callback(
+        results.ToolCallRequest, results.ToolCallResponse, "Run a host tool for a Shadow."
+    ),
+    "shadow-model-call": Callback(
+        results.ModelCallRequest, results.ModelCallResponse, "Get one reply from the model."
+    ),
+    "shadow-cancel": Callback(results.CancelNotice, None, "Withdraws either request."),
+}

@@ -1,0 +1,1 @@
+"""Carrying out runs: one module for each kind of Shadow, and what they share."""

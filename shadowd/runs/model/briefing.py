@@ -1,0 +1,273 @@
+"""What a run shows its model, laid out for the provider's cache: the most stable part first."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from shadowd.core.trajectory import make_block
+from shadowd.domain.config import Config
+from shadowd.domain.conversation import ModelRequest, ToolSpec
+from shadowd.domain.entries import Block, Entry, EntryKind, Record
+from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.domain.reports import Feedback, GivenHint
+from shadowd.domain.runs import Run
+from shadowd.domain.shadow import Capture, Context, Shadow, Sight
+from shadowd.domain.types import frozen
+from shadowd.masking.text import mask
+from shadowd.project.rule_files import RuleFile
+from shadowd.runs.model.diff import Diff, render_diff, shown_path
+from shadowd.runs.model.holdout import Holdout
+from shadowd.runs.model.sights import EntryView, Sights
+from shadowd.runs.model.sizes import estimate_tokens, fair_share, shorten, steady
+from shadowd.runs.model.trimming import in_brief, trim, whole
+from shadowd.runs.model.wording import REPORT_TOOL, say
+
+_TAGS = (
+    "record|agent_prompt|agent_skills|earlier_prompts|agent_changes|project_rules|check_hints"
+    "|marked_wrong"
+)
+_OUR_TAG = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{_TAGS})\s{{0,8}}>)", re.IGNORECASE)
+_SKILL_TOKENS = 350
+_ALL_SKILLS_TOKENS = 5000
+CHANGES_TOKENS = 20_000
+_GENERAL_RULES_TOKENS = 12_000
+_LOCAL_RULES_TOKENS = 4000
+_EARLIER_PROMPTS_TOKENS = 1500
+_HINT_TOKENS = 150
+_MAX_HINTS = 10
+_MARKED_REPORT_TOKENS = 80
+_REASON_TOKENS = 150
+_MAX_MARKED = 5
+
+
+@frozen
+class Limits:
+    turns: int
+    tool_calls: int
+    needs_severity: bool = False
+
+    @classmethod
+    def of(cls, shadow: Shadow, config: Config) -> "Limits":
+        calls = shadow.max_tool_calls
+        return cls(
+            shadow.max_turns or config.default_max_turns,
+            config.default_max_tool_calls if calls is None else calls,
+            bool(config.min_severity if shadow.min_severity is None else shadow.min_severity),
+        )
+
+    def allow_plan(self, shadow: Shadow) -> bool:
+        return shadow.think_first and self.turns > 1
+
+
+@frozen(kw_only=True)
+class Briefing:
+    tools: tuple[ToolSpec, ...]
+    agent_prompt: str
+    skills: str
+    task: str
+    holdout: Holdout
+    guide: str = ""
+    """How to read what `sees` adds."""
+    rule_files: tuple[RuleFile, ...] = ()
+    earlier_prompts: Block = Block((), "")
+    blocks: tuple[Block, ...] = ()
+    diff: Diff = Diff()
+    hints: str = ""
+    marked_wrong: str = ""
+    is_trimmed: bool = False
+    shares_record: bool = True
+    """Whether later runs start with the same record, so that the cached part should end with it."""
+
+    def as_seen(self, text: str) -> str:
+        """Quoted text as the model gets it: unable to close its quoting, and without holdouts."""
+        return _OUR_TAG.sub("&lt;", self.holdout.hide(text))
+
+    def request(self) -> ModelRequest:
+        system = (
+            self._quoted("agent_prompt", self.agent_prompt),
+            self._quoted("agent_skills", self.skills),
+            say("protocol"),
+            self.guide,
+            self._quoted("project_rules", self._rules_text(general=True)),
+        )
+        earlier = self._quoted("earlier_prompts", self.earlier_prompts.text.rstrip("\n"))
+        first, *rest = [self.as_seen(block.text) for block in self.blocks] or [""]
+        blocks = (f"{earlier}\n<record>\n{first}".lstrip("\n"), *rest)
+        after = (
+            "</record>",
+            self._quoted("project_rules", self._rules_text(general=False)),
+            self._quoted("agent_changes", self.diff.text),
+            self._quoted("check_hints", self.hints),
+            self._quoted("marked_wrong", self.marked_wrong),
+        )
+        closing, task = "".join(f"{part}\n" for part in after if part), self.holdout.hide(self.task)
+        return ModelRequest(
+            tools=self.tools,
+            system=tuple(filter(None, system)),
+            blocks=blocks if self.shares_record else (*blocks, closing),
+            task=closing + task if self.shares_record else task,
+        )
+
+    @property
+    def tokens(self) -> int:
+        system = (repr(self.tools), self.agent_prompt, self.skills, say("protocol"), self.guide)
+        opening = (self.earlier_prompts.text, self.hints, self.marked_wrong, self.task)
+        rules = (rule.path + rule.text for rule in self.rule_files)
+        return sum(map(estimate_tokens, (*system, *opening, *rules))) + self.work_tokens
+
+    @property
+    def work_tokens(self) -> int:
+        return sum(map(estimate_tokens, self.work()))
+
+    def work(self) -> list[str]:
+        """The texts that tell what the agent did."""
+        return [*(block.text for block in self.blocks), self.diff.text]
+
+    def entries(self) -> Iterator[Entry]:
+        blocks = (self.earlier_prompts, *self.blocks)
+        return (entry for block in blocks for entry in block.entries)
+
+    def instructions(self) -> list[str]:
+        """The texts that the main agent was told to follow."""
+        prompts = (entry.text for entry in self.entries() if entry.kind is EntryKind.PROMPT)
+        return [self.agent_prompt, self.skills, *prompts, *(rule.text for rule in self.rule_files)]
+
+    def _quoted(self, tag: str, text: str) -> str:
+        return f"<{tag}>\n{self.as_seen(text)}\n</{tag}>" if text else ""
+
+    def _rules_text(self, *, general: bool) -> str:
+        rules = (rule for rule in self.rule_files if rule.is_general == general)
+        return "\n".join(f"=== {shown_path(rule.path)}\n{rule.text}" for rule in rules)
+
+
+class Material:
+    """All that a run may be shown, from which a briefing is made for the room that there is."""
+
+    def __init__(
+        self, run: Run, limits: Limits, tools: Sequence[ToolSpec], holdout: Holdout, sights: Sights
+    ) -> None:
+        assert isinstance(run.view, Record)
+        standard = run.shadow.context is Context.STANDARD
+        self._record = run.view
+        self._capture = run.shadow.capture
+        self._sights = sights
+        self._hide = holdout.hide
+        self._base = Briefing(
+            tools=(*tools, REPORT_TOOL),
+            agent_prompt=(run.setting.system_prompt or "") if standard else "",
+            skills="\n".join(_skills(run.setting.capabilities)) if standard else "",
+            task="\n".join(filter(None, _task(run, limits, has_tools=bool(tools)))),
+            holdout=holdout,
+            guide="\n".join(_guide(run.shadow, sights)),
+            hints="\n".join(map(self._hint, sights.hints[-_MAX_HINTS:])),
+            marked_wrong="\n".join(map(self._marked, _most_telling(run.marked_wrong))),
+            shares_record=run.shadow.capture is not Capture.SINCE_REVIEW,
+        )
+
+    def brief(self, room: int) -> Briefing:
+        """In about `room` tokens. It takes milliseconds: call it in a thread."""
+        sights, blocks, base = self._sights, self._record.blocks, self._base
+        alters_entries = sights.outputs or sights.filtered or sights.changes is not None
+        show = EntryView(sights, self._capture) if alters_entries else None
+        for_prompts = min(_EARLIER_PROMPTS_TOKENS, steady(room // 8))
+        earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)
+        base = replace(base, earlier_prompts=make_block(earlier))
+        if sights.changes is not None:
+            for_diff = min(CHANGES_TOKENS, room // 3)
+            diff = render_diff(sights.changes, sights.generated, for_diff, base.holdout)
+            base = replace(base, diff=diff)
+        full = self._with_rules(base, room)
+        if full.tokens <= room and (fit := whole(blocks, room - full.tokens, show)) is not None:
+            return replace(full, blocks=fit)
+        share = max(1024, steady(room // 2))
+        base = replace(
+            base,
+            agent_prompt=shorten(self._hide(base.agent_prompt), share // (2 if show else 1)),
+            skills=shorten(self._hide(base.skills), share // 4),
+        )
+        short = self._with_rules(base, room)
+        kept = trim(blocks, room - short.tokens, self._hide, show)
+        return replace(short, blocks=kept, is_trimmed=True)
+
+    def _with_rules(self, briefing: Briefing, room: int) -> Briefing:
+        if not self._sights.rules:
+            return briefing
+        told = "".join(self._hide(briefing.agent_prompt).split())
+        hidden = (replace(rule, text=self._hide(rule.text)) for rule in self._sights.rules)
+        new = [rule for rule in hidden if "".join(rule.text.split()) not in told]
+        kept: list[RuleFile] = []
+        # Each kind has its own budget, so that the general ones are the same in every run.
+        for is_general, most in (
+            (True, min(_GENERAL_RULES_TOKENS, steady(room // 4))),
+            (False, min(_LOCAL_RULES_TOKENS, steady(room // 10))),
+        ):
+            rules = [rule for rule in new if rule.is_general == is_general]
+            share = fair_share([estimate_tokens(rule.text) for rule in rules], most)
+            kept += (replace(rule, text=shorten(rule.text, share)) for rule in rules)
+        return replace(briefing, rule_files=tuple(kept))
+
+    def _hint(self, given: GivenHint) -> str:
+        text = self._line(given.hint.text, _HINT_TOKENS)
+        return say("hint", name=given.name, seq=given.seq, text=text)
+
+    def _marked(self, feedback: Feedback) -> str:
+        report = self._line(feedback.report.finding.content, _MARKED_REPORT_TOKENS)
+        why = self._line(feedback.why or say("no_reason"), _REASON_TOKENS)
+        return say("marked", report=report, why=why)
+
+    def _line(self, text: str, tokens: int) -> str:
+        return " ".join(shorten(self._hide(mask(text)), tokens).split())
+
+
+def _most_telling(marked: Sequence[Feedback]) -> list[Feedback]:
+    """The latest reasons and, where room is left, the latest reports without one."""
+    return sorted(marked, key=lambda feedback: feedback.why is None)[:_MAX_MARKED]
+
+
+def _guide(shadow: Shadow, sights: Sights) -> Iterator[str]:
+    """It depends on the definition and the config alone, so that it stays cached."""
+    if shadow.capture is Capture.SINCE_REVIEW:
+        yield say("guide_since_review")
+    withheld = {Sight.CHANGES: sights.changes is None, Sight.OUTPUTS: not sights.outputs}
+    for sight in Sight:
+        if sight in shadow.sees:
+            yield say(f"withheld_{sight}" if withheld.get(sight) else f"guide_{sight}")
+    if shadow.sees:
+        yield say("guide_quoted")
+
+
+def _skills(capabilities: Sequence[Capability]) -> Iterator[str]:
+    room = _ALL_SKILLS_TOKENS
+    for skill in capabilities:
+        if skill.kind is CapabilityKind.SKILL and skill.description:
+            line = f"{skill.id}: {' '.join(shorten(skill.description, _SKILL_TOKENS).split())}"
+            room -= estimate_tokens(line)
+            if room < 0:
+                return
+            yield line
+
+
+def _task(run: Run, limits: Limits, has_tools: bool) -> Iterator[str]:
+    shadow = run.shadow
+    yield say("assignment", name=shadow.name)
+    yield shadow.body.strip()
+    if shadow.output_schema is not None:
+        schema = json.dumps(shadow.output_schema, ensure_ascii=False, separators=(",", ":"))
+        yield say("output_schema", schema=schema)
+    if shadow.require_evidence:
+        yield say("require_evidence")
+    if limits.needs_severity:
+        yield say("needs_severity")
+    if run.marked_wrong:
+        yield say("marked_wrong")
+    yield say("trigger", triggers=", ".join(run.triggers))
+    yield from (shadow.trigger_instructions.get(trigger, "") for trigger in run.triggers)
+    if run.note:
+        yield say("note", note=mask(run.note))
+    if limits.turns == 1:
+        yield say("only_turn")
+    else:
+        yield say("budget", turns=limits.turns, calls=limits.tool_calls if has_tools else 0)
+    if limits.allow_plan(shadow):
+        yield say("plan")

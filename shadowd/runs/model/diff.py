@@ -1,0 +1,233 @@
+"""The agent's changes as a model reads them: a numbered diff that keeps within a budget."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from shadowd.domain import paths
+from shadowd.domain.changes import Changes, FileDiff, FileStatus, Hunk, Line, Omission, Sign
+from shadowd.domain.types import frozen
+from shadowd.masking.credential_files import is_credential
+from shadowd.runs.model.holdout import Holdout
+from shadowd.runs.model.sizes import estimate_tokens, fair_share, shorten
+from shadowd.runs.model.wording import say
+
+# With less than this for a file, a reader could judge none of them.
+_LEAST_FILE_TOKENS = 250
+_HEADING_TOKENS = 40
+_DELETED_FILE_TOKENS = 400
+LINE_TOKENS = 300
+_NOTE_TOKENS = 30
+_NARROW_CONTEXT = 2
+_FOLDERS_NAMED = 8
+_MARKED_LINES = 5
+
+_GENERATED_PATH = re.compile(
+    r"(?:^|/)(?:node_modules|vendor|dist|__generated__|__pycache__)/"
+    r"|(?:^|/)(?:go\.(?:work\.)?sum|npm-shrinkwrap\.json|Package\.resolved)$"
+    r"|[.-]lock\.(?:json|ya?ml|hcl)$|\.(?:lockb?|lockfile|min\.(?:js|css)|(?:js|css)\.map)$"
+    r"|\.(?:pb\.(?:go|cc|h)|g\.dart)$|_pb2(?:_grpc)?\.pyi?$|[._](?:generated|gen)\.\w+$"
+)
+_GENERATED_MARK = re.compile(
+    r"\s*(?:#|//|/?\*|<!--|--|;|\"\"\").*(?:@generated\b|generated\b.*\bdo not (?:edit|modify)"
+    r"|\bdo not edit\b.*generated\b|\b(?:is|was) auto(?:matically |-)?generated\b)",
+    re.IGNORECASE,
+)
+_LINE_BREAK = re.compile("[\n\r\v\f\x85\u2028\u2029]")
+
+
+@frozen
+class Diff:
+    text: str = ""
+    files: tuple[FileDiff, ...] = ()
+    """With just the lines that the text shows."""
+
+
+def render_diff(changes: Changes, generated: Container[str], room: int, holdout: Holdout) -> Diff:
+    """Small changes are shown whole, and the large ones share the rest of `room` alike."""
+    ranked = sorted(changes, key=_rank)
+    readable = [file for file in ranked if why_only_listed(file, generated) is None]
+    for_files = room - min(room // 4, _HEADING_TOKENS * (len(ranked) + 2))
+    chosen: list[FileDiff] = []
+    sizes: list[int] = []
+    promised = 0
+    for file in readable:
+        size = _size(file, _DELETED_FILE_TOKENS if file.status is FileStatus.DELETED else room)
+        promised += min(size, _LEAST_FILE_TOKENS) + _HEADING_TOKENS
+        if promised > for_files and chosen:
+            break
+        chosen.append(file)
+        sizes.append(size)
+    share = fair_share(sizes, for_files - _HEADING_TOKENS * len(chosen))
+
+    parts = [say("changes_partial")] if changes.partial else []
+    shown = []
+    for file, size in zip(chosen, sizes, strict=True):
+        cut, note = _within(_hidden(file, holdout), min(size, share))
+        shown.append(cut)
+        parts.append("\n".join(filter(None, (_heading(file), *hunk_lines(cut.hunks), note))))
+    done = set(map(id, chosen))
+    rest = [file for file in ranked if id(file) not in done]
+    parts += _listing(rest, generated, room - sum(map(estimate_tokens, parts)))
+    if not changes:
+        parts.append(say("changes_none"))
+    return Diff("\n".join(parts), tuple(shown))
+
+
+def hunk_lines(hunks: Sequence[Hunk]) -> Iterator[str]:
+    """Each line of a file has a number or a sign in front, so that none can pose as a heading."""
+    for hunk in hunks:
+        yield f"@@ {_one_line(hunk.heading)}".rstrip()
+        yield from map(_numbered, hunk.lines)
+
+
+def is_generated(path: str, first_lines: Sequence[str] = ()) -> bool:
+    marked = (_GENERATED_MARK.match(line[:200]) for line in first_lines[:_MARKED_LINES])
+    return bool(_GENERATED_PATH.search(path)) or any(marked)
+
+
+def holds_credentials(path: str) -> bool:
+    return is_credential(PurePosixPath(paths.normal(path)))
+
+
+def shown_path(path: str) -> str:
+    return path if path.isprintable() else json.dumps(path)
+
+
+def why_only_listed(file: FileDiff, generated: Container[str]) -> str | None:
+    """The key of the words that say so: empty if there is nothing to show, None if it is shown."""
+    names = (file.path, file.old_path or "")
+    if file.omission is Omission.CREDENTIAL_FILE or any(map(holds_credentials, names)):
+        return f"omitted_{Omission.CREDENTIAL_FILE}"
+    if file.path in generated or is_generated(file.path, _first_lines(file)):
+        return "omitted_generated"
+    if not file.hunks:
+        return f"omitted_{file.omission}" if file.omission else ""
+    return None
+
+
+def _first_lines(file: FileDiff) -> list[str]:
+    """Only a mark that was there before, or in a new file: adding one hides no edit."""
+    lines = file.hunks[0].lines[:_MARKED_LINES] if file.hunks else ()
+    if file.status in (FileStatus.ADDED, FileStatus.WRITTEN):
+        return [line.text for line in lines]
+    old = (line for line in lines if line.sign is not Sign.ADDED)
+    return [line.text for line in old if line.number and line.number <= _MARKED_LINES]
+
+
+def _rank(file: FileDiff) -> tuple[bool, bool, bool, str]:
+    """Source before its tests and the rest, when there is no room for all."""
+    is_deleted = file.status is FileStatus.DELETED
+    return is_deleted, not paths.is_code(file.path), paths.is_test_file(file.path), file.path
+
+
+def _heading(file: FileDiff, why: str = "") -> str:
+    facts = [say(f"status_{file.status}", old=shown_path(file.old_path or ""))]
+    if file.hunks:
+        facts.append(f"+{len(file.added)} -{len(file.removed)}")
+    heading = f"=== {shown_path(file.path) or say('unnamed_file')} ({', '.join(facts)})"
+    return f"{heading} {say(why)}" if why else heading
+
+
+def _listing(files: Sequence[FileDiff], generated: Container[str], room: int) -> Iterator[str]:
+    """By name while there is room, and then by folder."""
+    room -= _FOLDERS_NAMED * _HEADING_TOKENS // 2
+    for done, file in enumerate(files):
+        why = why_only_listed(file, generated)
+        line = _heading(file, "omitted_room" if why is None else why)
+        room -= estimate_tokens(line) + 1
+        if room < 0 and len(files) - done > _FOLDERS_NAMED:
+            folders = Counter(each.path.rpartition("/")[0] or "." for each in files[done:])
+            largest = folders.most_common(_FOLDERS_NAMED)
+            named = ", ".join(f"{shown_path(folder)}/ ({count})" for folder, count in largest)
+            yield say("files_left_out", count=len(files) - done, folders=named)
+            return
+        yield line
+
+
+def _within(file: FileDiff, room: int) -> tuple[FileDiff, str]:
+    """The surrounding code goes before any changed line does. With a note on what is missing."""
+    if _size(file, room + 1) <= room:
+        return file, say("more_omitted") if file.omission else ""
+    hunks = [part for hunk in file.hunks for part in _narrowed(hunk)]
+    room -= _NOTE_TOKENS
+    for index, hunk in enumerate(hunks):
+        room -= _hunk_tokens(hunk)
+        for at, line in enumerate(hunk.lines):
+            room -= _line_tokens(line)
+            if room < 0:
+                lost = [*hunk.lines[at:], *(each for h in hunks[index + 1 :] for each in h.lines)]
+                last = [Hunk(hunk.lines[:at], hunk.heading)] if at else []
+                return replace(file, hunks=(*hunks[:index], *last)), _note(lost)
+    return replace(file, hunks=tuple(hunks)), say("more_omitted") if file.omission else ""
+
+
+def _note(lost: Sequence[Line]) -> str:
+    count = sum(line.sign is not Sign.KEPT for line in lost)
+    start = next((line.number for line in lost if line.sign is not Sign.REMOVED), None)
+    if not count:
+        return ""
+    return say("lines_left_out_from" if start else "lines_left_out", count=count, start=start)
+
+
+def _narrowed(hunk: Hunk) -> Iterator[Hunk]:
+    changed = [at for at, line in enumerate(hunk.lines) if line.sign is not Sign.KEPT]
+    first = 0
+    for index, at in enumerate(changed):
+        if index + 1 == len(changed) or changed[index + 1] - at > 2 * _NARROW_CONTEXT + 1:
+            start = max(0, changed[first] - _NARROW_CONTEXT)
+            yield Hunk(hunk.lines[start : at + _NARROW_CONTEXT + 1], "" if first else hunk.heading)
+            first = index + 1
+
+
+def _hidden(file: FileDiff, holdout: Holdout) -> FileDiff:
+    """Before the lines get numbers and signs, which would break up a holdout of several lines."""
+    if not holdout:
+        return file
+    hunks = []
+    for hunk in file.hunks:
+        lines = list(hunk.lines)
+        for other_side in (Sign.REMOVED, Sign.ADDED):
+            side = [at for at, line in enumerate(hunk.lines) if line.sign is not other_side]
+            before = [_LINE_BREAK.sub(" ", hunk.lines[at].text) for at in side]
+            for at, old, new in zip(side, before, holdout.hide_in_lines(before), strict=True):
+                if new != old:
+                    lines[at] = replace(lines[at], text=new)
+        hunks.append(Hunk(tuple(lines), holdout.hide(hunk.heading)))
+    return replace(file, hunks=tuple(hunks))
+
+
+def _size(file: FileDiff, most: int) -> int:
+    """It stops counting at `most`."""
+    size = 0
+    for hunk in file.hunks:
+        size += _hunk_tokens(hunk)
+        for line in hunk.lines:
+            size += _line_tokens(line)
+            if size >= most:
+                return most
+    return size
+
+
+def _hunk_tokens(hunk: Hunk) -> int:
+    return estimate_tokens(f"@@ {_one_line(hunk.heading)}\n")
+
+
+def _line_tokens(line: Line) -> int:
+    return estimate_tokens(f"{_numbered(line)}\n")
+
+
+def _numbered(line: Line) -> str:
+    """A removed line gets no number, so that every number is one that can be cited."""
+    number = "" if line.number is None else f"{line.number} "
+    return (
+        f"{' ' * len(number) if line.sign is Sign.REMOVED else number}"
+        f"{line.sign}{_one_line(line.text)}"
+    )
+
+
+def _one_line(text: str) -> str:
+    return _LINE_BREAK.sub(" ", shorten(text.rstrip("\r\n"), LINE_TOKENS))

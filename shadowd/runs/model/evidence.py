@@ -1,0 +1,177 @@
+"""Verifies that a quote is where a report says it is. It reads files: call it in a thread."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from shadowd.core.trajectory import render_entry
+from shadowd.domain import paths
+from shadowd.domain.changes import FileDiff, Sign
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.ports import Workspace
+from shadowd.domain.reports import Evidence
+from shadowd.runs.model.briefing import Briefing
+from shadowd.runs.model.diff import hunk_lines
+from shadowd.runs.model.holdout import HELD_OUT
+
+_LINE_NUMBER = re.compile(r"^ *\d+(?:\t|[:|→] ?|  |$)", re.MULTILINE)
+_DIFF_MARGIN = re.compile(r"^ *(?:\d+ [ +-]?|\d+$|[+-])", re.MULTILINE)
+_JSON_ESCAPE = re.compile(r'\\(?:(["\\])|[nrt])')
+_MIN_QUOTE_BYTES = 6
+
+
+def contains_quote(text: str, quote: str) -> bool:
+    """Whitespace aside."""
+    return _squeeze(quote) in _squeeze(text)
+
+
+def verify(claim: Evidence, briefing: Briefing, workspace: Workspace | None) -> Evidence:
+    """The evidence as it stands in its source. Raises `InvalidInputError`, worded for a model.
+
+    Only a quote that the file should still hold keeps a path, since one with a path is looked for
+    again before delivery.
+    """
+    try:
+        if claim.path:
+            return _from_file(claim.path, claim.quote, briefing, workspace)
+        return _from_record(claim, briefing)
+    except InvalidInputError:
+        if found := _from_sights(claim, briefing, workspace):
+            return found
+        raise
+
+
+def _from_record(claim: Evidence, briefing: Briefing) -> Evidence:
+    if claim.seq is None:
+        where = (
+            "the agent's prompt, a skill description or a USER entry (a quote from a file needs "
+            "its path, and one from another entry its seq)"
+        )
+        sources = [*briefing.instructions(), briefing.hints]
+    else:
+        entry = next((entry for entry in briefing.entries() if entry.seq == claim.seq), None)
+        if entry is None:
+            raise InvalidInputError(f"the record has no entry #{claim.seq}")
+        where, shown = f"entry #{claim.seq}", render_entry(entry)
+        sources = [shown, _JSON_ESCAPE.sub(lambda found: found[1] or " ", shown)]
+    return replace(claim, quote=_find([claim.quote], _as_seen(sources, briefing), where))
+
+
+def _from_file(path: str, quote: str, briefing: Briefing, workspace: Workspace | None) -> Evidence:
+    text = workspace.read(path) if workspace else None
+    if text is not None:
+        found = _find(_spellings(quote, briefing), [briefing.holdout.hide(text)], path)
+        return _standing(found, path)
+    if any(_is_named(file.path, path) for file in briefing.diff.files):
+        raise InvalidInputError(f"the quote is not in the diff of {path}: copy whole lines exactly")
+    if workspace is None:
+        raise InvalidInputError("no file can be checked in this run, so quote an entry by its seq")
+    raise InvalidInputError(
+        f"{path} is not a project file that can be read (to say that a file is missing, "
+        "quote the entry that names it)"
+    )
+
+
+def _from_sights(
+    claim: Evidence, briefing: Briefing, workspace: Workspace | None
+) -> Evidence | None:
+    """From the diff, a rule file or an output."""
+    spellings = _spellings(claim.quote, briefing)
+
+    def found_in(*sources: str) -> str | None:
+        with suppress(InvalidInputError):
+            return _find(spellings, _as_seen(sources, briefing), "")
+        return None
+
+    for file in briefing.diff.files:
+        if claim.path and not _is_named(file.path, claim.path):
+            continue
+        if found := found_in(*_side(file, Sign.ADDED)):
+            return _from_new_lines(found, file, briefing, workspace)
+        if found := found_in(*_side(file, Sign.REMOVED)):
+            return Evidence(found)
+        if found := found_in(*_side(file, Sign.ADDED, Sign.REMOVED), *_as_shown(file)):
+            added = [line.text for line in file.added if contains_quote(found, line.text)]
+            if _is_telling(longest := max(added, key=len, default=""), longest):
+                return _from_new_lines(longest, file, briefing, workspace)
+            return Evidence(found)
+    for rule in briefing.rule_files:
+        if claim.path and _is_named(rule.path, claim.path) and (found := found_in(rule.text)):
+            return Evidence(found)
+    if not claim.path and claim.seq is None:
+        for entry in briefing.entries():
+            result = entry.result
+            if result and result.telling and (found := found_in(result.excerpt)):
+                return Evidence(found, seq=entry.seq)
+    return None
+
+
+def _from_new_lines(
+    quote: str, file: FileDiff, briefing: Briefing, workspace: Workspace | None
+) -> Evidence:
+    can_be_named = file.path and file.path.isprintable()
+    if workspace is None or not can_be_named or not workspace.contains(file.path):
+        return Evidence(quote)
+    text = workspace.read(file.path)
+    if text is None and workspace.exists(file.path):
+        return Evidence(quote)
+    # Lines that follow each other in a diff of edit calls may lie apart in the file.
+    lines = quote.splitlines()
+    now = briefing.holdout.hide(text or "")
+    if not contains_quote(now, quote) and all(contains_quote(now, line) for line in lines):
+        quote = max(lines, key=len)
+    return _standing(quote, file.path)
+
+
+def _standing(quote: str, path: str) -> Evidence:
+    """The quote is looked for again in the file as it is, with nothing held out."""
+    return Evidence(max(quote.split(HELD_OUT), key=len), path)
+
+
+def _side(file: FileDiff, *signs: Sign) -> Iterator[str]:
+    for hunk in file.hunks:
+        lines = (line.text for line in hunk.lines if line.sign in (Sign.KEPT, *signs))
+        yield from ("\n".join(lines), hunk.heading)
+
+
+def _as_shown(file: FileDiff) -> Iterator[str]:
+    return ("\n".join(hunk_lines([hunk])) for hunk in file.hunks)
+
+
+def _is_named(path: str, claimed: str) -> bool:
+    return paths.same_file(path, paths.normal(claimed))
+
+
+def _spellings(quote: str, briefing: Briefing) -> list[str]:
+    """As it was given, and without what `read` or the diff puts in front of each line."""
+    margins = (_LINE_NUMBER, _DIFF_MARGIN) if briefing.diff.files else (_LINE_NUMBER,)
+    return [quote, *(margin.sub("", quote) for margin in margins)]
+
+
+def _as_seen(sources: Iterable[str], briefing: Briefing) -> list[str]:
+    return [form(text) for text in sources for form in (briefing.as_seen, briefing.holdout.hide)]
+
+
+def _find(spellings: Iterable[str], sources: list[str], where: str) -> str:
+    for quote in spellings:
+        holders = [source for source in sources if contains_quote(source, quote)]
+        if any(_is_telling(quote, source) for source in holders):
+            return quote
+        if holders:
+            raise InvalidInputError("the quote is too short to prove anything: quote a whole line")
+    raise InvalidInputError(f"the quote is not in {where}: copy it exactly, or leave it out")
+
+
+def _is_telling(quote: str, source: str) -> bool:
+    """A few characters are found anywhere, unless they are a line of their own such as `x = 1`."""
+    squeezed = _squeeze(quote.replace(HELD_OUT, ""))
+    if not any(character.isalnum() for character in squeezed):
+        return False
+    if len(squeezed.encode(errors="replace")) >= _MIN_QUOTE_BYTES:
+        return True
+    return len(squeezed) >= 3 and squeezed in map(_squeeze, source.splitlines())
+
+
+def _squeeze(text: str) -> str:
+    return "".join(text.split())

@@ -1,0 +1,117 @@
+"""One run of a model Shadow. The core owns the timeout, and ends a run by cancelling it."""
+
+import re
+from collections.abc import Callable
+
+from shadowd.domain.codes import Outcome, Reason, Stage
+from shadowd.domain.config import Config
+from shadowd.domain.conversation import Reply, Response, Stop
+from shadowd.domain.errors import RunError
+from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.shadow import Sight
+from shadowd.domain.text import one_line
+from shadowd.masking.text import mask
+from shadowd.runs.model.briefing import Limits, Material
+from shadowd.runs.model.dialogue import Dialogue
+from shadowd.runs.model.dispatch import Dispatcher
+from shadowd.runs.model.holdout import Holdout
+from shadowd.runs.model.meter import Meter
+from shadowd.runs.model.resources import RunResources
+from shadowd.runs.model.wording import say
+
+_REFUSAL_CHARS = 300
+_REMINDER_CHARS = 300
+_ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
+_QUOTED_CHARS = 2000
+# A verdict is the first or the last sentence of a reply. "I cannot answer NO_FINDINGS" is none.
+_ANSWER = re.compile(
+    r"\A\W*(NO_FINDINGS|NOT_RELEVANT)[*`\"' \r]*(?:[-.:\n(—。]|\Z)"
+    r"|[.!:\n—。][*`\"' ]*(NO_FINDINGS|NOT_RELEVANT)\W*\Z"
+)
+
+
+async def review(run: Run, config: Config, resources: RunResources) -> RunResult:
+    limits = Limits.of(run.shadow, config)
+    meter = Meter(resources.on_progress)
+    holdout = Holdout(resources.holdout)
+    material = Material(run, limits, resources.toolbox.specs, holdout, resources.sights)
+    dialogue = Dialogue(run, config, resources, material, meter)
+    dispatcher = Dispatcher(run.shadow, resources, meter, limits.tool_calls)
+    turns = limits.turns
+    try:
+        await dialogue.fit()
+        if limits.allow_plan(run.shadow):
+            plan = await dialogue.ask(with_tools=False)
+            turns -= 1
+            dialogue.answer(
+                Reply(text=plan.text), _announcing(Response(text=say("planned")), turns)
+            )
+        result = await _converse(
+            dialogue,
+            dispatcher,
+            turns,
+            resources.is_over_budget,
+            needs_verdict=Sight.CHANGES in run.shadow.sees,
+        )
+    except RunError as error:
+        return _failed(error.reason, str(error))
+    if dispatcher.refusal and result.outcome is not Outcome.REPORT:
+        meter.update(stage=Stage.VALIDATE)
+        why = one_line(holdout.hide(dispatcher.refusal), _REFUSAL_CHARS)
+        return _failed(Reason.INVALID_REPORT, f"Every report it made was refused. The last: {why}")
+    return result
+
+
+async def _converse(
+    dialogue: Dialogue,
+    dispatcher: Dispatcher,
+    turns: int,
+    is_over_budget: Callable[[], bool],
+    *,
+    needs_verdict: bool,
+) -> RunResult:
+    reminded_of: list[str] = []
+    while turns:
+        reply = await dialogue.ask()
+        turns -= 1
+        if reply.tool_uses:
+            response = await dispatcher.carry_out(reply.tool_uses, dialogue.briefing)
+        elif answer := _ANSWER.search(reply.text):
+            return RunResult(_ANSWERS[answer[1] or answer[2]])
+        elif reply.stop is Stop.MAX_TOKENS:
+            message = "The reply ran out of output tokens. Lower the Shadow's thinking_level."
+            return _failed(Reason.PROVIDER_MAX_TOKENS, message)
+        elif (needs_verdict or len(reply.text) > _REMINDER_CHARS) and turns and not reminded_of:
+            response, reminded_of = Response(text=say("reminder")), [reply.text]
+        elif needs_verdict:
+            return _no_verdict([*reminded_of, reply.text], dialogue.briefing.holdout)
+        else:
+            is_brief = 0 < len(reply.text.strip()) <= _REMINDER_CHARS
+            return RunResult(Outcome.SILENT, reason=None if is_brief else Reason.NO_VERDICT)
+        if dispatcher.finding:
+            dialogue.answer(reply, response)
+            return RunResult(Outcome.REPORT, (dispatcher.finding,))
+        if dispatcher.overdrawn or is_over_budget():
+            turns = min(turns, 1)
+        dialogue.answer(reply, _announcing(response, turns))
+    limit = "max_tool_calls" if dispatcher.overdrawn else "max_turns"
+    limit = "budget" if is_over_budget() else limit
+    return _failed(Reason.TURN_LIMIT, f"It was still calling tools when it reached its {limit}.")
+
+
+def _no_verdict(replies: list[str], holdout: Holdout) -> RunResult:
+    """The error quotes the replies, because they may describe a real fault."""
+    texts = (one_line(mask(holdout.hide(text)), _QUOTED_CHARS) for text in dict.fromkeys(replies))
+    said = " and then ".join(f'"{text}"' for text in texts if text) or "nothing"
+    message = f"Its model neither reported nor answered NO_FINDINGS. It said {said}"
+    return _failed(Reason.NO_VERDICT, message)
+
+
+def _announcing(response: Response, turns_left: int) -> Response:
+    if turns_left != 1:
+        return response
+    return Response(response.outputs, f"{response.text} {say('last_turn')}".strip())
+
+
+def _failed(reason: Reason, message: str) -> RunResult:
+    return RunResult(Outcome.FAILED, reason=reason, error=message)

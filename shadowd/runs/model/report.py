@@ -1,0 +1,113 @@
+"""`report_to_main`: from a model's arguments to a verified, masked finding."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic_core import from_json
+
+from shadowd.domain.codes import Verdict
+from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.ports import Workspace
+from shadowd.domain.reports import Evidence, Finding
+from shadowd.domain.shadow import Shadow
+from shadowd.masking.text import mask, scrubbed
+from shadowd.runs.model.briefing import Briefing
+from shadowd.runs.model.citations import false_citations
+from shadowd.runs.model.evidence import verify
+
+_MAX_PROBLEMS = 8
+
+
+class _Quote(BaseModel):
+    quote: str
+    path: str | None = None
+    seq: int | None = None
+
+
+class _Arguments(BaseModel):
+    content: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    verdict: Verdict | None = None
+    severity: float | None = Field(default=None, ge=0, le=1)
+    refs: list[int] | None = Field(default=None, max_length=8)
+    evidence: list[_Quote] | None = Field(default=None, max_length=16)
+    data: Any = None
+
+
+def accept(
+    arguments: str, shadow: Shadow, briefing: Briefing, workspace: Workspace | None
+) -> Finding:
+    """Raises `InvalidInputError` with all that the model must fix. Call it in a thread."""
+    given = _parse(arguments)
+    data = given.data if shadow.output_schema is None else _unwrapped(given.data, shadow)
+    problems = [*_ref_problems(given, briefing), *_data_problems(data, shadow)]
+    evidence = []
+    for number, quote in enumerate(given.evidence or ()):
+        try:
+            evidence.append(verify(Evidence(**quote.model_dump()), briefing, workspace))
+        except InvalidInputError as error:
+            problems.append(f"evidence.{number}: {error}")
+    if shadow.require_evidence and not given.evidence:
+        problems.append("evidence: at least one exact quote is required")
+    record = "\n".join((*briefing.work(), *(rule.path for rule in briefing.rule_files)))
+    problems += (f"content: {text}" for text in false_citations(given.content, record, workspace))
+    if problems:
+        raise _refusal(problems)
+
+    def clean(text: str) -> str:
+        return mask(briefing.holdout.hide(text))
+
+    return Finding(
+        content=clean(given.content),
+        verdict=given.verdict,
+        severity=given.severity,
+        refs=tuple(dict.fromkeys(given.refs or ())),
+        # A verified quote comes from masked text; a path is only the model's word.
+        evidence=tuple(Evidence(e.quote, e.path and clean(e.path), e.seq) for e in evidence),
+        data=scrubbed(data, clean),
+    )
+
+
+def _parse(arguments: str) -> _Arguments:
+    try:
+        return _Arguments.model_validate(_strict_json(arguments))
+    except ValidationError as error:
+        places = ((".".join(map(str, e["loc"])) or "arguments", e["msg"]) for e in error.errors())
+        raise _refusal([f"{place}: {message}" for place, message in places]) from None
+    except (ValueError, TypeError) as error:
+        raise _refusal([f"arguments: not valid JSON ({error})"]) from None
+
+
+def _strict_json(text: str) -> object:
+    """Refuses what could not be passed on: half a surrogate pair, deep nesting, NaN and 1e999."""
+    value = from_json(text)
+    json.dumps(value, allow_nan=False)
+    return value
+
+
+def _ref_problems(given: _Arguments, briefing: Briefing) -> Iterator[str]:
+    unseen = set(given.refs or ()).difference(entry.seq for entry in briefing.entries())
+    if unseen:
+        yield f"refs: the record has no entry {', '.join(f'#{seq}' for seq in sorted(unseen))}"
+
+
+def _unwrapped(data: object, shadow: Shadow) -> object:
+    """The tool asks for JSON in a string: some providers need a type, and only that fits all."""
+    if isinstance(data, str) and _data_problems(data, shadow):
+        with suppress(ValueError):
+            return _strict_json(data)
+    return data
+
+
+def _data_problems(data: object, shadow: Shadow) -> list[str]:
+    if shadow.output_schema is None:
+        return []
+    from shadowd.runs.model.output_schema import mismatches
+
+    return mismatches(data, shadow.output_schema)
+
+
+def _refusal(problems: list[str]) -> InvalidInputError:
+    return InvalidInputError("; ".join(problems[:_MAX_PROBLEMS]))

@@ -1,0 +1,215 @@
+"""Fits a trajectory into a model's context window.
+
+The current prompt and its work come first, then what the person laid down earlier, then older
+work. Only the entries that may fit are rendered, so the cost stops growing once the window is full.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, groupby
+from typing import TypeAlias
+
+from shadowd.core.trajectory import make_block
+from shadowd.domain.entries import Block, Entry, EntryKind
+from shadowd.domain.types import frozen
+from shadowd.runs.model.sizes import estimate_tokens, shorten, steady
+from shadowd.runs.model.wording import say
+
+Hide: TypeAlias = Callable[[str], str]
+"""Holdouts are hidden before any cut, since a cut through one would leave half of it showing."""
+Show: TypeAlias = Callable[[Entry], Entry]
+"""An entry as one Shadow sees it."""
+
+_SHORTEST_ENTRY_LIMIT = 128
+_NOTICE_TOKENS = 50
+_LABEL_TOKENS = 5
+_LATEST_PROMPTS = 2
+_SENTENCE_TOKENS = 100
+_PROMPTS_SEARCHED = 1000
+_SEARCHED_TOKENS = 3000
+
+# After a compaction, only its summary tells what the person asked for.
+_HOLD_INSTRUCTIONS = (EntryKind.PROMPT, EntryKind.SUMMARY)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
+# Surest first. The words only rank what is kept once there is no room for everything.
+_STANDING = (
+    re.compile(
+        r"\b(?:always|never|from (?:now|here) on|going forward|in (?:the )?future|whenever|standing"
+        r"|(?:every|each) time|at all times|throughout|under no|(?:the|this|whole|entire) session"
+        r"|rules?:|off.limits)|永远|始终|总是|一律|禁止|以后|今后",
+        re.IGNORECASE,
+    ),
+    re.compile(
+        r"\b(?:do not|don['’]?t|must|avoid|remember|make sure|only|important|prefer|no new)\b"
+        r"|不要|不得|必须|记住",
+        re.IGNORECASE,
+    ),
+)
+
+
+@frozen
+class _Piece:
+    """What is kept or dropped as one: a small block whole, and otherwise one of its entries."""
+
+    origin: int
+    """The index of its block."""
+    block: Block
+    tokens: int
+
+
+def whole(blocks: Sequence[Block], room: int, show: Show | None) -> tuple[Block, ...] | None:
+    """All of the blocks, or None if they take more than `room`."""
+    shown = []
+    for block in reversed(blocks):
+        shown.append(make_block(map(show, block.entries)) if show else block)
+        room -= estimate_tokens(shown[-1].text)
+        if room < 0:
+            return None
+    return tuple(reversed(shown))
+
+
+def trim(
+    blocks: Sequence[Block], room: int, hide: Hide, show: Show | None = None
+) -> tuple[Block, ...]:
+    """The newest entries, after a notice and the older prompts in brief."""
+    longest = max(_SHORTEST_ENTRY_LIMIT, steady(room // 4))
+    pieces, total = [], 0
+    for piece in _newest_first(blocks, longest, hide, show):
+        pieces.append(piece)
+        total += piece.tokens
+        if total > room:
+            break
+    else:
+        return _rejoined(pieces)
+
+    sizes = list(accumulate(piece.tokens for piece in pieces))
+    current = next((at for at, piece in enumerate(pieces) if _has_prompt(piece.block)), None)
+    room -= _NOTICE_TOKENS
+    if current is not None and sizes[current] <= room - longest // 4:
+        for_prompts = min(longest // 2, steady(room - sizes[current]))
+        oldest = _cut(pieces, sizes, current, room - for_prompts)
+        for_current = 0
+    else:
+        for_prompts, for_current = longest // 2, longest
+        oldest = _cut(pieces, sizes, 0, room - for_prompts - for_current)
+    kept = pieces[: oldest + 1]
+
+    start = kept[-1].block.entries[0].seq
+    older = [entry for block in blocks[: kept[-1].origin] for entry in block.entries]
+    older += (entry for entry in blocks[kept[-1].origin].entries if entry.seq < start)
+    prompts = [entry for entry in older if entry.kind in _HOLD_INSTRUCTIONS]
+    asked = [_shortened(prompts.pop(), for_current, hide)] if prompts and for_current else []
+    head = make_block([*in_brief(prompts, for_prompts, hide), *asked])
+    stays = {entry.seq for entry in head.entries}
+    first = next((entry.seq for entry in older if entry.seq not in stays), None)
+    count = len(older) - len(stays)
+    notice = say("left_out", count=count, first=first, last=older[-1].seq) if count else ""
+    return (Block(head.entries, notice + head.text), *_rejoined(kept))
+
+
+def in_brief(prompts: Sequence[Entry], room: int, hide: Hide) -> list[Entry]:
+    """As much of the prompts as `room` allows, in their order."""
+    chosen: dict[int, str] = {}
+    for seq, text in _by_worth(prompts, room, hide):
+        before = estimate_tokens(chosen[seq]) + _LABEL_TOKENS if seq in chosen else 0
+        more = estimate_tokens(text) + _LABEL_TOKENS - before
+        if 0 < more <= room:
+            chosen[seq] = text
+            room -= more
+    return [Entry(each.seq, each.kind, chosen[each.seq]) for each in prompts if each.seq in chosen]
+
+
+def _by_worth(prompts: Sequence[Entry], room: int, hide: Hide) -> Iterator[tuple[int, str]]:
+    """Ever fuller forms of the prompts, the most needed first."""
+    each = max(_SENTENCE_TOKENS // 2, room // 6)
+    newest_first = [*prompts[:0:-1][:_PROMPTS_SEARCHED], *prompts[:1]]
+    texts = {entry.seq: hide(entry.text) for entry in newest_first}
+    standing = {seq: _standing(shorten(text, _SEARCHED_TOKENS)) for seq, text in texts.items()}
+    picked: dict[int, dict[int, str]] = {}
+    said: set[str] = set()
+
+    def instructions(rank: int) -> Iterator[tuple[int, str]]:
+        # The first prompt is where people most often lay down how to work.
+        for entry in (*newest_first[-1:], *newest_first[:-1]):
+            for its_rank, place, sentence in standing[entry.seq]:
+                if its_rank == rank and sentence not in said:
+                    said.add(sentence)
+                    parts = picked.setdefault(entry.seq, {})
+                    parts[place] = sentence
+                    yield entry.seq, " … ".join(parts[at] for at in sorted(parts))
+
+    def gist(entry: Entry, tokens: int) -> tuple[int, str]:
+        text = shorten(texts[entry.seq], tokens)
+        lost = (part for part in picked.get(entry.seq, {}).values() if part not in text)
+        return entry.seq, " … ".join((text, *lost))
+
+    # What "yes, do that" refers to, and the task that the session began with.
+    anchors = [*newest_first[:_LATEST_PROMPTS], *prompts[:1]]
+    yield from (gist(entry, _SENTENCE_TOKENS // 2) for entry in newest_first[:1])
+    yield from instructions(0)
+    yield from (gist(entry, each) for entry in anchors)
+    yield from instructions(1)
+    yield from (gist(entry, each) for entry in anchors)
+    yield from (gist(entry, _SENTENCE_TOKENS) for entry in newest_first[: room // _LABEL_TOKENS])
+
+
+@lru_cache(maxsize=2 * _PROMPTS_SEARCHED)
+def _standing(prompt: str) -> tuple[tuple[int, int, str], ...]:
+    """The rank, place and text of each sentence that may hold beyond its own prompt."""
+    found = []
+    for place, sentence in enumerate(_SENTENCE_END.split(prompt)):
+        rank = next((rank for rank, words in enumerate(_STANDING) if words.search(sentence)), None)
+        if rank is not None:
+            found.append((rank, place, shorten(sentence.strip(), _SENTENCE_TOKENS)))
+    return tuple(found)
+
+
+def _cut(pieces: Sequence[_Piece], sizes: Sequence[int], least: int, room: int) -> int:
+    """The oldest piece to keep: of those that use the room well enough, the roundest in number.
+
+    That one stays the same, and the prefix cached, for many turns as the trajectory grows.
+    """
+    fitting = [at for at in range(least, len(pieces)) if sizes[at] <= room] or [least]
+    ample = [at for at in fitting if sizes[at] >= room * 2 // 5] or fitting[-1:]
+
+    def roundness(at: int) -> int:
+        entries = pieces[at].block.entries
+        return (entries[0].seq - 1) ^ entries[-1].seq
+
+    return max(ample, key=roundness)
+
+
+def _newest_first(
+    blocks: Sequence[Block], longest: int, hide: Hide, show: Show | None
+) -> Iterator[_Piece]:
+    for origin in reversed(range(len(blocks))):
+        block = blocks[origin]
+        tokens = estimate_tokens(block.text)
+        if block.entries and not show and tokens <= longest and not _has_prompt(block):
+            yield _Piece(origin, block, tokens)
+            continue
+        for entry in reversed(block.entries):
+            single = make_block([show(entry) if show else entry])
+            text = shorten(hide(single.text), longest)
+            yield _Piece(origin, Block(single.entries, text), estimate_tokens(text))
+
+
+def _rejoined(newest_first: Sequence[_Piece]) -> tuple[Block, ...]:
+    groups = groupby(reversed(newest_first), lambda piece: piece.origin)
+    return tuple(_join([piece.block for piece in group]) for _, group in groups)
+
+
+def _join(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    entries = tuple(entry for block in blocks for entry in block.entries)
+    return Block(entries, "".join(block.text for block in blocks))
+
+
+def _shortened(prompt: Entry, tokens: int, hide: Hide) -> Entry:
+    return Entry(prompt.seq, prompt.kind, shorten(hide(prompt.text), tokens))
+
+
+def _has_prompt(block: Block) -> bool:
+    return any(entry.kind is EntryKind.PROMPT for entry in block.entries)

@@ -1,1 +1,0 @@
-"""A session's numbered entries, and their rendering."""

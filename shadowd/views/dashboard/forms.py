@@ -1,0 +1,174 @@
+"""A form for a dataclass of the definitions, and the edit that a filled-in one asks for.
+
+Only what the person changed is written. Each field carries a digest of what it first showed, which
+also tells when the file has changed under that field since.
+"""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, is_dataclass
+from enum import Enum, StrEnum, auto
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, get_args, get_origin
+
+from starlette.datastructures import QueryParams
+
+from shadowd.definitions.schema import field_types, to_json
+from shadowd.definitions.settings import GUARDED
+from shadowd.domain.codes import Trigger
+from shadowd.domain.text import plain
+from shadowd.domain.types import frozen
+
+_CHANGED_MEANWHILE = (
+    "This was changed in the file after you began. Nothing was saved: copy your version, and "
+    "reload the page to see the file's."
+)
+
+
+class Control(StrEnum):
+    SWITCH = auto()
+    CHOICE = auto()
+    CHOICES = auto()
+    NUMBER = auto()
+    TEXT = auto()
+    PROSE = auto()
+    LINES = auto()
+    JSON = auto()
+
+
+@frozen(kw_only=True)
+class Field:
+    name: str
+    control: Control
+    options: Sequence[str]
+    values: Sequence[str]
+    """As the browser would send them back."""
+    label: str
+    hint: str
+
+    @property
+    def digest(self) -> str:
+        return _digest(self.values)
+
+
+@frozen
+class Group:
+    title: str
+    fields: Sequence[Field]
+
+
+@dataclass(slots=True)
+class Edit:
+    given: dict[str, Any] = field(default_factory=dict)
+    unset: list[str] = field(default_factory=list)
+    errors: dict[str, str] = field(default_factory=dict)
+
+
+def groups(record: object) -> list[Group]:
+    """A field that fields.toml does not describe yet is still offered, in the last group."""
+    leaves = {name: (kind, value) for name, kind, value in _leaves(record)}
+    found = []
+    for title, described in _descriptions()[type(record).__name__].items():
+        fields = [_field(name, *leaves.pop(name), *texts) for name, texts in described.items()]
+        found.append(Group(title, fields))
+    rest = [_field(name, *leaf, name, "") for name, leaf in leaves.items()]
+    return [*found[:-1], Group(found[-1].title, [*found[-1].fields, *rest])]
+
+
+def read_edit(record: object, form: QueryParams) -> Edit:
+    """`record` is what the files say now."""
+    edit = Edit()
+    for each in (each for group in groups(record) for each in group.fields):
+        first = form.get(f"was.{each.name}")
+        values = [text for value in form.getlist(each.name) if (text := _shown(value))]
+        if first is None or _digest(values) in (first, each.digest):
+            continue
+        if first != each.digest:
+            edit.errors[each.name] = _CHANGED_MEANWHILE
+        elif not values and each.control not in (Control.SWITCH, Control.CHOICES, Control.LINES):
+            edit.unset.append(each.name)
+        else:
+            try:
+                edit.given[each.name] = _value(each.control, values)
+            except (ValueError, RecursionError) as error:
+                edit.errors[each.name] = f"This is not valid JSON: {error}."
+    return edit
+
+
+def _value(control: Control, values: list[str]) -> Any:
+    """Numbers stay text: the definitions' own checks read them, and say what is wrong."""
+    match control:
+        case Control.SWITCH:
+            return bool(values)
+        case Control.CHOICES:
+            return values
+        case Control.LINES:
+            return [line.strip() for text in values for line in text.split("\n") if line.strip()]
+        case Control.JSON:
+            return json.loads(values[0])
+    return values[0]
+
+
+@cache
+def _descriptions() -> dict[str, dict[str, dict[str, list[str]]]]:
+    return tomllib.loads(Path(__file__).with_name("fields.toml").read_text("utf-8"))
+
+
+def _leaves(record: object, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    record_type: type = type(record)
+    for name, kind in field_types(record_type).items():
+        value = getattr(record, name)
+        if name in (*GUARDED, "id"):
+            continue
+        if is_dataclass(value):
+            yield from _leaves(value, f"{name}.")
+        else:
+            yield prefix + name, kind, to_json(value)
+
+
+def _field(name: str, kind: Any, value: Any, label: str, hint: str) -> Field:
+    control, options = _control(kind)
+    if control is Control.TEXT and (name == "body" or "\n" in (value or "")):
+        control = Control.PROSE
+    match control:
+        case Control.SWITCH:
+            values = ["on"] if value else []
+        case Control.CHOICES:
+            values = [option for option in options if option in value]
+            options = [o for o in options if o != Trigger.MANUAL or o in value]
+        case Control.LINES:
+            values = ["\n".join(value)]
+        case Control.JSON:
+            values = [json.dumps(value, indent=2, ensure_ascii=False)] if value else []
+        case _:
+            values = [f"{value:.6g}" if isinstance(value, float) else str(value)] * (
+                value is not None
+            )
+    shown = [text for each in values if (text := _shown(each))]
+    return Field(name=name, control=control, options=options, values=shown, label=label, hint=hint)
+
+
+def _control(kind: Any) -> tuple[Control, list[str]]:
+    is_optional = type(None) in get_args(kind)
+    if is_optional:
+        kind = get_args(kind)[0]
+    if get_origin(kind) is Annotated:
+        kind = get_args(kind)[0]
+    if get_origin(kind) is tuple:
+        member = get_args(kind)[0]
+        return (Control.LINES, []) if member is str else (Control.CHOICES, list(map(str, member)))
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return Control.CHOICE, [""] * is_optional + list(map(str, kind))
+    simple = {bool: Control.SWITCH, int: Control.NUMBER, float: Control.NUMBER, str: Control.TEXT}
+    return simple.get(kind, Control.JSON), []
+
+
+def _shown(text: str) -> str:
+    return plain(text).strip()
+
+
+def _digest(values: Sequence[str]) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]

@@ -1,1 +1,0 @@
-"""Pydantic models of every message: the one source of the protocol's schemas."""
