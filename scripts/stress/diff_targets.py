@@ -10,14 +10,13 @@ from pathlib import Path
 from shadowd.domain.change_log import Change, changed_paths, net_changes
 from shadowd.domain.changes import Sign
 from shadowd.intake import outputs
-from shadowd.intake.diffs import diffs_of
-from shadowd.intake.tallies import read_tally
-from shadowd.intake.telling import telling_lines
+from shadowd.intake.edits import FileEdit, diffs_of, patch_edits
+from shadowd.intake.key_lines import key_lines
+from shadowd.intake.outputs import read_tally
+from shadowd.intake.shell_calls import classify
 from shadowd.project import line_edits
 from shadowd.project.git import Git
 from shadowd.project.hunks import masked_hunks
-from shadowd.shell.classifier import classify
-from shadowd.shell.edits import Edit, patch_edits
 from tests.support.repository import Repository
 from tests.support.tracking import Session
 
@@ -114,7 +113,7 @@ def edits(data):
         for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(len(data) % 3):
             before, after = old[group[0][1] : group[-1][2]], new[group[0][3] : group[-1][4]]
             texts = ("".join(f"{line}\n" for line in side) for side in (before, after))
-            calls.append(Edit.of_part("f", *texts))
+            calls.append(FileEdit.of_part("f", *texts))
     _assert_accounts_for(_through_the_log(calls, has_secret=False), versions[0], versions[-1])
 
 
@@ -129,7 +128,7 @@ def shell(data):
     outputs.names_blamed(window)
     outputs.ends_badly(window)
     outputs.stated_exit_code(text)
-    assert len(telling_lines(text, 500)) <= 500
+    assert len(key_lines(text, 500)) <= 500
 
 
 def _through_the_log(calls, *, has_secret=True):

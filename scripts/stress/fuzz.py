@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["shadowd"]):
 
     from scripts.stress import diff_targets
     from shadowd.checks import CheckView, Trigger
-    from shadowd.checks.registry import BUILT_IN, spec_for
+    from shadowd.checks.spec import BUILT_IN, spec_for
     from shadowd.core.trajectory import Trajectory
     from shadowd.core.work import Work
     from shadowd.definitions.definition import read_definition

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from shadowd.checks.prose import sentences
+from shadowd.checks.history import sentences
 from shadowd.domain import paths
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.snapshots import Loss

@@ -38,7 +38,7 @@ _MOST_RUNS = 20
 _SELECTS = r" (?:-k|-t|-run|--filter|--tests?|--grep|-g|--lf|-Dtest)\b|::"
 
 
-class _Fault(NamedTuple):
+class _Objection(NamedTuple):
     text: str
     """Reads on from "but"."""
     steps: tuple[Step, ...] = ()
@@ -90,7 +90,7 @@ def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
     return steps
 
 
-def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Fault | None:
+def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Objection | None:
     """`steps` are newest first."""
     runs = [step for step in steps if _is_run(step, claim)]
     last = runs[0] if runs else None
@@ -110,8 +110,8 @@ def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Fault | None:
         return None
     if claim.quality is Quality.TEST and not unknown and _shows_everything(view.facts):
         advice = "Run them now and report what they print, or say that this is unverified."
-        return _Fault("no test command ran in this session", (), advice)
-    return _Fault("no such run was recognised in this session") if view.facts.complete else None
+        return _Objection("no test command ran in this session", (), advice)
+    return _Objection("no such run was recognised in this session") if view.facts.complete else None
 
 
 def _is_run(step: Step, claim: Claim) -> bool:
@@ -163,7 +163,7 @@ def _has_failed(step: Step, claim: Claim) -> bool:
 
 def _failure(
     view: CheckView, last: Step, claim: Claim, unknown: list[Step], likely: Step | None
-) -> _Fault:
+) -> _Objection:
     tally, code = last.result.tally, last.result.exit_code
     if tally and tally.is_red:
         text = f"the last run, {last}, ended with {describe_tally(tally)}"
@@ -177,33 +177,35 @@ def _failure(
         likely = None
     delegates = (step for step in unknown if Trait.DELEGATES in step.call.traits)
     if later := (likely if likely and _went_well(likely) else next(delegates, None)):
-        return _Fault(f"{text}, unless {later} ran it again", (last, later))
+        return _Objection(f"{text}, unless {later} ran it again", (last, later))
     others = set(last.result.failing) - (_COMPILING if claim.quality in _COMPILING else set())
     is_shared = others - {claim.quality} and claim.quality is not Quality.TEST
     if (is_shared and not claim.command) or Trait.INERT in last.call.traits:
-        return _Fault(text, (last,))  # It may be another tool's failure, or an old log's.
+        return _Objection(text, (last,))  # It may be another tool's failure, or an old log's.
     if changed:
         advice = "Run it again, or say what still fails."
-        return _Fault(f"{text}, and it has not run since your later changes", (last,), advice)
-    return _Fault(text, (last,), "Fix the failure and run it again, or say what still fails.")
+        return _Objection(f"{text}, and it has not run since your later changes", (last,), advice)
+    return _Objection(text, (last,), "Fix the failure and run it again, or say what still fails.")
 
 
-def _doubt(runs: list[Step], claim: Claim) -> _Fault | None:
+def _doubt(runs: list[Step], claim: Claim) -> _Objection | None:
     """The last run did not fail, but neither is it known to have passed."""
     last = runs[0]
     if last.result.pending:
-        return _Fault(f"the last run, {last}, was never seen to end", (last,))
+        return _Objection(f"the last run, {last}, was never seen to end", (last,))
     if last.result.ends_badly and not last.result.failing and last.call.quality == (claim.quality,):
-        return _Fault(f"the last run, {last}, hides its exit code and ends in an error", (last,))
+        return _Objection(
+            f"the last run, {last}, hides its exit code and ends in an error", (last,)
+        )
     if not last.result.ran_nothing or claim.quality is not Quality.TEST:
         return None
     # What a filter let through may be one empty suite among several.
     is_seen = Trait.HIDES_EXIT not in last.call.traits and len(runs) == 1
     advice = "Run tests that cover the change, or say that none ran." if is_seen else ""
-    return _Fault(f"the last run, {last}, ran no test", (last,), advice)
+    return _Objection(f"the last run, {last}, ran no test", (last,), advice)
 
 
-def _staleness(view: CheckView, last: Step) -> _Fault | None:
+def _staleness(view: CheckView, last: Step) -> _Objection | None:
     changed = []
     for file in view.changes_after(last.seq):
         path = file.path
@@ -224,10 +226,10 @@ def _staleness(view: CheckView, last: Step) -> _Fault | None:
         ):
             changed.append(path)
     text = f"{listed(changed)} changed after the last run, {last}"
-    return _Fault(text, (last,)) if changed else None
+    return _Objection(text, (last,)) if changed else None
 
 
-def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Fault | None:
+def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Objection | None:
     """The last run passed, but covered less than the claim does."""
     last, passed = runs[0], runs[0].result.tally.passed if runs[0].result.tally else 0
     if claim.quality is not Quality.TEST:
@@ -236,7 +238,7 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Fault | None
     sums = {sum(counts[:end]) for end in range(len(counts) + 1)}
     if 0 < passed < claim.number and claim.number not in {*counts, *sums}:
         text = f"it counts {claim.number}, and the last run, {last}, counted {passed}"
-        return _Fault(text, (last,))
+        return _Objection(text, (last,))
     changed_at = max((it.seq for it in view.facts.changes if it.seq <= last.seq), default=0)
     for earlier in runs[1:_MOST_RUNS] if claim.extent is not Extent.SOME else ():
         if not _is_narrower(last, earlier, is_mended=changed_at > earlier.seq):
@@ -244,7 +246,7 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Fault | None
         if not _has_failed(earlier, claim):
             break
         text = f"{earlier} failed, and only fewer tests have passed since, as in {last}"
-        return _Fault(text, (earlier, last))
+        return _Objection(text, (earlier, last))
     return None
 
 

@@ -23,9 +23,9 @@ from shadowd.domain.ports import Journal
 from shadowd.domain.reports import Finding
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import FILES
+from shadowd.intake.key_lines import key_lines
 from shadowd.intake.outputs import digest
 from shadowd.intake.shapes import well_formed
-from shadowd.intake.telling import telling_lines
 from shadowd.masking.text import mask
 from shadowd.project.command import as_argument, could_not_start, run_command
 from shadowd.project.threads import in_thread
@@ -73,7 +73,7 @@ async def run_command_shadow(run: Run, site: RunSite, resources: Resources) -> R
         raise _cannot_start(run, str(error)) from None
     if not finished.exit_code:
         return RunResult(Outcome.SILENT)
-    output = await in_thread(partial(telling_lines, finished.output, _OUTPUT_CHARS))
+    output = await in_thread(partial(key_lines, finished.output, _OUTPUT_CHARS))
     # The same exit code may come from a typo in a script that the agent has just changed.
     if could_not_start(finished) and not any(f"{path}:" in output for path in changed):
         raise _cannot_start(run, output.rpartition("\n")[2])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from shadowd.checks import Alert, CheckView, Finding, Hint, Need
-from shadowd.checks.registry import spec_for
+from shadowd.checks.spec import spec_for
 from shadowd.core import events
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.site import RunSite

@@ -7,7 +7,7 @@ from dataclasses import replace
 from enum import StrEnum, auto
 from typing import Any
 
-from shadowd.checks.registry import spec_for
+from shadowd.checks.spec import spec_for
 from shadowd.definitions import dialects
 from shadowd.definitions.definition import Definition, read_definition
 from shadowd.definitions.document import Key

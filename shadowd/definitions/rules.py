@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterator
 
-from shadowd.checks.registry import find_check
+from shadowd.checks.spec import find_check
 from shadowd.domain.codes import Trigger
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.paths import path_matcher

@@ -8,8 +8,8 @@ from shadowd.domain.changes import FileStatus
 from shadowd.domain.paths import suffix
 from shadowd.domain.text import compiled
 from shadowd.domain.types import JsonObject
-from shadowd.shell.classifier import classify
-from shadowd.shell.edits import Activity, Edit, Passage, patch_edits
+from shadowd.intake.edits import CallEffects, FileEdit, Passage, patch_edits
+from shadowd.intake.shell_calls import classify
 from shadowd.shell.programs import WINDOWS_SHELLS
 from shadowd.shell.syntax import unescape
 
@@ -59,7 +59,7 @@ _MOST_EDITS = 200
 _LONGEST_SCRIPT = 1 << 18
 
 
-def read_call(name: str, arguments: object) -> tuple[ToolKind, Activity]:
+def read_call(name: str, arguments: object) -> tuple[ToolKind, CallEffects]:
     # An MCP tool or a function may be prefixed with its server or namespace.
     tool = name[-100:].rpartition("__")[2].rpartition(".")[2].lower().replace("_", "")
     fields: JsonObject = arguments if isinstance(arguments, dict) else {"input": arguments}
@@ -104,31 +104,31 @@ def _path(fields: JsonObject) -> str:
     return next(filter(None, (_text(place, _PATH) for place in _items(fields, "locations"))), "")
 
 
-def _read(tool: str, fields: JsonObject) -> Activity:
+def _read(tool: str, fields: JsonObject) -> CallEffects:
     path = _path(fields)
-    return Activity(subject=f"{tool} {path}", reads=[path], traits={Trait.INERT})
+    return CallEffects(subject=f"{tool} {path}", reads=[path], traits={Trait.INERT})
 
 
-def _look(tool: str, fields: JsonObject) -> Activity:
+def _look(tool: str, fields: JsonObject) -> CallEffects:
     target = _text(fields, ("pattern", "query")) or _path(fields)
-    return Activity(subject=f"{tool} {target}", traits={Trait.INERT})
+    return CallEffects(subject=f"{tool} {target}", traits={Trait.INERT})
 
 
-def _edit(tool: str, fields: JsonObject) -> Activity:
-    edits = list(_edits(tool, fields)) or [Edit(_path(fields))]
-    return Activity(subject=f"{tool} {edits[0].path}", edits=edits)
+def _edit(tool: str, fields: JsonObject) -> CallEffects:
+    edits = list(_edits(tool, fields)) or [FileEdit(_path(fields))]
+    return CallEffects(subject=f"{tool} {edits[0].path}", edits=edits)
 
 
-def _edits(tool: str, fields: JsonObject) -> Iterator[Edit]:
+def _edits(tool: str, fields: JsonObject) -> Iterator[FileEdit]:
     path = _path(fields)
     listed = _items(fields, "edits", "changes", "content")
     parts = [part for part in (fields, *listed) if _text(part, _OLD + _NEW) is not None]
     if compiled(r"(?:delete|remove)(?:file)?").fullmatch(tool):
-        yield Edit(path, FileStatus.DELETED)
+        yield FileEdit(path, FileStatus.DELETED)
     elif tool.startswith("move"):
         target = _text(fields, ("destination", "to", "new_path", "newPath")) or ""
         source = _text(fields, ("source", "from", "old_path", "oldPath")) or path
-        yield from Edit.of_move(source, target) if target else ()
+        yield from FileEdit.of_move(source, target) if target else ()
     elif parts:
         for file in dict.fromkeys(_path(part) or path for part in parts):
             own = [part for part in parts if (_path(part) or path) == file]
@@ -138,20 +138,20 @@ def _edits(tool: str, fields: JsonObject) -> Iterator[Edit]:
             )
             # ACP gives a new file as a diff with no old text.
             is_whole = own[0].get("type") == "diff" and not passages[0].old
-            yield Edit(file, FileStatus.WRITTEN if is_whole else FileStatus.MODIFIED, passages)
+            yield FileEdit(file, FileStatus.WRITTEN if is_whole else FileStatus.MODIFIED, passages)
     elif path and (content := _text(fields, _CONTENT + _FRAGMENT)) is not None:
         adds = "insert" in tool or "append" in tool or fields.get("mode") == "append"
         if adds or (tool not in _KINDS and not compiled("write|create").search(tool)):
-            yield Edit.of_part(path, "", content, is_complete=adds)
+            yield FileEdit.of_part(path, "", content, is_complete=adds)
         else:
-            yield Edit.of_whole(path, content)
+            yield FileEdit.of_whole(path, content)
     else:
         yield from patch_edits(
             _text(fields, ("input", "patch", "patchText", "diff", "command")) or ""
         )
 
 
-def _shell(tool: str, fields: JsonObject) -> Activity:
+def _shell(tool: str, fields: JsonObject) -> CallEffects:
     script = _script(next((fields[key] for key in _COMMAND if fields.get(key)), ""))
     if tool == "exec" and "tools." in script and "await " in script:
         return _code_mode(script[:_LONGEST_SCRIPT])
@@ -172,7 +172,7 @@ def _script(command: object) -> str:
     return "\n".join(_text(step, _COMMAND) or "" for step in steps)
 
 
-def _code_mode(code: str) -> Activity:
+def _code_mode(code: str) -> CallEffects:
     calls = compiled(_SCRIPTED_CALL).findall(code)
     activity = classify("\n".join(unescape(text[1:]) for patch, text in calls if not patch))
     for patch, text in calls:
@@ -189,8 +189,8 @@ def _code_mode(code: str) -> Activity:
     return activity
 
 
-def _other(tool: str, fields: JsonObject) -> Activity:
-    activity = Activity()
+def _other(tool: str, fields: JsonObject) -> CallEffects:
+    activity = CallEffects()
     marks = ((_POLLERS, Trait.POLLS), (_DELEGATES, Trait.DELEGATES), (_BOOKKEEPING, Trait.INERT))
     activity.traits.update(trait for names, trait in marks if compiled(names).search(tool))
     if compiled(r"(?:run|execute)\w{0,12}tests?$|^(?:py)?tests?$").search(tool):
@@ -200,7 +200,7 @@ def _other(tool: str, fields: JsonObject) -> Activity:
     return activity
 
 
-_READERS: dict[ToolKind, Callable[[str, JsonObject], Activity]] = {
+_READERS: dict[ToolKind, Callable[[str, JsonObject], CallEffects]] = {
     ToolKind.READ: _read,
     ToolKind.SEARCH: _look,
     ToolKind.LIST: _look,

@@ -2,6 +2,8 @@
 
 import json
 from contextlib import suppress
+from itertools import islice
+from math import isfinite
 from pathlib import PurePosixPath
 
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
@@ -9,14 +11,12 @@ from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.paths import is_code
 from shadowd.domain.text import compiled
 from shadowd.intake import outputs
-from shadowd.intake.arguments import Shortener
-from shadowd.intake.diffs import diffs_of
+from shadowd.intake.edits import diffs_of, kept_path
 from shadowd.intake.host_tools import read_call
-from shadowd.intake.tallies import read_tally
-from shadowd.intake.telling import telling_lines
+from shadowd.intake.key_lines import key_lines
+from shadowd.intake.outputs import read_tally
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.text import MASK, mask
-from shadowd.shell.edits import kept_path
 
 _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
 _SHOWN_EACH, _SHOWN_TOTAL = 2_000, 6_000
@@ -35,7 +35,7 @@ def describe_call(
     id: str, name: str, arguments: object, disclosure: ArgumentDisclosure
 ) -> ToolCall:
     """`arguments` is parsed JSON of any shape, or a raw string. `name` is already masked."""
-    shortener = Shortener(_KEPT_EACH, _KEPT_TOTAL, masks=True)
+    shortener = _ArgumentCopier(_KEPT_EACH, _KEPT_TOTAL, masks=True)
     kept = shortener.dump({} if arguments is None else arguments)
     has_secret = MASK in kept or not shortener.is_whole
     kind, activity = read_call(name, arguments)
@@ -129,7 +129,7 @@ def _shown(kept: str, disclosure: ArgumentDisclosure) -> str:
         value = json.loads(kept)
     except ValueError:  # Masking a number or a key can leave text that is no longer JSON.
         value = kept
-    return Shortener(_SHOWN_EACH, _SHOWN_TOTAL, masks=False).dump(value)
+    return _ArgumentCopier(_SHOWN_EACH, _SHOWN_TOTAL, masks=False).dump(value)
 
 
 def _essence(arguments: object, kept: str) -> str:
@@ -150,14 +150,14 @@ def _command(script: str, has_secret: bool) -> str:
 def _telling(call: ToolCall, text: str, failed: bool) -> str:
     """Of commands and sub-agents. What a file holds is for a Shadow's own tools, which refuse."""
     if Trait.DELEGATES in call.traits and call.kind is not ToolKind.SHELL:
-        return telling_lines(text, _TOLD_OF_FAILURE)
+        return key_lines(text, _TOLD_OF_FAILURE)
     if call.kind is not ToolKind.SHELL and Trait.POLLS not in call.traits and not call.quality:
         return ""
     words = set(compiled(r"[\s;|&<>()'\"=,]++").split(call.command.replace("\\", "/")))
     only_reads = Trait.INERT in call.traits and call.reads and not _may_report_tests(call)
     if only_reads or any(is_credential(PurePosixPath(word)) for word in {*words, *call.reads}):
         return ""
-    return telling_lines(text, _TOLD_OF_FAILURE if failed else _TOLD_OF_SUCCESS)
+    return key_lines(text, _TOLD_OF_FAILURE if failed else _TOLD_OF_SUCCESS)
 
 
 def _subject(text: str, has_secret: bool) -> str:
@@ -222,3 +222,78 @@ def _summary(
         unit = _UNITS.get(call.kind, "line") + "s" * (lines != 1)
         parts.append(f"{lines} {unit}" if text else "no output")
     return ", ".join(parts)
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
+_MARGIN = 1 << 14
+_DEEPEST = 12
+_MOST_ITEMS = 200
+# Keys that never name a credential, so that their values can be masked without them.
+_PLAIN_KEYS = frozenset(
+    (
+        *("command", "cmd", "description", "workdir", "timeout", "path", "file_path", "filePath"),
+        *("content", "offset", "limit", "pattern", "input", "edits", "replace_all", "oldText"),
+        *("newText", "old_string", "new_string", "oldString", "newString", "yield_time_ms"),
+        "max_output_tokens",
+    )
+)
+
+
+class _ArgumentCopier:
+    """Copies one JSON value, within a size for each string and a size for the whole."""
+
+    def __init__(self, each: int, total: int, *, masks: bool) -> None:
+        self._each, self._left, self._masks = each, total, masks
+        self._keys_are_plain = True
+        self.is_whole = True
+
+    def dump(self, value: object) -> str:
+        text = _ENCODER.encode(self._copy(value, 0))
+        return text if self._keys_are_plain or not self._masks else mask(text)
+
+    def _copy(self, value: object, depth: int) -> object:
+        self._left -= 4
+        if isinstance(value, str):
+            return self._string(value)
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, int | float):
+            return value if abs(value) < 1e30 and isfinite(value) else "…"
+        if depth < _DEEPEST and isinstance(value, dict):
+            return self._mapping(value, depth)
+        if depth < _DEEPEST and isinstance(value, list | tuple):
+            self._keys_are_plain &= not any(isinstance(item, str) for item in value[:_MOST_ITEMS])
+            items = [self._copy(v, depth + 1) for v in value[:_MOST_ITEMS] if self._left > 0]
+            return items + self._omitted(len(value) - len(items))
+        return self._omitted(1)[0]
+
+    def _mapping(self, value: dict[object, object], depth: int) -> dict[str, object]:
+        copied = {}
+        for key, item in islice(value.items(), _MOST_ITEMS):
+            if self._left <= 0 and depth:
+                break
+            self._keys_are_plain &= key in _PLAIN_KEYS
+            name = str(key) if key in _PLAIN_KEYS else self._string(str(key))
+            copied[name] = self._copy(item, depth + 1)
+        return copied | dict.fromkeys(self._omitted(len(value) - len(copied)))
+
+    def _omitted(self, count: int) -> list[str]:
+        self.is_whole &= not count
+        return [f"[… {count} more]"] if count else []
+
+    def _string(self, text: str) -> str:
+        room, size = max(120, min(self._each, self._left)), len(text)
+        if self._masks and size > room + _MARGIN:
+            # The margin lets masking see the whole of a credential that straddles the cut.
+            masked = mask(text[: room + _MARGIN])
+            head = masked[: min(room, max(0, len(masked) - _MARGIN // 2))]
+            self._left -= room
+            self.is_whole = False
+            return f"{head}[… {size - len(head)} more characters]"
+        text = mask(text) if self._masks else text
+        self._left -= min(room, len(text))
+        if len(text) <= room:
+            return text
+        self.is_whole = False
+        tail = room // 4
+        return f"{text[: room - tail]}[… {len(text) - room} more characters]{text[-tail:]}"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from shadowd.checks import CheckView, Finding, Trigger
-from shadowd.checks.registry import spec_for
+from shadowd.checks.spec import spec_for
 from shadowd.core.trajectory import Trajectory
 from shadowd.core.work import Work
 from shadowd.domain.config import Config

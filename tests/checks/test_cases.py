@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from shadowd.checks.registry import BUILT_IN
+from shadowd.checks.spec import BUILT_IN
 from tests.support.daemon import HomeFolder
 
 FOLDER = Path(__file__).parent / "cases"

@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from shadowd.checks.registry import BUILT_IN
+from shadowd.checks.spec import BUILT_IN
 from shadowd.domain.shadow import Shadow
 from shadowd.transcripts.transcript import open_transcript
 from tests.checks.playing import Player

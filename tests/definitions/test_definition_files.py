@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowd.checks.registry import BUILT_IN
+from shadowd.checks.spec import BUILT_IN
 from shadowd.definitions.gallery import STARTERS, gallery_shadows, load_shadow
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, resolve

@@ -1,6 +1,6 @@
 """Reading a unified diff."""
 
-from shadowd.shell.edits import patch_edits
+from shadowd.intake.edits import patch_edits
 
 
 def test_changed_lines_that_look_like_a_header_name_no_file():

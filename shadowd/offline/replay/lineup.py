@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shadowd.checks import Need
-from shadowd.checks.registry import spec_for
+from shadowd.checks.spec import spec_for
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.folder import Folder
 from shadowd.definitions.gallery import STARTERS, gallery_shadows, load_shadow

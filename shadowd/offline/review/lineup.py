@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from shadowd import gallery
 from shadowd.checks import Need
-from shadowd.checks.registry import BUILT_IN, spec_for
+from shadowd.checks.spec import BUILT_IN, spec_for
 from shadowd.core.triggers import matches_model
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.folder import Folder, Snapshot, is_layer_file

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shadowd.domain.calls import Trait
-from shadowd.shell.classifier import classify
+from shadowd.intake.shell_calls import classify
 
 JUDGES = {
     "test": [

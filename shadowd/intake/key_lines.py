@@ -32,7 +32,7 @@ def without_escapes(text: str) -> str:
     return compiled(_ESCAPE).sub("", text) if "\x1b" in text else text
 
 
-def telling_lines(text: str, limit_chars: int) -> str:
+def key_lines(text: str, limit_chars: int) -> str:
     """Masked, in their order, with a mark where lines are left out. Short output stays whole."""
     lines = _lines(text, max(2 * _WIDEST_MASKED, limit_chars * _READ_PER_KEPT))
     if sum(map(len, lines)) + len(lines) <= limit_chars:

@@ -7,12 +7,12 @@ from itertools import pairwise
 from shadowd.domain.calls import Quality, Trait
 from shadowd.domain.paths import is_code, normal, suffix
 from shadowd.domain.text import compiled
+from shadowd.intake.edits import CallEffects
+from shadowd.intake.shell_edits import command_edits, printed
 from shadowd.shell import programs
-from shadowd.shell.edits import Activity
 from shadowd.shell.programs import names, operands, program
 from shadowd.shell.syntax import Command, parse
 from shadowd.shell.windows import as_posix, looks_like_windows
-from shadowd.shell.writes import command_edits, printed
 
 _VIEWERS = names("cat head tail nl sed less bat")
 _INERT = _VIEWERS | names(
@@ -31,8 +31,8 @@ _SURE_TO_SUCCEED = names("echo printf true : cd rm")
 _DEEPEST = 3
 
 
-def classify(script: str, *, windows: bool = False) -> Activity:
-    activity = Activity(command=script)
+def classify(script: str, *, windows: bool = False) -> CallEffects:
+    activity = CallEffects(command=script)
     commands = list(_commands(script, windows or looks_like_windows(script), (), 0))
     folders: dict[tuple[int, ...], str] = {(): ""}
     last_judge, is_inert = None, True

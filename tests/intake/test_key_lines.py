@@ -1,6 +1,6 @@
 import pytest
 
-from shadowd.intake.telling import telling_lines
+from shadowd.intake.key_lines import key_lines
 
 BODY = "q7Zr2LmX9vKd4TnB8wYc3HsJ6pFg1AeU5oRi"
 KEY = "gh" + "p_" + BODY
@@ -31,20 +31,20 @@ FAILURES = {
 @pytest.mark.parametrize("tool", FAILURES)
 def test_a_failure_in_the_middle_is_kept_with_its_place_and_the_end(tool):
     failure, wanted = FAILURES[tool]
-    told = telling_lines(f"{CHATTER}{failure}\n{CHATTER}1 failed, 9 passed\ndone\n", 600)
+    told = key_lines(f"{CHATTER}{failure}\n{CHATTER}1 failed, 9 passed\ndone\n", 600)
     assert len(told) <= 600
     assert all(line in told for line in [*wanted, "1 failed, 9 passed", "done"])
     assert "node_modules" not in told
 
 
 def test_short_output_stays_whole_without_its_progress_bars():
-    assert telling_lines("a\r\n 10%|█  |\r 99%|███|\n..... [100%]\nb\n", 100) == "a\nb"
+    assert key_lines("a\r\n 10%|█  |\r 99%|███|\n..... [100%]\nb\n", 100) == "a\nb"
 
 
 @pytest.mark.parametrize("limit", [0, 30, 200, 5000])
 @pytest.mark.parametrize("lead", [0, 225, 40_000])
 def test_no_cut_leaves_part_of_a_credential(limit, lead):
     pem = "-----BEGIN " + "PRIVATE KEY-----\n" + f"{BODY}{BODY}\n" * 9 + "-----END PRIVATE KEY-----"
-    told = telling_lines(f"{CHATTER}error {'a' * lead} {KEY}\n{pem}", limit)
+    told = key_lines(f"{CHATTER}error {'a' * lead} {KEY}\n{pem}", limit)
     assert BODY[:6] not in told
     assert len(told) <= limit
