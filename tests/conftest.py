@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 MEMORY_CAP = 800 << 20
 # These start other people's programs, some of which reserve gigabytes that they never use.
-UNCAPPED = {"hosts", "node", "browser", "local_model"}
+UNCAPPED = {"hosts", "node", "browser", "programs", "local_model"}
 
 
 @pytest.fixture

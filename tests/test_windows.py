@@ -1,7 +1,6 @@
 """Windows, as far as it can be tried elsewhere. Some of these need `pwsh` on the PATH."""
 
 import os
-import shutil
 import subprocess
 import sys
 
@@ -15,7 +14,6 @@ from tests.support import transcripts as t
 from tests.support.repository import Repository
 from tests.support.working import Working
 
-needs_pwsh = pytest.mark.skipif(not shutil.which("pwsh"), reason="needs PowerShell")
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
 FILES = {"src/a.py": "x = 1", "src/b.py": "b = 1"}
 # What each script does to FILES. None is a removal, and ... a text that the script does not show.
@@ -68,7 +66,7 @@ def test_a_scripts_edits_are_read(script, expected):
     assert {edit.path: outcome(edit) for edit in edits} == expected
 
 
-@needs_pwsh
+@pytest.mark.programs
 def test_powershell_does_what_those_scripts_are_read_to_do(tmp_path):
     for number in range(len(SCRIPTS)):
         Repository(tmp_path / str(number)).write(FILES)
@@ -80,7 +78,7 @@ def test_powershell_does_what_those_scripts_are_read_to_do(tmp_path):
         assert changed | {n: ... for n in changed if expected.get(n) is ...} == expected, script
 
 
-@needs_pwsh
+@pytest.mark.programs
 def test_a_snapshot_shows_powershells_edit_and_a_command_gives_its_error(home, spawn, project):
     check = "1..900 | % { 'before ' + $_ }; Get-Item gone; 1..900 | % { 'after ' + $_ }; exit 3"
     repository = Repository.create(project, FILES | {"check.ps1": check})
@@ -99,7 +97,7 @@ def test_a_snapshot_shows_powershells_edit_and_a_command_gives_its_error(home, s
     assert "\x1b" not in failure
 
 
-@pytest.mark.parametrize("shell", ["bash", pytest.param("pwsh", marks=needs_pwsh)])
+@pytest.mark.parametrize("shell", ["bash", pytest.param("pwsh", marks=pytest.mark.programs)])
 def test_the_restore_command_for_windows_runs_in_its_shells(tmp_path, project, monkeypatch, shell):
     names = ["a b.py", "it's.py", "$(mkdir ran) %OS% `x!.py", "@a,b;c.py", "-x.py", "“é”.py"]
     store = SnapshotStore(tmp_path / "my home", project.resolve(), "sha1")
