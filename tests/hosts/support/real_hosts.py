@@ -156,6 +156,11 @@ class Opencode(Host):
         (folder / "node_modules").symlink_to(HOSTS / "node_modules")
         off = "AUTOUPDATE MODELS_FETCH LSP_DOWNLOAD DEFAULT_PLUGINS CLAUDE_CODE EXTERNAL_SKILLS"
         self.sandbox.env |= {f"OPENCODE_DISABLE_{feature}": "1" for feature in off.split()}
+        # Reading its list of every public model would be half of opencode's work in a test.
+        self.sandbox.write(folder / "no-models.json", {})
+        self.sandbox.env["OPENCODE_MODELS_PATH"] = str(folder / "no-models.json")
+        state = self.sandbox.home / ".local" / "state" / "opencode"
+        self.sandbox.write(state / "kv.json", {"animations_enabled": False})
 
     def headless_argv(self, prompt):
         return ["opencode", "run", *prompt.split()]

@@ -66,6 +66,10 @@ class Sandbox:
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "DO_NOT_TRACK": "1",
+            # A host lives for seconds here. Node keeps its compiled code for the next test, and
+            # Bun leaves out its slowest compiler.
+            "NODE_COMPILE_CACHE": str(folder.parent / "node-cache"),
+            "BUN_JSC_useFTLJIT": "0",
         }
         self._children = []
         self.run("git", "init", "-q")
