@@ -18,7 +18,7 @@ from shadowd.domain.usage import Usage
 from shadowd.providers import prices
 from shadowd.providers.failures import BilledError
 from shadowd.providers.sdk_model import Attempt, SdkModel
-from shadowd.runs.model.sizes import estimate_tokens
+from shadowd.runs.model.prompt_text import estimate_tokens
 
 ASSUMED_OUTPUT_TOKENS = 2000
 
@@ -99,7 +99,7 @@ class CountedModel:
                 usage = self._completed(Reply(text="", usage=error.usage), given)
                 raise
             except BaseException:
-                usage = Usage() if attempt.was_refused else unfinished(attempt.heard)
+                usage = Usage() if attempt.was_refused else unfinished(attempt.usage)
                 raise
             usage = self._completed(reply, given)
             return replace(reply, usage=usage)

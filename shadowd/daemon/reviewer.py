@@ -19,15 +19,14 @@ from shadowd.domain.usage import Usage
 from shadowd.project.rule_files import DiskSource
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.host import HostModel
-from shadowd.providers.logins import Way, login_for
+from shadowd.providers.logins import LoginKind, login_for
 from shadowd.providers.programs import ProgramModel
-from shadowd.providers.registry import Providers
 from shadowd.providers.routes import key_variables
+from shadowd.providers.sdk_model import Providers
+from shadowd.runs.model.extra_context import ExtraContext, gather_context
 from shadowd.runs.model.loop import review
 from shadowd.runs.model.quoted_lines import with_quoted_lines
-from shadowd.runs.model.resources import RunResources
-from shadowd.runs.model.sights import Sights, gather
-from shadowd.runs.model.warming import WarmPrefixes
+from shadowd.runs.model.resources import RunResources, WarmPrefixes
 from shadowd.runs.tools.toolbox import grant
 from shadowd.store.debug_log import DebugLog
 
@@ -55,7 +54,7 @@ class Reviewer:
         login = login_for(name, config, site.traits, inherited=inherited, agent=agent)
         if login is None:
             return await self.providers.model(name, config)
-        if login.way is not Way.HOST:
+        if login.way is not LoginKind.HOST:
             return await ProgramModel.open(login, config)
         link, takes_tools = self._resources.host, not site.traits.structured_replies
         return HostModel(link, site.session_id, run_id, login.model or "", config, takes_tools)
@@ -82,7 +81,7 @@ class Reviewer:
         if result.reason is Reason.MODEL_UNAVAILABLE and result.error:
             # Such as a missing login, which shows only once the model is asked.
             site.announcer.warn_once(Problem(Level.ERROR, result.error))
-        if result.findings and (changes := resources.sights.changes):
+        if result.findings and (changes := resources.extra.changes):
             placed = (with_quoted_lines(finding, changes) for finding in result.findings)
             findings = await trio.to_thread.run_sync(lambda: tuple(placed), abandon_on_cancel=True)
             return replace(result, findings=findings)
@@ -137,15 +136,15 @@ class Reviewer:
             prefixes=self._prefixes,
             on_progress=on_progress,
             is_over_budget=lambda: Trigger.MANUAL not in run.triggers and site.is_over_budget(),
-            sights=await self._sights(run, site),
+            extra=await self._extra(run, site),
         )
 
-    async def _sights(self, run: Run, site: RunSite) -> Sights:
+    async def _extra(self, run: Run, site: RunSite) -> ExtraContext:
         home, root = self._resources.home, run.setting.root or run.setting.cwd
 
-        def look() -> Sights:
+        def look() -> ExtraContext:
             on_disk = DiskSource(root, (home.config_dir, home.state_dir)) if root else None
-            return gather(
+            return gather_context(
                 run,
                 site.catalog.config,
                 differ=site.differ,

@@ -2,8 +2,10 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+import tomllib
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from importlib.resources import files
 from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -17,7 +19,22 @@ from shadowd.domain.ports import Model
 from shadowd.domain.runs import Progress
 from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
-from shadowd.runs.tools.output import clipped
+from shadowd.runs.tools.tool import clipped
+
+_TEXTS: dict[str, str] = tomllib.loads(
+    files("shadowd.discovery").joinpath("prompts.toml").read_text(encoding="utf-8")
+)
+
+
+def say(key: str, /, **values: object) -> str:
+    return _TEXTS[key].format(**values)
+
+
+def section(key: str, lines: Iterable[str]) -> str:
+    """Nothing at all if there are no lines."""
+    text = "\n".join(lines)
+    return say(key, lines=text) if text else ""
+
 
 _MAX_CATALOG_CHARS = 60_000
 _MAX_ANSWER_CHARS = 30_000

@@ -1,11 +1,89 @@
 """A session's capabilities, ready to be searched and to be shown to a model."""
 
 import json
-from collections.abc import Iterable
-from functools import cached_property
+import math
+import os
+import re
+import time
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
 
-from shadowd.discovery.bm25 import Index
-from shadowd.domain.host import Capability
+from shadowd.definitions.frontmatter import FrontMatter, split
+from shadowd.definitions.repository import is_top
+from shadowd.definitions.source import Source, UnreadableError, read_source
+from shadowd.domain.host import Capability, CapabilityKind
+from shadowd.domain.types import JsonObject
+from shadowd.masking.text import mask
+
+_K1, _B = 1.2, 0.75
+_MAX_QUERY_TERMS = 48
+_DOCUMENTS_A_TURN = 16
+
+_CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
+_RUN = re.compile(f"([{_CJK}]+)|([^\\W_{_CJK}]+)")
+_HUMP = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_ENDING = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|(?<!s)s|e|y)$")
+_FILLER = re.compile(r"an?|and|are|for|how|i|in|is|it|me|my|of|on|or|that|the|this|to|with")
+
+
+class Bm25Index:
+    """Slow to build, so build it in a thread. A query then only adds up stored weights."""
+
+    def __init__(self, documents: Sequence[str]) -> None:
+        self._size = len(documents)
+        counts = []
+        for number, document in enumerate(documents):
+            _give_way(number)
+            counts.append(Counter(_terms(document, single_characters=True)))
+        average = sum(count.total() for count in counts) / max(self._size, 1) or 1
+        self._documents: dict[str, list[int]] = defaultdict(list)
+        self._weights: dict[str, list[float]] = defaultdict(list)
+        for number, count in enumerate(counts):
+            _give_way(number)
+            damping = _K1 * (1 - _B + _B * count.total() / average)
+            for term, times in count.items():
+                self._documents[term].append(number)
+                self._weights[term].append(times * (_K1 + 1) / (times + damping))
+
+    def rank(self, query: str) -> list[int]:
+        """The documents that share a term with the query, best first."""
+        known = {term for term in _terms(query) if term in self._documents}
+        rarest = sorted(known, key=lambda term: (len(self._documents[term]), term))
+        scores = [0.0] * self._size
+        for term in rarest[:_MAX_QUERY_TERMS]:
+            holders = self._documents[term]
+            rarity = math.log(1 + (self._size - len(holders) + 0.5) / (len(holders) + 0.5))
+            for number, weight in zip(holders, self._weights[term], strict=True):
+                scores[number] += rarity * weight
+        matching = [number for number, score in enumerate(scores) if score]
+        return sorted(matching, key=scores.__getitem__, reverse=True)
+
+
+def _terms(text: str, *, single_characters: bool = False) -> list[str]:
+    """Documents also hold single characters, for the queries that are no longer than that."""
+    terms = []
+    for characters, word in _RUN.findall(unicodedata.normalize("NFKC", text)):
+        if characters:
+            terms += [characters[at : at + 2] for at in range(len(characters) - 1)]
+            if single_characters or len(characters) == 1:
+                terms += characters
+            continue
+        humps = _HUMP.findall(word) if word.isascii() and not word.islower() else ()
+        for part in map(str.casefold, (word, *humps) if len(humps) > 1 else (word,)):
+            if not _FILLER.fullmatch(part):
+                terms.append(_ENDING.sub("", part))
+    return terms
+
+
+def _give_way(number: int) -> None:
+    """Lets the event loop have the GIL."""
+    if number % _DOCUMENTS_A_TURN == 0:
+        time.sleep(0)
+
 
 _MAX_DESCRIPTION_CHARS = 1024
 
@@ -38,9 +116,9 @@ class CapabilityCatalog:
         return tuple(each.id.casefold().removeprefix(f"{each.kind}:") for each in self.all)
 
     @cached_property
-    def _index(self) -> Index:
+    def _index(self) -> Bm25Index:
         # A word in the name counts twice.
-        return Index([f"{each.id} {each.id} {description(each)}" for each in self.all])
+        return Bm25Index([f"{each.id} {each.id} {description(each)}" for each in self.all])
 
 
 def description(capability: Capability) -> str:
@@ -61,3 +139,64 @@ def _fitting(capabilities: Iterable[Capability], room: int) -> list[Capability]:
             break
         fitting.append(capability)
     return fitting
+
+
+_IN_PROJECT = (".agents", ".claude", ".codex", ".pi", ".opencode")
+_IN_HOME = (".agents", ".claude", ".codex", ".pi/agent", ".config/opencode")
+_MAX_SKILLS = 1000
+_PLAIN_FIELD = re.compile(r"""^([\w-]+): +["']?(\w.*?)["']?$""", re.MULTILINE)
+
+
+def find_skills(cwd: str | None) -> tuple[Capability, ...]:
+    """Of two with one name, the nearer to `cwd` wins. It blocks."""
+    skills: dict[str, Capability] = {}
+    for file in islice(_skill_files(cwd), _MAX_SKILLS):
+        try:
+            status = file.stat()
+        except OSError:
+            continue
+        if skill := _skill(file, (status.st_mtime_ns, status.st_size)):
+            skills.setdefault(skill.id, skill)
+    return tuple(skills.values())
+
+
+def _skill_files(cwd: str | None) -> Iterator[Path]:
+    folders = [base / name for base in _project_levels(cwd) for name in _IN_PROJECT]
+    folders += [Path(os.path.expanduser("~"), name) for name in _IN_HOME]
+    for folder in folders:
+        try:
+            names = sorted(os.listdir(folder / "skills"))
+        except OSError:
+            continue
+        yield from (folder / "skills" / name / "SKILL.md" for name in names)
+
+
+def _project_levels(cwd: str | None) -> list[Path]:
+    """From `cwd` up to the top of its repository."""
+    levels = [Path(cwd), *Path(cwd).parents] if cwd else []
+    top = next((at for at, path in enumerate(levels) if is_top(path)), 0)
+    return levels[: top + 1]
+
+
+@lru_cache(maxsize=_MAX_SKILLS)
+def _skill(file: Path, _version: tuple[int, int]) -> Capability | None:
+    """None for a file that the agent's own host would not offer either."""
+    source = read_source(str(file))
+    try:
+        fields = _fields(source) if source else {}
+    except UnreadableError:
+        return None
+    name, description = fields.get("name") or file.parent.name, fields.get("description")
+    if not isinstance(name, str) or not isinstance(description, str):
+        return None
+    if str(fields.get("disable-model-invocation")).lower() == "true":
+        return None
+    return Capability(f"skill:{name}", CapabilityKind.SKILL, mask(description.strip()), str(file))
+
+
+def _fields(source: Source) -> JsonObject:
+    try:
+        return FrontMatter(source).document.data
+    except UnreadableError:
+        # People write `description: Use when: ...`, which is not YAML but leaves no doubt.
+        return dict(_PLAIN_FIELD.findall(split(source).yaml))

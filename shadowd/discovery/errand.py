@@ -18,7 +18,7 @@ from shadowd.domain.usage import Usage
 
 if TYPE_CHECKING:
     from shadowd.discovery.advisor import Advisor
-    from shadowd.runs.tools.tool import Scope
+    from shadowd.runs.tools.tool import ToolScope
 
 _Result = TypeVar("_Result")
 
@@ -31,7 +31,7 @@ class DaemonLink:
     """The budget that rules out a request, if one does."""
     model: Callable[[RunLabel, bool, Callable[[Usage], None]], Awaitable[Model]]
     """Given whether the model is the main agent's, and who hears its usage. Raises `RunError`."""
-    scope: Callable[[], "Scope"]
+    scope: Callable[[], "ToolScope"]
     account: Callable[[RunEnded], None]
     """Charges the prompt's budget and writes to the store."""
     tell: Callable[[Problem], None]

@@ -3,24 +3,157 @@
 import json
 import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Literal
 
-from shadowd.discovery.advisor import Advisor
-from shadowd.discovery.capabilities import listing_line
-from shadowd.discovery.plan import Menu, Plan, ReadAction, ShellAction, Task
-from shadowd.discovery.project_index import MAX_FILE_BYTES
-from shadowd.discovery.seen import Sighting
-from shadowd.discovery.wording import say, section
+from pydantic import Field
+
+from shadowd.core.trajectory import render_entry
+from shadowd.discovery.advisor import (
+    Advisor,
+    StrictAnswer,
+    invalid,
+    known_capabilities,
+    say,
+    section,
+)
+from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
+from shadowd.discovery.project_files import MAX_FILE_BYTES, SeenVersion, absolute, project_index
+from shadowd.domain.config import DiscoveryConfig
+from shadowd.domain.conversation import ModelRequest
+from shadowd.domain.entries import Entry
 from shadowd.domain.errors import ToolError
-from shadowd.domain.host import Capability
+from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.long_text import masked
 from shadowd.project.files import read_text
 from shadowd.project.threads import in_thread
 from shadowd.protocol.discovery import PreparedAction
-from shadowd.runs.tools.bash import run_shell
+from shadowd.runs.tools.changing import run_shell
+from shadowd.runs.tools.tool import ToolScope, clipped
+
+_MAX_SUGGESTIONS = 8
+_PROMPT_CHARS = 4000
+_RECENT_CHARS = 6000
+
+
+class ReadAction(StrictAnswer):
+    tool: Literal["read"]
+    path: str
+
+
+class ShellAction(StrictAnswer):
+    tool: Literal["bash"]
+    command: str = Field(max_length=2000, pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")
+
+
+class PreparationPlan(StrictAnswer):
+    suggestions: list[str] = Field(default_factory=list, max_length=_MAX_SUGGESTIONS)
+    actions: list[Annotated[ReadAction | ShellAction, Field(discriminator="tool")]] = Field(
+        default_factory=list
+    )
+
+
+@frozen(kw_only=True)
+class PreparationTask:
+    """A prompt, and how things stood when it came."""
+
+    prompt: str
+    recent: Sequence[Entry]
+    catalog: CapabilityCatalog
+    seen: Mapping[str, SeenVersion]
+    config: DiscoveryConfig
+    scope: ToolScope
+
+    @property
+    def action_budget(self) -> int:
+        may_act = self.config.action_prediction and self.scope.project.cwd is not None
+        return self.config.max_suggested_actions if may_act else 0
+
+    def key(self, path: str) -> str:
+        return absolute(self.scope.project.cwd or "", path)
+
+    def is_in_context(self, path: str) -> bool:
+        """Whether the agent has seen the file as it is now. It blocks."""
+        sighting = self.seen.get(self.key(path))
+        return sighting is not None and sighting.still_holds(Path(self.key(path)))
+
+
+class PreparationChoices:
+    """Making one blocks."""
+
+    def __init__(self, task: PreparationTask, catalog_chars: int) -> None:
+        self._task = task
+        self._prompt = _ends(masked(task.prompt))
+        listed = task.catalog.shortlist(self._prompt, catalog_chars)
+        skills = [each for each in listed if each.kind is CapabilityKind.SKILL and each.path]
+        self._listed = listed if task.config.capability_prediction else skills
+        self._files = project_index(task.scope.project) if task.action_budget else []
+        self.skill_files = frozenset(filter(None, (each.path for each in skills)))
+
+    def request(self) -> ModelRequest:
+        task = self._task
+        keys = []
+        if task.config.capability_prediction:
+            keys.append(say("suggestions_key", limit=_MAX_SUGGESTIONS))
+        if task.action_budget:
+            keys.append(say("actions_key", limit=task.action_budget))
+        if task.action_budget and task.config.shell_actions:
+            keys.append(say("shell_action"))
+        stable = (
+            section("capabilities", map(listing_line, self._listed)),
+            section("files", self._files),
+        )
+        return ModelRequest(
+            system=(say("prepare_system"),),
+            blocks=tuple(filter(None, stable)),
+            task=section("in_context", self._in_context())
+            + section("recent", _tail(task.recent))
+            + say("request", request=json.dumps(self._prompt, ensure_ascii=False))
+            + "".join(keys),
+        )
+
+    def check(self, plan: PreparationPlan) -> tuple[Capability, ...]:
+        """The suggested capabilities. Raises `RunError` if any part strays from the menu."""
+        task = self._task
+        if len(plan.actions) > task.action_budget:
+            raise invalid(f"has {len(plan.actions)} actions, and {task.action_budget} are allowed")
+        for action in plan.actions:
+            if isinstance(action, ShellAction) and not task.config.shell_actions:
+                raise invalid("has a shell action, and discovery.shell_actions is off")
+            if isinstance(action, ReadAction) and action.path not in (
+                *self._files,
+                *self.skill_files,
+            ):
+                raise invalid("names a path outside the project index", action.path)
+        if plan.suggestions and not task.config.capability_prediction:
+            raise invalid("has suggestions, and discovery.capability_prediction is off")
+        return known_capabilities(plan.suggestions, task.catalog)
+
+    def _in_context(self) -> list[str]:
+        task = self._task
+        paths = (*self._files, *sorted(self.skill_files)) if task.action_budget else ()
+        return [path for path in paths if task.is_in_context(path)]
+
+
+def _ends(prompt: str) -> str:
+    half = _PROMPT_CHARS // 2
+    return prompt if len(prompt) <= _PROMPT_CHARS else f"{prompt[:half]} […] {prompt[-half:]}"
+
+
+def _tail(entries: Sequence[Entry]) -> list[str]:
+    lines: list[str] = []
+    room = _RECENT_CHARS
+    for entry in reversed(entries):
+        if room <= 0:
+            break
+        lines.append(clipped(render_entry(entry), min(room, _RECENT_CHARS // 3)))
+        room -= len(lines[-1]) + 1
+    return lines[::-1]
+
 
 MAX_TOTAL_BYTES = 100_000
 _SHELL_SECONDS = 2
@@ -28,7 +161,7 @@ _OUR_TAGS = re.compile(r"<(?=\s*+/?\s*+(?:shadowd-|shadow-report))", re.IGNORECA
 
 
 @frozen
-class Done:
+class FinishedAction:
     action: ReadAction | ShellAction
     text: str
 
@@ -42,10 +175,10 @@ class Done:
 @dataclass(slots=True)
 class Preparation:
     suggestions: tuple[Capability, ...] = ()
-    done: list[Done] = field(default_factory=list)
+    done: list[FinishedAction] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """Each action that was left out, and why."""
-    sightings: dict[str, Sighting] = field(default_factory=dict)
+    sightings: dict[str, SeenVersion] = field(default_factory=dict)
 
     @property
     def context(self) -> str:
@@ -68,10 +201,10 @@ class Preparation:
         return "; ".join(told) or "the model chose nothing"
 
 
-async def prepare(task: Task, advisor: Advisor) -> Preparation:
+async def prepare(task: PreparationTask, advisor: Advisor) -> Preparation:
     """Raises `RunError`, before any action, if the model fails or strays from its menu."""
-    menu = await in_thread(lambda: Menu(task, advisor.catalog_chars))
-    plan = await advisor.ask(await in_thread(menu.request), Plan)
+    menu = await in_thread(lambda: PreparationChoices(task, advisor.catalog_chars))
+    plan = await advisor.ask(await in_thread(menu.request), PreparationPlan)
     preparation = Preparation(menu.check(plan))
     room = MAX_TOTAL_BYTES
     for action in dict.fromkeys(plan.actions):
@@ -85,15 +218,15 @@ async def prepare(task: Task, advisor: Advisor) -> Preparation:
             preparation.skipped.append(f"{subject} ({cause})")
             continue
         room -= len(text.encode())
-        preparation.done.append(Done(action, text))
+        preparation.done.append(FinishedAction(action, text))
         if isinstance(action, ReadAction) and sighting:
             preparation.sightings[task.key(action.path)] = sighting
     return preparation
 
 
 async def _carry_out(
-    action: ReadAction | ShellAction, task: Task, menu: Menu
-) -> tuple[str, Sighting | None]:
+    action: ReadAction | ShellAction, task: PreparationTask, menu: PreparationChoices
+) -> tuple[str, SeenVersion | None]:
     if isinstance(action, ReadAction):
         return await in_thread(lambda: _read(action.path, task, menu))
     finished = await run_shell(action.command, task.scope, _SHELL_SECONDS)
@@ -103,7 +236,7 @@ async def _carry_out(
     return finished.output + ending, None
 
 
-def _read(path: str, task: Task, menu: Menu) -> tuple[str, Sighting]:
+def _read(path: str, task: PreparationTask, menu: PreparationChoices) -> tuple[str, SeenVersion]:
     """Vets the path again: the disk may have changed while the model thought."""
     if task.is_in_context(path):
         raise ToolError("already in context and unchanged")
@@ -116,10 +249,10 @@ def _read(path: str, task: Task, menu: Menu) -> tuple[str, Sighting]:
     content = read_text(file, MAX_FILE_BYTES)
     if not content.whole:
         raise ToolError(f"over {MAX_FILE_BYTES:,} bytes")
-    return masked(content.text), Sighting(hash(content.text))
+    return masked(content.text), SeenVersion(hash(content.text))
 
 
-def _quoted(done: Done) -> str:
+def _quoted(done: FinishedAction) -> str:
     match done.action:
         case ReadAction(path=path):
             tag, label = "shadowd-file", f"path={json.dumps(path, ensure_ascii=False)}"

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from shadowd.discovery.advisor import Advisor, StrictAnswer, known_capabilities
+from shadowd.discovery.advisor import Advisor, StrictAnswer, known_capabilities, say, section
 from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
-from shadowd.discovery.wording import say, section
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.types import frozen

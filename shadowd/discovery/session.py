@@ -15,7 +15,7 @@ import trio
 from shadowd.core import events
 from shadowd.core.session import Session
 from shadowd.discovery.errand import DaemonLink, Errand
-from shadowd.discovery.seen import Seen
+from shadowd.discovery.project_files import SeenFiles
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.codes import Decision, Level, Reason
 from shadowd.domain.errors import Problem, RunError
@@ -50,7 +50,7 @@ class Discovery:
         self._session = session
         self._context = session.context
         self._link = link
-        self._seen = Seen()
+        self._seen = SeenFiles()
         self._catalog: CapabilityCatalog | None = None
         self._attempt: _Attempt | None = None
         self._searches: set[Errand] = set()
@@ -72,7 +72,7 @@ class Discovery:
             case events.Aborted():
                 self._void(Reason.USER_TURN_ABORTED, searches_too=True)
             case events.HistoryReplaced():
-                self._seen = Seen()
+                self._seen = SeenFiles()
                 if event.reason is not events.HistoryReason.COMPACTION:
                     self._void(Reason.HISTORY_REPLACED, searches_too=True)
             case events.PauseSet(paused=True):
@@ -168,10 +168,9 @@ class Discovery:
         if recent and _start(recent[-1].text) == _start(prompt):
             recent = recent[:-1]
         catalog = await self._load_catalog(context.setting)
-        from shadowd.discovery.plan import Task
-        from shadowd.discovery.prepare import prepare
+        from shadowd.discovery.prepare import PreparationTask, prepare
 
-        task = Task(
+        task = PreparationTask(
             prompt=prompt,
             recent=recent,
             catalog=catalog,
@@ -215,8 +214,7 @@ class Discovery:
         def load() -> "CapabilityCatalog":
             for name in ("prepare", "search"):
                 importlib.import_module(f"shadowd.discovery.{name}")
-            from shadowd.discovery.capabilities import CapabilityCatalog
-            from shadowd.discovery.skills import find_skills
+            from shadowd.discovery.capabilities import CapabilityCatalog, find_skills
 
             capabilities, kept = setting.capabilities or find_skills(setting.cwd), self._catalog
             return kept if kept and kept.given == capabilities else CapabilityCatalog(capabilities)

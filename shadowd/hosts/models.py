@@ -10,8 +10,14 @@ from shadowd.domain.errors import ShadowdError, UnavailableError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.types import frozen
 from shadowd.hosts.install import installer_for, output_of
-from shadowd.providers.codex_config import read_codex_config
-from shadowd.providers.logins import Login, Way, listed_name, login_for, program_of
+from shadowd.providers.logins import (
+    Login,
+    LoginKind,
+    listed_name,
+    login_for,
+    program_of,
+    read_codex_config,
+)
 from shadowd.providers.routes import resolve
 
 CLAUDE_TERMS = (
@@ -40,7 +46,7 @@ def reach(name: str | None, config: Config, host: str | None = None) -> Reach:
         if login is None:
             return _with_a_key(name, agent, config)
         model = login.model if name else "your agent's own model"
-        if login.way is Way.HOST:
+        if login.way is LoginKind.HOST:
             return Reach(f"{model}, over {host}'s own connection (no API key is needed)")
         program_of(login)
     except ShadowdError as error:
@@ -49,7 +55,7 @@ def reach(name: str | None, config: Config, host: str | None = None) -> Reach:
         f"{model or 'its usual model'}, through cli/{login.way} on the login that `{login.way}` has"
     )
     listed = listed_name(login) if name or read_codex_config().model else None
-    if login.way is Way.CLAUDE:
+    if login.way is LoginKind.CLAUDE:
         return Reach(how, note=CLAUDE_TERMS)
     return Reach(how, listed, _codex_obstacle(login))
 

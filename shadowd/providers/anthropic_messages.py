@@ -12,9 +12,9 @@ from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, Too
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
 from shadowd.providers import api
+from shadowd.providers.api import Channel
 from shadowd.providers.failures import BrokenStreamError
 from shadowd.providers.routes import Endpoint
-from shadowd.providers.watchdog import Channel
 
 _TAKES_A_BUDGET = re.compile(r"claude-(3-7|(haiku|sonnet|opus)-4(-[015])?(-\d{8})?$)")
 _BUDGETS = {Thinking.MINIMAL: 1024, Thinking.LOW: 2048, Thinking.MEDIUM: 8192, Thinking.HIGH: 16384}
@@ -42,7 +42,7 @@ _DELTAS = {
 _COUNTS = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
 
 
-class MessagesClient(api.Client):
+class MessagesClient(api.ApiClient):
     def __init__(self, endpoint: Endpoint) -> None:
         self._sdk = anthropic.AsyncAnthropic(
             # With no key at all, the SDK would look for one in the environment and on disk.
@@ -64,8 +64,8 @@ class MessagesClient(api.Client):
             return (Thinking.OFF, *_BUDGETS)
         return [level for level in Thinking if level is not Thinking.MINIMAL]
 
-    def body(self, request: ModelRequest, options: api.Options) -> JsonObject:
-        marked = api.Extra.CACHE_HINTS in options.extras
+    def body(self, request: ModelRequest, options: api.RequestOptions) -> JsonObject:
+        marked = api.OptionalFeature.CACHE_HINTS in options.extras
         max_tokens = min(_MAX_TOKENS, options.context_window // 4)
         body: dict[str, Any] = {"model": options.model_id, "stream": True, "max_tokens": max_tokens}
         if request.tools:
@@ -85,7 +85,7 @@ class MessagesClient(api.Client):
         return body | _thinking(options, max_tokens) | {"messages": messages}
 
     def reader(self) -> api.StreamReader:
-        return _Reader()
+        return _MessagesReader()
 
     async def post(self, body: bytes) -> Any:
         return await self._sdk.post(
@@ -101,7 +101,7 @@ class MessagesClient(api.Client):
         await self._sdk.close()
 
 
-def _thinking(options: api.Options, max_tokens: int) -> dict[str, Any]:
+def _thinking(options: api.RequestOptions, max_tokens: int) -> dict[str, Any]:
     level = options.thinking_level
     if level is None:
         return {}
@@ -136,7 +136,7 @@ def _answered(response: Response) -> list[JsonObject]:
     return results + api.text_parts([response.text or ("" if results else api.NO_TEXT)], False)
 
 
-class _Reader(api.StreamReader):
+class _MessagesReader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int, dict[str, Any]] = {}

@@ -9,18 +9,75 @@ import json
 import math
 import os
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
-from shadowd.domain.codes import Thinking
+from shadowd.domain.codes import Reason, Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
+from shadowd.domain.errors import RunError
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 from shadowd.providers.routes import Endpoint
-from shadowd.providers.watchdog import Watchdog
+
+MAX_CHARS = 160_000
+_CHECK_EVERY = 256
+_PROSE_LOOP_CHARS = 1024
+# Rules, tables, indentation and a file's contents repeat for good reasons, but not this long.
+_ANY_LOOP_CHARS = 8192
+_MIN_REPEATS = 4
+
+
+class Channel(Enum):
+    TEXT = auto()
+    THINKING = auto()
+    ARGUMENTS = auto()
+
+
+class Watchdog:
+    """Watches one reply."""
+
+    def __init__(self) -> None:
+        self._tails: defaultdict[Channel, str] = defaultdict(str)
+        self.seen = 0
+        """Characters so far."""
+        self._checked = 0
+
+    def watch(self, channel: Channel, piece: str) -> None:
+        """Raises `RunError` once the reply has degenerated."""
+        self.seen += len(piece)
+        if self.seen > MAX_CHARS:
+            raise _degenerate(f"went past {MAX_CHARS:,} characters")
+        tail = self._tails[channel] = (self._tails[channel] + piece)[-_ANY_LOOP_CHARS:]
+        if self.seen - self._checked < _CHECK_EVERY:
+            return
+        self._checked = self.seen
+        unit = "" if channel is Channel.ARGUMENTS else _repeated(tail, _PROSE_LOOP_CHARS)
+        if _is_prose(unit) or _repeated(tail, _ANY_LOOP_CHARS):
+            raise _degenerate("kept repeating itself")
+
+
+def _repeated(text: str, span: int) -> str:
+    """The unit of which the last `span` characters are nothing but repeats, if there is one."""
+    if len(text) < span:
+        return ""
+    tail = text[-span:]
+    longest = span // _MIN_REPEATS
+    period = tail.find(tail[:-longest], 1)
+    return tail[:period] if period > 0 and tail[period:] == tail[:-period] else ""
+
+
+def _is_prose(unit: str) -> bool:
+    return "|" not in unit and any(character.isalpha() for character in unit)
+
+
+def _degenerate(what: str) -> RunError:
+    message = f"The model's reply {what} and was cut. If this recurs, use another model."
+    return RunError(Reason.DEGENERATE_OUTPUT, message)
+
 
 _Omit = TypeVar("_Omit")
 
@@ -29,7 +86,7 @@ NO_TEXT = "(no text)"
 """Stands in for an empty message, which the APIs refuse."""
 
 
-class Extra(Enum):
+class OptionalFeature(Enum):
     """A part of a request that some servers refuse, and that it can do without."""
 
     CACHE_HINTS = auto()
@@ -39,12 +96,12 @@ class Extra(Enum):
 
 
 @frozen(kw_only=True)
-class Options:
+class RequestOptions:
     provider: str
     model_id: str
     context_window: int
     thinking_level: Thinking | None
-    extras: frozenset[Extra]
+    extras: frozenset[OptionalFeature]
 
 
 class StreamReader(ABC):
@@ -78,7 +135,7 @@ class StreamReader(ABC):
     def reply(self, stop: Stop) -> Reply: ...
 
 
-class Client(ABC):
+class ApiClient(ABC):
     """One endpoint, through its SDK. Building one blocks: do it in a thread."""
 
     def thinking_levels(self, model_id: str) -> Sequence[Thinking]:
@@ -86,7 +143,7 @@ class Client(ABC):
         return tuple(Thinking)
 
     @abstractmethod
-    def body(self, request: ModelRequest, options: Options) -> JsonObject: ...
+    def body(self, request: ModelRequest, options: RequestOptions) -> JsonObject: ...
 
     @abstractmethod
     def reader(self) -> StreamReader: ...

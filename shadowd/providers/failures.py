@@ -3,12 +3,14 @@
 import json
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from shadowd.domain.codes import Reason
-from shadowd.domain.errors import RunError
+import trio
+
+from shadowd.domain.codes import Level, Reason
+from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.masking.text import MASK, mask
@@ -168,3 +170,40 @@ class BilledError(RunError):
     def __init__(self, error: RunError, usage: Usage) -> None:
         super().__init__(error.reason, str(error))
         self.usage = usage
+
+
+FAILURES_BEFORE_REST = 3
+FIRST_REST_SECONDS = 30.0
+LONGEST_REST_SECONDS = 600.0
+
+
+class Breaker:
+    def __init__(self, provider: str, on_problem: Callable[[Problem], None]) -> None:
+        self._provider = provider
+        self._on_problem = on_problem
+        self._failures = 0
+        self._rest = 0.0
+        self._until = float("-inf")
+        self._message = ""
+
+    def check(self) -> None:
+        """Raises `RunError` while the provider rests."""
+        if trio.current_time() < self._until:
+            raise RunError(Reason.PROVIDER_ERROR, self._message)
+
+    def succeeded(self) -> None:
+        self._failures, self._rest, self._until = 0, 0.0, float("-inf")
+
+    def failed(self, error: RunError, retry_after: float) -> None:
+        self._failures += 1
+        now = trio.current_time()
+        if self._failures < FAILURES_BEFORE_REST or now < self._until:
+            return
+        if not self._rest:
+            self._message = (
+                f"The provider '{self._provider}' keeps failing, so it is rested and will be "
+                f"tried again later. {error}"
+            )
+            self._on_problem(Problem(Level.WARNING, self._message))
+        self._rest = min(max(FIRST_REST_SECONDS, 2 * self._rest, retry_after), LONGEST_REST_SECONDS)
+        self._until = now + self._rest

@@ -32,31 +32,31 @@ _STOPS = {
 }
 
 
-class _Function(BaseModel):
+class _HostFunction(BaseModel):
     name: str = ""
     arguments: Any = None
 
 
-class _Call(_Function):
+class _HostCall(_HostFunction):
     id: str | None = None
-    function: _Function | None = None
+    function: _HostFunction | None = None
 
 
-class _Block(_Call):
+class _HostBlock(_HostCall):
     type: str = ""
     text: str | None = None
     input: Any = None
 
 
-class _Message(BaseModel):
+class _HostMessage(BaseModel):
     """The protocol's shape, or the OpenAI Chat, Anthropic or Pi message that a host holds."""
 
-    content: str | list[_Block] | None = None
-    tool_calls: list[_Call] | None = None
+    content: str | list[_HostBlock] | None = None
+    tool_calls: list[_HostCall] | None = None
     error: str | None = Field(default=None, alias="errorMessage")
 
 
-class _Usage(BaseModel):
+class _HostUsage(BaseModel):
     input: NonNegativeInt | None = None
     output: NonNegativeInt | None = None
     cache_read: NonNegativeInt | None = None
@@ -64,10 +64,10 @@ class _Usage(BaseModel):
     cost_usd: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
-class _Result(BaseModel):
-    message: _Message
+class _HostResult(BaseModel):
+    message: _HostMessage
     stop_reason: str | None = None
-    usage: _Usage | None = None
+    usage: _HostUsage | None = None
 
 
 @frozen
@@ -94,7 +94,7 @@ class HostModel:
     async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
         try:
             answer = await self.link.request("shadow-model-call", self._params(request))
-            result = _Result.model_validate(answer)
+            result = _HostResult.model_validate(answer)
         except ConnectionError as error:
             raise self._failure(str(error)) from None
         except ValidationError as error:
@@ -164,9 +164,9 @@ def _messages(request: ModelRequest) -> list[JsonObject]:
     return messages
 
 
-def _reply(result: _Result) -> Reply:
+def _reply(result: _HostResult) -> Reply:
     content = result.message.content or ""
-    blocks = [_Block(type="text", text=content)] if isinstance(content, str) else content
+    blocks = [_HostBlock(type="text", text=content)] if isinstance(content, str) else content
     calls = [
         *(result.message.tool_calls or ()),
         *(block for block in blocks if block.type in ("tool_use", "toolCall")),
@@ -175,11 +175,11 @@ def _reply(result: _Result) -> Reply:
         text="".join(block.text or "" for block in blocks if block.type == "text"),
         tool_uses=tuple(_use(call, number) for number, call in enumerate(calls)),
         stop=_STOPS.get(result.stop_reason or "", Stop.TOOL_USE if calls else Stop.END),
-        usage=Usage(**(result.usage or _Usage()).model_dump()),
+        usage=Usage(**(result.usage or _HostUsage()).model_dump()),
     )
 
 
-def _use(call: _Call, number: int) -> ToolUse:
+def _use(call: _HostCall, number: int) -> ToolUse:
     function = call.function or call
     given = function.arguments or getattr(call, "input", None) or {}
     arguments = given if isinstance(given, str) else json.dumps(given)

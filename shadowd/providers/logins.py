@@ -1,17 +1,69 @@
 """The names of the models that need no key of ours, and which of them a run goes through."""
 
+import os
 import shutil
+import tomllib
 from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
 from shadowd.domain.errors import RunError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.types import frozen
-from shadowd.providers.codex_config import read_codex_config
+
+_KEY_VARIABLES = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 
 
-class Way(StrEnum):
+@frozen
+class CodexConfig:
+    model: str | None
+    provider: str
+    key_variable: str | None
+    """Where that provider's key is, if it is in the environment."""
+    needs_login: bool
+    servers: tuple[str, ...]
+    """The names of the MCP servers."""
+    key_variables: tuple[str, ...]
+    """The environment variables in which Codex looks for a key or a header."""
+
+
+def read_codex_config() -> CodexConfig:
+    """A file that cannot be read counts as empty: Codex itself then refuses to start."""
+    folder = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
+    try:
+        config = tomllib.loads((folder / "config.toml").read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
+        config = {}
+    variables: list[object] = [*_KEY_VARIABLES]
+    providers = _table(config.get("model_providers"))
+    chosen = str(config.get("model_provider") or "openai")
+    entry = _table(providers.get(chosen))
+    for provider in map(_table, providers.values()):
+        variables += [provider.get("env_key"), *_table(provider.get("env_http_headers")).values()]
+    return CodexConfig(
+        model=str(config.get("model") or "") or None,
+        provider=chosen,
+        key_variable=str(entry.get("env_key") or "") or None,
+        needs_login=chosen == "openai" or bool(entry.get("requires_openai_auth")),
+        servers=tuple(_table(config.get("mcp_servers"))),
+        key_variables=tuple(name for name in variables if name and isinstance(name, str)),
+    )
+
+
+@cache
+def codex_key_variables() -> tuple[str, ...]:
+    """Read once, as the environment that holds them is."""
+    return read_codex_config().key_variables
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+class LoginKind(StrEnum):
     HOST = "host"
     CODEX = "codex"
     CLAUDE = "claude"
@@ -19,7 +71,7 @@ class Way(StrEnum):
 
 @frozen
 class Login:
-    way: Way
+    way: LoginKind
     model: str | None = None
     """None leaves the choice to the program."""
     provider: str | None = None
@@ -27,7 +79,7 @@ class Login:
 
     @property
     def name(self) -> str:
-        start = "host" if self.way is Way.HOST else f"cli/{self.way}"
+        start = "host" if self.way is LoginKind.HOST else f"cli/{self.way}"
         return f"{start}/{self.model}" if self.model else start
 
 
@@ -39,9 +91,9 @@ def named_login(name: str | None, config: Config) -> Login | None:
         return None
     program, _, model = rest.partition("/")
     if prefix == "host" and rest:
-        return Login(Way.HOST, rest)
-    if prefix == "cli" and program in (Way.CODEX, Way.CLAUDE):
-        return Login(Way(program), model or None)
+        return Login(LoginKind.HOST, rest)
+    if prefix == "cli" and program in (LoginKind.CODEX, LoginKind.CLAUDE):
+        return Login(LoginKind(program), model or None)
     raise RunError(
         Reason.MODEL_UNAVAILABLE,
         f"'{name}' names no model. Write host/MODEL, cli/codex[/MODEL] or cli/claude[/MODEL].",
@@ -58,16 +110,18 @@ def login_for(
     provider, _, model = ((name if inherited else agent) or "").partition("/")
     if inherited:
         if traits.serves_models:
-            return Login(Way.HOST, name)
+            return Login(LoginKind.HOST, name)
         program = traits.model_program
         if program and model and provider not in config.providers and shutil.which(program):
-            return Login(Way(program), model, provider)
+            return Login(LoginKind(program), model, provider)
         return None
     login = named_login(name, config)
-    if login is None or login.way is not Way.HOST or traits.serves_models:
+    if login is None or login.way is not LoginKind.HOST or traits.serves_models:
         return login
     if traits.model_program and login.model and model:
-        return Login(Way(traits.model_program), login.model.removeprefix(f"{provider}/"), provider)
+        return Login(
+            LoginKind(traits.model_program), login.model.removeprefix(f"{provider}/"), provider
+        )
     raise RunError(
         Reason.MODEL_UNAVAILABLE,
         f"{name} goes through an agent's own model connection, and there is none here. "
@@ -77,9 +131,9 @@ def login_for(
 
 def listed_name(login: Login) -> str:
     """The name under which its price and its window are looked up. It may read a file."""
-    if login.way is Way.HOST:
+    if login.way is LoginKind.HOST:
         return login.model or ""
-    if login.way is Way.CLAUDE:
+    if login.way is LoginKind.CLAUDE:
         return f"anthropic/{login.model}" if login.model else login.name
     codex = read_codex_config()
     model = login.model or codex.model

@@ -9,9 +9,9 @@ from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
 from shadowd.domain.types import JsonObject
 from shadowd.providers import api
+from shadowd.providers.api import Channel
 from shadowd.providers.failures import BrokenStreamError
 from shadowd.providers.openai_client import OpenAiClient, effort
-from shadowd.providers.watchdog import Channel
 
 _STOPS = {
     **dict.fromkeys(("stop", "end", "end_turn", "eos", "eos_token", "stop_sequence"), Stop.END),
@@ -35,9 +35,9 @@ _CHANNELS = {
 class ChatClient(OpenAiClient):
     path = "/chat/completions"
 
-    def body(self, request: ModelRequest, options: api.Options) -> JsonObject:
+    def body(self, request: ModelRequest, options: api.RequestOptions) -> JsonObject:
         body: dict[str, Any] = {"model": options.model_id, "stream": True}
-        if api.Extra.STREAM_USAGE in options.extras:
+        if api.OptionalFeature.STREAM_USAGE in options.extras:
             body["stream_options"] = {"include_usage": True}
         if request.tools:
             functions = (
@@ -45,7 +45,7 @@ class ChatClient(OpenAiClient):
                 for t in request.tools
             )
             body["tools"] = [{"type": "function", "function": function} for function in functions]
-        if api.Extra.CACHE_HINTS in options.extras:
+        if api.OptionalFeature.CACHE_HINTS in options.extras:
             body["prompt_cache_key"] = api.cache_key(request)
         if options.thinking_level is Thinking.OFF and _is_deepseek(options):
             body["thinking"] = {"type": "disabled"}
@@ -62,24 +62,24 @@ class ChatClient(OpenAiClient):
         return body | {"messages": messages}
 
     def reader(self) -> api.StreamReader:
-        return _Reader()
+        return _ChatReader()
 
 
-def _is_deepseek(options: api.Options) -> bool:
+def _is_deepseek(options: api.RequestOptions) -> bool:
     by_id = options.provider != "ollama" and _DEEPSEEK_ID.fullmatch(options.model_id)
     return options.provider == "deepseek" or bool(by_id)
 
 
-def _wants_reasoning_back(options: api.Options) -> bool:
+def _wants_reasoning_back(options: api.RequestOptions) -> bool:
     """These refuse an earlier turn without the field, even one in which they did not think."""
     named = _WANTS_REASONING_BACK.search(f"{options.provider}/{options.model_id}")
-    return bool(named) and api.Extra.EMPTY_REASONING in options.extras
+    return bool(named) and api.OptionalFeature.EMPTY_REASONING in options.extras
 
 
-def _opening(request: ModelRequest, options: api.Options) -> list[JsonObject]:
+def _opening(request: ModelRequest, options: api.RequestOptions) -> list[JsonObject]:
     system: object = request.system_text
     user: object = request.opening_text
-    if api.Extra.CACHE_HINTS in options.extras and "claude" in options.model_id:
+    if api.OptionalFeature.CACHE_HINTS in options.extras and "claude" in options.model_id:
         # Behind a gateway too, these models cache only what is marked.
         system = api.text_parts(request.system, True)
         user = api.text_parts(request.blocks, True) + api.text_parts([request.task], False)
@@ -102,20 +102,20 @@ def _said(reply: Reply) -> dict[str, Any]:
 
 
 @dataclass(slots=True)
-class _Call:
+class _StreamedCall:
     id: str
     name: str = ""
     arguments: str = ""
     signature: JsonObject = field(default_factory=dict)
 
 
-class _Reader(api.StreamReader):
+class _ChatReader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._texts = dict.fromkeys(_CHANNELS, "")
         self._details: list[dict[str, Any]] = []
-        self._calls: list[_Call] = []
-        self._open_calls: dict[int | None, _Call] = {}
+        self._calls: list[_StreamedCall] = []
+        self._open_calls: dict[int | None, _StreamedCall] = {}
 
     def take(self, event: JsonObject) -> None:
         choices = event.get("choices") or ()
@@ -151,7 +151,7 @@ class _Reader(api.StreamReader):
         """Some servers leave out the id or the index, or give every call the same index."""
         call = self._open_calls.get(part.get("index"))
         if call is None or (part.get("id") or call.id) != call.id:
-            call = _Call(part.get("id") or f"call_{len(self._calls)}")
+            call = _StreamedCall(part.get("id") or f"call_{len(self._calls)}")
             self._open_calls[part.get("index")] = call
             self._calls.append(call)
         function = part.get("function") or {}

@@ -9,7 +9,7 @@ from shadowd.providers import api
 from shadowd.providers.routes import Endpoint
 
 
-class OpenAiClient(api.Client):
+class OpenAiClient(api.ApiClient):
     path: ClassVar[str]
 
     def __init__(self, endpoint: Endpoint) -> None:

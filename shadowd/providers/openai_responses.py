@@ -6,9 +6,9 @@ from typing import Any
 from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
 from shadowd.domain.types import JsonObject
 from shadowd.providers import api
+from shadowd.providers.api import Channel
 from shadowd.providers.failures import BrokenStreamError
 from shadowd.providers.openai_client import OpenAiClient, effort
-from shadowd.providers.watchdog import Channel
 
 _TAKES_BREAKPOINTS = re.compile(r"gpt-(5\.([6-9]|\d\d)|[6-9])")
 _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -29,7 +29,7 @@ _CHANNELS = {
 class ResponsesClient(OpenAiClient):
     path = "/responses"
 
-    def body(self, request: ModelRequest, options: api.Options) -> JsonObject:
+    def body(self, request: ModelRequest, options: api.RequestOptions) -> JsonObject:
         body: dict[str, Any] = {"model": options.model_id, "stream": True, "store": False}
         if request.tools:
             body["tools"] = [
@@ -44,9 +44,9 @@ class ResponsesClient(OpenAiClient):
             ]
         if request.system:
             body["instructions"] = request.system_text
-        if api.Extra.CACHE_HINTS in options.extras:
+        if api.OptionalFeature.CACHE_HINTS in options.extras:
             body["prompt_cache_key"] = api.cache_key(request)
-        if api.Extra.REASONING_REPLAY in options.extras:
+        if api.OptionalFeature.REASONING_REPLAY in options.extras:
             body["include"] = ["reasoning.encrypted_content"]
         if options.thinking_level:
             body["reasoning"] = {"effort": effort(options.thinking_level)}
@@ -56,11 +56,13 @@ class ResponsesClient(OpenAiClient):
         return body | {"input": items}
 
     def reader(self) -> api.StreamReader:
-        return _Reader()
+        return _ResponsesReader()
 
 
-def _opening(request: ModelRequest, options: api.Options) -> list[JsonObject]:
-    if api.Extra.CACHE_HINTS in options.extras and _TAKES_BREAKPOINTS.match(options.model_id):
+def _opening(request: ModelRequest, options: api.RequestOptions) -> list[JsonObject]:
+    if api.OptionalFeature.CACHE_HINTS in options.extras and _TAKES_BREAKPOINTS.match(
+        options.model_id
+    ):
         # A request only finds the cache at breakpoints that it holds itself, so each one stays.
         shared = [_part(block) | _BREAKPOINT for block in request.blocks]
         return [*shared, _part(request.task)]
@@ -91,7 +93,7 @@ def _answered(response: Response) -> list[JsonObject]:
     return [*items, {"role": "user", "content": response.text}] if response.text else items
 
 
-class _Reader(api.StreamReader):
+class _ResponsesReader(api.StreamReader):
     def __init__(self) -> None:
         super().__init__()
         self._items: list[JsonObject] = []

@@ -22,10 +22,9 @@ from shadowd.domain.usage import Usage
 from shadowd.project.process import run_process
 from shadowd.providers import structured
 from shadowd.providers.api import token_count
-from shadowd.providers.codex_config import read_codex_config
 from shadowd.providers.failures import BilledError, Failure, presentable
 from shadowd.providers.loading import load
-from shadowd.providers.logins import Login, Way, listed_name, program_of
+from shadowd.providers.logins import Login, LoginKind, listed_name, program_of, read_codex_config
 from shadowd.providers.prices import cost
 from shadowd.providers.routes import (
     assumed_window,
@@ -74,7 +73,7 @@ class _Invocation:
 
 
 @frozen
-class _Outcome:
+class _ProgramResult:
     text: str | None = None
     """None if it did not answer."""
     usage: Usage = Usage()
@@ -123,7 +122,7 @@ class ProgramModel:
             return usage
         return replace(usage, cost_usd=await load(lambda: cost(self.name, usage, self.config)))
 
-    async def _run(self, request: ModelRequest) -> tuple[_Outcome, str]:
+    async def _run(self, request: ModelRequest) -> tuple[_ProgramResult, str]:
         invoke, read = _PROGRAMS[self.login.way]
         try:
             with tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True) as name:
@@ -155,7 +154,7 @@ class ProgramModel:
         elif _NOT_SIGNED_IN.search(detail):
             # Without the detail, which differs each time, so that the person is told once.
             message = f"{self.login.name} is not signed in. Run `{self.login.way}` and sign in."
-            if self.login.way is Way.CODEX:
+            if self.login.way is LoginKind.CODEX:
                 message += " If its key is in a variable, run `shadowd install codex` again."
             return RunError(Reason.MODEL_UNAVAILABLE, message)
         else:
@@ -195,23 +194,23 @@ def _codex(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
     return _Invocation([*arguments, "-"], keys)
 
 
-def _read_codex(lines: Sequence[JsonObject]) -> _Outcome:
+def _read_codex(lines: Sequence[JsonObject]) -> _ProgramResult:
     text = ""
     for line in lines:
         match line:
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 pass
             case {"type": "turn.failed", "error": {"message": message}}:
-                return _Outcome(error=str(message))
+                return _ProgramResult(error=str(message))
             case {"type": "turn.completed", "usage": dict(usage)}:
                 given = token_count(usage, "input_tokens")
                 read = token_count(usage, "cached_input_tokens")
                 written = token_count(usage, "cache_write_input_tokens")
                 new = given and max(given - (read or 0) - (written or 0), 0)
-                return _Outcome(
+                return _ProgramResult(
                     text, Usage(new, token_count(usage, "output_tokens"), read, written)
                 )
-    return _Outcome()
+    return _ProgramResult()
 
 
 def _claude(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
@@ -231,10 +230,10 @@ def _claude(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
     return _Invocation(arguments, keys, {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"})
 
 
-def _read_claude(lines: Sequence[JsonObject]) -> _Outcome:
+def _read_claude(lines: Sequence[JsonObject]) -> _ProgramResult:
     result: Any = next((line for line in lines if line.get("type") == "result"), None)
     if result is None:
-        return _Outcome()
+        return _ProgramResult()
     given, made, read, written = (token_count(result.get("usage") or {}, k) for k in _CLAUDE_COUNTS)
     usage = Usage(given, made, read, written)
     if isinstance(price := result.get("total_cost_usd"), int | float) and price > 0:
@@ -242,9 +241,11 @@ def _read_claude(lines: Sequence[JsonObject]) -> _Outcome:
     text = str(result.get("result") or "")
     # Its `subtype` is "success" even after an API error.
     if result.get("is_error"):
-        return _Outcome(None, usage, text or str(result.get("errors") or result.get("subtype")))
+        return _ProgramResult(
+            None, usage, text or str(result.get("errors") or result.get("subtype"))
+        )
     said = result.get("structured_output")
-    return _Outcome(text if said is None else json.dumps(said), usage)
+    return _ProgramResult(text if said is None else json.dumps(said), usage)
 
 
 def _objects(output: bytes) -> list[JsonObject]:
@@ -261,4 +262,4 @@ def _toml(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-_PROGRAMS = {Way.CODEX: (_codex, _read_codex), Way.CLAUDE: (_claude, _read_claude)}
+_PROGRAMS = {LoginKind.CODEX: (_codex, _read_codex), LoginKind.CLAUDE: (_claude, _read_claude)}

@@ -9,7 +9,7 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.config import Api, Config, ModelConfig, ProviderConfig
 from shadowd.domain.errors import RunError
 from shadowd.domain.types import frozen
-from shadowd.providers.codex_config import codex_key_variables
+from shadowd.providers.logins import codex_key_variables
 
 
 @frozen

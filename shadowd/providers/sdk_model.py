@@ -1,26 +1,35 @@
 """A model reached through an SDK: one retry policy round the whole stream."""
 
+import importlib
 import json
 import random
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeAlias
 
 import trio
 
-from shadowd.domain.codes import Thinking
-from shadowd.domain.config import Config
+from shadowd.domain.codes import Reason, Thinking
+from shadowd.domain.config import Api, Config
 from shadowd.domain.conversation import ModelRequest, Reply
-from shadowd.domain.errors import RunError
+from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.ports import Model
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
-from shadowd.providers.api import Client, Extra, Options
-from shadowd.providers.breaker import Breaker
-from shadowd.providers.failures import BrokenStreamError, Failure, OddEndingError
-from shadowd.providers.prices import cost
-from shadowd.providers.routes import Route, assumed_window, model_config
+from shadowd.providers.api import ApiClient, OptionalFeature, RequestOptions
+from shadowd.providers.failures import (
+    Breaker,
+    BrokenStreamError,
+    Failure,
+    OddEndingError,
+    presentable,
+)
+from shadowd.providers.loading import load
+from shadowd.providers.prices import cost, listed_window
+from shadowd.providers.routes import Endpoint, Route, assumed_window, model_config, resolve
 
 RETRY_DELAYS = (0.5, 1.5)
 LONGEST_RETRY_AFTER = 10
@@ -28,12 +37,12 @@ LONGEST_RETRY_AFTER = 10
 _EPILOGUE_SECONDS = 2
 _THINKING_WORDS = re.compile("think|reasoning|effort|output_config", re.IGNORECASE)
 _EXTRA_WORDS = {
-    Extra.REASONING_REPLAY: re.compile("encrypted", re.IGNORECASE),
-    Extra.EMPTY_REASONING: re.compile(
+    OptionalFeature.REASONING_REPLAY: re.compile("encrypted", re.IGNORECASE),
+    OptionalFeature.EMPTY_REASONING: re.compile(
         "reasoning_content.{0,60}(unsupported|not (supported|permitted|allowed))"
     ),
-    Extra.CACHE_HINTS: re.compile("prompt_cache|cache_control"),
-    Extra.STREAM_USAGE: re.compile("stream_options|include_usage"),
+    OptionalFeature.CACHE_HINTS: re.compile("prompt_cache|cache_control"),
+    OptionalFeature.STREAM_USAGE: re.compile("stream_options|include_usage"),
 }
 
 
@@ -42,7 +51,7 @@ class Quirks:
     """What is known of a model beyond the config. It outlives a run."""
 
     listed_window: int | None
-    refused: set[Thinking | Extra] = field(default_factory=set)
+    refused: set[Thinking | OptionalFeature] = field(default_factory=set)
 
 
 @dataclass(slots=True)
@@ -51,7 +60,7 @@ class Attempt:
 
     on_begun: Callable[[Usage], None] = lambda _: None
     """Hears the prompt's tokens, if the provider reports them before its reply."""
-    heard: Usage = field(default_factory=Usage)
+    usage: Usage = field(default_factory=Usage)
     was_refused: bool = False
     """No model saw it."""
 
@@ -63,7 +72,7 @@ Send: TypeAlias = Callable[[Attempt], Awaitable[Reply]]
 class SdkModel:
     route: Route
     config: Config
-    client: Client
+    client: ApiClient
     breaker: Breaker
     quirks: Quirks
 
@@ -106,16 +115,16 @@ class SdkModel:
             if not self._learn_refusal(failure, request, options):
                 await trio.sleep(self._delay(failure, next(delays, None)))
 
-    def _options(self, request: ModelRequest) -> Options:
-        return Options(
+    def _options(self, request: ModelRequest) -> RequestOptions:
+        return RequestOptions(
             provider=self.route.endpoint.provider,
             model_id=self.route.model_id,
             context_window=self.context_window,
             thinking_level=self.thinking_level([request.thinking_level]),
-            extras=frozenset(Extra) - self.quirks.refused,
+            extras=frozenset(OptionalFeature) - self.quirks.refused,
         )
 
-    def _encode(self, request: ModelRequest, options: Options) -> bytes:
+    def _encode(self, request: ModelRequest, options: RequestOptions) -> bytes:
         body = self.client.body(request, options)
         text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=dict)
         return text.encode(errors="replace")  # A model, too, can write half a surrogate pair.
@@ -130,8 +139,8 @@ class SdkModel:
                         if not begun and (begun := reader.has_begun(event)):
                             on_start()
                         reader.take(event)
-                        if reader.usage.tokens and not attempt.heard.tokens and not reader.stop:
-                            attempt.heard = reader.usage
+                        if reader.usage.tokens and not attempt.usage.tokens and not reader.stop:
+                            attempt.usage = reader.usage
                             attempt.on_begun(reader.usage)
                         if reader.stop:
                             epilogue.deadline = trio.current_time() + _EPILOGUE_SECONDS
@@ -141,7 +150,7 @@ class SdkModel:
                 attempt.was_refused = Failure.of(error).was_refused
                 raise
         finally:
-            attempt.heard = reader.used_so_far
+            attempt.usage = reader.used_so_far
         if reader.stop is None:
             raise BrokenStreamError("the stream ended before the reply was complete")
         if reader.odd_ending:
@@ -152,7 +161,7 @@ class SdkModel:
         price = cost(self.name, reply.usage, self.config)
         return replace(reply, usage=replace(reply.usage, cost_usd=price))
 
-    def _learn_refusal(self, failure: Failure, request: ModelRequest, sent: Options) -> bool:
+    def _learn_refusal(self, failure: Failure, request: ModelRequest, sent: RequestOptions) -> bool:
         """Whether the server objected to something that the next attempt can leave out."""
         if failure.status not in (400, 422) or failure.is_overflow:
             return False
@@ -174,3 +183,49 @@ class SdkModel:
         if failure.is_outage:
             self.breaker.failed(error, failure.retry_after)
         raise error
+
+
+_CLIENTS = {
+    Api.ANTHROPIC: ("shadowd.providers.anthropic_messages", "MessagesClient"),
+    Api.OPENAI_RESPONSES: ("shadowd.providers.openai_responses", "ResponsesClient"),
+    Api.OPENAI_CHAT: ("shadowd.providers.openai_chat", "ChatClient"),
+}
+
+
+class Providers:
+    def __init__(self, on_problem: Callable[[Problem], None]) -> None:
+        self._on_problem = on_problem
+        self._clients: dict[Endpoint, tuple[ApiClient, Breaker]] = {}
+        self._quirks: dict[Route, Quirks] = {}
+
+    async def model(self, name: str | None, config: Config) -> Model:
+        """Raises `RunError`. A missing key is found before any SDK is imported."""
+        route = resolve(name, config)
+        if route not in self._quirks:
+            try:
+                await load(lambda: self._open(route, config))
+            except Exception as error:  # A broken install, proxy variable or certificate file.
+                cause = presentable(f"{type(error).__name__}: {error}", route.endpoint)
+                message = f"The client for '{route.endpoint.provider}' cannot start: {cause}"
+                raise RunError(Reason.MODEL_UNAVAILABLE, message) from None
+        return SdkModel(route, config, *self._clients[route.endpoint], self._quirks[route])
+
+    async def preload(self, name: str | None, config: Config) -> None:
+        """Gets a model ready for its first run, which is also what reports any problem."""
+        with suppress(RunError):
+            await self.model(name, config)
+
+    async def aclose(self) -> None:
+        with trio.move_on_after(0.2, shield=True):
+            for client, _ in list(self._clients.values()):
+                await client.aclose()
+
+    def _open(self, route: Route, config: Config) -> None:
+        endpoint = route.endpoint
+        if endpoint not in self._clients:
+            module, name = _CLIENTS[endpoint.api]
+            client = getattr(importlib.import_module(module), name)(endpoint)
+            with suppress(ImportError):  # Or the first request would import it, on the loop.
+                importlib.import_module("anyio._backends._trio")
+            self._clients[endpoint] = client, Breaker(endpoint.provider, self._on_problem)
+        self._quirks.setdefault(route, Quirks(listed_window(route.name, config)))

@@ -2,9 +2,8 @@ import os
 
 import pytest
 
-from shadowd.discovery.capabilities import CapabilityCatalog, listing_line
+from shadowd.discovery.capabilities import CapabilityCatalog, find_skills, listing_line
 from shadowd.discovery.search import by_name, by_words
-from shadowd.discovery.skills import find_skills
 from shadowd.domain.host import Capability, CapabilityKind
 
 CATALOG = CapabilityCatalog(

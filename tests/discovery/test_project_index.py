@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from shadowd.discovery import project_index as index
+from shadowd.discovery import project_files as index
 from shadowd.project.access import Project
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from shadowd.providers import sdk_model
-from shadowd.providers.registry import Providers
+from shadowd.providers.sdk_model import Providers
 from tests.support.model_server import APIS, ModelServer
 
 

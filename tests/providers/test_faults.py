@@ -6,7 +6,7 @@ import trio
 from shadowd.domain.codes import Reason
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.errors import RunError
-from shadowd.providers.breaker import Breaker
+from shadowd.providers.failures import Breaker
 from tests.support.clock import skipping
 from tests.support.model_server import Answer, HttpError, Reset, html_page, overflow
 from tests.support.reviews import MODEL, config_for, in_turn

@@ -134,7 +134,7 @@ def test_a_missing_key_imports_no_sdk():
     program = """
 import sys, trio
 from shadowd.domain.config import Config
-from shadowd.providers.registry import Providers
+from shadowd.providers.sdk_model import Providers
 trio.run(Providers(print).preload, "claude-x", Config())
 print(*{"anthropic", "openai", "httpx2", "genai_prices"} & set(sys.modules))
 """

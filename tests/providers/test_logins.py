@@ -8,7 +8,7 @@ import pytest
 
 from shadowd.domain.conversation import ModelRequest, Reply, ToolSpec
 from shadowd.providers.structured import reply_schema, with_calls
-from shadowd.runs.model.wording import REPORT_TOOL
+from shadowd.runs.model.prompt_text import REPORT_TOOL
 from tests.support.model_server import ModelServer
 
 ADVICE = "The tokenizer drops the last line."

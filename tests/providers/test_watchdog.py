@@ -1,7 +1,7 @@
 import pytest
 
 from shadowd.domain.errors import RunError
-from shadowd.providers.watchdog import MAX_CHARS, Channel, Watchdog
+from shadowd.providers.api import MAX_CHARS, Channel, Watchdog
 
 
 def stream(text, channel=Channel.TEXT):

@@ -11,10 +11,9 @@ from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.shadow import Shadow
 from shadowd.project.workspace import LocalWorkspace
-from shadowd.providers.registry import Providers
+from shadowd.providers.sdk_model import Providers
 from shadowd.runs.model.loop import review
-from shadowd.runs.model.resources import RunResources
-from shadowd.runs.model.warming import WarmPrefixes
+from shadowd.runs.model.resources import RunResources, WarmPrefixes
 from shadowd.runs.tools.toolbox import grant
 
 MODEL = "mock/scripted"

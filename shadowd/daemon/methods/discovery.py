@@ -23,7 +23,7 @@ from shadowd.providers.routes import key_variables
 
 if TYPE_CHECKING:
     from shadowd.discovery.session import Discovery
-    from shadowd.runs.tools.tool import Scope
+    from shadowd.runs.tools.tool import ToolScope
 
 
 def prepare(daemon: Daemon, params: PrepareParams) -> PrepareResult | Later:
@@ -112,12 +112,12 @@ async def _model(
     return reviewer.counted(model, live.site, label.id, label.shadow_id, on_usage)
 
 
-def _scope(daemon: Daemon, live: LiveSession) -> "Scope":
+def _scope(daemon: Daemon, live: LiveSession) -> "ToolScope":
     from shadowd.project.access import Project
-    from shadowd.runs.tools.tool import Scope
+    from shadowd.runs.tools.tool import ToolScope
 
     home = daemon.resources.home
-    return Scope(
+    return ToolScope(
         project=Project(live.setting.cwd, (home.config_dir, home.state_dir)),
         hidden_env=key_variables(live.catalog.config),
     )

@@ -20,7 +20,7 @@ from shadowd.hosts.codex.files import HOST, token_file
 from shadowd.hosts.install import Launch, Plan, Remove, Step, Write
 from shadowd.hosts.mcp.hooks import SERVER, hook_groups
 from shadowd.hosts.mcp.token import token_to_install
-from shadowd.providers.codex_config import read_codex_config
+from shadowd.providers.logins import read_codex_config
 from shadowd.transcripts.host_folders import codex_folder
 
 # PreModelRequest is the first hook at which the rollout holds the whole of the last turn.

@@ -20,7 +20,7 @@ from shadowd.domain.ports import Model
 from shadowd.domain.runs import Run
 from shadowd.domain.usage import Usage
 from shadowd.providers import prices
-from shadowd.runs.model.sizes import estimate_tokens
+from shadowd.runs.model.prompt_text import estimate_tokens
 
 _REPLY = TypeAdapter(Reply)
 # A little thinking, and a short report or none.

@@ -26,7 +26,7 @@ from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
 from shadowd.offline.review.plan import WORDING, Plan, names_of
 from shadowd.offline.review.result import Gap
-from shadowd.runs.model.sizes import shorten
+from shadowd.runs.model.prompt_text import shorten
 
 _CLIENT = "review"
 _DRAIN_SECONDS = 3600

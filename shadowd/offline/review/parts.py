@@ -7,7 +7,7 @@ from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Sign
 from shadowd.domain.types import frozen
 from shadowd.runs.model.briefing import CHANGES_TOKENS
 from shadowd.runs.model.diff import LINE_TOKENS, hunk_lines
-from shadowd.runs.model.sizes import BYTES_PER_TOKEN, estimate_tokens
+from shadowd.runs.model.prompt_text import BYTES_PER_TOKEN, estimate_tokens
 
 # Both stay under what a briefing gives to the diff.
 _MOST_TOKENS = CHANGES_TOKENS * 9 // 10

@@ -25,11 +25,11 @@ from shadowd.offline.review.result import Gap, Review
 from shadowd.project.branch import Branch, CommitRules
 from shadowd.project.filters import has_attributes_file
 from shadowd.providers import prices
-from shadowd.providers.logins import Way, login_for, program_of
+from shadowd.providers.logins import LoginKind, login_for, program_of
 from shadowd.providers.routes import assumed_window, model_config, resolve
 from shadowd.runs.model.diff import is_generated, shown_path, why_only_listed
-from shadowd.runs.model.sights import marked_as_generated
-from shadowd.runs.model.sizes import estimate_tokens, fair_share, shorten
+from shadowd.runs.model.extra_context import marked_as_generated
+from shadowd.runs.model.prompt_text import estimate_tokens, fair_share, shorten
 
 WORDING = tomllib.loads(
     package_files("shadowd.offline.review").joinpath("prompts.toml").read_text("utf-8")
@@ -203,7 +203,7 @@ def names_of(file: FileDiff) -> list[str]:
 
 def _why_no_model(name: str | None, config: Config) -> str | None:
     if not name:
-        return _NO_MODEL + " --model cli/codex needs no key." * bool(shutil.which(Way.CODEX))
+        return _NO_MODEL + " --model cli/codex needs no key." * bool(shutil.which(LoginKind.CODEX))
     try:
         if login := login_for(name, config, HostTraits(), inherited=False, agent=None):
             program_of(login)

@@ -17,11 +17,17 @@ from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
 from shadowd.project.rule_files import RuleFile
 from shadowd.runs.model.diff import Diff, render_diff, shown_path
-from shadowd.runs.model.holdout import Holdout
-from shadowd.runs.model.sights import EntryView, Sights
-from shadowd.runs.model.sizes import estimate_tokens, fair_share, shorten, steady
+from shadowd.runs.model.extra_context import EntryView, ExtraContext
+from shadowd.runs.model.prompt_text import (
+    REPORT_TOOL,
+    Holdout,
+    estimate_tokens,
+    fair_share,
+    round_down,
+    say,
+    shorten,
+)
 from shadowd.runs.model.trimming import in_brief, trim, whole
-from shadowd.runs.model.wording import REPORT_TOOL, say
 
 _TAGS = (
     "record|agent_prompt|agent_skills|earlier_prompts|agent_changes|project_rules|check_hints"
@@ -42,13 +48,13 @@ _MAX_MARKED = 5
 
 
 @frozen
-class Limits:
+class RunLimits:
     turns: int
     tool_calls: int
     needs_severity: bool = False
 
     @classmethod
-    def of(cls, shadow: Shadow, config: Config) -> "Limits":
+    def of(cls, shadow: Shadow, config: Config) -> "RunLimits":
         calls = shadow.max_tool_calls
         return cls(
             shadow.max_turns or config.default_max_turns,
@@ -141,17 +147,22 @@ class Briefing:
         return "\n".join(f"=== {shown_path(rule.path)}\n{rule.text}" for rule in rules)
 
 
-class Material:
+class BriefingBuilder:
     """All that a run may be shown, from which a briefing is made for the room that there is."""
 
     def __init__(
-        self, run: Run, limits: Limits, tools: Sequence[ToolSpec], holdout: Holdout, sights: Sights
+        self,
+        run: Run,
+        limits: RunLimits,
+        tools: Sequence[ToolSpec],
+        holdout: Holdout,
+        extra: ExtraContext,
     ) -> None:
         assert isinstance(run.view, Record)
         standard = run.shadow.context is Context.STANDARD
         self._record = run.view
         self._capture = run.shadow.capture
-        self._sights = sights
+        self._extra = extra
         self._hide = holdout.hide
         self._base = Briefing(
             tools=(*tools, REPORT_TOOL),
@@ -159,28 +170,28 @@ class Material:
             skills="\n".join(_skills(run.setting.capabilities)) if standard else "",
             task="\n".join(filter(None, _task(run, limits, has_tools=bool(tools)))),
             holdout=holdout,
-            guide="\n".join(_guide(run.shadow, sights)),
-            hints="\n".join(map(self._hint, sights.hints[-_MAX_HINTS:])),
+            guide="\n".join(_guide(run.shadow, extra)),
+            hints="\n".join(map(self._hint, extra.hints[-_MAX_HINTS:])),
             marked_wrong="\n".join(map(self._marked, _most_telling(run.marked_wrong))),
             shares_record=run.shadow.capture is not Capture.SINCE_REVIEW,
         )
 
     def brief(self, room: int) -> Briefing:
         """In about `room` tokens. It takes milliseconds: call it in a thread."""
-        sights, blocks, base = self._sights, self._record.blocks, self._base
-        alters_entries = sights.outputs or sights.filtered or sights.changes is not None
-        show = EntryView(sights, self._capture) if alters_entries else None
-        for_prompts = min(_EARLIER_PROMPTS_TOKENS, steady(room // 8))
+        extra, blocks, base = self._extra, self._record.blocks, self._base
+        alters_entries = extra.outputs or extra.filtered or extra.changes is not None
+        show = EntryView(extra, self._capture) if alters_entries else None
+        for_prompts = min(_EARLIER_PROMPTS_TOKENS, round_down(room // 8))
         earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)
         base = replace(base, earlier_prompts=make_block(earlier))
-        if sights.changes is not None:
+        if extra.changes is not None:
             for_diff = min(CHANGES_TOKENS, room // 3)
-            diff = render_diff(sights.changes, sights.generated, for_diff, base.holdout)
+            diff = render_diff(extra.changes, extra.generated, for_diff, base.holdout)
             base = replace(base, diff=diff)
         full = self._with_rules(base, room)
         if full.tokens <= room and (fit := whole(blocks, room - full.tokens, show)) is not None:
             return replace(full, blocks=fit)
-        share = max(1024, steady(room // 2))
+        share = max(1024, round_down(room // 2))
         base = replace(
             base,
             agent_prompt=shorten(self._hide(base.agent_prompt), share // (2 if show else 1)),
@@ -191,16 +202,16 @@ class Material:
         return replace(short, blocks=kept, is_trimmed=True)
 
     def _with_rules(self, briefing: Briefing, room: int) -> Briefing:
-        if not self._sights.rules:
+        if not self._extra.rules:
             return briefing
         told = "".join(self._hide(briefing.agent_prompt).split())
-        hidden = (replace(rule, text=self._hide(rule.text)) for rule in self._sights.rules)
+        hidden = (replace(rule, text=self._hide(rule.text)) for rule in self._extra.rules)
         new = [rule for rule in hidden if "".join(rule.text.split()) not in told]
         kept: list[RuleFile] = []
         # Each kind has its own budget, so that the general ones are the same in every run.
         for is_general, most in (
-            (True, min(_GENERAL_RULES_TOKENS, steady(room // 4))),
-            (False, min(_LOCAL_RULES_TOKENS, steady(room // 10))),
+            (True, min(_GENERAL_RULES_TOKENS, round_down(room // 4))),
+            (False, min(_LOCAL_RULES_TOKENS, round_down(room // 10))),
         ):
             rules = [rule for rule in new if rule.is_general == is_general]
             share = fair_share([estimate_tokens(rule.text) for rule in rules], most)
@@ -225,11 +236,11 @@ def _most_telling(marked: Sequence[Feedback]) -> list[Feedback]:
     return sorted(marked, key=lambda feedback: feedback.why is None)[:_MAX_MARKED]
 
 
-def _guide(shadow: Shadow, sights: Sights) -> Iterator[str]:
+def _guide(shadow: Shadow, extra: ExtraContext) -> Iterator[str]:
     """It depends on the definition and the config alone, so that it stays cached."""
     if shadow.capture is Capture.SINCE_REVIEW:
         yield say("guide_since_review")
-    withheld = {Sight.CHANGES: sights.changes is None, Sight.OUTPUTS: not sights.outputs}
+    withheld = {Sight.CHANGES: extra.changes is None, Sight.OUTPUTS: not extra.outputs}
     for sight in Sight:
         if sight in shadow.sees:
             yield say(f"withheld_{sight}" if withheld.get(sight) else f"guide_{sight}")
@@ -248,7 +259,7 @@ def _skills(capabilities: Sequence[Capability]) -> Iterator[str]:
             yield line
 
 
-def _task(run: Run, limits: Limits, has_tools: bool) -> Iterator[str]:
+def _task(run: Run, limits: RunLimits, has_tools: bool) -> Iterator[str]:
     shadow = run.shadow
     yield say("assignment", name=shadow.name)
     yield shadow.body.strip()

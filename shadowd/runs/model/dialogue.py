@@ -11,9 +11,8 @@ from shadowd.domain.config import Config, Overflow
 from shadowd.domain.conversation import Exchange, ModelRequest, Reply, Response, Stop
 from shadowd.domain.errors import RunError
 from shadowd.domain.runs import Run
-from shadowd.runs.model.briefing import Briefing, Material
-from shadowd.runs.model.meter import Meter
-from shadowd.runs.model.resources import RunResources
+from shadowd.runs.model.briefing import Briefing, BriefingBuilder
+from shadowd.runs.model.resources import Meter, RunResources
 
 # The rest of the window is for the model's replies and its tools' outputs.
 _BRIEFING_SHARE = 0.75
@@ -24,7 +23,12 @@ class Dialogue:
     """What the model was last shown, after any trimming."""
 
     def __init__(
-        self, run: Run, config: Config, resources: RunResources, material: Material, meter: Meter
+        self,
+        run: Run,
+        config: Config,
+        resources: RunResources,
+        material: BriefingBuilder,
+        meter: Meter,
     ) -> None:
         self._material = material
         self._resources = resources

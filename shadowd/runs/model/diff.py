@@ -11,9 +11,7 @@ from shadowd.domain import paths
 from shadowd.domain.changes import Changes, FileDiff, FileStatus, Hunk, Line, Omission, Sign
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.runs.model.holdout import Holdout
-from shadowd.runs.model.sizes import estimate_tokens, fair_share, shorten
-from shadowd.runs.model.wording import say
+from shadowd.runs.model.prompt_text import Holdout, estimate_tokens, fair_share, say, shorten
 
 # With less than this for a file, a reader could judge none of them.
 _LEAST_FILE_TOKENS = 250

@@ -1,23 +1,76 @@
 """One run of a model Shadow. The core owns the timeout, and ends a run by cancelling it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+import trio
 
 from shadowd.domain.codes import Outcome, Reason, Stage
 from shadowd.domain.config import Config
-from shadowd.domain.conversation import Reply, Response, Stop
-from shadowd.domain.errors import RunError
+from shadowd.domain.conversation import Reply, Response, Stop, ToolOutput, ToolUse
+from shadowd.domain.errors import InvalidInputError, RunError
+from shadowd.domain.reports import Finding
 from shadowd.domain.runs import Run, RunResult
-from shadowd.domain.shadow import Sight
+from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.text import one_line
 from shadowd.masking.text import mask
-from shadowd.runs.model.briefing import Limits, Material
+from shadowd.runs.model.briefing import Briefing, BriefingBuilder, RunLimits
 from shadowd.runs.model.dialogue import Dialogue
-from shadowd.runs.model.dispatch import Dispatcher
-from shadowd.runs.model.holdout import Holdout
-from shadowd.runs.model.meter import Meter
-from shadowd.runs.model.resources import RunResources
-from shadowd.runs.model.wording import say
+from shadowd.runs.model.prompt_text import REPORT_TOOL, Holdout, say
+from shadowd.runs.model.report import accept
+from shadowd.runs.model.resources import Meter, RunResources
+
+UNKNOWN_TOOL = "unknown"
+"""What made-up names are counted as: they are a model's text, which metadata never holds."""
+
+
+class Dispatcher:
+    def __init__(
+        self, shadow: Shadow, resources: RunResources, meter: Meter, max_calls: int
+    ) -> None:
+        self._shadow = shadow
+        self._resources = resources
+        self._meter = meter
+        self._calls_left = max_calls
+        self.finding: Finding | None = None
+        self.refusal: str | None = None
+        """Why the latest report was refused."""
+        self.overdrawn = False
+        """Whether the model has called a tool with no calls left."""
+
+    async def carry_out(self, uses: Sequence[ToolUse], briefing: Briefing) -> Response:
+        """A report goes last, since it ends the run and may quote what the other calls wrote."""
+        outputs = []
+        for use in sorted(uses, key=lambda use: use.name == REPORT_TOOL.name):
+            is_report = use.name == REPORT_TOOL.name
+            output = await (self._report(use, briefing) if is_report else self._call(use))
+            shown = ToolOutput(briefing.holdout.hide(output.content), output.is_error)
+            outputs.append((use.id, shown))
+            if self.finding:
+                return Response(tuple(outputs))
+        return Response(tuple(outputs), "" if self._calls_left else say("calls_spent"))
+
+    async def _call(self, use: ToolUse) -> ToolOutput:
+        if not self._calls_left:
+            self.overdrawn = True
+            return ToolOutput(say("calls_spent"), is_error=True)
+        self._calls_left -= 1
+        toolbox = self._resources.toolbox
+        known = any(spec.name == use.name for spec in toolbox.specs)
+        self._meter.count_call(use.name if known else UNKNOWN_TOOL)
+        return await toolbox.call(use)
+
+    async def _report(self, use: ToolUse, briefing: Briefing) -> ToolOutput:
+        self._meter.update(stage=Stage.VALIDATE)
+        given = use.arguments, self._shadow, briefing, self._resources.workspace
+        try:
+            self.finding = await trio.to_thread.run_sync(accept, *given, abandon_on_cancel=True)
+        except InvalidInputError as error:
+            self.refusal = mask(str(error))
+            self._meter.update(stage=Stage.RUN)
+            return ToolOutput(say("refused", problems=self.refusal), is_error=True)
+        return ToolOutput(say("accepted"))
+
 
 _REFUSAL_CHARS = 300
 _REMINDER_CHARS = 300
@@ -31,10 +84,10 @@ _ANSWER = re.compile(
 
 
 async def review(run: Run, config: Config, resources: RunResources) -> RunResult:
-    limits = Limits.of(run.shadow, config)
+    limits = RunLimits.of(run.shadow, config)
     meter = Meter(resources.on_progress)
     holdout = Holdout(resources.holdout)
-    material = Material(run, limits, resources.toolbox.specs, holdout, resources.sights)
+    material = BriefingBuilder(run, limits, resources.toolbox.specs, holdout, resources.extra)
     dialogue = Dialogue(run, config, resources, material, meter)
     dispatcher = Dispatcher(run.shadow, resources, meter, limits.tool_calls)
     turns = limits.turns

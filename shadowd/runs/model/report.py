@@ -15,8 +15,7 @@ from shadowd.domain.reports import Evidence, Finding
 from shadowd.domain.shadow import Shadow
 from shadowd.masking.text import mask, scrubbed
 from shadowd.runs.model.briefing import Briefing
-from shadowd.runs.model.citations import false_citations
-from shadowd.runs.model.evidence import verify
+from shadowd.runs.model.evidence import false_citations, verify
 
 _MAX_PROBLEMS = 8
 
@@ -27,7 +26,7 @@ class _Quote(BaseModel):
     seq: int | None = None
 
 
-class _Arguments(BaseModel):
+class _ReportArguments(BaseModel):
     content: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     verdict: Verdict | None = None
     severity: float | None = Field(default=None, ge=0, le=1)
@@ -70,9 +69,9 @@ def accept(
     )
 
 
-def _parse(arguments: str) -> _Arguments:
+def _parse(arguments: str) -> _ReportArguments:
     try:
-        return _Arguments.model_validate(_strict_json(arguments))
+        return _ReportArguments.model_validate(_strict_json(arguments))
     except ValidationError as error:
         places = ((".".join(map(str, e["loc"])) or "arguments", e["msg"]) for e in error.errors())
         raise _refusal([f"{place}: {message}" for place, message in places]) from None
@@ -87,7 +86,7 @@ def _strict_json(text: str) -> object:
     return value
 
 
-def _ref_problems(given: _Arguments, briefing: Briefing) -> Iterator[str]:
+def _ref_problems(given: _ReportArguments, briefing: Briefing) -> Iterator[str]:
     unseen = set(given.refs or ()).difference(entry.seq for entry in briefing.entries())
     if unseen:
         yield f"refs: the record has no entry {', '.join(f'#{seq}' for seq in sorted(unseen))}"

@@ -13,8 +13,7 @@ from typing import TypeAlias
 from shadowd.core.trajectory import make_block
 from shadowd.domain.entries import Block, Entry, EntryKind
 from shadowd.domain.types import frozen
-from shadowd.runs.model.sizes import estimate_tokens, shorten, steady
-from shadowd.runs.model.wording import say
+from shadowd.runs.model.prompt_text import estimate_tokens, round_down, say, shorten
 
 Hide: TypeAlias = Callable[[str], str]
 """Holdouts are hidden before any cut, since a cut through one would leave half of it showing."""
@@ -73,7 +72,7 @@ def trim(
     blocks: Sequence[Block], room: int, hide: Hide, show: Show | None = None
 ) -> tuple[Block, ...]:
     """The newest entries, after a notice and the older prompts in brief."""
-    longest = max(_SHORTEST_ENTRY_LIMIT, steady(room // 4))
+    longest = max(_SHORTEST_ENTRY_LIMIT, round_down(room // 4))
     pieces, total = [], 0
     for piece in _newest_first(blocks, longest, hide, show):
         pieces.append(piece)
@@ -87,7 +86,7 @@ def trim(
     current = next((at for at, piece in enumerate(pieces) if _has_prompt(piece.block)), None)
     room -= _NOTICE_TOKENS
     if current is not None and sizes[current] <= room - longest // 4:
-        for_prompts = min(longest // 2, steady(room - sizes[current]))
+        for_prompts = min(longest // 2, round_down(room - sizes[current]))
         oldest = _cut(pieces, sizes, current, room - for_prompts)
         for_current = 0
     else:

@@ -14,8 +14,7 @@ from shadowd.project.access import Project
 from shadowd.project.files import MAX_FILE_BYTES, read_text
 from shadowd.project.threads import Deadline, scan
 from shadowd.project.walk import Walk, glob_matcher
-from shadowd.runs.tools.output import PAGE_CHARS, clipped
-from shadowd.runs.tools.tool import Arguments, Scope, Tool
+from shadowd.runs.tools.tool import PAGE_CHARS, Tool, ToolArguments, ToolScope, clipped
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -27,7 +26,7 @@ _MAX_LINE_CHARS = 300
 _MAX_REPEATS = 10_000
 
 
-class Grep(Arguments):
+class _GrepArguments(ToolArguments):
     pattern: str = Field(min_length=1, max_length=1000)
     path: str = "."
     glob: str = Field("", max_length=500)
@@ -36,12 +35,12 @@ class Grep(Arguments):
     limit: int = Field(100, ge=1)
 
 
-async def _run(arguments: Grep, scope: Scope) -> str:
+async def _run_grep(arguments: _GrepArguments, scope: ToolScope) -> str:
     return await scan(lambda deadline: _Search(arguments, scope.project, deadline).run(), _SECONDS)
 
 
 class _Search:
-    def __init__(self, arguments: Grep, project: Project, deadline: Deadline) -> None:
+    def __init__(self, arguments: _GrepArguments, project: Project, deadline: Deadline) -> None:
         self._arguments = arguments
         self._project = project
         self._deadline = deadline
@@ -140,4 +139,4 @@ def _compile(pattern: str, *, ignore_case: bool) -> "Pattern[str]":
         ) from None
 
 
-TOOL = Tool("grep", "Search project files for a regular expression.", Grep, _run)
+GREP = Tool("grep", "Search project files for a regular expression.", _GrepArguments, _run_grep)

@@ -11,11 +11,30 @@ from shadowd.domain.config import Services
 from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ToolError
 from shadowd.domain.types import JsonObject, frozen
+from shadowd.masking.long_text import masked, piece_end
 from shadowd.project.access import Project
+
+MAX_OUTPUT_CHARS = 30_000
+"""For any tool. Those that can say how to go on stop a little sooner, at `PAGE_CHARS`."""
+PAGE_CHARS = 28_000
+
+
+def bounded(text: str) -> str:
+    """Masked, encodable, and visibly cut if it is too long."""
+    shown = masked(text[: piece_end(text, MAX_OUTPUT_CHARS)]).encode(errors="replace").decode()
+    if len(text) <= MAX_OUTPUT_CHARS:
+        return shown
+    return f"{shown[:MAX_OUTPUT_CHARS]} [cut: {len(text):,} characters in all]"
+
+
+def clipped(masked_text: str, limit: int) -> str:
+    if len(masked_text) <= limit:
+        return masked_text
+    return f"{masked_text[:limit]} [cut: {len(masked_text):,} characters in all]"
 
 
 @frozen(kw_only=True)
-class Scope:
+class ToolScope:
     """What the tools of one run may reach."""
 
     project: Project
@@ -26,11 +45,11 @@ class Scope:
     """Filled by the run's searches."""
 
 
-class Arguments(BaseModel):
+class ToolArguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-_Given = TypeVar("_Given", bound=Arguments)
+_Given = TypeVar("_Given", bound=ToolArguments)
 
 
 @dataclass(frozen=True)
@@ -38,7 +57,7 @@ class Tool(Generic[_Given]):
     name: str
     description: str
     arguments: type[_Given]
-    run: Callable[[_Given, Scope], Awaitable[str]]
+    run: Callable[[_Given, ToolScope], Awaitable[str]]
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -52,7 +71,7 @@ class Tool(Generic[_Given]):
         compact = {"type": "object", "properties": properties, **required}
         return ToolSpec(self.name, self.description, compact)
 
-    async def call(self, scope: Scope, given: JsonObject) -> str:
+    async def call(self, scope: ToolScope, given: JsonObject) -> str:
         try:
             arguments = self.arguments.model_validate(
                 {name: value for name, value in given.items() if value is not None}

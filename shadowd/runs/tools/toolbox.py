@@ -1,6 +1,7 @@
 """Which tools a run gets, and the one place where a call to any of them is dispatched."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import Flag, auto
 from functools import partial
@@ -18,23 +19,69 @@ from shadowd.domain.runs import Run
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.project.access import Project
 from shadowd.project.threads import in_thread
-from shadowd.runs.tools import (
-    bash,
-    edit,
-    find,
-    grep,
-    library_docs,
-    library_search,
-    ls,
-    pdf_search,
-    read,
-    web_fetch,
-    web_search,
-    write,
+from shadowd.runs.tools.changing import BASH, EDIT, WRITE
+from shadowd.runs.tools.grep import GREP
+from shadowd.runs.tools.reading import FIND, LS, PDF_SEARCH, READ
+from shadowd.runs.tools.tool import Tool, ToolScope, bounded
+from shadowd.runs.tools.web import LIBRARY_DOCS, LIBRARY_SEARCH, WEB_FETCH, WEB_SEARCH
+
+# Hosts prefix the names of an extension's tools, as in `mcp__shadowd__create_shadow`.
+_OWN = re.compile(
+    r"(^|[_.:/-])(shadowd($|[_.:/-])|list_shadows$|(create|update|enable|disable|delete)_shadow$)"
+    r"|^(shadow_)?(get|update)_(shadow_)?config$|^(shadow_)?tool_search$",
+    re.IGNORECASE,
 )
-from shadowd.runs.tools.host import RelayedTool, comes_with_wildcard
-from shadowd.runs.tools.output import bounded
-from shadowd.runs.tools.tool import Scope, Tool
+_DELEGATING = re.compile(
+    r"(^|__|[.:/])(task|agents?|workflow|oracle|new_task)$"
+    r"|sub_?-?agent|delegate|(spawn|dispatch|launch|run|resume|call)_?agent",
+    re.IGNORECASE,
+)
+
+
+def comes_with_wildcard(name: str) -> bool:
+    """No Shadow should manage Shadows, or start agents, without being told to by name."""
+    return not _OWN.search(name) and not _DELEGATING.search(name)
+
+
+@frozen
+class RelayedTool:
+    host: HostLink
+    session_id: str
+    run_id: str
+    name: str
+
+    async def call(self, arguments: JsonObject) -> str:
+        params = {
+            "session_id": self.session_id,
+            "run_id": self.run_id,
+            "name": self.name,
+            "arguments": arguments,
+        }
+        try:
+            result = await self.host.request("shadow-tool-call", params)
+        except ConnectionError as error:
+            raise ToolError(f"The host did not run {self.name}: {error}") from None
+        if not isinstance(result, dict):
+            raise ToolError(f"The host's answer to {self.name} was not {{content, is_error}}.")
+        text = _text(result.get("content")) or "[No output.]"
+        if result.get("is_error"):
+            raise ToolError(text)
+        return text
+
+
+def _text(content: object) -> str:
+    """Hosts answer with a string, or with the content blocks that they already hold."""
+    match content:
+        case None:
+            return ""
+        case str(text) | {"type": "text", "text": str(text)}:
+            return text
+        case {"type": "image" | "audio" as kind}:
+            return f"[{kind}]"
+        case list(blocks):
+            return "\n".join(map(_text, blocks))
+        case _:
+            return json.dumps(content, ensure_ascii=False)
 
 
 class _Needs(Flag):
@@ -44,18 +91,18 @@ class _Needs(Flag):
 
 # Requests list them in this order.
 _BUILT_IN: tuple[tuple[Tool[Any], _Needs], ...] = (
-    (read.TOOL, _Needs.FILES),
-    (grep.TOOL, _Needs.FILES),
-    (find.TOOL, _Needs.FILES),
-    (ls.TOOL, _Needs.FILES),
-    (write.TOOL, _Needs.FILES | _Needs.EFFECTS),
-    (edit.TOOL, _Needs.FILES | _Needs.EFFECTS),
-    (bash.TOOL, _Needs.FILES | _Needs.EFFECTS),
-    (pdf_search.TOOL, _Needs.FILES),
-    (web_search.TOOL, _Needs.EFFECTS),
-    (web_fetch.TOOL, _Needs.EFFECTS),
-    (library_search.TOOL, _Needs.EFFECTS),
-    (library_docs.TOOL, _Needs.EFFECTS),
+    (READ, _Needs.FILES),
+    (GREP, _Needs.FILES),
+    (FIND, _Needs.FILES),
+    (LS, _Needs.FILES),
+    (WRITE, _Needs.FILES | _Needs.EFFECTS),
+    (EDIT, _Needs.FILES | _Needs.EFFECTS),
+    (BASH, _Needs.FILES | _Needs.EFFECTS),
+    (PDF_SEARCH, _Needs.FILES),
+    (WEB_SEARCH, _Needs.EFFECTS),
+    (WEB_FETCH, _Needs.EFFECTS),
+    (LIBRARY_SEARCH, _Needs.EFFECTS),
+    (LIBRARY_DOCS, _Needs.EFFECTS),
 )
 _DEFAULTS = ("read", "grep", "find", "ls")
 _WILDCARD = "*"
@@ -81,7 +128,7 @@ def grant(
     """A built-in tool wins over the host's of the same name. Raises `RunError`."""
     shadow = run.shadow
     wanted = {*(_DEFAULTS if shadow.default_tools else ()), *shadow.tools}
-    scope = Scope(
+    scope = ToolScope(
         project=Project(run.setting.cwd, shadow_folders),
         services=config.services,
         hidden_env=hidden_env,

@@ -9,10 +9,10 @@ from shadowd.domain.errors import InvalidInputError, RunError
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.shadow import Context
 from shadowd.project.workspace import LocalWorkspace
-from shadowd.runs.model.briefing import Limits, Material
-from shadowd.runs.model.holdout import Holdout
+from shadowd.runs.model.briefing import BriefingBuilder, RunLimits
+from shadowd.runs.model.extra_context import ExtraContext
+from shadowd.runs.model.prompt_text import Holdout
 from shadowd.runs.model.report import accept
-from shadowd.runs.model.sights import Sights
 from tests.support.model_server import ModelServer, report
 from tests.support.reviews import config_for, in_turn, make_run, reviewed
 
@@ -25,7 +25,9 @@ def submit(project):
 
     def submit(content="It is wrong.", shadow=None, has_files=True, **fields):
         run = make_run(setting=replace(project, capabilities=(skill,)), **(shadow or {}))
-        material = Material(run, Limits.of(run.shadow, Config()), (), Holdout(()), Sights())
+        material = BriefingBuilder(
+            run, RunLimits.of(run.shadow, Config()), (), Holdout(()), ExtraContext()
+        )
         briefing = material.brief(100_000)
         workspace = LocalWorkspace(project.cwd) if has_files else None
         return accept(json.dumps({"content": content, **fields}), run.shadow, briefing, workspace)

@@ -15,10 +15,10 @@ from shadowd.domain.config import Overflow
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.host import AgentEnvironment, Capability, CapabilityKind
 from shadowd.domain.shadow import Capture, Context
-from shadowd.providers.registry import Providers
-from shadowd.runs.model.sizes import estimate_tokens
+from shadowd.providers.sdk_model import Providers
+from shadowd.runs.model.prompt_text import estimate_tokens
+from shadowd.runs.model.resources import WarmPrefixes
 from shadowd.runs.model.trimming import trim
-from shadowd.runs.model.warming import WarmPrefixes
 from tests.support.model_server import APIS, call, overflow, report
 from tests.support.prefixes import new_bytes
 from tests.support.reviews import (

@@ -10,7 +10,7 @@ import trio
 from shadowd.masking.long_text import masked
 from shadowd.project.threads import scan
 from shadowd.project.workspace import LocalWorkspace
-from shadowd.runs.tools.output import MAX_OUTPUT_CHARS
+from shadowd.runs.tools.tool import MAX_OUTPUT_CHARS
 
 TOKEN = "ghp" + "_" + "a1B2c3D4" * 5
 KEY_LINE = "MIIEvQIBADANBgkqhkiG9w0B" + "AQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"

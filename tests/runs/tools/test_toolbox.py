@@ -5,7 +5,7 @@ import pytest
 from shadowd.domain.codes import Level, Reason
 from shadowd.domain.conversation import ToolSpec, ToolUse
 from shadowd.domain.errors import RunError
-from shadowd.runs.tools.output import MAX_OUTPUT_CHARS
+from shadowd.runs.tools.tool import MAX_OUTPUT_CHARS
 
 DEFAULTS = ["read", "grep", "find", "ls"]
 REMOTE = ["web_search", "web_fetch", "library_search", "library_docs"]

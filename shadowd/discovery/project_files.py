@@ -1,16 +1,79 @@
-"""The files that the main agent has in its context, so that none is put there twice."""
+"""The few files of a project that a preparation may choose from."""
 
 import json
 import os
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from shadowd.discovery.project_index import MAX_FILE_BYTES
 from shadowd.domain.calls import ToolCall, ToolKind, ToolResult
 from shadowd.domain.errors import ToolError
 from shadowd.domain.types import frozen
+from shadowd.project.access import Project
 from shadowd.project.files import read_text
+from shadowd.project.threads import Deadline
+from shadowd.project.walk import Node, Walk
+
+MAX_DEPTH = 3
+MAX_PATHS = 200
+MAX_CHARS = 6000
+MAX_VISITS = 2000
+MAX_FILE_BYTES = 50_000
+_SECONDS = 0.1
+# So that one huge folder does not crowd out its neighbours.
+_MAX_FOLDER_VISITS = 500
+_MAX_FOLDER_PATHS = 60
+_GENERATED = frozenset(
+    ("node_modules", "vendor", "venv", "site-packages", "__pycache__", "build", "dist", "target")
+)
+
+
+def project_index(project: Project) -> list[str]:
+    """Breadth first, and empty if the project cannot be listed. It blocks."""
+    try:
+        return _paths(project)
+    except (OSError, ToolError):
+        return []
+
+
+def _paths(project: Project) -> list[str]:
+    root = project.root()
+    walk = Walk(
+        project,
+        root,
+        Deadline(_SECONDS),
+        enter=_is_worth_entering,
+        max_visits=MAX_VISITS,
+        max_folder_entries=_MAX_FOLDER_VISITS,
+    )
+    paths: list[str] = []
+    room = MAX_CHARS
+    in_folder = Counter[Path]()
+    for node in walk:
+        if in_folder[node.path.parent] == _MAX_FOLDER_PATHS or not _is_candidate(node, project):
+            continue
+        room -= len(node.name) + 1
+        if room < 0 or len(paths) == MAX_PATHS:
+            break
+        paths.append(node.name)
+        in_folder[node.path.parent] += 1
+    return paths
+
+
+def _is_worth_entering(node: Node) -> bool:
+    name = node.path.name
+    return node.depth < MAX_DEPTH and not name.startswith(".") and name not in _GENERATED
+
+
+def _is_candidate(node: Node, project: Project) -> bool:
+    if not node.is_file or not node.name.isprintable() or project.is_secret(node.path):
+        return False
+    try:
+        return 0 < os.path.getsize(node.path) <= MAX_FILE_BYTES
+    except OSError:
+        return False
+
 
 _MAX_FILES = 500
 # Hosts cut a longer file short, so the agent has not seen all of it.
@@ -20,7 +83,7 @@ _CLOCK_SLACK_SECONDS = 0.02
 
 
 @frozen
-class Sighting:
+class SeenVersion:
     """Of a file that a preparation read, we know the text. Of the agent's own read, the time."""
 
     text_hash: int | None = None
@@ -37,17 +100,20 @@ class Sighting:
         return changed_at < self.read_at and text.count("\n") <= _MAX_WHOLE_LINES
 
 
-class Seen:
+class SeenFiles:
     """Keyed by absolute path. It does no I/O, since it hears every call that the agent makes."""
 
     def __init__(self) -> None:
-        self.files: dict[str, Sighting] = {}
-        self._reading: dict[str, tuple[str, Sighting]] = {}
+        self.files: dict[str, SeenVersion] = {}
+        self._reading: dict[str, tuple[str, SeenVersion]] = {}
 
     def hear_calls(self, calls: tuple[ToolCall, ...], cwd: str) -> None:
         for call in calls:
             if _reads_whole_file(call):
-                self._reading[call.id] = absolute(cwd, call.reads[0]), Sighting(read_at=time.time())
+                self._reading[call.id] = (
+                    absolute(cwd, call.reads[0]),
+                    SeenVersion(read_at=time.time()),
+                )
             # A host may tell of a call late, when the file's timestamps already look old.
             for written in (absolute(cwd, path) for path in call.writes):
                 self.files.pop(written, None)
@@ -61,7 +127,7 @@ class Seen:
     def end_turn(self) -> None:
         self._reading.clear()
 
-    def add(self, path: str, sighting: Sighting) -> None:
+    def add(self, path: str, sighting: SeenVersion) -> None:
         self.files.pop(path, None)
         self.files[path] = sighting
         if len(self.files) > _MAX_FILES:

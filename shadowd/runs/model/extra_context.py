@@ -23,14 +23,14 @@ from shadowd.project.files import read_text
 from shadowd.project.ignores import Ignores
 from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
 from shadowd.runs.model.diff import holds_credentials, is_generated, shown_path
-from shadowd.runs.model.wording import say
+from shadowd.runs.model.prompt_text import say
 
 _FILES_SNIFFED = 200
 _SNIFFED_BYTES = 1000
 
 
 @frozen(kw_only=True)
-class Sights:
+class ExtraContext:
     """Paths are as the Shadow's file tools take them."""
 
     changes: Changes | None = None
@@ -43,19 +43,19 @@ class Sights:
     hints: tuple[GivenHint, ...] = ()
 
 
-def gather(
+def gather_context(
     run: Run,
     config: Config,
     *,
     differ: Differ | None,
     rule_source: RuleSource | None,
     withholds_outputs: bool,
-) -> Sights:
-    view, sees, place = run.view, run.shadow.sees, _Place(run.setting)
+) -> ExtraContext:
+    view, sees, place = run.view, run.shadow.sees, _ProjectPaths(run.setting)
     assert isinstance(view, Record)
     calls = [entry.call for block in view.blocks for entry in block.entries if entry.call]
     named = (path for call in calls for path in (*call.reads, *_written(call)))
-    sights = Sights(
+    extra = ExtraContext(
         filtered=place.filtered(named),
         outputs=Sight.OUTPUTS in sees and not withholds_outputs,
         hints=view.hints if Sight.HINTS in sees else (),
@@ -68,26 +68,26 @@ def gather(
             replace(file, hunks=(), omission=Omission.UNKNOWN) if file.path in filtered else file
             for file in files
         )
-        sights = replace(
-            sights,
+        extra = replace(
+            extra,
             changes=Changes(files, net.partial),
             generated=marked_as_generated(files, run.setting.cwd),
         )
     if Sight.RULES in sees and rule_source:
         rules = find_rules(rule_source, place.folder, changed_paths(view.changes))
-        sights = replace(sights, rules=tuple(replace(r, path=place.of(r.path)) for r in rules))
-    return sights
+        extra = replace(extra, rules=tuple(replace(r, path=place.of(r.path)) for r in rules))
+    return extra
 
 
 class EntryView:
     """Gives an entry its output, and takes out the edits that the diff already shows."""
 
-    def __init__(self, sights: Sights, capture: Capture) -> None:
-        self._sights = sights
+    def __init__(self, extra: ExtraContext, capture: Capture) -> None:
+        self._extra = extra
         self._in_diff: dict[str, list[str]] = {}
         # Any other record holds more than the diff covers, and must stay as it is to stay cached.
-        if sights.changes and capture is Capture.SINCE_REVIEW:
-            for file in sights.changes:
+        if extra.changes and capture is Capture.SINCE_REVIEW:
+            for file in extra.changes:
                 if file.omission is not Omission.UNKNOWN:
                     self._in_diff.setdefault(paths.base_name(file.path), []).append(file.path)
 
@@ -95,14 +95,14 @@ class EntryView:
         call, result = entry.call, entry.result
         if call is None:
             return entry
-        has_output = self._sights.outputs and not any(map(holds_credentials, call.reads))
-        if result and not self._sights.filtered.isdisjoint(call.reads):
+        has_output = self._extra.outputs and not any(map(holds_credentials, call.reads))
+        if result and not self._extra.filtered.isdisjoint(call.reads):
             result, has_output = replace(result, excerpt=""), False
         if result and result.telling and has_output:
             result = replace(result, excerpt=result.telling)
-        if not self._sights.filtered.isdisjoint(_written(call)):
+        if not self._extra.filtered.isdisjoint(_written(call)):
             call = replace(call, shown=_naming(_written(call), "edit_filtered"))
-        elif self._sights.changes is not None and (shown := self._without_edits(call)):
+        elif self._extra.changes is not None and (shown := self._without_edits(call)):
             call = replace(call, shown=shown)
         return Entry(entry.seq, entry.kind, call=call, result=result)
 
@@ -132,7 +132,7 @@ def _naming(files: Sequence[str], why: str) -> str:
     return f"{', '.join(map(shown_path, dict.fromkeys(files)))} {say(why)}"
 
 
-class _Place:
+class _ProjectPaths:
     """Changes and rules go by the project's root, and the file tools by the session's folder."""
 
     def __init__(self, setting: AgentEnvironment) -> None:

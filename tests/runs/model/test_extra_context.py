@@ -16,11 +16,10 @@ from shadowd.domain.reports import Evidence, GivenHint, Hint
 from shadowd.domain.shadow import Capture, Sight
 from shadowd.project.rule_files import DiskSource
 from shadowd.project.workspace import LocalWorkspace
-from shadowd.runs.model.briefing import Limits, Material
-from shadowd.runs.model.holdout import Holdout
+from shadowd.runs.model.briefing import BriefingBuilder, RunLimits
+from shadowd.runs.model.extra_context import gather_context
+from shadowd.runs.model.prompt_text import Holdout, estimate_tokens
 from shadowd.runs.model.report import accept
-from shadowd.runs.model.sights import gather
-from shadowd.runs.model.sizes import estimate_tokens
 from tests.support.repository import Repository
 from tests.support.reviews import make_run
 
@@ -69,9 +68,13 @@ def brief(project, tmp_path):
         log = [Change(2, file) for file in files]
         run = replace(run, view=replace(run.view, changes=log, hints=(HINT,)))
         source, withholds = DiskSource(str(tmp_path)), given.get("withholds", False)
-        sights = gather(run, config, differ=None, rule_source=source, withholds_outputs=withholds)
+        extra = gather_context(
+            run, config, differ=None, rule_source=source, withholds_outputs=withholds
+        )
         holdout = Holdout(given.get("holdout", ()))
-        return Material(run, Limits.of(run.shadow, config), (), holdout, sights).brief(room)
+        return BriefingBuilder(run, RunLimits.of(run.shadow, config), (), holdout, extra).brief(
+            room
+        )
 
     return brief
 
