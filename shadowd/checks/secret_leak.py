@@ -13,7 +13,7 @@ from shadowd.domain.snapshots import FileStep
 from shadowd.domain.text import compiled
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.credentials import PRIVATE_KEY
-from shadowd.masking.names import SECRET
+from shadowd.masking.heuristics import SECRET
 
 _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "ipynb", "example")
 _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!github/)"

@@ -27,7 +27,7 @@ from shadowd.intake.key_lines import key_lines
 from shadowd.intake.outputs import digest
 from shadowd.intake.shapes import well_formed
 from shadowd.masking.text import mask
-from shadowd.project.command import as_argument, could_not_start, run_command
+from shadowd.project.process import as_argument, could_not_start, run_command
 from shadowd.project.threads import in_thread
 from shadowd.providers.routes import key_variables
 from shadowd.runs.tools.remote import SERVICE_KEYS

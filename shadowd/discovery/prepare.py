@@ -28,7 +28,7 @@ from shadowd.domain.errors import ToolError
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.masking.long_text import masked
+from shadowd.masking.text import masked
 from shadowd.project.files import read_text
 from shadowd.project.threads import in_thread
 from shadowd.protocol.discovery import PreparedAction

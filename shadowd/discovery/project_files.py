@@ -10,10 +10,9 @@ from pathlib import Path
 from shadowd.domain.calls import ToolCall, ToolKind, ToolResult
 from shadowd.domain.errors import ToolError
 from shadowd.domain.types import frozen
-from shadowd.project.access import Project
+from shadowd.project.access import Node, Project, Walk
 from shadowd.project.files import read_text
 from shadowd.project.threads import Deadline
-from shadowd.project.walk import Node, Walk
 
 MAX_DEPTH = 3
 MAX_PATHS = 200

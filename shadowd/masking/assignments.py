@@ -10,8 +10,18 @@ from collections.abc import Iterable, Iterator
 
 from shadowd.domain.text import compiled
 from shadowd.masking.credentials import Credential
-from shadowd.masking.names import PASSWORD, STEMS, Hides, meaning
-from shadowd.masking.values import JUDGED_CHARS, is_code, is_random, is_stand_in, is_words, words_of
+from shadowd.masking.heuristics import (
+    JUDGED_CHARS,
+    PASSWORD,
+    STEMS,
+    Hides,
+    is_code,
+    is_random,
+    is_stand_in,
+    is_words,
+    meaning,
+    words_of,
+)
 
 # Quotes and line breaks may be escaped for JSON. A line may begin with a number or a diff's sign.
 _Q = r"""(?:\\{0,7}+["'`])"""

@@ -4,17 +4,17 @@ from itertools import pairwise
 
 from shadowd.domain import paths
 from shadowd.domain.text import compiled
-from shadowd.masking import credentials, names
+from shadowd.masking import credentials, heuristics
+from shadowd.masking.heuristics import is_unpronounceable
 from shadowd.masking.text import find_credentials
-from shadowd.masking.values import is_unpronounceable
 
 _PLACEHOLDER = (
     r"(?i:example|sample|placeholder|dummy|change[_-]?(?:me|this)|replace|redacted|insecure"
     r"|not[_-]?(?:a[_-]?)?real|xxxx|your[_-]|[_-]here|deadbeef|foobar|000000|\.\.\.|\*\*|[<{…]"
     r"|(?<![a-z0-9])(?:fake|mock|test|demo|todo|dev|local|invalid)(?![a-z0-9]))|FAKE|TEST|fake"
 )
-_PASSWORDS = (names.PASSWORD, credentials.URL_PASSWORD)
-_UNSHAPED = (*_PASSWORDS, names.SECRET, credentials.JWT)
+_PASSWORDS = (heuristics.PASSWORD, credentials.URL_PASSWORD)
+_UNSHAPED = (*_PASSWORDS, heuristics.SECRET, credentials.JWT)
 _LOCAL_HOST = r"@(?:localhost|127\.|[\w.-]{0,40}example\.|[\w-]++[:/])"
 # Letters alone, or in the groups of four that mail services hand out as app passwords.
 _LOWERCASE_PASSWORD = r"[a-z]{12,}|[a-z]{4}(?:[ -][a-z]{4}){3}"
@@ -51,7 +51,7 @@ def _looks_real(value: str, label: str) -> bool:
         if compiled(_LOWERCASE_PASSWORD).fullmatch(value):
             return is_unpronounceable("".join(filter(str.isalpha, value)))
         return len(value) >= 10 and kinds >= 2 and not value.isalpha() and " " not in value
-    if label == names.SECRET:
+    if label == heuristics.SECRET:
         digit_runs = len(compiled(r"\d+").findall(value))
         is_token = compiled(r"(?!pk[_.]|phc_)[\w+/=.~-]{16,}").fullmatch(value)
         # A name in camel case has far fewer capitals than a random string.

@@ -24,7 +24,7 @@ from shadowd.project.objects import SUBMODULE, Objects, Version, is_binary, is_p
 from shadowd.project.rule_files import MAX_FILE_BYTES
 from shadowd.project.snapshot import Difference, differences, is_withheld, take_snapshot
 from shadowd.project.snapshot_store import LINK, SnapshotStore
-from shadowd.project.status import Status
+from shadowd.project.status import GitStatus
 
 _GIT_SECONDS = 120
 _MOST_COMMITS = 100
@@ -85,7 +85,7 @@ class Branch:
     def changes(self, state_dir: Path, *, untracked: bool) -> list[FileDiff]:
         """Committed or not, as the files are on disk. What cannot be shown has an `omission`."""
         self._git.restart_clock()
-        status = _Status(self._objects, state_dir)
+        status = _ReviewStatus(self._objects, state_dir)
         now = take_snapshot(self._objects, status, None)
         tracked = status.tracked()
         if not untracked:
@@ -207,7 +207,7 @@ class Branch:
         )
 
 
-class _Status(Status):
+class _ReviewStatus(GitStatus):
     """Call these after `uncommitted`, which copies the index."""
 
     def tracked(self) -> set[str]:

@@ -1,15 +1,18 @@
 """Turns versions of files into `FileDiff`s, within bounds on time and memory."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import PurePosixPath
 
-from shadowd.domain.changes import FileDiff, FileStatus, Omission
+from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Omission, Sign, checksum_of
 from shadowd.domain.snapshots import FileStep
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.project.hunks import masked_hunks
-from shadowd.project.line_edits import Edit, LineEdits
+from shadowd.masking.leaks import leaked_credential
+from shadowd.masking.text import masked
+from shadowd.project.line_edits import LineDiffer, LineEdit
 from shadowd.project.objects import Objects, Version, are_alike, is_binary, is_pointer, normalized
 from shadowd.project.threads import Deadline
 
@@ -39,7 +42,7 @@ def file_diffs(objects: Objects, steps: Sequence[FileStep]) -> list[FileDiff]:
 
     For the difference between two trees, give one step for each file.
     """
-    editor = LineEdits(objects.git, objects.store.scratch)
+    editor = LineDiffer(objects.git, objects.store.scratch)
     spans = net_spans(steps)
     moved = _exact_renames(spans)
     for path, old_path in moved.items():
@@ -81,7 +84,7 @@ def _exact_renames(spans: Mapping[str, list[tuple[Version, Version]]]) -> dict[s
 
 
 def _read(
-    objects: Objects, editor: LineEdits, spans: Mapping[str, list[tuple[Version, Version]]]
+    objects: Objects, editor: LineDiffer, spans: Mapping[str, list[tuple[Version, Version]]]
 ) -> list[_File]:
     versions = {path: {v for span in its for v in span if v} for path, its in spans.items()}
     sizes = objects.sizes(version for its in versions.values() for version in its)
@@ -121,7 +124,7 @@ def _read(
 
 
 def _without_others(
-    editor: LineEdits, pairs: list[tuple[bytes, bytes]]
+    editor: LineDiffer, pairs: list[tuple[bytes, bytes]]
 ) -> list[tuple[bytes, bytes]]:
     """Moves each edit of somebody else's to before the first step, so that it is in both texts."""
     net = pairs[:1]
@@ -134,7 +137,7 @@ def _without_others(
     return net
 
 
-def _with_renames(editor: LineEdits, files: list[_File]) -> list[_File]:
+def _with_renames(editor: LineDiffer, files: list[_File]) -> list[_File]:
     gone = [it for it in files if it.status is FileStatus.DELETED and len(it.pairs) == 1]
     new = [it for it in files if it.status is FileStatus.ADDED and len(it.pairs) == 1]
     by_path = {file.path: file for file in files}
@@ -148,7 +151,7 @@ def _with_renames(editor: LineEdits, files: list[_File]) -> list[_File]:
     return list(by_path.values())
 
 
-def _compare(editor: LineEdits, files: list[_File]) -> list[FileDiff]:
+def _compare(editor: LineDiffer, files: list[_File]) -> list[FileDiff]:
     """The small files come first, so that one huge file does not crowd the others out."""
     both = list(dict.fromkeys(pair for file in files for pair in file.pairs if all(pair)))
     edits = dict(zip(both, editor.between(both), strict=True))
@@ -172,12 +175,137 @@ def _compare(editor: LineEdits, files: list[_File]) -> list[FileDiff]:
     return diffs
 
 
-def _whole(old: bytes, new: bytes) -> list[Edit]:
+def _whole(old: bytes, new: bytes) -> list[LineEdit]:
     def lines(text: bytes) -> range:
         return range(text.removesuffix(b"\n").count(b"\n") + 1 if text else 0)
 
-    return [Edit(lines(old), lines(new))] if old or new else []
+    return [LineEdit(lines(old), lines(new))] if old or new else []
 
 
 def _text(content: bytes) -> str:
     return content.decode(errors="replace")
+
+
+_CONTEXT_LINES = 5
+_MODEST_FUNCTION_LINES = 60
+_HEADING_REACH = 400
+_HEADING_CHARS = 120
+_NEARBY_LINES = 3
+_MOST_CREDENTIALS = 50
+_MOST_LINES_JUDGED = 1000
+_KEY_CHARS = 16_000
+_DEFINITION = re.compile(
+    r"\s*+(?!(?:if|else|elif|for|foreach|while|do|switch|case|match|try|catch|except|finally|with"
+    r"|return|await|when|unless|using|lock)\b)"
+    r"(?:(?:[\w()]+ ){0,4}(?:def|fn|func|fun|function|sub|class|impl|module|struct|interface)\b"
+    r"|[\w<\[~].*\(.*\{\s*$|\w.*\)$(?<!;))"
+)
+_ONLY_CLOSES = re.compile(r"\s*(?:[)\]}]|end\b)")
+_GOES_ON = re.compile(r"\s*(?:\{\s*$|\).*[:{]\s*$)")
+
+
+def masked_hunks(path: str, old: str, new: str, edits: Sequence[LineEdit]) -> tuple[Hunk, ...]:
+    """Each text is masked whole, since one line of a private key does not show what it is."""
+    before, raw, after = _lines(masked(old)), _lines(new), _lines(masked(new))
+    credentials = _new_credentials(path, old, raw, after, edits)
+
+    def kept(start: int, stop: int) -> Iterator[Line]:
+        return (Line(Sign.KEPT, after[n], n + 1) for n in range(start, stop))
+
+    def added(n: int) -> Line:
+        kind = credentials.get(n, "")
+        return Line(Sign.ADDED, after[n], n + 1, kind, kind and checksum_of(raw[n]))
+
+    hunks = []
+    for start, stop, heading, its_edits in _groups(after, edits):
+        lines: list[Line] = []
+        for edit in its_edits:
+            lines += kept(start, edit.new.start)
+            lines += (Line(Sign.REMOVED, before[n], n + 1) for n in edit.old)
+            lines += map(added, edit.new)
+            start = edit.new.stop
+        hunks.append(Hunk((*lines, *kept(start, stop)), heading))
+    return tuple(hunks)
+
+
+def _lines(text: str) -> list[str]:
+    """As git counts them: `splitlines` also breaks at a form feed."""
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _new_credentials(
+    path: str, old: str, raw: list[str], after: list[str], edits: Sequence[LineEdit]
+) -> dict[int, str]:
+    hidden = [n for edit in edits for n in edit.new if raw[n] != after[n]]
+    if not hidden:
+        return {}
+    text, starts = "\n".join(raw), [0, *accumulate(len(line) + 1 for line in raw)]
+    found: dict[int, str] = {}
+    for n in hidden[:_MOST_LINES_JUDGED]:
+        kind = leaked_credential(path, old, raw[n])
+        if not kind and n and raw[n - 1] == after[n - 1]:
+            # What shows it to be one is above it: the header of a key, or the name of a value.
+            above = max(0, n - _NEARBY_LINES)
+            lead = text[starts[above] : starts[n]]
+            if not leaked_credential(path, old, lead):
+                kind = leaked_credential(path, old, (lead + raw[n])[-_KEY_CHARS:])
+        if kind:
+            found[n] = kind
+        if len(found) >= _MOST_CREDENTIALS:
+            break
+    return found
+
+
+def _groups(
+    lines: list[str], edits: Sequence[LineEdit]
+) -> list[tuple[int, int, str, list[LineEdit]]]:
+    """The stretches of the new text to show, each with its heading and its edits."""
+    groups: list[tuple[int, int, str, list[LineEdit]]] = []
+    for edit in edits:
+        start = max(0, edit.new.start - _CONTEXT_LINES)
+        stop = min(len(lines), edit.new.stop + _CONTEXT_LINES)
+        heading = ""
+        is_shown = bool(groups) and edit.new.start < groups[-1][1]
+        if not is_shown and (opening := _opening(lines, edit.new)) is not None:
+            heading = lines[opening].strip()[:_HEADING_CHARS]
+            if end := _modest_end(lines, opening):
+                start, stop = min(start, opening), max(stop, end)
+        its_edits: list[LineEdit] = []
+        while groups and start <= groups[-1][1]:
+            earlier_start, earlier_stop, heading, earlier = groups.pop()
+            earlier += its_edits
+            start, stop, its_edits = min(start, earlier_start), max(stop, earlier_stop), earlier
+        its_edits.append(edit)
+        groups.append((start, stop, heading, its_edits))
+    return groups
+
+
+def _opening(lines: list[str], changed: range) -> int | None:
+    """The nearest definition above that is indented less. This holds for most languages."""
+    first = next((n for n in changed if lines[n].strip()), changed.start - 1)
+    depth = None
+    for n in range(first, max(-1, first - _HEADING_REACH), -1):
+        line = lines[n][:300]
+        if not line.strip() or _GOES_ON.match(line):
+            continue
+        if depth is None or _indent(line) < depth:
+            depth = _indent(line)
+            is_call = line.endswith(")") and "".join(lines[n + 1 : n + 2]).strip() != "{"
+            if _DEFINITION.match(line) and not (is_call and "def " not in line):
+                return n
+            if depth == 0:
+                break
+    return None
+
+
+def _modest_end(lines: list[str], opening: int) -> int | None:
+    depth, limit = _indent(lines[opening]), opening + _MODEST_FUNCTION_LINES
+    for n in range(opening + 1, min(len(lines), limit)):
+        line = lines[n][:300]
+        if line.strip() and _indent(line) <= depth and not _GOES_ON.match(line):
+            return n + 1 if _ONLY_CLOSES.match(line) else n
+    return len(lines) if len(lines) <= limit else None
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -12,9 +12,9 @@ from dataclasses import replace
 
 from shadowd.domain.types import frozen
 from shadowd.project.git import read_if_there
-from shadowd.project.line_edits import LineEdits, distance, without_markers
+from shadowd.project.line_edits import LineDiffer, distance, without_markers
 from shadowd.project.objects import Objects, Version, normalized
-from shadowd.project.snapshot import Difference, Snapshot
+from shadowd.project.snapshot import Difference, TreeSnapshot
 
 _MAKES = re.compile(r"commit|revert|am\b|.*: Merge made by|[^:]*\((?:reword|squash|fixup)\)")
 _COPIES = re.compile(r"commit \(cherry-pick\)|cherry-pick|[^:]*\((?:pick|continue|edit)\)|rebase:")
@@ -44,7 +44,7 @@ class _Base:
 
 
 @frozen
-class Activity:
+class GitActivity:
     """What git did in the work tree between two snapshots."""
 
     commits: tuple[str, ...] = ()
@@ -54,7 +54,7 @@ class Activity:
 class History:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._editor = LineEdits(objects.git, objects.store.scratch)
+        self._editor = LineDiffer(objects.git, objects.store.scratch)
         self._last_line = b""
         self._read_bytes = 0
         self._own: dict[str, _Commit] = {}
@@ -63,12 +63,14 @@ class History:
         self._their_stashes: set[str] = set()
         self._merges_left = 0
 
-    def catch_up(self, old: Snapshot | None, new: Snapshot, *, by_agent: bool) -> Activity:
+    def catch_up(
+        self, old: TreeSnapshot | None, new: TreeSnapshot, *, by_agent: bool
+    ) -> GitActivity:
         entries = self._new_entries(self._reflog(new))
         if old is None or not by_agent:
             self._their_stashes |= set(new.stashes) - set(old.stashes if old else ())
         if old is None:
-            return Activity()
+            return GitActivity()
         copied = [commit for commit, action in entries if _COPIES.match(action)]
         made = [it for it, action in entries if _MAKES.match(action) and it not in copied]
         if not self._last_line and new.head and old.head != new.head:
@@ -85,10 +87,10 @@ class History:
             for name, commit in found.items():
                 if by_agent and (name in made or commit.identity in identities):
                     self._own[name] = commit
-        return Activity(commits, any(action.startswith("reset:") for _, action in entries))
+        return GitActivity(commits, any(action.startswith("reset:") for _, action in entries))
 
     def agents_part(
-        self, old: Snapshot, new: Snapshot, found: Mapping[str, Difference]
+        self, old: TreeSnapshot, new: TreeSnapshot, found: Mapping[str, Difference]
     ) -> dict[str, Difference]:
         self._merges_left = _MOST_MERGES
         own = self._without_commits(old, new, found)
@@ -104,7 +106,7 @@ class History:
         return own
 
     def _without_commits(
-        self, old: Snapshot, new: Snapshot, found: Mapping[str, Difference]
+        self, old: TreeSnapshot, new: TreeSnapshot, found: Mapping[str, Difference]
     ) -> dict[str, Difference]:
         states = [(each.head, each.merging, each.picking) for each in (old, new)]
         if not found or states[0] == states[1]:
@@ -169,7 +171,7 @@ class History:
         merged = self._editor.merge(base, contents[version], contents[end], union=True)
         return version if merged is None else self._objects.store.put(merged)
 
-    def _tips(self, snapshot: Snapshot) -> list[str]:
+    def _tips(self, snapshot: TreeSnapshot) -> list[str]:
         """The newest commits of other people's beneath the agent's."""
         waiting = [name for name in (snapshot.head, *snapshot.merging) if name]
         tips, seen = [], set()
@@ -186,7 +188,7 @@ class History:
         newest = self._objects.run("merge-base", "--independent", *tips).decode().split()
         return [name for name in tips if name in newest]
 
-    def _base(self, snapshot: Snapshot, tips: list[str], other_tips: list[str]) -> _Base:
+    def _base(self, snapshot: TreeSnapshot, tips: list[str], other_tips: list[str]) -> _Base:
         moves: list[tuple[str | None, str | None]] = []
         for number, tip in enumerate(tips[1:], 1):
             fork = self._objects.run("merge-base", tip, *tips[:number], highest_code=1)
@@ -201,7 +203,9 @@ class History:
                 moves.append((commit.parent, name))
         return _Base(next(iter(tips), None), tuple(moves))
 
-    def _resolutions(self, old: Snapshot, new: Snapshot) -> list[tuple[str | None, str | None]]:
+    def _resolutions(
+        self, old: TreeSnapshot, new: TreeSnapshot
+    ) -> list[tuple[str | None, str | None]]:
         """Moves that put the original of each resolved commit in its place."""
         resolved, self._resolved = self._resolved - self._own.keys(), set()
         if not (resolved and old.head and new.head):
@@ -229,7 +233,7 @@ class History:
             for name, parents, time, rest in rows
         }
 
-    def _reflog(self, snapshot: Snapshot) -> bytes:
+    def _reflog(self, snapshot: TreeSnapshot) -> bytes:
         repository = self._objects.repository
         if not (repository.has_ref_tables and snapshot.head):
             return read_if_there(repository.git_dir / "logs/HEAD")

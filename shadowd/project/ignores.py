@@ -1,21 +1,24 @@
 """Which paths git ignores or filters. Git runs in a git folder of ours that names no program."""
 
 import os
+import re
 import shutil
 import tempfile
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.errors import ToolError
-from shadowd.project.filters import filtered_paths
+from shadowd.domain.paths import MAX_WILDCARDS
+from shadowd.project.files import read_text
 from shadowd.project.git import (
     Git,
     Repository,
     SnapshotError,
+    filtered_paths,
     find_repository,
     joined,
     personal_folder,
@@ -23,7 +26,6 @@ from shadowd.project.git import (
     read_settings,
     split,
 )
-from shadowd.project.ignore_rules import filtered_by_rules, ignored_by_rules, text_if_any
 
 _SECONDS = 20
 _SETTINGS = r"^core\.(excludesfile|attributesfile|ignorecase|precomposeunicode)$"
@@ -195,3 +197,94 @@ def _repository(git: Git, top: Path) -> Repository:
 
 def _is_pipe(file: Path) -> bool:
     return os.path.exists(file) and not (os.path.isfile(file) or os.path.isdir(file))
+
+
+_EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\n]+)', re.I | re.M)
+_FILTER_LINE = re.compile(r'^[ \t]*("[^"\n]*"|[^#\s]\S*)[ \t](?:.*[ \t])?filter=', re.M)
+
+_Rule = tuple[Callable[[str], bool], bool]
+"""What it matches, and whether that is then ignored."""
+
+
+def ignored_by_rules(top: Path, paths: list[Path]) -> set[Path]:
+    @cache
+    def rules_within(folder: str) -> list[tuple[int, _Rule]]:
+        """The deciding one first, each after the length of its own folder's name."""
+        shared = () if folder else (_personal_file(), top / ".git/info/exclude")
+        lines = "\n".join(map(text_if_any, (*shared, top / f"{folder}.gitignore"))).splitlines()
+        own = [(len(folder), rule) for line in reversed(lines) if (rule := _rule(line.rstrip(" ")))]
+        return own + rules_within(_above(folder)) if folder else own
+
+    @cache
+    def is_ignored(name: str) -> bool:
+        """A folder's name ends with a slash, and that of the top is empty."""
+        if not name or is_ignored(folder := _above(name)):
+            return bool(name)
+        rules = rules_within(folder)
+        return next((ignores for at, (matches, ignores) in rules if matches(name[at:])), False)
+
+    def name_of(path: Path) -> str:
+        return "" if path == top else path.relative_to(top).as_posix() + "/" * os.path.isdir(path)
+
+    return {path for path in paths if is_ignored(name_of(path))}
+
+
+def filtered_by_rules(top: Path, paths: list[Path]) -> set[Path]:
+    """Any line that gives a file a filter counts, even if a later line takes the filter away."""
+
+    @cache
+    def rules_in(folder: Path) -> list[_Rule]:
+        shared = (personal_folder() / "attributes", top / ".git/info/attributes")
+        files = (folder / ".gitattributes", *(shared if folder == top else ()))
+        patterns = _FILTER_LINE.findall("\n".join(map(text_if_any, files)))
+        # A macro may be used for any file.
+        patterns = ["*" if it.startswith("[attr]") else it.strip('"') for it in patterns]
+        return [rule for pattern in patterns if (rule := _rule(pattern))]
+
+    def is_filtered(path: Path) -> bool:
+        return any(
+            matches(path.relative_to(folder).as_posix())
+            for folder in path.parents
+            if folder.is_relative_to(top)
+            for matches, _ in rules_in(folder)
+        )
+
+    return set(filter(is_filtered, paths))
+
+
+def _above(name: str) -> str:
+    return name[: name.rfind("/", 0, -1) + 1]
+
+
+def text_if_any(file: Path) -> str:
+    try:
+        return read_text(file).text
+    except (OSError, ToolError):
+        return ""
+
+
+@lru_cache(maxsize=4096)
+def _rule(line: str) -> _Rule | None:
+    from wcmatch import glob
+
+    ignores, body = not line.startswith("!"), re.sub(r"\*{3,}", "**", line.removeprefix("!"))
+    if line.startswith("#") or line.endswith("\\") or not body.strip("/"):
+        return None
+    wildcards = len(re.findall(r"\*+", body))
+    body = body.lstrip("/") if "/" in body.rstrip("/") else f"**/{body}"
+    if wildcards > MAX_WILDCARDS:
+        if not ignores:
+            return None
+        body = f"**/*{body.rpartition('*')[2]}"  # Wider, and quick to match.
+    if body.endswith("/**"):
+        body += "/*"
+    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | (glob.IGNORECASE if ignores else 0)
+    return glob.compile(body, flags=flags).match, ignores
+
+
+def _personal_file() -> Path:
+    git = personal_folder()
+    for config in (Path(os.path.expanduser("~/.gitconfig")), git / "config"):
+        if found := _EXCLUDES_FILE.search(text_if_any(config)):
+            return Path(os.path.expanduser(found[1].strip()))
+    return git / "ignore"

@@ -17,31 +17,31 @@ _CONFLICT_MARKER = re.compile(rb"(?m)^(?:<{7}|={7}|>{7}|\|{7})(?: .*)?$\n?")
 
 
 @frozen
-class Edit:
+class LineEdit:
     """These lines of the old text became these of the new one. They count from 0."""
 
     old: range
     new: range
 
 
-class LineEdits:
+class LineDiffer:
     def __init__(self, git: Git, scratch: Path) -> None:
         self._git = git
         self._scratch = scratch
 
-    def between(self, pairs: Sequence[tuple[bytes, bytes]]) -> list[list[Edit]]:
+    def between(self, pairs: Sequence[tuple[bytes, bytes]]) -> list[list[LineEdit]]:
         """One process compares all pairs."""
-        edits: list[list[Edit]] = [[] for _ in pairs]
+        edits: list[list[LineEdit]] = [[] for _ in pairs]
         if not pairs:
             return edits
         files = {f"{side}/{n}": it[i] for n, it in enumerate(pairs) for i, side in enumerate("ab")}
         output = self._run(files, "diff", "--no-index", "--no-renames", "--text", "-U0", "a", "b")
-        current: list[Edit] = []
+        current: list[LineEdit] = []
         for number, *fields in _HEADER.findall(b"\n" + output):
             if number:
                 current = edits[int(number)]
             else:
-                current.append(Edit(_lines(*fields[:2]), _lines(*fields[2:])))
+                current.append(LineEdit(_lines(*fields[:2]), _lines(*fields[2:])))
         return edits
 
     def renames(self, gone: Sequence[bytes], new: Sequence[bytes]) -> dict[int, int]:

@@ -12,11 +12,11 @@ from pathlib import PurePosixPath
 from shadowd.domain.snapshots import Loss, LossKind
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.project.history import Activity
+from shadowd.project.history import GitActivity
 from shadowd.project.objects import Objects, Version
-from shadowd.project.snapshot import Difference, Snapshot, is_withheld
+from shadowd.project.snapshot import Difference, TreeSnapshot, is_withheld
 from shadowd.project.snapshot_store import Occasion
-from shadowd.project.work import Texts, Work, work_in
+from shadowd.project.work import UncommittedWork, VersionLines, work_in
 
 _MOST_PLACES = 50
 _MOST_FILES_SEARCHED = 500
@@ -26,23 +26,23 @@ _MOST_FILES_SEARCHED = 500
 class Interval:
     """What happened between two snapshots."""
 
-    old: Snapshot
-    new: Snapshot
+    old: TreeSnapshot
+    new: TreeSnapshot
     by_agent: Mapping[str, Difference]
-    activity: Activity
+    activity: GitActivity
     edited: Collection[str]
 
 
 @frozen
 class _Gone:
-    work: Work
+    work: UncommittedWork
     kind: LossKind
 
 
-class LossWatch:
+class LossDetector:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._works: dict[str, Work] = {}
+        self._works: dict[str, UncommittedWork] = {}
         self._changed: dict[str, tuple[Version, Version]] = {}
         """The version at the prompt and the version now, of each file that the agent changed."""
         self._commits: list[str] = []
@@ -50,7 +50,9 @@ class LossWatch:
         """HEAD and the commit that was being merged into it, or picked."""
         self._earlier_stashes: set[str] = set()
 
-    def open_prompt(self, new: Snapshot, late: Collection[str], earlier: Snapshot | None) -> None:
+    def open_prompt(
+        self, new: TreeSnapshot, late: Collection[str], earlier: TreeSnapshot | None
+    ) -> None:
         """The agent has already been at the `late` files, so `earlier` must tell of those."""
         works = [work_in(new, path) for path in new.files if path not in late]
         for path in late:
@@ -63,7 +65,7 @@ class LossWatch:
         if files := {it.path: (it.mode, it.version) for it in self._works.values()}:
             self._objects.store.save(Occasion.PROMPT, self._objects.repository.prefix, files)
 
-    def others_changed(self, new: Snapshot, paths: Iterable[str]) -> None:
+    def others_changed(self, new: TreeSnapshot, paths: Iterable[str]) -> None:
         for path in paths:
             if (earlier := self._works.pop(path, None)) and (work := work_in(new, path)):
                 work.is_agents = earlier.is_agents
@@ -86,7 +88,7 @@ class LossWatch:
         ]
         for stash in set(old.stashes) & self._earlier_stashes - set(new.stashes):
             suspects += self._stashed(stash)
-        texts = Texts(self._objects, ())
+        texts = VersionLines(self._objects, ())
         gone = self._gone(suspects, texts, interval)
         lost = self._found_nowhere(gone, texts, new) if gone else []
         losses = self._saved(lost, texts)
@@ -103,7 +105,9 @@ class LossWatch:
                 self._works[path] = work
         return losses
 
-    def _gone(self, suspects: list[Work], texts: Texts, interval: Interval) -> list[_Gone]:
+    def _gone(
+        self, suspects: list[UncommittedWork], texts: VersionLines, interval: Interval
+    ) -> list[_Gone]:
         """Those that have left their file."""
         now = {work.path: self._version_now(work, interval.new) for work in suspects}
         texts.add(v for it in suspects for v in (it.version, it.latest, it.committed, now[it.path]))
@@ -123,7 +127,9 @@ class LossWatch:
                 self._forget(work)
         return gone
 
-    def _found_nowhere(self, gone: list[_Gone], texts: Texts, new: Snapshot) -> list[_Gone]:
+    def _found_nowhere(
+        self, gone: list[_Gone], texts: VersionLines, new: TreeSnapshot
+    ) -> list[_Gone]:
         shelves = self._shelves(new)
         copies: dict[Version, str] = {it: "" for its in shelves.values() for it, _ in its}
         copies |= {entry.staged[1]: "" for entry in new.files.values() if entry.staged}
@@ -155,7 +161,7 @@ class LossWatch:
                 lost.append(each)
         return lost
 
-    def _shelves(self, new: Snapshot) -> dict[str, list[tuple[str, bool]]]:
+    def _shelves(self, new: TreeSnapshot) -> dict[str, list[tuple[str, bool]]]:
         """Each file's versions in stashes and commits, and whether the agent may have made them."""
         shelves = defaultdict(list)
         for commit in (*new.stashes[:_MOST_PLACES], *self._commits[-_MOST_PLACES:]):
@@ -169,23 +175,25 @@ class LossWatch:
                     shelves[path].append((after, False))
         return shelves
 
-    def _version_now(self, work: Work, new: Snapshot) -> Version:
+    def _version_now(self, work: UncommittedWork, new: TreeSnapshot) -> Version:
         if entry := new.files.get(work.path):
             return entry.version
         return self._changed[work.path][1] if work.path in self._changed else work.committed
 
-    def _forget(self, work: Work) -> None:
+    def _forget(self, work: UncommittedWork) -> None:
         if self._works.get(work.path) is work:
             del self._works[work.path]
 
-    def _stashed(self, stash: str) -> list[Work]:
+    def _stashed(self, stash: str) -> list[UncommittedWork]:
         return [
-            Work(path=path, mode=mode, version=after, committed=before, latest=after, is_away=True)
+            UncommittedWork(
+                path=path, mode=mode, version=after, committed=before, latest=after, is_away=True
+            )
             for path, before, after, mode in self._objects.brought_by(stash)
             if after and not is_credential(PurePosixPath(path))
         ]
 
-    def _saved(self, lost: list[_Gone], texts: Texts) -> list[Loss]:
+    def _saved(self, lost: list[_Gone], texts: VersionLines) -> list[Loss]:
         store, repository = self._objects.store, self._objects.repository
         borrowed = [each.work.version for each in lost if not store.keep(each.work.version)]
         for content in self._objects.read(borrowed).values():
@@ -213,7 +221,9 @@ class LossWatch:
         return losses
 
 
-def _fate(work: Work, now: Version, texts: Texts, interval: Interval) -> LossKind | None:
+def _fate(
+    work: UncommittedWork, now: Version, texts: VersionLines, interval: Interval
+) -> LossKind | None:
     """How the work has left its file, if it has."""
     if now is None:
         return LossKind.DELETED
@@ -235,6 +245,6 @@ def _fate(work: Work, now: Version, texts: Texts, interval: Interval) -> LossKin
     return LossKind.OVERWRITTEN
 
 
-def _is_only_staged(snapshot: Snapshot, work: Work) -> bool:
+def _is_only_staged(snapshot: TreeSnapshot, work: UncommittedWork) -> bool:
     entry = snapshot.files.get(work.path)
     return bool(entry and entry.staged and entry.staged[1] == work.version != entry.version)

@@ -16,7 +16,7 @@ from shadowd.domain.errors import InvalidInputError, ToolError
 from shadowd.domain.paths import path_matcher
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.masking.long_text import masked
+from shadowd.masking.text import masked
 from shadowd.project.access import Project
 from shadowd.project.files import read_text
 from shadowd.project.ignores import Ignores

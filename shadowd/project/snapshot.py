@@ -13,7 +13,7 @@ from shadowd.masking.credential_files import is_credential
 from shadowd.project.git import SnapshotError, read_if_there
 from shadowd.project.objects import Objects, Version, are_alike, is_pointer
 from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN
-from shadowd.project.status import Listed, Status
+from shadowd.project.status import GitStatus, StatusEntry
 
 MAX_UNCOMMITTED_BYTES = 250_000_000
 _COARSEST_CLOCK_SECONDS = 2
@@ -24,7 +24,7 @@ _NO_WAITING = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 
 @frozen(kw_only=True)
-class Entry:
+class SnapshotFile:
     version: Version
     """For a file that is not copied, a stand-in that changes when the file does."""
     committed: Version
@@ -35,7 +35,7 @@ class Entry:
 
 
 @frozen(kw_only=True)
-class Snapshot:
+class TreeSnapshot:
     began: float
     ended: float
     head: str | None
@@ -44,7 +44,7 @@ class Snapshot:
     picking: str | None
     """The commit at which a rebase or cherry-pick has stopped."""
     stashes: tuple[str, ...]
-    files: Mapping[str, Entry]
+    files: Mapping[str, SnapshotFile]
     index_stamp: tuple[int, ...] | None
     excludes: bytes
 
@@ -60,7 +60,9 @@ class Difference:
     known: bool
 
 
-def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -> Snapshot:
+def take_snapshot(
+    objects: Objects, status: GitStatus, previous: TreeSnapshot | None
+) -> TreeSnapshot:
     began, repository = time.time(), objects.repository
     head = _resolve(objects, "HEAD")
     listed = status.uncommitted(head)
@@ -82,7 +84,7 @@ def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -
     for content in objects.read(it for it in staged if not objects.store.keep(it)).values():
         objects.store.put(content)
     is_rebasing = any(repository.git_dir.glob("rebase-*"))
-    return Snapshot(
+    return TreeSnapshot(
         began=began,
         ended=time.time(),
         head=head,
@@ -96,7 +98,7 @@ def take_snapshot(objects: Objects, status: Status, previous: Snapshot | None) -
 
 
 def differences(
-    objects: Objects, status: Status, old: Snapshot, new: Snapshot
+    objects: Objects, status: GitStatus, old: TreeSnapshot, new: TreeSnapshot
 ) -> dict[str, Difference]:
     """The files whose content on disk differs."""
     top, commits = objects.repository.top, objects.changes(old.head, new.head)
@@ -167,11 +169,14 @@ def read_file(file: Path, status: os.stat_result) -> tuple[str, bytes]:
 
 
 def _entry(
-    objects: Objects, listed: Listed, status: os.stat_result | None, earlier: Entry | None
-) -> Entry:
+    objects: Objects,
+    listed: StatusEntry,
+    status: os.stat_result | None,
+    earlier: SnapshotFile | None,
+) -> SnapshotFile:
     is_secret = is_credential(PurePosixPath(listed.path))
     staged = None if is_secret or listed.is_filtered else listed.staged
-    entry = Entry(version=None, committed=listed.committed, staged=staged)
+    entry = SnapshotFile(version=None, committed=listed.committed, staged=staged)
     if not status or not _is_file(status):
         return entry
     if is_secret or status.st_size > MAX_FILE_BYTES:
@@ -197,7 +202,7 @@ def _entry(
     return replace(entry, version=version, mode=mode, stamp=stamp)
 
 
-def _equals_commit(objects: Objects, listed: Listed, status: os.stat_result) -> bool:
+def _equals_commit(objects: Objects, listed: StatusEntry, status: os.stat_result) -> bool:
     """Git LFS commits a file's hash, which tells that a file with a new time has not changed."""
     committed = objects.read([listed.committed]).get(listed.committed or "")
     if committed is None or not is_pointer(committed):

@@ -129,7 +129,7 @@ class SnapshotStore:
         return self.objects / version[:2] / version[2:]
 
 
-class EditBoard:
+class SharedEditLog:
     """Where the sessions on one work tree tell each other which files their edit calls named."""
 
     def __init__(self, store: SnapshotStore) -> None:

@@ -9,9 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from shadowd.domain.types import frozen
-from shadowd.project.filters import filtered_paths, has_attributes_file
 from shadowd.project.git import (
     SnapshotError,
+    filtered_paths,
+    has_attributes_file,
     joined,
     personal_folder,
     read_if_there,
@@ -43,7 +44,7 @@ _STAT_RECORD = re.compile(
 
 
 @frozen
-class Listed:
+class StatusEntry:
     path: str
     committed: Version
     is_on_disk: bool = True
@@ -52,7 +53,7 @@ class Listed:
     is_filtered: bool = False
 
 
-class Status:
+class GitStatus:
     def __init__(self, objects: Objects, state_dir: Path) -> None:
         self._objects = objects
         self._repository = objects.repository
@@ -67,7 +68,7 @@ class Status:
         """Differs whenever git has written the project's index."""
         self.excludes = b""
 
-    def uncommitted(self, head: str | None) -> list[Listed]:
+    def uncommitted(self, head: str | None) -> list[StatusEntry]:
         self._prepare(head)
         output = self._run(
             *("status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames"),
@@ -79,11 +80,11 @@ class Status:
                 "Commit them, or have git ignore them.",
                 lasting=True,
             )
-        listed: dict[str, Listed] = {}
+        listed: dict[str, StatusEntry] = {}
         for each in _parse(output):
             # A file that was taken out of the index is listed as deleted, and again as new.
             earlier = listed.get(each.path)
-            listed[each.path] = Listed(each.path, earlier.committed) if earlier else each
+            listed[each.path] = StatusEntry(each.path, earlier.committed) if earlier else each
         own = self._own_files
         listed = {path: it for path, it in listed.items() if not (own and path.startswith(own))}
         for path in self.filtered(listed, head):
@@ -192,7 +193,7 @@ class Status:
             for version, path, seconds, nanos, size in _STAT_RECORD.findall(output)
         }
 
-    def _is_untouched(self, listed: Listed) -> bool:
+    def _is_untouched(self, listed: StatusEntry) -> bool:
         """Without its filter a file never equals its commit, so its time and size must tell."""
         file = self._repository.top / listed.path
         if not (listed.is_on_disk and os.path.lexists(file)):
@@ -202,15 +203,15 @@ class Status:
         return self._filtered.get(listed.path) == (listed.committed, status.st_mtime_ns, size)
 
 
-def _parse(output: bytes) -> Iterator[Listed]:
+def _parse(output: bytes) -> Iterator[StatusEntry]:
     for record in split(output):
         if record.startswith("? ") and not record.endswith("/"):
-            yield Listed(record[2:], None)
+            yield StatusEntry(record[2:], None)
         elif record.startswith("1 "):
             _, state, _, head_mode, mode, disk_mode, in_head, in_index, path = record.split(" ", 8)
             is_staged = state[0] in "AMT" and state[1] != "." and mode != SUBMODULE
             staged = (mode, in_index) if is_staged else None
-            yield Listed(path, version_of(head_mode, in_head), disk_mode != "000000", staged)
+            yield StatusEntry(path, version_of(head_mode, in_head), disk_mode != "000000", staged)
         elif record.startswith("u "):
             _, _, _, _, mode, _, disk_mode, _, ours, _, path = record.split(" ", 10)
-            yield Listed(path, version_of(mode, ours), disk_mode != "000000")
+            yield StatusEntry(path, version_of(mode, ours), disk_mode != "000000")

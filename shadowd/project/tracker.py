@@ -14,11 +14,17 @@ from shadowd.masking.credential_files import is_credential
 from shadowd.project.diffs import file_diffs, net_spans, status_of
 from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository
 from shadowd.project.history import History
-from shadowd.project.losses import Interval, LossWatch
+from shadowd.project.losses import Interval, LossDetector
 from shadowd.project.objects import Objects
-from shadowd.project.snapshot import Difference, Snapshot, differences, take_snapshot, written_since
-from shadowd.project.snapshot_store import MAX_FILE_BYTES, EditBoard, SnapshotStore, prune
-from shadowd.project.status import Status
+from shadowd.project.snapshot import (
+    Difference,
+    TreeSnapshot,
+    differences,
+    take_snapshot,
+    written_since,
+)
+from shadowd.project.snapshot_store import MAX_FILE_BYTES, SharedEditLog, SnapshotStore, prune
+from shadowd.project.status import GitStatus
 
 __all__ = ["NoRepositoryError", "SnapshotError", "Tracker"]
 
@@ -36,7 +42,7 @@ class Tracker:
         self._root = root
         self._state_dir = state_dir
         self._git = Git(SNAPSHOT_SECONDS)
-        self._watch: _Watch | None = None
+        self._watch: _SnapshotSeries | None = None
         self._missed: tuple[SnapshotRequest, float] | None = None
         self._observing = threading.Lock()
         self._diffing = threading.Lock()
@@ -85,7 +91,7 @@ class Tracker:
     def _observe(self, request: SnapshotRequest, at: float) -> Observation:
         self._git.restart_clock()
         try:
-            self._watch = self._watch or _Watch(self._git, self._root, self._state_dir)
+            self._watch = self._watch or _SnapshotSeries(self._git, self._root, self._state_dir)
             return self._watch.observe(request, at)
         except (SnapshotError, OSError) as error:
             if self._watch:
@@ -119,7 +125,7 @@ class Tracker:
             self._observing.release()
 
 
-class _Watch:
+class _SnapshotSeries:
     """What a tracker knows once it has found the repository."""
 
     def __init__(self, git: Git, root: Path, state_dir: Path) -> None:
@@ -134,12 +140,12 @@ class _Watch:
         self._state_dir = state_dir
         self._store = SnapshotStore(state_dir, top, repository.object_format)
         self._objects = Objects(git, repository, self._store)
-        self.status = Status(self._objects, state_dir)
-        self._board = EditBoard(self._store)
+        self.status = GitStatus(self._objects, state_dir)
+        self._board = SharedEditLog(self._store)
         self._history = History(self._objects)
-        self._losses = LossWatch(self._objects)
-        self._previous: Snapshot | None = None
-        self._failed_against: Snapshot | None = None
+        self._losses = LossDetector(self._objects)
+        self._previous: TreeSnapshot | None = None
+        self._failed_against: TreeSnapshot | None = None
         self._edited: set[str] = set()
         self._edited_by_others: set[str] = set()
 
@@ -203,7 +209,7 @@ class _Watch:
         )
 
     def _late(
-        self, request: SnapshotRequest, at: float, new: Snapshot, found: Iterable[str]
+        self, request: SnapshotRequest, at: float, new: TreeSnapshot, found: Iterable[str]
     ) -> set[str]:
         """The files that were written after they had changed hands."""
         if request.then is request.author:
@@ -220,7 +226,7 @@ class _Watch:
                 f"The git repository at {self.repository.top} ignores {prefix}.", lasting=True
             )
 
-    def _unseen(self, paths: set[str], snapshot: Snapshot) -> set[str]:
+    def _unseen(self, paths: set[str], snapshot: TreeSnapshot) -> set[str]:
         unseen = set(filter(snapshot.is_uncommitted, paths))
         uncaptured = {path for path in paths - unseen if not self._is_captured(path)}
         unseen |= uncaptured - self.status.ignored(uncaptured) if uncaptured else set()

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from shadowd.project.line_edits import without_markers
 from shadowd.project.objects import Objects, Version, are_alike, is_binary, normalized
-from shadowd.project.snapshot import Snapshot, is_withheld
+from shadowd.project.snapshot import TreeSnapshot, is_withheld
 
 Lines: TypeAlias = frozenset[bytes]
 
@@ -17,7 +17,7 @@ _CHARS_COMPARED = 120
 
 
 @dataclass(kw_only=True, slots=True)
-class Work:
+class UncommittedWork:
     """The lines by which `version` differs from `committed`."""
 
     path: str
@@ -32,7 +32,7 @@ class Work:
     moved_to: str = ""
 
 
-def work_in(snapshot: Snapshot, path: str) -> Work | None:
+def work_in(snapshot: TreeSnapshot, path: str) -> UncommittedWork | None:
     if not (entry := snapshot.files.get(path)):
         return None
     if snapshot.is_uncommitted(path) and entry.version and not is_withheld(entry.version):
@@ -41,10 +41,12 @@ def work_in(snapshot: Snapshot, path: str) -> Work | None:
         mode, version = entry.staged
     else:
         return None
-    return Work(path=path, mode=mode, version=version, committed=entry.committed, latest=version)
+    return UncommittedWork(
+        path=path, mode=mode, version=version, committed=entry.committed, latest=version
+    )
 
 
-class Texts:
+class VersionLines:
     """Versions as sets of lines, without their spaces, which a formatter may change."""
 
     def __init__(self, objects: Objects, versions: Iterable[Version]) -> None:
@@ -73,12 +75,12 @@ class Texts:
             self._lines[version] = frozenset(text.translate(None, b" \t").split(b"\n")) - {b""}
         return self._lines[version]
 
-    def is_nothing(self, work: Work) -> bool:
+    def is_nothing(self, work: UncommittedWork) -> bool:
         if work.committed is None:
             return not self.lines(work.version) and not self.lines(work.latest)
         return all(self.are_alike(it, work.committed) for it in (work.version, work.latest))
 
-    def is_among(self, lines: Lines, work: Work) -> bool:
+    def is_among(self, lines: Lines, work: UncommittedWork) -> bool:
         """Whether they hold half of what the work added, by length, so that a `}` weighs little."""
         for version in {work.version, work.latest}:
             added = self.lines(version) - self.lines(work.committed)
@@ -86,14 +88,14 @@ class Texts:
                 return True
         return False
 
-    def holds(self, version: Version, work: Work) -> bool:
+    def holds(self, version: Version, work: UncommittedWork) -> bool:
         lines, committed = self.lines(version), self.lines(work.committed)
         if self.are_alike(version, work.latest) or self.is_among(lines, work):
             return True
         ours = self.lines(work.latest)
         return ours < committed and (committed - ours).isdisjoint(lines)
 
-    def undoes(self, version: Version, work: Work) -> bool:
+    def undoes(self, version: Version, work: UncommittedWork) -> bool:
         """Whether the place of the work reads as committed again, rather than as edited."""
         if self.holds(version, work):
             return False
@@ -103,21 +105,21 @@ class Texts:
         added, others = _sample(ours - committed), _sample(lines - committed)
         return not any(difflib.get_close_matches(line, others, 1, 0.7) for line in added)
 
-    def edits(self, version: Version, work: Work) -> bool:
+    def edits(self, version: Version, work: UncommittedWork) -> bool:
         return not self.undoes(version, work) and not self.replaces(version, work)
 
     def is_binary(self, version: str) -> bool:
         return is_binary(normalized(self._contents.get(version, b"")))
 
-    def removes(self, work: Work) -> bool:
+    def removes(self, work: UncommittedWork) -> bool:
         return not self.lines(work.committed) <= self.lines(work.latest)
 
-    def replaces(self, version: Version, work: Work) -> bool:
+    def replaces(self, version: Version, work: UncommittedWork) -> bool:
         lines, ours = self.lines(version), self.lines(work.latest)
         is_all_new = len(ours & lines) < _LEFT_BY_AN_OVERWRITE * len(ours)
         return is_all_new and not self.is_among(lines, work)
 
-    def size_of(self, work: Work) -> int:
+    def size_of(self, work: UncommittedWork) -> int:
         new, old = (self._contents.get(it or "", b"") for it in (work.version, work.committed))
         if is_binary(normalized(new)):
             return 0

@@ -4,12 +4,11 @@ import os
 from pathlib import PurePath
 
 from shadowd.domain.errors import ToolError
-from shadowd.masking.long_text import masked
-from shadowd.project.access import Project
+from shadowd.masking.text import masked
+from shadowd.project.access import Project, Walk
 from shadowd.project.files import read_text
 from shadowd.project.ignores import Ignores
 from shadowd.project.threads import Deadline
-from shadowd.project.walk import Walk
 
 _LOCATE_SECONDS = 2
 

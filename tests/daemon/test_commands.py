@@ -6,7 +6,7 @@ import time
 import psutil
 import pytest
 
-from shadowd.project.command import command_line
+from shadowd.project.process import command_line
 from tests.support.repository import Repository
 
 LINT = "! grep -Hn BAD {files}"

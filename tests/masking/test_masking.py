@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowd.masking.long_text import masked
-from shadowd.masking.text import MASK, credential_headers, mask, remember_secrets
+from shadowd.masking.text import MASK, credential_headers, mask, masked, remember_secrets
 
 BODY = "q7Zr2LmX9vKd4TnB8wYc3HsJ6pFg1AeU5oRi"
 KEYS = [

@@ -23,7 +23,7 @@ from shadowd.offline.review.lineup import choose
 from shadowd.offline.review.parts import Part, in_parts, room_for
 from shadowd.offline.review.result import Gap, Review
 from shadowd.project.branch import Branch, CommitRules
-from shadowd.project.filters import has_attributes_file
+from shadowd.project.git import has_attributes_file
 from shadowd.providers import prices
 from shadowd.providers.logins import LoginKind, login_for, program_of
 from shadowd.providers.routes import assumed_window, model_config, resolve

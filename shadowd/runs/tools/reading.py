@@ -8,12 +8,11 @@ from pathlib import Path
 from pydantic import Field
 
 from shadowd.domain.errors import ToolError
-from shadowd.masking.long_text import masked
-from shadowd.project.access import Project
+from shadowd.masking.text import masked
+from shadowd.project.access import Project, Walk, glob_matcher
 from shadowd.project.files import MAX_FILE_BYTES, read_text
 from shadowd.project.process import run_process
 from shadowd.project.threads import Deadline, in_thread, scan
-from shadowd.project.walk import Walk, glob_matcher
 from shadowd.runs.tools.tool import PAGE_CHARS, Tool, ToolArguments, ToolScope, clipped
 
 _MAX_LINE_CHARS = 2000

@@ -11,7 +11,7 @@ from shadowd.domain.config import Services
 from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ToolError
 from shadowd.domain.types import JsonObject, frozen
-from shadowd.masking.long_text import masked, piece_end
+from shadowd.masking.text import masked, piece_end
 from shadowd.project.access import Project
 
 MAX_OUTPUT_CHARS = 30_000

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from shadowd.masking.long_text import masked
+from shadowd.masking.text import masked
 from shadowd.project.threads import scan
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.tools.tool import MAX_OUTPUT_CHARS
