@@ -2,7 +2,7 @@
 
 import click
 
-from shadowd.cli.options import home_option
+from shadowd.cli.console import home_option
 from shadowd.definitions.home import Home
 
 

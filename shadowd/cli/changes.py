@@ -9,8 +9,7 @@ from typing import Any
 import click
 
 from shadowd.cli.completion import setting_words, shadow_ids
-from shadowd.cli.options import home_option, json_option, print_json
-from shadowd.cli.printing import print_table
+from shadowd.cli.console import home_option, json_option, print_json, print_table
 from shadowd.definitions.changes import Change, Changes
 from shadowd.definitions.command_notice import command_notice
 from shadowd.definitions.consent import Consent

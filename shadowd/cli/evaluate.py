@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from shadowd.cli.options import home_option, json_option, print_json
+from shadowd.cli.console import home_option, json_option, print_json
 from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes_option
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError

@@ -2,15 +2,14 @@
 
 import click
 
+from shadowd.cli.console import can_ask, home_option
 from shadowd.cli.gallery import explain_cost
-from shadowd.cli.options import home_option
-from shadowd.cli.printing import can_ask
 from shadowd.definitions.gallery import STARTER_REVIEW, STARTER_SENDS, STARTERS, install_starters
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.text import plain
-from shadowd.hosts.install import HOSTS, Launch, Plan, installer_for
+from shadowd.hosts.install import HOSTS, InstallPlan, Launch, installer_for
 from shadowd.hosts.models import reach
 
 _host_argument = click.argument("host", type=click.Choice(list(HOSTS)))
@@ -52,7 +51,7 @@ def uninstall_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
     _show_what_is_left(plan)
 
 
-def _carry_out(plan: Plan, *, dry_run: bool, yes: bool) -> bool:
+def _carry_out(plan: InstallPlan, *, dry_run: bool, yes: bool) -> bool:
     click.echo("This would:" if dry_run else "This will:")
     for step in plan.steps:
         click.echo(plain(f"  {step}"))
@@ -102,6 +101,6 @@ def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
         click.echo("`shadowd init` adds them.")
 
 
-def _show_what_is_left(plan: Plan) -> None:
+def _show_what_is_left(plan: InstallPlan) -> None:
     for task in plan.left_to_do:
         click.echo(plain(f"Left to do: {task}"))

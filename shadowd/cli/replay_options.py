@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from shadowd.cli.completion import shadows_or_files
-from shadowd.cli.printing import can_ask
+from shadowd.cli.console import can_ask
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import click
 
-from shadowd.cli.options import home_option, json_option, print_json
-from shadowd.cli.printing import print_table
+from shadowd.cli.console import home_option, json_option, print_json, print_table
 from shadowd.definitions.home import Home
 from shadowd.domain.text import command_text, escaped_line
 from shadowd.project.restoring import files_in, find_saved, restorable, restore

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from shadowd.cli.options import home_option
+from shadowd.cli.console import home_option
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, ShadowdError, log_bug
 from shadowd.offline.review.result import Gap, Review

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import trio
 
-from shadowd.cli.options import home_option
+from shadowd.cli.console import home_option
 from shadowd.daemon.serve import serve
 from shadowd.definitions.home import Home
 

@@ -5,7 +5,7 @@ import time
 
 import click
 
-from shadowd.cli.options import here_option, home_option, json_option, print_json
+from shadowd.cli.console import here_option, home_option, json_option, print_json
 from shadowd.definitions.home import Home
 from shadowd.domain.reports import InboxItem
 from shadowd.domain.types import JsonObject

@@ -11,10 +11,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any, Protocol, cast
 
+from shadowd import __version__
 from shadowd.atomic import replace_file
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
@@ -53,7 +56,7 @@ class Launch:
 
 
 @frozen
-class Write:
+class WriteFile:
     path: Path
     text: str
     private: bool = False
@@ -73,7 +76,7 @@ class Write:
 
 
 @frozen
-class Remove:
+class RemovePath:
     """A file, or a folder that is shadowd's alone."""
 
     path: Path
@@ -93,7 +96,7 @@ class Remove:
 
 
 @frozen
-class Run:
+class RunCommand:
     """One of the host's own commands. The installer lists it only when it is needed."""
 
     argv: tuple[str, ...]
@@ -106,17 +109,17 @@ class Run:
         output_of(self.argv)
 
 
-Step = Write | Remove | Run
+InstallStep = WriteFile | RemovePath | RunCommand
 
 
 @frozen
-class Plan:
-    steps: tuple[Step, ...]
+class InstallPlan:
+    steps: tuple[InstallStep, ...]
     left_to_do: tuple[str, ...] = ()
     """What only the person can do. `install` and `doctor` both show it."""
 
     @classmethod
-    def of(cls, steps: Iterable[Step], left_to_do: Iterable[str] = ()) -> "Plan":
+    def of(cls, steps: Iterable[InstallStep], left_to_do: Iterable[str] = ()) -> "InstallPlan":
         """Leaves out the steps that would change nothing."""
         return cls(tuple(step for step in steps if step.pending), tuple(left_to_do))
 
@@ -124,9 +127,9 @@ class Plan:
 class Installer(Protocol):
     """A module in `HOSTS`. None of its functions changes anything."""
 
-    def install(self, launch: Launch) -> Plan: ...
+    def install(self, launch: Launch) -> InstallPlan: ...
 
-    def uninstall(self) -> Plan: ...
+    def uninstall(self) -> InstallPlan: ...
 
     def traits(self) -> HostTraits:
         """What the adapter tells the daemon of its ways to a model."""
@@ -177,8 +180,57 @@ def read_host_json(path: Path) -> dict[str, Any]:
     return settings
 
 
-def write_host_json(path: Path, settings: dict[str, Any], *, private: bool = False) -> list[Write]:
+def write_host_json(
+    path: Path, settings: dict[str, Any], *, private: bool = False
+) -> list[WriteFile]:
     """No step when the file already means the same, so that its layout is left alone."""
     if settings == read_host_json(path):
         return []
-    return [Write(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n", private=private)]
+    return [
+        WriteFile(path, json.dumps(settings, indent=2, ensure_ascii=False) + "\n", private=private)
+    ]
+
+
+_INSTALLED = "shared/installed.js"
+_EXPORT = "export default "
+
+
+def adapter_files(package: str, launch: Launch) -> dict[str, str]:
+    """The text of each file, by its path in the adapter's folder."""
+    client = files("shadowd.hosts") / "javascript"
+    prompts = _texts(client / "prompts", ".txt")
+    installed = {
+        "version": __version__,
+        "argv": launch.argv("serve"),
+        "prompts": {name.removesuffix(".txt"): text.strip() for name, text in prompts.items()},
+    }
+    return {
+        **{f"shared/{name}": text for name, text in _texts(client, ".js").items()},
+        _INSTALLED: f"{_EXPORT}{json.dumps(installed, indent=2)}\n",
+        **_texts(files(package), ".js"),
+    }
+
+
+def mirror(folder: Path, texts: Mapping[str, str], *, private: bool = False) -> list[InstallStep]:
+    """The steps that leave `folder` holding these files and no others."""
+    wanted = {folder / name: text for name, text in texts.items()}
+    stale = sorted(path for path in folder.rglob("*") if path.is_file() and path not in wanted)
+    return [
+        *(WriteFile(path, text, private) for path, text in wanted.items()),
+        *map(RemovePath, stale),
+    ]
+
+
+def launch_in(folder: Path) -> Launch | None:
+    if not folder.exists():
+        return None
+    try:
+        text = (folder / _INSTALLED).read_text(encoding="utf-8")
+        return Launch.from_argv(json.loads(text.removeprefix(_EXPORT))["argv"])
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise UnavailableError(f"The adapter in {folder} is damaged.") from error
+
+
+def _texts(folder: Traversable, suffix: str) -> dict[str, str]:
+    found = sorted(folder.iterdir(), key=lambda file: file.name)
+    return {file.name: file.read_text("utf-8") for file in found if file.name.endswith(suffix)}

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from shadowd.cli.main import main
 from shadowd.domain.errors import InvalidInputError
-from shadowd.hosts.install import Launch, Write, installer_for, read_host_json, write_host_json
+from shadowd.hosts.install import Launch, WriteFile, installer_for, read_host_json, write_host_json
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in for claude is a script")
 
@@ -175,14 +175,14 @@ def test_writing_keeps_a_link_and_its_files_mode(tmp_path):
     real, link = tmp_path / "dotfiles.json", tmp_path / "settings.json"
     real.touch(mode=0o600)
     link.symlink_to(real)
-    Write(link, "{}").apply()
+    WriteFile(link, "{}").apply()
 
     assert link.is_symlink()
     assert (real.read_text(), real.stat().st_mode & 0o777) == ("{}", 0o600)
 
 
 def test_a_private_file_that_others_can_read_is_written_again(tmp_path):
-    step = Write(tmp_path / "token", "same", private=True)
+    step = WriteFile(tmp_path / "token", "same", private=True)
     step.path.write_text("same")
     step.path.chmod(0o644)
     assert step.pending

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from shadowd.hosts.bundle import adapter_files, mirror
-from shadowd.hosts.install import Launch
+from shadowd.hosts.install import Launch, adapter_files, mirror
 from tests.hosts.support.sandbox import HOSTS
 
 

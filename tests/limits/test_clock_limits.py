@@ -7,15 +7,15 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from shadowd.hosts.bridge.daemon import Daemon, Listeners, Supervisor
-from shadowd.hosts.mcp.bridge import Bridge
+from shadowd.hosts.bridge.daemon import DaemonProcess, Listeners, Supervisor
 from shadowd.hosts.mcp.hooks import Hook, hook_groups
+from shadowd.hosts.mcp.server import Bridge
 from shadowd.offline.replay.pace import Pace
 from tests.support import transcripts as t
 
 
 async def test_the_bridge_gives_a_new_daemon_30_seconds(mock_clock):
-    daemon = Daemon("tester", Listeners())
+    daemon = DaemonProcess("tester", Listeners())
     async with trio.open_nursery() as nursery:
         nursery.start_soon(daemon.run, [sys.executable, "-c", "import time; time.sleep(600)"])
         mock_clock.autojump_threshold = 0
@@ -30,7 +30,7 @@ async def test_the_bridge_gives_a_running_daemon_10_seconds(mock_clock):
         "    if 'q1' in line:\n"
         """        print('{"jsonrpc": "2.0", "id": "q1", "result": 1}', flush=True)\n"""
     )
-    daemon = Daemon("tester", Listeners())
+    daemon = DaemonProcess("tester", Listeners())
     async with trio.open_nursery() as nursery:
         nursery.start_soon(daemon.run, [sys.executable, "-c", answers_once])
         assert await daemon.request("status", {}) == 1

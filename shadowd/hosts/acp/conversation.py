@@ -4,17 +4,53 @@ An editor shows a turn only while its `session/prompt` is unanswered. So the age
 withheld during the review, and follow-ups run under it as if the agent had never stopped.
 """
 
+import itertools
 import re
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 
 import trio
 
 from shadowd.domain.types import JsonObject
-from shadowd.hosts.acp.peers import Peer
 from shadowd.hosts.acp.updates import Updates, prompt_text
-from shadowd.hosts.bridge.faults import contained
-from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.hosts.bridge.session import Advice, BridgeSession, contained
+from shadowd.protocol import framing
+from shadowd.protocol.streams import Output
 from shadowd.transcripts.readers.turns import Event, user_message
+
+
+@dataclass(slots=True)
+class _PendingRequest:
+    done: trio.Event = field(default_factory=trio.Event)
+    response: JsonObject = field(default_factory=dict)
+
+
+class Peer:
+    def __init__(self, output: Output) -> None:
+        self.output = output
+        # No editor can guess these, so its own ids never need rewriting.
+        prefix = f"shadowd-{secrets.token_hex(8)}"
+        self._ids = (f"{prefix}-{number}" for number in itertools.count(1))
+        self._asked: dict[object, _PendingRequest] = {}
+
+    def send(self, message: JsonObject) -> None:
+        self.output.write(framing.encode({"jsonrpc": "2.0", **message}) + b"\n")
+
+    async def request(self, method: str, params: JsonObject) -> JsonObject:
+        """The whole response, with its `result` or its `error`."""
+        request_id = next(self._ids)
+        asked = self._asked[request_id] = _PendingRequest()
+        self.send({"id": request_id, "method": method, "params": params})
+        await asked.done.wait()
+        return asked.response
+
+    def claim(self, response: JsonObject) -> bool:
+        """Whether it answers a request of ours."""
+        if asked := self._asked.pop(response["id"], None):
+            asked.response = response
+            asked.done.set()
+        return asked is not None
+
 
 STEERING = "_session/steering"
 _ONLY_WHILE_WORKING = {"steering": {"idleBehavior": "promptRequired"}}
@@ -25,7 +61,7 @@ _CARRY_SECONDS = 1
 
 
 @dataclass(slots=True, eq=False)
-class Prompt:
+class EditorPrompt:
     """A `session/prompt` of the editor's that is still unanswered."""
 
     id: object
@@ -36,7 +72,7 @@ class Prompt:
 
 
 @dataclass(slots=True)
-class Link:
+class Peers:
     """What the sessions of one connection share."""
 
     nursery: trio.Nursery
@@ -46,9 +82,9 @@ class Link:
 
 
 class Conversation:
-    def __init__(self, link: Link, session_id: str, session: Session) -> None:
+    def __init__(self, link: Peers, session_id: str, session: BridgeSession) -> None:
         self.session = session
-        self.prompt: Prompt | None = None
+        self.prompt: EditorPrompt | None = None
         self._link = link
         self._id = session_id
         self._updates = Updates()
@@ -87,12 +123,12 @@ class Conversation:
         if kind != "user_message_chunk":
             self.session.tell(self._updates.feed(update))
 
-    def hear_prompt(self, request_id: object, blocks: list[JsonObject]) -> Prompt:
+    def hear_prompt(self, request_id: object, blocks: list[JsonObject]) -> EditorPrompt:
         self.release()
         self.hear_person(blocks)
         if self.session.left_reviewing:
             self._to_show += self.session.take_line()
-        self.prompt = Prompt(request_id)
+        self.prompt = EditorPrompt(request_id)
         return self.prompt
 
     async def carry(self, request: JsonObject) -> bool:
@@ -125,7 +161,7 @@ class Conversation:
                 self.release(_CANCELLED)
         self.session.tell([Event("abort", {})])
 
-    def withholds(self, prompt: Prompt, response: JsonObject, line: bytes) -> bool:
+    def withholds(self, prompt: EditorPrompt, response: JsonObject, line: bytes) -> bool:
         """Whether the agent's response is to wait for a review."""
         if prompt is not self.prompt:
             return False
@@ -147,7 +183,7 @@ class Conversation:
             else:
                 self._link.editor.send({"id": prompt.id, "result": result})
 
-    def _end_turn(self, prompt: Prompt, response: JsonObject) -> bool:
+    def _end_turn(self, prompt: EditorPrompt, response: JsonObject) -> bool:
         """Whether the agent stopped because it had answered."""
         prompt.working, self._speaking = False, None
         self.session.tell(self._updates.finish())
@@ -159,7 +195,7 @@ class Conversation:
             self.session.tell([Event("turn_end", {"outcome": "error"})])
         return reason == "end_turn"
 
-    async def _review(self, prompt: Prompt) -> None:
+    async def _review(self, prompt: EditorPrompt) -> None:
         result = None
         with contained(self.session.warn):
             result = await self._follow_up(prompt)
@@ -167,7 +203,7 @@ class Conversation:
             self._to_show += self.session.take_line()
             self.release(result)
 
-    async def _follow_up(self, prompt: Prompt) -> JsonObject | None:
+    async def _follow_up(self, prompt: EditorPrompt) -> JsonObject | None:
         """For as long as there is advice. Returns the result of a follow-up that was cut short."""
         while prompt is self.prompt and (advice := await self.session.review()):
             if prompt is not self.prompt:

@@ -7,9 +7,9 @@ from typing import Any
 
 from shadowd.domain.errors import log
 from shadowd.domain.types import JsonObject
-from shadowd.hosts.acp.conversation import STEERING, Conversation, Link, Prompt, show
+from shadowd.hosts.acp.conversation import STEERING, Conversation, EditorPrompt, Peers, show
 from shadowd.hosts.bridge.daemon import Supervisor
-from shadowd.hosts.bridge.session import MARK, Session
+from shadowd.hosts.bridge.session import MARK, BridgeSession
 
 _VERSION = 1
 _OTHER_VERSION = f"shadowd knows ACP version {_VERSION} only"
@@ -17,11 +17,11 @@ _OPENING = ("session/new", "session/fork", "session/resume", "session/load")
 
 
 class Observer:
-    def __init__(self, link: Link, supervisor: Supervisor) -> None:
+    def __init__(self, link: Peers, supervisor: Supervisor) -> None:
         self._link = link
         self._supervisor = supervisor
         self._conversations: dict[str, Conversation] = {}
-        self._prompts: dict[object, tuple[Conversation, Prompt]] = {}
+        self._prompts: dict[object, tuple[Conversation, EditorPrompt]] = {}
         self._on_result: dict[object, Callable[[Any], None]] = {}
         self._understands = True
         self._told_of_version: set[str] = set()
@@ -128,7 +128,7 @@ class Observer:
 
     def _conversation(self, session_id: str) -> Conversation:
         if session_id not in self._conversations:
-            session = Session(self._supervisor, session_id)
+            session = BridgeSession(self._supervisor, session_id)
             self._conversations[session_id] = Conversation(self._link, session_id, session)
         return self._conversations[session_id]
 

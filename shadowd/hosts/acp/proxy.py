@@ -12,12 +12,10 @@ import trio
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.types import JsonObject
-from shadowd.hosts.acp.conversation import Link
+from shadowd.hosts.acp.conversation import Peer, Peers
 from shadowd.hosts.acp.observer import Observer
-from shadowd.hosts.acp.peers import Peer
-from shadowd.hosts.bridge.daemon import Supervisor
-from shadowd.hosts.bridge.faults import contained
-from shadowd.hosts.bridge.signals import cancel_on_signal
+from shadowd.hosts.bridge.daemon import Supervisor, cancel_on_signal
+from shadowd.hosts.bridge.session import contained
 from shadowd.protocol import framing
 from shadowd.protocol.jsonrpc import RpcError
 from shadowd.protocol.streams import Input, Output, claim_stdio
@@ -91,7 +89,7 @@ async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -
 
     with claim_stdio() as (from_editor, to_editor):
         async with trio.open_nursery() as nursery:
-            link = Link(nursery, Peer(to_editor), Peer(to_agent))
+            link = Peers(nursery, Peer(to_editor), Peer(to_agent))
             observer = Observer(link, Supervisor(nursery, daemon_argv, "acp"))
             nursery.start_soon(cancel_on_signal, nursery.cancel_scope)
             nursery.start_soon(to_editor.pump)

@@ -6,6 +6,8 @@ freezes is replaced, and the agent goes on.
 
 import contextlib
 import os
+import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -27,7 +29,7 @@ _STARTS_WINDOW_SECONDS = 300
 _TRAITS = {"delivery": "pull", "can_wake": False, "confirms_reports": True}
 
 
-class Daemon:
+class DaemonProcess:
     """One process. It can be written to at once, before it has started."""
 
     def __init__(self, greeting: JsonObject, listeners: "Listeners") -> None:
@@ -148,10 +150,10 @@ class Supervisor:
             "model_program": model_program,
             **_TRAITS,
         }
-        self._daemon: Daemon | None = None
+        self._daemon: DaemonProcess | None = None
         self._starts: deque[float] = deque(maxlen=_MAX_STARTS)
 
-    def daemon(self) -> Daemon | None:
+    def daemon(self) -> DaemonProcess | None:
         if self._daemon and self._daemon.alive:
             return self._daemon
         now = trio.current_time()
@@ -159,6 +161,19 @@ class Supervisor:
             self.listeners.hear(_STOPPED)
             return None
         self._starts.append(now)
-        self._daemon = Daemon(self._greeting, self.listeners)
+        self._daemon = DaemonProcess(self._greeting, self.listeners)
         self._nursery.start_soon(self._daemon.run, self._argv)
         return self._daemon
+
+
+async def cancel_on_signal(scope: trio.CancelScope) -> None:
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32":
+        signals.append(signal.SIGHUP)
+    # Hosts follow one signal with another, which must not cut short the ending of our children.
+    # So what the receiver puts back when it closes is a handler that does nothing.
+    for number in signals:
+        signal.signal(number, lambda *_: None)
+    with trio.open_signal_receiver(*signals) as received:
+        await anext(received)
+        scope.cancel()

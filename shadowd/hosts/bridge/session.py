@@ -1,15 +1,17 @@
 """One conversation, as a bridge tells it to whichever daemon is alive."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import trio
 
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import Problem, ShadowdError, log
 from shadowd.domain.text import plain
 from shadowd.domain.types import JsonObject, frozen
-from shadowd.hosts.bridge.daemon import Daemon, Supervisor
+from shadowd.hosts.bridge.daemon import DaemonProcess, Supervisor
 from shadowd.transcripts.readers.context import Context
 from shadowd.transcripts.readers.turns import Event
 
@@ -47,7 +49,7 @@ class Advice:
         return [report for batch in self.batches for report in batch["reports"]]
 
 
-class Session:
+class BridgeSession:
     """Nothing here raises: without a daemon there is simply no advice."""
 
     def __init__(self, supervisor: Supervisor, session_id: str) -> None:
@@ -55,7 +57,7 @@ class Session:
         """Called when `take` may have something new."""
         self._supervisor = supervisor
         self._id = session_id
-        self._daemon: Daemon | None = None
+        self._daemon: DaemonProcess | None = None
         self._setting: dict[str, object] = {}
         self._context = Context()
         self._interruptions = 0
@@ -163,7 +165,7 @@ class Session:
         daemon = self._link()
         return daemon and await daemon.request(method, {**params, "session_id": self._id}, wait)
 
-    def _link(self) -> Daemon | None:
+    def _link(self) -> DaemonProcess | None:
         """A daemon that knows the conversation so far."""
         self._supervisor.listeners[self._id] = self._hear
         daemon = self._supervisor.daemon()
@@ -187,3 +189,18 @@ class Session:
                 self._context = Context()
                 for message in event.params["messages"]:
                     self._context.add(message)
+
+
+@contextmanager
+def contained(warn: Callable[[str], None] = lambda text: None) -> Iterator[None]:
+    try:
+        yield
+    except ShadowdError as error:
+        warn(str(error))
+    except Exception as error:
+        # Only the type and the place: the error's own text may quote the conversation.
+        kind = type(error).__name__
+        log().error(
+            "step_skipped", error=kind, at="".join(traceback.format_tb(error.__traceback__))
+        )
+        warn(f"A step of this session could not be followed ({kind}), so it goes unreviewed.")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shadowd.domain.types import JsonObject
-from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.hosts.bridge.session import Advice, BridgeSession
 from shadowd.hosts.claude_code.hook_files import TOKEN_FILE
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
@@ -32,7 +32,7 @@ class ClaudeFollower(Follower):
     reader_type = ClaudeCodeReader
     mcp_client = "claude-code"
 
-    def __init__(self, session: Session, transcript: str) -> None:
+    def __init__(self, session: BridgeSession, transcript: str) -> None:
         super().__init__(session, transcript)
         self.headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
         self._succeeded: set[str] = set()

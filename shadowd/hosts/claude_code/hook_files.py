@@ -4,8 +4,7 @@ import json
 from pathlib import Path
 
 from shadowd.hosts.install import Launch
-from shadowd.hosts.mcp.hooks import SERVER, hook_groups
-from shadowd.hosts.mcp.token import token_to_install
+from shadowd.hosts.mcp.hooks import SERVER, hook_groups, token_to_install
 
 HOST = "claude-code"
 TOKEN_FILE = "token"

@@ -8,9 +8,19 @@ from pathlib import Path
 from shadowd import __version__
 from shadowd.domain.errors import UnavailableError
 from shadowd.domain.host import HostTraits
-from shadowd.hosts.bundle import adapter_files, launch_in, mirror
 from shadowd.hosts.claude_code.hook_files import plugin_files
-from shadowd.hosts.install import Launch, Plan, Remove, Run, Step, output_of, read_host_json
+from shadowd.hosts.install import (
+    InstallPlan,
+    InstallStep,
+    Launch,
+    RemovePath,
+    RunCommand,
+    adapter_files,
+    launch_in,
+    mirror,
+    output_of,
+    read_host_json,
+)
 from shadowd.transcripts.host_folders import claude_folder
 
 _NAME = "shadowd"
@@ -18,10 +28,10 @@ _PLUGIN = f"{_NAME}@{_NAME}"
 _FIRST_WITH_MODULES = (2, 1, 287)
 
 
-def install(launch: Launch) -> Plan:
+def install(launch: Launch) -> InstallPlan:
     # Private, because the hooks of an older Claude Code hold the bridge's token.
-    files = Plan.of(mirror(_marketplace(), _files(launch), private=True)).steps
-    commands: list[Step] = []
+    files = InstallPlan.of(mirror(_marketplace(), _files(launch), private=True)).steps
+    commands: list[InstallStep] = []
     if not _has_marketplace():
         commands.append(_plugin_command("marketplace", "add", str(_marketplace())))
     if files or not _has_plugin():
@@ -33,11 +43,11 @@ def install(launch: Launch) -> Plan:
     # Some versions run a copy, made only on installing. The old one goes before any
     # file changes, so that an upgrade which fails halfway is never taken for complete.
     removal = [_plugin_command("uninstall", _PLUGIN)] if files and _has_plugin() else []
-    return Plan.of([*removal, *files, *commands])
+    return InstallPlan.of([*removal, *files, *commands])
 
 
-def uninstall() -> Plan:
-    commands: list[Step] = []
+def uninstall() -> InstallPlan:
+    commands: list[InstallStep] = []
     if shutil.which("claude") and _has_plugin():
         commands.append(_plugin_command("uninstall", _PLUGIN))
     if shutil.which("claude") and _has_marketplace():
@@ -45,7 +55,7 @@ def uninstall() -> Plan:
     left = []
     if not commands and _has_marketplace():
         left.append(f"`claude` is not on PATH. Run `claude plugin marketplace remove {_NAME}`.")
-    return Plan.of([*commands, Remove(_marketplace())], left)
+    return InstallPlan.of([*commands, RemovePath(_marketplace())], left)
 
 
 def traits() -> HostTraits:
@@ -81,8 +91,8 @@ def _version() -> tuple[int, ...]:
     return tuple(map(int, found.groups()))
 
 
-def _plugin_command(*arguments: str) -> Run:
-    return Run(("claude", "plugin", *arguments))
+def _plugin_command(*arguments: str) -> RunCommand:
+    return RunCommand(("claude", "plugin", *arguments))
 
 
 def _has_marketplace() -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shadowd.domain.types import JsonObject
-from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.hosts.bridge.session import Advice, BridgeSession
 from shadowd.hosts.codex import files
 from shadowd.hosts.mcp.follower import Follower
 from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
@@ -25,7 +25,7 @@ class CodexFollower(Follower):
     model_program = "codex"
     token_file = staticmethod(files.token_file)
 
-    def __init__(self, session: Session, transcript: str) -> None:
+    def __init__(self, session: BridgeSession, transcript: str) -> None:
         super().__init__(session, transcript)
         self._is_sub_agent: bool | None = None
         """None until the rollout says."""

@@ -17,9 +17,8 @@ from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.host import HostTraits
 from shadowd.hosts import install as plans
 from shadowd.hosts.codex.files import HOST, token_file
-from shadowd.hosts.install import Launch, Plan, Remove, Step, Write
-from shadowd.hosts.mcp.hooks import SERVER, hook_groups
-from shadowd.hosts.mcp.token import token_to_install
+from shadowd.hosts.install import InstallPlan, InstallStep, Launch, RemovePath, WriteFile
+from shadowd.hosts.mcp.hooks import SERVER, hook_groups, token_to_install
 from shadowd.providers.logins import read_codex_config
 from shadowd.transcripts.host_folders import codex_folder
 
@@ -77,20 +76,24 @@ class _Config:
             f"{tomlkit.dumps(self.document).rstrip()}\n\n{table}".lstrip()
         )
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[InstallStep]:
         if self.document.unwrap() == self._before:
             return []
         text = tomlkit.dumps(self.document).rstrip("\n") + "\n"
         if _values(tomllib.loads(text)) != _values(self.document.unwrap()):
             raise _unusable(self._path, "has a layout that cannot be edited safely")
         if not text.strip():
-            return [Remove(self._path)] if not self._path.is_symlink() else [Write(self._path, "")]
+            return (
+                [RemovePath(self._path)]
+                if not self._path.is_symlink()
+                else [WriteFile(self._path, "")]
+            )
         if "\r\n" in self._text:
             text = text.replace("\n", "\r\n")
-        return [Write(self._path, _BOM * self._text.startswith(_BOM) + text)]
+        return [WriteFile(self._path, _BOM * self._text.startswith(_BOM) + text)]
 
 
-def install(launch: Launch) -> Plan:
+def install(launch: Launch) -> InstallPlan:
     config, settings = _Config(), _read_hooks()
     _put_server(config, launch)
     token = token_to_install(token_file())
@@ -106,11 +109,11 @@ def install(launch: Launch) -> Plan:
             groups[at]["hooks"][within] = hook
             reviews.pop(key, None)
         unreviewed |= "trusted_hash" not in reviews.get(key, {})
-    steps = [Write(token_file(), token, private=True), _write_hooks(settings), *config.steps()]
-    return Plan.of(steps, [*plans.missing_host("codex"), *[_REVIEW] * unreviewed])
+    steps = [WriteFile(token_file(), token, private=True), _write_hooks(settings), *config.steps()]
+    return InstallPlan.of(steps, [*plans.missing_host("codex"), *[_REVIEW] * unreviewed])
 
 
-def uninstall() -> Plan:
+def uninstall() -> InstallPlan:
     config, settings = _Config(), _read_hooks()
     servers, reviews = config.table("mcp_servers"), config.table("hooks", "state")
     if servers.pop(SERVER, None) is not None and not servers:
@@ -127,12 +130,12 @@ def uninstall() -> Plan:
             moved_others |= within < len(beside) if beside else at < len(hooks[event])
         if positions and not hooks[event]:
             del hooks[event]
-    steps: list[Step] = []
+    steps: list[InstallStep] = []
     if any(ours.values()):
         is_empty = settings == {"hooks": {}} and not _hooks_file().is_symlink()
-        steps.append(Remove(_hooks_file()) if is_empty else _write_hooks(settings))
+        steps.append(RemovePath(_hooks_file()) if is_empty else _write_hooks(settings))
     left = ["Codex will ask you to review the hooks that came after shadowd's."] * moved_others
-    return Plan.of([*steps, *config.steps(), Remove(token_file())], left)
+    return InstallPlan.of([*steps, *config.steps(), RemovePath(token_file())], left)
 
 
 def traits() -> HostTraits:
@@ -197,11 +200,11 @@ def _read_hooks() -> dict[str, Any]:
     return settings
 
 
-def _write_hooks(settings: dict[str, Any]) -> Write:
+def _write_hooks(settings: dict[str, Any]) -> WriteFile:
     """It holds the token, so even a file that needs no change is made private."""
     path = _hooks_file()
     changes = plans.write_host_json(path, settings, private=True)
-    return changes[0] if changes else Write(path, path.read_bytes().decode(), private=True)
+    return changes[0] if changes else WriteFile(path, path.read_bytes().decode(), private=True)
 
 
 def _hooks_file() -> Path:

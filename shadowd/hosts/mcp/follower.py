@@ -1,17 +1,55 @@
 """What the bridge needs from each host whose hooks it serves."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
 import trio
 
+from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.types import JsonObject
-from shadowd.hosts.bridge.session import Advice, Session
+from shadowd.hosts.bridge.session import Advice, BridgeSession
 from shadowd.hosts.mcp.hooks import Hook
-from shadowd.hosts.mcp.tail import Tail
+from shadowd.protocol import framing
+from shadowd.protocol.jsonrpc import RpcError
 from shadowd.transcripts.readers.base import Reader
 from shadowd.transcripts.readers.turns import Event
+
+
+class Tail:
+    def __init__(self, path: str, folder: Path) -> None:
+        self._path = Path(path)
+        self._folder = folder
+        self._offset = 0
+
+    def records(self) -> Iterator[JsonObject]:
+        """Those written since the last call. Blocks. A half-written line waits for the next."""
+        path = self._checked_path()
+        if not path.is_file():
+            return
+        with path.open("rb") as file:
+            # A host that shortens the file is taking rows back, and has said nothing new.
+            self._offset = file.seek(min(self._offset, path.stat().st_size))
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._offset += len(line)
+                try:
+                    record = framing.decode(line)
+                except RpcError:
+                    continue
+                if isinstance(record, dict):
+                    yield record
+
+    def _checked_path(self) -> Path:
+        """Checked at every read, since the file may be made, or made a link, at any time."""
+        path = self._path.resolve()
+        if not path.is_relative_to(self._folder.resolve()):
+            raise InvalidInputError(
+                f"This session is not reviewed, because its transcript is not in {self._folder}."
+            )
+        return path
 
 
 class Follower(ABC):
@@ -25,7 +63,7 @@ class Follower(ABC):
     model_program: ClassVar[str | None] = None
     """The program through which Shadows reach the agent's model, unless they name another."""
 
-    def __init__(self, session: Session, transcript: str) -> None:
+    def __init__(self, session: BridgeSession, transcript: str) -> None:
         self.session = session
         self.headless = False
         """Whether the host ends after this prompt, and prints only the last answer."""

@@ -1,6 +1,10 @@
 """A hook: how it is written into a host's settings, and how it arrives."""
 
+import hmac
+import re
+import secrets
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from shadowd.domain.types import JsonObject, frozen
@@ -50,3 +54,26 @@ def hook_groups(
         }
         groups[event] = {"hooks": [hook]}
     return groups
+
+
+_WELL_FORMED = re.compile(rb"[0-9a-f]{32}")
+
+
+def stored_token(path: Path) -> str | None:
+    try:
+        token = path.read_bytes().strip()
+    except OSError:
+        return None
+    return token.decode() if _WELL_FORMED.fullmatch(token) else None
+
+
+def token_to_install(path: Path) -> str:
+    """The one in use if there is one: a new token would send the hooks back for review."""
+    return stored_token(path) or secrets.token_hex(16)
+
+
+def is_token(offered: object, path: Path) -> bool:
+    token = stored_token(path)
+    if token is None or not isinstance(offered, str):
+        return False
+    return hmac.compare_digest(offered.encode(), token.encode())

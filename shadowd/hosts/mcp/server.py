@@ -2,17 +2,147 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
 
 import trio
 
 from shadowd import __version__
+from shadowd.core.envelope import with_request
 from shadowd.domain.types import JsonObject
-from shadowd.hosts.bridge.signals import cancel_on_signal
-from shadowd.hosts.mcp.bridge import Bridge, is_from_a_hook
-from shadowd.hosts.mcp.hooks import SERVER, TOOL, Hook
+from shadowd.hosts.bridge.daemon import Supervisor, cancel_on_signal
+from shadowd.hosts.bridge.session import Advice, BridgeSession, contained
+from shadowd.hosts.claude_code import hook_files
+from shadowd.hosts.claude_code.follower import ClaudeFollower
+from shadowd.hosts.codex import files as codex
+from shadowd.hosts.codex.follower import CodexFollower
+from shadowd.hosts.mcp.follower import Follower, added_context
+from shadowd.hosts.mcp.hooks import PROMPT, SERVER, STOP, TOOL, Hook, is_token
 from shadowd.protocol.connection import Connection
 from shadowd.protocol.jsonrpc import Code, Later, Request, RpcError
 from shadowd.protocol.streams import claim_stdio
+
+_FOLLOWERS: dict[str, type[Follower]] = {
+    codex.HOST: CodexFollower,
+    hook_files.HOST: ClaudeFollower,
+}
+# Neither host tells a running MCP server that a session has ended.
+_MAX_SESSIONS = 16
+_LOOK_SECONDS = 0.5
+# Between the end of a hold and the hook's deadline, for a busy daemon to answer in.
+_MARGIN_SECONDS = 4
+
+
+@dataclass(slots=True)
+class _HookResult:
+    """The work on a hook is never cut short, but the host may stop waiting for it."""
+
+    done: trio.Event = field(default_factory=trio.Event)
+    advice: Advice | None = None
+    awaited: bool = True
+
+
+def is_from_a_hook(hook: Hook) -> bool:
+    kind = _FOLLOWERS.get(hook.text("host"))
+    return kind is not None and is_token(hook.fields.get("token"), kind.token_file())
+
+
+class Bridge:
+    def __init__(self, nursery: trio.Nursery, daemon_argv: Sequence[str]) -> None:
+        self._nursery = nursery
+        self._supervisors = {
+            host: Supervisor(nursery, daemon_argv, host, kind.model_program)
+            for host, kind in _FOLLOWERS.items()
+        }
+        self._followers: dict[tuple[str, str], Follower] = {}
+        """The least recently heard first."""
+        nursery.start_soon(self._keep_looking)
+
+    def expect(self, client: str) -> None:
+        """Starts the host's daemon while the person types, so that no prompt waits for it."""
+        for host, kind in _FOLLOWERS.items():
+            if client == kind.mcp_client:
+                self._supervisors[host].daemon()
+
+    async def answer(self, hook: Hook) -> JsonObject:
+        """If this is cancelled, any advice goes to the inbox."""
+        follower, outcome = self._follower(hook), _HookResult()
+        self._nursery.start_soon(self._work, follower, hook, outcome)
+        try:
+            with trio.move_on_after(hook.seconds):
+                await outcome.done.wait()
+        except trio.Cancelled:
+            if outcome.advice:
+                follower.session.drop(outcome.advice)
+            raise
+        finally:
+            outcome.awaited = False
+        return _output(follower, hook, outcome.advice)
+
+    def _follower(self, hook: Hook) -> Follower:
+        host, session_id = hook.text("host"), hook.text("session_id")
+        # A sub-agent of Codex shares its parent's session id, but not its transcript.
+        key = session_id, hook.text("transcript_path")
+        follower = self._followers.pop(key, None)
+        if follower is None:
+            follower = _FOLLOWERS[host](BridgeSession(self._supervisors[host], session_id), key[1])
+        self._followers[key] = follower
+        if len(self._followers) > _MAX_SESSIONS:
+            self._followers.pop(next(iter(self._followers))).session.end()
+        return follower
+
+    async def _work(self, follower: Follower, hook: Hook, outcome: _HookResult) -> None:
+        with contained(follower.session.warn):
+            outcome.advice = await _advise(follower, hook)
+        if outcome.advice and not outcome.awaited:
+            follower.session.drop(outcome.advice)
+        outcome.done.set()
+
+    async def _keep_looking(self) -> None:
+        while True:
+            await trio.sleep(_LOOK_SECONDS)
+            if follower := next(reversed(self._followers.values()), None):
+                with contained(follower.session.warn):
+                    async with follower.lock:
+                        await follower.look()
+
+
+async def _advise(follower: Follower, hook: Hook) -> Advice | None:
+    session = follower.session
+    until = trio.current_time() + hook.seconds - _MARGIN_SECONDS
+    async with follower.lock:
+        if not await follower.hear(hook):
+            return None
+    if hook.name == STOP:
+        return await session.review(until=until, headless=follower.headless)
+    # A prompt releases the reports that came too late for the last answer.
+    return await session.take() if hook.name in (PROMPT, follower.steering_hook) else None
+
+
+def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject:
+    output: JsonObject = {}
+    session = follower.session
+    shown = session.take_notices()
+    if hook.name == STOP or (hook.name == PROMPT and session.left_reviewing):
+        shown += session.take_line()
+    if advice and hook.name == STOP:
+        # Both hosts show a Stop hook's text themselves.
+        output = follower.follow_up(
+            _asking_again(advice.text) if follower.headless else advice.text
+        )
+    elif advice:
+        output = added_context(hook.name, advice.text)
+        shown += advice.shown
+    if advice:
+        shown += advice.how_to_answer
+        follower.injected(advice)
+    return {**output, "systemMessage": "\n".join(shown)} if shown else output
+
+
+def _asking_again(text: str) -> str:
+    request = (files("shadowd.hosts") / "javascript/prompts/restate.txt").read_text("utf-8")
+    return with_request(text, request.strip())
+
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 _TOOL = {
@@ -30,7 +160,7 @@ _CANCELLED = "notifications/cancelled"
 _FLUSH_SECONDS = 1
 
 
-class _Server:
+class _McpServer:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         self._calls: dict[object, trio.CancelScope] = {}
@@ -86,7 +216,7 @@ async def serve(daemon_argv: Sequence[str]) -> None:
             nursery.start_soon(writer.pump)
             await connection.serve(
                 nursery,
-                _Server(Bridge(nursery, daemon_argv)).handlers,
+                _McpServer(Bridge(nursery, daemon_argv)).handlers,
                 on_bad_notification=lambda request, error: None,
                 after_frame=lambda: None,
             )

@@ -4,19 +4,29 @@ import os
 from pathlib import Path
 
 from shadowd.domain.host import HostTraits
-from shadowd.hosts.bundle import adapter_files, launch_in, mirror
-from shadowd.hosts.install import Launch, Plan, Remove, Write, missing_host
+from shadowd.hosts.install import (
+    InstallPlan,
+    Launch,
+    RemovePath,
+    WriteFile,
+    adapter_files,
+    launch_in,
+    mirror,
+    missing_host,
+)
 
 _ENTRY = 'export { shadowd } from "./shadowd/plugin.js";\n'
 
 
-def install(launch: Launch) -> Plan:
+def install(launch: Launch) -> InstallPlan:
     files = mirror(_folder(), adapter_files("shadowd.hosts.opencode", launch))
-    return Plan.of([*files, Write(_folder().with_suffix(".js"), _ENTRY)], missing_host("opencode"))
+    return InstallPlan.of(
+        [*files, WriteFile(_folder().with_suffix(".js"), _ENTRY)], missing_host("opencode")
+    )
 
 
-def uninstall() -> Plan:
-    return Plan.of([Remove(_folder().with_suffix(".js")), Remove(_folder())])
+def uninstall() -> InstallPlan:
+    return InstallPlan.of([RemovePath(_folder().with_suffix(".js")), RemovePath(_folder())])
 
 
 def traits() -> HostTraits:

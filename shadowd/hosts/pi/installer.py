@@ -3,18 +3,25 @@
 from pathlib import Path
 
 from shadowd.domain.host import HostTraits
-from shadowd.hosts.bundle import adapter_files, launch_in, mirror
-from shadowd.hosts.install import Launch, Plan, Remove, missing_host
+from shadowd.hosts.install import (
+    InstallPlan,
+    Launch,
+    RemovePath,
+    adapter_files,
+    launch_in,
+    mirror,
+    missing_host,
+)
 from shadowd.transcripts.host_folders import pi_folder
 
 
-def install(launch: Launch) -> Plan:
+def install(launch: Launch) -> InstallPlan:
     files = adapter_files("shadowd.hosts.pi", launch)
-    return Plan.of(mirror(_folder(), files), missing_host("pi"))
+    return InstallPlan.of(mirror(_folder(), files), missing_host("pi"))
 
 
-def uninstall() -> Plan:
-    return Plan.of([Remove(_folder())])
+def uninstall() -> InstallPlan:
+    return InstallPlan.of([RemovePath(_folder())])
 
 
 def traits() -> HostTraits:

@@ -1,11 +1,16 @@
 """The options and the JSON output that the commands share."""
 
 import json
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
 
 from shadowd.definitions.home import Home
+from shadowd.domain.codes import Level
+from shadowd.domain.errors import Problem
+from shadowd.domain.text import escaped_line
 
 
 def _locate(ctx: click.Context, _param: click.Parameter, value: Path | None) -> Home:
@@ -41,3 +46,29 @@ def _this_project(home: Home) -> str:
 def print_json(data: object) -> None:
     """One line of ASCII, so that no terminal or pipe can misread it."""
     click.echo(json.dumps(data))
+
+
+_COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
+
+
+def can_ask() -> bool:
+    """Python has no `sys.stdin` if it was started with that closed."""
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def at_terminal() -> bool:
+    """For a question about what was printed, which the person must have seen."""
+    return can_ask() and sys.stdout.isatty()
+
+
+def print_problems(problems: Iterable[Problem]) -> None:
+    for problem in problems:
+        level = click.style(f"{problem.level}:", fg=_COLOURS[problem.level])
+        click.echo(f"{level} {escaped_line(str(problem))}")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[escaped_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
