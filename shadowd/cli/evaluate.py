@@ -13,8 +13,8 @@ from shadowd.domain.text import plain
 from shadowd.offline.replay.labels import read_labels
 from shadowd.offline.replay.scoring import score
 from shadowd.offline.replay.sources import Source
+from shadowd.store.totals import Totals
 from shadowd.transcripts.transcript import open_transcript
-from shadowd.views.tally import Tally
 
 _CACHE_FOLDER = "eval-cache"
 
@@ -65,7 +65,7 @@ def eval_command(
                 deque(transcript.stretches(), maxlen=0)
         plan = approved(sources, plan, ReplyCache(home.state_dir / _CACHE_FOLDER), yes=yes)
 
-    results: list[dict[str, Tally]] = []
+    results: list[dict[str, Totals]] = []
 
     def collect(_source: Source, result: Result) -> None:
         if isinstance(result, InvalidInputError):

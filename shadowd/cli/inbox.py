@@ -10,9 +10,8 @@ from shadowd.protocol.reports import inbox_data, report_data
 from shadowd.store.database import reading
 from shadowd.store.feedback import give, given, withdraw
 from shadowd.store.inbox import ACTIONS, Inbox
-from shadowd.store.liveness import recover
-from shadowd.views.feedback import WITHDRAW, given_text, listing_text, withdrawn_text
-from shadowd.views.stored import report_text
+from shadowd.store.live import recover
+from shadowd.views.listings import WITHDRAW, given_text, listing_text, report_text, withdrawn_text
 
 
 @click.command("inbox")

@@ -19,7 +19,7 @@ from shadowd.domain.usage import Usage, dollars
 from shadowd.hosts.diagnosis import Health, diagnose
 from shadowd.hosts.install import HOSTS, Launch
 from shadowd.hosts.models import Reach, reach
-from shadowd.store import overview
+from shadowd.store import activity
 from shadowd.store.costs import midnight
 from shadowd.store.database import reading
 
@@ -49,8 +49,8 @@ class Activity:
 
     today: Usage | None = None
     today_here: Usage | None = None
-    last_session: overview.LastSession | None = None
-    failures: Sequence[overview.FailedRun] = ()
+    last_session: activity.LastSession | None = None
+    failures: Sequence[activity.FailedRun] = ()
     inbox: int = 0
     is_paused: bool = False
     obstacles: tuple[Obstacle, ...] = ()
@@ -101,12 +101,12 @@ class Readiness:
         try:
             with reading(self._home.state_dir) as db:
                 return Activity(
-                    today=overview.spent_since(db, since),
-                    today_here=overview.spent_since(db, since, root),
-                    last_session=overview.last_session(db, root),
-                    failures=overview.failures(db, root),
-                    inbox=overview.inbox_count(db, root),
-                    is_paused=overview.is_paused(db, self._home.state_dir, root),
+                    today=activity.spent_since(db, since),
+                    today_here=activity.spent_since(db, since, root),
+                    last_session=activity.last_session(db, root),
+                    failures=activity.failures(db, root),
+                    inbox=activity.inbox_count(db, root),
+                    is_paused=activity.is_paused(db, self._home.state_dir, root),
                 )
         except (ShadowdError, OSError) as error:
             held = " Until then, daily_budget_usd lets no model be asked." * self._has_budget

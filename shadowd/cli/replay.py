@@ -226,7 +226,7 @@ def _conclude(
     replayed: Sequence["Replayed"], plan: "Plan", page: Path | None, as_json: bool
 ) -> None:
     if not as_json:
-        from shadowd.views.tally import by_shadow
+        from shadowd.store.totals import by_shadow
         from shadowd.views.terminal import make_console, show_totals
 
         show_totals(make_console(), by_shadow(result.tallies for result in replayed))

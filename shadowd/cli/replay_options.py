@@ -12,14 +12,13 @@ from shadowd.cli.console import can_ask
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.text import plain
+from shadowd.domain.text import count, plain
 from shadowd.domain.usage import dollars
 from shadowd.offline.replay import models
 from shadowd.offline.replay.batch import replay_all
 from shadowd.offline.replay.driver import Plan
 from shadowd.offline.replay.sources import Source
 from shadowd.providers import prices
-from shadowd.views import words
 
 if TYPE_CHECKING:
     from shadowd.offline.replay.driver import Plan
@@ -89,7 +88,7 @@ def ask(estimate: models.Estimate) -> bool:
             cost = f"cost unknown ({cautious} at a cautious estimate)"
         else:
             cost = f"about {dollars(usage.cost_usd)}"
-        runs = words.count(estimate.runs[name], "run")
+        runs = count(estimate.runs[name], "run")
         click.echo(plain(f"  {name}: {runs}, about {usage.tokens:,} tokens, {cost}"), err=True)
     click.echo(
         "That is one request a run. Tool calls add to it, and the provider's cache takes from it.",

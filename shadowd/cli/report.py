@@ -13,13 +13,12 @@ import click
 from shadowd.cli.console import home_option, print_json
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import NotFoundError
-from shadowd.domain.text import plain
+from shadowd.domain.text import count, plain
 from shadowd.domain.types import frozen
 from shadowd.store.database import reading
-from shadowd.store.timeline import StoredSession, seq_before_last, stored_notices, stored_sessions
+from shadowd.store.history import StoredSession, seq_before_last, stored_notices, stored_sessions
 from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.timeline import Timeline
-from shadowd.views.words import count
 
 _RECENT = 10
 # A session is in memory whole, and a browser has its limits too.

@@ -13,10 +13,10 @@ from shadowd.domain.usage import Usage
 from shadowd.protocol.events import estimate_data, finished_run_data, usage_data
 from shadowd.protocol.reports import inbox_data
 from shadowd.store.database import FILE_NAME, reading
-from shadowd.store.feed import Feed, News, StoredHint
-from shadowd.store.liveness import recover
+from shadowd.store.history import Feed, News, StoredHint
+from shadowd.store.live import recover
 from shadowd.store.stats import ShadowStats, collect
-from shadowd.views.stored import hint_text, report_text, run_text, stats_text
+from shadowd.views.listings import hint_text, report_text, run_text, stats_text
 
 
 @click.command("stats")

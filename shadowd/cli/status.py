@@ -9,11 +9,10 @@ import click
 from shadowd.cli.console import home_option, json_option, print_json, print_table
 from shadowd.cli.readiness import Prospect, Readiness
 from shadowd.definitions.home import Home
-from shadowd.domain.text import escaped_line, plain
+from shadowd.domain.text import count, escaped_line, plain
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage, cost_text, dollars
 from shadowd.hosts.diagnosis import Health, diagnose
-from shadowd.views.words import count
 
 
 @click.command("status")

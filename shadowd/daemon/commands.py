@@ -23,6 +23,7 @@ from shadowd.domain.ports import Journal
 from shadowd.domain.reports import Finding
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import FILES
+from shadowd.domain.text import ago
 from shadowd.intake.key_lines import key_lines
 from shadowd.intake.outputs import digest
 from shadowd.intake.shapes import well_formed
@@ -33,7 +34,6 @@ from shadowd.providers.routes import key_variables
 from shadowd.runs.tools.remote import SERVICE_KEYS
 from shadowd.store.history import last_silent
 from shadowd.store.store import Store
-from shadowd.views.words import ago
 
 _OUTPUT_CHARS = 3000
 _FILES_SHOWN = 12

@@ -20,8 +20,8 @@ from shadowd.domain.codes import Reason
 from shadowd.domain.errors import LimitError, Problem, UnavailableError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.ports import HostLink
-from shadowd.protocol.base import DEFAULT_SESSION
 from shadowd.protocol.events import EventHead, shadow_event
+from shadowd.protocol.params import DEFAULT_SESSION
 from shadowd.store.store import Store
 
 if TYPE_CHECKING:

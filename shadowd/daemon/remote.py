@@ -10,11 +10,10 @@ import trio
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.methods import runs
 from shadowd.domain.errors import NotFoundError, ShadowdError, UnavailableError
-from shadowd.protocol.base import SessionParams
 from shadowd.protocol.jsonrpc import Later
-from shadowd.protocol.params import RunIdParams, RunParams
+from shadowd.protocol.params import RunIdParams, RunParams, SessionParams
 from shadowd.store import live
-from shadowd.store.live import Action
+from shadowd.store.live import DashboardAction
 
 _IDLE_SECONDS = 1
 _ATTENTIVE_SECONDS = 0.1
@@ -41,7 +40,7 @@ async def answer_dashboards(daemon: Daemon) -> None:
         await trio.sleep(_ATTENTIVE_SECONDS if is_watched else _IDLE_SECONDS)
 
 
-async def _refusal(daemon: Daemon, request: live.Request) -> str:
+async def _refusal(daemon: Daemon, request: live.DashboardRequest) -> str:
     try:
         if isinstance(outcome := _carry_out(daemon, request), Later):
             await outcome.wait()
@@ -50,18 +49,18 @@ async def _refusal(daemon: Daemon, request: live.Request) -> str:
     return ""
 
 
-def _carry_out(daemon: Daemon, request: live.Request) -> object:
+def _carry_out(daemon: Daemon, request: live.DashboardRequest) -> object:
     names = {each.announcer.label.id: each.id for each in daemon.sessions.values()}
     if (name := names.get(request.session)) is None:
         raise NotFoundError("This session has ended.")
     match request.action:
-        case Action.PAUSE:
+        case DashboardAction.PAUSE:
             return runs.pause(daemon, SessionParams(session_id=name))
-        case Action.RESUME:
+        case DashboardAction.RESUME:
             return runs.resume(daemon, SessionParams(session_id=name))
-        case Action.RUN:
+        case DashboardAction.RUN:
             return runs.run(daemon, RunParams(session_id=name, shadow_id=request.subject))
-        case Action.CANCEL:
+        case DashboardAction.CANCEL:
             return runs.cancel(daemon, RunIdParams(session_id=name, run_id=request.subject))
-        case Action.RETRY:
+        case DashboardAction.RETRY:
             return runs.retry(daemon, RunIdParams(session_id=name, run_id=request.subject))

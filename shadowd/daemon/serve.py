@@ -18,9 +18,9 @@ from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.masking.text import mask
-from shadowd.protocol.base import DEFAULT_SESSION
 from shadowd.protocol.connection import Connection
 from shadowd.protocol.jsonrpc import Request, RpcError
+from shadowd.protocol.params import DEFAULT_SESSION
 from shadowd.protocol.streams import Output, claim_stdio
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, n)]

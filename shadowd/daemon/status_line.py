@@ -22,7 +22,7 @@ from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 from shadowd.views import review_line
-from shadowd.views.review_line import Line, Summary
+from shadowd.views.review_line import ReviewLine, ReviewSummary
 
 _UNFINISHED = (Outcome.FAILED, Outcome.ABORTED)
 _WAITED = (Decision.QUEUED, Decision.MERGED)
@@ -114,7 +114,7 @@ class StatusLine:
         shadow = self._session.context.shadows.get(shadow_id)
         return shadow is None or not shadow.is_check
 
-    def _work_out(self) -> Line | None:
+    def _work_out(self) -> ReviewLine | None:
         """None while the outcome is a moment away, as when a check or a snapshot is under way."""
         session, prompt = self._session, self._prompt
         context, scheduler = session.context, session.scheduler
@@ -133,7 +133,7 @@ class StatusLine:
             return None
         return review_line.verdict(self._summary(is_over=is_over))
 
-    def _summary(self, *, is_over: bool) -> Summary:
+    def _summary(self, *, is_over: bool) -> ReviewSummary:
         context, prompt = self._session.context, self._prompt
         runs = [
             (context.shadows[k], end) for k, end in prompt.ended.items() if k in context.shadows
@@ -145,7 +145,7 @@ class StatusLine:
         gaps = list(self._gaps(runs))
         if by_model and is_over and not gaps and len(seen) < len(changes):
             gaps.append("the latest changes came after it")
-        return Summary(
+        return ReviewSummary(
             by_model=by_model,
             files=sorted(filter(None, {*prompt.files, *changed_paths(seen)})) if by_model else (),
             commands=[(s.command, end.outcome is Outcome.SILENT) for s, end in done if s.command],

@@ -46,6 +46,19 @@ def visible(text: str) -> str:
     )
 
 
+def count(number: int, noun: str) -> str:
+    """Write a number with its noun, such as "1 run" or "2,000 runs"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def ago(seconds: float) -> str:
+    """Say how long ago something happened, such as "3 hours ago"."""
+    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return f"{count(int(seconds // length), unit)} ago"
+    return "under a minute ago"
+
+
 class Decoded(NamedTuple):
     text: str
     """Without the mark."""

@@ -71,7 +71,7 @@ _FAIR_SECONDS = 0.005
 
 
 @dataclass(slots=True)
-class _Reply:
+class _FrameReply:
     """The responses to one frame, which go out together."""
 
     is_batch: bool
@@ -80,7 +80,7 @@ class _Reply:
 
 
 @dataclass(slots=True)
-class _Asked:
+class _PendingRequest:
     done: trio.Event = field(default_factory=trio.Event)
     response: Mapping[str, Any] | None = None
 
@@ -91,7 +91,7 @@ class Connection:
         self._writer = writer
         self._cancel_method = cancel_method
         self._framer = Framer()
-        self._asked: dict[str, _Asked] = {}
+        self._asked: dict[str, _PendingRequest] = {}
         self._ids = itertools.count(1)
         self._ended = False
         self.dropped = 0
@@ -104,7 +104,7 @@ class Connection:
 
     async def request(self, method: str, params: Mapping[str, Any]) -> object:
         request_id = f"q{next(self._ids)}"
-        asked = self._asked[request_id] = _Asked()
+        asked = self._asked[request_id] = _PendingRequest()
         try:
             if not self._ended:
                 self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
@@ -169,13 +169,13 @@ class Connection:
         except RpcError as error:
             self._send(error.response())
             return
-        reply = _Reply(is_batch=isinstance(value, list))
+        reply = _FrameReply(is_batch=isinstance(value, list))
         maybe_deep = framing.may_be_too_deep(frame)
         for member in members:
             await self._take_member(member, reply, maybe_deep=maybe_deep)
         self._finish(reply)
 
-    async def _take_member(self, member: object, reply: _Reply, *, maybe_deep: bool) -> None:
+    async def _take_member(self, member: object, reply: _FrameReply, *, maybe_deep: bool) -> None:
         if isinstance(member, dict) and "method" not in member and {"result", "error"} & {*member}:
             # An answer that comes after we withdrew the question finds nobody waiting.
             if asked := self._asked.get(str(member.get("id"))):
@@ -193,7 +193,7 @@ class Connection:
             self._answer(request, outcome, reply)
             return
         # Nobody waits for the answer to a notification, so it holds up no batch.
-        reply = reply if request.answered else _Reply(is_batch=False, outstanding=0)
+        reply = reply if request.answered else _FrameReply(is_batch=False, outstanding=0)
         reply.outstanding += 1
         if outcome.in_order:
             self._writer.corked = False
@@ -202,7 +202,7 @@ class Connection:
         else:
             self._nursery.start_soon(self._answer_later, request, outcome, reply)
 
-    async def _answer_later(self, request: Request, later: Later, reply: _Reply) -> None:
+    async def _answer_later(self, request: Request, later: Later, reply: _FrameReply) -> None:
         try:
             outcome = await later.wait()
         except Exception as error:
@@ -210,7 +210,7 @@ class Connection:
         self._answer(request, outcome, reply)
         self._finish(reply)
 
-    def _answer(self, request: Request, outcome: object, reply: _Reply) -> None:
+    def _answer(self, request: Request, outcome: object, reply: _FrameReply) -> None:
         if not request.answered:
             if isinstance(outcome, RpcError):
                 self._on_bad_notification(request, outcome)
@@ -219,7 +219,7 @@ class Connection:
         else:
             reply.responses.append({"jsonrpc": "2.0", "result": outcome, "id": request.id})
 
-    def _finish(self, reply: _Reply) -> None:
+    def _finish(self, reply: _FrameReply) -> None:
         reply.outstanding -= 1
         if reply.responses and not reply.outstanding:
             self._send(reply.responses if reply.is_batch else reply.responses[0])

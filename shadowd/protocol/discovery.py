@@ -7,7 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from shadowd.domain.host import CapabilityKind
-from shadowd.protocol.base import SessionParams
+from shadowd.protocol.params import SessionParams
 
 
 class PrepareParams(SessionParams):

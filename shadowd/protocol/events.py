@@ -20,7 +20,7 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.usage import Usage
-from shadowd.protocol.base import one_of
+from shadowd.protocol.params import one_of
 
 # The codes in the events that every turn sends.
 _Decision = Annotated[str, one_of(Decision)]

@@ -1,12 +1,44 @@
 """What a host sends about itself, its sessions and their runs."""
 
+from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    ValidationInfo,
+    field_validator,
+)
 
 from shadowd.domain.codes import Thinking
 from shadowd.domain.host import CapabilityKind
-from shadowd.protocol.base import Params, SessionParams
+
+DEFAULT_SESSION = "default"
+
+
+def one_of(codes: type[StrEnum]) -> GetPydanticSchema:
+    """Gives a `str` field an enum's schema. A member takes many times as long to encode."""
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(codes))
+
+
+class Params(BaseModel):
+    # Building all validators at import would double the time to the first reply.
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class NoParams(Params):
+    """This method takes no params."""
+
+
+class SessionParams(Params):
+    """The params that every session method takes."""
+
+    session_id: str = Field(
+        default=DEFAULT_SESSION, max_length=1024, description="An unknown one opens a session."
+    )
+
 
 PROTOCOL_VERSION = 1
 _Seconds = Annotated[float, Field(ge=0)]

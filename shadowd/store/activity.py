@@ -5,12 +5,14 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from enum import StrEnum, auto
+from pathlib import Path
 
 from shadowd.domain.codes import Reaction, Trigger
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import InboxItem, Mark
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
+from shadowd.store.live import is_alive
 from shadowd.store.rows import RUNS, item_of, run_of, usage_of
 
 _CHOSEN = "(SELECT value FROM json_each(:sessions))"
@@ -59,13 +61,13 @@ _UNENDED = f"""
 """
 
 
-class Kind(StrEnum):
+class ReviewKind(StrEnum):
     MODEL = auto()
     COMMAND = auto()
     CHECK = auto()
 
 
-class Shelf(StrEnum):
+class ReportList(StrEnum):
     INBOX = auto()
     DISMISSED = auto()
     USEFUL = auto()
@@ -73,18 +75,18 @@ class Shelf(StrEnum):
 
 
 _SHELVED = {
-    Shelf.INBOX: "SELECT rowid FROM reports WHERE state = 'inbox'",
-    Shelf.DISMISSED: "SELECT rowid FROM reports WHERE state = 'dismissed'",
+    ReportList.INBOX: "SELECT rowid FROM reports WHERE state = 'inbox'",
+    ReportList.DISMISSED: "SELECT rowid FROM reports WHERE state = 'dismissed'",
     **{
         shelf: "SELECT rowid FROM reports"
         f" WHERE id IN (SELECT report_id FROM feedback WHERE mark = '{shelf}')"
-        for shelf in (Shelf.USEFUL, Shelf.WRONG)
+        for shelf in (ReportList.USEFUL, ReportList.WRONG)
     },
 }
 
 
 @frozen(kw_only=True)
-class Session:
+class SessionSummary:
     id: str
     session_id: str
     client: str
@@ -99,7 +101,7 @@ class Session:
 
 
 @frozen(kw_only=True)
-class Followed:
+class ReportRecord:
     """A report, and what has come of it."""
 
     item: InboxItem
@@ -111,28 +113,28 @@ class Followed:
 
 
 @frozen(kw_only=True)
-class Review:
+class ReviewRecord:
     id: str
-    session: Session
+    session: SessionSummary
     name: str
-    kind: Kind
+    kind: ReviewKind
     triggers: Sequence[Trigger]
     model: str | None
     started_at: float
     usage: Usage
     ended: RunEnded | None = None
-    reports: Sequence[Followed] = ()
+    reports: Sequence[ReportRecord] = ()
 
     @property
     def is_running(self) -> bool:
         return self.ended is None and self.session.is_open
 
 
-def sessions(db: sqlite3.Connection, limit: int, only: str | None = None) -> list[Session]:
+def sessions(db: sqlite3.Connection, limit: int, only: str | None = None) -> list[SessionSummary]:
     """All the open ones, in an order that activity does not change, and `limit` ended ones."""
     reports = "SELECT count(*) FROM reports WHERE session = ?"
     return [
-        Session(
+        SessionSummary(
             **{**row, "is_open": bool(row["is_open"]), "paused": bool(row["paused"])},
             reports=db.execute(reports, (row["id"],)).fetchone()[0],
             usage=usage_of(db.execute(_USAGE, (row["id"],)).fetchone()),
@@ -141,7 +143,7 @@ def sessions(db: sqlite3.Connection, limit: int, only: str | None = None) -> lis
     ]
 
 
-def reviews(db: sqlite3.Connection, of: Sequence[Session], limit: int) -> list[Review]:
+def reviews(db: sqlite3.Connection, of: Sequence[SessionSummary], limit: int) -> list[ReviewRecord]:
     """The newest first. Those that are running come on top of the limit."""
     by_id = {session.id: session for session in of}
     chosen = {"sessions": json.dumps(list(by_id)), "limit": limit}
@@ -173,7 +175,9 @@ def silent_checks(db: sqlite3.Connection, session: str) -> Counter[str]:
     return Counter(dict(rows.fetchall()))
 
 
-def shelved(db: sqlite3.Connection, shelf: Shelf, limit: int, offset: int) -> list[Followed]:
+def shelved(
+    db: sqlite3.Connection, shelf: ReportList, limit: int, offset: int
+) -> list[ReportRecord]:
     rows = db.execute(
         f"{_REPORTS} WHERE reports.rowid IN"
         f" ({_SHELVED[shelf]} ORDER BY rowid DESC LIMIT ? OFFSET ?) ORDER BY reports.rowid DESC",
@@ -182,7 +186,7 @@ def shelved(db: sqlite3.Connection, shelf: Shelf, limit: int, offset: int) -> li
     return [_followed(row) for row in rows]
 
 
-def shelf_sizes(db: sqlite3.Connection) -> dict[Shelf, int]:
+def shelf_sizes(db: sqlite3.Connection) -> dict[ReportList, int]:
     return {
         shelf: db.execute(f"SELECT count(*) FROM ({select})").fetchone()[0]
         for shelf, select in _SHELVED.items()
@@ -191,7 +195,9 @@ def shelf_sizes(db: sqlite3.Connection) -> dict[Shelf, int]:
 
 def unread(db: sqlite3.Connection) -> int:
     return int(
-        db.execute(f"SELECT count(*) FROM ({_SHELVED[Shelf.INBOX]} AND NOT read)").fetchone()[0]
+        db.execute(f"SELECT count(*) FROM ({_SHELVED[ReportList.INBOX]} AND NOT read)").fetchone()[
+            0
+        ]
     )
 
 
@@ -200,8 +206,8 @@ def projects(db: sqlite3.Connection) -> list[str]:
     return [project for (project,) in rows if project]
 
 
-def _followed(row: sqlite3.Row) -> Followed:
-    return Followed(
+def _followed(row: sqlite3.Row) -> ReportRecord:
+    return ReportRecord(
         item=item_of(row),
         session=row["session"],
         reaction=row["reaction"] and Reaction(row["reaction"]),
@@ -215,16 +221,20 @@ def _review(
     row: sqlite3.Row,
     run_id: str,
     started_at: float,
-    sessions: dict[str, Session],
+    sessions: dict[str, SessionSummary],
     ended: RunEnded | None = None,
-    reports: Sequence[Followed] = (),
-) -> Review:
+    reports: Sequence[ReportRecord] = (),
+) -> ReviewRecord:
     is_check = ended is not None and ended.run.is_check
-    return Review(
+    return ReviewRecord(
         id=run_id,
         session=sessions[row["session"]],
         name=row["name"],
-        kind=Kind.COMMAND if row["is_command"] else Kind.CHECK if is_check else Kind.MODEL,
+        kind=ReviewKind.COMMAND
+        if row["is_command"]
+        else ReviewKind.CHECK
+        if is_check
+        else ReviewKind.MODEL,
         triggers=tuple(map(Trigger, json.loads(row["triggers"]))),
         model=row["model"],
         started_at=started_at,
@@ -232,3 +242,74 @@ def _review(
         ended=ended,
         reports=reports,
     )
+
+
+_RECENT_SESSIONS = 20
+# `shadowd review` has its own model and environment, and says nothing of how an agent is set up.
+_OF_AGENTS = "FROM sessions WHERE project = ? AND client != 'review' ORDER BY active_at DESC"
+
+
+@frozen
+class FailedRun:
+    shadow_id: str
+    reason: str
+    error: str | None
+
+
+@frozen
+class LastSession:
+    client: str
+    active_at: float
+    runs: int
+
+
+def spent_since(db: sqlite3.Connection, since: float, project: str | None = None) -> Usage:
+    """Only the dollars, as the daily budget counts them."""
+    known, estimated = db.execute(
+        "SELECT total(cost_usd), total(estimated_usd) FROM costs INDEXED BY costs_by_time"
+        " JOIN sessions ON sessions.id = session WHERE at >= :since"
+        " AND (:project IS NULL OR project = :project)",
+        {"since": since, "project": project},
+    ).fetchone()
+    return Usage(cost_usd=known, estimated_usd=estimated)
+
+
+def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:
+    session = db.execute(
+        f"SELECT id, client, active_at {_OF_AGENTS} LIMIT 1", (project,)
+    ).fetchone()
+    if session is None:
+        return None
+    (runs,) = db.execute("SELECT count(*) FROM runs WHERE session = ?", (session["id"],)).fetchone()
+    return LastSession(session["client"], session["active_at"], runs)
+
+
+def failures(db: sqlite3.Connection, project: str) -> list[FailedRun]:
+    """Of the Shadows whose latest run there failed or timed out. A cancelled one tells nothing."""
+    # With max(), SQLite takes the other columns from the row that has it.
+    latest = db.execute(
+        "SELECT shadow_id, outcome, reason, error, max(rowid) FROM runs WHERE session IN"
+        f" (SELECT id {_OF_AGENTS} LIMIT ?)"
+        " AND (outcome != 'aborted' OR reason = 'SHADOW_TIMEOUT') GROUP BY shadow_id",
+        (project, _RECENT_SESSIONS),
+    )
+    return [
+        FailedRun(run["shadow_id"], run["reason"], run["error"])
+        for run in latest
+        if run["outcome"] in ("failed", "aborted")
+    ]
+
+
+def is_paused(db: sqlite3.Connection, state_dir: Path, project: str) -> bool:
+    """In any session that is open there."""
+    paused = db.execute("SELECT daemon FROM open_sessions WHERE paused AND project = ?", (project,))
+    return any(is_alive(state_dir, daemon) for (daemon,) in paused.fetchall())
+
+
+def inbox_count(db: sqlite3.Connection, project: str) -> int:
+    count: int = db.execute(
+        "SELECT count(*) FROM reports JOIN sessions ON sessions.id = session"
+        " WHERE state = 'inbox' AND project = ?",
+        (project,),
+    ).fetchone()[0]
+    return count

@@ -8,7 +8,7 @@ from shadowd.domain.errors import InvalidInputError, NotFoundError
 from shadowd.domain.reports import Feedback, Mark
 from shadowd.intake.intake import clean_text
 from shadowd.store.database import transaction
-from shadowd.store.ids import full_id
+from shadowd.store.inbox import full_id
 from shadowd.store.rows import report_of
 
 MAX_WHY_CHARS = 2000

@@ -12,12 +12,86 @@ import time
 from enum import StrEnum, auto
 from pathlib import Path
 
+from shadowd.domain.codes import Reason
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.types import frozen
-from shadowd.store.database import create_private, transaction
-from shadowd.store.liveness import is_alive
-from shadowd.store.writes import write_session
+from shadowd.store.database import create_private, is_busy, transaction
+from shadowd.store.writes import NEXT_REVISION, write_session
+
+_STRANDED = """
+    SELECT reports.id, reports.state, sessions.daemon
+    FROM reports JOIN sessions ON sessions.id = reports.holder
+    WHERE state = 'waiting' OR (state = 'sent' AND confirms_reports)
+"""
+_LOCKING_SECONDS = 60
+
+
+class DaemonLock:
+    def __init__(self, state_dir: Path, daemon: str) -> None:
+        self._path = _lock_path(state_dir, daemon)
+        self._path.parent.mkdir(mode=0o700, exist_ok=True)
+        create_private(self._path)
+        self._db = _lock(self._path)
+
+    def release(self) -> None:
+        self._db.close()
+        with contextlib.suppress(OSError):
+            self._path.unlink()
+
+
+def recover(db: sqlite3.Connection, state_dir: Path) -> None:
+    rows = db.execute(_STRANDED).fetchall()
+    daemons = {row["daemon"] for row in rows}
+    dead = {daemon for daemon in daemons if not is_alive(state_dir, daemon)}
+    if not dead:
+        return
+    with transaction(db):
+        db.executemany(
+            f"UPDATE reports SET state = 'inbox', reason = ?, revision = {NEXT_REVISION}"
+            " WHERE id = ? AND state = ?",
+            [
+                (Reason.RECOVERED if state == "waiting" else Reason.UNCONFIRMED, report_id, state)
+                for report_id, state, daemon in rows
+                if daemon in dead
+            ],
+        )
+
+
+def is_alive(state_dir: Path, daemon: str) -> bool:
+    return _is_held(_lock_path(state_dir, daemon))
+
+
+def remove_dead_locks(state_dir: Path) -> None:
+    for path in (state_dir / "daemons").glob("*.lock"):
+        with contextlib.suppress(OSError):
+            # A new one may belong to a daemon that is just about to lock it.
+            if path.stat().st_mtime < time.time() - _LOCKING_SECONDS and not _is_held(path):
+                path.unlink()
+
+
+def _lock_path(state_dir: Path, daemon: str) -> Path:
+    return state_dir / "daemons" / f"{daemon}.lock"
+
+
+def _lock(path: Path) -> sqlite3.Connection:
+    db = sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True, timeout=0, isolation_level=None)
+    try:
+        db.execute("PRAGMA journal_mode = OFF")
+        db.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db
+
+
+def _is_held(path: Path) -> bool:
+    try:
+        _lock(path).close()
+    except sqlite3.Error as error:
+        return is_busy(error)
+    return False
+
 
 BELL = "dashboard.bell"
 RING_SECONDS = 5
@@ -26,7 +100,7 @@ REQUEST_SECONDS = 5
 """An older request is not carried out: whoever made it has been told that nobody answered."""
 
 
-class Action(StrEnum):
+class DashboardAction(StrEnum):
     PAUSE = auto()
     RESUME = auto()
     RUN = auto()
@@ -42,10 +116,10 @@ class OpenSession:
 
 
 @frozen
-class Request:
+class DashboardRequest:
     id: int
     session: str
-    action: Action
+    action: DashboardAction
     subject: str
     """A Shadow's id or a run's, where the action needs one."""
 
@@ -96,7 +170,9 @@ def close_dead_sessions(db: sqlite3.Connection, state_dir: Path) -> bool:
     return bool(dead)
 
 
-def leave_request(db: sqlite3.Connection, session: str, action: Action, subject: str) -> int | None:
+def leave_request(
+    db: sqlite3.Connection, session: str, action: DashboardAction, subject: str
+) -> int | None:
     """Its id, or None if the session is not open."""
     now = time.time()
     db.execute("DELETE FROM requests WHERE at < ?", (now - 10 * REQUEST_SECONDS,))
@@ -108,7 +184,7 @@ def leave_request(db: sqlite3.Connection, session: str, action: Action, subject:
     return added.lastrowid if added.rowcount else None
 
 
-def take_requests(db: sqlite3.Connection, daemon: str) -> list[Request]:
+def take_requests(db: sqlite3.Connection, daemon: str) -> list[DashboardRequest]:
     """Each is taken once."""
     waiting = "FROM requests WHERE daemon = ? AND NOT taken AND at > ?"
     match = (daemon, time.time() - REQUEST_SECONDS)
@@ -117,7 +193,10 @@ def take_requests(db: sqlite3.Connection, daemon: str) -> list[Request]:
     with transaction(db):
         rows = db.execute(f"SELECT * {waiting} ORDER BY id", match).fetchall()
         db.execute("UPDATE requests SET taken = 1 WHERE daemon = ?", (daemon,))
-    return [Request(r["id"], r["session"], Action(r["action"]), r["subject"]) for r in rows]
+    return [
+        DashboardRequest(r["id"], r["session"], DashboardAction(r["action"]), r["subject"])
+        for r in rows
+    ]
 
 
 def answer_request(db: sqlite3.Connection, request: int, refusal: str) -> None:

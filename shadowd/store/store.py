@@ -20,7 +20,7 @@ from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, UnavailableError, log_bug
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.types import frozen
-from shadowd.store import database, liveness, pruning, writes
+from shadowd.store import database, live, writes
 from shadowd.store.costs import RunCost, write_cost
 
 _T = TypeVar("_T")
@@ -63,7 +63,7 @@ class Store:
         self._jobs: queue.SimpleQueue[_Note | _Query | None] = queue.SimpleQueue()
         self._urgent = threading.Event()
         self._thread = threading.Thread(target=self._work, name="store", daemon=True)
-        self._lock: liveness.DaemonLock | None = None
+        self._lock: live.DaemonLock | None = None
         self._in_memory = False
         self._prune_before: float | None = None
         self._thread.start()
@@ -105,7 +105,7 @@ class Store:
     def recover(self, db: sqlite3.Connection) -> None:
         """For use within a query: daemons may have died since this one started."""
         if not self._in_memory:
-            liveness.recover(db, self._state_dir)
+            live.recover(db, self._state_dir)
 
     def prune(self, now: float, retention_days: int) -> None:
         """One batch now, and the rest whenever there is nothing else to do."""
@@ -167,7 +167,7 @@ class Store:
     def _prune(self) -> None:
         """If another writer is in the way, the rest is left to the next daemon."""
         cutoff, self._prune_before = self._prune_before, None
-        if cutoff is not None and pruning.prune_some(self._db, cutoff):
+        if cutoff is not None and writes.prune_some(self._db, cutoff):
             self._prune_before = cutoff
 
     def _persist(self, step: Callable[[], None]) -> None:
@@ -185,9 +185,9 @@ class Store:
         if self._in_memory:
             return
         self._db = database.open_database(self._state_dir)
-        self._lock = self._lock or liveness.DaemonLock(self._state_dir, self.daemon)
-        liveness.recover(self._db, self._state_dir)
-        liveness.remove_dead_locks(self._state_dir)
+        self._lock = self._lock or live.DaemonLock(self._state_dir, self.daemon)
+        live.recover(self._db, self._state_dir)
+        live.remove_dead_locks(self._state_dir)
 
     def _write(self, notes: list[_Note]) -> None:
         db = self._db

@@ -3,12 +3,15 @@
 import json
 import sqlite3
 from dataclasses import asdict
+from datetime import date
 
 from shadowd.domain import notices
 from shadowd.domain.codes import Reason, ReportState
 from shadowd.domain.entries import Entry
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import GivenHint, Report
+from shadowd.store.costs import midnight
+from shadowd.store.database import transaction
 
 # At least the time in milliseconds, so that it also rises after the newest report was deleted.
 NEXT_REVISION = (
@@ -122,3 +125,40 @@ def _citation(entry: Entry) -> list[object]:
 
 def _json(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
+
+
+BATCH_ROWS = 2000
+_OLD = "session IN (SELECT id FROM sessions WHERE active_at < :cutoff)"
+# Each table, its key, and which rows go. Unread reports stay, however old they are, and so do
+# today's costs, which the daily budget counts.
+_EXPIRED = (
+    ("entries", "session, seq", _OLD),
+    ("turns", "rowid", _OLD),
+    ("runs", "rowid", _OLD),
+    ("hints", "rowid", _OLD),
+    ("costs", "session, run_id", f"{_OLD} AND at < :midnight"),
+    ("reviews", "session, run_id", _OLD),
+    ("reports", "rowid", f"{_OLD} AND state != 'waiting' AND (read OR state != 'inbox')"),
+    ("fixes", "rowid", f"{_OLD} AND report_id NOT IN (SELECT id FROM reports)"),
+    (
+        "sessions",
+        "rowid",
+        "active_at < :cutoff AND NOT EXISTS (SELECT 1 FROM reports WHERE session = sessions.id)"
+        " AND NOT EXISTS (SELECT 1 FROM costs WHERE session = sessions.id)",
+    ),
+)
+
+
+def prune_some(db: sqlite3.Connection, cutoff: float) -> bool:
+    """Deletes one batch of what was last active before `cutoff`. Says whether more may be left."""
+    room = BATCH_ROWS
+    with transaction(db):
+        for table, key, expired in _EXPIRED:
+            room -= db.execute(
+                f"DELETE FROM {table} WHERE ({key}) IN"
+                f" (SELECT {key} FROM {table} WHERE {expired} LIMIT :room)",
+                {"cutoff": cutoff, "midnight": midnight(date.today()), "room": room},
+            ).rowcount
+            if not room:
+                return True
+    return False

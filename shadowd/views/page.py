@@ -19,8 +19,8 @@ from markupsafe import Markup, escape
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
 from shadowd.domain.types import frozen
+from shadowd.store.totals import Totals, by_shadow, together
 from shadowd.views import words
-from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline, clip
 
 _CITATION = re.compile(r"(?<![\w&])#(\d{1,9})\b")
@@ -87,7 +87,7 @@ def _page(timelines: Timelines, replayed: bool) -> Iterator[Iterator[str]]:
     environment.globals |= {"words": words, "replayed": replayed, "several": len(timelines) > 1}
     style = (files("shadowd.views") / "templates" / "page.css").read_text("utf-8")
     sessions: list[_Overview] = []
-    tallies: dict[str, Tally] = {}
+    tallies: dict[str, Totals] = {}
     with SpooledTemporaryFile(_SPOOLED_BYTES, "w+", encoding="utf-8", newline="") as rendered:
         for number, timeline in enumerate(timelines, 1):
             prefix = f"s{number}"

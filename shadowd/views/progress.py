@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-class Bar:
+class ProgressBar:
     def __init__(self, progress: "Progress | None") -> None:
         self._progress = progress
         self._turns = 0
@@ -33,9 +33,9 @@ class Bar:
 
 
 @contextmanager
-def progress_bar(activity: str, files: int, *, shown: bool) -> Iterator[Bar]:
+def progress_bar(activity: str, files: int, *, shown: bool) -> Iterator[ProgressBar]:
     if not shown:
-        yield Bar(None)
+        yield ProgressBar(None)
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
@@ -51,4 +51,4 @@ def progress_bar(activity: str, files: int, *, shown: bool) -> Iterator[Bar]:
         redirect_stdout=False,
     ) as progress:
         progress.add_task(activity, total=files, turns=0)
-        yield Bar(progress)
+        yield ProgressBar(progress)

@@ -35,13 +35,13 @@ _NOT_STARTED = {
 
 
 @frozen
-class Line:
+class ReviewLine:
     state: ReviewState
     text: str
 
 
 @frozen(kw_only=True)
-class Summary:
+class ReviewSummary:
     by_model: bool
     files: Sequence[str]
     commands: Sequence[tuple[str, bool]]
@@ -56,19 +56,19 @@ class Summary:
     usage: Usage
 
 
-WATCHING = Line(ReviewState.WATCHING, "watching")
+WATCHING = ReviewLine(ReviewState.WATCHING, "watching")
 
 
-def reviewing(shadows: Sequence[Shadow]) -> Line:
+def reviewing(shadows: Sequence[Shadow]) -> ReviewLine:
     names = [_command(s.command) if s.command else _name(s.name) for s in shadows]
-    return Line(ReviewState.REVIEWING, f"reviewing: {_some(names)}")
+    return ReviewLine(ReviewState.REVIEWING, f"reviewing: {_some(names)}")
 
 
-def not_due(cause: str) -> Line:
-    return Line(ReviewState.NOT_DUE, f"not reviewed: {cause}")
+def not_due(cause: str) -> ReviewLine:
+    return ReviewLine(ReviewState.NOT_DUE, f"not reviewed: {cause}")
 
 
-def verdict(summary: Summary) -> Line:
+def verdict(summary: ReviewSummary) -> ReviewLine:
     gaps = _some(list(dict.fromkeys(summary.gaps)))
     ran = summary.by_model or bool(summary.commands)
     if ran and gaps:
@@ -83,7 +83,7 @@ def verdict(summary: Summary) -> Line:
         state, head = ReviewState.NOT_DUE, not_due(summary.idle_cause).text
     else:
         return WATCHING
-    return Line(state, " · ".join(filter(None, (head, *_details(summary, state)))))
+    return ReviewLine(state, " · ".join(filter(None, (head, *_details(summary, state)))))
 
 
 def why_unfinished(ended: RunEnded) -> str:
@@ -97,7 +97,7 @@ def why_not_started(decision: Decision | None) -> str:
     return (decision and _NOT_STARTED.get(decision)) or "no Shadow was due"
 
 
-def _details(summary: Summary, state: ReviewState) -> Iterator[str]:
+def _details(summary: ReviewSummary, state: ReviewState) -> Iterator[str]:
     if state is ReviewState.PARTLY_REVIEWED:
         yield _files(summary.files)
     for was_sent, where in ((True, "sent"), (False, "in the inbox")):

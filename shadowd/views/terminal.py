@@ -8,10 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from shadowd.domain.entries import Entry
-from shadowd.domain.text import plain
+from shadowd.domain.text import count, plain
+from shadowd.store.totals import Totals, together
 from shadowd.views import words
-from shadowd.views.tally import Tally, together
-from shadowd.views.timeline import Card, Timeline, clip
+from shadowd.views.timeline import RunCard, Timeline, clip
 
 _READABLE_WIDTH = 110
 
@@ -49,7 +49,7 @@ def show_timeline(console: Console, timeline: Timeline, *, replayed: bool) -> No
     console.print()
 
 
-def show_totals(console: Console, tallies: Mapping[str, Tally]) -> None:
+def show_totals(console: Console, tallies: Mapping[str, Totals]) -> None:
     total = together(tallies.values())
     headings = (*words.counts(total, total), "Tokens", "Cost")
     table = new_table("Shadow", *headings, figures=len(headings))
@@ -66,14 +66,14 @@ def show_totals(console: Console, tallies: Mapping[str, Tally]) -> None:
     show_failures(console, tallies)
 
 
-def show_failures(console: Console, tallies: Mapping[str, Tally]) -> None:
+def show_failures(console: Console, tallies: Mapping[str, Totals]) -> None:
     for tally in tallies.values():
         for error, times in tally.failures.most_common(3):
-            line = f"{tally.name} failed {words.count(times, 'time')}: {error}"
+            line = f"{tally.name} failed {count(times, 'time')}: {error}"
             console.print(plain(line), style="red", soft_wrap=True)
 
 
-def _show_card(console: Console, timeline: Timeline, card: Card, replayed: bool) -> None:
+def _show_card(console: Console, timeline: Timeline, card: RunCard, replayed: bool) -> None:
     place = _place(timeline, card.run.captured_through_seq)
     for shown in card.reports:
         colour = "yellow" if shown.was_sent else "blue"

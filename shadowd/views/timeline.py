@@ -12,7 +12,7 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.reports import GivenHint, Report
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.types import frozen
-from shadowd.views.tally import Tally
+from shadowd.store.totals import Totals
 
 _MAX_TEXT_CHARS = 6000
 _MAX_ARGUMENT_CHARS = 1500
@@ -32,7 +32,7 @@ class ShownReport:
 
 
 @dataclass(slots=True)
-class Card:
+class RunCard:
     """One run. `ended` is None while it is still going on."""
 
     run: RunLabel
@@ -47,13 +47,13 @@ class Card:
 
 
 @frozen
-class Stretch:
+class TimelineRow:
     """Entries up to the end of a turn, or up to where a run started, and the runs that saw them."""
 
     entries: list[Entry]
     turn: int | None
     scheduled: notices.Scheduled | None
-    cards: list[Card]
+    cards: list[RunCard]
     hints: list[GivenHint]
 
     @property
@@ -69,9 +69,9 @@ class Timeline:
         self.details: list[str] = []
         """Short facts to show under the title."""
         self.entries: dict[int, Entry] = {}
-        self.tallies = {shadow_id: Tally(name) for shadow_id, name in names.items()}
+        self.tallies = {shadow_id: Totals(name) for shadow_id, name in names.items()}
         self.problems: dict[Problem, None] = {}
-        self.cards: dict[str, Card] = {}
+        self.cards: dict[str, RunCard] = {}
         self.hints: list[GivenHint] = []
         self._complete = complete
         self._reports: dict[str, ShownReport] = {}
@@ -112,7 +112,7 @@ class Timeline:
             case Problem():
                 self.problems[notice] = None
 
-    def reporting_cards(self) -> list[Card]:
+    def reporting_cards(self) -> list[RunCard]:
         cards = (card for card in self.cards.values() if card.reports)
         return sorted(cards, key=lambda card: (card.run.captured_through_seq, card.run.shadow_id))
 
@@ -121,8 +121,8 @@ class Timeline:
         index = bisect_left(self._turn_ends, seq)
         return index + 1 if index < len(self._turn_ends) else None
 
-    def stretches(self) -> Iterator[Stretch]:
-        cards: dict[int, list[Card]] = defaultdict(list)
+    def stretches(self) -> Iterator[TimelineRow]:
+        cards: dict[int, list[RunCard]] = defaultdict(list)
         for card in self.cards.values():
             cards[card.run.captured_through_seq].append(card)
         hints: dict[int, list[GivenHint]] = defaultdict(list)
@@ -134,21 +134,21 @@ class Timeline:
                 entries.append(self.entries[seq])
             if seq in self._schedules or seq in cards or seq in hints:
                 scheduled = self._schedules.get(seq)
-                yield Stretch(entries, self.turn_at(seq), scheduled, cards[seq], hints[seq])
+                yield TimelineRow(entries, self.turn_at(seq), scheduled, cards[seq], hints[seq])
                 entries = []
         if entries:
-            yield Stretch(entries, None, None, [], [])
+            yield TimelineRow(entries, None, None, [], [])
 
-    def _tally(self, shadow_id: str) -> Tally:
+    def _tally(self, shadow_id: str) -> Totals:
         if shadow_id not in self.tallies:
-            self.tallies[shadow_id] = Tally(shadow_id)
+            self.tallies[shadow_id] = Totals(shadow_id)
         return self.tallies[shadow_id]
 
-    def _card(self, run: RunLabel) -> Card:
+    def _card(self, run: RunLabel) -> RunCard:
         prompt = self._prompt
         if prompt and prompt.seq > run.captured_through_seq:
             prompt = None
-        return self.cards.setdefault(run.id, Card(run, prompt))
+        return self.cards.setdefault(run.id, RunCard(run, prompt))
 
     def _add_report(self, made: notices.ReportMade) -> None:
         report = made.report

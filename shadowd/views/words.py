@@ -7,9 +7,10 @@ from typing import Any
 from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, Trigger
 from shadowd.domain.entries import EntryKind
+from shadowd.domain.text import count
 from shadowd.domain.usage import cost_text
-from shadowd.views.tally import Tally
-from shadowd.views.timeline import Card, ShownReport, clip
+from shadowd.store.totals import Totals
+from shadowd.views.timeline import RunCard, ShownReport, clip
 
 SPEAKERS = {
     EntryKind.PROMPT: "User",
@@ -100,28 +101,17 @@ _STATES = {
 _TELLING_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def counts(tally: Tally, total: Tally) -> dict[str, int]:
+def counts(tally: Totals, total: Totals) -> dict[str, int]:
     """A row of a table of totals, by heading. Hints have a column only if there are any."""
     hints = {"Hints": tally.hints} if total.hints else {}
     return {"Runs": tally.runs, "Sent": tally.sent, "Inbox": tally.held, **hints}
 
 
-def ago(seconds: float) -> str:
-    for unit, length in (("day", 86_400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return f"{count(int(seconds // length), unit)} ago"
-    return "under a minute ago"
-
-
-def cost(tally: Tally, per: int = 1) -> str:
+def cost(tally: Totals, per: int = 1) -> str:
     return cost_text(tally.usage, tally.uncounted_runs, per)
 
 
-def tokens(tally: Tally, per: int = 1) -> str:
+def tokens(tally: Totals, per: int = 1) -> str:
     usage = tally.usage
     if tally.unpriced_runs and not usage.counted_tokens:
         return "not reported"
@@ -158,7 +148,7 @@ def _worded(code: str, table: Mapping[Any, str]) -> str:
     return table.get(code) or code.replace("_", " ").lower()
 
 
-def why_not_run(tally: Tally) -> str:
+def why_not_run(tally: Totals) -> str:
     """A budget that stood in its way, or else the commonest cause."""
     ran = (Decision.STARTED, Decision.QUEUED)
     others = [(code, n) for code, n in tally.decisions.most_common() if code not in ran]
@@ -166,7 +156,7 @@ def why_not_run(tally: Tally) -> str:
     return f"{decision(causes[0][0])} ({count(causes[0][1], 'turn')})" if causes else ""
 
 
-def shortfalls(tallies: Iterable[Tally]) -> Iterator[str]:
+def shortfalls(tallies: Iterable[Totals]) -> Iterator[str]:
     """The reviews that are missing, without which silence would pass for a clean result."""
     for tally in tallies:
         skipped = tally.over_budget.items()
@@ -178,7 +168,7 @@ def shortfalls(tallies: Iterable[Tally]) -> Iterator[str]:
             yield f"{tally.name}: {extent} reviewed ({'; '.join(causes)})."
 
 
-def outcome(card: Card) -> str:
+def outcome(card: RunCard) -> str:
     ended = card.ended
     return ending(ended.outcome, ended.reason) if ended else "still running"
 

@@ -11,8 +11,7 @@ from jsonschema import Draft202012Validator
 
 from shadowd.daemon.calls import HANDLERS
 from shadowd.domain.codes import Decision, Reason
-from shadowd.protocol.methods import CALLBACKS, METHODS
-from shadowd.protocol.schemas import json_schema, openrpc
+from shadowd.protocol.methods import CALLBACKS, METHODS, json_schema, openrpc
 from tests.support.daemon import SERVE
 
 ROOT = Path(__file__).parents[2]

@@ -16,7 +16,7 @@ from scripts.benchmarks.heavy_store import generate
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import Evidence, Finding, QuotedLines
 from shadowd.domain.usage import Usage
-from shadowd.store import database, pruning
+from shadowd.store import database, writes
 from shadowd.store.costs import RunCost, spent_by_others
 from shadowd.store.fixes import IS_OF_COMMAND, QUOTES_FILE
 from shadowd.store.stats import collect
@@ -85,7 +85,7 @@ async def test_pruning_goes_in_batches_until_all_is_done(home):
         return db.execute("SELECT count(*) FROM runs").fetchone()[0]
 
     store.prune(time.time(), 1)
-    assert 4500 - pruning.BATCH_ROWS <= await store.query(runs) <= 4500
+    assert 4500 - writes.BATCH_ROWS <= await store.query(runs) <= 4500
     with database.reading(home.path) as db:
         while db.execute("SELECT count(*) FROM reports").fetchone()[0] > 10 + 4 * 5:  # noqa: ASYNC110
             await trio.sleep(0.05)

@@ -20,7 +20,7 @@ from shadowd.protocol.params import (
     RunIdParams,
     RunParams,
 )
-from shadowd.views.status import HELP, inbox_text, status_text
+from shadowd.views.listings import HELP, inbox_text, status_text
 
 _INBOX_SHOWN = 10
 

@@ -10,7 +10,6 @@ from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import RunEnded, RunStarted
-from shadowd.protocol.base import SessionParams
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.params import (
     AckParams,
@@ -18,6 +17,7 @@ from shadowd.protocol.params import (
     HistoryParams,
     HostMessage,
     MessageParams,
+    SessionParams,
     TurnEndParams,
 )
 from shadowd.protocol.reports import batch_data

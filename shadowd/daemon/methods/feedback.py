@@ -12,7 +12,7 @@ from shadowd.domain.reports import Mark
 from shadowd.domain.text import plain
 from shadowd.protocol.management import CommandParams, CommandResult
 from shadowd.store.feedback import give, given, withdraw
-from shadowd.views.feedback import WITHDRAW, given_text, listing_text, withdrawn_text
+from shadowd.views.listings import WITHDRAW, given_text, listing_text, withdrawn_text
 
 _T = TypeVar("_T")
 _LISTED = 10

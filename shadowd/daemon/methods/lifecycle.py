@@ -14,12 +14,13 @@ from shadowd.domain.errors import ConflictError
 from shadowd.domain.host import AgentEnvironment, Capability
 from shadowd.intake.intake import clean_text
 from shadowd.masking.text import scrubbed
-from shadowd.protocol.base import NoParams, SessionParams
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.methods import METHODS
 from shadowd.protocol.params import (
     PROTOCOL_VERSION,
     InitializeParams,
+    NoParams,
+    SessionParams,
     SettingParams,
     ShutdownParams,
 )
@@ -75,7 +76,7 @@ def shutdown(daemon: Daemon, params: ShutdownParams) -> Empty | Later:
 
 def discover(_daemon: Daemon, _params: NoParams) -> Later:
     def build() -> dict[str, Any]:
-        from shadowd.protocol.schemas import openrpc
+        from shadowd.protocol.methods import openrpc
 
         return openrpc()
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from shadowd.daemon.daemon import Daemon
 from shadowd.protocol import management as wire
-from shadowd.protocol.base import NoParams, SessionParams
+from shadowd.protocol.params import NoParams, SessionParams
 
 if TYPE_CHECKING:
     from shadowd.definitions.changes import Change
@@ -50,9 +50,9 @@ def confirm_change(daemon: Daemon, params: wire.ConfirmParams) -> wire.ConfirmRe
 
 
 def management_tools(_daemon: Daemon, _params: NoParams) -> wire.ToolsResult:
-    from shadowd.protocol import schemas
+    from shadowd.protocol import methods
 
-    return {"tools": schemas.management_tools()}
+    return {"tools": methods.management_tools()}
 
 
 def _cwd(daemon: Daemon, params: SessionParams) -> Path | None:

@@ -4,11 +4,10 @@ from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.methods.conversation import answer_in, knowing_spending
 from shadowd.intake.intake import clean_text
-from shadowd.protocol.base import SessionParams
 from shadowd.protocol.events import estimate_data, finished_run_data, run_data, usage_data
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.management import problem_data
-from shadowd.protocol.params import RunIdParams, RunParams
+from shadowd.protocol.params import RunIdParams, RunParams, SessionParams
 from shadowd.protocol.results import PausedResult, RunIdResult, StatusResult
 
 

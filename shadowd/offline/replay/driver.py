@@ -15,6 +15,7 @@ from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.notices import Notice
+from shadowd.domain.text import count
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.offline.replay.counts import Counts
 from shadowd.offline.replay.exact import verify
@@ -24,10 +25,10 @@ from shadowd.offline.replay.pace import Pace
 from shadowd.offline.replay.player import play
 from shadowd.offline.replay.sources import Source
 from shadowd.protocol.reports import batch_data
+from shadowd.store.totals import Totals, by_shadow, together
 from shadowd.transcripts.transcript import open_transcript
-from shadowd.views.tally import Tally, by_shadow, together
 from shadowd.views.timeline import Timeline
-from shadowd.views.words import count, shortfalls
+from shadowd.views.words import shortfalls
 
 # So that a turn's reports make one batch, whichever model happens to answer first.
 _ENDLESS_WINDOW_MS = 86_400_000
@@ -67,7 +68,7 @@ class Replayed:
     warning: str | None = None
 
     @property
-    def tallies(self) -> dict[str, Tally]:
+    def tallies(self) -> dict[str, Totals]:
         return by_shadow(timeline.tallies for timeline in self.timelines)
 
     @property

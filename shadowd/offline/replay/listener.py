@@ -7,7 +7,7 @@ from shadowd.domain.host import SessionLabel
 from shadowd.domain.notices import Notice
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import JsonObject
-from shadowd.protocol.base import DEFAULT_SESSION
+from shadowd.protocol.params import DEFAULT_SESSION
 from shadowd.views.timeline import Timeline
 
 Notify: TypeAlias = Callable[[str, JsonObject], None]

@@ -7,9 +7,9 @@ from shadowd.daemon.daemon import Daemon
 from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.messages import Prompt
+from shadowd.domain.text import count
 from shadowd.intake.intake import Intake
 from shadowd.transcripts.readers.turns import Event
-from shadowd.views.words import count
 
 
 def only_prompt(

@@ -10,8 +10,8 @@ from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.masking.text import mask
 from shadowd.offline.replay.pace import Pace
-from shadowd.protocol.base import DEFAULT_SESSION
 from shadowd.protocol.jsonrpc import Later, Request, RpcError
+from shadowd.protocol.params import DEFAULT_SESSION
 from shadowd.transcripts.readers.turns import Event
 
 _Admitted: TypeAlias = tuple[Event, Callable[[], object] | RpcError]

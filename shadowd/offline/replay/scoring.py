@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 from shadowd.domain.types import frozen
 from shadowd.offline.replay.labels import Labelled
-from shadowd.views.tally import Tally, by_shadow, together
+from shadowd.store.totals import Totals, by_shadow, together
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -33,7 +33,7 @@ class Share:
 
 @frozen
 class Score:
-    tally: Tally
+    tally: Totals
     disturbed: Share
     flagged: Share
 
@@ -49,7 +49,7 @@ class Scores:
     sessions: int
 
 
-def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Tally]]) -> Scores:
+def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Totals]]) -> Scores:
     """A session counts as hit once a report would have reached its agent.
 
     One on which every run failed or was refused was never reviewed, and so counts neither way.
@@ -64,7 +64,7 @@ def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Tally]]) 
         group = [(name, tally) for name, tally in tallies if not tally.missed_all]
         return Share(tuple(name for name, tally in group if tally.sent), len(group))
 
-    def scored(tally: Tally, *shadow_ids: str) -> Score:
+    def scored(tally: Totals, *shadow_ids: str) -> Score:
         return Score(tally, share(shadow_ids, passed=True), share(shadow_ids, passed=False))
 
     tallies = by_shadow(results)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from shadowd.domain.changes import Sign
+from shadowd.domain.text import count
 from shadowd.offline.review.result import Gap, Place, Review
-from shadowd.views.words import count
 
 _FILES_NAMED = 30
 _LINES_SHOWN = 16

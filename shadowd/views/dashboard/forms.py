@@ -40,7 +40,7 @@ class Control(StrEnum):
 
 
 @frozen(kw_only=True)
-class Field:
+class FormField:
     name: str
     control: Control
     options: Sequence[str]
@@ -55,32 +55,32 @@ class Field:
 
 
 @frozen
-class Group:
+class FieldGroup:
     title: str
-    fields: Sequence[Field]
+    fields: Sequence[FormField]
 
 
 @dataclass(slots=True)
-class Edit:
+class FormEdit:
     given: dict[str, Any] = field(default_factory=dict)
     unset: list[str] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)
 
 
-def groups(record: object) -> list[Group]:
+def groups(record: object) -> list[FieldGroup]:
     """A field that fields.toml does not describe yet is still offered, in the last group."""
     leaves = {name: (kind, value) for name, kind, value in _leaves(record)}
     found = []
     for title, described in _descriptions()[type(record).__name__].items():
         fields = [_field(name, *leaves.pop(name), *texts) for name, texts in described.items()]
-        found.append(Group(title, fields))
+        found.append(FieldGroup(title, fields))
     rest = [_field(name, *leaf, name, "") for name, leaf in leaves.items()]
-    return [*found[:-1], Group(found[-1].title, [*found[-1].fields, *rest])]
+    return [*found[:-1], FieldGroup(found[-1].title, [*found[-1].fields, *rest])]
 
 
-def read_edit(record: object, form: QueryParams) -> Edit:
+def read_edit(record: object, form: QueryParams) -> FormEdit:
     """`record` is what the files say now."""
-    edit = Edit()
+    edit = FormEdit()
     for each in (each for group in groups(record) for each in group.fields):
         first = form.get(f"was.{each.name}")
         values = [text for value in form.getlist(each.name) if (text := _shown(value))]
@@ -129,7 +129,7 @@ def _leaves(record: object, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
             yield prefix + name, kind, to_json(value)
 
 
-def _field(name: str, kind: Any, value: Any, label: str, hint: str) -> Field:
+def _field(name: str, kind: Any, value: Any, label: str, hint: str) -> FormField:
     control, options = _control(kind)
     if control is Control.TEXT and (name == "body" or "\n" in (value or "")):
         control = Control.PROSE
@@ -148,7 +148,9 @@ def _field(name: str, kind: Any, value: Any, label: str, hint: str) -> Field:
                 value is not None
             )
     shown = [text for each in values if (text := _shown(each))]
-    return Field(name=name, control=control, options=options, values=shown, label=label, hint=hint)
+    return FormField(
+        name=name, control=control, options=options, values=shown, label=label, hint=hint
+    )
 
 
 def _control(kind: Any) -> tuple[Control, list[str]]:

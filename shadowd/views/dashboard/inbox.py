@@ -8,7 +8,7 @@ from starlette.responses import Response
 from shadowd.domain.errors import NotFoundError
 from shadowd.domain.reports import Mark
 from shadowd.store import activity, feedback
-from shadowd.store.activity import Shelf
+from shadowd.store.activity import ReportList
 from shadowd.store.inbox import ACTIONS, Inbox
 from shadowd.views.dashboard.site import done, form_of, number, site_of
 
@@ -23,10 +23,10 @@ _DONE = {
 
 
 async def page(request: Request) -> Response:
-    site, name = site_of(request), request.query_params.get("shelf", Shelf.INBOX)
-    if name not in list(Shelf):
+    site, name = site_of(request), request.query_params.get("shelf", ReportList.INBOX)
+    if name not in list(ReportList):
         raise NotFoundError("There is no such list of reports.")
-    shelf, wanted = Shelf(name), number(request, "page", 1, 1_000_000)
+    shelf, wanted = ReportList(name), number(request, "page", 1, 1_000_000)
 
     def read(db: sqlite3.Connection) -> dict[str, object]:
         sizes = activity.shelf_sizes(db)

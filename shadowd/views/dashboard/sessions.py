@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from shadowd.domain.errors import ConflictError, NotFoundError, UnavailableError
 from shadowd.store import activity, live
-from shadowd.store.live import Action
+from shadowd.store.live import DashboardAction
 from shadowd.views.dashboard.site import done, form_of, number, site_of
 
 _SESSIONS_SHOWN = 12
@@ -18,11 +18,11 @@ _REVIEWS_SHOWN = 30
 _MOST_SHOWN = 5000
 _ANSWER_POLL_SECONDS = 0.05
 _DONE = {
-    Action.PAUSE: "Paused. No Shadow starts in this session until you resume.",
-    Action.RESUME: "Resumed.",
-    Action.RUN: "Asked for a review. It starts as soon as a slot is free.",
-    Action.CANCEL: "Cancelled.",
-    Action.RETRY: "Running it again, on the session as it is now.",
+    DashboardAction.PAUSE: "Paused. No Shadow starts in this session until you resume.",
+    DashboardAction.RESUME: "Resumed.",
+    DashboardAction.RUN: "Asked for a review. It starts as soon as a slot is free.",
+    DashboardAction.CANCEL: "Cancelled.",
+    DashboardAction.RETRY: "Running it again, on the session as it is now.",
 }
 
 
@@ -62,7 +62,7 @@ async def act(request: Request) -> Response:
     site, session = site_of(request), request.path_params["session"]
     if request.path_params["action"] not in _DONE:
         raise NotFoundError("There is no such action.")
-    action = Action(request.path_params["action"])
+    action = DashboardAction(request.path_params["action"])
     subject = (await form_of(request)).get("subject", "")
     asked = await site.store(lambda db: live.leave_request(db, session, action, subject))
     if asked is None:

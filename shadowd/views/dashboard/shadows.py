@@ -133,7 +133,7 @@ def _shadow(request: Request, catalog: Catalog) -> Shadow:
 
 def _review(
     request: Request,
-    wanted: forms.Edit,
+    wanted: forms.FormEdit,
     propose: Callable[[], Change],
     title: str,
     *,

@@ -21,8 +21,7 @@ from shadowd.domain.errors import InvalidInputError, LimitError, NotFoundError
 from shadowd.domain.text import plain, visible
 from shadowd.store import activity
 from shadowd.store.database import reading
-from shadowd.store.live import close_dead_sessions
-from shadowd.store.liveness import recover
+from shadowd.store.live import close_dead_sessions, recover
 from shadowd.views.dashboard import words
 from shadowd.views.page import ReportMarkdown
 

@@ -4,13 +4,14 @@ import time
 from datetime import datetime
 from pathlib import PurePath
 
+from shadowd.domain import text
 from shadowd.domain.codes import Outcome, Reason, ReportState
+from shadowd.domain.text import count
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage, cost_text, dollars
-from shadowd.store.activity import Followed, Kind, Review
+from shadowd.store.activity import ReportRecord, ReviewKind, ReviewRecord
 from shadowd.store.worth import Worth
 from shadowd.views import words
-from shadowd.views.words import count
 
 __all__ = ["count", "dollars"]
 
@@ -26,18 +27,18 @@ def host(client: str) -> str:
     return "Unnamed host" if client == "unknown" else _HOSTS.get(client, client)
 
 
-def occasion(review: Review) -> str:
+def occasion(review: ReviewRecord) -> str:
     return words.TRIGGERS[review.triggers[0]] if review.triggers else ""
 
 
-def kind(row: JsonObject) -> Kind:
+def kind(row: JsonObject) -> ReviewKind:
     """Of a row of the catalog's listing."""
     return (
-        Kind.COMMAND
+        ReviewKind.COMMAND
         if row["command"]
-        else Kind.CHECK
+        else ReviewKind.CHECK
         if row["check"] or row["pattern"]
-        else Kind.MODEL
+        else ReviewKind.MODEL
     )
 
 
@@ -46,7 +47,7 @@ def moment(at: float) -> str:
 
 
 def ago(at: float) -> str:
-    return words.ago(time.time() - at)
+    return text.ago(time.time() - at)
 
 
 def duration(milliseconds: float) -> str:
@@ -67,7 +68,7 @@ def spent(worth: Worth, per: int = 1) -> str:
     return cost_text(worth.usage, worth.uncounted_runs, per)
 
 
-def status(review: Review) -> tuple[str, str, str]:
+def status(review: ReviewRecord) -> tuple[str, str, str]:
     """A tone for the style sheet, a word or two, and a sentence if those are not enough."""
     ended = review.ended
     if ended is None:
@@ -80,10 +81,10 @@ def status(review: Review) -> tuple[str, str, str]:
     ending = words.ending(ended.outcome).capitalize()
     match ended.outcome:
         case Outcome.SILENT:
-            return "clean", "Passed" if review.kind is Kind.COMMAND else ending, ""
+            return "clean", "Passed" if review.kind is ReviewKind.COMMAND else ending, ""
         case Outcome.NOT_RELEVANT:
             return "stopped", ending, ""
-        case Outcome.REPORT if review.kind is Kind.COMMAND:
+        case Outcome.REPORT if review.kind is ReviewKind.COMMAND:
             return "found", "Still failing", "Not sent again: the agent has been told of this."
         case Outcome.REPORT:
             return "stopped", "Nothing new", "Its report was a repeat, or has been deleted."
@@ -96,7 +97,7 @@ def status(review: Review) -> tuple[str, str, str]:
     return "failed", ending, f"Not reviewed: {(ended.error or because).rstrip('.')}."
 
 
-def fate(followed: Followed) -> tuple[str, str]:
+def fate(followed: ReportRecord) -> tuple[str, str]:
     """A tone, and why the agent did or did not get it."""
     item = followed.item
     if item.state is ReportState.WAITING:

@@ -26,7 +26,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class AccessCheck:
     def __init__(self, app: ASGIApp, token: str, port: int) -> None:
         self._app = app
         self._token = token.encode()

@@ -10,7 +10,7 @@ from shadowd.domain.usage import Usage
 
 
 @dataclass(slots=True)
-class Tally:
+class Totals:
     name: str
     runs: int = 0
     model_runs: int = 0
@@ -54,7 +54,7 @@ class Tally:
             self.unpriced_runs += answered and usage.cost_usd is None
             self.uncounted_runs += answered and not usage.has_cost
 
-    def absorb(self, other: "Tally") -> None:
+    def absorb(self, other: "Totals") -> None:
         self.runs += other.runs
         self.model_runs += other.model_runs
         self.sent += other.sent
@@ -68,18 +68,18 @@ class Tally:
         self.decisions += other.decisions
 
 
-def by_shadow(sessions: Iterable[Mapping[str, Tally]]) -> dict[str, Tally]:
-    merged: dict[str, Tally] = {}
+def by_shadow(sessions: Iterable[Mapping[str, Totals]]) -> dict[str, Totals]:
+    merged: dict[str, Totals] = {}
     for tallies in sessions:
         for shadow_id, tally in tallies.items():
-            total = merged.setdefault(shadow_id, Tally(tally.name))
+            total = merged.setdefault(shadow_id, Totals(tally.name))
             total.name = tally.name if tally.runs else total.name
             total.absorb(tally)
     return dict(sorted(merged.items()))
 
 
-def together(tallies: Iterable[Tally]) -> Tally:
-    total = Tally("All together")
+def together(tallies: Iterable[Totals]) -> Totals:
+    total = Totals("All together")
     for tally in tallies:
         total.absorb(tally)
     return total
