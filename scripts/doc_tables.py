@@ -10,6 +10,7 @@ import inspect
 import itertools
 import json
 import re
+from collections import ChainMap
 from enum import StrEnum
 from pathlib import Path
 from typing import get_args
@@ -20,7 +21,7 @@ from shadowd.cli.main import SECTIONS, main
 from shadowd.definitions.gallery import STARTERS, gallery_shadows
 from shadowd.definitions.schema import field_types, to_json
 from shadowd.domain.config import Config, ModelConfig, ProviderConfig
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import PARTS, Shadow
 from shadowd.domain.types import Cap
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -51,7 +52,8 @@ def parts(hint):
 
 def meaning(record, name):
     """The docstring, then the choices and the cap unless it gives them itself."""
-    text = docstrings(record).get(name)
+    owners = (record, *PARTS) if record is Shadow else (record,)
+    text = ChainMap(*map(docstrings, owners)).get(name)
     if text is None:
         raise SystemExit(f"{record.__name__}.{name} needs a docstring under it, for the reference.")
     for part in parts(field_types(record)[name]):
@@ -63,13 +65,17 @@ def meaning(record, name):
 
 
 def field_rows(defaults, prefix=""):
-    for field in dataclasses.fields(defaults):
-        name, value = prefix + field.name, getattr(defaults, field.name)
+    is_shadow = isinstance(defaults, Shadow)
+    for key in field_types(type(defaults)):
+        name, value = (
+            prefix + key,
+            defaults.as_fields()[key] if is_shadow else getattr(defaults, key),
+        )
         if dataclasses.is_dataclass(value):
             yield from field_rows(value, f"{name}.")
         elif name != "body":
             default = DEFAULTS_IN_WORDS.get(name, f"`{json.dumps(to_json(value))}`")
-            yield f"`{name}`", default, meaning(type(defaults), field.name)
+            yield f"`{name}`", default, meaning(type(defaults), key)
 
 
 def fields(defaults):

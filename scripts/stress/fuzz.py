@@ -35,7 +35,7 @@ with atheris.instrument_imports(include=["shadowd"]):
 
 ROOT = Path(__file__).parents[2]
 SESSION = (ROOT / "scripts" / "stress" / "session.jsonl").read_bytes()
-CHECKS = [Shadow(id=check, name=check, check=check) for check in BUILT_IN]
+CHECKS = [Shadow.from_fields(id=check, name=check, check=check) for check in BUILT_IN]
 CONFIG = Config(result_disclosure=ResultDisclosure.EXCERPT)
 
 

@@ -13,7 +13,7 @@ from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import RunError
 from shadowd.domain.paths import path_matcher
 from shadowd.domain.reports import Finding
-from shadowd.domain.shadow import SearchIn, Shadow
+from shadowd.domain.shadow import PatternPart, SearchIn, Shadow
 
 TIMEOUT_SECONDS = 1.0
 _MOST_NAMED = 8
@@ -24,7 +24,7 @@ def run(view: CheckView) -> Iterator[Finding]:
     import regex
 
     shadow, left = view.shadow, TIMEOUT_SECONDS
-    search = regex.compile(shadow.pattern or "").search
+    search = regex.compile(_part(shadow).pattern).search
 
     def matches(text: str) -> bool:
         nonlocal left
@@ -33,7 +33,7 @@ def run(view: CheckView) -> Iterator[Finding]:
         left -= monotonic() - start
         return bool(found)
 
-    in_lines = shadow.search_in is SearchIn.ADDED
+    in_lines = _part(shadow).search_in is SearchIn.ADDED
     try:
         found = dict((_in_added_lines if in_lines else _in_entries)(view, matches))
     except TimeoutError:
@@ -56,6 +56,11 @@ def run(view: CheckView) -> Iterator[Finding]:
         key=f"pattern:{shadow.id}:{prompt_seq(view.entries)}",
         once=True,
     )
+
+
+def _part(shadow: Shadow) -> PatternPart:
+    assert isinstance(shadow.part, PatternPart)
+    return shadow.part
 
 
 def _in_added_lines(view: CheckView, matches: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
@@ -85,9 +90,9 @@ def _in_entries(view: CheckView, matches: Callable[[str], bool]) -> Iterator[tup
 def _is_searched(view: CheckView, entry: Entry) -> bool:
     shadow, call = view.shadow, entry.call
     if call is None:
-        is_narrowed = shadow.activation_tools or shadow.paths or shadow.when_changed
+        is_narrowed = shadow.activation_tools or _part(shadow).paths or shadow.when_changed
         is_said = entry.kind is EntryKind.AGENT
-        return is_said and shadow.search_in is SearchIn.MESSAGES and not is_narrowed
+        return is_said and _part(shadow).search_in is SearchIn.MESSAGES and not is_narrowed
     changed = [change.what.path for change in view.facts.new_changes if change.seq == entry.seq]
     named = changed or [*call.reads, *call.writes, *call.scripts] or [""]
     return _is_tool(shadow, call) and any(_is_path(shadow, path) for path in named)
@@ -100,7 +105,7 @@ def _is_tool(shadow: Shadow, call: ToolCall) -> bool:
 
 def _is_path(shadow: Shadow, path: str) -> bool:
     """Where the project's root is unknown, it may be any folder of an absolute path."""
-    if not (globs := shadow.paths or shadow.when_changed):
+    if not (globs := _part(shadow).paths or shadow.when_changed):
         return True
     parts = path.split("/")
     starts = range(1, len(parts)) if path.startswith("/") or path[1:2] == ":" else (0,)

@@ -212,8 +212,10 @@ def _show_powers(library: Library, layer: Snapshot, before: Snapshot | None) -> 
     shadows = [shadow for shadow in _shadows(library, layer) if shadow not in known]
     click.secho(command_notice(shadows), fg="yellow", nl=False)
     for shadow in shadows:
-        if shadow.tools:
-            click.secho(f"{shadow.id} may use: {visible(', '.join(shadow.tools))}", fg="yellow")
+        if shadow.model_part.tools:
+            click.secho(
+                f"{shadow.id} may use: {visible(', '.join(shadow.model_part.tools))}", fg="yellow"
+            )
     click.echo(
         "These files can spend your money, instruct your agent, and use the tools they list."
     )

@@ -131,7 +131,7 @@ def explain_cost(home: Home, *, with_privacy: bool) -> None:
         return
     model = config.model_for(review)
     payer = escaped_line(model) if model else "your agent's own model"
-    requests = review.max_turns or config.default_max_turns
+    requests = review.model_part.max_turns or config.default_max_turns
     if with_privacy:
         click.echo(STARTER_SENDS)
     click.echo(

@@ -201,7 +201,7 @@ class Readiness:
     def _models(self) -> Iterator[Obstacle]:
         for name, shadows in self._users.items():
             ids, first = ", ".join(shadow.id for shadow in shadows), shadows[0]
-            if first.run_with_model:
+            if first.model_part.run_with_model:
                 scope = self._scope_of(first.id, "run_with_model")
                 words = ("config", "set", *scope, "--shadow", first.id, "run_with_model")
                 other = self._command(*words, "PROVIDER/ID")

@@ -70,12 +70,12 @@ class Coverage:
         new = work.since(since.changes)[: max(0, through.changes - since.changes)]
         if isinstance(view, Facts):
             known = work.log[: len(work.log) - (work.count - through.changes)]
-            if shadow.command is not None:
+            if shadow.part.tests_files:
                 known = work.since(self._passed.get(shadow.id, since).changes)
             return Facts(view.entries, since.seq, view.complete, known, new, work.is_witnessed)
-        if shadow.is_shown_changes:
+        if shadow.part.reads_changes:
             view = replace(view, changes=new, has_snapshots=work.is_witnessed)
-        if Sight.HINTS in shadow.sees and (unseen := through.hints - since.hints):
+        if Sight.HINTS in shadow.model_part.sees and (unseen := through.hints - since.hints):
             view = replace(view, hints=tuple(context.hints)[-unseen:])
         return view
 

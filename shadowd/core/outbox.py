@@ -38,7 +38,7 @@ class Waiting:
 
     @property
     def is_carried_failure(self) -> bool:
-        return self.earlier and self.shadow.command is not None
+        return self.earlier and self.shadow.part.tests_files
 
 
 class Outbox:

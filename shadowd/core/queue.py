@@ -16,7 +16,7 @@ _URGENCY = {trigger: rank for rank, trigger in enumerate(Trigger)}
 
 def is_queued(shadow: Shadow) -> bool:
     """Any other Shadow is a check that starts whenever it is triggered."""
-    return not shadow.is_check or shadow.waits_for_change
+    return not shadow.part.is_instant or shadow.waits_for_change
 
 
 @dataclass(slots=True)

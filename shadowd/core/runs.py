@@ -56,7 +56,7 @@ class Runs:
 
     @property
     def in_slots(self) -> list[ActiveRun]:
-        return [active for active in self.active.values() if not active.label.is_check]
+        return [active for active in self.active.values() if active.label.needs_model]
 
     def of(self, shadow: Shadow) -> list[ActiveRun]:
         return [active for active in self.active.values() if active.label.shadow_id == shadow.id]
@@ -76,13 +76,15 @@ class Runs:
         view: Record | Facts
         if shadow.needs_model:
             since = self._since(shadow, manual=manual).seq
-            view = context.trajectory.record(shadow.capture, shadow.context, since)
+            view = context.trajectory.record(
+                shadow.model_part.capture, shadow.model_part.context, since
+            )
         else:
             view = facts or context.trajectory.facts(0)
         seq, through = context.trajectory.seq, None
         snapshot = context.work.asked if shadow.reads_changes else 0
-        settled_seq = context.agent.turn.since_seq if shadow.is_check else seq
-        if not (shadow.waits_for_change or shadow.sees) and context.work.knows(snapshot):
+        settled_seq = context.agent.turn.since_seq if shadow.part.is_instant else seq
+        if not (shadow.waits_for_change or shadow.model_part.sees) and context.work.knows(snapshot):
             through = self._coverage.through(seq, settled_seq)
             view = self._with_changes(view, shadow, through, manual=manual)
         named = self._named_model(shadow, manual=manual)
@@ -142,7 +144,7 @@ class Runs:
     def end(self, active: ActiveRun, result: RunResult) -> None:
         context, shadow, outcome = self._context, active.run.shadow, result.outcome
         del self.active[active.run.id]
-        if not active.label.is_check:
+        if active.label.needs_model:
             self._budget.usage += active.progress.usage
         duration_ms = (context.now - active.started_at) * 1000
         ended = RunEnded(
@@ -152,11 +154,11 @@ class Runs:
         if active.through is None:
             return
         # A check that breaks on an entry would break on it again at every turn.
-        broke = shadow.is_check and result.error is not None
+        broke = shadow.part.is_instant and result.error is not None
         if broke or outcome not in (Outcome.ABORTED, Outcome.FAILED):
             self._coverage.complete(shadow, active.through, outcome)
         may_wake = shadow.needs_model and result.findings and not context.agent.working
-        if shadow.command is not None or may_wake:
+        if shadow.part.tests_files or may_wake:
             authorship.after_others(context, agent_goes_on=result.reason is Reason.SUPERSEDED)
 
     def cancel(self, reason: Reason, which: Callable[[ActiveRun], bool]) -> None:
@@ -173,8 +175,8 @@ class Runs:
     def _may_launch(self, active: ActiveRun) -> bool:
         if not self._context.work.knows(active.snapshot):
             return False
-        return Sight.HINTS not in active.run.shadow.sees or not any(
-            other.run.shadow.is_check and other.started_at <= active.started_at
+        return Sight.HINTS not in active.run.shadow.model_part.sees or not any(
+            other.run.shadow.part.is_instant and other.started_at <= active.started_at
             for other in self.active.values()
             if other is not active
         )
@@ -214,13 +216,13 @@ class Runs:
         triggers: tuple[Trigger, ...],
         model: str | None,
     ) -> RunLabel:
-        seq, is_check = self._context.trajectory.seq, not shadow.needs_model
-        return RunLabel(run_id, shadow.id, shadow.name, epoch, triggers, seq, model, is_check)
+        seq = self._context.trajectory.seq
+        return RunLabel(run_id, shadow.id, shadow.name, epoch, triggers, seq, model, shadow.kind)
 
     def _announce(self, ended: RunEnded, note: str | None) -> None:
         self._context.emit(ended)
         run = ended.run
-        if run.is_check and ended.outcome is Outcome.SILENT:
+        if not run.needs_model and ended.outcome is Outcome.SILENT:
             # Checks run on every turn, and would crowd out the runs that someone may retry.
             self.recent.pop(self._last_silent_check.get(run.shadow_id, ""), None)
             self._last_silent_check[run.shadow_id] = run.id

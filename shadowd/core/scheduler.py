@@ -76,7 +76,7 @@ class Scheduler:
             if trigger not in shadow.triggers or self._ruled_out(shadow) or shadow.id in cooling:
                 continue
             # A check that was woken by hints could wake itself for ever.
-            if trigger is Trigger.HINT and shadow.is_check:
+            if trigger is Trigger.HINT and shadow.part.is_instant:
                 continue
             # A run that has yet to be launched will see it anyway.
             waiting = (a.label for a in self.runs.of(shadow) if a.through is None)
@@ -92,7 +92,7 @@ class Scheduler:
         if not self._context.keeps_old_rules:
             missed = {Trigger.FAILURE, Trigger.MUTATION, Trigger.TOOL_TURN}.intersection(triggers)
             for shadow in shadows or self._context.shadows.values():
-                if shadow.is_check and missed:
+                if shadow.part.is_instant and missed:
                     self._owed.setdefault(shadow.id, set()).update(missed)
 
     def skip(self) -> None:
@@ -114,14 +114,14 @@ class Scheduler:
             self._shadow(shadow_id)
             return
         context.muted.remove(shadow_id)
-        if (shadow := context.shadows.get(shadow_id)) and shadow.is_check:
+        if (shadow := context.shadows.get(shadow_id)) and shadow.part.is_instant:
             self.coverage.skip_to(context.trajectory.seq, [shadow])
 
     def run_now(self, shadow_id: str, note: str | None) -> str:
         context, shadow = self._context, self._shadow(shadow_id)
         if not context.config.enabled:
             raise UnavailableError("shadowd is switched off here. Run `shadowd enable`.")
-        if shadow.is_check:
+        if shadow.part.is_instant:
             return self.runs.start(shadow, [Trigger.MANUAL], note=note)
         if shadow.needs_model and self._budget.blocked:
             raise UnavailableError(self._budget.blocked)
@@ -162,7 +162,7 @@ class Scheduler:
         """Those of the standing answer. Commands count as checks: they cost nothing."""
         self.runs.cancel(
             Reason.SUPERSEDED,
-            lambda active: active.answer is not None and (checks_too or not active.label.is_check),
+            lambda active: active.answer is not None and (checks_too or active.label.needs_model),
         )
         self.queue.withdraw(
             Reason.SUPERSEDED,

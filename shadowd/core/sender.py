@@ -90,7 +90,9 @@ class Sender:
         if not (context.traits.pulls and context.work.has_snapshots):
             return -inf
         runs = self._scheduler.runs.active.values()
-        starts = (a.started_at for a in runs if a.answer is not None and a.run.shadow.is_check)
+        starts = (
+            a.started_at for a in runs if a.answer is not None and a.run.shadow.part.is_instant
+        )
         return min(starts, default=-inf) + PATIENCE_SECONDS
 
     def _ready(self, due: list[DrainRequested]) -> list[Waiting]:

@@ -171,7 +171,7 @@ class Session:
         self.scheduler.coverage.configure()
         self.scheduler.queue.refresh()
         if event.models_blocked:
-            self.scheduler.runs.cancel(Reason.CANCELLED, lambda active: not active.label.is_check)
+            self.scheduler.runs.cancel(Reason.CANCELLED, lambda active: active.label.needs_model)
         if not event.config.enabled:
             self.scheduler.cancel_all(Reason.CANCELLED)
             self._outbox.take_up_carried()
@@ -252,7 +252,7 @@ class Session:
             return
         self.scheduler.runs.end(active, event.result)
         shadow = active.run.shadow
-        if shadow.command is not None and event.result.outcome in (Outcome.SILENT, Outcome.REPORT):
+        if shadow.part.tests_files and event.result.outcome in (Outcome.SILENT, Outcome.REPORT):
             self._ledger.judge.keep_only(shadow.id, event.result.findings)
         for alert in event.result.alerts:
             self.context.emit(Problem(Level.WARNING, alert.text))
@@ -261,7 +261,7 @@ class Session:
         for finding in event.result.findings:
             waiting = self._outbox.admit(active, finding)
             # The agent is about to answer again, so paying for a review of this answer is waste.
-            decisive = waiting and shadow.is_check and waiting.on_answer
+            decisive = waiting and shadow.part.is_instant and waiting.on_answer
             if waiting and decisive and not self._outbox.objection(waiting):
                 self.scheduler.cancel_reviews(checks_too=False)
 
@@ -305,7 +305,7 @@ class Session:
 
     def _set_paused(self, paused: bool) -> None:
         if self.paused and not paused:
-            checks = (shadow for shadow in self.context.shadows.values() if shadow.is_check)
+            checks = (shadow for shadow in self.context.shadows.values() if shadow.part.is_instant)
             self.scheduler.coverage.skip_to(self.context.trajectory.seq, checks)
         self.paused = paused
         if paused:

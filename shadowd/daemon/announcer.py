@@ -75,7 +75,7 @@ class Announcer:
             epoch = notice.run.epoch
         elif isinstance(notice, notices.RunEnded):
             epoch = notice.run.epoch
-            if not notice.run.is_check and notice.outcome is not Outcome.ABORTED:
+            if notice.run.needs_model and notice.outcome is not Outcome.ABORTED:
                 self._last_run_failed = notice.outcome is Outcome.FAILED
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:
             self.unread.add(notice.report.id)

@@ -73,7 +73,7 @@ class Executor:
 
     def start(self, run: Run, site: RunSite) -> None:
         """Most checks are brief (milliseconds on a long answer), and need no task or thread."""
-        if run.shadow.is_check and not _may_block(run, site):
+        if run.shadow.part.is_instant and not _may_block(run, site):
             self._resources.after_reply.append(partial(self._check_inline, run, site))
         else:
             self._spawn(run, site)
@@ -116,7 +116,7 @@ class Executor:
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
             try:
-                if run.shadow.is_check:
+                if run.shadow.part.is_instant:
                     check = partial(self._check, run, site)
                     result = await trio.to_thread.run_sync(check, abandon_on_cancel=True)
                 elif run.shadow.command is not None:

@@ -48,7 +48,7 @@ class FixWatcher:
     def _hear_of_success(self, label: SessionLabel, effects: Sequence[Effect]) -> None:
         ended = next((effect for effect in effects if type(effect) is RunEnded), None)
         shadow = ended and self._context.shadows.get(ended.run.shadow_id)
-        if shadow and shadow.command is not None:
+        if shadow and shadow.part.tests_files:
             self._store.write(lambda db: note_command_passed(db, label.project, shadow.id))
 
 

@@ -197,7 +197,7 @@ class LiveSession:
             return
         self.catalog = catalog
         self.keeps_outputs = not catalog.withholds_outputs and any(
-            shadow.enabled and Sight.OUTPUTS in shadow.sees for shadow in catalog.shadows
+            shadow.enabled and Sight.OUTPUTS in shadow.model_part.sees for shadow in catalog.shadows
         )
         project = well_formed(str(catalog.project_root or self._cwd or ""))
         self.announcer.label = replace(self.announcer.label, project=project)
@@ -239,7 +239,7 @@ class LiveSession:
                     self._tell_of_timeout(effect.run.shadow_id)
             elif isinstance(effect, RunStarted) and self._presence:
                 shadow = self.core.context.shadows.get(effect.run.shadow_id)
-                if shadow and not shadow.is_check:
+                if shadow and not shadow.part.is_instant:
                     self._presence.review_started(self.announcer.label, effect.run)
             self.announcer.announce(effect)
             return
@@ -259,7 +259,7 @@ class LiveSession:
     def _tell_of_timeout(self, shadow_id: str) -> None:
         """Silence from a command would pass for success."""
         shadow = self.core.context.shadows.get(shadow_id)
-        if shadow and shadow.command is not None:
+        if shadow and shadow.part.tests_files:
             message = (
                 f"The command of {shadow_id} was stopped after {shadow.timeout_seconds:g} seconds. "
                 "Raise its timeout_seconds, or give it a quicker command."

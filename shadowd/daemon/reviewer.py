@@ -132,7 +132,7 @@ class Reviewer:
             toolbox=toolbox,
             workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd),
             log=log,
-            holdout=catalog.holdout.get(run.shadow.id, ()) if run.shadow.holdout else (),
+            holdout=catalog.holdout.get(run.shadow.id, ()) if run.shadow.model_part.holdout else (),
             prefixes=self._prefixes,
             on_progress=on_progress,
             is_over_budget=lambda: Trigger.MANUAL not in run.triggers and site.is_over_budget(),

@@ -103,7 +103,7 @@ class StatusLine:
         prompt, run = self._prompt, ended.run
         shown = prompt.shown.pop(run.id, ())
         prompt.ended[run.shadow_id] = ended
-        if run.is_check:
+        if not run.needs_model:
             return
         prompt.usage += ended.progress.usage
         if _gave_verdict(ended):
@@ -112,7 +112,7 @@ class StatusLine:
 
     def _reviews(self, shadow_id: str) -> bool:
         shadow = self._session.context.shadows.get(shadow_id)
-        return shadow is None or not shadow.is_check
+        return shadow is None or not shadow.part.is_instant
 
     def _work_out(self) -> ReviewLine | None:
         """None while the outcome is a moment away, as when a check or a snapshot is under way."""
@@ -121,7 +121,7 @@ class StatusLine:
         if not context.config.enabled:
             return review_line.not_due("shadowd is switched off")
         running = (active.run.shadow for active in scheduler.runs.active.values())
-        if reviewers := [shadow for shadow in running if not shadow.is_check]:
+        if reviewers := [shadow for shadow in running if not shadow.part.is_instant]:
             return review_line.reviewing(reviewers)
         if session.paused:
             return review_line.not_due("paused")
@@ -149,7 +149,7 @@ class StatusLine:
             by_model=by_model,
             files=sorted(filter(None, {*prompt.files, *changed_paths(seen)})) if by_model else (),
             commands=[(s.command, end.outcome is Outcome.SILENT) for s, end in done if s.command],
-            checks=sum(shadow.is_check for shadow, _ in done),
+            checks=sum(shadow.part.is_instant for shadow, _ in done),
             reports=prompt.reports,
             has_found=any(end.outcome is Outcome.REPORT for _, end in done),
             gaps=gaps,
@@ -166,7 +166,7 @@ class StatusLine:
                 ended.outcome is Outcome.ABORTED and ended.reason is not Reason.SHADOW_TIMEOUT
             )
             is_unfinished = ended.outcome in _UNFINISHED or ended.reason is Reason.NO_VERDICT
-            if is_unfinished and not (shadow.is_check and is_cancelled):
+            if is_unfinished and not (shadow.part.is_instant and is_cancelled):
                 yield review_line.why_unfinished(ended)
         for shadow_id, decision in self._prompt.decisions.items():
             if decision in _REFUSED:
@@ -192,7 +192,7 @@ class StatusLine:
         context = self._session.context
         if context.agent.aborted:
             return "you interrupted the agent"
-        wanted = [s for s in context.shadows.values() if s.enabled and not s.is_check]
+        wanted = [s for s in context.shadows.values() if s.enabled and not s.part.is_instant]
         if not wanted:
             return "no model Shadow is on"
         heard = [shadow for shadow in wanted if shadow.id not in context.muted]

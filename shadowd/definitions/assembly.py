@@ -127,14 +127,14 @@ class Assembly:
                 continue
             for overlay in theirs.get(shadow.id, ()):
                 for name, value, why in limits.overreach(shadow, own.fields if own else {}):
-                    shadow = replace(shadow, **{name: value})
+                    shadow = shadow.with_fields(**{name: value})
                     problems.append(overlay.warning(name, f"is ignored: {why}"))
                     setter = {name: str(Scope.USER) if value else "default"}
                     origin = origins[shadow.id]
                     origins[shadow.id] = Origin(origin.path, {**origin.sources, **setter})
             files = [*([own] if own else []), *theirs.get(shadow.id, ())]
             typos = misspelt_shadow_limits(each for file in files for each in file.problems)
-            if shadow.is_check or not typos:
+            if shadow.part.is_instant or not typos:
                 shadows.append(shadow)
                 continue
             for typo in typos:

@@ -1,7 +1,7 @@
 """Everything that the files say for one working directory, at one moment."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from pathlib import Path
 
 from shadowd.definitions.config_secrets import without_secrets
@@ -50,7 +50,7 @@ class Catalog:
             else:
                 shadow, origin = merge({Scope.PROJECT: definition}, {})
                 inert = {"firing_rate": "never (project not trusted)", "trusted": False}
-                row = _row(replace(shadow, enabled=False, output_schema=None), origin)
+                row = _row(shadow.with_fields(enabled=False, output_schema=None), origin)
                 rows[definition.id] = row | inert
         return [rows[shadow_id] for shadow_id in sorted(rows)]
 

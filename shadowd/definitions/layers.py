@@ -14,10 +14,9 @@ from shadowd.definitions.document import Key
 from shadowd.definitions.rules import faults
 from shadowd.definitions.schema import field_types
 from shadowd.definitions.source import Source
-from shadowd.domain.codes import Level, Trigger
 from shadowd.domain.errors import InvalidInputError, Problem
-from shadowd.domain.shadow import Dialect, Shadow
-from shadowd.domain.types import MAX_RUN_SECONDS, frozen
+from shadowd.domain.shadow import Dialect, ModelPart, Shadow, part_type
+from shadowd.domain.types import frozen
 
 
 class Scope(StrEnum):
@@ -70,16 +69,14 @@ def resolve(
         stack = stacks[shadow_id]
         shadow, origin = merge(stack, settings)
         found = [
-            _author(stack, name).error(name, fault) for name, fault in faults(shadow, held_out)
+            _author(stack, name).error(name, fault)
+            for name, fault in faults(shadow, _written(stack.values()), held_out)
         ]
         problems += found
-        if shadow.command is None and (shadow.timeout_seconds or 0) > MAX_RUN_SECONDS:
-            advice = (
-                f"is over the cap, so {MAX_RUN_SECONDS} is used; write {MAX_RUN_SECONDS} or less"
-            )
-            problem = _author(stack, "timeout_seconds").error("timeout_seconds", advice)
-            problems.append(replace(problem, level=Level.WARNING))
-            shadow = replace(shadow, timeout_seconds=MAX_RUN_SECONDS)
+        if (shadow.timeout_seconds or 0) > (most := shadow.part.max_timeout):
+            advice = f"is over the cap, so {most} is used; write {most} or less"
+            problems.append(_author(stack, "timeout_seconds").warning("timeout_seconds", advice))
+            shadow = replace(shadow, timeout_seconds=most)
         if not found:
             shadows.append(shadow)
             origins[shadow_id] = origin
@@ -103,32 +100,36 @@ def merge(stack: Mapping[Scope, Definition], settings: Mapping[Key, Any]) -> tup
         sources |= dict.fromkeys(fields, str(scope))
 
     defaults: dict[str, Any] = {"name": base.id, **dialects.SHADOW_DEFAULTS[dialect]}
-    if given.get("check") or given.get("pattern"):
-        with suppress(InvalidInputError):  # `faults` tells of an unknown check.
-            defaults["triggers"] = tuple(spec_for(given.get("check") or None).triggers)
+    part = part_type(given)
+    if part is not ModelPart:
+        defaults["triggers"] = part.default_triggers
+    if part.is_instant:
+        with suppress(InvalidInputError):  # `faults` reports an unknown check.
+            defaults["triggers"] = tuple(spec_for(given.get("check")).triggers)
     if ("default_shadow_timeout_seconds",) not in settings:
         defaults["timeout_seconds"] = dialects.CONFIG_DEFAULTS[dialect].get(
             "default_shadow_timeout_seconds"
         )
-    if given.get("command"):
-        defaults["triggers"] = (Trigger.COMPLETION,)
-        if given.get("timeout_seconds") is None:
-            # A test suite takes longer than a review.
-            given["timeout_seconds"] = MAX_RUN_SECONDS
+    if part.default_timeout and given.get("timeout_seconds") is None:
+        given["timeout_seconds"] = part.default_timeout
     given.update(id=base.id, dialect=dialect)
-    shadow = Shadow(**defaults | given)
+    shadow = Shadow.from_fields(**defaults | given)
     return shadow, Origin(top.source.path, sources)
 
 
+def _written(stack: Iterable[Definition]) -> dict[str, Any]:
+    return {name: value for layer in stack for name, value in layer.fields.items()}
+
+
 def _dialect(stack: Collection[Definition], of_config: Dialect | None) -> Dialect | None:
-    fields = {name: value for layer in stack for name, value in layer.fields.items()}
+    fields = _written(stack)
     if fields.get("dialect"):
         return Dialect(fields["dialect"])
     # Only the lowest file: an overlay's `promptVersion` must not change what it inherits.
     if next(iter(stack)).is_square:
         return Dialect.PI_SQUARE
     # No original system has checks, so none has defaults for them.
-    return None if any(map(fields.get, ("check", "pattern", "command"))) else of_config
+    return of_config if part_type(fields) is ModelPart else None
 
 
 def _author(stack: Mapping[Scope, Definition], name: str) -> Definition:

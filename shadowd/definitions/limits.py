@@ -113,33 +113,35 @@ class Limits:
 
     def overreach(self, shadow: Shadow, own: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
         """Each field that a project may not change from the home's `own`: name, value, reason."""
-        model = own.get("run_with_model")
-        if shadow.needs_model and (refusal := self.model_refusal(shadow.run_with_model, model)):
-            yield "run_with_model", model, refusal
-        if own.get("holdout") and not shadow.holdout:
-            yield "holdout", True, "a project cannot show a Shadow what you hold out"
-        for name, key in _RUN_LIMITS.items():
-            mine, wanted = own.get(name), getattr(shadow, name)
-            limit = self.values.get(key) if mine is None and shadow.needs_model else mine
-            if limit is not None and wanted != mine and _rank(wanted) > limit:
+        fields, model = shadow.as_fields(), own.get("run_with_model")
+        if shadow.needs_model:
+            if refusal := self.model_refusal(fields["run_with_model"], model):
+                yield "run_with_model", model, refusal
+            if own.get("holdout") and not fields["holdout"]:
+                yield "holdout", True, "a project cannot show a Shadow what you hold out"
+        for name in _RUN_LIMITS if shadow.needs_model else ("timeout_seconds",):
+            limit = mine = own.get(name)
+            if mine is None and shadow.needs_model:
+                limit = self.values.get(_RUN_LIMITS[name])
+            if limit is not None and fields[name] != mine and _rank(fields[name]) > limit:
                 yield name, mine, _only_tighter(limit)
 
 
 def narrowed(shadow: Shadow, overlaid: Shadow | None) -> Shadow:
-    """A home Shadow with no more reach than an overlay left it. None is a broken overlay."""
-    if overlaid is None:
+    """Take from a home Shadow whatever an overlay took from it. None means a broken overlay."""
+    if overlaid is None or overlaid.kind is not shadow.kind:
         return replace(shadow, enabled=False)
-    shared: dict[str, Any] = {
-        name: tuple(each for each in getattr(shadow, name) if each in getattr(overlaid, name))
+    own, other = shadow.as_fields(), overlaid.as_fields()
+    shared = {
+        name: tuple(each for each in own[name] if each in other[name])
         for name in ("triggers", "sees", "tools")
     }
-    return replace(
-        shadow,
+    return shadow.with_fields(
         enabled=shadow.enabled and overlaid.enabled and shadow.command == overlaid.command,
-        run_with_model=overlaid.run_with_model,
+        run_with_model=other["run_with_model"],
         active_for_models=shadow.active_for_models or overlaid.active_for_models,
-        holdout=shadow.holdout or overlaid.holdout,
-        default_tools=shadow.default_tools and overlaid.default_tools,
+        holdout=own["holdout"] or other["holdout"],
+        default_tools=own["default_tools"] and other["default_tools"],
         **shared,
     )
 

@@ -11,7 +11,8 @@ from shadowd.checks.spec import find_check
 from shadowd.domain.codes import Trigger
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.paths import path_matcher
-from shadowd.domain.shadow import FILES, SearchIn, Shadow
+from shadowd.domain.shadow import FILES, SearchIn, Shadow, ShadowKind
+from shadowd.domain.types import JsonObject
 
 _MAX_PATTERN_CHARS = 4000
 _MAX_REPEATS = 20_000
@@ -19,9 +20,11 @@ _QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
 _OUTSIDE_REFERENCE = re.compile(r'"\$(?:dynamicRef|ref)": "(?!#)')
 
 
-def faults(shadow: Shadow, held_out: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each is a field, and what is wrong with it."""
-    kinds = [name for name in ("check", "pattern", "command") if getattr(shadow, name) is not None]
+def faults(
+    shadow: Shadow, written: JsonObject, held_out: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """Yield each wrong field with a message. `written` has the fields of other kinds too."""
+    kinds = [kind.value for kind in ShadowKind if written.get(kind) is not None]
     if len(kinds) > 1:
         yield kinds[1], f"cannot be combined with `{kinds[0]}`; give each a file of its own"
     for name, load in (
@@ -30,14 +33,15 @@ def faults(shadow: Shadow, held_out: Collection[str]) -> Iterator[tuple[str, str
         ("paths", path_matcher),
     ):
         try:
-            if value := getattr(shadow, name):
+            if value := written.get(name):
                 load(value)
         except InvalidInputError as error:
             yield name, str(error)
     if shadow.command and any(FILES in text for text in _QUOTED.findall(shadow.command)):
         yield "command", f"has {FILES} in quotes; remove them, since each name is quoted for you"
-    if shadow.pattern is None and (shadow.paths or shadow.search_in is not SearchIn.MESSAGES):
-        name = "paths" if shadow.paths else "search_in"
+    pattern, paths = written.get("pattern"), written.get("paths")
+    if pattern is None and (paths or written.get("search_in") not in (None, SearchIn.MESSAGES)):
+        name = "paths" if paths else "search_in"
         yield (
             name,
             "goes with a `pattern`; to run only after a change to some files, use `when_changed`",
@@ -46,15 +50,15 @@ def faults(shadow: Shadow, held_out: Collection[str]) -> Iterator[tuple[str, str
         yield "body", "is empty; write what this Shadow looks for below the closing `---`"
     if shadow.completion_gate and Trigger.COMPLETION not in shadow.triggers:
         yield "completion_gate", "needs the `completion` trigger; add it to `triggers`"
-    if shadow.holdout and shadow.id not in held_out:
+    if shadow.model_part.holdout and shadow.id not in held_out:
         yield (
             "holdout",
             f'needs {{"{shadow.id}": ["text to hide"]}} in the home\'s holdout-keys.json',
         )
-    if shadow.pattern is not None and (fault := _pattern_fault(shadow.pattern)):
+    if pattern is not None and (fault := _pattern_fault(pattern)):
         yield "pattern", fault
-    if shadow.output_schema is not None and (
-        fault := _schema_fault(json.dumps(shadow.output_schema))
+    if shadow.model_part.output_schema is not None and (
+        fault := _schema_fault(json.dumps(shadow.model_part.output_schema))
     ):
         yield "output_schema", fault
 

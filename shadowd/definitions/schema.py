@@ -9,13 +9,14 @@ import difflib
 import functools
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from shadowd.definitions.document import Document, Key
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem, ProblemCode
+from shadowd.domain.shadow import PARTS, Shadow
 from shadowd.domain.types import Cap, JsonObject
 
 T = TypeVar("T")
@@ -23,7 +24,16 @@ T = TypeVar("T")
 
 @functools.cache
 def field_types(record: type) -> Mapping[str, Any]:
-    return get_type_hints(record, include_extras=True)
+    """The type of each field that a file may set. For a Shadow, that includes every part's."""
+    hints = get_type_hints(record, include_extras=True)
+    types = {field.name: hints[field.name] for field in dataclasses.fields(record)}
+    if record is Shadow:
+        del types["part"]
+        for part in PARTS:
+            types |= field_types(cast(type, part))
+            if part.kind in types:
+                types[part.kind] |= None  # An overlay may clear it to change the kind.
+    return types
 
 
 def unknown(name: str, known: Iterable[str]) -> str:
@@ -125,6 +135,8 @@ def build(record: type[T], given: JsonObject) -> T:
 
 
 def to_json(value: Any) -> Any:
+    if isinstance(value, Shadow):
+        return to_json(value.as_fields())
     if dataclasses.is_dataclass(value):
         return {
             field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value)

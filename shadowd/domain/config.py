@@ -207,4 +207,4 @@ class Config:
 
     def model_for(self, shadow: Shadow) -> str | None:
         """None stands for the main agent's."""
-        return shadow.run_with_model or self.default_shadow_model
+        return shadow.model_part.run_with_model or self.default_shadow_model

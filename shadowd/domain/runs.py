@@ -7,7 +7,7 @@ from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.reports import Alert, Feedback, Finding, Hint
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import Shadow, ShadowKind
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 
@@ -42,7 +42,11 @@ class RunLabel:
     triggers: tuple[Trigger, ...]
     captured_through_seq: int
     model: str | None = None
-    is_check: bool = False
+    kind: ShadowKind = ShadowKind.MODEL
+
+    @property
+    def needs_model(self) -> bool:
+        return self.kind is ShadowKind.MODEL
 
 
 @frozen(kw_only=True)

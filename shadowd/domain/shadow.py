@@ -1,12 +1,18 @@
-"""A Shadow's effective definition, after dialects and layers."""
+"""A Shadow's effective definition, after dialects and layers have been applied.
+
+scripts/generate-docs copies the docstring of each definition field to the docs.
+"""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import MISSING, field, fields
 from enum import StrEnum, auto
+from typing import Any, ClassVar, TypeAlias, get_args
 
 from shadowd.domain.codes import Policy, Thinking, Trigger
 from shadowd.domain.paths import path_matcher
 from shadowd.domain.types import (
+    MAX_COMMAND_SECONDS,
+    MAX_RUN_SECONDS,
     Count,
     Integer,
     JsonObject,
@@ -19,7 +25,7 @@ from shadowd.domain.types import (
 )
 
 FILES = "{files}"
-"""In a `command`, it stands for the changed files."""
+"""The placeholder in a `command` for the names of the changed files."""
 
 
 class Dialect(StrEnum):
@@ -60,9 +66,144 @@ class SearchIn(StrEnum):
     ADDED = auto()
 
 
+class ShadowKind(StrEnum):
+    """Each kind but `model` is chosen by the definition field of the same name."""
+
+    MODEL = auto()
+    CHECK = auto()
+    PATTERN = auto()
+    COMMAND = auto()
+
+
+@frozen(kw_only=True)
+class BasePart:
+    """The fields that only one kind of Shadow has, and how the core must treat that kind."""
+
+    kind: ClassVar[ShadowKind]
+    is_instant: ClassVar[bool] = False
+    """Its runs are free and brief, so it runs on every trigger and never waits for a slot."""
+    tests_files: ClassVar[bool] = False
+    """Its result describes the files as they are now, so it runs only after a change, and each
+    result replaces the previous one."""
+    default_triggers: ClassVar[tuple[Trigger, ...]] = (Trigger.HEARTBEAT,)
+    default_timeout: ClassVar[float | None] = None
+    """In seconds. None leaves it to the config."""
+    max_timeout: ClassVar[int] = MAX_RUN_SECONDS
+
+    @property
+    def reads_changes(self) -> bool:
+        return self.tests_files
+
+
+@frozen(kw_only=True)
+class ModelPart(BasePart):
+    """A review by a model. Only this kind takes a slot and counts against the budgets."""
+
+    kind = ShadowKind.MODEL
+
+    run_with_model: str | None = None
+    """`PROVIDER/ID`. Otherwise `default_shadow_model`, then the main agent's. A named model is
+    never substituted."""
+    thinking_level: Thinking | None = None
+    """Otherwise the config's, then the main agent's."""
+    max_turns: Turns | None = None
+    """Model requests in a run, otherwise the config's."""
+    max_tool_calls: ToolCalls | None = None
+    """Otherwise the config's."""
+    tools: tuple[str, ...] = ()
+    """Tools besides the default ones. Listing one is your consent to it."""
+    default_tools: bool = True
+    """Grant `read`, `grep`, `find` and `ls`."""
+    required_tools: tuple[str, ...] = ()
+    """A run fails if one of these is missing."""
+    capture: Capture = Capture.FULL
+    """How much of the session it sees: `full`, `since-compaction`, `since-prompt`, or
+    `since-review` for the work since its last completed review."""
+    context: Context = Context.STANDARD
+    """`standard`, or `minimal` to leave out the host's system prompt and notes."""
+    sees: tuple[Sight, ...] = ()
+    """What it is shown besides the session."""
+    think_first: bool = False
+    """One request for a plan before tools may be used."""
+    holdout: bool = False
+    """Mask the strings listed for this id in `holdout-keys.json`."""
+    output_schema: JsonObject | None = None
+    """JSON Schema for the report's `data`. A `$ref` must stay inside it."""
+    require_evidence: bool = False
+    """Refuse a report that has no verified quote."""
+
+    @property
+    def reads_changes(self) -> bool:
+        # Which rule files apply depends on which files changed.
+        return Sight.CHANGES in self.sees or Sight.RULES in self.sees
+
+
+@frozen(kw_only=True)
+class CheckPart(BasePart):
+    """A built-in or installed check. The check's own spec gives its default triggers."""
+
+    kind = ShadowKind.CHECK
+    is_instant = True
+
+    check: str
+    """The name of a check. It needs no model."""
+
+    @property
+    def reads_changes(self) -> bool:
+        return True
+
+
+@frozen(kw_only=True)
+class PatternPart(BasePart):
+    kind = ShadowKind.PATTERN
+    is_instant = True
+
+    pattern: str
+    """A regular expression. It needs no model, and the body is the report."""
+    search_in: SearchIn = SearchIn.MESSAGES
+    """Where a `pattern` is looked for: `messages` (the agent's text and its calls' arguments),
+    `arguments`, or the lines that it `added` to files."""
+    paths: tuple[str, ...] = ()
+    """Globs. A `pattern` is looked for only in these files, or in calls that name them. Otherwise
+    `when_changed`."""
+
+    @property
+    def reads_changes(self) -> bool:
+        return self.search_in is SearchIn.ADDED
+
+
+@frozen(kw_only=True)
+class CommandPart(BasePart):
+    kind = ShadowKind.COMMAND
+    tests_files = True
+    default_triggers = (Trigger.COMPLETION,)
+    # A test suite takes longer than a review.
+    default_timeout = MAX_RUN_SECONDS
+    max_timeout = MAX_COMMAND_SECONDS
+
+    command: str
+    """A command of the project. It needs no model, and the body opens the report of a failure."""
+
+
+Part: TypeAlias = ModelPart | CheckPart | PatternPart | CommandPart
+"""Every kind of Shadow is registered here."""
+PARTS: tuple[type[Part], ...] = get_args(Part)
+_PART_DEFAULTS = {
+    each.name: None if each.default is MISSING else each.default
+    for part in PARTS
+    for each in fields(part)
+}
+_DEFAULT_MODEL_PART = ModelPart()
+
+
+def part_type(given: JsonObject) -> type[Part]:
+    """The kind of Shadow that the fields of a definition describe."""
+    return next((part for part in PARTS if given.get(part.kind) is not None), ModelPart)
+
+
 @frozen(kw_only=True)
 class Shadow:
-    """scripts/generate-docs copies each field's docstring to the docs."""
+    """The fields that every Shadow has, and the part for its kind."""
 
     id: str
     """Up to 64 letters, digits, `.`, `_` and `-`. An update cannot change it."""
@@ -100,34 +241,8 @@ class Shadow:
     active_for_models: tuple[str, ...] = ()
     """Globs over the main agent's `provider/id` or bare id; `[]` is all."""
 
-    run_with_model: str | None = None
-    """`PROVIDER/ID`. Otherwise `default_shadow_model`, then the main agent's. A named model is
-    never substituted."""
-    thinking_level: Thinking | None = None
-    """Otherwise the config's, then the main agent's."""
     timeout_seconds: ShadowSeconds | None = None
     """Otherwise the config's, and at most 600. A `command` has 600 by default, and at most 3600."""
-    max_turns: Turns | None = None
-    """Model requests in a run, otherwise the config's."""
-    max_tool_calls: ToolCalls | None = None
-    """Otherwise the config's."""
-    tools: tuple[str, ...] = ()
-    """Tools besides the default ones. Listing one is your consent to it."""
-    default_tools: bool = True
-    """Grant `read`, `grep`, `find` and `ls`."""
-    required_tools: tuple[str, ...] = ()
-    """A run fails if one of these is missing."""
-    capture: Capture = Capture.FULL
-    """How much of the session it sees: `full`, `since-compaction`, `since-prompt`, or
-    `since-review` for the work since its last completed review."""
-    context: Context = Context.STANDARD
-    """`standard`, or `minimal` to leave out the host's system prompt and notes."""
-    sees: tuple[Sight, ...] = ()
-    """What it is shown besides the session."""
-    think_first: bool = False
-    """One request for a plan before tools may be used."""
-    holdout: bool = False
-    """Mask the strings listed for this id in `holdout-keys.json`."""
 
     delivery: Policy = Policy.WAKE
     """What its report may do once the agent has answered."""
@@ -136,53 +251,62 @@ class Shadow:
     config's."""
     completion_gate: bool = False
     """Ask the host to wait for this review of its answer; needs `completion`."""
-    output_schema: JsonObject | None = None
-    """JSON Schema for the report's `data`. A `$ref` must stay inside it."""
-    require_evidence: bool = False
-    """Refuse a report that has no verified quote."""
 
-    check: str | None = None
-    """The name of a check. It needs no model."""
-    pattern: str | None = None
-    """A regular expression. It needs no model, and the body is the report."""
-    search_in: SearchIn = SearchIn.MESSAGES
-    """Where a `pattern` is looked for: `messages` (the agent's text and its calls' arguments),
-    `arguments`, or the lines that it `added` to files."""
-    paths: tuple[str, ...] = ()
-    """Globs. A `pattern` is looked for only in these files, or in calls that name them. Otherwise
-    `when_changed`."""
-    command: str | None = None
-    """A command of the project. It needs no model, and the body opens the report of a failure."""
+    part: Part = _DEFAULT_MODEL_PART
+
+    @classmethod
+    def from_fields(cls, **given: Any) -> "Shadow":
+        """Build a Shadow from the fields of a definition. Fields of other kinds are ignored."""
+        part = part_type(given)
+        own = {each.name: given[each.name] for each in fields(part) if each.name in given}
+        common = {name: value for name, value in given.items() if name not in _PART_DEFAULTS}
+        return cls(**common, part=part(**own))
+
+    def as_fields(self) -> dict[str, Any]:
+        """Every field that a definition can have, with the defaults for those of other kinds."""
+        common = {each.name: getattr(self, each.name) for each in fields(self)}
+        del common["part"]
+        own = {each.name: getattr(self.part, each.name) for each in fields(self.part)}
+        return common | _PART_DEFAULTS | own
+
+    def with_fields(self, **changed: Any) -> "Shadow":
+        return self.from_fields(**self.as_fields() | changed)
+
+    @property
+    def kind(self) -> ShadowKind:
+        return self.part.kind
 
     @property
     def needs_model(self) -> bool:
-        return self.check is None and self.pattern is None and self.command is None
+        return self.kind is ShadowKind.MODEL
 
     @property
-    def is_check(self) -> bool:
-        """A named check or a pattern: brief, and run on every occasion."""
-        return self.check is not None or self.pattern is not None
+    def model_part(self) -> ModelPart:
+        """The part of a model Shadow. Other kinds get the defaults, which ask for nothing extra."""
+        return self.part if isinstance(self.part, ModelPart) else _DEFAULT_MODEL_PART
+
+    @property
+    def check(self) -> str | None:
+        return self.part.check if isinstance(self.part, CheckPart) else None
+
+    @property
+    def command(self) -> str | None:
+        return self.part.command if isinstance(self.part, CommandPart) else None
 
     @property
     def waits_for_change(self) -> bool:
-        return bool(self.when_changed) or self.command is not None
-
-    @property
-    def is_shown_changes(self) -> bool:
-        """Which rule files apply depends on which files changed."""
-        return Sight.CHANGES in self.sees or Sight.RULES in self.sees
+        return bool(self.when_changed) or self.part.tests_files
 
     @property
     def reads_changes(self) -> bool:
-        looks = self.is_shown_changes or self.search_in is SearchIn.ADDED
-        return looks or self.check is not None or self.waits_for_change
+        return bool(self.when_changed) or self.part.reads_changes
 
     def watches(self, path: str) -> bool:
         return not self.when_changed or path_matcher(self.when_changed)(path)
 
     @property
     def rolls_alone(self) -> bool:
-        """dsh has one roll, the Shadow's own, and none for the session."""
+        """Whether the session's heartbeat roll is skipped. dsh rolls only for each Shadow."""
         return self.dialect is Dialect.DSH
 
     @property

@@ -49,9 +49,10 @@ WaitSeconds: TypeAlias = Annotated[float, Ge(0), Le(86_400)]
 WaitMilliseconds: TypeAlias = Annotated[float, Ge(0), Le(86_400_000)]
 
 MAX_RUN_SECONDS = 600
+MAX_COMMAND_SECONDS = 3600
 RunSeconds: TypeAlias = Annotated[float, Gt(0), Cap(MAX_RUN_SECONDS)]
 # For a command. Any other Shadow is held to `MAX_RUN_SECONDS` once its layers are merged.
-ShadowSeconds: TypeAlias = Annotated[float, Gt(0), Cap(3600)]
+ShadowSeconds: TypeAlias = Annotated[float, Gt(0), Cap(MAX_COMMAND_SECONDS)]
 Turns: TypeAlias = Annotated[int, Ge(1), Cap(32)]
 ToolCalls: TypeAlias = Annotated[int, Ge(0), Cap(128)]
 Slots: TypeAlias = Annotated[int, Ge(1), Cap(16)]

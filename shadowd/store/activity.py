@@ -225,7 +225,7 @@ def _review(
     ended: RunEnded | None = None,
     reports: Sequence[ReportRecord] = (),
 ) -> ReviewRecord:
-    is_check = ended is not None and ended.run.is_check
+    is_check = ended is not None and not ended.run.needs_model
     return ReviewRecord(
         id=run_id,
         session=sessions[row["session"]],

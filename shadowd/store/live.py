@@ -155,7 +155,7 @@ def write_review(
             "REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(session.id, run.id, at, run.shadow_id, run.name),
-                *(json.dumps(run.triggers), run.model, run.is_check),
+                *(json.dumps(run.triggers), run.model, not run.needs_model),
             ),
         )
 

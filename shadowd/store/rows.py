@@ -27,6 +27,7 @@ from shadowd.domain.reports import (
     Report,
 )
 from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.shadow import ShadowKind
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
 
@@ -100,7 +101,8 @@ def run_of(row: sqlite3.Row) -> RunEnded:
         triggers,
         row["seq"],
         row["model"],
-        bool(row["is_check"]),
+        # The column only says that no model was used, so every such run reads back as a check.
+        ShadowKind.CHECK if row["is_check"] else ShadowKind.MODEL,
     )
     progress = Progress(
         stage=Stage(row["stage"]),

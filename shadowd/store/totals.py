@@ -46,7 +46,7 @@ class Totals:
         if ended.outcome is Outcome.FAILED:
             self.failures[ended.error or str(ended.reason)] += 1
         self.timeouts += ended.reason is Reason.SHADOW_TIMEOUT
-        if not ended.run.is_check:
+        if ended.run.needs_model:
             usage = ended.progress.usage
             answered = ended.outcome not in (Outcome.FAILED, Outcome.ABORTED) or usage.tokens > 0
             self.model_runs += 1

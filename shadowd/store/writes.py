@@ -80,7 +80,7 @@ def _write_run(db: sqlite3.Connection, session: str, at: float, ended: notices.R
     usage = progress.usage
     row = (
         *(run.id, session, at, run.shadow_id, run.name, run.epoch, _json(run.triggers)),
-        *(run.captured_through_seq, run.model, run.is_check, ended.outcome, ended.reason),
+        *(run.captured_through_seq, run.model, not run.needs_model, ended.outcome, ended.reason),
         *(ended.error, progress.stage, ended.duration_ms, progress.thinking_level),
         *(usage.input, usage.output, usage.cache_read, usage.cache_write, usage.cost_usd),
         *(progress.first_token_ms, progress.prefix_hash, _json(dict(progress.tools))),

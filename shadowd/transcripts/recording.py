@@ -88,7 +88,7 @@ def encode_event(event: events.Event | events.Opened) -> dict[str, Any]:
     else:
         if isinstance(event, events.Configured):
             shadows = tuple(
-                replace(s, body=mask(s.body), command=s.command and mask(s.command))
+                s.with_fields(body=mask(s.body), command=s.command and mask(s.command))
                 for s in event.shadows
             )
             event = replace(event, shadows=shadows)

@@ -93,7 +93,7 @@ def run_text(stored: StoredRun) -> str:
     ended = stored.ended
     outcome = ending(ended.outcome, ended.reason)
     parts = [_place(stored.at, stored.project), ended.run.name, outcome]
-    if not ended.run.is_check:
+    if ended.run.needs_model:
         parts += [f"{ended.duration_ms / 1000:.1f} s", ended.progress.usage.text]
     return plain(" · ".join(parts) + (f"\n    {ended.error}" if ended.error else ""))
 

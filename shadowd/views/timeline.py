@@ -43,7 +43,11 @@ class RunCard:
     @property
     def is_routine(self) -> bool:
         """A check that found nothing, as most do on most turns."""
-        return self.run.is_check and self.ended is not None and self.ended.outcome is Outcome.SILENT
+        return (
+            not self.run.needs_model
+            and self.ended is not None
+            and self.ended.outcome is Outcome.SILENT
+        )
 
 
 @frozen

@@ -11,7 +11,9 @@ class Scene(Player):
     """Each call or answer is one turn."""
 
     def __init__(self, check, prompt="Fix the cart total.", *, workspace=None, **fields):
-        super().__init__([Shadow(id="rule", name="Rule", check=check, **fields)], workspace)
+        super().__init__(
+            [Shadow.from_fields(id="rule", name="Rule", check=check, **fields)], workspace
+        )
         self.prompt(prompt)
 
     @property

@@ -8,7 +8,7 @@ from shadowd.transcripts.transcript import open_transcript
 from tests.checks.playing import Player
 from tests.checks.scene import RED, Project
 
-SHADOWS = [Shadow(id=check, name=check, check=check) for check in BUILT_IN]
+SHADOWS = [Shadow.from_fields(id=check, name=check, check=check) for check in BUILT_IN]
 
 
 def played(path):

@@ -146,7 +146,7 @@ class SessionMachine(RuleBasedStateMachine):
         assert Trigger.MANUAL in run.triggers or not (self.paused or self.aborted)
         self.promised.add(run.id)
         self.runs[run.id] = self.running[run.id] = run
-        in_slots = [each.shadow_id for each in self.running.values() if not each.is_check]
+        in_slots = [each.shadow_id for each in self.running.values() if each.needs_model]
         assert len(in_slots) <= self.config.max_parallel_shadows
         assert len(in_slots) == len(set(in_slots))
 

@@ -87,7 +87,9 @@ def test_fields_mean_what_their_dialect_means(library, define, written, expected
     define("a", written)
     catalog = library.catalog(None)
     assert catalog.problems == ()
-    assert {name: getattr(catalog.shadows[0], name) for name in expected} == expected
+    (shadow,) = catalog.shadows
+    fields = shadow.as_fields()
+    assert {name: getattr(shadow, name, fields.get(name)) for name in expected} == expected
 
 
 @pytest.mark.parametrize(
@@ -202,14 +204,14 @@ def test_real_definitions_load_with_their_own_meaning(shared_data):
         assert len(catalog.shadows) == len(list(folder.glob("*.md"))), catalog.problems
         found |= {f"{folder.name}/{shadow.id}": shadow for shadow in catalog.shadows}
     example = found["odradekk/example"]
-    assert (example.tools, example.default_tools) == (("read", "grep", "ls"), False)
-    assert (example.max_tool_calls, example.thinking_level) == (24, "low")
+    assert (example.part.tools, example.part.default_tools) == (("read", "grep", "ls"), False)
+    assert (example.part.max_tool_calls, example.part.thinking_level) == (24, "low")
     assert set(example.trigger_instructions) == {"completion", "failure"}
-    assert example.output_schema["additionalProperties"] is False
+    assert example.part.output_schema["additionalProperties"] is False
     assert found["odradekk/research-scout"].triggers == ()
     assert found["winterhuan/completion"].triggers == ("completion",)
-    assert found["winterhuan/architecture-review"].tools == ("read", "grep", "find")
-    assert found["NLN6666/task-contract"].thinking_level == "off"
+    assert found["winterhuan/architecture-review"].part.tools == ("read", "grep", "find")
+    assert found["NLN6666/task-contract"].part.thinking_level == "off"
 
 
 def test_the_gallery_is_whole_and_its_prompts_default_to_silence():
@@ -228,8 +230,12 @@ def test_the_gallery_is_whole_and_its_prompts_default_to_silence():
     assert all(shadows[check].check == check for check in BUILT_IN)
     assert all("NO_FINDINGS" in shadows[name].body for name in reviewers)
     rules = shadows["principles"]
-    assert (rules.triggers, rules.tools, rules.default_tools) == (("interval",), (), False)
-    assert (rules.max_turns, rules.delivery, rules.require_evidence) == (1, "steer", True)
+    assert (rules.triggers, rules.part.tools, rules.part.default_tools) == (
+        ("interval",),
+        (),
+        False,
+    )
+    assert (rules.part.max_turns, rules.delivery, rules.part.require_evidence) == (1, "steer", True)
 
 
 def test_one_definition_loads_by_path_or_gallery_name(define):

@@ -136,7 +136,7 @@ def test_a_trusted_layer_merges_over_the_home(library, define, layer, trust):
         "default",
     ]
     assert (row["path"], row["firing_rate"]) == (str(path), "10% of turns")
-    assert library.catalog(None).shadows[0].tools == ("bash",)
+    assert library.catalog(None).shadows[0].part.tools == ("bash",)
 
 
 def test_a_pi_square_overlay_inherits_what_it_omits(library, define, layer, trust):
@@ -144,7 +144,11 @@ def test_a_pi_square_overlay_inherits_what_it_omits(library, define, layer, trus
     define("a", "promptVersion: 1\ntools: [read]", body="", folder=layer)
     trust(layer)
     (shadow,) = library.catalog(layer.parent).shadows
-    assert (shadow.enabled, shadow.triggers, shadow.default_tools) == (True, ("heartbeat",), False)
+    assert (shadow.enabled, shadow.triggers, shadow.part.default_tools) == (
+        True,
+        ("heartbeat",),
+        False,
+    )
 
 
 def test_an_untrusted_layer_is_listed_but_does_nothing(library, define, layer):

@@ -76,7 +76,7 @@ def test_a_project_cannot_choose_the_model(configure, define, layer, personal, t
     config = catalog.config
     assert config.default_shadow_model == personal
     assert (config.frugal_model, config.discovery.model) == (None, None)
-    assert [shadow.run_with_model for shadow in catalog.shadows] == ["own/m", None]
+    assert [shadow.part.run_with_model for shadow in catalog.shadows] == ["own/m", None]
     assert catalog.origins["mine"].sources["run_with_model"] == "user"
 
 
@@ -84,7 +84,7 @@ def test_a_project_names_a_model_where_the_person_has_not(configure, define, lay
     define("theirs", "run_with_model: b/m", folder=layer)
     catalog = configure({}, {"default_shadow_model": "a/m"})
     assert (catalog.config.default_shadow_model, catalog.problems) == ("a/m", ())
-    assert catalog.shadows[0].run_with_model == "b/m"
+    assert catalog.shadows[0].part.run_with_model == "b/m"
 
 
 def test_a_frugal_model_cannot_replace_the_model_of_a_home_shadow(configure, define):
@@ -97,7 +97,7 @@ def test_an_overlay_cannot_lift_a_holdout(configure, define, home, layer):
     (home / "holdout-keys.json").write_text('{"a": ["42"]}')
     define("a", "holdout: true")
     define("a", "holdout: false", folder=layer)
-    assert configure({}).shadows[0].holdout
+    assert configure({}).shadows[0].part.holdout
 
 
 def test_the_commands_say_that_a_loosening_has_no_effect(shadowd):
@@ -132,7 +132,11 @@ def test_a_changed_layer_keeps_its_limits_and_nothing_else(configure, library, d
     catalog = library.catalog(layer.parent)
     assert (catalog.config, catalog.models_blocked) == (Config(daily_budget_usd=1), None)
     (shadow,) = catalog.shadows
-    assert (shadow.sees, shadow.tools, shadow.run_with_model) == (("rules",), (), "local/m")
+    assert (shadow.part.sees, shadow.part.tools, shadow.part.run_with_model) == (
+        ("rules",),
+        (),
+        "local/m",
+    )
     assert "has changed" in catalog.problems[0].message
 
 
@@ -217,10 +221,10 @@ def test_a_projects_shadow_stays_within_the_persons_run_limits(
         define(name, f"{field}: {value}", folder=layer)
     define("untouched", "priority: 1", folder=layer)
     catalog = configure({key: 5})
-    got = {shadow.id: getattr(shadow, field) for shadow in catalog.shadows}
+    got = {shadow.id: shadow.as_fields()[field] for shadow in catalog.shadows}
     assert got == {"cleared": 9, "raised": 9, "untouched": 9, "over": None, "under": 4}
     assert sum("can only tighten" in problem.message for problem in catalog.problems) == 3
-    assert {s.id: getattr(s, field) for s in configure({}).shadows}["over"] == 6
+    assert {s.id: s.as_fields()[field] for s in configure({}).shadows}["over"] == 6
 
 
 def test_a_projects_command_is_not_held_to_the_timeout_of_reviews(configure, define, layer):

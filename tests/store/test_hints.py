@@ -11,6 +11,7 @@ from shadowd.domain.host import SessionLabel
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import GivenHint, Hint
 from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.shadow import ShadowKind
 from shadowd.store.history import last_silent
 from shadowd.store.store import Store
 from shadowd.views.terminal import show_timeline, show_totals
@@ -60,7 +61,7 @@ def test_a_replay_lists_and_counts_its_hints():
 
 async def test_the_last_silent_run_is_found_in_its_own_project_only(store):
     async def end(project, outcome):
-        label = RunLabel("r", "tests", "Tests", 1, (), 1, is_check=True)
+        label = RunLabel("r", "tests", "Tests", 1, (), 1, kind=ShadowKind.CHECK)
         store.note(session(project), RunEnded(label, outcome, None, None, 1, Progress()))
         return await store.query(lambda db: last_silent(db, "/a", "tests"))
 

@@ -19,7 +19,9 @@ _numbers = itertools.count()
 
 
 def shadow(shadow_id, *triggers, **fields):
-    return Shadow(id=shadow_id, name=shadow_id, triggers=tuple(map(Trigger, triggers)), **fields)
+    return Shadow.from_fields(
+        id=shadow_id, name=shadow_id, triggers=tuple(map(Trigger, triggers)), **fields
+    )
 
 
 def distinct_text():

@@ -37,7 +37,7 @@ def make_run(blocks=(ENTRIES,), setting=None, note=None, **fields):
     shadow = {"id": "critic", "name": "Critic", "body": "Look for false claims."} | fields
     return Run(
         id="run-1",
-        shadow=Shadow(**shadow),
+        shadow=Shadow.from_fields(**shadow),
         epoch=1,
         triggers=(Trigger.COMPLETION,),
         captured_through_seq=2,

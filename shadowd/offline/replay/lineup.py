@@ -36,7 +36,7 @@ def choose_shadows(
         found = (_find(reference, catalog, home) for reference in _unfolded(references, ids))
         shadows = tuple({shadow.id: replace(shadow, enabled=True) for shadow in found}.values())
     elif not shadows:
-        shadows = tuple(s for s in gallery_shadows(STARTERS) if s.is_check or is_dry)
+        shadows = tuple(s for s in gallery_shadows(STARTERS) if s.part.is_instant or is_dry)
         used = "starters" if is_dry else "gallery's checks that are starters"
         problems.append(Problem(Level.INFO, _FALLBACK.format(used)))
     if cwd is None and (limited := [s.id for s in shadows if s.enabled and _needs_files(s)]):
@@ -48,7 +48,7 @@ def choose_shadows(
 def _needs_files(shadow: Shadow) -> bool:
     if shadow.check:
         return Need.FILES in spec_for(shadow.check).needs
-    return Sight.RULES in shadow.sees
+    return Sight.RULES in shadow.model_part.sees
 
 
 def _unfolded(references: Sequence[str], ids: Container[str]) -> Iterator[str]:

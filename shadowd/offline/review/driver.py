@@ -68,7 +68,7 @@ def _reading_tasks(plan: Plan) -> Iterator[_Task]:
 
 
 def _sees_hints(shadow: Shadow) -> bool:
-    return Sight.HINTS in shadow.sees
+    return Sight.HINTS in shadow.model_part.sees
 
 
 class Driver:
@@ -80,7 +80,9 @@ class Driver:
         self._on_progress = on_progress
         shadows, messages = plan.catalog.shadows, "\n\n".join(plan.messages)
         commands = [shadow for shadow in shadows if shadow.command is not None]
-        self._checks = _Task("checks", [s for s in shadows if s.is_check], plan.files, messages)
+        self._checks = _Task(
+            "checks", [s for s in shadows if s.part.is_instant], plan.files, messages
+        )
         self._commands = _Task("commands", commands, plan.files, messages)
         self._parts = list(_reading_tasks(plan))
         self._tasks = {task.name: task for task in (self._checks, self._commands, *self._parts)}

@@ -18,7 +18,7 @@ from shadowd.definitions.library import Library
 from shadowd.definitions.repository import LAYER_FOLDERS
 from shadowd.domain.codes import Level, Policy, Trigger
 from shadowd.domain.config import Overflow
-from shadowd.domain.shadow import SearchIn, Shadow, Sight
+from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.types import frozen
 from shadowd.offline.review.result import Gap
 from shadowd.project.branch import Branch, CommitFiles
@@ -147,12 +147,12 @@ def _why_not(shadow: Shadow) -> str | None:
         return "is disabled"
     if not matches_model(shadow, None):
         return "is only for some agents' models"
-    if not shadow.is_check:
+    if not shadow.part.is_instant:
         return None if Trigger.COMPLETION in shadow.triggers else "does not run on completion"
     if set(shadow.triggers) <= {Trigger.MANUAL}:
         return "runs only on request"
     if shadow.check is None:
-        reads_diff = shadow.search_in is SearchIn.ADDED
+        reads_diff = shadow.part.reads_changes
     elif shadow.check in BUILT_IN:
         reads_diff = shadow.check in _CHECKS_OF_A_DIFF
     else:
@@ -168,5 +168,5 @@ def _for_review(shadow: Shadow, model: str | None) -> Shadow:
     if not shadow.needs_model:
         return shadow
     # There are no edit calls, so the diff is all that tells of the work.
-    sees = tuple(sight for sight in Sight if sight in (*shadow.sees, Sight.CHANGES))
-    return replace(shadow, sees=sees, run_with_model=model or shadow.run_with_model)
+    sees = tuple(sight for sight in Sight if sight in (*shadow.model_part.sees, Sight.CHANGES))
+    return shadow.with_fields(sees=sees, run_with_model=model or shadow.model_part.run_with_model)

@@ -55,15 +55,15 @@ class RunLimits:
 
     @classmethod
     def of(cls, shadow: Shadow, config: Config) -> "RunLimits":
-        calls = shadow.max_tool_calls
+        calls = shadow.model_part.max_tool_calls
         return cls(
-            shadow.max_turns or config.default_max_turns,
+            shadow.model_part.max_turns or config.default_max_turns,
             config.default_max_tool_calls if calls is None else calls,
             bool(config.min_severity if shadow.min_severity is None else shadow.min_severity),
         )
 
     def allow_plan(self, shadow: Shadow) -> bool:
-        return shadow.think_first and self.turns > 1
+        return shadow.model_part.think_first and self.turns > 1
 
 
 @frozen(kw_only=True)
@@ -159,9 +159,9 @@ class BriefingBuilder:
         extra: ExtraContext,
     ) -> None:
         assert isinstance(run.view, Record)
-        standard = run.shadow.context is Context.STANDARD
+        standard = run.shadow.model_part.context is Context.STANDARD
         self._record = run.view
-        self._capture = run.shadow.capture
+        self._capture = run.shadow.model_part.capture
         self._extra = extra
         self._hide = holdout.hide
         self._base = Briefing(
@@ -173,7 +173,7 @@ class BriefingBuilder:
             guide="\n".join(_guide(run.shadow, extra)),
             hints="\n".join(map(self._hint, extra.hints[-_MAX_HINTS:])),
             marked_wrong="\n".join(map(self._marked, _most_telling(run.marked_wrong))),
-            shares_record=run.shadow.capture is not Capture.SINCE_REVIEW,
+            shares_record=run.shadow.model_part.capture is not Capture.SINCE_REVIEW,
         )
 
     def brief(self, room: int) -> Briefing:
@@ -238,13 +238,13 @@ def _most_telling(marked: Sequence[Feedback]) -> list[Feedback]:
 
 def _guide(shadow: Shadow, extra: ExtraContext) -> Iterator[str]:
     """It depends on the definition and the config alone, so that it stays cached."""
-    if shadow.capture is Capture.SINCE_REVIEW:
+    if shadow.model_part.capture is Capture.SINCE_REVIEW:
         yield say("guide_since_review")
     withheld = {Sight.CHANGES: extra.changes is None, Sight.OUTPUTS: not extra.outputs}
     for sight in Sight:
-        if sight in shadow.sees:
+        if sight in shadow.model_part.sees:
             yield say(f"withheld_{sight}" if withheld.get(sight) else f"guide_{sight}")
-    if shadow.sees:
+    if shadow.model_part.sees:
         yield say("guide_quoted")
 
 
@@ -263,10 +263,12 @@ def _task(run: Run, limits: RunLimits, has_tools: bool) -> Iterator[str]:
     shadow = run.shadow
     yield say("assignment", name=shadow.name)
     yield shadow.body.strip()
-    if shadow.output_schema is not None:
-        schema = json.dumps(shadow.output_schema, ensure_ascii=False, separators=(",", ":"))
+    if shadow.model_part.output_schema is not None:
+        schema = json.dumps(
+            shadow.model_part.output_schema, ensure_ascii=False, separators=(",", ":")
+        )
         yield say("output_schema", schema=schema)
-    if shadow.require_evidence:
+    if shadow.model_part.require_evidence:
         yield say("require_evidence")
     if limits.needs_severity:
         yield say("needs_severity")

@@ -36,7 +36,7 @@ class Dialogue:
         self._may_trim = config.on_overflow is Overflow.TRIM
         self._exchanges: tuple[Exchange, ...] = ()
         wanted = (
-            run.shadow.thinking_level,
+            run.shadow.model_part.thinking_level,
             config.default_thinking_level,
             run.setting.thinking_level,
         )

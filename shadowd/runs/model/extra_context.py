@@ -51,7 +51,7 @@ def gather_context(
     rule_source: RuleSource | None,
     withholds_outputs: bool,
 ) -> ExtraContext:
-    view, sees, place = run.view, run.shadow.sees, _ProjectPaths(run.setting)
+    view, sees, place = run.view, run.shadow.model_part.sees, _ProjectPaths(run.setting)
     assert isinstance(view, Record)
     calls = [entry.call for block in view.blocks for entry in block.entries if entry.call]
     named = (path for call in calls for path in (*call.reads, *_written(call)))

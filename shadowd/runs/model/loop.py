@@ -104,7 +104,7 @@ async def review(run: Run, config: Config, resources: RunResources) -> RunResult
             dispatcher,
             turns,
             resources.is_over_budget,
-            needs_verdict=Sight.CHANGES in run.shadow.sees,
+            needs_verdict=Sight.CHANGES in run.shadow.model_part.sees,
         )
     except RunError as error:
         return _failed(error.reason, str(error))

@@ -40,7 +40,7 @@ def accept(
 ) -> Finding:
     """Raises `InvalidInputError` with all that the model must fix. Call it in a thread."""
     given = _parse(arguments)
-    data = given.data if shadow.output_schema is None else _unwrapped(given.data, shadow)
+    data = given.data if shadow.model_part.output_schema is None else _unwrapped(given.data, shadow)
     problems = [*_ref_problems(given, briefing), *_data_problems(data, shadow)]
     evidence = []
     for number, quote in enumerate(given.evidence or ()):
@@ -48,7 +48,7 @@ def accept(
             evidence.append(verify(Evidence(**quote.model_dump()), briefing, workspace))
         except InvalidInputError as error:
             problems.append(f"evidence.{number}: {error}")
-    if shadow.require_evidence and not given.evidence:
+    if shadow.model_part.require_evidence and not given.evidence:
         problems.append("evidence: at least one exact quote is required")
     record = "\n".join((*briefing.work(), *(rule.path for rule in briefing.rule_files)))
     problems += (f"content: {text}" for text in false_citations(given.content, record, workspace))
@@ -101,11 +101,11 @@ def _unwrapped(data: object, shadow: Shadow) -> object:
 
 
 def _data_problems(data: object, shadow: Shadow) -> list[str]:
-    if shadow.output_schema is None:
+    if shadow.model_part.output_schema is None:
         return []
     from shadowd.runs.model.output_schema import mismatches
 
-    return mismatches(data, shadow.output_schema)
+    return mismatches(data, shadow.model_part.output_schema)
 
 
 def _refusal(problems: list[str]) -> InvalidInputError:

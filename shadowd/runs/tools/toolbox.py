@@ -127,7 +127,7 @@ def grant(
 ) -> Toolbox:
     """A built-in tool wins over the host's of the same name. Raises `RunError`."""
     shadow = run.shadow
-    wanted = {*(_DEFAULTS if shadow.default_tools else ()), *shadow.tools}
+    wanted = {*(_DEFAULTS if shadow.model_part.default_tools else ()), *shadow.model_part.tools}
     scope = ToolScope(
         project=Project(run.setting.cwd, shadow_folders),
         services=config.services,
@@ -148,7 +148,7 @@ def grant(
                 call = RelayedTool(host, session_id, run.id, spec.name).call
                 granted[spec.name] = _Granted(spec, call)
 
-    if missing := [name for name in shadow.required_tools if name not in granted]:
+    if missing := [name for name in shadow.model_part.required_tools if name not in granted]:
         raise RunError(
             Reason.REQUIRED_TOOL_MISSING,
             f"{shadow.id} requires {', '.join(missing)}, which this run does not have. A required "

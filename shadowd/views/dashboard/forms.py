@@ -19,6 +19,7 @@ from starlette.datastructures import QueryParams
 from shadowd.definitions.schema import field_types, to_json
 from shadowd.definitions.settings import GUARDED
 from shadowd.domain.codes import Trigger
+from shadowd.domain.shadow import Shadow
 from shadowd.domain.text import plain
 from shadowd.domain.types import frozen
 
@@ -120,7 +121,7 @@ def _descriptions() -> dict[str, dict[str, dict[str, list[str]]]]:
 def _leaves(record: object, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     record_type: type = type(record)
     for name, kind in field_types(record_type).items():
-        value = getattr(record, name)
+        value = record.as_fields()[name] if isinstance(record, Shadow) else getattr(record, name)
         if name in (*GUARDED, "id"):
             continue
         if is_dataclass(value):

@@ -49,7 +49,7 @@ def granted(project):
     ):
         run = Run(
             id="run-1",
-            shadow=Shadow(id="reviewer", name="Reviewer", tools=tools, **fields),
+            shadow=Shadow.from_fields(id="reviewer", name="Reviewer", tools=tools, **fields),
             epoch=1,
             triggers=(Trigger.MANUAL,),
             captured_through_seq=0,
