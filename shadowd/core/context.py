@@ -33,6 +33,7 @@ class SessionContext:
     hint_count: int = 0
     muted: set[str] = field(default_factory=set)
     """The ids of Shadows that run only on request."""
+    paused: bool = False
     now: float = 0
     effects: list[Effect] = field(default_factory=list)
     """Those of the event being handled."""

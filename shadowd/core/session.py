@@ -28,6 +28,7 @@ from shadowd.core.runs import ActiveRun
 from shadowd.core.scheduler import Scheduler
 from shadowd.core.sender import Sender
 from shadowd.core.triggers import turn_triggers
+from shadowd.core.view import SessionView
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.codes import Level, Outcome, Policy, Reason, Trigger
 from shadowd.domain.entries import Entry, EntryKind
@@ -39,38 +40,36 @@ from shadowd.domain.reports import GivenHint, Hint
 
 class Session:
     def __init__(self, opened: events.Opened) -> None:
-        self.context = context = SessionContext(opened.traits, opened.nonce, opened.format)
-        self.budget = Budget(context)
-        self.scheduler = Scheduler(context, self.budget, opened.seed)
-        self.paused = False
+        self._context = context = SessionContext(opened.traits, opened.nonce, opened.format)
+        self._budget = Budget(context)
+        self._scheduler = Scheduler(context, self._budget, opened.seed)
         self._mutation_fired_at = 0
         self._ledger = Ledger(context)
         self._outbox = Outbox(context, self._ledger)
-        self._sender = Sender(context, self.scheduler, self._outbox)
+        self._sender = Sender(context, self._scheduler, self._outbox)
+        self.view = SessionView(context, self._budget, self._scheduler, self._outbox)
 
     @property
     def deadline(self) -> float | None:
         """When the session next needs a `Ticked`."""
         deadlines = self._sender.deadlines
-        for active in self.scheduler.runs.active.values():
+        for active in self._scheduler.runs.active.values():
             deadlines.append(active.deadline)
         return min(deadlines) if deadlines else None
 
-    @property
-    def holds_reports(self) -> bool:
-        return not self._outbox.is_empty
-
     def handle(self, event: events.Event, now: float) -> list[Effect]:
         """A request that is refused raises `ShadowdError`, and changes nothing."""
-        context = self.context
+        context = self._context
         context.now = now
-        context.effects.clear()
         self._apply(event)
         self._settle()
-        return context.effects.copy()
+        # They are cleared last, so that the effects made before a bug leave with the next event.
+        effects = context.effects.copy()
+        context.effects.clear()
+        return effects
 
     def _apply(self, event: events.Event) -> None:
-        context = self.context
+        context = self._context
         match event:
             case events.RunFinished():
                 self._finish_run(event)
@@ -92,13 +91,13 @@ class Session:
             case events.DrainRequested():
                 self._sender.add_drain(event)
             case events.RunProgressed():
-                self.scheduler.runs.progress(event.run_id, event.progress)
+                self._scheduler.runs.progress(event.run_id, event.progress)
             case events.Aborted():
                 self._abort()
             case events.SnapshotTaken():
                 self._learn(event)
             case events.Skipped():
-                self.scheduler.skip()
+                self._scheduler.skip()
             case events.SnapshotsSwitched():
                 context.work.switch(on=event.on)
                 authorship.at_start(context)
@@ -109,18 +108,18 @@ class Session:
             case events.PauseSet():
                 self._set_paused(event.paused)
             case events.MuteSet(shadow_id, muted=True):
-                self.scheduler.mute(shadow_id)
+                self._scheduler.mute(shadow_id)
                 self._outbox.mute(shadow_id)
             case events.MuteSet():
-                self.scheduler.unmute(event.shadow_id)
+                self._scheduler.unmute(event.shadow_id)
             case events.MarksChanged():
                 self._outbox.mark_wrong(event.wrong)
             case events.RunRequested():
-                context.emit(Answer(self.scheduler.run_now(event.shadow_id, event.note)))
+                context.emit(Answer(self._scheduler.run_now(event.shadow_id, event.note)))
             case events.RetryRequested():
-                context.emit(Answer(self.scheduler.retry(event.run_id)))
+                context.emit(Answer(self._scheduler.retry(event.run_id)))
             case events.CancelRequested():
-                self.scheduler.cancel_one(event.run_id)
+                self._scheduler.cancel_one(event.run_id)
             case events.SendRequested():
                 if not context.agent.working:
                     authorship.after_others(context, agent_goes_on=True)
@@ -135,10 +134,10 @@ class Session:
                     context.work.recall((), event.setting)
                 context.setting = event.setting
             case events.Charged():
-                self.budget.usage += event.usage
-                self.budget.charge(event.usage.counted_tokens, context.agent.epoch)
+                self._budget.usage += event.usage
+                self._budget.charge(event.usage.counted_tokens, context.agent.epoch)
             case events.SpentToday():
-                self.budget.spent_today = event.usd
+                self._budget.spent_today = event.usd
             case events.Probed():
                 self._outbox.probed(event.stale)
             case events.Closed():
@@ -151,7 +150,7 @@ class Session:
                 assert_never(event)
 
     def _settle(self) -> None:
-        scheduler, now = self.scheduler, self.context.now
+        scheduler, now = self._scheduler, self._context.now
         if scheduler.runs.active:
             scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
         if scheduler.queue.waiting:
@@ -162,28 +161,28 @@ class Session:
         self._outbox.fresh = ()
 
     def _configure(self, event: events.Configured) -> None:
-        context, seed = self.context, event.config.random_seed
+        context, seed = self._context, event.config.random_seed
         if seed is not None and seed != context.config.random_seed:
-            self.scheduler.seed(seed)
+            self._scheduler.seed(seed)
         context.config = event.config
         context.shadows = {shadow.id: shadow for shadow in event.shadows}
-        self.budget.blocked = event.models_blocked
-        self.scheduler.coverage.configure()
-        self.scheduler.queue.refresh()
+        self._budget.blocked = event.models_blocked
+        self._scheduler.coverage.configure()
+        self._scheduler.queue.refresh()
         if event.models_blocked:
-            self.scheduler.runs.cancel(Reason.CANCELLED, lambda active: active.label.needs_model)
+            self._scheduler.runs.cancel(Reason.CANCELLED, lambda active: active.label.needs_model)
         if not event.config.enabled:
-            self.scheduler.cancel_all(Reason.CANCELLED)
+            self._scheduler.cancel_all(Reason.CANCELLED)
             self._outbox.take_up_carried()
             self._outbox.discard(Reason.CANCELLED)
 
     def _hear_prompt(self, prompt: Prompt) -> None:
-        self.scheduler.cancel_automatic(
+        self._scheduler.cancel_automatic(
             Reason.USER_MESSAGE_RECEIVED,
             spare=lambda active: active.run.shadow.delivery is Policy.NOTIFY,
         )
-        context = self.context
-        self.scheduler.owe(turn_triggers(context.agent.turn))
+        context = self._context
+        self._scheduler.owe(turn_triggers(context.agent.turn))
         authorship.at_prompt(context)
         if not context.agent.working:
             self._outbox.carry()
@@ -195,26 +194,26 @@ class Session:
         self._outbox.discard(Reason.STALE_EPOCH)
         self._sender.interrupt()
         self._ledger.end_epoch()
-        self.budget.open_epoch()
-        self.context.agent.open_epoch(prompt_id, state, self.context.trajectory.seq)
-        coverage = self.scheduler.coverage
-        coverage.at_prompt = coverage.through(self.context.trajectory.seq)
+        self._budget.open_epoch()
+        self._context.agent.open_epoch(prompt_id, state, self._context.trajectory.seq)
+        coverage = self._scheduler.coverage
+        coverage.at_prompt = coverage.through(self._context.trajectory.seq)
 
     def _hear_agent(self, message: AgentMessage) -> None:
-        agent = self.context.agent
+        agent = self._context.agent
         if not agent.working:
             self._outbox.carry()
         if agent.answer is not None:
-            self.scheduler.cancel_reviews(checks_too=True)
+            self._scheduler.cancel_reviews(checks_too=True)
             self._outbox.discard(Reason.SUPERSEDED, lambda waiting: waiting.on_answer)
         if not agent.working:
             self._outbox.take_up_carried()
         self._ledger.hear_agent(message)
         agent.speak(message)
-        self.context.write(message)
+        self._context.write(message)
 
     def _end_turn(self, event: events.TurnEnded) -> None:
-        context, agent = self.context, self.context.agent
+        context, agent = self._context, self._context.agent
         final = event.ok and not agent.called_tool if event.final is None else event.final
         turn = agent.end_turn(final=final, seq=context.trajectory.seq)
         self._ledger.reactions.end_turn()
@@ -222,40 +221,40 @@ class Session:
         if turn.mutated:
             self._mutation_fired_at = context.trajectory.seq
         if agent.aborted:
-            self.scheduler.owe(turn_triggers(turn))
-        elif not self.paused:
-            self.scheduler.end_turn(turn, self._ledger.judge.cooling)
+            self._scheduler.owe(turn_triggers(turn))
+        elif not self._context.paused:
+            self._scheduler.end_turn(turn, self._ledger.judge.cooling)
             if final:
                 context.emit(Answer(self._sender.hold()))
 
     def _abort(self) -> None:
-        context, agent = self.context, self.context.agent
+        context, agent = self._context, self._context.agent
         self._stop(Reason.USER_TURN_ABORTED)
-        self.scheduler.owe(turn_triggers(agent.turn))
+        self._scheduler.owe(turn_triggers(agent.turn))
         authorship.at_abort(context)
         agent.abort(context.trajectory.seq)
 
     def _learn(self, event: events.SnapshotTaken) -> None:
-        shown = self.context.work.learn(event.number, event.observation)
+        shown = self._context.work.learn(event.number, event.observation)
         if event.observation and event.observation.by_others:
             self._outbox.hear_of_others(event.observation.by_others)
         newest = max((change.seq for change in shown), default=0)
-        if newest <= self._mutation_fired_at or self.paused:
+        if newest <= self._mutation_fired_at or self._context.paused:
             return
-        if self.context.agent.aborted or newest <= self.scheduler.coverage.at_prompt.seq:
-            self.scheduler.owe([Trigger.MUTATION])
+        if self._context.agent.aborted or newest <= self._scheduler.coverage.at_prompt.seq:
+            self._scheduler.owe([Trigger.MUTATION])
         else:
-            self.scheduler.fire(Trigger.MUTATION, newest, self._ledger.judge.cooling)
+            self._scheduler.fire(Trigger.MUTATION, newest, self._ledger.judge.cooling)
 
     def _finish_run(self, event: events.RunFinished) -> None:
-        if (active := self.scheduler.runs.active.get(event.run_id)) is None:
+        if (active := self._scheduler.runs.active.get(event.run_id)) is None:
             return
-        self.scheduler.runs.end(active, event.result)
+        self._scheduler.runs.end(active, event.result)
         shadow = active.run.shadow
         if shadow.part.tests_files and event.result.outcome in (Outcome.SILENT, Outcome.REPORT):
             self._ledger.judge.keep_only(shadow.id, event.result.findings)
         for alert in event.result.alerts:
-            self.context.emit(Problem(Level.WARNING, alert.text))
+            self._context.emit(Problem(Level.WARNING, alert.text))
         if event.result.hints:
             self._hear_hints(active, event.result.hints)
         for finding in event.result.findings:
@@ -263,21 +262,25 @@ class Session:
             # The agent is about to answer again, so paying for a review of this answer is waste.
             decisive = waiting and shadow.part.is_instant and waiting.on_answer
             if waiting and decisive and not self._outbox.objection(waiting):
-                self.scheduler.cancel_reviews(checks_too=False)
+                self._scheduler.cancel_reviews(checks_too=False)
 
     def _hear_hints(self, active: ActiveRun, hints: Sequence[Hint]) -> None:
-        context, judge, run = self.context, self._ledger.judge, active.label
+        context, judge, run = self._context, self._ledger.judge, active.label
         new = [hint for hint in hints if judge.is_new_hint(run.shadow_id, hint)]
         for hint in new:
             given = GivenHint(run.shadow_id, run.name, run.captured_through_seq, hint)
             context.hints.append(given)
             context.hint_count += 1
             context.emit(given)
-        if new and run.epoch == context.agent.epoch and not (self.paused or context.agent.aborted):
-            self.scheduler.fire(Trigger.HINT, run.captured_through_seq, judge.cooling)
+        if (
+            new
+            and run.epoch == context.agent.epoch
+            and not (self._context.paused or context.agent.aborted)
+        ):
+            self._scheduler.fire(Trigger.HINT, run.captured_through_seq, judge.cooling)
 
     def _replace_history(self, event: events.HistoryReplaced) -> None:
-        context = self.context
+        context = self._context
         messages = list(event.messages)
         instructions = next((m for m in messages if isinstance(m, Instructions)), None)
         if instructions and context.setting.system_prompt in (None, instructions.text):
@@ -290,7 +293,7 @@ class Session:
             return
         prompts = [(at, m.id) for at, m in enumerate(messages) if isinstance(m, Prompt)]
         start, prompt_id = prompts[-1] if prompts else (0, None)
-        self.scheduler.cancel_all(Reason.HISTORY_REPLACED)
+        self._scheduler.cancel_all(Reason.HISTORY_REPLACED)
         context.work.recall(entries, context.setting)
         self._open_epoch(prompt_id, State.IDLE)
         said = [message for message in messages[start:] if isinstance(message, AgentMessage)]
@@ -299,22 +302,22 @@ class Session:
             self._ledger.recount(messages[start:])
         unseen = _cut_short(entries) if event.reason is events.HistoryReason.RESUME else []
         looked_at = unseen[0].seq - 1 if unseen else context.trajectory.seq
-        self.scheduler.coverage.skip_to(looked_at, context.shadows.values())
+        self._scheduler.coverage.skip_to(looked_at, context.shadows.values())
         if unseen:
-            self.scheduler.owe([Trigger.TOOL_TURN, Trigger.MUTATION])
+            self._scheduler.owe([Trigger.TOOL_TURN, Trigger.MUTATION])
 
     def _set_paused(self, paused: bool) -> None:
-        if self.paused and not paused:
-            checks = (shadow for shadow in self.context.shadows.values() if shadow.part.is_instant)
-            self.scheduler.coverage.skip_to(self.context.trajectory.seq, checks)
-        self.paused = paused
+        if self._context.paused and not paused:
+            checks = (shadow for shadow in self._context.shadows.values() if shadow.part.is_instant)
+            self._scheduler.coverage.skip_to(self._context.trajectory.seq, checks)
+        self._context.paused = paused
         if paused:
             self._outbox.take_up_carried()
-            self.scheduler.cancel_automatic(Reason.SHADOW_PAUSED, spare=lambda _: False)
+            self._scheduler.cancel_automatic(Reason.SHADOW_PAUSED, spare=lambda _: False)
             self._outbox.discard(Reason.SHADOW_PAUSED, lambda waiting: not waiting.manual)
 
     def _stop(self, reason: Reason) -> None:
-        self.scheduler.cancel_all(reason)
+        self._scheduler.cancel_all(reason)
         self._outbox.take_up_carried()
         self._outbox.discard(reason)
         self._sender.interrupt()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from shadowd.core.effects import Effect
 from shadowd.core.events import Event
-from shadowd.core.session import Session
+from shadowd.core.view import SessionView
 from shadowd.daemon.resources import Resources
 from shadowd.daemon.status_line import StatusLine
 from shadowd.domain import notices
@@ -18,32 +18,32 @@ _PROBLEMS_KEPT = 32
 
 
 class Announcer:
-    def __init__(self, resources: Resources, session: Session, label: SessionLabel) -> None:
+    def __init__(self, resources: Resources, view: SessionView, label: SessionLabel) -> None:
         self._resources = resources
-        self._session = session
+        self._view = view
         self._silent = resources.replay is not None and not resources.replay.sends_events
         self._file_problems: tuple[Problem, ...] = ()
         self._run_problems: dict[Problem, None] = {}
         self._last_run_failed = self._file_is_broken = False
-        self._status_line = StatusLine(session)
+        self._status_line = StatusLine(view)
         self.label = label
         self.unread: set[str] = set()
 
     @property
     def problems(self) -> list[Problem]:
-        return [*self._file_problems, *self._run_problems, *self._session.budget.warnings]
+        return [*self._file_problems, *self._run_problems, *self._view.budget_warnings]
 
     @property
     def indicator(self) -> str:
-        session = self._session
-        running = len(session.scheduler.runs.active)
-        is_unwell = self._last_run_failed or self._file_is_broken or session.budget.blocked
+        view = self._view
+        running = len(view.running)
+        is_unwell = self._last_run_failed or self._file_is_broken or view.models_are_blocked
         return (
             f"🐙{f' {running}' if running else ''}"
-            f"{'' if session.context.config.enabled else ' off'}"
-            f"{' ⏸' if session.paused else ''}"
+            f"{'' if view.config.enabled else ' off'}"
+            f"{' ⏸' if view.paused else ''}"
             f"{f' ✉{len(self.unread)}' if self.unread else ''}"
-            f"{' $' if session.budget.is_short else ''}"
+            f"{' $' if view.budget_stops_runs else ''}"
             f"{' !' if is_unwell else ''}"
         )
 
@@ -58,7 +58,7 @@ class Announcer:
     def follow(self, event: Event, effects: Sequence[Effect]) -> None:
         """Once the event's own notices have been announced."""
         if not self._resources.replay and self._status_line.follow(event, effects):
-            head = self._head(self._session.context.agent.epoch)
+            head = self._head(self._view.epoch)
             news = {**head, "kind": "status_line", **self.status_line_data}
             self._resources.host.notify("shadow-event", news, droppable=True)
 
@@ -69,8 +69,8 @@ class Announcer:
             self._tell_host(notice)
 
     def _tell_host(self, notice: Announced) -> None:
-        session = self._session
-        epoch = session.context.agent.epoch
+        view = self._view
+        epoch = view.epoch
         if isinstance(notice, notices.RunStarted):
             epoch = notice.run.epoch
         elif isinstance(notice, notices.RunEnded):
@@ -86,7 +86,7 @@ class Announcer:
         return {
             "session_id": self.label.session_id,
             "epoch": epoch,
-            "running": len(self._session.scheduler.runs.active),
+            "running": len(self._view.running),
             "indicator": self.indicator,
         }
 

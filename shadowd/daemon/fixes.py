@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from functools import cache, partial
 
 from shadowd.core import events
-from shadowd.core.context import SessionContext
 from shadowd.core.effects import Effect
+from shadowd.core.view import SessionView
 from shadowd.domain import paths
 from shadowd.domain.codes import Outcome
 from shadowd.domain.host import SessionLabel
@@ -22,32 +22,32 @@ class FixWatcher:
     Every other write waits for it, so it must start no process.
     """
 
-    def __init__(self, store: Store, context: SessionContext) -> None:
+    def __init__(self, store: Store, view: SessionView) -> None:
         self._store = store
-        self._context = context
+        self._view = view
         self._changes_seen = 0
         self._has_quoted = False
 
     def observe(self, label: SessionLabel, event: events.Event, effects: Sequence[Effect]) -> None:
-        work, cwd = self._context.work, self._context.setting.cwd
+        view, cwd = self._view, self._view.setting.cwd
         if isinstance(event, events.RunFinished):
             self._has_quoted |= any(e.path for f in event.result.findings for e in f.evidence)
             if event.result.outcome is Outcome.SILENT:
                 self._hear_of_success(label, effects)
         changed: list[str] = []
-        if work.count != self._changes_seen:
-            changed += (change.what.path for change in work.since(self._changes_seen))
-            self._changes_seen = work.count
+        if view.change_count != self._changes_seen:
+            changed += (change.what.path for change in view.changes_since(self._changes_seen))
+            self._changes_seen = view.change_count
         if isinstance(event, events.SnapshotTaken) and event.observation:
             changed += event.observation.by_others
         # Without snapshots, what a script has changed shows only in the file.
-        is_blind = self._has_quoted and not work.has_snapshots and type(event) is events.TurnEnded
-        if cwd and (changed or (is_blind and not self._context.agent.working)):
+        is_blind = self._has_quoted and not view.has_snapshots and type(event) is events.TurnEnded
+        if cwd and (changed or (is_blind and not view.agent_is_working)):
             self._store.write(partial(_look, label, cwd, changed))
 
     def _hear_of_success(self, label: SessionLabel, effects: Sequence[Effect]) -> None:
         ended = next((effect for effect in effects if type(effect) is RunEnded), None)
-        shadow = ended and self._context.shadows.get(ended.run.shadow_id)
+        shadow = ended and self._view.shadows.get(ended.run.shadow_id)
         if shadow and shadow.part.tests_files:
             self._store.write(lambda db: note_command_passed(db, label.project, shadow.id))
 

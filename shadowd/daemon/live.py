@@ -63,6 +63,7 @@ class LiveSession:
         )
         self.id = session_id
         self.core = Session(opened)
+        self.view = self.core.view
         self.intake = Intake()
         self.catalog = Catalog()
         self.keeps_outputs = False
@@ -73,7 +74,7 @@ class LiveSession:
             project="",
             confirms_reports=traits.confirms_reports,
         )
-        self.announcer = Announcer(resources, self.core, label)
+        self.announcer = Announcer(resources, self.view, label)
         self.discovery: Discovery | None = None
         """Made when it is first needed."""
         self._resources = resources
@@ -82,7 +83,7 @@ class LiveSession:
         journal = resources.journal if resources.answers_dashboards else None
         self._presence = Presence(journal) if isinstance(journal, Store) else None
         store = resources.journal if isinstance(resources.journal, Store) else None
-        self._fixes = store and FixWatcher(store, self.core.context)
+        self._fixes = store and FixWatcher(store, self.view)
         self._marked_wrong = MarkedWrong(resources.home.state_dir if store else None)
         self._marks_told: tuple[Report, ...] = ()
         self._seed = seed
@@ -97,11 +98,11 @@ class LiveSession:
 
     @property
     def epoch(self) -> int:
-        return self.core.context.agent.epoch
+        return self.view.epoch
 
     @property
     def setting(self) -> AgentEnvironment:
-        return self.core.context.setting
+        return self.view.setting
 
     @property
     def site(self) -> RunSite:
@@ -109,10 +110,10 @@ class LiveSession:
         return RunSite(
             self.id,
             self.catalog,
-            self.core.context.traits,
+            self.view.traits,
             self.feed,
             self.announcer,
-            lambda: self.core.budget.spent is not None,
+            lambda: self.view.spent_budget is not None,
             self._snapshots.differ,
             partial(self._marked_wrong.read, self.announcer.label.project),
         )
@@ -123,7 +124,7 @@ class LiveSession:
             return []
         if self.catalog.config.daily_budget_usd is not None:
             spent = self._resources.spending.today
-            if spent != self.core.budget.spent_today:
+            if spent != self.view.spent_today:
                 self._step(events.SpentToday(spent))
         if self._may_send_report(event):
             marked = self._marked_wrong.read(self.announcer.label.project)
@@ -183,16 +184,16 @@ class LiveSession:
     def _note_presence(self) -> None:
         if self._presence and not self._closed:
             cwd = self.setting.cwd and well_formed(self.setting.cwd)
-            self._presence.open(OpenSession(self.announcer.label, cwd, self.core.paused))
+            self._presence.open(OpenSession(self.announcer.label, cwd, self.view.paused))
 
     def _may_send_report(self, event: events.Event) -> bool:
         """A new one, or one that has waited long: for the next prompt, or for a pull host."""
         if isinstance(event, events.RunFinished) and event.result.findings:
             return True
-        return isinstance(event, _RELEASING) and self.core.holds_reports
+        return isinstance(event, _RELEASING) and self.view.has_waiting_reports
 
     def _adopt(self, catalog: Catalog) -> None:
-        self._executor.prepare(catalog, self.setting, self.core.context.traits)
+        self._executor.prepare(catalog, self.setting, self.view.traits)
         if catalog is self.catalog:
             return
         self.catalog = catalog
@@ -215,7 +216,7 @@ class LiveSession:
         now = trio.current_time()
         effects = self.core.handle(event, now)
         if recorder := self._resources.recorder:
-            recorder.record(self.core.context.nonce, self.id, now, event, effects)
+            recorder.record(self.announcer.label.id, self.id, now, event, effects)
         for effect in effects:
             if type(effect) is not Deliver:
                 self._carry_out(effect)
@@ -238,7 +239,7 @@ class LiveSession:
                 if effect.reason is Reason.SHADOW_TIMEOUT:
                     self._tell_of_timeout(effect.run.shadow_id)
             elif isinstance(effect, RunStarted) and self._presence:
-                shadow = self.core.context.shadows.get(effect.run.shadow_id)
+                shadow = self.view.shadows.get(effect.run.shadow_id)
                 if shadow and not shadow.part.is_instant:
                     self._presence.review_started(self.announcer.label, effect.run)
             self.announcer.announce(effect)
@@ -258,7 +259,7 @@ class LiveSession:
 
     def _tell_of_timeout(self, shadow_id: str) -> None:
         """Silence from a command would pass for success."""
-        shadow = self.core.context.shadows.get(shadow_id)
+        shadow = self.view.shadows.get(shadow_id)
         if shadow and shadow.part.tests_files:
             message = (
                 f"The command of {shadow_id} was stopped after {shadow.timeout_seconds:g} seconds. "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from shadowd.core import events
 from shadowd.core.effects import Effect, StartRun
-from shadowd.core.session import Session
+from shadowd.core.view import SessionView
 from shadowd.domain import notices
 from shadowd.domain.change_log import Change, changed_paths
 from shadowd.domain.codes import (
@@ -51,8 +51,8 @@ class _Prompt:
 
 
 class StatusLine:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, view: SessionView) -> None:
+        self._view = view
         self._epoch = 0
         self._prompt = _Prompt()
         self.line = review_line.WATCHING
@@ -61,18 +61,18 @@ class StatusLine:
         """Says whether the line has changed."""
         if type(event) is events.Closed:
             return False
-        agent, before = self._session.context.agent, self.line
+        view, before = self._view, self.line
         is_news = type(event) in (events.PauseSet, events.Configured, events.MuteSet)
-        if opens := agent.epoch != self._epoch:
-            self._epoch, self._prompt, is_news = agent.epoch, _Prompt(), True
+        if opens := view.epoch != self._epoch:
+            self._epoch, self._prompt, is_news = view.epoch, _Prompt(), True
         elif self._prompt.is_left_over and type(event) is events.TurnEnded:
             self._prompt, is_news = _Prompt(reports=self._prompt.reports), True
         for effect in effects:
             is_news |= self._hear(effect)
         self._prompt.is_left_over |= opens and bool(self._prompt.ended)
-        self._prompt.has_answer |= agent.answer is not None
+        self._prompt.has_answer |= view.agent_has_answered
         # While the agent works, only a model's or a command's run has anything to add.
-        if is_news or not agent.working or before.state is not ReviewState.WATCHING:
+        if is_news or not view.agent_is_working or before.state is not ReviewState.WATCHING:
             self.line = self._work_out() or before
         return self.line != before
 
@@ -111,35 +111,31 @@ class StatusLine:
             prompt.reviewed_seq = max(prompt.reviewed_seq, run.captured_through_seq)
 
     def _reviews(self, shadow_id: str) -> bool:
-        shadow = self._session.context.shadows.get(shadow_id)
+        shadow = self._view.shadows.get(shadow_id)
         return shadow is None or not shadow.part.is_instant
 
     def _work_out(self) -> ReviewLine | None:
         """None while the outcome is a moment away, as when a check or a snapshot is under way."""
-        session, prompt = self._session, self._prompt
-        context, scheduler = session.context, session.scheduler
-        if not context.config.enabled:
+        view, prompt = self._view, self._prompt
+        if not view.config.enabled:
             return review_line.not_due("shadowd is switched off")
-        running = (active.run.shadow for active in scheduler.runs.active.values())
-        if reviewers := [shadow for shadow in running if not shadow.part.is_instant]:
+        if reviewers := [shadow for shadow in view.running_shadows if not shadow.part.is_instant]:
             return review_line.reviewing(reviewers)
-        if session.paused:
+        if view.paused:
             return review_line.not_due("paused")
         has_run = any(self._reviews(shadow_id) for shadow_id in prompt.ended)
-        is_over = not context.agent.working and (prompt.has_answer or context.agent.aborted)
+        is_over = not view.agent_is_working and (prompt.has_answer or view.agent_was_aborted)
         if not (is_over or has_run or prompt.reports):
             return review_line.WATCHING
-        if is_over and not scheduler.quiet:
+        if is_over and not view.is_quiet:
             return None
         return review_line.verdict(self._summary(is_over=is_over))
 
     def _summary(self, *, is_over: bool) -> ReviewSummary:
-        context, prompt = self._session.context, self._prompt
-        runs = [
-            (context.shadows[k], end) for k, end in prompt.ended.items() if k in context.shadows
-        ]
+        view, prompt = self._view, self._prompt
+        runs = [(view.shadows[k], end) for k, end in prompt.ended.items() if k in view.shadows]
         done = [(s, end) for s, end in runs if _gave_verdict(end)]
-        changes = context.work.since(self._session.scheduler.coverage.at_prompt.changes)
+        changes = view.changes_since_prompt
         seen = [change for change in changes if change.seq <= prompt.reviewed_seq]
         by_model = any(shadow.needs_model for shadow, _ in done)
         gaps = list(self._gaps(runs))
@@ -159,7 +155,6 @@ class StatusLine:
 
     def _gaps(self, runs: Sequence[tuple[Shadow, notices.RunEnded]]) -> Iterator[str]:
         """The reviews that were due and did not happen, for which silence must not pass."""
-        budget = self._session.budget
         for shadow, ended in runs:
             # A check that was cancelled catches up at the next turn.
             is_cancelled = (
@@ -172,30 +167,34 @@ class StatusLine:
             if decision in _REFUSED:
                 yield review_line.why_not_started(decision)
             elif self._was_turned_away(shadow_id, decision):
-                yield review_line.why_not_started(budget.spent or Decision.RUN_BUDGET)
+                yield review_line.why_not_started(self._view.spent_budget or Decision.RUN_BUDGET)
 
     def _was_turned_away(self, shadow_id: str, decision: Decision) -> bool:
         """Between turns, once a snapshot showed a change. No ruling tells of that."""
-        scheduler, shadow = self._session.scheduler, self._session.context.shadows.get(shadow_id)
-        if not (self._session.budget.is_short or self._session.budget.blocked):
+        view, shadow = self._view, self._view.shadows.get(shadow_id)
+        if not (view.budget_stops_runs or view.models_are_blocked):
             return False
-        if shadow is None or not shadow.needs_model or shadow_id in scheduler.queue.waiting:
+        if (
+            shadow is None
+            or not shadow.needs_model
+            or any(run.shadow_id == shadow_id for run in view.queued)
+        ):
             return False
         if decision in _WAITED:
-            return not shadow.waits_for_change or scheduler.coverage.is_due(shadow)
+            return not shadow.waits_for_change or view.has_unreviewed_changes(shadow)
         on_changes = decision is Decision.NOT_TRIGGERED and Trigger.MUTATION in shadow.triggers
-        return on_changes and scheduler.coverage.is_due(shadow)
+        return on_changes and view.has_unreviewed_changes(shadow)
 
     def _idle_cause(
         self, runs: Sequence[tuple[Shadow, notices.RunEnded]], *, has_changes: bool
     ) -> str:
-        context = self._session.context
-        if context.agent.aborted:
+        view = self._view
+        if view.agent_was_aborted:
             return "you interrupted the agent"
-        wanted = [s for s in context.shadows.values() if s.enabled and not s.part.is_instant]
+        wanted = [s for s in view.shadows.values() if s.enabled and not s.part.is_instant]
         if not wanted:
             return "no model Shadow is on"
-        heard = [shadow for shadow in wanted if shadow.id not in context.muted]
+        heard = [shadow for shadow in wanted if shadow.id not in view.muted]
         if not heard:
             return "muted"
         if any(s.needs_model and end.outcome is Outcome.NOT_RELEVANT for s, end in runs):

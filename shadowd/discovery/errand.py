@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
-from shadowd.core.session import Session
+from shadowd.core.view import SessionView
 from shadowd.domain.codes import Decision, Outcome, Reason
 from shadowd.domain.errors import Problem, RunError, log_bug
 from shadowd.domain.notices import RunEnded
@@ -40,18 +40,17 @@ class DaemonLink:
 class Errand:
     """Keeps the config and the model that it was made with."""
 
-    def __init__(self, name: str, session: Session, link: DaemonLink) -> None:
-        context = session.context
-        config, setting = context.config, context.setting
-        named = session.budget.frugal_model or config.discovery.model or config.default_shadow_model
+    def __init__(self, name: str, view: SessionView, link: DaemonLink) -> None:
+        config, setting = view.config, view.setting
+        named = view.frugal_model or config.discovery.model or config.default_shadow_model
         self._label = RunLabel(
             # The session's own ids must depend on its events alone, for a recording to replay.
             id=f"d-{secrets.token_hex(8)}",
             shadow_id=f"discovery:{name}",
             name=f"Discovery ({name})",
-            epoch=context.agent.epoch,
+            epoch=view.epoch,
             triggers=(),
-            captured_through_seq=context.trajectory.seq,
+            captured_through_seq=view.seq,
             model=named or setting.model,
         )
         self._inherits = named is None

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from shadowd.core import events
-from shadowd.core.session import Session
+from shadowd.core.view import SessionView
 from shadowd.discovery.errand import DaemonLink, Errand
 from shadowd.discovery.project_files import SeenFiles
 from shadowd.domain.calls import ToolResult
@@ -46,9 +46,8 @@ class _Attempt:
 
 
 class Discovery:
-    def __init__(self, session: Session, link: DaemonLink) -> None:
-        self._session = session
-        self._context = session.context
+    def __init__(self, view: SessionView, link: DaemonLink) -> None:
+        self._view = view
         self._link = link
         self._seen = SeenFiles()
         self._catalog: CapabilityCatalog | None = None
@@ -61,8 +60,8 @@ class Discovery:
     def observe(self, event: events.Event) -> None:
         """Hears each event after the session has handled it."""
         match event:
-            case AgentMessage() if self._context.config.discovery.action_prediction:
-                self._seen.hear_calls(event.calls, self._context.setting.cwd or "")
+            case AgentMessage() if self._view.config.discovery.action_prediction:
+                self._seen.hear_calls(event.calls, self._view.setting.cwd or "")
             case ToolResult():
                 self._seen.hear_result(event)
             case events.TurnEnded():
@@ -94,27 +93,27 @@ class Discovery:
         if obstacle := self._obstacle(attempt):
             self._tell(f"This prompt was not prepared: {obstacle}.")
             return None
-        attempt.errand = Errand("prepare", self._session, self._link)
+        attempt.errand = Errand("prepare", self._view, self._link)
         return partial(self._prepare, attempt, attempt.errand)
 
     def search(self, query: str, limit: int) -> Callable[[], Awaitable[tuple["Found", str | None]]]:
         """What was found, and why no model was used if one should have been."""
-        config = self._context.config
+        config = self._view.config
         errand = None
         if config.enabled and (config.discovery.model or config.discovery.capability_prediction):
-            self._searches.add(errand := Errand("tool_search", self._session, self._link))
-        return partial(self._search, query, limit, self._context.setting, errand)
+            self._searches.add(errand := Errand("tool_search", self._view, self._link))
+        return partial(self._search, query, limit, self._view.setting, errand)
 
     @property
     def _predicts(self) -> bool:
-        config = self._context.config
+        config = self._view.config
         acts = config.discovery.action_prediction and config.discovery.max_suggested_actions > 0
         return config.enabled and (config.discovery.capability_prediction or acts)
 
     def _obstacle(self, attempt: _Attempt) -> str | None:
-        if self._session.paused:
+        if self._view.paused:
             return "the session is paused"
-        if attempt.announced and self._context.agent.aborted:
+        if attempt.announced and self._view.agent_was_aborted:
             return "it was aborted"
         return None if attempt.prompt.strip() else "it has no text"
 
@@ -132,7 +131,7 @@ class Discovery:
         if self._unasked and self._predicts:
             self._tell("This prompt was not prepared: the host did not call `prepare`.")
         self._unasked = False
-        if not self._context.agent.working:
+        if not self._view.agent_is_working:
             self._void(Reason.SUPERSEDED)
             self._prompt = None
 
@@ -158,16 +157,16 @@ class Discovery:
         return attempt.result
 
     async def _try_preparing(self, attempt: _Attempt, errand: Errand) -> "Preparation | None":
-        context, prompt = self._context, attempt.prompt
+        view, prompt = self._view, attempt.prompt
         spent = await self._link.spent()
         # Ahead of its message, the tokens on the count are those of the prompt before.
         if spent and (attempt.announced or spent is Decision.DAILY_BUDGET):
             self._tell(f"This prompt was not prepared: {_BUDGETS[spent]}.")
             return None
-        config, recent = context.config.discovery, context.trajectory.facts(0).entries
+        config, recent = view.config.discovery, view.recent_entries
         if recent and _start(recent[-1].text) == _start(prompt):
             recent = recent[:-1]
-        catalog = await self._load_catalog(context.setting)
+        catalog = await self._load_catalog(view.setting)
         from shadowd.discovery.prepare import PreparationTask, prepare
 
         task = PreparationTask(

@@ -43,7 +43,7 @@ def show(rig, *paths, **observed):
     """Answers every snapshot that is due. The first shows these files as changed."""
     steps = tuple(FileStep(path, None, f"after {len(rig.effects)}") for path in paths)
     observation = Observation(steps=steps, **observed)
-    while not rig.session.context.work.is_current:
+    while not rig.session._context.work.is_current:
         rig.feed(events.SnapshotTaken(rig.of(TakeSnapshot)[-1].number, observation))
         observation = Observation()
 
@@ -81,9 +81,9 @@ def test_a_review_waits_for_the_snapshot_and_the_hold_covers_that():
     assert rig.answer() == 10
     rig.drain(10)
     assert (rig.decisions, rig.started) == ({"review": Decision.QUEUED}, [])
-    assert not rig.session.scheduler.quiet
+    assert not rig.session.view.is_quiet
     show(rig, "notes.md")
-    assert rig.session.scheduler.quiet
+    assert rig.session.view.is_quiet
     assert not rig.of(RunStarted)
 
 
@@ -127,7 +127,7 @@ def test_an_edit_call_counts_only_where_no_snapshot_could_see(observation, paths
     rig = watching()
     edit(rig, "a.py")
     rig.feed(events.SnapshotTaken(rig.of(TakeSnapshot)[-1].number, observation))
-    assert changed_paths(rig.session.context.work.log) == paths
+    assert changed_paths(rig.session._context.work.log) == paths
 
 
 def test_a_hint_fires_its_trigger_once_and_is_shown_to_a_review_of_the_same_answer():
@@ -213,7 +213,7 @@ def test_unreadable_settings_stop_models_and_leave_the_checks():
 
 def test_a_spent_run_budget_shows_until_the_next_prompt():
     rig = Rig(shadow("a", "tool_turn"), max_runs_per_prompt=0)
-    budget = rig.session.budget
+    budget = rig.session._budget
     rig.prompt()
     rig.tool_turn()
     assert budget.is_short

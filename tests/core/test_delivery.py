@@ -165,10 +165,10 @@ def test_a_dropped_batch_gives_back_what_it_counted():
 def test_an_echo_confirms_its_batch_and_is_not_added_again():
     rig = answered("a")
     rig.report("a")
-    seq = rig.session.context.trajectory.seq
+    seq = rig.session.view.seq
     rig.feed(Echo("anything", rig.batches[0].id))
     rig.feed(events.Acknowledged(rig.batches[0].id, injected=False))
-    assert (rig.fates, rig.session.context.trajectory.seq) == (["confirmed"], seq)
+    assert (rig.fates, rig.session.view.seq) == (["confirmed"], seq)
 
 
 @pytest.mark.parametrize(("confirms", "fate"), [(True, "UNCONFIRMED"), (False, "sent")])

@@ -264,7 +264,7 @@ def test_only_compaction_keeps_the_epoch_and_its_runs(reason, epoch, running):
     rig.prompt()
     rig.tool_turn()
     rig.feed(events.HistoryReplaced(events.HistoryReason(reason), (Summary("So far."),)))
-    assert (rig.session.context.agent.epoch, rig.running) == (epoch, running)
+    assert (rig.session.view.epoch, rig.running) == (epoch, running)
 
 
 def test_a_queued_manual_run_can_be_cancelled_and_retried_with_its_note():

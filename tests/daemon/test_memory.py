@@ -20,7 +20,7 @@ async def test_an_ended_session_is_freed_without_waiting_for_a_collection(home):
             for event in t.events():
                 handle(daemon, Request(event["method"], event["params"]))
                 daemon.resources.catch_up()
-            trajectory = weakref.ref(daemon.sessions["default"].core.context.trajectory)
+            trajectory = weakref.ref(daemon.sessions["default"].view._context.trajectory)
             handle(daemon, Request("session_end", {}))
             await trio.testing.wait_all_tasks_blocked()
             assert trajectory() is None

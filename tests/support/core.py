@@ -71,7 +71,7 @@ class Rig:
         self.feed(events.DrainRequested(next(_numbers), seconds, takes))
 
     def run_of(self, shadow_id):
-        active = self.session.scheduler.runs.active.values()
+        active = self.session._scheduler.runs.active.values()
         return next(each.run for each in active if each.run.shadow.id == shadow_id)
 
     def finish(self, shadow_id):
@@ -86,7 +86,7 @@ class Rig:
 
     @property
     def running(self):
-        return [active.run.shadow.id for active in self.session.scheduler.runs.active.values()]
+        return [active.run.shadow.id for active in self.session._scheduler.runs.active.values()]
 
     @property
     def started(self):

@@ -42,7 +42,7 @@ def sanitize_ahead(daemon: Daemon, params: MessageParams) -> Callable[[], SeqRes
     def hand_over() -> SeqResult:
         for sanitized in messages:
             live.feed(sanitized)
-        return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
+        return {"seq": live.view.seq, "epoch": live.epoch}
 
     return hand_over
 
@@ -73,7 +73,7 @@ def history(daemon: Daemon, params: HistoryParams) -> SeqResult:
     live = daemon.session(params.session_id)
     messages = tuple(sanitized for raw in params.messages for sanitized in _sanitize(live, raw))
     live.feed(events.HistoryReplaced(events.HistoryReason(params.reason), messages))
-    return {"seq": live.core.context.trajectory.seq, "epoch": live.epoch}
+    return {"seq": live.view.seq, "epoch": live.epoch}
 
 
 def drain(daemon: Daemon, params: DrainParams, *, takes: bool = True) -> DrainResult | Later:

@@ -88,7 +88,7 @@ def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
             account=partial(_account, daemon, live),
             tell=live.announcer.announce,
         )
-        live.discovery = Discovery(live.core, link)
+        live.discovery = Discovery(live.view, link)
     return live.discovery
 
 
@@ -97,7 +97,7 @@ async def _spent(daemon: Daemon, live: LiveSession) -> Decision | None:
     if live.catalog.config.daily_budget_usd is not None and spending.is_stale:
         await spending.refresh()
         live.feed(events.SpentToday(spending.today))
-    return live.core.budget.spent
+    return live.view.spent_budget
 
 
 async def _model(

@@ -49,7 +49,7 @@ async def mute(
 ) -> CommandResult:
     live, verb = daemon.session(params.session_id), verb.lower()
     if shadow_id is None:
-        muted = ", ".join(sorted(live.core.context.muted)) or "none"
+        muted = ", ".join(sorted(live.view.muted)) or "none"
         return {"text": plain(f"Say which Shadow: /shadow {verb} ID. Muted now: {muted}.")}
     live.reload()
     live.feed(events.MuteSet(shadow_id, muted=verb == "mute"))

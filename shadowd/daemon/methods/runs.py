@@ -38,25 +38,24 @@ def cancel(daemon: Daemon, params: RunIdParams) -> RunIdResult:
 def status(daemon: Daemon, params: SessionParams) -> StatusResult:
     live = daemon.session(params.session_id)
     live.reload()
-    core, scheduler = live.core, live.core.scheduler
-    queued = sorted(scheduler.queue.waiting.values(), key=lambda waiting: waiting.order)
+    view = live.view
     return {
         "epoch": live.epoch,
-        "paused": core.paused,
-        "running": [run_data(active.label) for active in scheduler.runs.active.values()],
+        "paused": view.paused,
+        "running": [run_data(run) for run in view.running],
         "queued": [
-            {"shadow_id": q.shadow.id, "triggers": list(q.triggers), "run_id": q.run_id}
-            for q in queued
+            {"shadow_id": q.shadow_id, "triggers": list(q.triggers), "run_id": q.run_id}
+            for q in view.queued
         ],
-        "recent": [finished_run_data(ended) for ended, _ in scheduler.runs.recent.values()],
+        "recent": [finished_run_data(ended) for ended in view.recent_runs],
         "shadows": [dict(row) for row in live.catalog.listing()],
         "problems": problem_data([*live.announcer.problems, *daemon.problems.values()]),
         "config": dict(live.catalog.shown_config()),
-        "usage": usage_data(core.budget.usage),
-        "estimate": estimate_data(core.budget.usage),
+        "usage": usage_data(view.usage),
+        "estimate": estimate_data(view.usage),
         "indicator": live.announcer.indicator,
         "status_line": live.announcer.status_line_data,
-        "muted": sorted(core.context.muted),
+        "muted": sorted(view.muted),
         "dropped_events": daemon.dropped_events(),
     }
 

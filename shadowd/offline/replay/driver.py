@@ -135,7 +135,7 @@ def _reproduce(
         if isinstance(event, events.Configured):
             listener.introduce(event.shadows)
         if label.id not in announcers:
-            announcers[label.id] = Announcer(resources, session, label)
+            announcers[label.id] = Announcer(resources, session.view, label)
         for effect in effects:
             if isinstance(effect, Notice):
                 announcers[label.id].announce(effect)

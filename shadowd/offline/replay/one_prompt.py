@@ -23,7 +23,7 @@ def only_prompt(
         if prompts > number:
             return
         for live in list(daemon.sessions.values()):
-            if prompts < number and not live.core.paused:
+            if prompts < number and not live.view.paused:
                 live.feed(events.PauseSet(True))
             elif prompts == number and opens_prompt:
                 live.feed(events.Skipped())

@@ -46,6 +46,6 @@ class Pace:
         end = trio.current_time() + seconds
         while True:
             await trio.sleep_until(min(end, trio.current_time() + _LONGEST_IDLE_SECONDS))
-            idle = all(live.core.scheduler.quiet for live in self._daemon.sessions.values())
+            idle = all(live.view.is_quiet for live in self._daemon.sessions.values())
             if idle or trio.current_time() >= end:
                 return

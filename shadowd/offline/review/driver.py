@@ -191,7 +191,7 @@ class Driver:
                     Note(shorten("\n".join([WORDING["hints"], *hints]), self._plan.room // 8))
                 )
             live.feed(events.TurnEnded(final=True))
-            while not live.core.scheduler.quiet:
+            while not live.view.is_quiet:
                 daemon.resources.catch_up()
                 waiting = live.drain(_DRAIN_SECONDS, takes=False)
                 if not isinstance(waiting, DrainDone):
@@ -233,14 +233,14 @@ class Driver:
 
 
 def _why_not_started(live: LiveSession) -> str:
-    config, budget = live.catalog.config, live.core.budget
-    if config.daily_budget_usd is not None and budget.spent_today >= config.daily_budget_usd:
+    config, view = live.catalog.config, live.view
+    if config.daily_budget_usd is not None and view.spent_today >= config.daily_budget_usd:
         return "Today's daily_budget_usd is spent. Raise it, or wait for tomorrow."
-    if budget.spent:
+    if view.spent_budget:
         return "This review has spent hard_budget_tokens. Raise it, or review less at once."
     return "It was never started."
 
 
 def _is_only_a_note(problem: Problem, live: LiveSession) -> bool:
     """Whatever stopped a run is told as a gap."""
-    return problem.level is Level.WARNING and problem not in live.core.budget.warnings
+    return problem.level is Level.WARNING and problem not in live.view.budget_warnings
