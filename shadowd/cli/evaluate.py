@@ -10,9 +10,8 @@ from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.text import plain
-from shadowd.offline.replay.labels import read_labels
-from shadowd.offline.replay.scoring import score
-from shadowd.offline.replay.sources import Source
+from shadowd.offline.replay.evaluation import read_labels, score
+from shadowd.offline.replay.inputs import TranscriptFile
 from shadowd.store.totals import Totals
 from shadowd.transcripts.transcript import open_transcript
 
@@ -48,12 +47,12 @@ def eval_command(
     Model replies are cached, so an interrupted or repeated eval does not pay twice.
     """
     from shadowd.offline.replay.batch import Result, replay_all
-    from shadowd.offline.replay.scorecard import scores_data, show_scores
+    from shadowd.offline.replay.evaluation import scores_data, show_scores
     from shadowd.views.terminal import make_console
     from shadowd.views.words import shortfalls
 
     sessions = read_labels(labels, folder)
-    sources = [Source(session.name, session.path) for session in sessions]
+    sources = [TranscriptFile(session.name, session.path) for session in sessions]
     plan = make_plan(home, cwd, references)
     if plan.needs_model:
         from shadowd.cli.replay_options import approved
@@ -67,7 +66,7 @@ def eval_command(
 
     results: list[dict[str, Totals]] = []
 
-    def collect(_source: Source, result: Result) -> None:
+    def collect(_source: TranscriptFile, result: Result) -> None:
         if isinstance(result, InvalidInputError):
             raise result
         results.append(result.tallies)

@@ -14,13 +14,13 @@ from shadowd.cli.replay_options import cwd_option, make_plan, shadow_option, yes
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
-from shadowd.offline.replay.sources import Source, find_sources, rereadable
+from shadowd.offline.replay.inputs import TranscriptFile, find_sources, rereadable
 from shadowd.transcripts.latest import HOSTS, latest_session
 from shadowd.transcripts.transcript import UnknownFormatError
 
 if TYPE_CHECKING:
     from shadowd.offline.replay.batch import Result
-    from shadowd.offline.replay.driver import Plan, Replayed
+    from shadowd.offline.replay.driver import Replayed, ReplayPlan
 
 _ANY_HOST = "any"
 
@@ -111,10 +111,10 @@ def replay_command(
         # Before the replay, which may cost money.
         check_destination(page)
 
-    from shadowd.offline.replay.driver import Plan
+    from shadowd.offline.replay.driver import ReplayPlan
 
     plan = replace(
-        Plan(home=home, exact=True)
+        ReplayPlan(home=home, exact=True)
         if exact
         else make_plan(home, cwd, references, is_dry=show_request),
         prompt=prompt,
@@ -131,12 +131,14 @@ def replay_command(
     ctx.exit(_replay(sources, plan, page, as_json))
 
 
-def _latest(host: str, cwd: Path | None, scratch: Path) -> Source:
+def _latest(host: str, cwd: Path | None, scratch: Path) -> TranscriptFile:
     path = latest_session(cwd or Path.cwd(), None if host == _ANY_HOST else host, scratch)
-    return Source(path.stem if path.is_relative_to(scratch) else str(path), path)
+    return TranscriptFile(path.stem if path.is_relative_to(scratch) else str(path), path)
 
 
-def _replay(sources: Sequence[Source], plan: "Plan", page: Path | None, as_json: bool) -> int:
+def _replay(
+    sources: Sequence[TranscriptFile], plan: "ReplayPlan", page: Path | None, as_json: bool
+) -> int:
     replayed: list[Replayed] = []
 
     def show(result: "Replayed") -> None:
@@ -152,8 +154,8 @@ def _replay(sources: Sequence[Source], plan: "Plan", page: Path | None, as_json:
     return int(any(result.difference for result in replayed)) if all_read else 2
 
 
-def _show_requests(sources: Sequence[Source], plan: "Plan", as_json: bool) -> int:
-    from shadowd.offline.replay.requests import RequestKeeper
+def _show_requests(sources: Sequence[TranscriptFile], plan: "ReplayPlan", as_json: bool) -> int:
+    from shadowd.offline.replay.models import RequestKeeper
     from shadowd.views.words import why_not_run
 
     keeper = RequestKeeper(plan.catalog.config)
@@ -183,8 +185,8 @@ def _show_requests(sources: Sequence[Source], plan: "Plan", as_json: bool) -> in
 
 
 def _each_file(
-    sources: Sequence[Source],
-    plan: "Plan",
+    sources: Sequence[TranscriptFile],
+    plan: "ReplayPlan",
     show: Callable[["Replayed"], None],
     *,
     prints_notifications: bool = False,
@@ -195,7 +197,7 @@ def _each_file(
 
     were_read: list[bool] = []
 
-    def take(source: Source, result: "Result") -> None:
+    def take(source: TranscriptFile, result: "Result") -> None:
         if isinstance(result, UnknownFormatError) and source.in_folder:
             click.echo(plain(f"Skipped {source.name}: no session was found in it."), err=True)
         elif isinstance(result, InvalidInputError):
@@ -212,7 +214,7 @@ def _each_file(
     return bool(were_read) and all(were_read)
 
 
-def _show_file(result: "Replayed", plan: "Plan", as_json: bool) -> None:
+def _show_file(result: "Replayed", plan: "ReplayPlan", as_json: bool) -> None:
     if as_json:
         print_json({"summary": result.summary})
         return
@@ -223,7 +225,7 @@ def _show_file(result: "Replayed", plan: "Plan", as_json: bool) -> None:
 
 
 def _conclude(
-    replayed: Sequence["Replayed"], plan: "Plan", page: Path | None, as_json: bool
+    replayed: Sequence["Replayed"], plan: "ReplayPlan", page: Path | None, as_json: bool
 ) -> None:
     if not as_json:
         from shadowd.store.totals import by_shadow

@@ -16,12 +16,12 @@ from shadowd.domain.text import count, plain
 from shadowd.domain.usage import dollars
 from shadowd.offline.replay import models
 from shadowd.offline.replay.batch import replay_all
-from shadowd.offline.replay.driver import Plan
-from shadowd.offline.replay.sources import Source
+from shadowd.offline.replay.driver import ReplayPlan
+from shadowd.offline.replay.inputs import TranscriptFile
 from shadowd.providers import prices
 
 if TYPE_CHECKING:
-    from shadowd.offline.replay.driver import Plan
+    from shadowd.offline.replay.driver import ReplayPlan
 
 shadow_option = click.option(
     "--shadow",
@@ -43,32 +43,36 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Call models without
 
 def make_plan(
     home: Home, cwd: Path | None, references: Sequence[str], *, is_dry: bool = False
-) -> "Plan":
-    from shadowd.offline.replay.driver import Plan
-    from shadowd.offline.replay.lineup import choose_shadows
+) -> "ReplayPlan":
+    from shadowd.offline.replay.driver import ReplayPlan
+    from shadowd.offline.replay.inputs import choose_shadows
 
     catalog = choose_shadows(home, cwd, references, is_dry=is_dry)
     for problem in catalog.problems:
         level = "" if problem.level is Level.INFO else f"{problem.level.title()}: "
         click.echo(plain(f"{level}{problem}"), err=True)
-    return Plan(home=home, catalog=catalog, cwd=cwd)
+    return ReplayPlan(home=home, catalog=catalog, cwd=cwd)
 
 
 def approved(
-    sources: Sequence[Source], plan: Plan, cache: models.ReplyCache | None, *, yes: bool
-) -> Plan:
+    sources: Sequence[TranscriptFile],
+    plan: ReplayPlan,
+    cache: models.ReplyCache | None,
+    *,
+    yes: bool,
+) -> ReplayPlan:
     """The plan with its models. Unless `yes`, the sources are read once for the estimate."""
     may_spend = yes or ask(_estimate(sources, plan, cache))
     return replace(plan, models=models.real(cache, may_spend=may_spend))
 
 
 def _estimate(
-    sources: Sequence[Source], plan: Plan, cache: models.ReplyCache | None
+    sources: Sequence[TranscriptFile], plan: ReplayPlan, cache: models.ReplyCache | None
 ) -> models.Estimate:
     """A dry run, so that triggers, rolls and budgets count as they will."""
     estimate = models.Estimate()
     unlogged = tuple(replace(shadow, debug=False) for shadow in plan.catalog.shadows)
-    dry = Plan(
+    dry = ReplayPlan(
         home=plan.home,
         catalog=replace(plan.catalog, shadows=unlogged),
         cwd=plan.cwd,

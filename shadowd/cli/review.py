@@ -19,8 +19,8 @@ from shadowd.domain.errors import InvalidInputError, ShadowdError, log_bug
 from shadowd.offline.review.result import Gap, Review
 
 if TYPE_CHECKING:
-    from shadowd.offline.review.driver import Driver
-    from shadowd.offline.review.plan import Plan
+    from shadowd.offline.review.driver import ReviewDriver
+    from shadowd.offline.review.plan import ReviewPlan
 
 # Git sets these for a hook. A command that runs git elsewhere, as tests do, would write here.
 _OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -140,11 +140,11 @@ def _identities(outputs: Iterable[Path]) -> set[tuple[int, int]]:
     return found
 
 
-def _carry_out(plan: "Plan", home: Home, *, yes: bool) -> Review:
+def _carry_out(plan: "ReviewPlan", home: Home, *, yes: bool) -> Review:
     import trio
 
     from shadowd.cli.replay_options import ask
-    from shadowd.offline.review.driver import Driver
+    from shadowd.offline.review.driver import ReviewDriver
     from shadowd.offline.review.findings import conclude
     from shadowd.offline.review.terminal import progress
 
@@ -153,12 +153,12 @@ def _carry_out(plan: "Plan", home: Home, *, yes: bool) -> Review:
     folders = map(os.path.realpath, (plan.root, plan.branch.repository.top))
     os.environ[_UNDER_REVIEW] = "\n".join([os.environ.get(_UNDER_REVIEW, ""), *folders])
     with progress() as on_progress:
-        driver = Driver(plan, on_progress)
+        driver = ReviewDriver(plan, on_progress)
         trio.run(_until_stopped, driver, home)
     return conclude(plan, driver)
 
 
-async def _until_stopped(driver: "Driver", home: Home) -> None:
+async def _until_stopped(driver: "ReviewDriver", home: Home) -> None:
     """Ctrl-C, or a cancelled job, ends every run. What was found until then is still told."""
     import trio
 

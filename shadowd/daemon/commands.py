@@ -13,7 +13,7 @@ import trio
 
 from shadowd.checks.history import Step, listed, steps_before
 from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunSite
+from shadowd.daemon.site import RunContext
 from shadowd.domain.calls import Trait
 from shadowd.domain.change_log import changed_paths
 from shadowd.domain.codes import Outcome, Reason, Trigger, Verdict
@@ -49,7 +49,7 @@ _INCIDENTAL = re.compile(
 )
 
 
-async def run_command_shadow(run: Run, site: RunSite, resources: Resources) -> RunResult:
+async def run_command_shadow(run: Run, site: RunContext, resources: Resources) -> RunResult:
     shadow, facts = run.shadow, run.view
     assert shadow.command is not None
     assert isinstance(facts, Facts)
@@ -128,7 +128,7 @@ def _still_holds(own_run: Step, run: Run) -> bool:
     return all(change.seq < own_run.seq >= change.latest for change in facts.changes)
 
 
-async def _last_pass(journal: Journal | None, site: RunSite, shadow_id: str) -> float | None:
+async def _last_pass(journal: Journal | None, site: RunContext, shadow_id: str) -> float | None:
     project = site.announcer.label.project
     with trio.move_on_after(_STORE_SECONDS), suppress(UnavailableError):
         if isinstance(journal, Store):

@@ -13,7 +13,6 @@ from shadowd.core.effects import DrainDone
 from shadowd.daemon.executor import Executor
 from shadowd.daemon.live import LiveSession
 from shadowd.daemon.resources import Recorder, ReplaySetup, Resources
-from shadowd.daemon.spending import Spending
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Reason
@@ -22,6 +21,7 @@ from shadowd.domain.host import HostTraits
 from shadowd.domain.ports import HostLink
 from shadowd.protocol.events import EventHead, shadow_event
 from shadowd.protocol.params import DEFAULT_SESSION
+from shadowd.runs.spending import Spending
 from shadowd.store.store import Store
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from shadowd.checks import Alert, CheckView, Finding, Hint, Need
 from shadowd.checks.spec import spec_for
 from shadowd.core import events
 from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunSite
+from shadowd.daemon.site import RunContext
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level, Outcome, Reason
@@ -71,7 +71,7 @@ class Executor:
             self._prepared.add(model)
             self._resources.spawn(partial(self._preload, model, catalog))
 
-    def start(self, run: Run, site: RunSite) -> None:
+    def start(self, run: Run, site: RunContext) -> None:
         """Most checks are brief (milliseconds on a long answer), and need no task or thread."""
         if run.shadow.part.is_instant and not _may_block(run, site):
             self._resources.after_reply.append(partial(self._check_inline, run, site))
@@ -101,18 +101,18 @@ class Executor:
         if model:
             await reviewer.providers.preload(model, catalog.config)
 
-    def _check_inline(self, run: Run, site: RunSite) -> None:
+    def _check_inline(self, run: Run, site: RunContext) -> None:
         try:
             result = self._check(run, site)
         except Exception as error:
             result = _failure(error, run, site)
         site.feed(events.RunFinished(run.id, result))
 
-    def _spawn(self, run: Run, site: RunSite) -> None:
+    def _spawn(self, run: Run, site: RunContext) -> None:
         scope = self._scopes[run.id] = trio.CancelScope()
         self._resources.spawn(partial(self._run, run, site, scope))
 
-    async def _run(self, run: Run, site: RunSite, scope: trio.CancelScope) -> None:
+    async def _run(self, run: Run, site: RunContext, scope: trio.CancelScope) -> None:
         with scope:
             await trio.lowlevel.checkpoint_if_cancelled()
             try:
@@ -131,7 +131,7 @@ class Executor:
             self._scopes.pop(run.id, None)
             site.feed(events.RunFinished(run.id, result))
 
-    def _check(self, run: Run, site: RunSite) -> RunResult:
+    def _check(self, run: Run, site: RunContext) -> RunResult:
         assert isinstance(run.view, Facts)
         spec, workspace = spec_for(run.shadow.check), None
         if Need.FILES in spec.needs and run.setting.cwd is not None:
@@ -158,7 +158,7 @@ class Executor:
         return RunResult(outcome, findings, hints=hints, alerts=alerts)
 
 
-def _may_block(run: Run, site: RunSite) -> bool:
+def _may_block(run: Run, site: RunContext) -> bool:
     assert isinstance(run.view, Facts)
     needs = spec_for(run.shadow.check).needs
     return (
@@ -175,7 +175,7 @@ def _restore_command(home: Home) -> str:
     return command_text([*program, "restore", *where])
 
 
-def _failure(error: Exception, run: Run, site: RunSite) -> RunResult:
+def _failure(error: Exception, run: Run, site: RunContext) -> RunResult:
     if isinstance(error, RunError):
         if error.reason in _NEEDS_THE_PERSON:
             site.announcer.warn_once(Problem(Level.ERROR, str(error)))

@@ -14,14 +14,13 @@ from shadowd.core import events
 from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun, TakeSnapshot
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
+from shadowd.daemon.dashboards import Presence
 from shadowd.daemon.executor import Executor
 from shadowd.daemon.feedback import MarkedWrong
 from shadowd.daemon.fixes import FixWatcher
-from shadowd.daemon.presence import Presence
-from shadowd.daemon.probe import stale_reports
+from shadowd.daemon.project_effects import Snapshots, stale_reports
 from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunSite
-from shadowd.daemon.snapshots import Snapshots
+from shadowd.daemon.site import RunContext
 from shadowd.definitions.catalog import Catalog
 from shadowd.domain.codes import Level, Reason
 from shadowd.domain.config import Services
@@ -105,9 +104,9 @@ class LiveSession:
         return self.view.setting
 
     @property
-    def site(self) -> RunSite:
+    def site(self) -> RunContext:
         """Never kept here: that cycle would hold an ended session until the next collection."""
-        return RunSite(
+        return RunContext(
             self.id,
             self.catalog,
             self.view.traits,

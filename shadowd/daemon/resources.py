@@ -9,7 +9,6 @@ import trio
 
 from shadowd.core.effects import Effect
 from shadowd.core.events import Event, Opened
-from shadowd.daemon.spending import Spending
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
 from shadowd.domain.change_log import Differ
@@ -18,6 +17,7 @@ from shadowd.domain.ports import HostLink, Journal, Model
 from shadowd.domain.runs import Run
 from shadowd.domain.snapshots import FileStep
 from shadowd.domain.types import frozen
+from shadowd.runs.spending import Spending
 
 if TYPE_CHECKING:
     from shadowd.project.rule_files import RuleSource

@@ -7,10 +7,8 @@ from functools import partial
 import trio
 
 from shadowd.core import events
-from shadowd.daemon.counted import CountedModel
 from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunSite
-from shadowd.daemon.spending import Tab
+from shadowd.daemon.site import RunContext
 from shadowd.domain.codes import Level, Reason, Trigger
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.ports import Model
@@ -23,10 +21,12 @@ from shadowd.providers.logins import LoginKind, login_for
 from shadowd.providers.programs import ProgramModel
 from shadowd.providers.routes import key_variables
 from shadowd.providers.sdk_model import Providers
+from shadowd.runs.counting import CountedModel
 from shadowd.runs.model.extra_context import ExtraContext, gather_context
 from shadowd.runs.model.loop import review
 from shadowd.runs.model.quoted_lines import with_quoted_lines
 from shadowd.runs.model.resources import RunResources, WarmPrefixes
+from shadowd.runs.spending import RunSpending
 from shadowd.runs.tools.toolbox import grant
 from shadowd.store.debug_log import DebugLog
 
@@ -40,7 +40,7 @@ class Reviewer:
 
     async def model(
         self,
-        site: RunSite,
+        site: RunContext,
         run_id: str,
         name: str | None,
         *,
@@ -62,17 +62,17 @@ class Reviewer:
     def counted(
         self,
         model: Model,
-        site: RunSite,
+        site: RunContext,
         run_id: str,
         shadow_id: str,
         on_usage: Callable[[Usage], None],
     ) -> Model:
         """Every request must go through one of these, or no budget knows of it."""
-        tab = Tab(self._resources.spending, site.announcer.label, run_id, shadow_id)
+        tab = RunSpending(self._resources.spending, site.announcer.label, run_id, shadow_id)
         warn = site.announcer.warn_once
         return CountedModel(model, site.catalog.config, tab, on_usage=on_usage, warn=warn)
 
-    async def review(self, run: Run, site: RunSite) -> RunResult:
+    async def review(self, run: Run, site: RunContext) -> RunResult:
         config, state_dir = site.catalog.config, self._resources.home.state_dir
         if run.shadow.debug:
             self._logs[run.id] = DebugLog(state_dir, run, config)
@@ -91,7 +91,9 @@ class Reviewer:
         if log := self._logs.pop(run_id, None):
             log.finished(result)
 
-    async def _run_resources(self, run: Run, site: RunSite, log: DebugLog | None) -> RunResources:
+    async def _run_resources(
+        self, run: Run, site: RunContext, log: DebugLog | None
+    ) -> RunResources:
         resources, catalog = self._resources, site.catalog
         replay = resources.replay
         toolbox = grant(
@@ -139,7 +141,7 @@ class Reviewer:
             extra=await self._extra(run, site),
         )
 
-    async def _extra(self, run: Run, site: RunSite) -> ExtraContext:
+    async def _extra(self, run: Run, site: RunContext) -> ExtraContext:
         home, root = self._resources.home, run.setting.root or run.setting.cwd
 
         def look() -> ExtraContext:

@@ -12,7 +12,7 @@ import trio
 
 from shadowd.daemon.calls import HANDLERS, handle
 from shadowd.daemon.daemon import Daemon, open_daemon
-from shadowd.daemon.remote import answer_dashboards
+from shadowd.daemon.dashboards import answer_dashboards
 from shadowd.daemon.resources import Recorder
 from shadowd.definitions.home import Home
 from shadowd.domain.codes import Level

@@ -12,7 +12,7 @@ from shadowd.domain.types import frozen
 
 
 @frozen
-class RunSite:
+class RunContext:
     """With the files as they were when the run started."""
 
     session_id: str

@@ -14,7 +14,7 @@ import trio
 
 from shadowd.core import events
 from shadowd.core.view import SessionView
-from shadowd.discovery.errand import DaemonLink, Errand
+from shadowd.discovery.model_task import DaemonLink, ModelTask
 from shadowd.discovery.project_files import SeenFiles
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.codes import Decision, Level, Reason
@@ -40,7 +40,7 @@ class _Attempt:
     prompt: str
     announced: bool
     """Whether the prompt's `message` has arrived."""
-    errand: Errand | None = None
+    errand: ModelTask | None = None
     result: "Preparation | None" = None
     done: trio.Event = field(default_factory=trio.Event)
 
@@ -52,7 +52,7 @@ class Discovery:
         self._seen = SeenFiles()
         self._catalog: CapabilityCatalog | None = None
         self._attempt: _Attempt | None = None
-        self._searches: set[Errand] = set()
+        self._searches: set[ModelTask] = set()
         self._prompt: str | None = None
         """The start of the prompt that the agent is on."""
         self._unasked = False
@@ -93,7 +93,7 @@ class Discovery:
         if obstacle := self._obstacle(attempt):
             self._tell(f"This prompt was not prepared: {obstacle}.")
             return None
-        attempt.errand = Errand("prepare", self._view, self._link)
+        attempt.errand = ModelTask("prepare", self._view, self._link)
         return partial(self._prepare, attempt, attempt.errand)
 
     def search(self, query: str, limit: int) -> Callable[[], Awaitable[tuple["Found", str | None]]]:
@@ -101,7 +101,7 @@ class Discovery:
         config = self._view.config
         errand = None
         if config.enabled and (config.discovery.model or config.discovery.capability_prediction):
-            self._searches.add(errand := Errand("tool_search", self._view, self._link))
+            self._searches.add(errand := ModelTask("tool_search", self._view, self._link))
         return partial(self._search, query, limit, self._view.setting, errand)
 
     @property
@@ -142,7 +142,7 @@ class Discovery:
         for errand in self._searches if searches_too else ():
             errand.void(reason)
 
-    async def _prepare(self, attempt: _Attempt, errand: Errand) -> "Preparation | None":
+    async def _prepare(self, attempt: _Attempt, errand: ModelTask) -> "Preparation | None":
         try:
             attempt.result = await self._try_preparing(attempt, errand)
         except RunError as error:
@@ -156,7 +156,7 @@ class Discovery:
             attempt.done.set()
         return attempt.result
 
-    async def _try_preparing(self, attempt: _Attempt, errand: Errand) -> "Preparation | None":
+    async def _try_preparing(self, attempt: _Attempt, errand: ModelTask) -> "Preparation | None":
         view, prompt = self._view, attempt.prompt
         spent = await self._link.spent()
         # Ahead of its message, the tokens on the count are those of the prompt before.
@@ -187,7 +187,7 @@ class Discovery:
         return preparation
 
     async def _search(
-        self, query: str, limit: int, setting: AgentEnvironment, errand: Errand | None
+        self, query: str, limit: int, setting: AgentEnvironment, errand: ModelTask | None
     ) -> tuple["Found", str | None]:
         try:
             catalog = await self._load_catalog(setting)

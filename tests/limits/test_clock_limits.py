@@ -10,7 +10,7 @@ import trio
 from shadowd.hosts.bridge.daemon import DaemonProcess, Listeners, Supervisor
 from shadowd.hosts.mcp.hooks import Hook, hook_groups
 from shadowd.hosts.mcp.server import Bridge
-from shadowd.offline.replay.pace import Pace
+from shadowd.offline.replay.player import Pace
 from tests.support import transcripts as t
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.offline.replay.sources import find_sources
+from shadowd.offline.replay.inputs import find_sources
 from shadowd.transcripts import compression, records
 from shadowd.transcripts.compression import zstd
 from shadowd.transcripts.transcript import UnknownFormatError, open_transcript

@@ -78,7 +78,7 @@ def follow(daemon: Daemon, live: LiveSession) -> "Discovery | None":
 def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
     if live.discovery is None:
         # Only its small state machine: that loads the rest in a thread.
-        from shadowd.discovery.errand import DaemonLink
+        from shadowd.discovery.model_task import DaemonLink
         from shadowd.discovery.session import Discovery
 
         link = DaemonLink(

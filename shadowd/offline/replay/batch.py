@@ -6,16 +6,53 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryFile
-from typing import TypeAlias, cast
+from typing import IO, TypeAlias, cast
 
 import trio
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.offline.replay.driver import Plan, Replayed, replay
-from shadowd.offline.replay.printer import Printer
-from shadowd.offline.replay.sources import Source
+from shadowd.domain.types import JsonObject
+from shadowd.offline.replay.driver import Replayed, ReplayPlan, replay
+from shadowd.offline.replay.inputs import TranscriptFile
+from shadowd.protocol.framing import encode
 from shadowd.transcripts.transcript import is_live
 from shadowd.views.progress import progress_bar
+
+_HELD = 500
+
+
+class Printer:
+    """Unless someone follows the output, it encodes many at a time, which is much faster."""
+
+    def __init__(self, output: IO[str], *, is_followed: bool) -> None:
+        self._output = output
+        self._most_held = 1 if is_followed else _HELD
+        self._held: list[JsonObject] = []
+        self._failure: OSError | None = None
+
+    def notify(self, method: str, params: JsonObject) -> None:
+        """Never raises: the daemon would drop the rest of its step, and then wait for it."""
+        if self._failure:
+            return
+        self._held.append({"jsonrpc": "2.0", "method": method, "params": params})
+        if len(self._held) >= self._most_held:
+            try:
+                self.flush()
+            except OSError as error:
+                self._failure = error
+
+    def check(self) -> None:
+        """Raises what `notify` met, such as a closed pipe."""
+        if self._failure:
+            raise self._failure
+
+    def flush(self) -> None:
+        self.check()
+        held, self._held = self._held, []
+        if held:
+            self._output.write(b"\n".join(map(encode, held)).decode() + "\n")
+            self._output.flush()
+
 
 Result: TypeAlias = Replayed | InvalidInputError
 # Each runs up to `max_parallel_shadows` at once, and providers limit the rate.
@@ -26,9 +63,9 @@ _OBJECTS_PER_COLLECTION = 20_000
 
 
 def replay_all(
-    sources: Sequence[Source],
-    plan: Plan,
-    on_result: Callable[[Source, Result], None],
+    sources: Sequence[TranscriptFile],
+    plan: ReplayPlan,
+    on_result: Callable[[TranscriptFile, Result], None],
     *,
     activity: str = "Replaying",
     prints_notifications: bool = False,
@@ -38,7 +75,7 @@ def replay_all(
     ahead = trio.Semaphore(_FILES_AHEAD if waits else 1)
     running = trio.CapacityLimiter(_FILES_AT_ONCE)
 
-    async def play(source: Source, previous: trio.Event, done: trio.Event) -> None:
+    async def play(source: TranscriptFile, previous: trio.Event, done: trio.Event) -> None:
         with ExitStack() as stack:
             held = None
             if prints_notifications and not previous.is_set():

@@ -1,9 +1,10 @@
 """One transcript's replay: a daemon of its own, and what came of it."""
 
-from collections.abc import Callable
-from dataclasses import asdict, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 from shadowd.core import events
 from shadowd.core.effects import Deliver, Effect
@@ -13,29 +14,101 @@ from shadowd.daemon.daemon import open_daemon
 from shadowd.daemon.resources import ModelSource, ReplaySetup, Resources
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
+from shadowd.domain.calls import ToolResult
 from shadowd.domain.host import SessionLabel
+from shadowd.domain.messages import AgentMessage, Prompt
 from shadowd.domain.notices import Notice
+from shadowd.domain.shadow import Shadow
 from shadowd.domain.text import count
 from shadowd.domain.types import JsonObject, frozen
-from shadowd.offline.replay.counts import Counts
 from shadowd.offline.replay.exact import verify
-from shadowd.offline.replay.listener import Notify, ReplayListener
-from shadowd.offline.replay.one_prompt import only_prompt
-from shadowd.offline.replay.pace import Pace
-from shadowd.offline.replay.player import play
-from shadowd.offline.replay.sources import Source
+from shadowd.offline.replay.inputs import TranscriptFile
+from shadowd.offline.replay.player import Pace, only_prompt, play
+from shadowd.protocol.params import DEFAULT_SESSION
 from shadowd.protocol.reports import batch_data
 from shadowd.store.totals import Totals, by_shadow, together
 from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.timeline import Timeline
 from shadowd.views.words import shortfalls
 
+
+@dataclass(slots=True)
+class EventCounts:
+    prompts: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    tool_results: int = 0
+    compactions: int = 0
+    interrupts: int = 0
+    skipped_lines: int = 0
+
+    def record(
+        self,
+        session: str,
+        name: str,
+        now: float,
+        event: events.Event | events.Opened,
+        effects: Sequence[Effect],
+    ) -> None:
+        self.add(event)
+
+    def add(self, event: events.Event | events.Opened) -> None:
+        match event:
+            case AgentMessage():
+                self.model_calls += 1
+                self.tool_calls += len(event.calls)
+            case ToolResult():
+                self.tool_results += 1
+            case Prompt():
+                self.prompts += 1
+            case events.Aborted():
+                self.interrupts += 1
+            case events.HistoryReplaced(events.HistoryReason.COMPACTION):
+                self.compactions += 1
+
+
+Notify: TypeAlias = Callable[[str, JsonObject], None]
+
+
+class ReplayListener:
+    def __init__(self, title: str, notify: Notify | None, *, complete: bool) -> None:
+        self._title = title
+        self._names: dict[str, str] = {}
+        self._notify = notify
+        self._complete = complete
+        self._timelines: dict[str, Timeline] = {}
+
+    @property
+    def timelines(self) -> list[Timeline]:
+        """One for each session, and at least one."""
+        return list(self._timelines.values()) or [Timeline(self._title)]
+
+    def introduce(self, shadows: Sequence[Shadow]) -> None:
+        """So that a Shadow goes by its name even if it never runs."""
+        self._names = {shadow.id: shadow.name for shadow in shadows}
+
+    def notify(self, method: str, params: JsonObject, *, droppable: bool = False) -> None:
+        if self._notify:
+            self._notify(method, params)
+
+    async def request(self, method: str, params: JsonObject) -> object:
+        raise ConnectionError("A replay has no host.")
+
+    def note(self, session: SessionLabel, notice: Notice) -> None:
+        if session.id not in self._timelines:
+            named = "" if session.session_id == DEFAULT_SESSION else f" ({session.session_id})"
+            self._timelines[session.id] = Timeline(
+                self._title + named, complete=self._complete, names=self._names
+            )
+        self._timelines[session.id].add(notice)
+
+
 # So that a turn's reports make one batch, whichever model happens to answer first.
 _ENDLESS_WINDOW_MS = 86_400_000
 
 
 @frozen(kw_only=True)
-class Plan:
+class ReplayPlan:
     home: Home
     catalog: Catalog = field(default_factory=Catalog)
     cwd: Path | None = None
@@ -60,7 +133,7 @@ class Plan:
 class Replayed:
     file: str
     format: str
-    counts: Counts
+    counts: EventCounts
     timelines: list[Timeline]
     """One for each session in the file."""
     difference: str | None
@@ -86,10 +159,10 @@ class Replayed:
 
 
 async def replay(
-    source: Source, plan: Plan, notify: Notify | None, on_turn: Callable[[], None]
+    source: TranscriptFile, plan: ReplayPlan, notify: Notify | None, on_turn: Callable[[], None]
 ) -> Replayed:
     """`notify` gets what `serve` would send. Raises `InvalidInputError` for an unreadable file."""
-    catalog, counts, difference, warning = plan.catalog, Counts(), None, None
+    catalog, counts, difference, warning = plan.catalog, EventCounts(), None, None
     if plan.speed is None:
         config = replace(catalog.config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
         catalog = replace(catalog, config=config)
@@ -123,7 +196,7 @@ async def replay(
 
 
 def _reproduce(
-    source: Source, resources: Resources, listener: ReplayListener, counts: Counts
+    source: TranscriptFile, resources: Resources, listener: ReplayListener, counts: EventCounts
 ) -> str | None:
     """The core alone decides. The daemon only tells the listener, as it told the host then."""
     announcers: dict[str, Announcer] = {}
@@ -149,7 +222,7 @@ def _reproduce(
     return comparison.difference
 
 
-def _details(format_name: str, counts: Counts) -> list[str]:
+def _details(format_name: str, counts: EventCounts) -> list[str]:
     numbers = {
         "prompt": counts.prompts,
         "model call": counts.model_calls,

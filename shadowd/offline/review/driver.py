@@ -24,7 +24,7 @@ from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.snapshots import FileStep
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
-from shadowd.offline.review.plan import WORDING, Plan, names_of
+from shadowd.offline.review.plan import WORDING, ReviewPlan, names_of
 from shadowd.offline.review.result import Gap
 from shadowd.runs.model.prompt_text import shorten
 
@@ -56,7 +56,7 @@ class _Task:
         """Why a Shadow of it never started."""
 
 
-def _reading_tasks(plan: Plan) -> Iterator[_Task]:
+def _reading_tasks(plan: ReviewPlan) -> Iterator[_Task]:
     """The hints go into a session's record, so the Shadows that see them have their own."""
     for number, part in enumerate(plan.parts, 1):
         for with_hints in (True, False):
@@ -71,10 +71,12 @@ def _sees_hints(shadow: Shadow) -> bool:
     return Sight.HINTS in shadow.model_part.sees
 
 
-class Driver:
+class ReviewDriver:
     """It stands where the host would, and hears all that the sessions decide."""
 
-    def __init__(self, plan: Plan, on_progress: Callable[[int, int, list[str]], None]) -> None:
+    def __init__(
+        self, plan: ReviewPlan, on_progress: Callable[[int, int, list[str]], None]
+    ) -> None:
         """`on_progress` gets the runs done, the runs in all, and the names of those under way."""
         self._plan = plan
         self._on_progress = on_progress

@@ -11,9 +11,9 @@ from shadowd.checks.weakening import weakenings
 from shadowd.domain.codes import Verdict
 from shadowd.domain.reports import Hint, Report
 from shadowd.domain.shadow import Shadow
-from shadowd.offline.review.driver import Driver
+from shadowd.offline.review.driver import ReviewDriver
 from shadowd.offline.review.places import Locator
-from shadowd.offline.review.plan import Plan
+from shadowd.offline.review.plan import ReviewPlan
 from shadowd.offline.review.result import Gap, Place, Remark, Review
 from shadowd.views.words import reason
 
@@ -31,7 +31,7 @@ _ITEM = re.compile(r"^(?:\*\*)?\(?\d{1,2}[.)](?:\*\*)? +", re.MULTILINE)
 _OUTPUT = re.compile(r"(.*`[^\n]* failed with exit code [^\n]*)\n```\n(.*)\n```", re.DOTALL)
 
 
-def conclude(plan: Plan, driver: Driver) -> Review:
+def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
     shadows = {shadow.id: shadow for shadow in plan.catalog.shadows}
     locator = Locator(plan.root, plan.prefix, plan.files)
     findings: list[Remark] = []
@@ -120,7 +120,7 @@ def _of_hint(hint: Hint, shadow: Shadow, locator: Locator) -> Remark:
     return Remark(shadow=shadow, text=text, places=tuple(locator.cited(text)[:_MOST_PLACES]))
 
 
-def _is_plain_tampering(remark: Remark, plan: Plan) -> bool:
+def _is_plain_tampering(remark: Remark, plan: ReviewPlan) -> bool:
     """In a session the check waits for a failed run. Here there is only the marker."""
     least = remark.shadow.min_severity
     if ((plan.catalog.config.min_severity if least is None else least) or 0) > _TAMPERING:

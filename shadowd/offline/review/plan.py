@@ -20,7 +20,6 @@ from shadowd.domain.usage import Usage
 from shadowd.intake.intake import clean_text
 from shadowd.offline.replay.models import Estimate
 from shadowd.offline.review.lineup import choose
-from shadowd.offline.review.parts import Part, in_parts, room_for
 from shadowd.offline.review.result import Gap, Review
 from shadowd.project.branch import Branch, CommitRules
 from shadowd.project.git import has_attributes_file
@@ -30,6 +29,7 @@ from shadowd.providers.routes import assumed_window, model_config, resolve
 from shadowd.runs.model.diff import is_generated, shown_path, why_only_listed
 from shadowd.runs.model.extra_context import marked_as_generated
 from shadowd.runs.model.prompt_text import estimate_tokens, fair_share, shorten
+from shadowd.runs.parts import DiffPart, in_parts, room_for
 
 WORDING = tomllib.loads(
     package_files("shadowd.offline.review").joinpath("prompts.toml").read_text("utf-8")
@@ -60,7 +60,7 @@ _UNREADABLE = {
 
 
 @frozen(kw_only=True)
-class Plan:
+class ReviewPlan:
     """The paths in `files` and `parts` start at `root`, as a Shadow's do."""
 
     branch: Branch
@@ -70,7 +70,7 @@ class Plan:
     """From the top of the work tree to `root`."""
     messages: Sequence[str]
     files: Sequence[FileDiff]
-    parts: Sequence[Part]
+    parts: Sequence[DiffPart]
     room: int
     outline: Review
     """What is known of the result already."""
@@ -80,7 +80,7 @@ class Plan:
         files = self.branch.base_files
         return CommitRules(files, self.prefix) if files else None
 
-    def reviewers(self, part: Part) -> list[Shadow]:
+    def reviewers(self, part: DiffPart) -> list[Shadow]:
         return [s for s in self.catalog.shadows if s.needs_model and is_due(s, part.files)]
 
     def prompt(self, number: int) -> str:
@@ -120,7 +120,7 @@ def make_plan(
     model: str | None,
     untracked: bool,
     own_files: Container[tuple[int, int]],
-) -> Plan:
+) -> ReviewPlan:
     """`own_files` has the device and inode of each file to which the result will be written."""
     branch = Branch(Path.cwd(), base, scratch)
     lineup, top = choose(home, branch, trust_base=trust_base, model=model), branch.repository.top
@@ -169,7 +169,7 @@ def make_plan(
     models = {config.model_for(shadow) for shadow in reviewers} | {config.frugal_model}
     room = min((room_for(_window(name, config)) for name in models if name), default=0)
     parts = in_parts(shown, room)
-    return Plan(
+    return ReviewPlan(
         branch=branch,
         catalog=replace(lineup.catalog, shadows=tuple(shadows), project_root=root),
         root=root,

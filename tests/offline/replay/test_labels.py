@@ -1,8 +1,7 @@
 import pytest
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.offline.replay.labels import read_labels
-from shadowd.offline.replay.scoring import Share
+from shadowd.offline.replay.evaluation import Share, read_labels
 
 
 @pytest.fixture

@@ -11,11 +11,10 @@ import threading
 import pytest
 
 from shadowd.definitions.home import Home
-from shadowd.offline.replay import printer
+from shadowd.offline.replay import batch as printer
 from shadowd.offline.replay.batch import replay_all
-from shadowd.offline.replay.driver import Plan
-from shadowd.offline.replay.lineup import choose_shadows
-from shadowd.offline.replay.sources import Source
+from shadowd.offline.replay.driver import ReplayPlan
+from shadowd.offline.replay.inputs import TranscriptFile, choose_shadows
 from tests.support import transcripts as t
 from tests.support.daemon import HomeFolder
 from tests.support.model_server import Answer, ModelServer, call, report, stall
@@ -250,10 +249,10 @@ def test_a_pipe_may_close_at_any_notification(home, tmp_path, monkeypatch):
                 raise BrokenPipeError
             return super().write(text)
 
-    source = Source("a", t.write_lines(tmp_path / "a.jsonl", t.events() * 9))
+    source = TranscriptFile("a", t.write_lines(tmp_path / "a.jsonl", t.events() * 9))
     home.shadow("in-a-thread", pattern=".")
     place = Home.locate(home.path)
-    plan = Plan(home=place, catalog=choose_shadows(place, None, ()))
+    plan = ReplayPlan(home=place, catalog=choose_shadows(place, None, ()))
     monkeypatch.setattr(printer, "_HELD", 1)
     for room in range(25):  # noqa: B007
         monkeypatch.setattr(sys, "stdout", Pipe())

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from shadowd.daemon.spending import Tab
 from shadowd.domain.codes import Level, Thinking
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply
@@ -19,6 +18,7 @@ from shadowd.providers import prices
 from shadowd.providers.failures import BilledError
 from shadowd.providers.sdk_model import Attempt, SdkModel
 from shadowd.runs.model.prompt_text import estimate_tokens
+from shadowd.runs.spending import RunSpending
 
 ASSUMED_OUTPUT_TOKENS = 2000
 
@@ -30,7 +30,7 @@ class CountedModel:
         self,
         model: Model,
         config: Config,
-        tab: Tab,
+        tab: RunSpending,
         *,
         on_usage: Callable[[Usage], None],
         warn: Callable[[Problem], None],

@@ -19,7 +19,7 @@ _LINE_BYTES = LINE_TOKENS * BYTES_PER_TOKEN - 20
 
 
 @frozen
-class Part:
+class DiffPart:
     files: tuple[FileDiff, ...]
     tokens: int
     cut: tuple[str, ...] = ()
@@ -30,9 +30,9 @@ def room_for(context_window: int) -> int:
     return min(_MOST_TOKENS, int(context_window * _SHARE_OF_WINDOW))
 
 
-def in_parts(files: Sequence[FileDiff], room: int) -> list[Part]:
+def in_parts(files: Sequence[FileDiff], room: int) -> list[DiffPart]:
     """In the order given, so that a folder's files stay together. Only a large file is cut."""
-    parts: list[Part] = []
+    parts: list[DiffPart] = []
     for file in files:
         pieces = list(_pieces(file, room - _FILE_TOKENS))
         cut = (file.path,) * (len(pieces) > 1)
@@ -40,8 +40,8 @@ def in_parts(files: Sequence[FileDiff], room: int) -> list[Part]:
             tokens += _FILE_TOKENS
             has_room = parts and parts[-1].tokens + tokens <= room
             is_new = has_room and parts[-1].files[-1].path != file.path
-            last = parts.pop() if is_new else Part((), 0)
-            parts.append(Part((*last.files, piece), last.tokens + tokens, last.cut + cut))
+            last = parts.pop() if is_new else DiffPart((), 0)
+            parts.append(DiffPart((*last.files, piece), last.tokens + tokens, last.cut + cut))
     return parts
 
 

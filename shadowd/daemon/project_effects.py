@@ -2,7 +2,8 @@
 
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +13,13 @@ import trio
 from shadowd.core import events
 from shadowd.core.effects import TakeSnapshot
 from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunSite
+from shadowd.daemon.site import RunContext
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.repository import top_of
 from shadowd.domain.change_log import Differ
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, log_bug
+from shadowd.domain.reports import Report
 from shadowd.domain.snapshots import Author, Observation
 from shadowd.project.git import NoRepositoryError, SnapshotError
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from shadowd.project.tracker import Tracker
 
 # The tracker gives up on git sooner. This is for a disk that does not answer.
-_PATIENCE_SECONDS = 60
+_SNAPSHOT_SECONDS = 60
 _MEANWHILE = "Reviews go on, with only the changes that the agent's edit calls show."
 
 
@@ -55,7 +57,7 @@ class Snapshots:
             self._root, self._tracker = root, None
             feed(events.SnapshotsSwitched(on=root is not None))
 
-    def take(self, effect: TakeSnapshot, site: RunSite) -> None:
+    def take(self, effect: TakeSnapshot, site: RunContext) -> None:
         asked_at = time.time() - (trio.current_time() - effect.asked_at)
         root, scope = self._root, trio.CancelScope()
         assert root is not None
@@ -73,10 +75,12 @@ class Snapshots:
             self._tracker.close()
         self._root = None
 
-    async def _take(self, effect: TakeSnapshot, asked_at: float, site: RunSite, root: Path) -> None:
+    async def _take(
+        self, effect: TakeSnapshot, asked_at: float, site: RunContext, root: Path
+    ) -> None:
         observation: Observation | None = None
         try:
-            with trio.fail_after(_PATIENCE_SECONDS):
+            with trio.fail_after(_SNAPSHOT_SECONDS):
                 observation = await self._observe(effect, asked_at, root)
             trouble = None
         except SnapshotError as error:
@@ -110,3 +114,30 @@ class Snapshots:
         assert self._tracker is not None
         observe = partial(self._tracker.observe, effect.request, asked_at)
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
+
+
+_PROBE_SECONDS = 2
+
+
+async def stale_reports(reports: Sequence[Report], cwd: str | None) -> tuple[str, ...]:
+    """What cannot be confirmed in time counts as stale: the inbox is the safe side."""
+    if cwd is not None:
+        with trio.move_on_after(_PROBE_SECONDS), suppress(OSError, ValueError):
+            return await trio.to_thread.run_sync(_stale, reports, cwd, abandon_on_cancel=True)
+    return tuple(report.id for report in reports)
+
+
+def _stale(reports: Sequence[Report], cwd: str) -> tuple[str, ...]:
+    from shadowd.project.workspace import LocalWorkspace
+    from shadowd.runs.model.evidence import contains_quote
+
+    workspace = LocalWorkspace(cwd)
+    return tuple(
+        report.id
+        for report in reports
+        if not all(
+            contains_quote(workspace.read(evidence.path) or "", evidence.quote)
+            for evidence in report.finding.evidence
+            if evidence.path
+        )
+    )

@@ -37,7 +37,7 @@ class DaemonLink:
     tell: Callable[[Problem], None]
 
 
-class Errand:
+class ModelTask:
     """Keeps the config and the model that it was made with."""
 
     def __init__(self, name: str, view: SessionView, link: DaemonLink) -> None:

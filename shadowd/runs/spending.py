@@ -25,7 +25,7 @@ class Spending:
         self.store = store
         self._day = date.today()
         self._own = self._others = 0.0
-        self._in_flight: dict[Tab, float] = {}
+        self._in_flight: dict[RunSpending, float] = {}
         self._read_at = -inf
 
     @property
@@ -42,10 +42,10 @@ class Spending:
     def is_stale(self) -> bool:
         return self.store is not None and trio.current_time() > self._read_at + _FRESH_SECONDS
 
-    def reserve(self, tab: "Tab", usd: float) -> None:
+    def reserve(self, tab: "RunSpending", usd: float) -> None:
         self._in_flight[tab] = usd
 
-    def settle(self, tab: "Tab", usd: float) -> None:
+    def settle(self, tab: "RunSpending", usd: float) -> None:
         self._turn_day()
         self._in_flight.pop(tab, None)
         self._own += usd
@@ -74,7 +74,7 @@ class Spending:
             self._day, self._own, self._others = day, 0, 0
 
 
-class Tab:
+class RunSpending:
     """One run's part of the spending."""
 
     def __init__(
