@@ -22,7 +22,6 @@ _HINTS_KEPT = 32
 class SessionContext:
     traits: HostTraits
     nonce: str
-    format: int
     config: Config = field(default_factory=Config)
     shadows: Mapping[str, Shadow] = field(default_factory=dict)
     setting: AgentEnvironment = field(default_factory=AgentEnvironment)
@@ -41,11 +40,6 @@ class SessionContext:
 
     def __post_init__(self) -> None:
         self.work = Work(self.effects.append)
-
-    @property
-    def keeps_old_rules(self) -> bool:
-        """A recording of format 1 must replay exactly, so its scheduling faults stay for it."""
-        return self.format == 1
 
     @property
     def is_stranded(self) -> bool:

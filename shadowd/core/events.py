@@ -14,8 +14,6 @@ from shadowd.domain.snapshots import Observation
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 
-FORMAT = 2
-
 
 @frozen
 class Opened:
@@ -26,8 +24,6 @@ class Opened:
     """Makes its ids unique."""
     seed: int
     """For the rolls, unless the config has `random_seed`."""
-    format: int = 1
-    """That of its recording. One of format 1 is decided as it was then, faults included."""
 
 
 @frozen

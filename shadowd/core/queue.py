@@ -97,8 +97,6 @@ class Queue:
         context, own = self._context, self._runs.of(shadow)
         running = self._runs.in_slots if shadow.needs_model else own
         free = context.config.max_parallel_shadows - len(running)
-        if context.keeps_old_rules and free != 0:
-            return free > 0 and not own
         outlived = [a for a in running if a.run.epoch != context.agent.epoch and not a.manual]
         others = [active for active in outlived if active not in own]
         lacking = max(0, 1 - free - len(own))

@@ -89,11 +89,10 @@ class Scheduler:
 
     def owe(self, triggers: Iterable[Trigger], shadows: Iterable[Shadow] | None = None) -> None:
         """Checks that miss these triggers now get them at the end of the next turn."""
-        if not self._context.keeps_old_rules:
-            missed = {Trigger.FAILURE, Trigger.MUTATION, Trigger.TOOL_TURN}.intersection(triggers)
-            for shadow in shadows or self._context.shadows.values():
-                if shadow.part.is_instant and missed:
-                    self._owed.setdefault(shadow.id, set()).update(missed)
+        missed = {Trigger.FAILURE, Trigger.MUTATION, Trigger.TOOL_TURN}.intersection(triggers)
+        for shadow in shadows or self._context.shadows.values():
+            if shadow.part.is_instant and missed:
+                self._owed.setdefault(shadow.id, set()).update(missed)
 
     def skip(self) -> None:
         self.coverage.skip_to(self._context.trajectory.seq, self._context.shadows.values())

@@ -40,7 +40,7 @@ from shadowd.domain.reports import GivenHint, Hint
 
 class Session:
     def __init__(self, opened: events.Opened) -> None:
-        self._context = context = SessionContext(opened.traits, opened.nonce, opened.format)
+        self._context = context = SessionContext(opened.traits, opened.nonce)
         self._budget = Budget(context)
         self._scheduler = Scheduler(context, self._budget, opened.seed)
         self._mutation_fired_at = 0

@@ -58,7 +58,6 @@ class LiveSession:
             traits,
             secrets.token_hex(6),
             secrets.randbits(32) if seed is None else seed,
-            events.FORMAT,
         )
         self.id = session_id
         self.core = Session(opened)

@@ -47,14 +47,6 @@ class Trait(StrEnum):
 
 
 @frozen(kw_only=True)
-class RecordedChange:
-    """What a recording from before `ToolCall.diffs` knows of an edit, beyond its arguments."""
-
-    path: str
-    credential: str = ""
-
-
-@frozen(kw_only=True)
 class SuiteTally:
     """A test runner's own counts."""
 
@@ -84,7 +76,6 @@ class ToolCall:
     writes: tuple[str, ...] = ()
     mutates: bool = False
     """Whether it changes files, also where `writes` cannot name them."""
-    changes: tuple[RecordedChange, ...] = ()
     diffs: tuple[FileDiff, ...] = ()
     """What its arguments say that it changes, with paths as the agent wrote them."""
     command: str = ""

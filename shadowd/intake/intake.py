@@ -129,19 +129,18 @@ def _injected(text: str, raw: JsonObject) -> list[Message]:
 def recorded_call(recorded: object, fresh: ToolCall) -> ToolCall:
     """`fresh` is read from the masked arguments, which no longer show a credential's kind."""
     call: ToolCall = _validate(ToolCall, recorded)
-    kinds = {change.path: change.credential for change in call.changes if change.credential}
-    leaks = {
-        (diff.path, line.text): line
-        for diff in call.diffs
-        for line in diff.added
-        if line.credential
-    }
+    leaks: dict[str, list[Line]] = {}
+    for diff in call.diffs:
+        leaks.setdefault(diff.path, []).extend(line for line in diff.added if line.credential)
 
     def restored(path: str, line: Line) -> Line:
         if line.sign is not Sign.ADDED or MASK not in line.text:
             return line
-        leak = leaks.pop((path, line.text), None)
-        return replace(line, credential=mask(leak.credential if leak else kinds.pop(path, "")))
+        for leak in leaks.get(path, ()):
+            if leak.text in line.text:
+                leaks[path].remove(leak)
+                return replace(line, credential=mask(leak.credential))
+        return replace(line, credential="")
 
     def with_kinds(diff: FileDiff) -> FileDiff:
         hunks = (

@@ -1,7 +1,8 @@
-"""Recordings: the core's inputs in order, each with the decisions that it led to.
+"""Writes and decodes recordings: the core's events in order, each with the core's decisions.
 
-A recording is JSON lines. A header names the format, and every other line is one event of one
-session. A daemon that finds a recording in its way appends to it.
+A recording is a JSON Lines file. A header line names the format of the lines after it, and each of
+those is one event of one session. A daemon appends a new header and its own events to an existing
+recording, so one file can hold several formats.
 """
 
 import contextlib
@@ -27,13 +28,14 @@ from shadowd.domain.errors import InvalidInputError, Problem, log
 from shadowd.domain.reports import Batch, GivenHint
 from shadowd.domain.types import JsonObject
 from shadowd.intake.shapes import well_formed
-from shadowd.masking.text import mask
+from shadowd.masking.text import MASK, mask
 
+FORMAT = 3
 FORMAT_KEY = "shadowd_recording"
 _MAX_QUEUED = 100_000
 _CLOSE_SECONDS = 5
 
-# The names are the format's, and stay if a class is renamed.
+# These names are stored in recordings, so they must not change when a class is renamed.
 _TYPES: dict[str, type[Any]] = {
     "opened": events.Opened,
     "configured": events.Configured,
@@ -71,19 +73,45 @@ _TYPES: dict[str, type[Any]] = {
 _NAMES = {kind: name for name, kind in _TYPES.items()}
 
 
-def check_header(header: JsonObject) -> None:
-    if header[FORMAT_KEY] not in range(1, events.FORMAT + 1):
+def format_of(header: JsonObject) -> int:
+    """Raises `InvalidInputError` for the format of a later version."""
+    if header[FORMAT_KEY] not in range(1, FORMAT + 1):
         raise InvalidInputError(
             f"this recording has format {header[FORMAT_KEY]!r}, and this shadowd reads "
-            f"up to {events.FORMAT}. Upgrade shadowd."
+            f"up to {FORMAT}. Upgrade shadowd."
         )
+    return int(header[FORMAT_KEY])
+
+
+def upgraded(row: JsonObject, version: int) -> JsonObject:
+    """Convert a conversation event of an older format to the current one.
+
+    This is the only code that knows the older formats. Their other events are never decoded, so
+    those types may change freely.
+    """
+    data = row["data"]
+    if row["event"] == "history":
+        data = {**data, "messages": [upgraded(message, version) for message in data["messages"]]}
+    elif row["event"] == "agent" and version < 3:
+        data = {**data, "calls": [_with_diffs(call) for call in data.get("calls", ())]}
+    return {**row, "data": data}
+
+
+def _with_diffs(call: JsonObject) -> JsonObject:
+    """An old call's `changes` say which kind of credential a file gained, but not on which line."""
+    diffs = list(call.get("diffs", ()))
+    for change in call.get("changes", ()):
+        if kind := change.get("credential"):
+            line = {"sign": "+", "text": MASK, "credential": kind}
+            diffs.append({"path": change["path"], "hunks": [{"lines": [line]}]})
+    return {**call, "diffs": diffs}
 
 
 def encode_event(event: events.Event | events.Opened) -> dict[str, Any]:
     if isinstance(event, events.HistoryReplaced):
         data = {"reason": event.reason, "messages": [encode_event(m) for m in event.messages]}
     elif isinstance(event, events.SnapshotTaken):
-        # pydantic takes no file name that is not UTF-8, and no decision depends on its bytes.
+        # pydantic refuses file names that are not UTF-8. No decision depends on the exact bytes.
         data = json.loads(well_formed(json.dumps(asdict(event), ensure_ascii=False)))
     else:
         if isinstance(event, events.Configured):
@@ -106,12 +134,12 @@ def decode_event(row: JsonObject) -> Any:
 
 
 def decisions(effects: Sequence[fx.Effect]) -> list[list[Any]]:
-    """What was decided, without the wording, which a later version may improve."""
+    """Summarize the core's effects for comparison, leaving out wording that may be improved."""
     return [decision for effect in effects if (decision := _decision(effect))]
 
 
 class FileRecorder:
-    """Encodes and writes in a thread. If that falls behind or fails, the recording ends there."""
+    """Writes a recording in a thread, and stops recording if the disk is too slow or fails."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -172,14 +200,14 @@ def _open_private(path: str, flags: int) -> int:
 
 
 def _begin(path: Path, file: BinaryIO) -> None:
-    header = json.dumps({FORMAT_KEY: events.FORMAT, "shadowd": __version__}).encode()
+    header = json.dumps({FORMAT_KEY: FORMAT, "shadowd": __version__}).encode()
     file.seek(0)
     start = file.read(header.index(b":") + 1)
     if not header.startswith(start):
         raise InvalidInputError(f"{path} exists and is no recording. Name another file.")
     if path.is_file():
         path.chmod(0o600)
-    # A daemon that was killed may have left half a line, and an older one its own format.
+    # Start on a new line, because a daemon that was killed may have left half of one.
     file.write((b"\n" if start else b"") + header + b"\n")
 
 

@@ -49,4 +49,3 @@ def test_the_edits_in_a_recording_from_before_diffs_are_still_checked(home):
     recording = Path(__file__).parent / "recording-without-diffs.jsonl"
     reported, _ = replay(home, [recording])[recording.stem]
     assert reported == {"secret-leak", "test-tampering", "false-completion"}
-    assert home.cli("replay", recording, "--exact").returncode == 0

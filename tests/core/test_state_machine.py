@@ -69,7 +69,7 @@ class SessionMachine(RuleBasedStateMachine):
         snapshots=flags,
     )
     def open(self, traits, slots, follow_ups, most_reports, snapshots):
-        self.opened = events.Opened(traits, "n", 7, events.FORMAT)
+        self.opened = events.Opened(traits, "n", 7)
         self.session = Session(self.opened)
         self.config = Config(
             max_parallel_shadows=slots,

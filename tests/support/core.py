@@ -32,7 +32,7 @@ def distinct_text():
 
 class Rig:
     def __init__(self, *shadows, traits=None, seed=1, **config):
-        self.session = Session(events.Opened(traits or HostTraits(), "n", seed, events.FORMAT))
+        self.session = Session(events.Opened(traits or HostTraits(), "n", seed))
         self.now = 0.0
         self.effects = []
         self.configure(*shadows, **config)

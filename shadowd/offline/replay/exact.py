@@ -1,4 +1,4 @@
-"""`replay --exact`: a recording through the core alone, which must decide as it did then."""
+"""`replay --exact`: checks that the core makes the same decisions as it did in a recording."""
 
 import json
 from collections.abc import Callable
@@ -12,12 +12,13 @@ from shadowd.core.effects import Effect
 from shadowd.core.session import Session
 from shadowd.domain.errors import InvalidInputError, ShadowdError, log_bug
 from shadowd.domain.host import SessionLabel
-from shadowd.transcripts.recording import FORMAT_KEY, check_header, decisions, decode_event
+from shadowd.domain.types import JsonObject
+from shadowd.transcripts.recording import FORMAT, FORMAT_KEY, decisions, decode_event, format_of
 from shadowd.transcripts.records import Records
 from shadowd.transcripts.transcript import open_bytes
 
 Observer = Callable[[SessionLabel, Session, events.Event, list[Effect]], None]
-"""Is told of each event, once the session has handled it."""
+"""Called with each event after the session has handled it."""
 
 
 @dataclass(slots=True)
@@ -26,7 +27,7 @@ class Comparison:
     decisions: int = 0
     skipped_lines: int = 0
     difference: str | None = None
-    """The first one. What follows it would differ too."""
+    """Why the recording was not reproduced. The comparison stops at the first difference."""
 
 
 class _Row(NamedTuple):
@@ -39,31 +40,41 @@ class _Row(NamedTuple):
 
 
 def verify(path: Path, observe: Observer | None = None) -> Comparison:
+    """Feed the recorded events to the core, and compare its decisions with the recorded ones."""
     comparison = Comparison()
     sessions: dict[str, tuple[SessionLabel, Session]] = {}
+    old_events = 0
     with open_bytes(path) as stream, closing((records := Records(stream)).read()) as rows:
         header = next(rows, {})
         if FORMAT_KEY not in header:
             raise InvalidInputError(f"{path}: --exact needs a file from `shadowd serve --record`.")
-        check_header(header)
+        version = format_of(header)
         for row in rows:
-            try:
-                recorded = _Row(
-                    decode_event(row),
-                    row["event"],
-                    row["session"],
-                    row["session_id"],
-                    float(row["now"]),
-                    row["decisions"],
-                )
-            except (KeyError, TypeError, ValueError):
-                comparison.skipped_lines += FORMAT_KEY not in row
-            else:
+            if FORMAT_KEY in row:
+                version = format_of(row)
+            elif version < FORMAT:
+                old_events += 1
+            elif recorded := _decode(row):
                 _play(recorded, sessions, comparison, observe)
+            else:
+                comparison.skipped_lines += 1
             if comparison.difference:
                 break
     comparison.skipped_lines += records.damaged
+    if old_events and not comparison.difference:
+        comparison.difference = (
+            f"Another version of shadowd decided {old_events} of this recording's events, so they "
+            "cannot be reproduced. To review them afresh, leave out --exact."
+        )
     return comparison
+
+
+def _decode(row: JsonObject) -> _Row | None:
+    try:
+        event, now = decode_event(row), float(row["now"])
+        return _Row(event, row["event"], row["session"], row["session_id"], now, row["decisions"])
+    except (KeyError, TypeError, ValueError):
+        return None
 
 
 def _play(

@@ -8,16 +8,21 @@ from shadowd.core import events
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Message, Note, Prompt, Summary
 from shadowd.domain.types import JsonObject
-from shadowd.transcripts.readers.base import Reader
-from shadowd.transcripts.recording import FORMAT_KEY, check_header, decode_event
+from shadowd.transcripts.readers.base import Reader, UnknownRecordError
+from shadowd.transcripts.recording import FORMAT, FORMAT_KEY, decode_event, format_of, upgraded
 
+_CONVERSATION = {
+    *("prompt", "agent", "result", "summary", "note", "instructions", "echo"),
+    *("turn_ended", "aborted", "history", "described", "pause"),
+}
 _ORIGINS = {Note: "host", Echo: "shadow"}
 
 
 class RecordingReader(Reader):
-    """What the Shadows did then is left out: only what the host said is replayed."""
+    """Reads the conversation from a recording, and leaves out what the Shadows did."""
 
     is_verbatim = True
+    _format = FORMAT
 
     @staticmethod
     def claims(head: Sequence[JsonObject]) -> bool:
@@ -25,14 +30,14 @@ class RecordingReader(Reader):
 
     def _read(self, record: JsonObject) -> None:
         if FORMAT_KEY in record:
-            check_header(record)
-        elif told := _as_host_said(decode_event(record)):
-            method, params = told
+            self._format = format_of(record)
+        elif record["event"] in _CONVERSATION:
+            method, params = _as_protocol(decode_event(upgraded(record, self._format)))
             self._turns.at = float(record["at"])
             self._turns.emit(method, {"session_id": record["session_id"], **params})
 
 
-def _as_host_said(event: object) -> tuple[str, dict[str, Any]] | None:
+def _as_protocol(event: object) -> tuple[str, dict[str, Any]]:
     if isinstance(event, Message):
         return "message", _message(event)
     match event:
@@ -53,7 +58,7 @@ def _as_host_said(event: object) -> tuple[str, dict[str, Any]] | None:
             }
         case events.PauseSet():
             return "pause" if event.paused else "resume", {}
-    return None
+    raise UnknownRecordError
 
 
 def _message(message: Message) -> dict[str, Any]:
