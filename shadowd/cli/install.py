@@ -7,10 +7,11 @@ from shadowd.cli.gallery import explain_cost
 from shadowd.definitions.gallery import STARTER_REVIEW, STARTER_SENDS, STARTERS, install_starters
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
-from shadowd.domain.errors import InvalidInputError, UnavailableError
+from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
-from shadowd.hosts.install import HOSTS, InstallPlan, Launch, installer_for
-from shadowd.hosts.models import reach
+from shadowd.health.models import model_access
+from shadowd.hosts.install import InstallPlan, Launch
+from shadowd.hosts.registry import HOSTS
 
 _host_argument = click.argument("host", type=click.Choice(list(HOSTS)))
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be done.")
@@ -24,7 +25,7 @@ _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @home_option
 def install_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
     """Put shadowd into an agent. Safe to repeat, as after an upgrade."""
-    plan = installer_for(host).install(Launch.current(home))
+    plan = HOSTS[host].install(Launch.current(home))
     if not plan.steps:
         click.echo(f"shadowd is already installed in {host}.")
     elif _carry_out(plan, dry_run=dry_run, yes=yes):
@@ -43,7 +44,7 @@ def install_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
 @home_option
 def uninstall_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
     """Take shadowd out of an agent. Your Shadows and their reports stay."""
-    plan = installer_for(host).uninstall()
+    plan = HOSTS[host].uninstall()
     if not plan.steps:
         click.echo(f"shadowd is not installed in {host}.")
     elif _carry_out(plan, dry_run=dry_run, yes=yes):
@@ -61,13 +62,7 @@ def _carry_out(plan: InstallPlan, *, dry_run: bool, yes: bool) -> bool:
         if not can_ask():
             raise InvalidInputError("Nothing was changed: no one is there to ask. Pass --yes.")
         click.confirm("Go ahead?", default=True, abort=True)
-    for step in plan.steps:
-        try:
-            step.apply()
-        except OSError as error:
-            raise UnavailableError(
-                f"Could not {step}: {error.strerror}. Fix that, then run this command again."
-            ) from error
+    plan.apply()
     return True
 
 
@@ -77,12 +72,12 @@ def _say_which_models(host: str, home: Home, *, with_starters: bool) -> None:
     default = catalog.config.default_shadow_model
     names = [catalog.config.model_for(s) for s in catalog.shadows if s.enabled and s.needs_model]
     for name in dict.fromkeys(names if names and not with_starters else [default]):
-        way = reach(name, catalog.config, host)
-        click.echo(plain(f"In {host}, model Shadows use {way.how}."))
-        if way.obstacle:
-            click.echo(plain(f"They cannot run yet. {way.obstacle}"))
-        if way.note:
-            click.echo(way.note)
+        access = model_access(name, catalog.config, HOSTS[host])
+        click.echo(plain(f"In {host}, model Shadows use {access.description}."))
+        if access.obstacle:
+            click.echo(plain(f"They cannot run yet. {access.obstacle}"))
+        if access.note:
+            click.echo(access.note)
 
 
 def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:

@@ -1,4 +1,4 @@
-"""`shadowd status`."""
+"""`shadowd status` and `shadowd doctor`, which are two views of one diagnosis."""
 
 from dataclasses import asdict
 from datetime import datetime
@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from shadowd.cli.console import home_option, json_option, print_json, print_table
-from shadowd.cli.readiness import Prospect, Readiness
 from shadowd.definitions.home import Home
 from shadowd.domain.text import count, escaped_line, plain
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage, cost_text, dollars
-from shadowd.hosts.diagnosis import Health, diagnose
+from shadowd.health.diagnosis import Diagnosis, ShadowStatus
+from shadowd.health.installation import Health
 
 
 @click.command("status")
@@ -23,23 +23,23 @@ def status_command(home: Home, as_json: bool) -> None:
 
     Start here if nothing seems to happen. It calls no model, and exits 0 whatever it finds.
     """
-    readiness = Readiness(home, Path.cwd())
+    diagnosis = Diagnosis(home, Path.cwd())
     if as_json:
-        print_json(_data(readiness))
+        print_json(_data(diagnosis))
         return
-    print_table(_facts(readiness))
-    if prospects := readiness.prospects():
+    print_table(_facts(diagnosis))
+    if shadows := diagnosis.shadows():
         click.echo()
-        print_table([("SHADOW", "USES", "RUNS ON"), *map(_cells, prospects)])
-    obstacles = readiness.obstacles()
+        print_table([("SHADOW", "USES", "RUNS ON"), *map(_cells, shadows)])
+    obstacles = diagnosis.obstacles()
     click.secho("\nIn the way:" if obstacles else "\nNothing stands in the way.", bold=True)
     for obstacle in obstacles:
         click.echo(f"  {click.style('!', fg='yellow')} {escaped_line(obstacle.message)}")
-        click.echo(f"    Fix: {escaped_line(obstacle.fix)}")
+        click.echo(f"    Fix: {escaped_line(str(obstacle.fix))}")
 
 
-def _facts(readiness: Readiness) -> list[tuple[str, str]]:
-    activity, budget = readiness.activity, readiness.config.daily_budget_usd
+def _facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    activity, budget = diagnosis.activity, diagnosis.config.daily_budget_usd
     today = _money(activity.today)
     today += ", with no daily budget" if budget is None else f" of {dollars(budget)}"
     if activity.today != activity.today_here:
@@ -50,8 +50,8 @@ def _facts(readiness: Readiness) -> list[tuple[str, str]]:
         where = "" if last.client == "unknown" else f" in {last.client}"
         seen = f"{at}{where}; Shadows ran {count(last.runs, 'time')}"
     facts = [
-        ("Project", readiness.project.root),
-        ("Agents", ", ".join(readiness.hosts) or "none"),
+        ("Project", diagnosis.root),
+        ("Agents", ", ".join(diagnosis.hosts) or "none"),
         ("Spent today", today),
         ("Last session", seen),
     ]
@@ -64,25 +64,28 @@ def _money(usage: Usage | None) -> str:
     return "unknown" if usage is None else cost_text(usage)
 
 
-def _cells(prospect: Prospect) -> tuple[str, str, str]:
-    uses = f"`{prospect.command}`" if prospect.command else prospect.model
-    return prospect.id, uses or ("no model" if prospect.will_run else "-"), prospect.when
+def _cells(status: ShadowStatus) -> tuple[str, str, str]:
+    uses = f"`{status.command}`" if status.command else status.model
+    return status.id, uses or ("no model" if status.will_run else "-"), status.when
 
 
-def _data(readiness: Readiness) -> JsonObject:
-    activity, last = readiness.activity, readiness.activity.last_session
+def _data(diagnosis: Diagnosis) -> JsonObject:
+    activity, last = diagnosis.activity, diagnosis.activity.last_session
     return {
-        "project": readiness.project.root,
-        "enabled": readiness.config.enabled,
-        "hosts": readiness.hosts,
-        "shadows": [asdict(prospect) for prospect in readiness.prospects()],
-        "daily_budget_usd": readiness.config.daily_budget_usd,
+        "project": diagnosis.root,
+        "enabled": diagnosis.config.enabled,
+        "hosts": diagnosis.hosts,
+        "shadows": [asdict(status) for status in diagnosis.shadows()],
+        "daily_budget_usd": diagnosis.config.daily_budget_usd,
         "today": _cost(activity.today),
         "today_here": _cost(activity.today_here),
         "last_session": last
         and {"client": last.client, "active_at": last.active_at, "runs": last.runs},
         "inbox": activity.inbox,
-        "obstacles": [asdict(obstacle) for obstacle in readiness.obstacles()],
+        "obstacles": [
+            {"topic": each.topic, "message": each.message, "fix": each.fix}
+            for each in diagnosis.obstacles()
+        ],
     }
 
 
@@ -104,14 +107,16 @@ def doctor_command(ctx: click.Context, as_json: bool, home: Home) -> None:
 
     Exits 1 on an error. For what will run in this folder, see `shadowd status`.
     """
-    findings = diagnose(home, Path.cwd())
-    is_healthy = all(finding.health is not Health.ERROR for finding in findings)
+    observations = Diagnosis(home, Path.cwd()).observations()
+    is_healthy = all(each.health is not Health.ERROR for each in observations)
     if as_json:
-        print_json({"ok": is_healthy, "findings": [asdict(finding) for finding in findings]})
+        fields = ("topic", "health", "message", "fix")
+        rows = [{name: getattr(each, name) for name in fields} for each in observations]
+        print_json({"ok": is_healthy, "findings": rows})
     else:
-        for finding in findings:
-            health = click.style(f"{finding.health:8}", fg=_COLOURS[finding.health])
-            click.echo(f"{health} {finding.topic:12} {plain(finding.message)}")
-            if finding.fix:
-                click.echo(f"{'':21} Fix: {plain(finding.fix)}")
+        for each in observations:
+            health = click.style(f"{each.health:8}", fg=_COLOURS[each.health])
+            click.echo(f"{health} {each.topic:12} {plain(each.message)}")
+            if each.fix:
+                click.echo(f"{'':21} Fix: {plain(each.fix)}")
     ctx.exit(0 if is_healthy else 1)

@@ -1,1 +1,1 @@
-"""One thin adapter for each host."""
+"""The adapters that connect coding agents to the daemon. `registry.py` lists them."""

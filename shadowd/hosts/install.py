@@ -4,7 +4,6 @@ An installer only looks and plans. Its plan holds what is still to be done, so a
 gives an empty plan: that one fact is `--dry-run`, a safe second run, and `doctor`'s check.
 """
 
-import importlib
 import json
 import os
 import shlex
@@ -15,21 +14,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any
 
 from shadowd import __version__
 from shadowd.atomic import replace_file
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
-from shadowd.domain.host import HostTraits
 from shadowd.domain.types import frozen
-
-HOSTS = {
-    "pi": "shadowd.hosts.pi.installer",
-    "claude-code": "shadowd.hosts.claude_code.installer",
-    "codex": "shadowd.hosts.codex.installer",
-    "opencode": "shadowd.hosts.opencode.installer",
-}
 
 _COMMAND_SECONDS = 120
 
@@ -123,23 +114,14 @@ class InstallPlan:
         """Leaves out the steps that would change nothing."""
         return cls(tuple(step for step in steps if step.pending), tuple(left_to_do))
 
-
-class Installer(Protocol):
-    """A module in `HOSTS`. None of its functions changes anything."""
-
-    def install(self, launch: Launch) -> InstallPlan: ...
-
-    def uninstall(self) -> InstallPlan: ...
-
-    def traits(self) -> HostTraits:
-        """What the adapter tells the daemon of its ways to a model."""
-
-    def installed(self) -> Launch | None:
-        """What the adapter now in the host would start, or None if there is no adapter."""
-
-
-def installer_for(host: str) -> Installer:
-    return cast(Installer, importlib.import_module(HOSTS[host]))
+    def apply(self) -> None:
+        for step in self.steps:
+            try:
+                step.apply()
+            except OSError as error:
+                raise UnavailableError(
+                    f"Could not {step}: {error.strerror}. Fix that, then run this command again."
+                ) from error
 
 
 def missing_host(command: str) -> list[str]:

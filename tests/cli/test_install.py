@@ -10,7 +10,9 @@ from click.testing import CliRunner
 
 from shadowd.cli.main import main
 from shadowd.domain.errors import InvalidInputError
-from shadowd.hosts.install import Launch, WriteFile, installer_for, read_host_json, write_host_json
+from shadowd.hosts import registry
+from shadowd.hosts.install import Launch, WriteFile, read_host_json, write_host_json
+from tests.support.repository import Repository
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-in for claude is a script")
 
@@ -45,6 +47,7 @@ def user(tmp_path, monkeypatch):
     commands, home = tmp_path / "bin", tmp_path / "user"
     commands.mkdir()
     home.mkdir()
+    Repository.create(tmp_path / "work", {"a.py": ""})
     for name in ("claude", "pi", "opencode", "codex", "git"):
         (commands / name).write_text(f"#!{sys.executable} -S\n{CLAUDE}")
         (commands / name).chmod(0o755)
@@ -53,7 +56,7 @@ def user(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(commands))
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("SHADOWD_HOME", str(home / "my 'shadows' é"))
-    monkeypatch.chdir(home)
+    monkeypatch.chdir(tmp_path / "work")
     return home
 
 
@@ -82,7 +85,7 @@ def test_install_is_safe_to_repeat_and_uninstall_undoes_it(user, shadows, host):
     shadowd("install", host, "--yes")
     installed = files(user)
 
-    assert installer_for(host).installed() == Launch(sys.executable, shadows)
+    assert registry.HOSTS[host].installed() == Launch(sys.executable, shadows)
     assert problems(exits=0) == []
     assert "already installed" in shadowd("install", host)
     assert files(user) == installed
@@ -116,7 +119,7 @@ def test_the_default_home_is_not_written_into_the_adapter(user, monkeypatch):
     monkeypatch.delenv("SHADOWD_HOME")
     shadowd("install", "pi", "--yes")
 
-    assert installer_for("pi").installed() == Launch(sys.executable, None)
+    assert registry.HOSTS["pi"].installed() == Launch(sys.executable, None)
 
 
 def test_an_upgrade_removes_the_files_of_the_last_version(user):
@@ -203,7 +206,7 @@ def test_doctor_names_a_missing_key_and_never_shows_one(user, shadows, monkeypat
     shadowd("install", "pi", "--yes")
     (shadows / "config.json").write_text('{"default_shadow_model": "claude-haiku-4-5"}')
     [problem] = problems(exits=1)
-    assert "ANTHROPIC_API_KEY" in problem["fix"]
+    assert "ANTHROPIC_API_KEY" in problem["message"]
 
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-" + "value")
     assert "made-up-" not in shadowd("doctor")
@@ -253,15 +256,36 @@ def test_claudes_program_is_never_picked_and_comes_with_a_note_when_named(user, 
     assert "terms" in shadowd("doctor")
 
 
-def test_doctor_tells_an_older_home_of_the_new_starters_until_it_has_them(user):
-    shadowd("add", "completion", "phantom-file")
-    shadowd("install", "pi", "--yes")
-    lost_work, review = problems(exits=0)
-    assert "diff" in review["message"]
+def test_doctor_names_the_starters_that_a_home_lacks_without_warning(user):
+    def missing():
+        findings = json.loads(shadowd("doctor", "--json"))["findings"]
+        return [each for each in findings if each["topic"] == "starters"]
 
-    for command in f"{lost_work['fix']} && {review['fix']}".split(" && "):
-        shadowd(*shlex.split(command)[1:])
-    assert problems(exits=0) == []
+    shadowd("add", "completion")
+    assert {each["health"] for each in missing()} == {"ok"}
+    for each in missing():
+        shadowd(*shlex.split(each["fix"])[1:])
+    assert missing() == []
+
+
+def test_status_and_doctor_name_the_same_obstacles(user):
+    shadowd("init")
+    shadowd("config", "set", "daily_budget_usd", "0")
+    obstacles = json.loads(shadowd("status", "--json"))["obstacles"]
+
+    assert [each["topic"] for each in obstacles] == ["hosts", "budget"]
+    assert [each["message"] for each in obstacles] == [each["message"] for each in problems(0)]
+
+
+def test_a_registered_host_is_diagnosed_with_no_other_change(user, monkeypatch):
+    class Newcomer(type(registry.HOSTS["pi"])):
+        name = program = "newcomer"
+
+    shadowd("install", "pi", "--yes")
+    monkeypatch.setitem(registry.HOSTS, "newcomer", Newcomer())
+
+    assert "over newcomer's own connection" in shadowd("doctor")
+    assert "`newcomer` is not on PATH" in shadowd("status")
 
 
 def test_doctor_warns_of_an_unknown_price_and_of_a_missing_git(user, tmp_path, monkeypatch):
@@ -270,7 +294,7 @@ def test_doctor_warns_of_an_unknown_price_and_of_a_missing_git(user, tmp_path, m
     shadowd("config", "set", "default_shadow_model", "openai/unheard-of")
     (tmp_path / "bin" / "git").unlink()
 
-    git, price = problems(exits=0)
+    price, git = problems(exits=0)
     assert "git is not on PATH" in git["message"]
     assert "price of openai/unheard-of is unknown" in price["message"]
 
@@ -304,7 +328,7 @@ def test_doctor_finds_a_disabled_plugin(user):
 
 def test_doctor_finds_an_adapter_whose_python_is_gone(user, shadows):
     shadowd("init")
-    for step in installer_for("opencode").install(Launch(str(user / "python"), shadows)).steps:
+    for step in registry.HOSTS["opencode"].install(Launch(str(user / "python"), shadows)).steps:
         step.apply()
 
     [problem] = problems(exits=1)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.session import Advice, BridgeSession
-from shadowd.hosts.claude_code.hook_files import TOKEN_FILE
+from shadowd.hosts.claude_code import TOKEN_FILE
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
 from shadowd.protocol import framing

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.session import Advice, BridgeSession
-from shadowd.hosts.codex import files
+from shadowd.hosts.codex import token_file
 from shadowd.hosts.mcp.follower import Follower
 from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
 from shadowd.transcripts.host_folders import codex_folder
@@ -22,8 +22,7 @@ class CodexFollower(Follower):
     steering_hook = "PostToolUse"
     reader_type = CodexReader
     mcp_client = "codex-mcp-client"
-    model_program = "codex"
-    token_file = staticmethod(files.token_file)
+    token_file = staticmethod(token_file)
 
     def __init__(self, session: BridgeSession, transcript: str) -> None:
         super().__init__(session, transcript)

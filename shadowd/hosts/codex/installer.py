@@ -14,9 +14,8 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.settings import effective_config, read_settings
 from shadowd.definitions.source import read_source
 from shadowd.domain.errors import InvalidInputError, UnavailableError
-from shadowd.domain.host import HostTraits
 from shadowd.hosts import install as plans
-from shadowd.hosts.codex.files import HOST, token_file
+from shadowd.hosts.codex import Codex, token_file
 from shadowd.hosts.install import InstallPlan, InstallStep, Launch, RemovePath, WriteFile
 from shadowd.hosts.mcp.hooks import SERVER, hook_groups, token_to_install
 from shadowd.providers.logins import read_codex_config
@@ -98,7 +97,7 @@ def install(launch: Launch) -> InstallPlan:
     _put_server(config, launch)
     token = token_to_install(token_file())
     reviews, unreviewed = config.table("hooks", "state"), False
-    for event, group in hook_groups(HOST, SERVER, token, _EVENTS).items():
+    for event, group in hook_groups(Codex.name, SERVER, token, _EVENTS).items():
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
         # In its old place, since Codex knows the person's other hooks by their positions.
         at, within = next(_our_positions(groups), (len(groups), 0))
@@ -110,7 +109,7 @@ def install(launch: Launch) -> InstallPlan:
             reviews.pop(key, None)
         unreviewed |= "trusted_hash" not in reviews.get(key, {})
     steps = [WriteFile(token_file(), token, private=True), _write_hooks(settings), *config.steps()]
-    return InstallPlan.of(steps, [*plans.missing_host("codex"), *[_REVIEW] * unreviewed])
+    return InstallPlan.of(steps, [*plans.missing_host(Codex.program), *[_REVIEW] * unreviewed])
 
 
 def uninstall() -> InstallPlan:
@@ -136,10 +135,6 @@ def uninstall() -> InstallPlan:
         steps.append(RemovePath(_hooks_file()) if is_empty else _write_hooks(settings))
     left = ["Codex will ask you to review the hooks that came after shadowd's."] * moved_others
     return InstallPlan.of([*steps, *config.steps(), RemovePath(token_file())], left)
-
-
-def traits() -> HostTraits:
-    return HostTraits(model_program="codex")
 
 
 def installed() -> Launch | None:

@@ -60,8 +60,6 @@ class Follower(ABC):
     reader_type: ClassVar[type[Reader]]
     mcp_client: ClassVar[str]
     """What the host calls itself to an MCP server."""
-    model_program: ClassVar[str | None] = None
-    """The program through which Shadows reach the agent's model, unless they name another."""
 
     def __init__(self, session: BridgeSession, transcript: str) -> None:
         self.session = session

@@ -12,20 +12,14 @@ from shadowd.core.envelope import with_request
 from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.daemon import Supervisor, cancel_on_signal
 from shadowd.hosts.bridge.session import Advice, BridgeSession, contained
-from shadowd.hosts.claude_code import hook_files
-from shadowd.hosts.claude_code.follower import ClaudeFollower
-from shadowd.hosts.codex import files as codex
-from shadowd.hosts.codex.follower import CodexFollower
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import PROMPT, SERVER, STOP, TOOL, Hook, is_token
+from shadowd.hosts.registry import HOSTS
 from shadowd.protocol.connection import Connection
 from shadowd.protocol.jsonrpc import Code, Later, Request, RpcError
 from shadowd.protocol.streams import claim_stdio
 
-_FOLLOWERS: dict[str, type[Follower]] = {
-    codex.HOST: CodexFollower,
-    hook_files.HOST: ClaudeFollower,
-}
+_FOLLOWERS = {name: kind for name, host in HOSTS.items() if (kind := host.follower())}
 # Neither host tells a running MCP server that a session has ended.
 _MAX_SESSIONS = 16
 _LOOK_SECONDS = 0.5
@@ -51,8 +45,8 @@ class Bridge:
     def __init__(self, nursery: trio.Nursery, daemon_argv: Sequence[str]) -> None:
         self._nursery = nursery
         self._supervisors = {
-            host: Supervisor(nursery, daemon_argv, host, kind.model_program)
-            for host, kind in _FOLLOWERS.items()
+            host: Supervisor(nursery, daemon_argv, host, HOSTS[host].model_program)
+            for host in _FOLLOWERS
         }
         self._followers: dict[tuple[str, str], Follower] = {}
         """The least recently heard first."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import trio
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
@@ -15,6 +16,7 @@ from shadowd.definitions.validation import is_inert
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.text import plain
+from shadowd.health.diagnosis import Diagnosis
 from shadowd.views.dashboard import forms
 from shadowd.views.dashboard.site import done, form_of, site_of
 
@@ -26,7 +28,10 @@ async def listing(request: Request) -> Response:
     rows = view["catalog"].listing()
     present = {row["id"] for row in rows}
     offered = [shadow for shadow in gallery.gallery_shadows() if shadow.id not in present]
-    return await site_of(request).page("shadows.html", rows=rows, offered=offered, **view)
+    site, cwd = site_of(request), Path(view["project"]) if view["project"] else None
+    statuses = await trio.to_thread.run_sync(lambda: Diagnosis(site.home, cwd).shadows())
+    why_not = {status.id: status.why_not for status in statuses}
+    return await site.page("shadows.html", rows=rows, offered=offered, why_not=why_not, **view)
 
 
 async def editor(request: Request) -> Response:

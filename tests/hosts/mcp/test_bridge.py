@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from shadowd.core.envelope import find_echoes
-from shadowd.hosts.claude_code.hook_files import plugin_files
+from shadowd.hosts.claude_code import plugin_files
 from shadowd.hosts.codex import installer
 from shadowd.hosts.install import Launch
 from tests.hosts.bridge.peer import wait_for_the_end

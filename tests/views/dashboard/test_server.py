@@ -203,3 +203,11 @@ def test_all_of_the_gallery_can_be_added_as_it_is(dashboard, home):
     for name in re.findall(r'action="(/gallery/[^?]+)', dashboard.request("/shadows")[1]):
         assert dashboard.request(change_of(dashboard.request(name, {})), {})[0] == 200
     assert Library(Home.locate(home.path)).catalog(None).shadows == gallery_shadows()
+
+
+def test_the_list_says_why_a_shadow_cannot_run(dashboard, home):
+    home.shadow("loop", "", check="stuck-loop")
+    home.shadow("review", run_with_model="anthropic/claude-haiku-4-5")
+    page = dashboard.request("/shadows")[1]
+    assert page.count("cannot run") == 1
+    assert "ANTHROPIC_API_KEY" in page

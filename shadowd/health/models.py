@@ -1,7 +1,4 @@
-"""Which way a Shadow's model would be reached from a host, and whether that way is open.
-
-`install` and `doctor` both ask. Nothing here calls a model or opens a login.
-"""
+"""Works out how a Shadow's model would be reached from a host, without calling the model."""
 
 import os
 
@@ -9,7 +6,8 @@ from shadowd.domain.config import Config
 from shadowd.domain.errors import ShadowdError, UnavailableError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.types import frozen
-from shadowd.hosts.install import installer_for, output_of
+from shadowd.hosts.host import Host
+from shadowd.hosts.install import output_of
 from shadowd.providers.logins import (
     Login,
     LoginKind,
@@ -20,7 +18,8 @@ from shadowd.providers.logins import (
 )
 from shadowd.providers.routes import resolve
 
-CLAUDE_TERMS = (
+AGENTS_MODEL = "your agent's own model"
+_CLAUDE_TERMS = (
     "Anthropic's terms do not say whether a program such as shadowd may run `claude -p` on a "
     "subscription, and it draws on your plan's limits. "
     "Read code.claude.com/docs/en/legal-and-compliance before you rely on it."
@@ -28,53 +27,45 @@ CLAUDE_TERMS = (
 
 
 @frozen
-class Reach:
-    how: str
-    """The model and the way to it, in words."""
+class ModelAccess:
+    description: str
+    """Names the model, and the key, login or connection through which it is reached."""
     priced_as: str | None = None
-    """None where only a session can tell."""
+    """The name in the price table, or None if it is known only during a session."""
     obstacle: str | None = None
+    """Why the model cannot be used, if it cannot."""
     note: str | None = None
 
 
-def reach(name: str | None, config: Config, host: str | None = None) -> Reach:
-    """`name` is None for the main agent's model."""
-    traits = installer_for(host).traits() if host else HostTraits()
-    agent = _agent_model(host)
+def model_access(name: str | None, config: Config, host: Host | None = None) -> ModelAccess:
+    """Describe how the model `name` is reached. None means the agent's own model."""
+    traits, agent = (host.traits(), host.agent_model()) if host else (HostTraits(), None)
     try:
         login = login_for(name or agent, config, traits, inherited=name is None, agent=agent)
         if login is None:
             return _with_a_key(name, agent, config)
-        model = login.model if name else "your agent's own model"
-        if login.way is LoginKind.HOST:
-            return Reach(f"{model}, over {host}'s own connection (no API key is needed)")
+        model = login.model if name else AGENTS_MODEL
+        if host and login.way is LoginKind.HOST:
+            return ModelAccess(f"{model}, over {host.name}'s own connection (no API key is needed)")
         program_of(login)
     except ShadowdError as error:
-        return Reach(name or "your agent's own model", obstacle=str(error))
+        return ModelAccess(name or AGENTS_MODEL, obstacle=str(error))
     how = (
         f"{model or 'its usual model'}, through cli/{login.way} on the login that `{login.way}` has"
     )
-    listed = listed_name(login) if name or read_codex_config().model else None
     if login.way is LoginKind.CLAUDE:
-        return Reach(how, note=CLAUDE_TERMS)
-    return Reach(how, listed, _codex_obstacle(login))
+        return ModelAccess(how, note=_CLAUDE_TERMS)
+    listed = listed_name(login) if name or read_codex_config().model else None
+    return ModelAccess(how, listed, _codex_obstacle(login))
 
 
-def _agent_model(host: str | None) -> str | None:
-    """As far as is known outside a session: the provider, and perhaps the id."""
-    if host == "codex":
-        codex = read_codex_config()
-        return f"{codex.provider}/{codex.model or 'MODEL'}"
-    return "anthropic/MODEL" if host == "claude-code" else None
-
-
-def _with_a_key(name: str | None, agent: str | None, config: Config) -> Reach:
+def _with_a_key(name: str | None, agent: str | None, config: Config) -> ModelAccess:
     route = resolve(name or agent, config)
     variable = route.endpoint.key_variable
     key = f"key in {variable}" if variable else "needs no key"
     if name is None:
-        return Reach(f"your agent's own model ({key})")
-    return Reach(f"{route.name} ({key})", route.name)
+        return ModelAccess(f"{AGENTS_MODEL} ({key})")
+    return ModelAccess(f"{route.name} ({key})", route.name)
 
 
 def _codex_obstacle(login: Login) -> str | None:

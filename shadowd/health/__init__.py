@@ -1,0 +1,1 @@
+"""The diagnosis that `status`, `doctor` and the dashboard show."""
