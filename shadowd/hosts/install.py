@@ -21,6 +21,7 @@ from shadowd.atomic import replace_file
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.types import frozen
+from shadowd.hosts import LIMITS, WORDING
 
 _COMMAND_SECONDS = 120
 
@@ -180,10 +181,12 @@ _EXPORT = "export default "
 def adapter_files(package: str, launch: Launch) -> dict[str, str]:
     """The text of each file, by its path in the adapter's folder."""
     client = files("shadowd.hosts") / "javascript"
-    prompts = _texts(client / "prompts", ".txt")
+    prompts = _texts(files("shadowd.hosts") / "prompts", ".txt")
     installed = {
         "version": __version__,
         "argv": launch.argv("serve"),
+        "limits": LIMITS,
+        "wording": WORDING,
         "prompts": {name.removesuffix(".txt"): text.strip() for name, text in prompts.items()},
     }
     return {

@@ -8,9 +8,11 @@ import pytest
 import trio
 
 from shadowd.hosts.bridge.daemon import DaemonProcess, Listeners, Supervisor
+from shadowd.hosts.bridge.session import BridgeSession
 from shadowd.hosts.mcp.hooks import Hook, hook_groups
 from shadowd.hosts.mcp.server import Bridge
 from shadowd.offline.replay.player import Pace
+from shadowd.transcripts.readers.turns import Event
 from tests.support import transcripts as t
 
 
@@ -23,7 +25,7 @@ async def test_the_bridge_gives_a_new_daemon_30_seconds(mock_clock):
         assert (trio.current_time(), daemon.alive) == (30, False)
 
 
-async def test_the_bridge_gives_a_running_daemon_10_seconds(mock_clock):
+async def test_the_bridge_gives_a_running_daemon_15_seconds(mock_clock):
     answers_once = (
         "import sys\n"
         "for line in sys.stdin:\n"
@@ -36,18 +38,19 @@ async def test_the_bridge_gives_a_running_daemon_10_seconds(mock_clock):
         assert await daemon.request("status", {}) == 1
         mock_clock.autojump_threshold = 0
         assert await daemon.request("status", {}) is None
-        assert (trio.current_time(), daemon.alive) == (10, False)
+        assert (trio.current_time(), daemon.alive) == (15, False)
 
 
-async def test_the_bridge_starts_three_daemons_in_five_minutes(mock_clock):
+async def test_the_bridge_starts_three_daemons_for_each_prompt():
     async with trio.open_nursery() as nursery:
         supervisor = Supervisor(nursery, [sys.executable, "-c", ""], "tester")
-        for wait, starts in (0, True), (0, True), (0, True), (299, False), (2, True):
-            mock_clock.jump(wait)
-            daemon = supervisor.daemon()
-            assert (daemon is not None) == starts
-            if daemon:
-                assert await daemon.request("status", {}) is None
+        session = BridgeSession(supervisor, "s")
+        for _prompt in range(2):
+            session.tell([Event("message", {"role": "user", "origin": "user", "content": "Go."})])
+            for _start in range(3):
+                assert await supervisor.daemon().request("status", {}) is None
+            assert supervisor.daemon() is None
+        assert len(session.take_notices()) == 1
 
 
 @pytest.fixture

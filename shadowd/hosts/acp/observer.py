@@ -9,7 +9,7 @@ from shadowd.domain.errors import log
 from shadowd.domain.types import JsonObject
 from shadowd.hosts.acp.conversation import STEERING, Conversation, EditorPrompt, Peers, show
 from shadowd.hosts.bridge.daemon import Supervisor
-from shadowd.hosts.bridge.session import MARK, BridgeSession
+from shadowd.hosts.bridge.session import BridgeSession, marked
 
 _VERSION = 1
 _OTHER_VERSION = f"shadowd knows ACP version {_VERSION} only"
@@ -41,7 +41,7 @@ class Observer:
         """Once in each session, as it starts to work, since an editor may hide our stderr."""
         if session_id not in self._told_of_version:
             self._told_of_version.add(session_id)
-            notice = f"{MARK} shadowd: No Shadows run in this session: {_OTHER_VERSION}."
+            notice = marked(f"shadowd: No Shadows run in this session: {_OTHER_VERSION}.")
             # Version 2 requires the id.
             show(self._link.editor, session_id, notice, messageId=f"shadowd-{uuid.uuid4()}")
 

@@ -8,7 +8,6 @@ import contextlib
 import os
 import signal
 import sys
-from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,16 +15,11 @@ import trio
 
 from shadowd import __version__
 from shadowd.domain.types import JsonObject
+from shadowd.hosts import LIMITS, WORDING
 from shadowd.protocol.connection import Connection
 from shadowd.protocol.jsonrpc import Request
 from shadowd.protocol.streams import Input, Output
 
-_ANSWER_SECONDS = 10
-_START_SECONDS = 20
-# Hosts give their own children about two seconds, and we must not be killed with ours still alive.
-_EXIT_SECONDS = 1.5
-_MAX_STARTS = 3
-_STARTS_WINDOW_SECONDS = 300
 _TRAITS = {"delivery": "pull", "can_wake": False, "confirms_reports": True}
 
 
@@ -40,7 +34,7 @@ class DaemonProcess:
         self._connection = Connection(Input(from_daemon), self._output, cancel_method="$/cancel")
         self._listeners = listeners
         self._scope = trio.CancelScope()
-        self._started_by = trio.current_time() + _START_SECONDS
+        self._started_by = trio.current_time() + LIMITS["start_seconds"]
         self.alive = True
         self.notify("initialize", greeting)
 
@@ -49,7 +43,7 @@ class DaemonProcess:
 
     async def request(self, method: str, params: JsonObject, wait: float = 0) -> Any:
         """The result, or None after any failure. `wait` is how long the method itself may take."""
-        due = max(trio.current_time(), self._started_by) + wait + _ANSWER_SECONDS
+        due = max(trio.current_time(), self._started_by) + wait + LIMITS["silence_seconds"]
         with trio.move_on_at(due):
             try:
                 result = await self._connection.request(method, params)
@@ -57,7 +51,7 @@ class DaemonProcess:
                 return None
             self._started_by = 0
             return result
-        self._fail()
+        self._fail(WORDING["frozen"])
         return None
 
     async def run(self, argv: Sequence[str]) -> None:
@@ -88,24 +82,24 @@ class DaemonProcess:
                 on_bad_notification=lambda request, error: None,
                 after_frame=lambda: None,
             )
-            self._fail()
+            self._fail("it exited")
 
     def _hear(self, event: Request) -> None:
         if isinstance(event.params, dict):
             self._listeners.hear(event.params)
 
-    def _fail(self) -> None:
+    def _fail(self, cause: str) -> None:
         if self.alive:
             self.alive = False
             self._scope.cancel()
-            self._listeners.hear(_STOPPED)
+            self._listeners.hear(_stopped(cause))
 
     async def _stop(self, process: trio.Process) -> None:
         with trio.CancelScope(shield=True):
             if self.alive:
                 self.alive = False
                 self.notify("shutdown", {})
-                with trio.move_on_after(_EXIT_SECONDS):
+                with trio.move_on_after(LIMITS["exit_seconds"]):
                     async with trio.open_nursery() as nursery:
                         nursery.start_soon(self._output.pump)
                         await process.wait()
@@ -114,12 +108,8 @@ class DaemonProcess:
             await process.wait()
 
 
-_STOPPED = {
-    "kind": "diagnostic",
-    "level": "error",
-    "message": "The daemon stopped, so some of this work may go unreviewed. "
-    "If that keeps happening, run `shadowd doctor`.",
-}
+def _stopped(cause: str) -> JsonObject:
+    return {"kind": "daemon_stopped", "message": WORDING["stopped"].format(cause=cause)}
 
 
 class Listeners(dict[str, Callable[[JsonObject], None]]):
@@ -151,16 +141,18 @@ class Supervisor:
             **_TRAITS,
         }
         self._daemon: DaemonProcess | None = None
-        self._starts: deque[float] = deque(maxlen=_MAX_STARTS)
+        self.allow_restarts()
+
+    def allow_restarts(self) -> None:
+        self._starts_left = LIMITS["starts_per_prompt"]
 
     def daemon(self) -> DaemonProcess | None:
         if self._daemon and self._daemon.alive:
             return self._daemon
-        now = trio.current_time()
-        if len(self._starts) == _MAX_STARTS and now - self._starts[0] < _STARTS_WINDOW_SECONDS:
-            self.listeners.hear(_STOPPED)
+        if self._starts_left == 0:
+            self.listeners.hear(_stopped("it keeps failing"))
             return None
-        self._starts.append(now)
+        self._starts_left -= 1
         self._daemon = DaemonProcess(self._greeting, self.listeners)
         self._nursery.start_soon(self._daemon.run, self._argv)
         return self._daemon

@@ -11,13 +11,18 @@ import trio
 from shadowd.domain.errors import Problem, ShadowdError, log
 from shadowd.domain.text import plain
 from shadowd.domain.types import JsonObject, frozen
+from shadowd.hosts import WORDING
 from shadowd.hosts.bridge.daemon import DaemonProcess, Supervisor
 from shadowd.transcripts.readers.context import Context
 from shadowd.transcripts.readers.turns import Event
 
-MARK = "🐙"
 _DESCRIPTIONS = ("session_start", "session_update")
 _WORTH_A_LINE = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
+
+
+def marked(text: str) -> str:
+    """Format a line from shadowd for the person to read."""
+    return plain(WORDING["line"].format(text=text))
 
 
 @frozen
@@ -32,16 +37,13 @@ class Advice:
 
     @property
     def shown(self) -> list[str]:
-        return [plain(f"{MARK} {report['name']}: {report['content']}") for report in self._reports]
+        return [plain(WORDING["report"].format_map(report)) for report in self._reports]
 
     @property
     def how_to_answer(self) -> list[str]:
+        template = WORDING["how_to_answer"]
         return [
-            plain(
-                f"{MARK} To answer the report from {each['name']}: "
-                f"shadowd feedback {each['short_id']} useful|wrong"
-            )
-            for each in self._reports
+            plain(template.format_map({**each, "command": "shadowd"})) for each in self._reports
         ]
 
     @property
@@ -67,6 +69,7 @@ class BridgeSession:
         self.left_reviewing = False
         """The last line that the person saw was of a review that had not ended."""
         self._is_reviewing = False
+        self._has_lost_a_daemon = False
 
     def open(self) -> None:
         """The sooner the daemon knows the folder, the sooner it has a snapshot to start from."""
@@ -84,6 +87,8 @@ class BridgeSession:
             if event.method in _DESCRIPTIONS:
                 self.describe(**event.params)
             else:
+                if event.params.get("origin") == "user":
+                    self._supervisor.allow_restarts()
                 self._link()
                 self._remember(event)
                 self._notify(event.method, event.params)
@@ -133,7 +138,7 @@ class BridgeSession:
         """The person is told each thing once."""
         if text not in self._warned:
             self._warned.add(text)
-            self._notices.append(plain(f"{MARK} shadowd: {text}"))
+            self._notices.append(marked(f"shadowd: {text}"))
 
     def take_notices(self) -> list[str]:
         notices, self._notices = self._notices, []
@@ -145,7 +150,7 @@ class BridgeSession:
         if line is None:
             return []
         self.left_reviewing = self._is_reviewing
-        return [plain(f"{MARK} {line}")]
+        return [marked(line)]
 
     def _hear(self, event: JsonObject) -> None:
         if event["kind"] == "status_line" and event["state"] in _WORTH_A_LINE:
@@ -153,8 +158,13 @@ class BridgeSession:
         elif event["kind"] == "run_finished" and event["outcome"] == "report":
             self.on_report()
         elif event["kind"] == "diagnostic" and event["level"] in ("warning", "error"):
-            place = event.get("path"), event.get("line")
-            self.warn(str(Problem(event["level"], event["message"], *place)))
+            path, message = event.get("path"), event["message"]
+            if path and path not in message:
+                message = str(Problem(event["level"], message, path, event.get("line")))
+            self.warn(message)
+        elif event["kind"] == "daemon_stopped" and not self._has_lost_a_daemon:
+            self._has_lost_a_daemon = True
+            self.warn(event["message"])
 
     def _notify(self, method: str, params: JsonObject) -> None:
         """For what only the daemon that knows this session can make sense of."""

@@ -3,16 +3,15 @@
 import installed from "./installed.js";
 import { Link, within } from "./link.js";
 
-const STARTS_PER_PROMPT = 3;
-// How long a prompt may be kept waiting for a sign of life.
-const FIRST_START_MS = 15000;
+const { limits, wording } = installed;
+// How long a prompt may wait for a running daemon to show that it is alive.
 const LIVE_MS = 3000;
 
 export class Daemon {
   sessions = new Map();
   #host;
   #link;
-  #startsLeft = STARTS_PER_PROMPT;
+  #startsLeft = limits.starts_per_prompt;
   #hasFailed = false;
   #closed = false;
   #told = new Set();
@@ -38,11 +37,11 @@ export class Daemon {
   promptly(method, params) {
     const answer = this.request(method, params).catch(() => undefined);
     const isStarting = !this.#link?.hasAnswered && !this.#hasFailed;
-    return within(this.#host, isStarting ? FIRST_START_MS : LIVE_MS, answer);
+    return within(this.#host, isStarting ? limits.start_seconds * 1000 : LIVE_MS, answer);
   }
 
   allowRestarts() {
-    this.#startsLeft = STARTS_PER_PROMPT;
+    this.#startsLeft = limits.starts_per_prompt;
   }
 
   tellOnce(text, level) {
@@ -79,8 +78,9 @@ export class Daemon {
 
   #notified(method, params) {
     if (params.kind === "diagnostic" && ["warning", "error"].includes(params.level)) {
-      const isNamed = !params.path || params.message.includes(params.path);
-      this.tellOnce(`shadowd: ${isNamed ? "" : `${params.path}: `}${params.message}`, params.level);
+      const { path, line, message, level } = params;
+      const place = path && !message.includes(path) ? `${path}${line ? `:${line}` : ""}: ` : "";
+      this.tellOnce(`shadowd: ${place}${message}`, level);
     }
     this.sessions.get(params.session_id)?.notified(method, params);
   }
@@ -92,12 +92,13 @@ export class Daemon {
     for (const session of this.sessions.values()) session.lost();
     if (this.#hasFailed) return;
     this.#hasFailed = true;
-    this.tellOnce(
-      `shadowd stopped (${cause}). The agent carries on, and shadowd restarts if it can. ` +
-        "If its indicator stays away, run `shadowd doctor`.",
-      "warning",
-    );
+    this.tellOnce(`shadowd: ${phrase("stopped", { cause })}`, "warning");
   }
+}
+
+/** Fills in one of the messages in `bridges.toml`, for the person to read. */
+export function phrase(name, values) {
+  return plain(wording[name].replace(/\{(\w+)\}/g, (_, key) => values[key]));
 }
 
 /** Spells out the characters that could move the cursor, recolour or reorder a line. */

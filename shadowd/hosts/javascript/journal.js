@@ -4,7 +4,7 @@
 
 // About a million tokens: no agent has more than that in view.
 const MAX_CHARS = 4_000_000;
-const MAX_OLD_PROMPT_CHARS = 1_000_000;
+const MAX_OLD_PROMPT_CHARS = 2_000_000;
 const LEFT_OUT = { role: "summary", content: "Earlier messages are left out." };
 
 class Queue {

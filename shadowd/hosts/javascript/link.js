@@ -5,10 +5,11 @@
 // deadline of their own: while any is open, a silent daemon is pinged, and then given up on.
 // Silence is counted in ticks, not by the clock, so that a laptop's sleep is not taken for it.
 
+import installed from "./installed.js";
+
+const { limits, wording } = installed;
 const TICK_MS = 1000;
 const PING_AT_TICK = 2;
-const FROZEN_AT_TICK = 15;
-const GOODBYE_MS = 2000;
 
 /** The daemon answered with an error. Its message is fit to show. */
 export class Refusal extends Error {}
@@ -63,7 +64,7 @@ export class Link {
   async close() {
     this.notify("shutdown");
     this.#release();
-    await within(this.#platform, GOODBYE_MS, this.#exited);
+    await within(this.#platform, limits.exit_seconds * 1000, this.#exited);
     this.#child.kill();
   }
 
@@ -115,7 +116,8 @@ export class Link {
       this.#cancelTick = undefined;
       if (this.#waiting.size === 0) return;
       this.#silentTicks += 1;
-      if (this.#silentTicks >= FROZEN_AT_TICK) return this.#lose("it no longer answered");
+      const allowed = limits.silence_seconds + (this.hasAnswered ? 0 : limits.start_seconds);
+      if (this.#silentTicks >= allowed) return this.#lose(wording.frozen);
       if (this.#silentTicks === PING_AT_TICK) this.#write({ id: "ping", method: "get_config" });
       this.#watch();
     });

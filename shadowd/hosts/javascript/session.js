@@ -3,7 +3,7 @@
 // A batch is held here until the last moment before the agent's next model request. Text handed
 // to a host cannot be taken back, and a new prompt or an interrupt must still discard it.
 
-import { plain } from "./daemon.js";
+import { phrase, plain } from "./daemon.js";
 import installed from "./installed.js";
 import { Journal } from "./journal.js";
 
@@ -227,7 +227,7 @@ export class Session {
   #hear({ kind, indicator, state, text }) {
     const isLine = kind === "status_line";
     this.#indicate(indicator, isLine ? text : undefined);
-    if (isLine && OUTCOMES.includes(state)) this.#host.conclude?.(plain(`🐙 ${text}`));
+    if (isLine && OUTCOMES.includes(state)) this.#host.conclude?.(phrase("line", { text }));
   }
 
   #indicate(indicator, line = this.#line) {
@@ -243,11 +243,11 @@ export class Session {
 
 /** A batch as the person reads it: one paragraph for each report. */
 export function paragraphs(batch) {
-  return batch.reports.map(({ name, content }) => plain(`🐙 ${name}: ${content}`));
+  return batch.reports.map((report) => phrase("report", report));
 }
 
-function howToAnswer({ name, short_id }) {
-  return plain(`🐙 To answer the report from ${name}: /shadow feedback ${short_id} useful|wrong`);
+function howToAnswer(report) {
+  return phrase("how_to_answer", { ...report, command: "/shadow" });
 }
 
 /** Inside the envelope, so that the text is still known for a report in a resumed session. */

@@ -134,7 +134,7 @@ def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject
 
 
 def _asking_again(text: str) -> str:
-    request = (files("shadowd.hosts") / "javascript/prompts/restate.txt").read_text("utf-8")
+    request = (files("shadowd.hosts") / "prompts/restate.txt").read_text("utf-8")
     return with_request(text, request.strip())
 
 

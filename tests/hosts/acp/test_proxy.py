@@ -288,7 +288,7 @@ def test_the_proxy_goes_on_when_its_daemon_keeps_dying(connect):
             editor.wait_until(lambda daemon=daemon: not daemon.is_running())
 
     assert editor.shown().count("The daemon stopped") == 1
-    assert not any("serve" in child.cmdline() for child in editor.descendants())
+    assert any("serve" in child.cmdline() for child in editor.descendants())
 
 
 def test_another_version_of_the_protocol_is_passed_through_with_a_notice(connect):

@@ -15,7 +15,7 @@ class Host:
     """As `shadowd install` knows it."""
     ready: str
     """On the screen once the terminal UI takes a prompt."""
-    notice = "shadowd stopped"
+    notice = "The daemon stopped"
     """In what the person is told when the daemon fails."""
     prints_only_the_last_answer = True
 
