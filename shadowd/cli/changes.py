@@ -10,8 +10,7 @@ import click
 
 from shadowd.cli.completion import setting_words, shadow_ids
 from shadowd.cli.console import home_option, json_option, print_json, print_table
-from shadowd.definitions.changes import Change, Changes
-from shadowd.definitions.command_notice import command_notice
+from shadowd.definitions.changes import ChangeProposals, ProposedChange, command_notice
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.definition import our_field
 from shadowd.definitions.document import errors
@@ -63,7 +62,7 @@ def disable_command(
         return
     if here or not ids:
         raise click.UsageError("--delete takes the ids of Shadows, and no --here.")
-    changes = Changes(library)
+    changes = ChangeProposals(library)
     apply(
         changes,
         [changes.delete_shadow(id=id, scope=scope, cwd=Path()) for id in dict.fromkeys(ids)],
@@ -101,7 +100,7 @@ def config_command(
     if action in ("show", "get"):
         _show(library, shadow, words[0] if words else None, as_json)
         return
-    changes = Changes(library)
+    changes = ChangeProposals(library)
     fields = {words[0]: _parse(*words)} if action == "set" else {}
     unset = () if fields else words
     if shadow is None:
@@ -120,7 +119,7 @@ def config_command(
     note_if_inert(library, scope)
 
 
-def apply(changes: Changes, proposed: Iterable[Change]) -> None:
+def apply(changes: ChangeProposals, proposed: Iterable[ProposedChange]) -> None:
     for change in proposed:
         changes.confirm(change.id, True)
         click.echo(
@@ -151,7 +150,7 @@ def _switch(library: Library, ids: tuple[str, ...], here: bool, scope: Scope, *,
     if here:
         _switch_here(library, on=on)
         return
-    changes = Changes(library)
+    changes = ChangeProposals(library)
     # All are proposed before any is applied, so that one mistyped id changes nothing.
     apply(
         changes,

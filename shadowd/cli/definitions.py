@@ -14,14 +14,13 @@ from shadowd.cli.console import (
     print_problems,
     print_table,
 )
-from shadowd.definitions.command_notice import command_notice
+from shadowd.definitions.changes import command_notice
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.document import errors
-from shadowd.definitions.folder import CONFIG_FILE, Snapshot
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope
 from shadowd.definitions.library import Library
-from shadowd.definitions.source import Source, UnreadableError
+from shadowd.definitions.source import CONFIG_FILE, FolderContents, Source, UnreadableError
 from shadowd.definitions.validation import (
     layer_problems,
     path_problems,
@@ -174,7 +173,7 @@ def trust_command(
     click.echo("Trusted in every worktree, until any of these files changes.")
 
 
-def _show_files(layer: Snapshot, before: Snapshot | None) -> None:
+def _show_files(layer: FolderContents, before: FolderContents | None) -> None:
     known = before.files if before else {}
     for name, old in sorted(known.items()):
         if name not in layer.files:
@@ -206,7 +205,7 @@ def _quote(lines: list[str], *, is_diff: bool) -> None:
         click.secho(f"  | {visible(line.expandtabs(4))}", fg=colour)
 
 
-def _show_powers(library: Library, layer: Snapshot, before: Snapshot | None) -> None:
+def _show_powers(library: Library, layer: FolderContents, before: FolderContents | None) -> None:
     print_problems(layer_problems(library, layer))
     known = _shadows(library, before) if before else []
     shadows = [shadow for shadow in _shadows(library, layer) if shadow not in known]
@@ -221,7 +220,7 @@ def _show_powers(library: Library, layer: Snapshot, before: Snapshot | None) -> 
     )
 
 
-def _shadows(library: Library, layer: Snapshot) -> list[Shadow]:
+def _shadows(library: Library, layer: FolderContents) -> list[Shadow]:
     """Those that the layer defines or changes, also if a broken config would hold them back."""
     layers = {Scope.USER: library.home_snapshot().definitions, Scope.PROJECT: layer.definitions}
     resolved = resolve_draft(library, layers, layer.files.get(CONFIG_FILE))

@@ -17,10 +17,9 @@ from shadowd.cli.console import (
     print_problems,
     print_table,
 )
-from shadowd.definitions.changes import Changes
-from shadowd.definitions.command_notice import RISK
+from shadowd.definitions.catalog import firing_rate
+from shadowd.definitions.changes import RISK, ChangeProposals
 from shadowd.definitions.document import errors
-from shadowd.definitions.firing import firing_rate
 from shadowd.definitions.gallery import (
     STARTER_REVIEW,
     STARTER_SENDS,
@@ -99,7 +98,7 @@ def add_command(
     elif not is_own and scope is Scope.USER:
         _report(install(home, names), home, as_json)
     else:
-        changes = Changes(library)
+        changes = ChangeProposals(library)
         own = {} if command is None else {"command": command, "delivery": "carry"}
         wanted = {name: (own, body) if is_own else gallery_entry(name) for name in names}
         proposed = [
@@ -284,7 +283,7 @@ def _add(proposal: Proposal, library: Library, project: ProjectFolders) -> str:
             os.makedirs(layer, exist_ok=True)
         except OSError as error:
             raise unwritable(layer, error) from None
-    changes = Changes(library)
+    changes = ChangeProposals(library)
     change = changes.create_shadow(
         id=proposal.id, fields=proposal.fields, body=proposal.body, scope=Scope.PROJECT, cwd=Path()
     )

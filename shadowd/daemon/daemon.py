@@ -25,7 +25,7 @@ from shadowd.runs.spending import Spending
 from shadowd.store.store import Store
 
 if TYPE_CHECKING:
-    from shadowd.definitions.changes import Changes
+    from shadowd.definitions.changes import ChangeProposals
 
 MAX_SESSIONS = 1024
 _CLOSE_SECONDS = 0.5
@@ -70,10 +70,10 @@ class Daemon:
             self.store.prune(time.time(), self._library.catalog(None).config.store_retention_days)
 
     @cached_property
-    def changes(self) -> "Changes":
-        from shadowd.definitions.changes import Changes
+    def changes(self) -> "ChangeProposals":
+        from shadowd.definitions.changes import ChangeProposals
 
-        return Changes(self._library)
+        return ChangeProposals(self._library)
 
     def session(self, session_id: str, cwd: str | None = None) -> LiveSession:
         """Opens it, in `cwd` or else the daemon's own folder, if it is new."""

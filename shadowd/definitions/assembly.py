@@ -4,20 +4,26 @@ Where a file that says what the person allowed cannot be read, nothing is guesse
 is sent and no command runs until it is mended. The checks cost nothing, and go on.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.definition import read_definition
+from shadowd.definitions.definition import Definition, read_definition
 from shadowd.definitions.document import Key
-from shadowd.definitions.folder import CONFIG_FILE, Snapshot
-from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
 from shadowd.definitions.layers import Origin, Resolved, Scope, by_id, resolve
 from shadowd.definitions.limits import MODEL_KEYS, Limits, narrowed
-from shadowd.definitions.settings import Settings, effective_config, read_settings
-from shadowd.definitions.typos import misspelt_shadow_limits, model_advice, model_warnings
-from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
+from shadowd.definitions.schema import misspelt_shadow_limits
+from shadowd.definitions.settings import (
+    HOLDOUT_FILE,
+    Settings,
+    effective_config,
+    read_holdout,
+    read_settings,
+)
+from shadowd.definitions.source import CONFIG_FILE, FolderContents
+from shadowd.domain.config import ArgumentDisclosure, Config, ResultDisclosure
 from shadowd.domain.errors import Problem
 from shadowd.domain.shadow import Shadow
 
@@ -28,12 +34,14 @@ _CAUTIOUS: Mapping[Key, Any] = {
     ("result_disclosure",): ResultDisclosure.SUMMARY,
 }
 _CAUTIOUS_AT_HOME = {**_CAUTIOUS, ("snapshots",): False, ("store_retention_days",): 36_500}
+# The bare ids whose maker `providers.routes` knows.
+_KNOWN_MAKER = re.compile(r"claude-|gpt-|o\d(-|$)")
 
 
-class Assembly:
+class CatalogBuilder:
     """Give it the layers that only limit, the outermost first, and then `finish`."""
 
-    def __init__(self, home: Snapshot, last_good: Settings | None = None) -> None:
+    def __init__(self, home: FolderContents, last_good: Settings | None = None) -> None:
         self.problems: list[Problem] = []
         self._blocked: str | None = None
         self._cautious: Mapping[Key, Any] = {}
@@ -42,7 +50,7 @@ class Assembly:
         self._damaged = [
             each for each in map(read_definition, home.definitions) if not each.is_valid
         ]
-        self._overlays: list[tuple[Snapshot, Limits]] = []
+        self._overlays: list[tuple[FolderContents, Limits]] = []
 
         written = read_settings(home.files.get(CONFIG_FILE))
         self._tell(written, home.problems)
@@ -65,7 +73,7 @@ class Assembly:
     def switch_off(self) -> None:
         self._limits = replace(self._limits, values={**self._limits.values, ("enabled",): False})
 
-    def limit_by(self, layer: Snapshot) -> None:
+    def limit_by(self, layer: FolderContents) -> None:
         """Of a trusted layer that is not in force, keep only what it takes away."""
         settings = read_settings(layer.files.get(CONFIG_FILE), project=True)
         for doubt in settings.doubts:
@@ -74,7 +82,7 @@ class Assembly:
         limits = self._limits.tightened_by(settings)
         self._limits = replace(limits, names_models=limits.names_models or _names_models(layer))
 
-    def finish(self, layer: Snapshot | None) -> Catalog:
+    def finish(self, layer: FolderContents | None) -> Catalog:
         """`layer` is the project layer in force."""
         overrides = read_settings(layer.files.get(CONFIG_FILE) if layer else None, project=True)
         self._tell(overrides, layer.problems if layer else [])
@@ -93,7 +101,7 @@ class Assembly:
                 if advice := model_advice(settings.values.get(key), config):
                     self.problems.append(settings.warning(key, advice))
         for source in (*self._home.definitions, *(layer.definitions if layer else ())):
-            self.problems += model_warnings(read_definition(source), config)
+            self.problems += _model_warnings(read_definition(source), config)
         return Catalog(
             config=config,
             # Left out, not disabled: a disabled Shadow can still be run by hand.
@@ -111,7 +119,7 @@ class Assembly:
         self.problems += [each for each in settings.problems if each not in settings.doubts]
 
     def _resolve(
-        self, layer: Snapshot | None, values: Mapping[Key, Any], limits: Limits
+        self, layer: FolderContents | None, values: Mapping[Key, Any], limits: Limits
     ) -> Resolved:
         sources = layer.definitions if layer else []
         layers = {Scope.USER: self._home.definitions, Scope.PROJECT: sources}
@@ -151,5 +159,18 @@ class Assembly:
                 shadows[name] = narrowed(shadows[name], overlaid.get(name))
 
 
-def _names_models(folder: Snapshot) -> bool:
+def model_advice(name: str | None, config: Config) -> str | None:
+    """For a model that no provider would be found for."""
+    is_listed = any(name in provider.models for provider in config.providers.values())
+    if not name or "/" in name or is_listed or _KNOWN_MAKER.match(name):
+        return None
+    return f"{name!r} names no provider; write PROVIDER/ID, such as anthropic/claude-haiku-4-5"
+
+
+def _model_warnings(definition: Definition, config: Config) -> list[Problem]:
+    advice = model_advice(definition.fields.get("run_with_model"), config)
+    return [definition.warning("run_with_model", advice)] if advice else []
+
+
+def _names_models(folder: FolderContents) -> bool:
     return any(read_definition(each).fields.get("run_with_model") for each in folder.definitions)

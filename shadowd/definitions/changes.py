@@ -3,23 +3,32 @@
 import difflib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from shadowd.definitions import config_edit, yaml_edit
-from shadowd.definitions.command_notice import command_notice, commands
+from shadowd.definitions import config_edit, definition_edit
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.definition import ID, ID_RULE, our_field, read_definition
-from shadowd.definitions.definition_edit import updated_definition
 from shadowd.definitions.document import FieldProblem, errors
-from shadowd.definitions.folder import CONFIG_FILE, Snapshot, is_definition
-from shadowd.definitions.layers import Scope, by_id
+from shadowd.definitions.layers import Scope, by_id, resolve
 from shadowd.definitions.library import Library
 from shadowd.definitions.repository import LAYER_FOLDER
 from shadowd.definitions.schema import refuse
-from shadowd.definitions.source import Source, read_source, unwritable, write_source
+from shadowd.definitions.settings import read_settings
+from shadowd.definitions.source import (
+    CONFIG_FILE,
+    FolderContents,
+    Source,
+    is_definition,
+    read_source,
+    unwritable,
+    write_source,
+)
 from shadowd.definitions.validation import resolve_draft
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from shadowd.domain.shadow import Shadow
+from shadowd.domain.text import visible
 from shadowd.domain.types import JsonObject, frozen
 
 LIFETIME_SECONDS = 15 * 60
@@ -27,7 +36,7 @@ MAX_PENDING = 64
 
 
 @frozen
-class Change:
+class ProposedChange:
     id: str
     path: str
     diff: str
@@ -50,7 +59,7 @@ class _Edit:
 @frozen
 class _Place:
     scope: Scope
-    folder: Snapshot
+    folder: FolderContents
     owner: str | None = None
 
     def edit(self, before: Source | None, after: Source | None) -> _Edit:
@@ -61,7 +70,7 @@ class _Place:
         return Source(os.path.join(self.folder.path, name), data)
 
 
-class Changes:
+class ChangeProposals:
     def __init__(self, library: Library, clock: Callable[[], float] = time.monotonic) -> None:
         self._library = library
         self._clock = clock
@@ -69,7 +78,7 @@ class Changes:
 
     def create_shadow(
         self, *, id: str, fields: JsonObject, body: str | None, scope: str, cwd: Path | None
-    ) -> Change:
+    ) -> ProposedChange:
         place = self._place(scope, cwd)
         if existing := _file_of(id, place):
             raise ConflictError(f"{id!r} already exists in {existing.path}; update it instead")
@@ -84,7 +93,7 @@ class Changes:
         unset: Sequence[str],
         scope: str,
         cwd: Path | None,
-    ) -> Change:
+    ) -> ProposedChange:
         """In a project, updating a Shadow of the home writes an overlay of just these fields."""
         place = self._place(scope, cwd)
         existing = _file_of(id, place)
@@ -92,11 +101,13 @@ class Changes:
             raise self._not_found(id, place, cwd)
         return self._write_shadow(id, place, existing, fields, unset, body)
 
-    def set_enabled(self, *, id: str, enabled: bool, scope: str, cwd: Path | None) -> Change:
+    def set_enabled(
+        self, *, id: str, enabled: bool, scope: str, cwd: Path | None
+    ) -> ProposedChange:
         fields = {"enabled": enabled}
         return self.update_shadow(id=id, fields=fields, body=None, unset=(), scope=scope, cwd=cwd)
 
-    def delete_shadow(self, *, id: str, scope: str, cwd: Path | None) -> Change:
+    def delete_shadow(self, *, id: str, scope: str, cwd: Path | None) -> ProposedChange:
         place = self._place(scope, cwd)
         existing = _file_of(id, place)
         if existing is None:
@@ -105,7 +116,7 @@ class Changes:
 
     def update_config(
         self, *, fields: JsonObject, unset: Sequence[str], scope: str, cwd: Path | None
-    ) -> Change:
+    ) -> ProposedChange:
         place = self._place(scope, cwd)
         before = place.folder.files.get(CONFIG_FILE)
         start = before or place.blank(CONFIG_FILE, config_edit.BLANK)
@@ -163,20 +174,20 @@ class Changes:
         fields: JsonObject,
         unset: Sequence[str],
         body: str | None,
-    ) -> Change:
+    ) -> ProposedChange:
         given = {name: value for name, value in fields.items() if value is not None}
         if given.pop("id", shadow_id) != shadow_id:
             raise InvalidInputError(
                 "an id cannot be changed; create a Shadow with the new id", "id"
             )
-        start = before or place.blank(f"{shadow_id}.md", yaml_edit.BLANK)
+        start = before or place.blank(f"{shadow_id}.md", definition_edit.BLANK)
         if not is_definition(start.name):
             raise InvalidInputError(
                 f"{start.name} is not read as a Shadow; choose another id", "id"
             )
         if before is None and os.path.lexists(start.path):
             raise ConflictError(f"{start.path} holds a Shadow with another id; rename that file")
-        after = updated_definition(start, given, unset, body)
+        after = definition_edit.updated_definition(start, given, unset, body)
         self._check(after, place, set(map(our_field, given)))
         return self._propose(place.edit(before, after), Source.text)
 
@@ -201,10 +212,12 @@ class Changes:
             advice = f"there are: {', '.join(known[:30])}" if known else "there are none yet"
         return NotFoundError(f"no Shadow {shadow_id!r} in {place.folder.path}; {advice}")
 
-    def _propose(self, edit: _Edit, show: Callable[[Source], str]) -> Change:
+    def _propose(self, edit: _Edit, show: Callable[[Source], str]) -> ProposedChange:
         _check_inside(edit)
         notice = self._notice(edit) if edit.after != edit.before else ""
-        change = Change(f"c-{os.urandom(12).hex()}", edit.path, notice + _diff(edit, show), notice)
+        change = ProposedChange(
+            f"c-{os.urandom(12).hex()}", edit.path, notice + _diff(edit, show), notice
+        )
         self._pending[change.id] = (self._clock() + LIFETIME_SECONDS, edit)
         if len(self._pending) > MAX_PENDING:
             del self._pending[next(iter(self._pending))]
@@ -213,7 +226,7 @@ class Changes:
     def _notice(self, edit: _Edit) -> str:
         """Of the commands that the edit adds, changes or switches on."""
         folder, name = os.path.split(edit.path)
-        home, layer = self._library.home_snapshot(), Snapshot(folder)
+        home, layer = self._library.home_snapshot(), FolderContents(folder)
         if edit.scope is Scope.USER:
             before, after = commands(home, layer), commands(home.replacing(name, edit.after), layer)
         else:
@@ -268,3 +281,27 @@ def _diff(edit: _Edit, show: Callable[[Source], str]) -> str:
     (old, old_name), (new, new_name) = side(edit.before), side(edit.after)
     lines = difflib.unified_diff(old, new, old_name, new_name, lineterm="")
     return "".join(f"{line}\n" for line in lines)
+
+
+RISK = "runs code that the agent wrote, outside the host's sandbox"
+
+
+def command_notice(shadows: Iterable[Shadow]) -> str:
+    """Whole lines, or nothing if none of these has a command."""
+    return "".join(
+        f"`{shadow.id}` {RISK}, with this command:\n  $ {visible(shadow.command)}\n"
+        for shadow in shadows
+        if shadow.command is not None
+    )
+
+
+def commands(home: FolderContents, layer: FolderContents) -> list[Shadow]:
+    """The command Shadows of these files, disabled if a config turns shadowd off."""
+    configs = [read_settings(folder.files.get(CONFIG_FILE)) for folder in (home, layer)]
+    is_on = all(config.values.get(("enabled",), True) for config in configs)
+    resolved = resolve({Scope.USER: home.definitions, Scope.PROJECT: layer.definitions}, {}, ())
+    return [
+        replace(shadow, enabled=shadow.enabled and is_on)
+        for shadow in resolved.shadows
+        if shadow.command is not None
+    ]

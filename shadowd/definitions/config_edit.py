@@ -7,10 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from shadowd.definitions import dialects
-from shadowd.definitions.config_secrets import without_secrets
 from shadowd.definitions.document import Document, Key, errors, parse_json, request_document
 from shadowd.definitions.schema import refuse, to_json, unknown
-from shadowd.definitions.settings import GUARDED, check_settings, leaves, our_key, read_settings
+from shadowd.definitions.settings import (
+    GUARDED,
+    check_settings,
+    leaves,
+    our_key,
+    read_settings,
+    without_secrets,
+)
 from shadowd.definitions.source import Source
 from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError

@@ -9,10 +9,11 @@ from dataclasses import field, replace
 from pathlib import Path
 
 from shadowd.definitions.document import parse_json
-from shadowd.definitions.folder import Folder, Snapshot
 from shadowd.definitions.home import Home
 from shadowd.definitions.repository import ancestry, in_main_tree
 from shadowd.definitions.source import (
+    Folder,
+    FolderContents,
     Source,
     UnreadableError,
     read_source,
@@ -33,7 +34,7 @@ class Consent:
     disabled: frozenset[str] = frozenset()
     versions: Mapping[str, list[str]] = field(default_factory=dict)
     """For a layer's path in the main work tree, the hashes trusted in any, the newest last."""
-    new_layer: Snapshot | None = None
+    new_layer: FolderContents | None = None
     """`save` keeps a copy of it, to show what changes later and to keep its limits meanwhile."""
 
     @classmethod
@@ -68,11 +69,11 @@ class Consent:
             if _DIGEST.fullmatch(copy.name) and copy.name not in in_use:
                 shutil.rmtree(copy, ignore_errors=True)
 
-    def trusts(self, layer: Snapshot) -> bool:
+    def trusts(self, layer: FolderContents) -> bool:
         """An empty layer holds nothing to distrust."""
         return layer.is_empty or layer.digest in self.digests(layer.path)
 
-    def has_changed(self, layer: Snapshot) -> bool:
+    def has_changed(self, layer: FolderContents) -> bool:
         """The person trusted other content here."""
         digests = self.digests(layer.path)
         return bool(digests) and layer.digest not in digests
@@ -90,15 +91,17 @@ class Consent:
         found += self.versions.get(name, [])
         return _last_of_each([*found, self.trusted[path]] if path in self.trusted else found)
 
-    def last_trusted(self, path: str, home: Home) -> Snapshot | None:
+    def last_trusted(self, path: str, home: Home) -> FolderContents | None:
         """The files as the person saw them, if a whole copy was kept."""
         for digest in self.digests(path)[-1:]:
             copy = Folder(str(_copies(home) / digest)).snapshot()
             if copy.digest == digest:
-                return Snapshot.of(path, {name: file.data for name, file in copy.files.items()})
+                return FolderContents.of(
+                    path, {name: file.data for name, file in copy.files.items()}
+                )
         return None
 
-    def trusting(self, layer: Snapshot) -> "Consent":
+    def trusting(self, layer: FolderContents) -> "Consent":
         kept = _last_of_each([*self.digests(layer.path), layer.digest])[-_VERSIONS_KEPT:]
         return replace(
             self,
@@ -158,7 +161,7 @@ def _copies(home: Home) -> Path:
     return home.state_dir / "trusted"
 
 
-def _keep_copy(layer: Snapshot, home: Home) -> None:
+def _keep_copy(layer: FolderContents, home: Home) -> None:
     folder = _copies(home) / layer.digest
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from shadowd import gallery
 from shadowd.definitions.document import errors
-from shadowd.definitions.folder import Folder
 from shadowd.definitions.frontmatter import FrontMatter
-from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, by_id, resolve
 from shadowd.definitions.library import Library
-from shadowd.definitions.source import Source, read_source, write_source
+from shadowd.definitions.settings import HOLDOUT_FILE, read_holdout
+from shadowd.definitions.source import Folder, Source, read_source, write_source
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import JsonObject, frozen

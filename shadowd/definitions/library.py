@@ -6,15 +6,13 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from shadowd.definitions.assembly import Assembly
+from shadowd.definitions.assembly import CatalogBuilder
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.consent import CONSENT_FILE, Consent
-from shadowd.definitions.folder import CONFIG_FILE, Folder, Snapshot
-from shadowd.definitions.holdout import HOLDOUT_FILE
 from shadowd.definitions.home import Home
 from shadowd.definitions.repository import LAYER_FOLDERS, ProjectFolders, find_project
-from shadowd.definitions.settings import Settings, read_settings
-from shadowd.definitions.source import UnreadableError
+from shadowd.definitions.settings import HOLDOUT_FILE, Settings, read_settings
+from shadowd.definitions.source import CONFIG_FILE, Folder, FolderContents, UnreadableError
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, ProblemCode
 
@@ -27,7 +25,7 @@ _UNTRUSTED = "this folder is not trusted, so it does nothing; review it with `sh
 _CHANGED = "this folder has changed since you trusted it"
 
 
-def _needs_trust(message: str, layer: Snapshot) -> Problem:
+def _needs_trust(message: str, layer: FolderContents) -> Problem:
     return Problem(Level.WARNING, message, layer.path, code=ProblemCode.NEEDS_TRUST)
 
 
@@ -37,7 +35,9 @@ class Library:
         self._home_path = str(home.config_dir)
         self._home_folder = Folder(self._home_path, (CONFIG_FILE, HOLDOUT_FILE, CONSENT_FILE))
         self._layer_folder = functools.lru_cache(_MAX_PROJECTS)(Folder)
-        self._catalogs: dict[ProjectFolders | None, tuple[Snapshot, list[Snapshot], Catalog]] = {}
+        self._catalogs: dict[
+            ProjectFolders | None, tuple[FolderContents, list[FolderContents], Catalog]
+        ] = {}
         self._good_settings: Settings | None = None
         self._good_consent = Consent()
 
@@ -70,7 +70,7 @@ class Library:
             del self._catalogs[next(iter(self._catalogs))]
         return catalog
 
-    def catalog_with(self, layer: Snapshot, *, trust: bool = False) -> Catalog:
+    def catalog_with(self, layer: FolderContents, *, trust: bool = False) -> Catalog:
         """With these files in place of those at `layer.path`; see `Snapshot.of`. Never raises.
 
         They are in force if the person has trusted that content in this repository, or with
@@ -89,22 +89,22 @@ class Library:
     def project(self, cwd: Path) -> ProjectFolders:
         return find_project(cwd, self._home_path)
 
-    def home_snapshot(self) -> Snapshot:
+    def home_snapshot(self) -> FolderContents:
         return self._home_folder.snapshot()
 
-    def layer_snapshot(self, path: str) -> Snapshot:
+    def layer_snapshot(self, path: str) -> FolderContents:
         return self._layer_folder(path).snapshot()
 
     def _build(
         self,
-        home: Snapshot,
+        home: FolderContents,
         project: ProjectFolders | None,
-        layers: list[Snapshot],
+        layers: list[FolderContents],
         *,
         trust: bool = False,
     ) -> Catalog:
         """The last of `layers` is the project's own."""
-        assembly = Assembly(home, self._good_settings)
+        assembly = CatalogBuilder(home, self._good_settings)
         self._good_settings = assembly.good_settings
         consent = self._consent(home, assembly)
         in_force, inert = None, []
@@ -135,7 +135,9 @@ class Library:
         root = Path(project.root) if project else None
         return replace(assembly.finish(in_force), project_root=root, inert=tuple(inert))
 
-    def _keep_limits(self, layer: Snapshot, consent: Consent, assembly: Assembly) -> None:
+    def _keep_limits(
+        self, layer: FolderContents, consent: Consent, assembly: CatalogBuilder
+    ) -> None:
         """A change must not lift what the trusted content took away."""
         trusted = consent.last_trusted(layer.path, self.home)
         if trusted is None:
@@ -149,7 +151,7 @@ class Library:
         for problem in (*layer.problems, *settings.doubts):
             assembly.block(problem)
 
-    def _consent(self, home: Snapshot, assembly: Assembly) -> Consent:
+    def _consent(self, home: FolderContents, assembly: CatalogBuilder) -> Consent:
         try:
             if home.failure is None:
                 self._good_consent = Consent.parse(home.files.get(CONSENT_FILE))

@@ -8,13 +8,14 @@ import dataclasses
 import difflib
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from shadowd.definitions.document import Document, Key
+from shadowd.definitions.document import Document, FieldProblem, Key
 from shadowd.domain.codes import Level
+from shadowd.domain.config import Config, DiscoveryConfig, ModelConfig, ProviderConfig
 from shadowd.domain.errors import InvalidInputError, Problem, ProblemCode
 from shadowd.domain.shadow import PARTS, Shadow
 from shadowd.domain.types import Cap, JsonObject
@@ -191,3 +192,40 @@ def refuse(problems: Iterable[Problem]) -> None:
         raise InvalidInputError(
             str(problem) if problem.path else problem.message, getattr(problem, "field", "")
         )
+
+
+_CONFIG_LIMITS = (
+    *("enabled", "argument_disclosure", "result_disclosure", "providers", "base_url", "price"),
+    *("daily_budget_usd", "hard_budget_tokens", "soft_budget_tokens", "max_runs_per_prompt"),
+    *("default_shadow_model", "frugal_model", "model", "discovery", "discovery_model", "dialect"),
+)
+_SHADOW_LIMITS = ("enabled", "run_with_model", "active_for_models", "holdout")
+
+
+def misspelt_config_limits(problems: Iterable[Problem]) -> list[Problem]:
+    return _misspelt(
+        problems, _CONFIG_LIMITS, (Config, DiscoveryConfig, ProviderConfig, ModelConfig)
+    )
+
+
+def misspelt_shadow_limits(problems: Iterable[Problem]) -> list[Problem]:
+    return _misspelt(problems, _SHADOW_LIMITS, (Shadow,))
+
+
+def _misspelt(
+    problems: Iterable[Problem], limits: Collection[str], records: Iterable[type]
+) -> list[Problem]:
+    """The warnings about an unknown key that is nearer to a limit than to any other key."""
+    known = {*limits, *(name for record in records for name in field_types(record))}
+
+    def is_near(key: str) -> bool:
+        words = re.sub("(?<=[a-z])(?=[A-Z])", "_", key.rpartition(".")[2]).lower()
+        return any(name in limits for name in difflib.get_close_matches(words, known, 1, 0.75))
+
+    return [
+        problem
+        for problem in problems
+        if isinstance(problem, FieldProblem)
+        and problem.code is ProblemCode.UNKNOWN_KEY
+        and is_near(problem.field)
+    ]

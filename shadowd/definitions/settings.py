@@ -6,11 +6,9 @@ from dataclasses import field
 from typing import Any
 
 from shadowd.definitions import dialects
-from shadowd.definitions.config_secrets import VARIABLE_NAME
 from shadowd.definitions.document import Document, Key, errors, parse_json
-from shadowd.definitions.schema import FieldReader, build
+from shadowd.definitions.schema import FieldReader, build, misspelt_config_limits
 from shadowd.definitions.source import Source, UnreadableError
-from shadowd.definitions.typos import misspelt_config_limits
 from shadowd.domain.codes import Level
 from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
 from shadowd.domain.errors import Problem, ProblemCode
@@ -147,3 +145,54 @@ def _check_routes(values: dict[Key, Any], reader: FieldReader) -> None:
             if not _HEADER.fullmatch(f"{header}\n{value}"):
                 reader.error((*key, "headers"), "write each header as one line of ASCII text")
                 del provider["headers"][header]
+
+
+_HIDDEN = "***"
+# A long name in mixed case is far more likely to be the key itself.
+VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,23}")
+
+_SECRET_NAME = re.compile(r"header|key|token|secret|password|auth", re.IGNORECASE)
+_URL_USER = re.compile(r"^(\s*[\w+.-]+://)?.*@", re.DOTALL)
+_URL_QUERY = re.compile(r"([?#]).*", re.DOTALL)
+
+
+def without_secrets(value: Any, name: str = "", *, secret: bool = False) -> Any:
+    """Also covers misspelt and unknown keys, since a diff shows the file as it is."""
+    if name == "api_key_env" and VARIABLE_NAME.fullmatch(str(value)):
+        return value
+    secret = secret or bool(_SECRET_NAME.search(name) and not name.lower().endswith("tokens"))
+    if isinstance(value, Mapping):
+        if name in ("providers", "models") and not secret:
+            # These keys are names of the person's choosing, and say nothing of their values.
+            return {key: without_secrets(item) for key, item in value.items()}
+        return {key: without_secrets(item, key, secret=secret) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(item, name, secret=secret) for item in value]
+    if secret and value is not None:
+        return _HIDDEN
+    if isinstance(value, str) and ("://" in value or "url" in name.lower()):
+        return _URL_QUERY.sub(rf"\1{_HIDDEN}", _URL_USER.sub(rf"\1{_HIDDEN}@", value))
+    return value
+
+
+HOLDOUT_FILE = "holdout-keys.json"
+
+
+def read_holdout(source: Source | None) -> tuple[dict[str, tuple[str, ...]], list[Problem]]:
+    """An id with a bad entry gets none, which stops its Shadow rather than let a string through."""
+    if source is None:
+        return {}, []
+    try:
+        document = parse_json(source)
+    except UnreadableError as error:
+        return {}, [error.problem]
+    holdout: dict[str, tuple[str, ...]] = {}
+    problems: list[Problem] = []
+    for shadow_id, strings in document.data.items():
+        if isinstance(strings, list) and all(isinstance(s, str) and s.strip() for s in strings):
+            if strings:
+                holdout[shadow_id] = tuple(dict.fromkeys(strings))
+        else:
+            advice = 'should be a list of strings that are not blank: ["text to hide"]'
+            problems.append(document.problem(Level.ERROR, (shadow_id,), advice))
+    return holdout, problems

@@ -4,16 +4,14 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from shadowd.definitions.assembly import Assembly
+from shadowd.definitions.assembly import CatalogBuilder
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.consent import Consent
-from shadowd.definitions.folder import CONFIG_FILE, Snapshot
-from shadowd.definitions.holdout import HOLDOUT_FILE, read_holdout
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Resolved, Scope, resolve
 from shadowd.definitions.library import Library
-from shadowd.definitions.settings import read_settings
-from shadowd.definitions.source import Source, read_source
+from shadowd.definitions.settings import HOLDOUT_FILE, read_holdout, read_settings
+from shadowd.definitions.source import CONFIG_FILE, FolderContents, Source, read_source
 from shadowd.domain.errors import InvalidInputError, Problem
 
 
@@ -48,18 +46,20 @@ def path_problems(library: Library, path: Path) -> list[Problem]:
     home = library.home_snapshot()
     name = CONFIG_FILE if path.suffix.lower() == ".json" else "draft.md"
     if in_layer:
-        catalog = over_home(library, Snapshot(str(path.parent), {name: source}))
+        catalog = over_home(library, FolderContents(str(path.parent), {name: source}))
     else:
         beside = {
             each: found
             for each in (CONFIG_FILE, HOLDOUT_FILE)
             if (found := read_source(str(path.with_name(each))) or home.files.get(each))
         }
-        catalog = Assembly(Snapshot(str(path.parent), beside | {name: source})).finish(None)
+        catalog = CatalogBuilder(FolderContents(str(path.parent), beside | {name: source})).finish(
+            None
+        )
     return [problem for problem in catalog.problems if problem.path == source.path]
 
 
-def layer_problems(library: Library, layer: Snapshot) -> list[Problem]:
+def layer_problems(library: Library, layer: FolderContents) -> list[Problem]:
     """What would be wrong with this layer if it were trusted."""
     own = {layer.path, *(source.path for source in layer.files.values())}
     return [problem for problem in over_home(library, layer).problems if problem.path in own]
@@ -77,9 +77,9 @@ def resolve_draft(
     return resolve(layers, settings, read_holdout(home.get(HOLDOUT_FILE))[0])
 
 
-def over_home(library: Library, layer: Snapshot) -> Catalog:
+def over_home(library: Library, layer: FolderContents) -> Catalog:
     """What would be in force if this layer were trusted."""
-    return Assembly(library.home_snapshot()).finish(layer)
+    return CatalogBuilder(library.home_snapshot()).finish(layer)
 
 
 def _is_layer(library: Library, folder: Path) -> bool:

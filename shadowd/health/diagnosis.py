@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
-from shadowd.definitions.firing import firing_rate
+from shadowd.definitions.catalog import firing_rate
 from shadowd.definitions.gallery import STARTER_REVIEW, STARTER_SENDS, STARTERS, gallery_entry
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import by_id

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.types import JsonObject
-from shadowd.transcripts import compression
 from shadowd.transcripts.host_folders import (
     claude_folder,
     codex_folder,
@@ -23,7 +22,7 @@ from shadowd.transcripts.host_folders import (
     pi_folder,
     qwen_data_folder,
 )
-from shadowd.transcripts.records import Records
+from shadowd.transcripts.records import SUFFIXES, Records, has_plain_sibling
 from shadowd.transcripts.transcript import open_bytes, open_transcript
 
 _CLAUDE_NAME_CHARS = 200
@@ -147,9 +146,9 @@ def latest_session(folder: Path, host: str | None, scratch: Path) -> Path:
 
 def _sessions(top: Path, *patterns: str) -> Iterator[Path]:
     """The files that match, or would if they were not compressed, newest first."""
-    endings = ("", *compression.SUFFIXES)
+    endings = ("", *SUFFIXES)
     found = (path for pattern in patterns for end in endings for path in top.glob(pattern + end))
-    return _newest_first(path for path in found if not compression.has_plain_sibling(path))
+    return _newest_first(path for path in found if not has_plain_sibling(path))
 
 
 def _header(path: Path) -> JsonObject:

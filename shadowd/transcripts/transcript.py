@@ -3,17 +3,54 @@
 import io
 import os
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.types import JsonObject
-from shadowd.transcripts.audit import Audit
-from shadowd.transcripts.readers.formats import FORMATS, detect
+from shadowd.transcripts.readers.atif import AtifReader
+from shadowd.transcripts.readers.base import Audit, Reader
+from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
+from shadowd.transcripts.readers.codex import CodexReader
+from shadowd.transcripts.readers.codex_exec import CodexExecReader
+from shadowd.transcripts.readers.copilot import CopilotReader
+from shadowd.transcripts.readers.droid import DroidReader
+from shadowd.transcripts.readers.events import EventsReader, RecordingReader
+from shadowd.transcripts.readers.gemini import GeminiReader
+from shadowd.transcripts.readers.messages import MessagesReader
+from shadowd.transcripts.readers.mini_swe_agent import MiniSweAgentReader
+from shadowd.transcripts.readers.opencode import OpencodeReader
+from shadowd.transcripts.readers.pi import PiReader
+from shadowd.transcripts.readers.qwen import QwenReader
 from shadowd.transcripts.readers.turns import Event
 from shadowd.transcripts.records import Records
+
+# The first to claim a file reads it, so the general formats come last. Qwen Code's rows
+# would pass for Claude Code's, and Droid's for Pi's.
+FORMATS: dict[str, type[Reader]] = {
+    "recording": RecordingReader,
+    "events": EventsReader,
+    "gemini": GeminiReader,
+    "qwen": QwenReader,
+    "droid": DroidReader,
+    "claude-code": ClaudeCodeReader,
+    "pi": PiReader,
+    "codex": CodexReader,
+    "codex-exec": CodexExecReader,
+    "copilot": CopilotReader,
+    "opencode": OpencodeReader,
+    "atif": AtifReader,
+    "mini-swe-agent": MiniSweAgentReader,
+    "messages": MessagesReader,
+}
+
+
+def detect(head: Sequence[JsonObject]) -> str | None:
+    """The format of a file that starts with these records."""
+    return next((name for name, reader in FORMATS.items() if head and reader.claims(head)), None)
+
 
 STDIN = Path("-")
 # Most formats show in a few records; bookkeeping rows can push the first telling one far down.

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from shadowd.cli.main import main
-from shadowd.definitions.changes import Changes
+from shadowd.definitions.changes import ChangeProposals
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
@@ -39,7 +39,7 @@ def library(home):
 
 @pytest.fixture
 def changes(library):
-    return Changes(library)
+    return ChangeProposals(library)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowd.definitions.changes import LIFETIME_SECONDS, MAX_PENDING, Changes
+from shadowd.definitions.changes import LIFETIME_SECONDS, MAX_PENDING, ChangeProposals
 from shadowd.definitions.definition import read_definition
 from shadowd.definitions.definition_edit import updated_definition
 from shadowd.definitions.source import Source
@@ -60,7 +60,7 @@ def test_a_shadow_is_created_updated_and_deleted(changes, library, home):
 
 def test_a_change_is_single_use_expires_and_is_evicted(library):
     now = [0.0]
-    changes = Changes(library, clock=lambda: now[0])
+    changes = ChangeProposals(library, clock=lambda: now[0])
     declined, expired = create(changes), create(changes)
     changes.confirm(declined.id, False)
     now[0] += LIFETIME_SECONDS + 1

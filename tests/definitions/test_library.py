@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from shadowd.definitions import folder
+from shadowd.definitions import source
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.definitions.repository import find_project
@@ -38,8 +38,8 @@ def test_only_changed_files_are_read_again(library, define, monkeypatch):
     later = time.time_ns() + 10**10
     monkeypatch.setattr(time, "time_ns", lambda: later)
     library.catalog(None)
-    read, real = [], folder.read_source
-    monkeypatch.setattr(folder, "read_source", lambda path: read.append(path) or real(path))
+    read, real = [], source.read_source
+    monkeypatch.setattr(source, "read_source", lambda path: read.append(path) or real(path))
     added = define("b")
     library.catalog(None)
     library.catalog(None)

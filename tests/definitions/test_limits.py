@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from shadowd.definitions.typos import model_advice
+from shadowd.definitions.assembly import model_advice
 from shadowd.domain.config import Config
 from shadowd.providers.routes import split_name
 

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from shadowd.definitions.folder import Snapshot
+from shadowd.definitions.source import FolderContents
 from tests.support.terminal import at_terminal
 
 DEFINITION = b"---\n\n---\nLook.\n"
@@ -121,7 +121,7 @@ def test_a_hash_trusts_that_content_alone_without_a_terminal(shadowd, runs, defi
 
 
 def test_a_layer_in_memory_replaces_the_one_on_disk(library, home, trust, define, layer):
-    base = Snapshot.of(str(layer), {"a.md": DEFINITION, "README.md": b"", "sub/b.md": b""})
+    base = FolderContents.of(str(layer), {"a.md": DEFINITION, "README.md": b"", "sub/b.md": b""})
     untrusted = library.catalog_with(base)
     assert (untrusted.shadows, len(untrusted.inert)) == ((), 1)
     assert len(library.catalog_with(base, trust=True).shadows) == 1

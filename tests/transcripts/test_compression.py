@@ -5,8 +5,8 @@ import pytest
 
 from shadowd.domain.errors import InvalidInputError
 from shadowd.offline.replay.inputs import find_sources
-from shadowd.transcripts import compression, records
-from shadowd.transcripts.compression import zstd
+from shadowd.transcripts import records
+from shadowd.transcripts.records import zstd
 from shadowd.transcripts.transcript import UnknownFormatError, open_transcript
 from tests.support import transcripts as t
 
@@ -69,8 +69,8 @@ def test_a_damaged_file_is_named(tmp_path, pack):
     "start", [lines(t.events() * 2), b'{\n"messages": [\n'], ids=["lines", "one"]
 )
 def test_a_bomb_is_refused(tmp_path, monkeypatch, pack, filler, start):
-    monkeypatch.setattr(compression, "FREE_BYTES", 2_000_000)
-    monkeypatch.setattr(compression, "FREE_LINES", 10_000)
+    monkeypatch.setattr(records, "FREE_BYTES", 2_000_000)
+    monkeypatch.setattr(records, "FREE_LINES", 10_000)
     with pytest.raises(InvalidInputError, match="bomb: it unpacks to over 200 times"):
         read(tmp_path / "bomb", pack(start + filler * 8_000_000))
 

@@ -8,8 +8,8 @@ from hashlib import sha256
 import pytest
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.transcripts.compression import zstd
 from shadowd.transcripts.latest import latest_session
+from shadowd.transcripts.records import zstd
 from shadowd.transcripts.transcript import open_transcript
 from tests.support import other_transcripts as o
 from tests.support import transcripts as t

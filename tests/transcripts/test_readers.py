@@ -7,13 +7,11 @@ from hypothesis import strategies as st
 from shadowd.transcripts.readers.atif import AtifReader
 from shadowd.transcripts.readers.claude_code import ClaudeCodeReader
 from shadowd.transcripts.readers.codex import CodexReader
-from shadowd.transcripts.readers.context import LEFT_OUT, Context
-from shadowd.transcripts.readers.formats import FORMATS, detect
 from shadowd.transcripts.readers.mini_swe_agent import MiniSweAgentReader
 from shadowd.transcripts.readers.opencode import OpencodeReader
 from shadowd.transcripts.readers.pi import PiReader
-from shadowd.transcripts.readers.turns import user_message
-from shadowd.transcripts.transcript import open_transcript
+from shadowd.transcripts.readers.turns import LEFT_OUT, MessageTree, user_message
+from shadowd.transcripts.transcript import FORMATS, detect, open_transcript
 from tests.support import other_transcripts as o
 from tests.support import transcripts as t
 
@@ -106,7 +104,7 @@ def test_a_branch_beyond_the_kept_messages_says_that_some_are_missing():
 
 
 def test_prompts_outlive_the_results_that_fill_the_context():
-    context = Context()
+    context = MessageTree()
     for prompt in ("First.", "Abandoned."):
         context.add(user_message(prompt, typed=True))
     context.move_to(1)

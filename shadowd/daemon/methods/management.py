@@ -8,7 +8,7 @@ from shadowd.protocol import management as wire
 from shadowd.protocol.params import NoParams, SessionParams
 
 if TYPE_CHECKING:
-    from shadowd.definitions.changes import Change
+    from shadowd.definitions.changes import ProposedChange
 
 
 def list_shadows(daemon: Daemon, params: SessionParams) -> wire.ShadowsResult:
@@ -66,5 +66,5 @@ def _arguments(daemon: Daemon, params: wire.ScopedParams) -> dict[str, Any]:
     return {**params.model_dump(exclude={"session_id"}), "cwd": _cwd(daemon, params)}
 
 
-def _proposed(change: "Change") -> wire.ChangeResult:
+def _proposed(change: "ProposedChange") -> wire.ChangeResult:
     return {"change_id": change.id, "path": str(change.path), "diff": change.diff}

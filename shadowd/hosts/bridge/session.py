@@ -13,8 +13,7 @@ from shadowd.domain.text import plain
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.hosts import WORDING
 from shadowd.hosts.bridge.daemon import DaemonProcess, Supervisor
-from shadowd.transcripts.readers.context import Context
-from shadowd.transcripts.readers.turns import Event
+from shadowd.transcripts.readers.turns import Event, MessageTree
 
 _DESCRIPTIONS = ("session_start", "session_update")
 _WORTH_A_LINE = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
@@ -61,7 +60,7 @@ class BridgeSession:
         self._id = session_id
         self._daemon: DaemonProcess | None = None
         self._setting: dict[str, object] = {}
-        self._context = Context()
+        self._context = MessageTree()
         self._interruptions = 0
         self._warned: set[str] = set()
         self._notices: list[str] = []
@@ -95,7 +94,7 @@ class BridgeSession:
 
     def recall(self, events: Iterable[Event]) -> None:
         """The conversation so far, which is not to be reviewed again."""
-        self._context, self._daemon = Context(), None
+        self._context, self._daemon = MessageTree(), None
         for event in events:
             self._remember(event)
 
@@ -196,7 +195,7 @@ class BridgeSession:
             case "abort":
                 self._interruptions += 1
             case "history":
-                self._context = Context()
+                self._context = MessageTree()
                 for message in event.params["messages"]:
                     self._context.add(message)
 

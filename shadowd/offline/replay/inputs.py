@@ -10,18 +10,18 @@ from pathlib import Path
 from shadowd.checks import Need
 from shadowd.checks.spec import spec_for
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.folder import Folder
 from shadowd.definitions.gallery import STARTERS, gallery_shadows, load_shadow
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
+from shadowd.definitions.source import Folder
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import InvalidInputError, Problem
 from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.types import frozen
-from shadowd.transcripts import compression
+from shadowd.transcripts import records
 from shadowd.transcripts.transcript import STDIN, open_bytes
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", *compression.SUFFIXES)
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj", *records.SUFFIXES)
 
 
 @frozen
@@ -70,7 +70,7 @@ def _may_be_session(path: Path) -> bool:
     suffix = path.suffix.lower()
     is_copy = (
         suffix == ".zst"
-        and compression.has_plain_sibling(path)
+        and records.has_plain_sibling(path)
         and _may_be_session(path.with_suffix(""))
     )
     return suffix in _SUFFIXES and path.is_file() and not is_copy

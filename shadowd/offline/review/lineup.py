@@ -10,12 +10,12 @@ from shadowd.checks import Need
 from shadowd.checks.spec import BUILT_IN, spec_for
 from shadowd.core.triggers import matches_model
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.folder import Folder, Snapshot, is_layer_file
 from shadowd.definitions.gallery import STARTERS
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import by_id
 from shadowd.definitions.library import Library
 from shadowd.definitions.repository import LAYER_FOLDERS
+from shadowd.definitions.source import Folder, FolderContents, is_layer_file
 from shadowd.domain.codes import Level, Policy, Trigger
 from shadowd.domain.config import Overflow
 from shadowd.domain.shadow import Shadow, Sight
@@ -43,7 +43,7 @@ class _WithStarters(Library):
     lent: frozenset[str] = frozenset()
     """The paths of those that the home lacks."""
 
-    def home_snapshot(self) -> Snapshot:
+    def home_snapshot(self) -> FolderContents:
         home = super().home_snapshot()
         present = by_id(home.definitions)
         files = Folder(os.path.dirname(gallery.__file__)).snapshot().files
@@ -62,7 +62,7 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
         folder = top / branch.repository.prefix
         catalog, path = library.catalog(folder), library.project(folder).layer
         root, fix = catalog.project_root or top, "Review them with `shadowd trust`."
-        layer = library.layer_snapshot(path) if path else Snapshot("")
+        layer = library.layer_snapshot(path) if path else FolderContents("")
 
     # A layer that is not in force is the one thing that a catalog says of the folder itself.
     told = [problem for problem in catalog.problems if problem.level is not Level.INFO]
@@ -110,26 +110,28 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
     )
 
 
-def _layer_of_base(files: CommitFiles, top: Path, prefix: str) -> tuple[Path, Snapshot]:
+def _layer_of_base(files: CommitFiles, top: Path, prefix: str) -> tuple[Path, FolderContents]:
     """The nearest one, and its folder. What the work tree has plays no part in finding it."""
     here = PurePosixPath(prefix)
     for folder in (here, *here.parents):
         for name in LAYER_FOLDERS:
             if files.has(path := (folder / Path(name).as_posix()).as_posix()):
                 return top / folder, _read_layer(files, path, str(top / path))
-    return top, Snapshot(str(top / LAYER_FOLDERS[0]))
+    return top, FolderContents(str(top / LAYER_FOLDERS[0]))
 
 
-def _read_layer(files: CommitFiles, folder: str, path: str) -> Snapshot:
+def _read_layer(files: CommitFiles, folder: str, path: str) -> FolderContents:
     if not files.is_folder(folder):
-        return Snapshot(path, failure="this is no folder in the base; commit the Shadows there")
+        return FolderContents(
+            path, failure="this is no folder in the base; commit the Shadows there"
+        )
     contents = {}
     for name in filter(is_layer_file, files.under(folder)):
         if (content := files.content(f"{folder}/{name}")) is None:
             fix = "mend its link, or clone without --filter"
-            return Snapshot(path, failure=f"{name} cannot be read from the base; {fix}")
+            return FolderContents(path, failure=f"{name} cannot be read from the base; {fix}")
         contents[name] = content
-    return Snapshot.of(path, contents)
+    return FolderContents.of(path, contents)
 
 
 def _is_spare(shadow: Shadow, catalog: Catalog, lent: Container[str]) -> bool:

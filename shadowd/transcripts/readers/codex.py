@@ -10,9 +10,17 @@ from typing import Any
 
 from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
-from shadowd.transcripts.readers.responses import CALLS, OUTPUTS, call_of
 from shadowd.transcripts.readers.turns import holds_envelope, user_message
-from shadowd.transcripts.readers.values import json_object, model_name, seconds, text_of, tool_call
+from shadowd.transcripts.readers.values import (
+    CALLS,
+    OUTPUTS,
+    call_of,
+    json_object,
+    model_name,
+    seconds,
+    text_of,
+    tool_call,
+)
 
 _ROWS = ("session_meta", "response_item", "event_msg", "turn_context")
 _BOOKKEEPING = {"world_state", "token_usage_record"}

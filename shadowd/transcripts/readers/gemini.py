@@ -17,8 +17,8 @@ from shadowd.transcripts.readers.parts import (
     calls_in,
     id_of,
     responses_in,
-    said_in,
-    typed_in,
+    typed_text,
+    visible_text,
 )
 from shadowd.transcripts.readers.turns import Event
 from shadowd.transcripts.readers.values import model_name, seconds, tool_call
@@ -106,7 +106,7 @@ class GeminiReader(Reader):
         turns = self._turns
         said = [message for message in messages if _is_said(message)]
         first = str(said[0]["id"]) if said else None
-        is_summary = bool(said) and _SUMMARY in said_in(said[0].get("content"))
+        is_summary = bool(said) and _SUMMARY in visible_text(said[0].get("content"))
         is_rewritten = self._first_id not in (None, first) and (
             is_summary or (first in self._held and any(map(_is_copy, said)))
         )
@@ -120,7 +120,7 @@ class GeminiReader(Reader):
         turns.end_turn()
         if is_rewritten:
             if is_summary:
-                turns.compact(said_in(said[0]["content"]), _as_history(said[1:]))
+                turns.compact(visible_text(said[0]["content"]), _as_history(said[1:]))
             turns.context.mark(*(str(message["id"]) for message in messages))
         else:
             known = (turns.context.after(str(message["id"])) for message in reversed(messages))
@@ -135,7 +135,7 @@ class GeminiReader(Reader):
             self._play_reply(message)
         elif message["type"] == "user":
             self._play_user(message)
-        elif said_in(message.get("content")).startswith("Request cancelled"):
+        elif visible_text(message.get("content")).startswith("Request cancelled"):
             self._turns.abort()
 
     def _play_user(self, message: JsonObject) -> None:
@@ -145,7 +145,7 @@ class GeminiReader(Reader):
                 if turns.open and id_of(response) in turns.open.unanswered:
                     add_result(turns, response)
             return
-        text = typed_in(message["content"])
+        text = typed_text(message["content"])
         if text.startswith(_CONTEXT):
             if folder := _FOLDER.search(text):
                 self._folder_hash = None
@@ -155,14 +155,14 @@ class GeminiReader(Reader):
         elif _INJECTED.match(text):
             turns.note(text)
         elif text:
-            turns.prompt(typed_in(message.get("displayContent")) or text, message["id"])
+            turns.prompt(typed_text(message.get("displayContent")) or text, message["id"])
 
     def _play_reply(self, message: JsonObject) -> None:
         turns = self._turns
         made = message.get("toolCalls") or ()
         calls = [tool_call(id_of(call), call["name"], call.get("args")) for call in made]
         calls = calls or calls_in(message.get("content"))
-        text = said_in(message.get("content"))
+        text = visible_text(message.get("content"))
         if _is_copy(message) and not (text or calls):
             return
         turns.end_unprompted()
@@ -187,7 +187,7 @@ class GeminiReader(Reader):
 
 
 def _is_said(message: JsonObject) -> bool:
-    is_context = said_in(message.get("content")).startswith(_CONTEXT)
+    is_context = visible_text(message.get("content")).startswith(_CONTEXT)
     return message["type"] in ("user", "gemini") and not is_context
 
 
@@ -201,7 +201,7 @@ def _response_to(call: JsonObject) -> JsonObject:
     """Its `result` may also hold the responses to the calls that were made beside it."""
     responses = responses_in(call.get("result"))
     own = [response for response in responses if response.get("id") == call.get("id")] or responses
-    body = own[0].get("response") if own else {"output": said_in(call.get("result"))}
+    body = own[0].get("response") if own else {"output": visible_text(call.get("result"))}
     return {"id": id_of(call), "name": call["name"], "response": body}
 
 

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
-from shadowd.transcripts.readers.responses import CALLS, OUTPUTS, call_of
 from shadowd.transcripts.readers.values import (
     ANTHROPIC_BLOCKS,
+    CALLS,
+    OUTPUTS,
     blocks_of,
+    call_of,
     leading_exit_code,
     seconds,
     text_of,

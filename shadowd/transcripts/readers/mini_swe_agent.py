@@ -10,8 +10,14 @@ from collections.abc import Sequence
 from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.messages import calls_of
-from shadowd.transcripts.readers.responses import CALLS, call_of
-from shadowd.transcripts.readers.values import json_object, seconds, text_of, tool_call
+from shadowd.transcripts.readers.values import (
+    CALLS,
+    call_of,
+    json_object,
+    seconds,
+    text_of,
+    tool_call,
+)
 
 _SUBMIT = re.compile(r"COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
 # The most specific first: an agent told to use one of those may quote `bash` blocks in its prose.

@@ -21,7 +21,7 @@ def parts_of(content: Any) -> list[JsonObject]:
     return [{"text": part} if isinstance(part, str) else part for part in parts]
 
 
-def said_in(content: Any) -> str:
+def visible_text(content: Any) -> str:
     """The visible text: no thoughts, and no image data."""
     return "".join(
         "[image]" if "inlineData" in part or "fileData" in part else part.get("text", "")
@@ -30,8 +30,8 @@ def said_in(content: Any) -> str:
     )
 
 
-def typed_in(content: Any) -> str:
-    return said_in(content).partition(_FILES)[0].strip()
+def typed_text(content: Any) -> str:
+    return visible_text(content).partition(_FILES)[0].strip()
 
 
 def calls_in(content: Any) -> list[JsonObject]:

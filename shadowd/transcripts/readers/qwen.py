@@ -4,7 +4,13 @@ from collections.abc import Sequence
 
 from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
-from shadowd.transcripts.readers.parts import add_result, calls_in, responses_in, said_in, typed_in
+from shadowd.transcripts.readers.parts import (
+    add_result,
+    calls_in,
+    responses_in,
+    typed_text,
+    visible_text,
+)
 from shadowd.transcripts.readers.values import seconds
 
 _INJECTED = ("cron", "notification")
@@ -30,7 +36,7 @@ class QwenReader(Reader):
         parts = (record.get("message") or {}).get("parts")
         match record["type"]:
             case "assistant":
-                text, calls = said_in(parts), calls_in(parts)
+                text, calls = visible_text(parts), calls_in(parts)
                 turns.end_unprompted()
                 turns.describe(model=record.get("model"))
                 turns.say(text, calls)
@@ -40,8 +46,8 @@ class QwenReader(Reader):
                 for response in responses:
                     add_result(turns, response, outcome.get("status"))
             case "user" if record.get("subtype") in _INJECTED:
-                turns.note(said_in(parts))
-            case "user" if text := typed_in(parts):
+                turns.note(visible_text(parts))
+            case "user" if text := typed_text(parts):
                 self._rewind_if_forked(record)
                 turns.prompt(text, record.get("uuid"))
                 self._last_prompt = turns.context.tip
@@ -56,7 +62,7 @@ class QwenReader(Reader):
             self._rewind_if_forked(record)
         elif record.get("subtype") == "chat_compression":
             history = record["systemPayload"].get("compressedHistory") or [{}]
-            self._turns.compact(said_in(history[0].get("parts")))
+            self._turns.compact(visible_text(history[0].get("parts")))
             self._last_prompt = 0
 
     def _rewind_if_forked(self, record: JsonObject) -> None:

@@ -6,12 +6,106 @@ over, and text injected meanwhile follows it, which is also when the agent saw i
 """
 
 import re
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from shadowd.domain.types import JsonObject
-from shadowd.transcripts.readers.context import LEFT_OUT, Context
+
+# About a million tokens: no agent has more than that in view.
+_MAX_CHARS = 4_000_000
+_MAX_PROMPT_CHARS = 2_000_000
+_MAX_MARKS = 50_000
+_MESSAGE_OVERHEAD = 500
+LEFT_OUT = {"role": "summary", "content": "Earlier messages are left out."}
+
+
+class MessageTree:
+    """A tree of messages, of bounded size. A position is a message's number, and 0 is the root.
+
+    Prompts say what the work is for, so they have room of their own and outlive the rest.
+    """
+
+    def __init__(self) -> None:
+        self.tip = 0
+        self._count = 0
+        self._chars = 0
+        self._nodes: dict[int, tuple[int, JsonObject, int]] = {}
+        self._marks: OrderedDict[object, tuple[int, int]] = OrderedDict()
+        self._marked_tip = 0
+        self._prompts: OrderedDict[int, tuple[int, JsonObject, int]] = OrderedDict()
+        """Like the nodes, but each one's parent is the prompt before it."""
+        self._prompt_chars = 0
+        self._prompt_at: dict[int, int] = {}
+        """For each recent position, the last prompt on the way to it."""
+
+    def add(self, message: JsonObject) -> None:
+        size = _MESSAGE_OVERHEAD + len(message["content"])
+        for call in message.get("tool_calls", ()):
+            size += sum(len(str(value)) for value in call["arguments"].values())
+        self._count += 1
+        self._nodes[self._count] = (self.tip, message, size)
+        self._track_prompts(message, size)
+        self.tip = self._count
+        self._chars += size
+        while self._chars > _MAX_CHARS:
+            self._chars -= self._nodes.pop(self._count - len(self._nodes) + 1)[2]
+
+    def mark(self, *record_ids: object) -> None:
+        """Note that these records gave the messages added since the last mark."""
+        for record_id in record_ids:
+            self._marks[record_id] = (self._marked_tip, self.tip)
+        self._marked_tip = self.tip
+        while len(self._marks) > _MAX_MARKS:
+            self._marks.popitem(last=False)
+
+    def after(self, record_id: object) -> int | None:
+        span = self._marks.get(record_id)
+        return span[1] if span else None
+
+    def before(self, record_id: object) -> int | None:
+        span = self._marks.get(record_id)
+        return span[0] if span else None
+
+    def since(self, record_id: object) -> list[JsonObject]:
+        """The messages from that record on."""
+        span = self._marks.get(record_id)
+        return self._walk(span[0])[0] if span else []
+
+    def move_to(self, position: int) -> list[JsonObject]:
+        """Continue from there. Returns the messages that lead to it."""
+        self.tip = self._marked_tip = position
+        messages, reached = self._walk(0)
+        return [LEFT_OUT, *self._prompts_up_to(reached), *messages] if reached else messages
+
+    def _track_prompts(self, message: JsonObject, size: int) -> None:
+        last = self._prompt_at.get(self.tip, 0)
+        if message.get("origin") == "user":
+            self._prompts[self._count] = (last, message, size)
+            last = self._count
+            self._prompt_chars += size
+            while self._prompt_chars > _MAX_PROMPT_CHARS:
+                self._prompt_chars -= self._prompts.popitem(last=False)[1][2]
+        self._prompt_at[self._count] = last
+        self._prompt_at.pop(self._count - _MAX_MARKS, None)
+
+    def _prompts_up_to(self, position: int) -> list[JsonObject]:
+        prompts = []
+        position = self._prompt_at.get(position, 0)
+        while position in self._prompts:
+            position, prompt, _ = self._prompts[position]
+            prompts.append(prompt)
+        return prompts[::-1]
+
+    def _walk(self, stop: int) -> tuple[list[JsonObject], int]:
+        messages = []
+        position = self.tip
+        while position > stop and position in self._nodes:
+            position, message, _ = self._nodes[position]
+            messages.append(message)
+        return messages[::-1], position
+
 
 _HOLDS_ENVELOPE = re.compile(r"(?:<|&lt;)shadow-report\b")
 # Far more than any model call holds. A file whose turn never ends must not fill the memory.
@@ -27,7 +121,7 @@ class Event(NamedTuple):
 
 
 @dataclass(slots=True)
-class Turn:
+class OpenTurn:
     at: float | None
     texts: list[str] = field(default_factory=list)
     calls: list[JsonObject] = field(default_factory=list)
@@ -61,8 +155,8 @@ class Turns:
     def __init__(self) -> None:
         self.at: float | None = None
         """The time of the record being read."""
-        self.open: Turn | None = None
-        self.context = Context()
+        self.open: OpenTurn | None = None
+        self.context = MessageTree()
         self._events: list[Event] = []
         self._setting: dict[str, str] = {}
 
@@ -122,7 +216,7 @@ class Turns:
     def say(self, text: str, calls: Iterable[JsonObject] = (), final: bool | None = None) -> None:
         """Add to the model call in progress, or start one. `final` is what the host said of it."""
         self._end_if_overfull()
-        turn = self.open = self.open or Turn(self.at)
+        turn = self.open = self.open or OpenTurn(self.at)
         turn.at, turn.final = self.at, final
         if text.strip():
             turn.texts.append(text)
@@ -212,7 +306,7 @@ class Turns:
         if self.open and self.open.size > _MAX_HELD:
             self.end_turn(final=False)
 
-    def _close(self, turn: Turn, ending: Event) -> None:
+    def _close(self, turn: OpenTurn, ending: Event) -> None:
         self.open = None
         message: dict[str, Any] = {"role": "assistant", "content": "\n\n".join(turn.texts)}
         if turn.calls:
@@ -230,5 +324,5 @@ class Turns:
         self._events.append(event)
 
 
-def _end_time(turn: Turn) -> float | None:
+def _end_time(turn: OpenTurn) -> float | None:
     return max((at for at in (turn.at, *(r.at for r in turn.results)) if at), default=None)

@@ -91,3 +91,20 @@ def seconds(moment: object) -> float | None:
     except (ValueError, OverflowError, OSError):
         pass  # Only the pace depends on it, so a bad time does not cost the record.
     return None
+
+
+CALLS = ("function_call", "custom_tool_call", "local_shell_call", "tool_search_call")
+OUTPUTS = (
+    "function_call_output",
+    "custom_tool_call_output",
+    "local_shell_call_output",
+    "tool_search_output",
+)
+
+
+def call_of(item: JsonObject) -> JsonObject:
+    call_id = item.get("call_id") or item["id"]
+    if item["type"] == "local_shell_call":
+        return tool_call(call_id, "shell", {"command": item["action"]["command"]})
+    name = "tool_search" if item["type"] == "tool_search_call" else item["name"]
+    return tool_call(call_id, name, item.get("arguments", item.get("input")))

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 
 from shadowd.definitions import gallery
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.changes import Change
+from shadowd.definitions.changes import ProposedChange
 from shadowd.definitions.layers import Scope
 from shadowd.definitions.validation import is_inert
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
@@ -75,7 +75,7 @@ async def edit(request: Request) -> Response:
     shadow = _shadow(request, site.library.catalog(place["cwd"]))
     wanted, name = forms.read_edit(shadow, form), shadow.id or form.get("id", "").strip()
 
-    def propose() -> Change:
+    def propose() -> ProposedChange:
         fields = dict(wanted.given)
         values = {"id": name, "body": fields.pop("body", None), "fields": fields, **place}
         if shadow is _BLANK:
@@ -89,7 +89,7 @@ async def configure(request: Request) -> Response:
     site, form, place = site_of(request), await form_of(request), await _place(request)
     wanted = forms.read_edit(site.library.catalog(place["cwd"]).config, form)
 
-    def propose() -> Change:
+    def propose() -> ProposedChange:
         return site.changes.update_config(fields=wanted.given, unset=wanted.unset, **place)
 
     return _review(request, wanted, propose, "Save these settings?")
@@ -139,7 +139,7 @@ def _shadow(request: Request, catalog: Catalog) -> Shadow:
 def _review(
     request: Request,
     wanted: forms.FormEdit,
-    propose: Callable[[], Change],
+    propose: Callable[[], ProposedChange],
     title: str,
     *,
     leaves: bool = False,
@@ -169,7 +169,12 @@ def _review(
 
 
 def _ask(
-    request: Request, change: Change, title: str, verb: str, about: str = "", leaves: bool = False
+    request: Request,
+    change: ProposedChange,
+    title: str,
+    verb: str,
+    about: str = "",
+    leaves: bool = False,
 ) -> Response:
     lines = change.diff.removeprefix(change.notice).split("\n")[2:-1]
     if not lines:

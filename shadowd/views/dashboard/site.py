@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse
 
 from shadowd.definitions.catalog import Catalog
-from shadowd.definitions.changes import Changes
+from shadowd.definitions.changes import ChangeProposals
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.errors import InvalidInputError, LimitError, NotFoundError
@@ -36,7 +36,7 @@ class Site:
         self.home = home
         self.token = token
         self.library = Library(home)
-        self.changes = Changes(self.library)
+        self.changes = ChangeProposals(self.library)
         self.is_closing = False
         self._has_recovered = False
         self._templates = Environment(
