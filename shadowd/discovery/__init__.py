@@ -1,1 +1,1 @@
-"""Preparing a task and searching capabilities."""
+"""Discovery: prepares context for the agent's prompts, and searches its skills and tools."""

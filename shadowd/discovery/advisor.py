@@ -1,4 +1,4 @@
-"""The one tool-less request that discovery makes, and the strict reading of its answer."""
+"""Asks discovery's model one question, without tools, and validates its JSON answer."""
 
 import re
 import time
@@ -31,7 +31,7 @@ def say(key: str, /, **values: object) -> str:
 
 
 def section(key: str, lines: Iterable[str]) -> str:
-    """Nothing at all if there are no lines."""
+    """Fill in a template with these lines, or return "" if there are none."""
     text = "\n".join(lines)
     return say(key, lines=text) if text else ""
 
@@ -53,15 +53,15 @@ class Advisor:
     model: Model
     thinking_levels: Sequence[Thinking | None]
     on_progress: Callable[[Progress], None]
-    """Hears what was spent, also when the answer is then refused."""
+    """Called with the usage so far, even if the answer is later rejected."""
 
     @property
     def catalog_chars(self) -> int:
-        """At a character a token, which leaves room for the rest in all but the smallest models."""
+        """How long the list of capabilities may be: half the window, at one token a character."""
         return min(_MAX_CATALOG_CHARS, self.model.context_window // 2)
 
     async def ask(self, request: ModelRequest, shape: type[_Shape]) -> _Shape:
-        """Raises `RunError`. A wrong answer is neither repaired nor asked for again."""
+        """Return the parsed answer, or raise `RunError`. An invalid answer is not retried."""
         level = self.model.thinking_level(self.thinking_levels)
         progress = Progress(stage=Stage.START, thinking_level=level)
         self.on_progress(progress)

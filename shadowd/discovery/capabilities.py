@@ -1,4 +1,4 @@
-"""A session's capabilities, ready to be searched and to be shown to a model."""
+"""The catalog of the agent's skills and tools, its keyword search, and finding skills on disk."""
 
 import json
 import math
@@ -21,29 +21,29 @@ from shadowd.masking.text import mask
 
 _K1, _B = 1.2, 0.75
 _MAX_QUERY_TERMS = 48
-_DOCUMENTS_A_TURN = 16
+_DOCUMENTS_PER_GIL_RELEASE = 16
 
 _CJK = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003134f"
-_RUN = re.compile(f"([{_CJK}]+)|([^\\W_{_CJK}]+)")
-_HUMP = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CJK_OR_WORD = re.compile(f"([{_CJK}]+)|([^\\W_{_CJK}]+)")
+_CAMEL_CASE_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|(?<!s)s|e|y)$")
-_FILLER = re.compile(r"an?|and|are|for|how|i|in|is|it|me|my|of|on|or|that|the|this|to|with")
+_STOP_WORD = re.compile(r"an?|and|are|for|how|i|in|is|it|me|my|of|on|or|that|the|this|to|with")
 
 
 class Bm25Index:
-    """Slow to build, so build it in a thread. A query then only adds up stored weights."""
+    """A BM25 keyword index. Building it is slow, so do that in a thread. Queries are fast."""
 
     def __init__(self, documents: Sequence[str]) -> None:
         self._size = len(documents)
         counts = []
         for number, document in enumerate(documents):
-            _give_way(number)
+            _release_gil(number)
             counts.append(Counter(_terms(document, single_characters=True)))
         average = sum(count.total() for count in counts) / max(self._size, 1) or 1
         self._documents: dict[str, list[int]] = defaultdict(list)
         self._weights: dict[str, list[float]] = defaultdict(list)
         for number, count in enumerate(counts):
-            _give_way(number)
+            _release_gil(number)
             damping = _K1 * (1 - _B + _B * count.total() / average)
             for term, times in count.items():
                 self._documents[term].append(number)
@@ -55,33 +55,36 @@ class Bm25Index:
         rarest = sorted(known, key=lambda term: (len(self._documents[term]), term))
         scores = [0.0] * self._size
         for term in rarest[:_MAX_QUERY_TERMS]:
-            holders = self._documents[term]
-            rarity = math.log(1 + (self._size - len(holders) + 0.5) / (len(holders) + 0.5))
-            for number, weight in zip(holders, self._weights[term], strict=True):
+            documents = self._documents[term]
+            rarity = math.log(1 + (self._size - len(documents) + 0.5) / (len(documents) + 0.5))
+            for number, weight in zip(documents, self._weights[term], strict=True):
                 scores[number] += rarity * weight
         matching = [number for number, score in enumerate(scores) if score]
         return sorted(matching, key=scores.__getitem__, reverse=True)
 
 
 def _terms(text: str, *, single_characters: bool = False) -> list[str]:
-    """Documents also hold single characters, for the queries that are no longer than that."""
+    """Split text into search terms: stemmed words, and pairs of CJK characters.
+
+    Documents are indexed with `single_characters`, so that a one-character query can match.
+    """
     terms = []
-    for characters, word in _RUN.findall(unicodedata.normalize("NFKC", text)):
+    for characters, word in _CJK_OR_WORD.findall(unicodedata.normalize("NFKC", text)):
         if characters:
             terms += [characters[at : at + 2] for at in range(len(characters) - 1)]
             if single_characters or len(characters) == 1:
                 terms += characters
             continue
-        humps = _HUMP.findall(word) if word.isascii() and not word.islower() else ()
-        for part in map(str.casefold, (word, *humps) if len(humps) > 1 else (word,)):
-            if not _FILLER.fullmatch(part):
+        parts = _CAMEL_CASE_PART.findall(word) if word.isascii() and not word.islower() else ()
+        for part in map(str.casefold, (word, *parts) if len(parts) > 1 else (word,)):
+            if not _STOP_WORD.fullmatch(part):
                 terms.append(_ENDING.sub("", part))
     return terms
 
 
-def _give_way(number: int) -> None:
-    """Lets the event loop have the GIL."""
-    if number % _DOCUMENTS_A_TURN == 0:
+def _release_gil(number: int) -> None:
+    """Pause now and then, so that the event loop's thread can run."""
+    if number % _DOCUMENTS_PER_GIL_RELEASE == 0:
         time.sleep(0)
 
 
@@ -89,7 +92,7 @@ _MAX_DESCRIPTION_CHARS = 1024
 
 
 class CapabilityCatalog:
-    """Keep it while the capabilities stay the same: it holds their index. Its methods block."""
+    """The capabilities and their search index. Its methods are slow, so call them in a thread."""
 
     def __init__(self, capabilities: Iterable[Capability]) -> None:
         self.given = tuple(capabilities)
@@ -104,7 +107,7 @@ class CapabilityCatalog:
         return [self.all[number] for number in self._index.rank(query)]
 
     def shortlist(self, query: str, max_chars: int) -> list[Capability]:
-        """All of them if they fit, in an order that caches well. Else the best matches first."""
+        """Return all capabilities in a stable order if they fit, or else the best matches."""
         whole = _fitting(self.all, max_chars)
         if len(whole) == len(self.all):
             return whole
@@ -112,12 +115,12 @@ class CapabilityCatalog:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """In lower case, and without the `kind:` that an id may start with."""
+        """The ids in lower case, without any `kind:` prefix."""
         return tuple(each.id.casefold().removeprefix(f"{each.kind}:") for each in self.all)
 
     @cached_property
     def _index(self) -> Bm25Index:
-        # A word in the name counts twice.
+        # The id is repeated so that its words count twice as much as the description's.
         return Bm25Index([f"{each.id} {each.id} {description(each)}" for each in self.all])
 
 
@@ -126,7 +129,7 @@ def description(capability: Capability) -> str:
 
 
 def listing_line(capability: Capability) -> str:
-    """JSON, so that no description can pose as another entry."""
+    """Render a capability as one line of JSON, so its description cannot pose as another entry."""
     fields = {"id": capability.id, "description": description(capability), "path": capability.path}
     return json.dumps({key: value for key, value in fields.items() if value}, ensure_ascii=False)
 
@@ -148,7 +151,7 @@ _PLAIN_FIELD = re.compile(r"""^([\w-]+): +["']?(\w.*?)["']?$""", re.MULTILINE)
 
 
 def find_skills(cwd: str | None) -> tuple[Capability, ...]:
-    """Of two with one name, the nearer to `cwd` wins. It blocks."""
+    """Read skills from disk, for hosts that list none. On a name clash, the nearest one wins."""
     skills: dict[str, Capability] = {}
     for file in islice(_skill_files(cwd), _MAX_SKILLS):
         try:
@@ -172,7 +175,7 @@ def _skill_files(cwd: str | None) -> Iterator[Path]:
 
 
 def _project_levels(cwd: str | None) -> list[Path]:
-    """From `cwd` up to the top of its repository."""
+    """The folders from `cwd` up to the top of its repository."""
     levels = [Path(cwd), *Path(cwd).parents] if cwd else []
     top = next((at for at, path in enumerate(levels) if is_top(path)), 0)
     return levels[: top + 1]
@@ -180,7 +183,10 @@ def _project_levels(cwd: str | None) -> list[Path]:
 
 @lru_cache(maxsize=_MAX_SKILLS)
 def _skill(file: Path, _version: tuple[int, int]) -> Capability | None:
-    """None for a file that the agent's own host would not offer either."""
+    """Parse a SKILL.md, or return None if it is invalid or hidden from models.
+
+    `_version` is only there to invalidate the cache when the file changes.
+    """
     source = read_source(str(file))
     try:
         fields = _fields(source) if source else {}
@@ -198,5 +204,5 @@ def _fields(source: Source) -> JsonObject:
     try:
         return FrontMatter(source).document.data
     except UnreadableError:
-        # People write `description: Use when: ...`, which is not YAML but leaves no doubt.
+        # People write `description: Use when: ...`, which is invalid YAML but clear enough to read.
         return dict(_PLAIN_FIELD.findall(split(source).yaml))

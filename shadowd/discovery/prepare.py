@@ -1,4 +1,4 @@
-"""`prepare`: one request to a model, then the reads that it chose."""
+"""The `prepare` method: a model picks capabilities and files for a prompt, and we read them."""
 
 import json
 import os
@@ -59,7 +59,7 @@ class PreparationPlan(StrictAnswer):
 
 @frozen(kw_only=True)
 class PreparationTask:
-    """A prompt, and how things stood when it came."""
+    """A prompt to prepare, with the session's state at the time it arrived."""
 
     prompt: str
     recent: Sequence[Entry]
@@ -77,17 +77,17 @@ class PreparationTask:
         return absolute(self.scope.project.cwd or "", path)
 
     def is_in_context(self, path: str) -> bool:
-        """Whether the agent has seen the file as it is now. It blocks."""
-        sighting = self.seen.get(self.key(path))
-        return sighting is not None and sighting.still_holds(Path(self.key(path)))
+        """Whether the agent has already read the file's current content. This reads the file."""
+        version = self.seen.get(self.key(path))
+        return version is not None and version.is_current(Path(self.key(path)))
 
 
 class PreparationChoices:
-    """Making one blocks."""
+    """The capabilities and files that the model may choose from. Build it in a thread."""
 
     def __init__(self, task: PreparationTask, catalog_chars: int) -> None:
         self._task = task
-        self._prompt = _ends(masked(task.prompt))
+        self._prompt = _without_middle(masked(task.prompt))
         listed = task.catalog.shortlist(self._prompt, catalog_chars)
         skills = [each for each in listed if each.kind is CapabilityKind.SKILL and each.path]
         self._listed = listed if task.config.capability_prediction else skills
@@ -111,13 +111,13 @@ class PreparationChoices:
             system=(say("prepare_system"),),
             blocks=tuple(filter(None, stable)),
             task=section("in_context", self._in_context())
-            + section("recent", _tail(task.recent))
+            + section("recent", _recent_lines(task.recent))
             + say("request", request=json.dumps(self._prompt, ensure_ascii=False))
             + "".join(keys),
         )
 
     def check(self, plan: PreparationPlan) -> tuple[Capability, ...]:
-        """The suggested capabilities. Raises `RunError` if any part strays from the menu."""
+        """Return the suggested capabilities, or raise `RunError` if a choice was not offered."""
         task = self._task
         if len(plan.actions) > task.action_budget:
             raise invalid(f"has {len(plan.actions)} actions, and {task.action_budget} are allowed")
@@ -139,12 +139,12 @@ class PreparationChoices:
         return [path for path in paths if task.is_in_context(path)]
 
 
-def _ends(prompt: str) -> str:
+def _without_middle(prompt: str) -> str:
     half = _PROMPT_CHARS // 2
     return prompt if len(prompt) <= _PROMPT_CHARS else f"{prompt[:half]} […] {prompt[-half:]}"
 
 
-def _tail(entries: Sequence[Entry]) -> list[str]:
+def _recent_lines(entries: Sequence[Entry]) -> list[str]:
     lines: list[str] = []
     room = _RECENT_CHARS
     for entry in reversed(entries):
@@ -177,14 +177,14 @@ class Preparation:
     suggestions: tuple[Capability, ...] = ()
     done: list[FinishedAction] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
-    """Each action that was left out, and why."""
+    """The actions that were not carried out, each with the reason."""
     sightings: dict[str, SeenVersion] = field(default_factory=dict)
 
     @property
     def context(self) -> str:
-        """Ready to inject, and empty if there is nothing to say."""
+        """The text for the host to add to the agent's context, or "" if there is none."""
         listing = section("context_suggestions", map(listing_line, self.suggestions))
-        sections = [*filter(None, [_inert(listing)]), *map(_quoted, self.done)]
+        sections = [*filter(None, [_escape_our_tags(listing)]), *map(_quoted, self.done)]
         return say("context", sections="\n\n".join(sections)) if sections else ""
 
     @property
@@ -197,19 +197,19 @@ class Preparation:
             ],
             "skipped": self.skipped,
         }
-        told = [f"{verb} {', '.join(items)}" for verb, items in parts.items() if items]
-        return "; ".join(told) or "the model chose nothing"
+        phrases = [f"{verb} {', '.join(items)}" for verb, items in parts.items() if items]
+        return "; ".join(phrases) or "the model chose nothing"
 
 
 async def prepare(task: PreparationTask, advisor: Advisor) -> Preparation:
-    """Raises `RunError`, before any action, if the model fails or strays from its menu."""
-    menu = await in_thread(lambda: PreparationChoices(task, advisor.catalog_chars))
-    plan = await advisor.ask(await in_thread(menu.request), PreparationPlan)
-    preparation = Preparation(menu.check(plan))
+    """Ask the model for a plan and carry it out. An invalid plan raises `RunError` instead."""
+    choices = await in_thread(lambda: PreparationChoices(task, advisor.catalog_chars))
+    plan = await advisor.ask(await in_thread(choices.request), PreparationPlan)
+    preparation = Preparation(choices.check(plan))
     room = MAX_TOTAL_BYTES
     for action in dict.fromkeys(plan.actions):
         try:
-            text, sighting = await _carry_out(action, task, menu)
+            text, version = await _carry_out(action, task, choices)
             if len(text.encode()) > room:
                 raise ToolError(f"over the {MAX_TOTAL_BYTES:,} bytes of one preparation")
         except (OSError, ToolError) as error:
@@ -219,16 +219,16 @@ async def prepare(task: PreparationTask, advisor: Advisor) -> Preparation:
             continue
         room -= len(text.encode())
         preparation.done.append(FinishedAction(action, text))
-        if isinstance(action, ReadAction) and sighting:
-            preparation.sightings[task.key(action.path)] = sighting
+        if isinstance(action, ReadAction) and version:
+            preparation.sightings[task.key(action.path)] = version
     return preparation
 
 
 async def _carry_out(
-    action: ReadAction | ShellAction, task: PreparationTask, menu: PreparationChoices
+    action: ReadAction | ShellAction, task: PreparationTask, choices: PreparationChoices
 ) -> tuple[str, SeenVersion | None]:
     if isinstance(action, ReadAction):
-        return await in_thread(lambda: _read(action.path, task, menu))
+        return await in_thread(lambda: _read(action.path, task, choices))
     finished = await run_shell(action.command, task.scope, _SHELL_SECONDS)
     if finished.exit_code is None:
         raise ToolError(f"still running after {_SHELL_SECONDS} seconds")
@@ -236,11 +236,11 @@ async def _carry_out(
     return finished.output + ending, None
 
 
-def _read(path: str, task: PreparationTask, menu: PreparationChoices) -> tuple[str, SeenVersion]:
-    """Vets the path again: the disk may have changed while the model thought."""
+def _read(path: str, task: PreparationTask, choices: PreparationChoices) -> tuple[str, SeenVersion]:
+    """Read a chosen file. Its path is checked again, as the disk may have changed meanwhile."""
     if task.is_in_context(path):
         raise ToolError("already in context and unchanged")
-    if path in menu.skill_files:
+    if path in choices.skill_files:
         file = Path(os.path.realpath(task.key(os.path.expanduser(path))))
         if file.suffix.lower() != ".md" or is_credential(file):
             raise ToolError("not a skill's Markdown file")
@@ -258,9 +258,9 @@ def _quoted(done: FinishedAction) -> str:
             tag, label = "shadowd-file", f"path={json.dumps(path, ensure_ascii=False)}"
         case ShellAction(command=command):
             tag, label = "shadowd-output", f"command={json.dumps(masked(command))}"
-    return f"<{tag} {_inert(label)}>\n{_inert(done.text).rstrip()}\n</{tag}>"
+    return f"<{tag} {_escape_our_tags(label)}>\n{_escape_our_tags(done.text).rstrip()}\n</{tag}>"
 
 
-def _inert(text: str) -> str:
-    """So that no file can close its quotation, or pose as a report."""
+def _escape_our_tags(text: str) -> str:
+    """Escape our tags, so that a file's text cannot close its quotation or pose as a report."""
     return _OUR_TAGS.sub("&lt;", text)

@@ -1,4 +1,4 @@
-"""The few files of a project that a preparation may choose from."""
+"""Lists the project files that a preparation may read, and tracks those the agent has read."""
 
 import json
 import os
@@ -20,7 +20,7 @@ MAX_CHARS = 6000
 MAX_VISITS = 2000
 MAX_FILE_BYTES = 50_000
 _SECONDS = 0.1
-# So that one huge folder does not crowd out its neighbours.
+# These limits keep one huge folder from crowding out the others.
 _MAX_FOLDER_VISITS = 500
 _MAX_FOLDER_PATHS = 60
 _GENERATED = frozenset(
@@ -29,7 +29,7 @@ _GENERATED = frozenset(
 
 
 def project_index(project: Project) -> list[str]:
-    """Breadth first, and empty if the project cannot be listed. It blocks."""
+    """List small project files, breadth first, or none if that fails. Call it in a thread."""
     try:
         return _paths(project)
     except (OSError, ToolError):
@@ -75,20 +75,20 @@ def _is_candidate(node: Node, project: Project) -> bool:
 
 
 _MAX_FILES = 500
-# Hosts cut a longer file short, so the agent has not seen all of it.
+# Hosts truncate longer files, so the agent has not seen all of one.
 _MAX_WHOLE_LINES = 2000
-# A file's timestamps come from a coarser clock than ours.
+# File timestamps are coarser than our clock, so comparisons allow this much error.
 _CLOCK_SLACK_SECONDS = 0.02
 
 
 @frozen
 class SeenVersion:
-    """Of a file that a preparation read, we know the text. Of the agent's own read, the time."""
+    """The version of a file that the agent saw: its hash if we read it, or else the read time."""
 
     text_hash: int | None = None
     read_at: float = 0
 
-    def still_holds(self, file: Path) -> bool:
+    def is_current(self, file: Path) -> bool:
         try:
             status, text = file.stat(), read_text(file, MAX_FILE_BYTES).text
         except (OSError, ToolError):
@@ -100,25 +100,25 @@ class SeenVersion:
 
 
 class SeenFiles:
-    """Keyed by absolute path. It does no I/O, since it hears every call that the agent makes."""
+    """The files in the agent's context, by absolute path. It sees every call, so it does no I/O."""
 
     def __init__(self) -> None:
         self.files: dict[str, SeenVersion] = {}
         self._reading: dict[str, tuple[str, SeenVersion]] = {}
 
-    def hear_calls(self, calls: tuple[ToolCall, ...], cwd: str) -> None:
+    def record_calls(self, calls: tuple[ToolCall, ...], cwd: str) -> None:
         for call in calls:
             if _reads_whole_file(call):
                 self._reading[call.id] = (
                     absolute(cwd, call.reads[0]),
                     SeenVersion(read_at=time.time()),
                 )
-            # A host may tell of a call late, when the file's timestamps already look old.
+            # A host can report a write late, so the file's timestamps alone may not reveal it.
             for written in (absolute(cwd, path) for path in call.writes):
                 self.files.pop(written, None)
                 self._reading = {k: v for k, v in self._reading.items() if v[0] != written}
 
-    def hear_result(self, result: ToolResult) -> None:
+    def record_result(self, result: ToolResult) -> None:
         reading = self._reading.pop(result.call_id, None)
         if reading and not result.failed:
             self.add(*reading)
@@ -126,9 +126,9 @@ class SeenFiles:
     def end_turn(self) -> None:
         self._reading.clear()
 
-    def add(self, path: str, sighting: SeenVersion) -> None:
+    def add(self, path: str, version: SeenVersion) -> None:
         self.files.pop(path, None)
-        self.files[path] = sighting
+        self.files[path] = version
         if len(self.files) > _MAX_FILES:
             del self.files[next(iter(self.files))]
 
@@ -138,7 +138,7 @@ def absolute(cwd: str, path: str) -> str:
 
 
 def _reads_whole_file(call: ToolCall) -> bool:
-    """Any argument beside the path may be a range."""
+    """Whether a call reads a whole file. Any argument besides the path might limit the range."""
     if call.kind is ToolKind.READ and len(call.reads) == 1:
         with suppress(ValueError):
             arguments = json.loads(call.arguments)

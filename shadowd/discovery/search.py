@@ -1,4 +1,4 @@
-"""`tool_search`: by name, by meaning, or by shared words."""
+"""The `tool_search` method: finds capabilities by name, with a model, or by keywords."""
 
 import json
 from collections.abc import Sequence
@@ -17,15 +17,15 @@ from shadowd.protocol.discovery import SearchMode
 class Found:
     mode: SearchMode
     matches: Sequence[Capability]
-    """Best first."""
+    """The matches, best first."""
 
 
-class _Choice(StrictAnswer):
+class _SearchAnswer(StrictAnswer):
     suggestions: list[str]
 
 
 def by_name(catalog: CapabilityCatalog, query: str) -> Found | None:
-    """None if the query is natural language. It blocks."""
+    """Search by id, name or `kind:` prefix. Return None for a natural-language query."""
     text = query.strip().casefold()
     if text in catalog.folded_ids:
         return Found(SearchMode.EXACT, [each for each in catalog.all if each.id.casefold() == text])
@@ -50,14 +50,14 @@ def by_name(catalog: CapabilityCatalog, query: str) -> Found | None:
 
 
 def by_words(catalog: CapabilityCatalog, query: str) -> Found:
-    """It blocks."""
+    """Search by keywords. Like `by_name`, this can be slow, so call it in a thread."""
     return Found(SearchMode.BM25, catalog.rank(query))
 
 
 async def by_meaning(catalog: CapabilityCatalog, query: str, limit: int, advisor: Advisor) -> Found:
-    """Raises `RunError`."""
+    """Ask a model which capabilities fit the query. Raises `RunError`."""
     request = await in_thread(lambda: _request(catalog, query, limit, advisor.catalog_chars))
-    choice = await advisor.ask(request, _Choice)
+    choice = await advisor.ask(request, _SearchAnswer)
     return Found(SearchMode.SEMANTIC, known_capabilities(choice.suggestions, catalog))
 
 

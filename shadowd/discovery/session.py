@@ -61,9 +61,9 @@ class Discovery:
         """Hears each event after the session has handled it."""
         match event:
             case AgentMessage() if self._view.config.discovery.action_prediction:
-                self._seen.hear_calls(event.calls, self._view.setting.cwd or "")
+                self._seen.record_calls(event.calls, self._view.setting.cwd or "")
             case ToolResult():
-                self._seen.hear_result(event)
+                self._seen.record_result(event)
             case events.TurnEnded():
                 self._end_turn()
             case Prompt():

@@ -1,1 +1,1 @@
-"""One small interface to models, and the only place that imports an SDK."""
+"""Connects to models through one small interface. No other package imports a provider's SDK."""

@@ -10,7 +10,6 @@ import anthropic
 from shadowd.domain.codes import Thinking
 from shadowd.domain.conversation import ModelRequest, Reply, Response, Stop, ToolUse
 from shadowd.domain.types import JsonObject
-from shadowd.domain.usage import Usage
 from shadowd.providers import api
 from shadowd.providers.api import Channel
 from shadowd.providers.failures import BrokenStreamError
@@ -19,8 +18,8 @@ from shadowd.providers.routes import Endpoint
 _TAKES_A_BUDGET = re.compile(r"claude-(3-7|(haiku|sonnet|opus)-4(-[015])?(-\d{8})?$)")
 _BUDGETS = {Thinking.MINIMAL: 1024, Thinking.LOW: 2048, Thinking.MEDIUM: 8192, Thinking.HIGH: 16384}
 _MAX_TOKENS = 32_000
-# How each model is told not to think. One that is not listed gets the lowest effort.
-_OFF: dict[str, JsonObject] = {
+# These settings turn thinking off for each model. Unlisted models get the lowest effort instead.
+_THINKING_OFF: dict[str, JsonObject] = {
     r"claude-(3|(haiku|sonnet|opus)-4)": {},
     r"claude-(sonnet-5|opus-5|haiku-5[-.]5)(?![-.]\d{1,2}\b)": {"thinking": {"type": "disabled"}},
     r"claude-sonnet-5[-.]5\b": {"thinking": {"type": "between_tools"}},
@@ -39,12 +38,13 @@ _DELTAS = {
     "signature_delta": ("signature", None),
     "input_json_delta": ("partial_json", Channel.ARGUMENTS),
 }
-_COUNTS = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
 
 
 class MessagesClient(api.ApiClient):
+    path = "/v1/messages"
+
     def __init__(self, endpoint: Endpoint) -> None:
-        self._sdk = anthropic.AsyncAnthropic(
+        sdk = anthropic.AsyncAnthropic(
             # With no key at all, the SDK would look for one in the environment and on disk.
             api_key=endpoint.key or "unused",
             base_url=endpoint.base_url,
@@ -52,12 +52,13 @@ class MessagesClient(api.ApiClient):
             open_telemetry=False,
             http_client=anthropic.DefaultAsyncHttpxClient(**api.http_settings()),
         )
-        self._headers = api.own_headers(endpoint, "anthropic", anthropic.Omit())
-        is_gateway = self._sdk.base_url.host != "api.anthropic.com"
+        headers = api.own_headers(endpoint, "anthropic", anthropic.Omit())
+        is_gateway = sdk.base_url.host != "api.anthropic.com"
         if endpoint.key and is_gateway and endpoint.key_variable != "ANTHROPIC_AUTH_TOKEN":
             named = {name.lower() for name, _ in endpoint.headers}
             if "x-api-key" not in named:
-                self._headers["x-api-key"] = endpoint.key
+                headers["x-api-key"] = endpoint.key
+        super().__init__(sdk, anthropic.AsyncStream[object], headers=headers)
 
     def thinking_levels(self, model_id: str) -> Sequence[Thinking]:
         if _TAKES_A_BUDGET.search(model_id):
@@ -69,17 +70,16 @@ class MessagesClient(api.ApiClient):
         max_tokens = min(_MAX_TOKENS, options.context_window // 4)
         body: dict[str, Any] = {"model": options.model_id, "stream": True, "max_tokens": max_tokens}
         if request.tools:
-            body["tools"] = [
-                {"name": t.name, "description": t.description, "input_schema": t.input_schema}
-                for t in request.tools
-            ]
+            body["tools"] = [api.tool_definition(tool) for tool in request.tools]
         if system := api.text_parts(request.system, marked):
             body["system"] = system
-        opening = api.text_parts(request.blocks, marked) + api.text_parts([request.task], False)
+        opening = api.opening_parts(request, marked)
         messages: list[dict[str, Any]] = [{"role": "user", "content": opening}]
         for reply, response in request.exchanges:
-            messages.append({"role": "assistant", "content": reply.native or _said(reply)})
-            messages.append({"role": "user", "content": _answered(response)})
+            messages.append(
+                {"role": "assistant", "content": reply.native or _assistant_content(reply)}
+            )
+            messages.append({"role": "user", "content": _user_content(response)})
         if marked and request.exchanges:
             messages[-1]["content"][-1] |= api.CACHE_MARKER
         return body | _thinking(options, max_tokens) | {"messages": messages}
@@ -87,26 +87,15 @@ class MessagesClient(api.ApiClient):
     def reader(self) -> api.StreamReader:
         return _MessagesReader()
 
-    async def post(self, body: bytes) -> Any:
-        return await self._sdk.post(
-            "/v1/messages",
-            cast_to=object,
-            content=body,
-            options={"headers": self._headers},
-            stream=True,
-            stream_cls=anthropic.AsyncStream[object],
-        )
-
-    async def aclose(self) -> None:
-        await self._sdk.close()
-
 
 def _thinking(options: api.RequestOptions, max_tokens: int) -> dict[str, Any]:
     level = options.thinking_level
     if level is None:
         return {}
     if level is Thinking.OFF:
-        listed = (off for models, off in _OFF.items() if re.search(models, options.model_id))
+        listed = (
+            off for models, off in _THINKING_OFF.items() if re.search(models, options.model_id)
+        )
         return dict(next(listed, {"output_config": {"effort": Thinking.LOW}}))
     if _TAKES_A_BUDGET.search(options.model_id):
         budget = min(_BUDGETS.get(level, max_tokens), max_tokens * 3 // 4)
@@ -114,16 +103,18 @@ def _thinking(options: api.RequestOptions, max_tokens: int) -> dict[str, Any]:
     return {"thinking": {"type": "adaptive"}, "output_config": {"effort": level}}
 
 
-def _said(reply: Reply) -> list[JsonObject]:
-    blocks = api.text_parts([reply.text.strip()], False) + [_use(use) for use in reply.tool_uses]
+def _assistant_content(reply: Reply) -> list[JsonObject]:
+    blocks = api.text_parts([reply.text.strip()], False) + [
+        _tool_use_block(use) for use in reply.tool_uses
+    ]
     return blocks or api.text_parts([api.NO_TEXT], False)
 
 
-def _use(use: ToolUse) -> JsonObject:
+def _tool_use_block(use: ToolUse) -> JsonObject:
     return {"type": "tool_use", "id": use.id, "name": use.name, "input": api.parsed_arguments(use)}
 
 
-def _answered(response: Response) -> list[JsonObject]:
+def _user_content(response: Response) -> list[JsonObject]:
     results: list[JsonObject] = [
         {
             "type": "tool_result",
@@ -172,7 +163,7 @@ class _MessagesReader(api.StreamReader):
             if block["type"] == "tool_use":
                 arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
                 uses.append(ToolUse(block["id"], block["name"], arguments))
-                native.append(_use(uses[-1]))
+                native.append(_tool_use_block(uses[-1]))
             elif block["type"] != "text":
                 native.append(block)
             elif block["text"].strip():
@@ -184,5 +175,4 @@ class _MessagesReader(api.StreamReader):
 
     def _count(self, holder: JsonObject) -> None:
         self._counts |= {key: n for key, n in (holder.get("usage") or {}).items() if n is not None}
-        counts: list[Any] = [api.token_count(self._counts, key) for key in _COUNTS]
-        self.usage = Usage(*counts)
+        self.usage = api.anthropic_usage(self._counts)

@@ -1,7 +1,7 @@
-"""What each API's file provides, and the few conversions that they share.
+"""The base classes and conversions shared by the API clients, and a watchdog for their streams.
 
-Requests go through the SDKs' `post` rather than `create`, which walks every block against its
-types and so stalls the loop on a long trajectory. It also lets the messages come last in a body.
+Requests use the SDKs' `post`, not `create`. `create` type-checks every block, which stalls the
+event loop on a long trajectory. `post` also lets us put the messages last in the body.
 """
 
 import hashlib
@@ -10,14 +10,15 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, ClassVar, TypeVar
 
 from shadowd.domain.codes import Reason, Thinking
-from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolUse
+from shadowd.domain.conversation import ModelRequest, Reply, Stop, ToolSpec, ToolUse
 from shadowd.domain.errors import RunError
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
@@ -26,7 +27,7 @@ from shadowd.providers.routes import Endpoint
 MAX_CHARS = 160_000
 _CHECK_EVERY = 256
 _PROSE_LOOP_CHARS = 1024
-# Rules, tables, indentation and a file's contents repeat for good reasons, but not this long.
+# Separator lines, tables and file contents repeat legitimately, so they get a higher limit.
 _ANY_LOOP_CHARS = 8192
 _MIN_REPEATS = 4
 
@@ -38,16 +39,16 @@ class Channel(Enum):
 
 
 class Watchdog:
-    """Watches one reply."""
+    """Aborts a streamed reply that keeps repeating itself or never ends."""
 
     def __init__(self) -> None:
         self._tails: defaultdict[Channel, str] = defaultdict(str)
         self.seen = 0
-        """Characters so far."""
+        """The number of characters received so far."""
         self._checked = 0
 
     def watch(self, channel: Channel, piece: str) -> None:
-        """Raises `RunError` once the reply has degenerated."""
+        """Take the next piece of the reply. Raise `RunError` if it loops or is too long."""
         self.seen += len(piece)
         if self.seen > MAX_CHARS:
             raise _degenerate(f"went past {MAX_CHARS:,} characters")
@@ -61,7 +62,7 @@ class Watchdog:
 
 
 def _repeated(text: str, span: int) -> str:
-    """The unit of which the last `span` characters are nothing but repeats, if there is one."""
+    """Return the string that repeats to fill the last `span` characters, or "" if none does."""
     if len(text) < span:
         return ""
     tail = text[-span:]
@@ -83,16 +84,16 @@ _Omit = TypeVar("_Omit")
 
 CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
 NO_TEXT = "(no text)"
-"""Stands in for an empty message, which the APIs refuse."""
+"""Sent in place of an empty message, which the APIs reject."""
 
 
 class OptionalFeature(Enum):
-    """A part of a request that some servers refuse, and that it can do without."""
+    """A part of a request that some servers reject. Its value matches their error message."""
 
-    CACHE_HINTS = auto()
-    STREAM_USAGE = auto()
-    REASONING_REPLAY = auto()
-    EMPTY_REASONING = auto()
+    REASONING_REPLAY = "(?i)encrypted"
+    EMPTY_REASONING = "reasoning_content.{0,60}(unsupported|not (supported|permitted|allowed))"
+    CACHE_HINTS = "prompt_cache|cache_control"
+    STREAM_USAGE = "stream_options|include_usage"
 
 
 @frozen(kw_only=True)
@@ -110,19 +111,19 @@ class StreamReader(ABC):
     def __init__(self) -> None:
         self.watchdog = Watchdog()
         self.stop: Stop | None = None
-        """Set by the terminal event."""
-        self.odd_ending: str | None = None
-        """The reason that it gave, if that is none which we know to mean a finished reply."""
+        """None until the stream's final event arrives."""
+        self.unknown_stop_reason: str | None = None
+        """The server's stop reason, if it is not one that we recognize."""
         self.usage = Usage()
 
     @property
     def used_so_far(self) -> Usage:
-        """Output is reported at the end, so until then it is judged by the characters."""
+        """The usage so far. Servers report output tokens last, so they are estimated until then."""
         return replace(self.usage, output=max(self.usage.output or 0, self.watchdog.seen // 3))
 
     def end(self, reason: str, stops: Mapping[str, Stop]) -> None:
         self.stop = stops.get(reason.lower(), Stop.END)
-        self.odd_ending = None if reason.lower() in stops else reason
+        self.unknown_stop_reason = None if reason.lower() in stops else reason
 
     def has_begun(self, event: JsonObject) -> bool:
         """Whether the event shows that the model has read the prompt."""
@@ -136,10 +137,16 @@ class StreamReader(ABC):
 
 
 class ApiClient(ABC):
-    """One endpoint, through its SDK. Building one blocks: do it in a thread."""
+    """Calls one endpoint through its SDK. Creating a client is slow, so do it in a thread."""
+
+    path: ClassVar[str]
+
+    def __init__(self, sdk: Any, stream_type: type, **request_options: object) -> None:
+        self._sdk = sdk
+        self._post_arguments = {"options": request_options, "stream_cls": stream_type}
 
     def thinking_levels(self, model_id: str) -> Sequence[Thinking]:
-        """The levels worth trying with a model whose config lists none."""
+        """The thinking levels to try when the config lists none for the model."""
         return tuple(Thinking)
 
     @abstractmethod
@@ -148,11 +155,14 @@ class ApiClient(ABC):
     @abstractmethod
     def reader(self) -> StreamReader: ...
 
-    @abstractmethod
-    async def post(self, body: bytes) -> AbstractAsyncContextManager[AsyncIterator[Any]]: ...
+    async def post(self, body: bytes) -> Any:
+        """Send a request. The result is an async context manager that yields the events."""
+        return await self._sdk.post(
+            self.path, cast_to=object, content=body, stream=True, **self._post_arguments
+        )
 
-    @abstractmethod
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        await self._sdk.close()
 
 
 def http_settings() -> dict[str, Any]:
@@ -161,15 +171,15 @@ def http_settings() -> dict[str, Any]:
     return {
         # A redirect would carry the provider's headers to another host.
         "follow_redirects": False,
-        # A thinking model may be silent for long: the run's own timeout ends a stall.
+        # There is no read timeout, since a model may think for long. The run has its own.
         "timeout": httpx2.Timeout(None, connect=10),
-        # Long enough to outlast a turn of the main agent, which saves a TLS handshake.
+        # Connections stay open between the main agent's turns, which saves a TLS handshake.
         "limits": httpx2.Limits(max_keepalive_connections=16, keepalive_expiry=60),
     }
 
 
 def own_headers(endpoint: Endpoint, sdk: str, omit: _Omit) -> dict[str, str | _Omit]:
-    """Overrides what an SDK takes from the environment and would send to any provider."""
+    """Build the headers, removing any that the SDK would leak from the environment to others."""
     lines = os.environ.get(f"{sdk.upper()}_CUSTOM_HEADERS", "").split("\n")
     ambient = [line.partition(":")[0].strip() for line in lines if ":" in line]
     ambient += ["OpenAI-Organization", "OpenAI-Project"]
@@ -178,13 +188,13 @@ def own_headers(endpoint: Endpoint, sdk: str, omit: _Omit) -> dict[str, str | _O
         ("Authorization", f"Bearer {endpoint.key}" if endpoint.key else omit),
         *endpoint.headers,
     ]
-    # The last of each name wins, in the spelling that the SDK knows it by.
+    # The last value of a header wins, under the first spelling, which is the one the SDK uses.
     spelling = {name.lower(): name for name, _ in reversed(layers)}
     return {spelling[name.lower()]: value for name, value in layers}
 
 
 def cache_key(request: ModelRequest) -> str:
-    """Sends requests that begin alike to the same cache."""
+    """A key that makes the provider route requests with the same prefix to the same cache."""
     head = "\0".join((*(tool.name for tool in request.tools), *request.system))
     return hashlib.sha256(head.encode(errors="replace")).hexdigest()[:16]
 
@@ -197,12 +207,23 @@ def text_parts(texts: Sequence[str], marked: bool) -> list[JsonObject]:
     return parts
 
 
+def opening_parts(request: ModelRequest, marked: bool) -> list[JsonObject]:
+    return text_parts(request.blocks, marked) + text_parts([request.task], False)
+
+
+def tool_definition(tool: ToolSpec, schema_key: str = "input_schema") -> dict[str, object]:
+    return {"name": tool.name, "description": tool.description, schema_key: tool.input_schema}
+
+
+def json_or_none(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_constant=str)
+    return None
+
+
 def parsed_arguments(use: ToolUse) -> JsonObject:
-    """Broken arguments are replayed as none, since servers refuse a history that holds them."""
-    try:
-        arguments = json.loads(use.arguments, parse_constant=str)
-    except (ValueError, RecursionError):
-        return {}
+    """Parse a call's arguments. Invalid ones become {}, since servers reject them in a history."""
+    arguments = json_or_none(use.arguments)
     return arguments if isinstance(arguments, dict) else {}
 
 
@@ -215,20 +236,26 @@ def token_count(usage: JsonObject, key: str) -> int | None:
     return count if type(count) is int and count >= 0 else None
 
 
-def openai_usage(usage: JsonObject, given: str, made: str) -> Usage:
-    """OpenAI's input total includes the cached tokens, and ours does not."""
-    total = token_count(usage, given)
-    details = usage.get(f"{given}_details") or {}
+def anthropic_usage(usage: JsonObject) -> Usage:
+    count = partial(token_count, usage)
+    read, write = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
+    return Usage(count("input_tokens"), count("output_tokens"), read, write)
+
+
+def openai_usage(usage: JsonObject, input_key: str, output_key: str) -> Usage:
+    """Convert OpenAI's usage. Its input count includes cached tokens, and ours does not."""
+    total = token_count(usage, input_key)
+    details = usage.get(f"{input_key}_details") or {}
     read, write = token_count(details, "cached_tokens"), token_count(details, "cache_write_tokens")
     if read is None:  # Kimi and DeepSeek have their own names for it.
         hits = (token_count(usage, key) for key in ("cached_tokens", "prompt_cache_hit_tokens"))
         read = next((count for count in hits if count is not None), None)
     fresh = None if total is None else max(0, total - (read or 0) - (write or 0))
-    return Usage(fresh, token_count(usage, made), read, write, _charge(usage))
+    return Usage(fresh, token_count(usage, output_key), read, write, _openrouter_cost(usage))
 
 
-def _charge(usage: JsonObject) -> float | None:
-    """OpenRouter's. With the person's own upstream key, `cost` is only its fee."""
+def _openrouter_cost(usage: JsonObject) -> float | None:
+    """The cost that OpenRouter reports. If users bring their own key, `cost` is only its fee."""
     parts = [usage.get("cost")]
     if usage.get("is_byok"):
         parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))

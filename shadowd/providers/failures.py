@@ -1,4 +1,4 @@
-"""What a failed attempt means, whichever SDK or server it came from."""
+"""Classifies failed requests from any SDK or server, and pauses a provider that keeps failing."""
 
 import json
 import re
@@ -24,8 +24,8 @@ _OVERFLOW = re.compile(
 )
 _MARKUP = re.compile(r"<(!doctype|/?(html|head|body|h1|title|div|p|script))\b", re.IGNORECASE)
 _MAX_DETAIL = 300
-_UNSENT = ("ConnectError", "ConnectTimeout", "ProxyError", "PoolTimeout")
-# A gateway gave up on a model that may well have gone on working.
+_CONNECT_ERRORS = ("ConnectError", "ConnectTimeout", "ProxyError", "PoolTimeout")
+# After a gateway timeout the model may have kept working, so the request may still be billed.
 _GATEWAY_TIMEOUTS = (504, 524)
 
 
@@ -37,38 +37,40 @@ class BrokenStreamError(Exception):
         self.body = body
 
 
-class OddEndingError(BrokenStreamError):
-    """A reply that ended for a reason which does not say that the model was done."""
+class UnknownStopError(BrokenStreamError):
+    """A reply whose stop reason we do not recognize, so it may be incomplete."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"the reply ended with {reason}")
-        self.is_passing = reason in ("network_error", "insufficient_system_resource")
+        self.is_transient = reason in ("network_error", "insufficient_system_resource")
 
 
 @frozen
 class Failure:
     detail: str
-    """What the provider said, which may hold anything."""
+    """The provider's message. It may contain secrets or markup: show it through `presentable`."""
     code: str = ""
     status: int | None = None
-    """None if the connection failed, or the stream did after it began."""
+    """The HTTP status, or None if the connection failed or the stream broke midway."""
     retry_after: float = 0
     connected: bool = True
-    lasting: bool = False
-    """Known not to pass with another attempt."""
+    is_permanent: bool = False
+    """True if a retry is known not to help."""
 
     @classmethod
     def of(cls, error: Exception) -> "Failure":
-        """Both SDKs' errors have a `body`, and a `response` if the server answered."""
-        body, code = _said(getattr(error, "body", None))
-        if isinstance(error, OddEndingError):
-            return cls(str(body), lasting=not error.is_passing)
+        """Classify an error. Both SDKs give it a `body`, and a `response` if a server answered."""
+        body, code = _message_and_code(getattr(error, "body", None))
+        if isinstance(error, UnknownStopError):
+            return cls(str(body), is_permanent=not error.is_transient)
         response = getattr(error, "response", None)
         if response is None or response.is_success:
-            # Only the name: an HTTP library's own message may quote a header.
+            # Use only the error's class name, since its message may quote a secret header.
             cause = type(error.__cause__ or error).__name__
             return cls(
-                str(body or f"no usable answer ({cause})"), code, connected=cause not in _UNSENT
+                str(body or f"no usable answer ({cause})"),
+                code,
+                connected=cause not in _CONNECT_ERRORS,
             )
         return cls(str(body or ""), code, response.status_code, _retry_after(response.headers))
 
@@ -85,8 +87,8 @@ class Failure:
 
     @property
     def is_transient(self) -> bool:
-        passing = self.status is None or self.status in (408, 409, 429) or self.status >= 500
-        return passing and not (self.is_overflow or self.lasting)
+        may_pass = self.status is None or self.status in (408, 409, 429) or self.status >= 500
+        return may_pass and not (self.is_overflow or self.is_permanent)
 
     @property
     def is_outage(self) -> bool:
@@ -99,8 +101,8 @@ class Failure:
     def to_error(self, route: Route) -> RunError:
         reason, advice = self._advice(route)
         status = f"HTTP {self.status}" if self.status else ""
-        said = ": ".join(filter(None, (status, presentable(self.detail, route.endpoint))))
-        return RunError(reason, f"{route.name} failed: {said.rstrip('.')}. {advice}".strip())
+        detail = ": ".join(filter(None, (status, presentable(self.detail, route.endpoint))))
+        return RunError(reason, f"{route.name} failed: {detail.rstrip('.')}. {advice}".strip())
 
     def _advice(self, route: Route) -> tuple[Reason, str]:
         entry = f"providers.{route.endpoint.provider}"
@@ -114,7 +116,7 @@ class Failure:
             advice = f"Check the key in {variable}." if variable else f"Set {entry}.api_key_env."
         elif self.retry_after:
             advice = f"It asks for a wait of {self.retry_after:.0f} s."
-        elif self.lasting:
+        elif self.is_permanent:
             advice = "If this recurs, use another model."
         elif self.status is None:
             advice = f"If this recurs, check the network and {entry}.base_url."
@@ -124,7 +126,7 @@ class Failure:
 
 
 def presentable(text: str, endpoint: Endpoint | None = None) -> str:
-    """One short line, with no markup and none of the secrets that a server may echo."""
+    """Reduce a server's message to one short line, without HTML or any secret that it echoes."""
     if _MARKUP.search(text):
         return "an HTML page in place of an answer"
     if endpoint:
@@ -137,8 +139,8 @@ def presentable(text: str, endpoint: Endpoint | None = None) -> str:
     return line if len(line) <= _MAX_DETAIL else f"{line[:_MAX_DETAIL]}…"
 
 
-def _said(body: object) -> tuple[object, str]:
-    """An error's message and codes. Google sends a list of one, and OpenRouter wraps another's."""
+def _message_and_code(body: object) -> tuple[object, str]:
+    """Unpack an error body. Google wraps it in a list, and OpenRouter nests the upstream error."""
     if isinstance(body, list) and body:
         body = body[0]
     if isinstance(body, Mapping):
@@ -151,7 +153,7 @@ def _said(body: object) -> tuple[object, str]:
         return message, code
     with suppress(TypeError, ValueError, RecursionError):
         raw = json.loads(raw)
-    upstream, upstream_code = _said(raw)
+    upstream, upstream_code = _message_and_code(raw)
     return f"{message}: {upstream}", f"{code} {upstream_code}"
 
 
@@ -165,45 +167,49 @@ def _retry_after(headers: Mapping[str, str]) -> float:
 
 
 class BilledError(RunError):
-    """The failure of a request whose whole usage is known all the same."""
+    """A request that failed, but whose full usage was reported and must be counted."""
 
     def __init__(self, error: RunError, usage: Usage) -> None:
         super().__init__(error.reason, str(error))
         self.usage = usage
 
 
-FAILURES_BEFORE_REST = 3
-FIRST_REST_SECONDS = 30.0
-LONGEST_REST_SECONDS = 600.0
+FAILURES_BEFORE_PAUSE = 3
+FIRST_PAUSE_SECONDS = 30.0
+LONGEST_PAUSE_SECONDS = 600.0
 
 
 class Breaker:
+    """A circuit breaker. It pauses a failing provider, for longer each time, and warns once."""
+
     def __init__(self, provider: str, on_problem: Callable[[Problem], None]) -> None:
         self._provider = provider
         self._on_problem = on_problem
         self._failures = 0
-        self._rest = 0.0
+        self._pause_seconds = 0.0
         self._until = float("-inf")
         self._message = ""
 
     def check(self) -> None:
-        """Raises `RunError` while the provider rests."""
+        """Raise `RunError` if the provider is paused."""
         if trio.current_time() < self._until:
             raise RunError(Reason.PROVIDER_ERROR, self._message)
 
     def succeeded(self) -> None:
-        self._failures, self._rest, self._until = 0, 0.0, float("-inf")
+        self._failures, self._pause_seconds, self._until = 0, 0.0, float("-inf")
 
     def failed(self, error: RunError, retry_after: float) -> None:
         self._failures += 1
         now = trio.current_time()
-        if self._failures < FAILURES_BEFORE_REST or now < self._until:
+        if self._failures < FAILURES_BEFORE_PAUSE or now < self._until:
             return
-        if not self._rest:
+        if not self._pause_seconds:
             self._message = (
-                f"The provider '{self._provider}' keeps failing, so it is rested and will be "
+                f"The provider '{self._provider}' keeps failing, so it is paused and will be "
                 f"tried again later. {error}"
             )
             self._on_problem(Problem(Level.WARNING, self._message))
-        self._rest = min(max(FIRST_REST_SECONDS, 2 * self._rest, retry_after), LONGEST_REST_SECONDS)
-        self._until = now + self._rest
+        self._pause_seconds = min(
+            max(FIRST_PAUSE_SECONDS, 2 * self._pause_seconds, retry_after), LONGEST_PAUSE_SECONDS
+        )
+        self._until = now + self._pause_seconds

@@ -16,10 +16,9 @@ from shadowd.domain.ports import HostLink
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 from shadowd.providers import structured
-from shadowd.providers.api import NO_TEXT, cache_key, parsed_arguments
+from shadowd.providers.api import NO_TEXT, cache_key, parsed_arguments, tool_definition
 from shadowd.providers.failures import Failure, presentable
-from shadowd.providers.loading import load
-from shadowd.providers.prices import cost
+from shadowd.providers.prices import with_cost
 from shadowd.providers.routes import assumed_window, model_config
 
 _NO_SUCH_MODEL = re.compile(r"no such model|model_not_found|\b404\b")
@@ -49,7 +48,7 @@ class _HostBlock(_HostCall):
 
 
 class _HostMessage(BaseModel):
-    """The protocol's shape, or the OpenAI Chat, Anthropic or Pi message that a host holds."""
+    """A message in our protocol's format, or in that of OpenAI Chat, Anthropic or Pi."""
 
     content: str | list[_HostBlock] | None = None
     tool_calls: list[_HostCall] | None = None
@@ -72,7 +71,7 @@ class _HostResult(BaseModel):
 
 @frozen
 class HostModel:
-    """The host does its own retrying."""
+    """Sends each request to the host. It never retries, because the host does."""
 
     link: HostLink
     session_id: str
@@ -80,7 +79,7 @@ class HostModel:
     name: str
     config: Config
     takes_tools: bool = True
-    """If not, the host is asked for a reply in a schema, which holds the calls."""
+    """If False, the host is asked for a JSON reply that lists the tool calls."""
 
     @property
     def context_window(self) -> int:
@@ -107,10 +106,9 @@ class HostModel:
             raise self._failure(result.message.error or reply.text or result.stop_reason)
         if not self.takes_tools:
             reply = structured.with_calls(reply, request)
-        if reply.usage.cost_usd is not None or not reply.usage.tokens:
+        if not reply.usage.tokens:
             return reply
-        price = await load(lambda: cost(self.name, reply.usage, self.config))
-        return replace(reply, usage=replace(reply.usage, cost_usd=price))
+        return replace(reply, usage=await with_cost(self.name, reply.usage, self.config))
 
     def _params(self, request: ModelRequest) -> JsonObject:
         schema = {}
@@ -124,10 +122,7 @@ class HostModel:
             "model": self.name,
             "system": request.system_text,
             "messages": _messages(request),
-            "tools": [
-                {"name": t.name, "description": t.description, "input_schema": t.input_schema}
-                for t in request.tools
-            ],
+            "tools": [tool_definition(tool) for tool in request.tools],
             "thinking_level": request.thinking_level,
             "cache_key": cache_key(request),
         }

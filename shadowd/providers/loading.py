@@ -14,12 +14,12 @@ _one_at_a_time = threading.Lock()
 
 
 async def load(work: Callable[[], _T]) -> _T:
-    """Cancelling returns at once, and leaves the thread to finish for whoever asks next."""
-    return await trio.to_thread.run_sync(_politely, work, abandon_on_cancel=True)
+    """Run `work` in a thread. If cancelled, the thread still finishes, so the import is kept."""
+    return await trio.to_thread.run_sync(_without_hogging_the_gil, work, abandon_on_cancel=True)
 
 
-def _politely(work: Callable[[], _T]) -> _T:
-    """A collection holds the GIL throughout, and an SDK's many classes make each one long."""
+def _without_hogging_the_gil(work: Callable[[], _T]) -> _T:
+    """Switch threads often, and pause the garbage collector, which an SDK's classes make slow."""
     with _one_at_a_time:
         interval, collecting, modules = sys.getswitchinterval(), gc.isenabled(), len(sys.modules)
         sys.setswitchinterval(_SWITCH_SECONDS)

@@ -1,4 +1,7 @@
-"""The names of the models that need no key of ours, and which of them a run goes through."""
+"""Models that use the login of a host or of its CLI (`host/...`, `cli/...`), not an API key.
+
+It also reads the few settings that shadowd needs from Codex's config. It never opens a login file.
+"""
 
 import os
 import shutil
@@ -22,7 +25,7 @@ class CodexConfig:
     model: str | None
     provider: str
     key_variable: str | None
-    """Where that provider's key is, if it is in the environment."""
+    """The environment variable that holds this provider's key, if there is one."""
     needs_login: bool
     servers: tuple[str, ...]
     """The names of the MCP servers."""
@@ -31,7 +34,7 @@ class CodexConfig:
 
 
 def read_codex_config() -> CodexConfig:
-    """A file that cannot be read counts as empty: Codex itself then refuses to start."""
+    """Read Codex's config. An unreadable file counts as empty, since Codex reports that itself."""
     folder = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
     try:
         config = tomllib.loads((folder / "config.toml").read_text(encoding="utf-8-sig"))
@@ -55,7 +58,7 @@ def read_codex_config() -> CodexConfig:
 
 @cache
 def codex_key_variables() -> tuple[str, ...]:
-    """Read once, as the environment that holds them is."""
+    """The variables that hold Codex's keys. They are cached, as our environment does not change."""
     return read_codex_config().key_variables
 
 
@@ -73,9 +76,9 @@ class LoginKind(StrEnum):
 class Login:
     way: LoginKind
     model: str | None = None
-    """None leaves the choice to the program."""
+    """If None, the CLI uses its default model."""
     provider: str | None = None
-    """Codex's name for the agent's provider. None leaves it to Codex's config."""
+    """Codex's name for the agent's provider. If None, Codex's config decides."""
 
     @property
     def name(self) -> str:
@@ -84,7 +87,7 @@ class Login:
 
 
 def named_login(name: str | None, config: Config) -> Login | None:
-    """None for any other name, and where the config has such a provider. Raises `RunError`."""
+    """Parse a `host/` or `cli/` name. Return None for other names, or if the config defines it."""
     prefix, _, rest = (name or "").partition("/")
     listed = any(name in provider.models for provider in config.providers.values())
     if prefix not in ("host", "cli") or prefix in config.providers or listed:
@@ -103,9 +106,9 @@ def named_login(name: str | None, config: Config) -> Login | None:
 def login_for(
     name: str | None, config: Config, traits: HostTraits, *, inherited: bool, agent: str | None
 ) -> Login | None:
-    """None if the model is to be called with a key. `agent` is the main agent's model.
+    """Choose the login for a model, or None to use an API key. `agent` is the agent's model.
 
-    An inherited model prefers the host's login, so that a stray API key is not billed.
+    A model inherited from the agent prefers the host's login, so a stray API key is not billed.
     """
     provider, _, model = ((name if inherited else agent) or "").partition("/")
     if inherited:
@@ -130,7 +133,7 @@ def login_for(
 
 
 def listed_name(login: Login) -> str:
-    """The name under which its price and its window are looked up. It may read a file."""
+    """The model's name in the price list. This may read Codex's config file."""
     if login.way is LoginKind.HOST:
         return login.model or ""
     if login.way is LoginKind.CLAUDE:
@@ -141,7 +144,7 @@ def listed_name(login: Login) -> str:
 
 
 def program_of(login: Login) -> str:
-    """Its path. Raises `RunError`."""
+    """Find the login's CLI on the PATH, or raise `RunError`."""
     if path := shutil.which(login.way):
         return path
     raise RunError(

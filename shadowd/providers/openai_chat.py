@@ -1,4 +1,4 @@
-"""The Chat Completions API, as the many servers that copy it speak it."""
+"""OpenAI's Chat Completions API, including the variations of the many servers that copy it."""
 
 import json
 import re
@@ -15,14 +15,14 @@ from shadowd.providers.openai_client import OpenAiClient, effort
 
 _STOPS = {
     **dict.fromkeys(("stop", "end", "end_turn", "eos", "eos_token", "stop_sequence"), Stop.END),
-    # Whether there are calls is told by the calls.
+    # The reader switches to Stop.TOOL_USE only if the reply really contains calls.
     **dict.fromkeys(("tool_calls", "function_call", "tool_use"), Stop.END),
     **dict.fromkeys(("length", "max_tokens", "model_length"), Stop.MAX_TOKENS),
     **dict.fromkeys(("content_filter", "refusal", "sensitive"), Stop.REFUSAL),
 }
-# DeepSeek's own ids. A router's have a slash, and Ollama's a tag.
+# This matches ids on DeepSeek's own API. A router's ids contain a slash, and Ollama's a colon.
 _DEEPSEEK_ID = re.compile(r"deepseek-[^/:]+")
-_WANTS_REASONING_BACK = re.compile("deepseek|kimi-k3", re.IGNORECASE)
+_REQUIRES_REASONING_FIELD = re.compile("deepseek|kimi-k3", re.IGNORECASE)
 _JOINED_DETAILS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 _CHANNELS = {
     "content": Channel.TEXT,
@@ -40,10 +40,7 @@ class ChatClient(OpenAiClient):
         if api.OptionalFeature.STREAM_USAGE in options.extras:
             body["stream_options"] = {"include_usage": True}
         if request.tools:
-            functions = (
-                {"name": t.name, "description": t.description, "parameters": t.input_schema}
-                for t in request.tools
-            )
+            functions = (api.tool_definition(tool, "parameters") for tool in request.tools)
             body["tools"] = [{"type": "function", "function": function} for function in functions]
         if api.OptionalFeature.CACHE_HINTS in options.extras:
             body["prompt_cache_key"] = api.cache_key(request)
@@ -52,9 +49,11 @@ class ChatClient(OpenAiClient):
         elif options.thinking_level:
             body["reasoning_effort"] = effort(options.thinking_level)
         messages = _opening(request, options)
-        blank = {"reasoning_content": ""} if _wants_reasoning_back(options) else {}
+        blank = {"reasoning_content": ""} if _requires_reasoning_field(options) else {}
         for reply, response in request.exchanges:
-            messages += ({**blank, **message} for message in reply.native or [_said(reply)])
+            messages += (
+                {**blank, **message} for message in reply.native or [_assistant_message(reply)]
+            )
             for use_id, output in response.outputs:
                 messages.append({"role": "tool", "tool_call_id": use_id, "content": output.content})
             if response.text:
@@ -70,9 +69,9 @@ def _is_deepseek(options: api.RequestOptions) -> bool:
     return options.provider == "deepseek" or bool(by_id)
 
 
-def _wants_reasoning_back(options: api.RequestOptions) -> bool:
-    """These refuse an earlier turn without the field, even one in which they did not think."""
-    named = _WANTS_REASONING_BACK.search(f"{options.provider}/{options.model_id}")
+def _requires_reasoning_field(options: api.RequestOptions) -> bool:
+    """Whether the model rejects earlier turns that lack `reasoning_content`, even an empty one."""
+    named = _REQUIRES_REASONING_FIELD.search(f"{options.provider}/{options.model_id}")
     return bool(named) and api.OptionalFeature.EMPTY_REASONING in options.extras
 
 
@@ -80,14 +79,14 @@ def _opening(request: ModelRequest, options: api.RequestOptions) -> list[JsonObj
     system: object = request.system_text
     user: object = request.opening_text
     if api.OptionalFeature.CACHE_HINTS in options.extras and "claude" in options.model_id:
-        # Behind a gateway too, these models cache only what is marked.
+        # Claude models cache only marked blocks, even behind a gateway.
         system = api.text_parts(request.system, True)
-        user = api.text_parts(request.blocks, True) + api.text_parts([request.task], False)
+        user = api.opening_parts(request, True)
     roles = {"system": system, "user": user}
     return [{"role": role, "content": content} for role, content in roles.items() if content]
 
 
-def _said(reply: Reply) -> dict[str, Any]:
+def _assistant_message(reply: Reply) -> dict[str, Any]:
     if not reply.tool_uses:
         return {"role": "assistant", "content": reply.text or api.NO_TEXT}
     calls = [
@@ -119,7 +118,7 @@ class _ChatReader(api.StreamReader):
 
     def take(self, event: JsonObject) -> None:
         choices = event.get("choices") or ()
-        for holder in (*choices, event):  # Kimi puts it in the choice.
+        for holder in (*choices, event):  # Kimi reports usage inside the choice.
             if usage := holder.get("usage"):
                 self.usage = api.openai_usage(usage, "prompt_tokens", "completion_tokens")
         for choice in choices:
@@ -138,7 +137,7 @@ class _ChatReader(api.StreamReader):
                 self.end(str(reason), _STOPS)
 
     def _take_detail(self, detail: JsonObject) -> None:
-        """OpenRouter streams a signed thought in pieces, and wants it back in one."""
+        """Join the pieces of a reasoning block, since OpenRouter needs it sent back whole."""
         last = self._details[-1] if self._details else {}
         key = _JOINED_DETAILS.get(detail.get("type", ""))
         if key and all(last.get(name) == detail.get(name) for name in ("type", "index")):
@@ -148,7 +147,7 @@ class _ChatReader(api.StreamReader):
             self._details.append(dict(detail))
 
     def _take_call(self, part: JsonObject) -> None:
-        """Some servers leave out the id or the index, or give every call the same index."""
+        """Add a piece of a tool call. Some servers omit its id or index, or reuse one index."""
         call = self._open_calls.get(part.get("index"))
         if call is None or (part.get("id") or call.id) != call.id:
             call = _StreamedCall(part.get("id") or f"call_{len(self._calls)}")
@@ -166,9 +165,9 @@ class _ChatReader(api.StreamReader):
     def reply(self, stop: Stop) -> Reply:
         text = self._texts["content"]
         uses = tuple(ToolUse(call.id, call.name, call.arguments or "{}") for call in self._calls)
-        message = _said(Reply(text=text, tool_uses=uses))
-        for said, call in zip(message.get("tool_calls", ()), self._calls, strict=True):
-            said |= call.signature
+        message = _assistant_message(Reply(text=text, tool_uses=uses))
+        for sent, call in zip(message.get("tool_calls", ()), self._calls, strict=True):
+            sent |= call.signature
         message |= {key: t for key in ("reasoning_content", "reasoning") if (t := self._texts[key])}
         if self._details:
             message["reasoning_details"] = self._details

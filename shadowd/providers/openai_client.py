@@ -1,7 +1,5 @@
 """The OpenAI SDK's client, which the Responses and Chat Completions APIs share."""
 
-from typing import Any, ClassVar
-
 import openai
 
 from shadowd.domain.codes import Thinking
@@ -10,30 +8,17 @@ from shadowd.providers.routes import Endpoint
 
 
 class OpenAiClient(api.ApiClient):
-    path: ClassVar[str]
-
     def __init__(self, endpoint: Endpoint) -> None:
-        self._sdk = openai.AsyncOpenAI(
+        sdk = openai.AsyncOpenAI(
             # With no key at all, the SDK would take OpenAI's from the environment.
             api_key=endpoint.key or "unused",
             base_url=endpoint.base_url,
             max_retries=0,
             http_client=openai.DefaultAsyncHttpxClient(**api.http_settings()),
         )
-        self._headers = api.own_headers(endpoint, "openai", openai.Omit())
-
-    async def post(self, body: bytes) -> Any:
-        return await self._sdk.post(
-            self.path,
-            cast_to=object,
-            content=body,
-            options={"headers": self._headers, "security": {"bearer_auth": True}},
-            stream=True,
-            stream_cls=openai.AsyncStream[object],
-        )
-
-    async def aclose(self) -> None:
-        await self._sdk.close()
+        headers = api.own_headers(endpoint, "openai", openai.Omit())
+        stream_type = openai.AsyncStream[object]
+        super().__init__(sdk, stream_type, headers=headers, security={"bearer_auth": True})
 
 
 def effort(level: Thinking) -> str:

@@ -33,13 +33,7 @@ class ResponsesClient(OpenAiClient):
         body: dict[str, Any] = {"model": options.model_id, "stream": True, "store": False}
         if request.tools:
             body["tools"] = [
-                {
-                    "type": "function",
-                    "name": tool.name,
-                    "description": tool.description,
-                    "parameters": tool.input_schema,
-                    "strict": False,
-                }
+                {"type": "function", **api.tool_definition(tool, "parameters"), "strict": False}
                 for tool in request.tools
             ]
         if request.system:
@@ -52,7 +46,7 @@ class ResponsesClient(OpenAiClient):
             body["reasoning"] = {"effort": effort(options.thinking_level)}
         items: list[JsonObject] = [{"role": "user", "content": _opening(request, options)}]
         for reply, response in request.exchanges:
-            items += [*(reply.native or _said(reply)), *_answered(response)]
+            items += [*(reply.native or _assistant_items(reply)), *_user_items(response)]
         return body | {"input": items}
 
     def reader(self) -> api.StreamReader:
@@ -63,7 +57,7 @@ def _opening(request: ModelRequest, options: api.RequestOptions) -> list[JsonObj
     if api.OptionalFeature.CACHE_HINTS in options.extras and _TAKES_BREAKPOINTS.match(
         options.model_id
     ):
-        # A request only finds the cache at breakpoints that it holds itself, so each one stays.
+        # The cache is only looked up at a request's own breakpoints, so every block gets one.
         shared = [_part(block) | _BREAKPOINT for block in request.blocks]
         return [*shared, _part(request.task)]
     return [_part(request.opening_text)]
@@ -73,7 +67,7 @@ def _part(text: str) -> dict[str, Any]:
     return {"type": "input_text", "text": text}
 
 
-def _said(reply: Reply) -> list[JsonObject]:
+def _assistant_items(reply: Reply) -> list[JsonObject]:
     content = [{"type": "output_text", "text": reply.text or api.NO_TEXT}]
     message: JsonObject = {"type": "message", "role": "assistant", "content": content}
     calls = [_call(use) for use in reply.tool_uses]
@@ -85,7 +79,7 @@ def _call(use: ToolUse) -> JsonObject:
     return {"type": "function_call", "call_id": use.id, "name": use.name, "arguments": arguments}
 
 
-def _answered(response: Response) -> list[JsonObject]:
+def _user_items(response: Response) -> list[JsonObject]:
     items: list[JsonObject] = [
         {"type": "function_call_output", "call_id": use_id, "output": output.content}
         for use_id, output in response.outputs
@@ -136,7 +130,9 @@ class _ResponsesReader(api.StreamReader):
                 parts += item.get("content") or ()
                 native.append(item)
             elif item.get("encrypted_content") or item.get("content"):
-                native.append(item)  # A bare id would name reasoning that was never stored.
+                # Reasoning with only an id is dropped, because the server did not store its
+                # content.
+                native.append(item)
         if any(part.get("type") == "refusal" for part in parts):
             stop = Stop.REFUSAL
         return Reply(

@@ -1,10 +1,11 @@
-"""What a reply cost: the config's price, else the list that genai-prices ships, else unknown.
+"""Prices a model's usage from the config, or else from the list in the genai-prices package.
 
-The first look at that list imports it, which is slow: await `ready` first.
+The first lookup in that list imports the package, which is slow, so await `ready` first.
 """
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
 
 CAUTIOUS = Price(input=10, output=50, cache_read=1, cache_write=12.5)
-"""For a model with no known price. It is that of Claude Fable 5, one of the dearest in wide use."""
+"""The price assumed for unknown models: that of Claude Fable 5, among the highest in wide use."""
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(/|$)")
 _looked_up: set[str] = set()
 
@@ -37,15 +38,22 @@ def cost(name: str, usage: Usage, config: Config) -> float | None:
     return float(listed.total_price) if listed else None
 
 
+async def with_cost(name: str, usage: Usage, config: Config) -> Usage:
+    """Fill in the cost, unless the provider reported it."""
+    if usage.cost_usd is not None:
+        return usage
+    return replace(usage, cost_usd=await load(lambda: cost(name, usage, config)))
+
+
 def cautious_cost(name: str, usage: Usage, config: Config) -> float:
-    """What a budget counts: the cost if it is known, and else an estimate."""
+    """The cost to charge to a budget: the real one if it is known, or else a high estimate."""
     if (known := cost(name, usage, config)) is not None:
         return known
     return 0 if _is_local(name, config) else at(CAUTIOUS, usage)
 
 
 def unpriced_warning(name: str, config: Config) -> str | None:
-    """What a person with a daily budget should know of this model, if anything."""
+    """Warn a user who has a daily budget if this model's price is unknown."""
     if config.daily_budget_usd is None or cost(name, Usage(1, 1), config) is not None:
         return None
     if _is_local(name, config):
@@ -66,7 +74,7 @@ def listed_window(name: str, config: Config) -> int | None:
 
 
 def _is_local(name: str, config: Config) -> bool:
-    """Loopback alone does not say so, since a gateway to a paid model may listen there."""
+    """Whether this is a local Ollama model. Other local servers may be gateways to paid models."""
     provider, model_id = split_name(name, config)
     url = config.providers.get(provider or "", ProviderConfig()).base_url
     is_here = url is None or bool(_LOOPBACK.match(url))

@@ -1,6 +1,6 @@
-"""A model reached by running a host's own program, on the login that the program has.
+"""Calls a model by running the `codex` or `claude` CLI, which uses the login that it already has.
 
-Each turn is one process, in an empty folder, with all of the program's own abilities switched off.
+Each turn is one process, in an empty folder, with all of the CLI's own tools switched off.
 """
 
 import json
@@ -21,11 +21,11 @@ from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 from shadowd.project.process import run_process
 from shadowd.providers import structured
-from shadowd.providers.api import token_count
+from shadowd.providers.api import anthropic_usage, token_count
 from shadowd.providers.failures import BilledError, Failure, presentable
 from shadowd.providers.loading import load
 from shadowd.providers.logins import Login, LoginKind, listed_name, program_of, read_codex_config
-from shadowd.providers.prices import cost
+from shadowd.providers.prices import with_cost
 from shadowd.providers.routes import (
     assumed_window,
     cloud_login_variables,
@@ -41,7 +41,7 @@ _CODEX_FEATURES_OFF = (
     *("hooks", "plugins", "apps", "memories", "goals", "tool_suggest", "sleep_tool"),
     *("shell_tool", "unified_exec", "shell_snapshot", "code_mode", "code_mode_host"),
     *("view_image", "image_generation", "browser_use", "computer_use", "multi_agent_v2"),
-    # The first would outlive us, and the second hides a network that is down.
+    # Codex's daemon would outlive shadowd, and endless retries would hide a network failure.
     *("daemon_auto_start", "unbounded_connection_retries"),
 )
 _CODEX_SETTINGS = (
@@ -54,36 +54,32 @@ _CODEX_SETTINGS = (
     "skills.include_instructions=false",
     "include_environment_context=false",
     "include_permissions_instructions=false",
-    "analytics.enabled=false",  # Sending them can keep it from ending for five seconds.
+    "analytics.enabled=false",  # Sending analytics can delay its exit by five seconds.
 )
 _SKILL_MENTION = re.compile(r"\$([A-Za-z0-9][\w:-]{0,63})", re.ASCII)
 _MAX_MENTIONS = 500
-_CLAUDE_COUNTS = (
-    *("input_tokens", "output_tokens"),
-    *("cache_read_input_tokens", "cache_creation_input_tokens"),
-)
 
 
 @frozen
 class _Invocation:
     arguments: Sequence[str]
     own_keys: Sequence[str]
-    """The keys that it may see, as it would if the person ran it."""
+    """The key variables that the CLI may see, as it would if the user ran it."""
     env: Mapping[str, str] = field(default_factory=dict)
 
 
 @frozen
 class _ProgramResult:
     text: str | None = None
-    """None if it did not answer."""
+    """The reply, or None if the CLI gave none."""
     usage: Usage = Usage()
     error: str = ""
-    """Empty too if it died before it could say why."""
+    """The CLI's error message. It is empty on success, and also if the CLI crashed."""
 
 
 @frozen
 class ProgramModel:
-    """The program does its own retrying."""
+    """Runs a CLI for each request. It never retries, because the CLI does."""
 
     login: Login
     name: str
@@ -91,7 +87,7 @@ class ProgramModel:
 
     @classmethod
     async def open(cls, login: Login, config: Config) -> "ProgramModel":
-        """Raises `RunError`."""
+        """Create the model, or raise `RunError` if its CLI is not installed."""
         program_of(login)
         return cls(login, await load(lambda: listed_name(login)), config)
 
@@ -109,18 +105,13 @@ class ProgramModel:
         outcome, stderr = await self._run(request)
         if outcome.usage.tokens or not outcome.error:
             on_start()
-        if outcome.text is None:
-            error = self._failure(outcome.error or stderr or "it gave no answer")
-            if outcome.usage.tokens or outcome.usage.cost_usd:
-                raise BilledError(error, await self._priced(outcome.usage))
-            raise error
-        reply = Reply(text=outcome.text, usage=await self._priced(outcome.usage))
-        return structured.with_calls(reply, request)
-
-    async def _priced(self, usage: Usage) -> Usage:
-        if usage.cost_usd is not None:
-            return usage
-        return replace(usage, cost_usd=await load(lambda: cost(self.name, usage, self.config)))
+        if outcome.text is not None:
+            usage = await with_cost(self.name, outcome.usage, self.config)
+            return structured.with_calls(Reply(text=outcome.text, usage=usage), request)
+        error = self._failure(outcome.error or stderr or "it gave no answer")
+        if outcome.usage.tokens or outcome.usage.cost_usd:
+            raise BilledError(error, await with_cost(self.name, outcome.usage, self.config))
+        raise error
 
     async def _run(self, request: ModelRequest) -> tuple[_ProgramResult, str]:
         invoke, read = _PROGRAMS[self.login.way]
@@ -128,12 +119,13 @@ class ProgramModel:
             with tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True) as name:
                 folder, plain = Path(name), structured.without_tools(request)
                 (folder / "system.md").write_bytes(plain.system_text.encode(errors="replace"))
-                how = invoke(self.login, request, folder)
+                invocation = invoke(self.login, request, folder)
                 finished = await run_process(
-                    [program_of(self.login), *how.arguments],
+                    [program_of(self.login), *invocation.arguments],
                     cwd=folder,
-                    hidden_env=key_variables(self.config) - set(how.own_keys) | {"CLAUDECODE"},
-                    env=how.env,
+                    hidden_env=key_variables(self.config) - set(invocation.own_keys)
+                    | {"CLAUDECODE"},
+                    env=invocation.env,
                     stdin=plain.opening_text.encode(errors="replace"),
                     kept_bytes=_OUTPUT_BYTES,
                     reads_data=True,
@@ -143,16 +135,16 @@ class ProgramModel:
             raise RunError(Reason.MODEL_UNAVAILABLE, message) from None
         lines = _objects(finished.data)
         if not lines and finished.exit_code:
-            # It refused its arguments or its config, as it will each time.
-            said = presentable(" ".join(finished.output.splitlines()[-3:]))
-            raise RunError(Reason.MODEL_UNAVAILABLE, f"{self.login.name} cannot start: {said}")
+            # The CLI rejected its arguments or its config, so a retry would fail too.
+            answer = presentable(" ".join(finished.output.splitlines()[-3:]))
+            raise RunError(Reason.MODEL_UNAVAILABLE, f"{self.login.name} cannot start: {answer}")
         return read(lines), finished.output
 
     def _failure(self, detail: str) -> RunError:
         if Failure(detail).is_overflow:
             reason = Reason.CONTEXT_OVERFLOW
         elif _NOT_SIGNED_IN.search(detail):
-            # Without the detail, which differs each time, so that the person is told once.
+            # The detail varies, so it is left out: identical messages are shown only once.
             message = f"{self.login.name} is not signed in. Run `{self.login.way}` and sign in."
             if self.login.way is LoginKind.CODEX:
                 message += " If its key is in a variable, run `shadowd install codex` again."
@@ -163,10 +155,10 @@ class ProgramModel:
 
 
 def _codex(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
-    """The person's config stays in force, since it says where the model and the login are."""
+    """Build the `codex` command. It keeps the user's config, which names the model and login."""
     config = read_codex_config()
     servers = ",".join(f"{_toml(name)}={{enabled=false}}" for name in config.servers)
-    # Codex adds a skill's text to a prompt that says `$name`.
+    # Codex inserts a skill's text when a prompt contains `$name`, so disable each one mentioned.
     names = _SKILL_MENTION.findall(structured.without_tools(request).opening_text)
     skills = (f"{{name='{n}',enabled=false}}" for n in [*dict.fromkeys(names)][:_MAX_MENTIONS])
     settings = [
@@ -214,7 +206,7 @@ def _read_codex(lines: Sequence[JsonObject]) -> _ProgramResult:
 
 
 def _claude(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
-    """Not `--bare`, which ignores a subscription."""
+    """Build the `claude` command. It avoids `--bare`, which would ignore a subscription login."""
     arguments = ["-p", "--safe-mode", "--tools", "", "--no-session-persistence"]
     arguments += ["--output-format", "json", "--system-prompt-file", str(folder / "system.md")]
     arguments += ["--max-turns", "3"]
@@ -226,7 +218,7 @@ def _claude(login: Login, request: ModelRequest, folder: Path) -> _Invocation:
         arguments.append(f"--model={login.model}")
     keys = [name for name in os.environ if name.startswith(("ANTHROPIC_", "CLAUDE_"))]
     keys += ["AWS_BEARER_TOKEN_BEDROCK", *cloud_login_variables()]
-    # Or it would attach each file that the record mentions as `@path`.
+    # Without this variable, the CLI attaches every file that the record mentions as `@path`.
     return _Invocation(arguments, keys, {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"})
 
 
@@ -234,22 +226,21 @@ def _read_claude(lines: Sequence[JsonObject]) -> _ProgramResult:
     result: Any = next((line for line in lines if line.get("type") == "result"), None)
     if result is None:
         return _ProgramResult()
-    given, made, read, written = (token_count(result.get("usage") or {}, k) for k in _CLAUDE_COUNTS)
-    usage = Usage(given, made, read, written)
+    usage = anthropic_usage(result.get("usage") or {})
     if isinstance(price := result.get("total_cost_usd"), int | float) and price > 0:
         usage = replace(usage, cost_usd=price)
     text = str(result.get("result") or "")
-    # Its `subtype` is "success" even after an API error.
+    # Check `is_error`, because `subtype` is "success" even after an API error.
     if result.get("is_error"):
         return _ProgramResult(
             None, usage, text or str(result.get("errors") or result.get("subtype"))
         )
-    said = result.get("structured_output")
-    return _ProgramResult(text if said is None else json.dumps(said), usage)
+    answer = result.get("structured_output")
+    return _ProgramResult(text if answer is None else json.dumps(answer), usage)
 
 
 def _objects(output: bytes) -> list[JsonObject]:
-    """Claude Code prints a list of them if the person's config says `verbose`."""
+    """Parse JSON lines. With `verbose` in its config, Claude Code prints a list of objects."""
     found = []
     for line in output.splitlines():
         with suppress(ValueError, RecursionError):

@@ -1,4 +1,4 @@
-"""From a model's name to where it is served and with which key. Imports no SDK."""
+"""Resolves a model's name to its provider's URL and API key, without importing an SDK."""
 
 import os
 import re
@@ -41,7 +41,7 @@ _PRESETS = {
 }
 _NO_PRESET = _Preset(Api.OPENAI_CHAT, "")
 _BARE_IDS = {"anthropic": re.compile("claude-"), "openai": re.compile(r"gpt-|o\d(-|$)")}
-# The host and its other providers share our environment, so their logins are hidden as well.
+# shadowd inherits the host's environment, so other vendors' keys must be hidden from commands too.
 _MODEL_VENDORS = (
     "AI_GATEWAY|AMP|ANT_LING|ANTHROPIC|AZURE_AI|AZURE_OPENAI|BASETEN|CEREBRAS|CLAUDE|CODEX|COHERE"
     "|COPILOT|CURSOR|DASHSCOPE|DEEPINFRA|DEEPSEEK|FACTORY|FIREWORKS|GEMINI|GOOGLE_GENERATIVE_AI"
@@ -53,7 +53,7 @@ _MODEL_LOGIN = re.compile(
     r"|(AZURE|GOOGLE|GOOGLE_CLOUD)_API_KEY|AWS_BEARER_TOKEN_BEDROCK|OPENCODE_(AUTH|CONFIG)_CONTENT",
     re.IGNORECASE,
 )
-# A cloud's credentials are a model's login only when the switch on the left says so.
+# Cloud credentials count as a model's login only when the matching Claude Code variable is set.
 _CLOUD_LOGINS = {
     "CLAUDE_CODE_USE_BEDROCK": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     "CLAUDE_CODE_USE_VERTEX": ("GOOGLE_APPLICATION_CREDENTIALS",),
@@ -63,7 +63,7 @@ _CLOUD_LOGINS = {
 
 @frozen(kw_only=True)
 class Endpoint:
-    """All that a connection depends on: equal endpoints share a client."""
+    """The settings of a connection to a provider. Equal endpoints share one client."""
 
     provider: str
     api: Api
@@ -84,7 +84,7 @@ class Route:
 
 
 def resolve(name: str | None, config: Config) -> Route:
-    """Raises `RunError`, whose message is the same for as long as the cause is."""
+    """Find a model's route, or raise `RunError`. Messages are stable, so repeats can be dropped."""
     if not name:
         raise _unavailable(
             "No model is known for Shadows. Set default_shadow_model in config.json, "
@@ -100,7 +100,7 @@ def resolve(name: str | None, config: Config) -> Route:
 
 
 def split_name(name: str, config: Config) -> tuple[str | None, str]:
-    """The provider and the id. A bare id finds the provider that lists it, or its maker."""
+    """Split a name into provider and id. A bare id is looked up in the config, then by prefix."""
     provider, slash, model_id = name.partition("/")
     if slash and (provider in config.providers or provider in _PRESETS):
         return provider, model_id

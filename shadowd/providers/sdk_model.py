@@ -1,4 +1,4 @@
-"""A model reached through an SDK: one retry policy round the whole stream."""
+"""Calls a model through its provider's SDK, with retries, and keeps the clients between runs."""
 
 import importlib
 import json
@@ -24,7 +24,7 @@ from shadowd.providers.failures import (
     Breaker,
     BrokenStreamError,
     Failure,
-    OddEndingError,
+    UnknownStopError,
     presentable,
 )
 from shadowd.providers.loading import load
@@ -33,22 +33,14 @@ from shadowd.providers.routes import Endpoint, Route, assumed_window, model_conf
 
 RETRY_DELAYS = (0.5, 1.5)
 LONGEST_RETRY_AFTER = 10
-# After the terminal event: time for the usage and the stream's end, which frees the connection.
-_EPILOGUE_SECONDS = 2
+# After the final event, wait this long for the usage and for the server to close the stream.
+_DRAIN_SECONDS = 2
 _THINKING_WORDS = re.compile("think|reasoning|effort|output_config", re.IGNORECASE)
-_EXTRA_WORDS = {
-    OptionalFeature.REASONING_REPLAY: re.compile("encrypted", re.IGNORECASE),
-    OptionalFeature.EMPTY_REASONING: re.compile(
-        "reasoning_content.{0,60}(unsupported|not (supported|permitted|allowed))"
-    ),
-    OptionalFeature.CACHE_HINTS: re.compile("prompt_cache|cache_control"),
-    OptionalFeature.STREAM_USAGE: re.compile("stream_options|include_usage"),
-}
 
 
 @frozen
 class Quirks:
-    """What is known of a model beyond the config. It outlives a run."""
+    """What we have learnt about a model: its context window and the options that it rejects."""
 
     listed_window: int | None
     refused: set[Thinking | OptionalFeature] = field(default_factory=set)
@@ -56,13 +48,13 @@ class Quirks:
 
 @dataclass(slots=True)
 class Attempt:
-    """What is learnt of one request, for whoever must pay for it if it brings no reply."""
+    """Tracks one request, so that it can be charged to the budget even if it fails."""
 
     on_begun: Callable[[Usage], None] = lambda _: None
-    """Hears the prompt's tokens, if the provider reports them before its reply."""
+    """Called with the input tokens, if the provider reports them before its reply."""
     usage: Usage = field(default_factory=Usage)
     was_refused: bool = False
-    """No model saw it."""
+    """True if the request never reached a model, and so cost nothing."""
 
 
 Send: TypeAlias = Callable[[Attempt], Awaitable[Reply]]
@@ -97,7 +89,7 @@ class SdkModel:
         on_start: Callable[[], None],
         each: Callable[[Send], Awaitable[Reply]] = lambda send: send(Attempt()),
     ) -> Reply:
-        """Every attempt is sent through `each`."""
+        """Get a reply, retrying on failure. `each` wraps every attempt, so it can count them."""
         self.breaker.check()
         delays = iter(RETRY_DELAYS)
         while True:
@@ -107,7 +99,8 @@ class SdkModel:
                 reply = await each(partial(self._attempt, body, on_start))
             except RunError:
                 raise
-            except Exception as error:  # The SDKs' own, the network's, and events of any shape.
+            # The SDK, the network or a malformed event can raise anything.
+            except Exception as error:
                 failure = Failure.of(error)
             else:
                 self.breaker.succeeded()
@@ -127,13 +120,13 @@ class SdkModel:
     def _encode(self, request: ModelRequest, options: RequestOptions) -> bytes:
         body = self.client.body(request, options)
         text = json.dumps(body, ensure_ascii=False, separators=(",", ":"), default=dict)
-        return text.encode(errors="replace")  # A model, too, can write half a surrogate pair.
+        return text.encode(errors="replace")  # Model output can contain lone surrogates.
 
     async def _attempt(self, body: bytes, on_start: Callable[[], None], attempt: Attempt) -> Reply:
         reader = self.client.reader()
         begun = False
         try:
-            with trio.CancelScope() as epilogue:
+            with trio.CancelScope() as drain:
                 async with await self.client.post(body) as events:
                     async for event in events:
                         if not begun and (begun := reader.has_begun(event)):
@@ -143,9 +136,9 @@ class SdkModel:
                             attempt.usage = reader.usage
                             attempt.on_begun(reader.usage)
                         if reader.stop:
-                            epilogue.deadline = trio.current_time() + _EPILOGUE_SECONDS
+                            drain.deadline = trio.current_time() + _DRAIN_SECONDS
         except Exception as error:
-            # After the terminal event the reply is whole, and a retry would pay for it twice.
+            # After the final event the reply is complete, and a retry would pay for it twice.
             if reader.stop is None:
                 attempt.was_refused = Failure.of(error).was_refused
                 raise
@@ -153,8 +146,8 @@ class SdkModel:
             attempt.usage = reader.used_so_far
         if reader.stop is None:
             raise BrokenStreamError("the stream ended before the reply was complete")
-        if reader.odd_ending:
-            raise OddEndingError(reader.odd_ending)
+        if reader.unknown_stop_reason:
+            raise UnknownStopError(reader.unknown_stop_reason)
         reply = reader.reply(reader.stop)
         if reply.usage.cost_usd is not None:
             return reply
@@ -162,14 +155,14 @@ class SdkModel:
         return replace(reply, usage=replace(reply.usage, cost_usd=price))
 
     def _learn_refusal(self, failure: Failure, request: ModelRequest, sent: RequestOptions) -> bool:
-        """Whether the server objected to something that the next attempt can leave out."""
+        """Remember an option that the server rejected. Return whether to retry without it."""
         if failure.status not in (400, 422) or failure.is_overflow:
             return False
-        for extra, words in _EXTRA_WORDS.items():
-            if extra in sent.extras and failure.mentions(words):
-                self.quirks.refused.add(extra)
+        for feature in OptionalFeature:
+            if feature in sent.extras and failure.mentions(re.compile(feature.value)):
+                self.quirks.refused.add(feature)
                 return True
-        # Later in a conversation, such words are about the replayed thinking, not the parameter.
+        # After the first turn, such an error is about replayed thinking, not the thinking level.
         if sent.thinking_level and not request.exchanges and failure.mentions(_THINKING_WORDS):
             self.quirks.refused.add(sent.thinking_level)
             return True
@@ -193,25 +186,27 @@ _CLIENTS = {
 
 
 class Providers:
+    """Keeps the daemon's SDK clients, their circuit breakers and what each model has rejected."""
+
     def __init__(self, on_problem: Callable[[Problem], None]) -> None:
         self._on_problem = on_problem
         self._clients: dict[Endpoint, tuple[ApiClient, Breaker]] = {}
         self._quirks: dict[Route, Quirks] = {}
 
     async def model(self, name: str | None, config: Config) -> Model:
-        """Raises `RunError`. A missing key is found before any SDK is imported."""
+        """Open a model, or raise `RunError`. A missing key is noticed before an SDK is imported."""
         route = resolve(name, config)
         if route not in self._quirks:
             try:
                 await load(lambda: self._open(route, config))
-            except Exception as error:  # A broken install, proxy variable or certificate file.
+            except Exception as error:  # The install, a proxy or a certificate file is broken.
                 cause = presentable(f"{type(error).__name__}: {error}", route.endpoint)
                 message = f"The client for '{route.endpoint.provider}' cannot start: {cause}"
                 raise RunError(Reason.MODEL_UNAVAILABLE, message) from None
         return SdkModel(route, config, *self._clients[route.endpoint], self._quirks[route])
 
     async def preload(self, name: str | None, config: Config) -> None:
-        """Gets a model ready for its first run, which is also what reports any problem."""
+        """Import a model's SDK ahead of its first run. Errors are left for that run to report."""
         with suppress(RunError):
             await self.model(name, config)
 
@@ -225,7 +220,8 @@ class Providers:
         if endpoint not in self._clients:
             module, name = _CLIENTS[endpoint.api]
             client = getattr(importlib.import_module(module), name)(endpoint)
-            with suppress(ImportError):  # Or the first request would import it, on the loop.
+            # Import this now, or the first request would import it on the event loop.
+            with suppress(ImportError):
                 importlib.import_module("anyio._backends._trio")
             self._clients[endpoint] = client, Breaker(endpoint.provider, self._on_problem)
         self._quirks.setdefault(route, Quirks(listed_window(route.name, config)))

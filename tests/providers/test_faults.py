@@ -91,14 +91,14 @@ async def test_an_endless_stream_is_cut_and_closed(server, providers, api, count
     assert server.requests[0].closed.wait(5)
 
 
-async def test_a_failing_provider_is_rested_with_one_diagnostic(server, providers, problems):
+async def test_a_failing_provider_is_paused_with_one_diagnostic(server, providers, problems):
     server.script = HttpError(401)
     errors = [await failure(providers, config_for(server)) for _ in range(6)]
     assert len(server.requests) == 3
     assert [problem.message for problem in problems] == [str(errors[-1])]
 
 
-async def test_a_rested_provider_is_tried_again_later(autojump_clock, problems):
+async def test_a_paused_provider_is_tried_again_later(autojump_clock, problems):
     breaker, error = Breaker("p", problems.append), RunError(Reason.PROVIDER_ERROR, "down")
     for _ in range(2):
         breaker.failed(error, 0)

@@ -1,4 +1,4 @@
-"""A review for programs: as JSON, and as SARIF 2.1.0."""
+"""Formats a review for programs, as JSON or as SARIF 2.1.0."""
 
 import os
 import re
@@ -90,7 +90,7 @@ def _rule(shadow: Shadow) -> JsonObject:
 
 
 def _result(finding: Remark, review: Review) -> JsonObject:
-    # Code scanning refuses a result without a location, so that gets a file of the change.
+    # GitHub code scanning rejects a result with no location, so fall back to a changed file.
     ours = [path for path in review.files if path.startswith(review.prefix)]
     watched = [path for path in ours if finding.shadow.watches(path.removeprefix(review.prefix))]
     first, *others = finding.places or (Place((watched or ours or review.files)[0]),)
@@ -100,7 +100,7 @@ def _result(finding: Remark, review: Review) -> JsonObject:
         "message": _message(f"{finding.text}\n\n{finding.output}".strip()),
         "locations": [_location(first)],
         "relatedLocations": [{"id": at, **_location(it)} for at, it in enumerate(others, 1)],
-        # GitHub reads only the first.
+        # GitHub reads only `primaryLocationLineHash`; the other key is for other tools.
         "partialFingerprints": dict.fromkeys(
             ("primaryLocationLineHash", "shadowd/v1"), finding.fingerprint
         ),
@@ -109,13 +109,13 @@ def _result(finding: Remark, review: Review) -> JsonObject:
 
 def _location(place: Place) -> JsonObject:
     region: dict[str, object] = {"startLine": place.start or 1}
-    standing = [line.text for line in place.quoted if line.sign is not Sign.REMOVED]
-    if standing:
-        region |= {"endLine": place.end, "snippet": {"text": "\n".join(standing)}}
+    current = [line.text for line in place.quoted if line.sign is not Sign.REMOVED]
+    if current:
+        region |= {"endLine": place.end, "snippet": {"text": "\n".join(current)}}
     artifact = {"uri": quote(os.fsencode(place.path)), "uriBaseId": "%SRCROOT%"}
     return {"physicalLocation": {"artifactLocation": artifact, "region": region}}
 
 
 def _message(text: str) -> JsonObject:
-    """In SARIF's plain text, `[words](target)` would be a link."""
+    """Build a SARIF message. `[words](target)` is broken up, since SARIF treats it as a link."""
     return {"text": re.sub(r"\](?=\()", "] ", text)}

@@ -1,7 +1,7 @@
-"""A review as a pull request comment or a job summary.
+"""Formats a review as Markdown, for a pull request comment or a job summary.
 
-Whatever a branch or a model wrote is either in code or escaped. So it cannot mention anybody, link
-anywhere, load an image, add HTML or be taken for a command to the forge.
+All text from the branch or from a model is escaped or put in code, so it cannot mention anyone, add
+a link, an image or HTML, or act as a GitHub or GitLab command.
 """
 
 import html
@@ -12,11 +12,12 @@ from shadowd.domain.text import plain
 from shadowd.offline.review import words
 from shadowd.offline.review.result import Remark, Review
 
-# GitHub takes a comment of 65,536 characters.
-_MOST_CHARS = 60_000
+# GitHub limits a comment to 65,536 characters.
+_MAX_CHARS = 60_000
 _CODE = re.compile(r"(?<!`)`([^`]+)`(?!`)")
 _SYNTAX = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=/#:]|(?<=\d)[.)](?=\s|$)")
-# Forges look for mentions, references and addresses after escapes are undone.
+# GitHub and GitLab find mentions, references and URLs even when they are escaped, so an invisible
+# joiner is inserted to break them.
 _LINKED = re.compile(r"[@#]|:(?=//)|(?i:www)(?=\.)|(?i:GH)(?=-\d)")
 _JOINER = "\u2060"
 
@@ -29,7 +30,7 @@ def markdown(review: Review) -> str:
         "\n".join(f"- Warning: {_prose(warning)}" for warning in review.warnings),
         *map(_prose, words.accounts(review)),
     ]
-    room, left_out = _MOST_CHARS - sum(map(len, blocks)), 0
+    room, left_out = _MAX_CHARS - sum(map(len, blocks)), 0
     for block in (*("\n\n".join(_finding(it)) for it in review.findings), *closing):
         if len(block) < room:
             blocks.append(block)
@@ -57,7 +58,7 @@ def _finding(remark: Remark) -> Iterator[str]:
 
 
 def _prose(text: str) -> str:
-    """One line, in which nothing but code spans keeps its meaning."""
+    """Put text on one line, and escape all Markdown in it except code spans."""
     pieces = _CODE.split(" ".join(plain(text).split()))
     return "".join(_code(it) if at % 2 else _escaped(it) for at, it in enumerate(pieces))
 
@@ -73,6 +74,6 @@ def _code(text: str) -> str:
 
 def _fenced(text: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    # Indented, so that no line starts with a slash, which GitLab may take for a quick action.
+    # Lines are indented because GitLab may run one that starts with a slash as a quick action.
     lines = (f" {line}" for line in plain(text).splitlines())
     return "\n".join([f"{fence}text", *lines, fence])

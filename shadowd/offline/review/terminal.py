@@ -1,4 +1,4 @@
-"""A review as text, with each finding beside its lines of code, and its progress meanwhile."""
+"""Prints a review in the terminal, with each finding beside its code, and shows its progress."""
 
 import textwrap
 from collections.abc import Callable, Iterator
@@ -25,19 +25,19 @@ def show(review: Review, file: TextIO) -> None:
     for remark in review.findings:
         _show_remark(console, remark)
     for hint in review.hints:
-        _say(console, f"Hint from {hint.shadow.name}: {hint.text}", "cyan")
+        _print_wrapped(console, f"Hint from {hint.shadow.name}: {hint.text}", "cyan")
     for warning in review.warnings:
-        _say(console, f"Warning: {warning}", "yellow")
+        _print_wrapped(console, f"Warning: {warning}", "yellow")
     for line in words.accounts(review):
-        _say(console, line, "dim")
-    _say(console, words.headline(review), f"bold {_STATUSES[review.status]}")
+        _print_wrapped(console, line, "dim")
+    _print_wrapped(console, words.headline(review), f"bold {_STATUSES[review.status]}")
     for gap in review.gaps:
-        _say(console, words.gap_text(gap), "red", margin="  ")
+        _print_wrapped(console, words.gap_text(gap), "red", margin="  ")
 
 
 @contextmanager
 def progress() -> Iterator[Callable[[int, int, list[str]], None]]:
-    """On stderr if that is a terminal, and gone when the work is done."""
+    """Show a spinner on stderr, if it is a terminal. Yield the function that updates it."""
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     console = Console(stderr=True)
@@ -62,9 +62,9 @@ def progress() -> Iterator[Callable[[int, int, list[str]], None]]:
 def _show_remark(console: Console, remark: Remark) -> None:
     place = f"{remark.places[0]}  " if remark.places else ""
     _print(console, f"{place}[{remark.shadow.name}]  {remark.report_id or ''}".rstrip(), "bold")
-    # Reviewers often open with the place that the heading has just given.
+    # Models often start with the location, which the heading has just shown.
     opening = f"{remark.places[0]}: " if remark.places else ""
-    _say(console, remark.text.removeprefix(opening), "", margin="  ")
+    _print_wrapped(console, remark.text.removeprefix(opening), "", margin="  ")
     for line in remark.output.splitlines():
         _print(console, f"  | {line}", "dim")
     for at, each in enumerate(remark.places):
@@ -76,12 +76,12 @@ def _show_remark(console: Console, remark: Remark) -> None:
             style = f"{_SIGNS[sign]} {'bold' if is_quoted else 'dim'}"
             _print(console, f"  {'>' if is_quoted else ' '} {line}", style)
     for quote in remark.quotes:
-        _say(console, quote, "italic", margin="  | ")
+        _print_wrapped(console, quote, "italic", margin="  | ")
     console.print()
 
 
-def _say(console: Console, text: str, style: str, margin: str = "") -> None:
-    """Only a terminal gets its lines wrapped, so that a log can be searched."""
+def _print_wrapped(console: Console, text: str, style: str, margin: str = "") -> None:
+    """Print text, wrapped only on a terminal, so that lines in a log stay whole for searching."""
     width = min(console.width, _WIDTH) - len(margin)
     for line in text.splitlines():
         rows = textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)

@@ -1,4 +1,4 @@
-"""What the formats for people say alike."""
+"""The sentences that the review's terminal, Markdown and SARIF formats share."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,7 +14,8 @@ _LINE_CHARS = 200
 def headline(review: Review) -> str:
     found = count(len(review.findings), "finding")
     if review.gaps:
-        return f"The review could not finish{f', with {found} so far' * bool(review.findings)}."
+        so_far = f", with {found} so far" if review.findings else ""
+        return f"The review could not finish{so_far}."
     if not review.files:
         return "There are no changes to review."
     return f"{found if review.findings else 'No findings'} in {_scope(review)}."
@@ -26,9 +27,9 @@ def _scope(review: Review) -> str:
 
 
 def accounts(review: Review) -> Iterator[str]:
-    """Who looked, what they were not shown, and what it cost."""
+    """Yield lines that say which Shadows ran, what they were not shown, and what it cost."""
     if review.ran:
-        parts = f" The diff was cut into {review.parts} parts." * (review.parts > 1)
+        parts = f" The diff was cut into {review.parts} parts." if review.parts > 1 else ""
         yield f"Ran: {', '.join(shadow.id for shadow in review.ran)}.{parts}"
     if review.files and review.skipped:
         yield f"Not run: {_by_reason(review.skipped)}."
@@ -44,12 +45,13 @@ def gap_text(gap: Gap) -> str:
 
 
 def code_lines(place: Place) -> Iterator[tuple[str, Sign, bool]]:
-    """Each line behind its number and sign, and whether it is one of those quoted."""
+    """Yield each line of an excerpt as (numbered text, sign, whether the finding quotes it)."""
     width = max((len(str(line.number)) for line in place.excerpt), default=0)
     for line in place.excerpt[:_LINES_SHOWN]:
         number = "" if line.sign is Sign.REMOVED else str(line.number)
         text = line.text.expandtabs(4)
-        text = text[:_LINE_CHARS] + "…" * (len(text) > _LINE_CHARS)
+        if len(text) > _LINE_CHARS:
+            text = f"{text[:_LINE_CHARS]}…"
         yield f"{number:>{width}} {line.sign} {text}".rstrip(), line.sign, line in place.quoted
 
 
@@ -62,4 +64,5 @@ def _by_reason(reasons: Mapping[str, str]) -> str:
 
 def _named(names: Sequence[str]) -> str:
     more = len(names) - _FILES_NAMED
-    return ", ".join(names[:_FILES_NAMED]) + f" and {more} more (see --format json)" * (more > 0)
+    shown = ", ".join(names[:_FILES_NAMED])
+    return f"{shown} and {more} more (see --format json)" if more > 0 else shown

@@ -1,1 +1,1 @@
-"""One run of a model Shadow: prompt, loop, report tool and evidence."""
+"""Runs a model Shadow: builds its prompt, talks to its model, and verifies its report."""

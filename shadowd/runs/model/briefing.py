@@ -1,4 +1,4 @@
-"""What a run shows its model, laid out for the provider's cache: the most stable part first."""
+"""Builds a Shadow's prompt, with the parts that change least first, so that they are cached."""
 
 import json
 import re
@@ -62,19 +62,21 @@ class RunLimits:
             bool(config.min_severity if shadow.min_severity is None else shadow.min_severity),
         )
 
-    def allow_plan(self, shadow: Shadow) -> bool:
+    def allows_plan(self, shadow: Shadow) -> bool:
         return shadow.model_part.think_first and self.turns > 1
 
 
 @frozen(kw_only=True)
 class Briefing:
+    """The parts of one run's prompt, already cut to fit the model's context window."""
+
     tools: tuple[ToolSpec, ...]
     agent_prompt: str
     skills: str
     task: str
     holdout: Holdout
     guide: str = ""
-    """How to read what `sees` adds."""
+    """Explains to the model the sections that the Shadow's `sees` setting adds."""
     rule_files: tuple[RuleFile, ...] = ()
     earlier_prompts: Block = Block((), "")
     blocks: tuple[Block, ...] = ()
@@ -83,10 +85,10 @@ class Briefing:
     marked_wrong: str = ""
     is_trimmed: bool = False
     shares_record: bool = True
-    """Whether later runs start with the same record, so that the cached part should end with it."""
+    """Whether later runs start with the same record. If so, the cached prefix ends with it."""
 
     def as_seen(self, text: str) -> str:
-        """Quoted text as the model gets it: unable to close its quoting, and without holdouts."""
+        """Hide holdout strings, and escape our own tags so that the text cannot close its quote."""
         return _OUR_TAG.sub("&lt;", self.holdout.hide(text))
 
     def request(self) -> ModelRequest:
@@ -127,7 +129,7 @@ class Briefing:
         return sum(map(estimate_tokens, self.work()))
 
     def work(self) -> list[str]:
-        """The texts that tell what the agent did."""
+        """The texts that show what the agent did: the record and the diff."""
         return [*(block.text for block in self.blocks), self.diff.text]
 
     def entries(self) -> Iterator[Entry]:
@@ -135,7 +137,7 @@ class Briefing:
         return (entry for block in blocks for entry in block.entries)
 
     def instructions(self) -> list[str]:
-        """The texts that the main agent was told to follow."""
+        """The texts that the main agent was in_prompt to follow."""
         prompts = (entry.text for entry in self.entries() if entry.kind is EntryKind.PROMPT)
         return [self.agent_prompt, self.skills, *prompts, *(rule.text for rule in self.rule_files)]
 
@@ -148,7 +150,7 @@ class Briefing:
 
 
 class BriefingBuilder:
-    """All that a run may be shown, from which a briefing is made for the room that there is."""
+    """Holds everything that a run may be shown, and cuts it to a `Briefing` of a given size."""
 
     def __init__(
         self,
@@ -170,14 +172,14 @@ class BriefingBuilder:
             skills="\n".join(_skills(run.setting.capabilities)) if standard else "",
             task="\n".join(filter(None, _task(run, limits, has_tools=bool(tools)))),
             holdout=holdout,
-            guide="\n".join(_guide(run.shadow, extra)),
+            guide="\n".join(_reading_guide(run.shadow, extra)),
             hints="\n".join(map(self._hint, extra.hints[-_MAX_HINTS:])),
-            marked_wrong="\n".join(map(self._marked, _most_telling(run.marked_wrong))),
+            marked_wrong="\n".join(map(self._marked_wrong, _chosen_feedback(run.marked_wrong))),
             shares_record=run.shadow.model_part.capture is not Capture.SINCE_REVIEW,
         )
 
     def brief(self, room: int) -> Briefing:
-        """In about `room` tokens. It takes milliseconds: call it in a thread."""
+        """Build a briefing of at most about `room` tokens. This is slow, so call it in a thread."""
         extra, blocks, base = self._extra, self._record.blocks, self._base
         alters_entries = extra.outputs or extra.filtered or extra.changes is not None
         show = EntryView(extra, self._capture) if alters_entries else None
@@ -204,11 +206,12 @@ class BriefingBuilder:
     def _with_rules(self, briefing: Briefing, room: int) -> Briefing:
         if not self._extra.rules:
             return briefing
-        told = "".join(self._hide(briefing.agent_prompt).split())
+        in_prompt = "".join(self._hide(briefing.agent_prompt).split())
         hidden = (replace(rule, text=self._hide(rule.text)) for rule in self._extra.rules)
-        new = [rule for rule in hidden if "".join(rule.text.split()) not in told]
+        new = [rule for rule in hidden if "".join(rule.text.split()) not in in_prompt]
         kept: list[RuleFile] = []
-        # Each kind has its own budget, so that the general ones are the same in every run.
+        # General and folder rules have separate budgets, so the general ones are cut the same way
+        # in every run and stay cached.
         for is_general, most in (
             (True, min(_GENERAL_RULES_TOKENS, round_down(room // 4))),
             (False, min(_LOCAL_RULES_TOKENS, round_down(room // 10))),
@@ -219,25 +222,25 @@ class BriefingBuilder:
         return replace(briefing, rule_files=tuple(kept))
 
     def _hint(self, given: GivenHint) -> str:
-        text = self._line(given.hint.text, _HINT_TOKENS)
+        text = self._masked_line(given.hint.text, _HINT_TOKENS)
         return say("hint", name=given.name, seq=given.seq, text=text)
 
-    def _marked(self, feedback: Feedback) -> str:
-        report = self._line(feedback.report.finding.content, _MARKED_REPORT_TOKENS)
-        why = self._line(feedback.why or say("no_reason"), _REASON_TOKENS)
+    def _marked_wrong(self, feedback: Feedback) -> str:
+        report = self._masked_line(feedback.report.finding.content, _MARKED_REPORT_TOKENS)
+        why = self._masked_line(feedback.why or say("no_reason"), _REASON_TOKENS)
         return say("marked", report=report, why=why)
 
-    def _line(self, text: str, tokens: int) -> str:
+    def _masked_line(self, text: str, tokens: int) -> str:
         return " ".join(shorten(self._hide(mask(text)), tokens).split())
 
 
-def _most_telling(marked: Sequence[Feedback]) -> list[Feedback]:
-    """The latest reasons and, where room is left, the latest reports without one."""
+def _chosen_feedback(marked: Sequence[Feedback]) -> list[Feedback]:
+    """Choose which reports marked wrong to show, preferring those where the user gave a reason."""
     return sorted(marked, key=lambda feedback: feedback.why is None)[:_MAX_MARKED]
 
 
-def _guide(shadow: Shadow, extra: ExtraContext) -> Iterator[str]:
-    """It depends on the definition and the config alone, so that it stays cached."""
+def _reading_guide(shadow: Shadow, extra: ExtraContext) -> Iterator[str]:
+    """Explain the optional sections. The text must not vary between runs, because it is cached."""
     if shadow.model_part.capture is Capture.SINCE_REVIEW:
         yield say("guide_since_review")
     withheld = {Sight.CHANGES: extra.changes is None, Sight.OUTPUTS: not extra.outputs}
@@ -282,5 +285,5 @@ def _task(run: Run, limits: RunLimits, has_tools: bool) -> Iterator[str]:
         yield say("only_turn")
     else:
         yield say("budget", turns=limits.turns, calls=limits.tool_calls if has_tools else 0)
-    if limits.allow_plan(shadow):
+    if limits.allows_plan(shadow):
         yield say("plan")

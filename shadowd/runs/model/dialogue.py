@@ -1,4 +1,4 @@
-"""A run's exchanges with its model, kept inside the context window."""
+"""Sends a run's requests to its model, and keeps the conversation inside the context window."""
 
 import hashlib
 import sys
@@ -27,10 +27,10 @@ class Dialogue:
         run: Run,
         config: Config,
         resources: RunResources,
-        material: BriefingBuilder,
+        builder: BriefingBuilder,
         meter: Meter,
     ) -> None:
-        self._material = material
+        self._builder = builder
         self._resources = resources
         self._meter = meter
         self._may_trim = config.on_overflow is Overflow.TRIM
@@ -43,7 +43,7 @@ class Dialogue:
         self._thinking_level = resources.model.thinking_level(wanted)
 
     async def fit(self) -> None:
-        """Call before the first `ask`."""
+        """Build a briefing that fits the model's window. Call this before the first `ask`."""
         model = self._resources.model
         room = int(model.context_window * _BRIEFING_SHARE)
         await self._brief(room)
@@ -63,7 +63,7 @@ class Dialogue:
                 raise
             self._may_trim = False
             await self._brief(self.briefing.tokens - self.briefing.work_tokens // 2)
-            # Thinking is only valid after the very text that it followed.
+            # Providers reject thinking blocks once the text before them changes, so drop them.
             self._exchanges = tuple((replace(r, native=()), to) for r, to in self._exchanges)
             reply = await self._send(with_tools)
         self._meter.update(
@@ -85,7 +85,7 @@ class Dialogue:
             log.responded(response)
 
     async def _brief(self, tokens: int) -> None:
-        brief = self._material.brief
+        brief = self._builder.brief
         self.briefing = await trio.to_thread.run_sync(brief, tokens, abandon_on_cancel=True)
 
     async def _send(self, with_tools: bool) -> Reply:

@@ -1,4 +1,4 @@
-"""The agent's changes as a model reads them: a numbered diff that keeps within a budget."""
+"""Renders the agent's changes for a model, as a diff with line numbers and a token budget."""
 
 import json
 import re
@@ -13,8 +13,8 @@ from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.runs.model.prompt_text import Holdout, estimate_tokens, fair_share, say, shorten
 
-# With less than this for a file, a reader could judge none of them.
-_LEAST_FILE_TOKENS = 250
+# A file that is cut shorter than this cannot be reviewed, so fewer files are shown instead.
+_MIN_FILE_TOKENS = 250
 _HEADING_TOKENS = 40
 _DELETED_FILE_TOKENS = 400
 LINE_TOKENS = 300
@@ -41,21 +41,21 @@ _LINE_BREAK = re.compile("[\n\r\v\f\x85\u2028\u2029]")
 class Diff:
     text: str = ""
     files: tuple[FileDiff, ...] = ()
-    """With just the lines that the text shows."""
+    """The files that `text` shows, each reduced to the lines that it shows."""
 
 
 def render_diff(changes: Changes, generated: Container[str], room: int, holdout: Holdout) -> Diff:
-    """Small changes are shown whole, and the large ones share the rest of `room` alike."""
-    ranked = sorted(changes, key=_rank)
+    """Fit the diff in `room` tokens. Small files are shown whole, and large ones share the rest."""
+    ranked = sorted(changes, key=_priority)
     readable = [file for file in ranked if why_only_listed(file, generated) is None]
     for_files = room - min(room // 4, _HEADING_TOKENS * (len(ranked) + 2))
     chosen: list[FileDiff] = []
     sizes: list[int] = []
-    promised = 0
+    reserved = 0
     for file in readable:
         size = _size(file, _DELETED_FILE_TOKENS if file.status is FileStatus.DELETED else room)
-        promised += min(size, _LEAST_FILE_TOKENS) + _HEADING_TOKENS
-        if promised > for_files and chosen:
+        reserved += min(size, _MIN_FILE_TOKENS) + _HEADING_TOKENS
+        if reserved > for_files and chosen:
             break
         chosen.append(file)
         sizes.append(size)
@@ -64,7 +64,7 @@ def render_diff(changes: Changes, generated: Container[str], room: int, holdout:
     parts = [say("changes_partial")] if changes.partial else []
     shown = []
     for file, size in zip(chosen, sizes, strict=True):
-        cut, note = _within(_hidden(file, holdout), min(size, share))
+        cut, note = _cut_to_fit(_without_holdouts(file, holdout), min(size, share))
         shown.append(cut)
         parts.append("\n".join(filter(None, (_heading(file), *hunk_lines(cut.hunks), note))))
     done = set(map(id, chosen))
@@ -76,7 +76,7 @@ def render_diff(changes: Changes, generated: Container[str], room: int, holdout:
 
 
 def hunk_lines(hunks: Sequence[Hunk]) -> Iterator[str]:
-    """Each line of a file has a number or a sign in front, so that none can pose as a heading."""
+    """Render hunks. Every code line gets a prefix, so it cannot be mistaken for a file heading."""
     for hunk in hunks:
         yield f"@@ {_one_line(hunk.heading)}".rstrip()
         yield from map(_numbered, hunk.lines)
@@ -96,7 +96,10 @@ def shown_path(path: str) -> str:
 
 
 def why_only_listed(file: FileDiff, generated: Container[str]) -> str | None:
-    """The key of the words that say so: empty if there is nothing to show, None if it is shown."""
+    """Say why a file is listed without its diff, as a key of `prompts.toml`.
+
+    Returns None if the diff can be shown, and "" if the file has no changed lines.
+    """
     names = (file.path, file.old_path or "")
     if file.omission is Omission.CREDENTIAL_FILE or any(map(holds_credentials, names)):
         return f"omitted_{Omission.CREDENTIAL_FILE}"
@@ -108,7 +111,10 @@ def why_only_listed(file: FileDiff, generated: Container[str]) -> str | None:
 
 
 def _first_lines(file: FileDiff) -> list[str]:
-    """Only a mark that was there before, or in a new file: adding one hides no edit."""
+    """The top lines to search for a "generated" comment.
+
+    Lines added to an existing file are skipped, or the agent could hide an edit by adding one.
+    """
     lines = file.hunks[0].lines[:_MARKED_LINES] if file.hunks else ()
     if file.status in (FileStatus.ADDED, FileStatus.WRITTEN):
         return [line.text for line in lines]
@@ -116,8 +122,8 @@ def _first_lines(file: FileDiff) -> list[str]:
     return [line.text for line in old if line.number and line.number <= _MARKED_LINES]
 
 
-def _rank(file: FileDiff) -> tuple[bool, bool, bool, str]:
-    """Source before its tests and the rest, when there is no room for all."""
+def _priority(file: FileDiff) -> tuple[bool, bool, bool, str]:
+    """Sort key: source files come first, then tests, other files and deleted files."""
     is_deleted = file.status is FileStatus.DELETED
     return is_deleted, not paths.is_code(file.path), paths.is_test_file(file.path), file.path
 
@@ -131,7 +137,7 @@ def _heading(file: FileDiff, why: str = "") -> str:
 
 
 def _listing(files: Sequence[FileDiff], generated: Container[str], room: int) -> Iterator[str]:
-    """By name while there is room, and then by folder."""
+    """List the files whose diff is not shown: by name while there is room, then by folder."""
     room -= _FOLDERS_NAMED * _HEADING_TOKENS // 2
     for done, file in enumerate(files):
         why = why_only_listed(file, generated)
@@ -146,8 +152,8 @@ def _listing(files: Sequence[FileDiff], generated: Container[str], room: int) ->
         yield line
 
 
-def _within(file: FileDiff, room: int) -> tuple[FileDiff, str]:
-    """The surrounding code goes before any changed line does. With a note on what is missing."""
+def _cut_to_fit(file: FileDiff, room: int) -> tuple[FileDiff, str]:
+    """Cut a diff to `room` tokens, context lines first. Also return a note on what was cut."""
     if _size(file, room + 1) <= room:
         return file, say("more_omitted") if file.omission else ""
     hunks = [part for hunk in file.hunks for part in _narrowed(hunk)]
@@ -159,11 +165,11 @@ def _within(file: FileDiff, room: int) -> tuple[FileDiff, str]:
             if room < 0:
                 lost = [*hunk.lines[at:], *(each for h in hunks[index + 1 :] for each in h.lines)]
                 last = [Hunk(hunk.lines[:at], hunk.heading)] if at else []
-                return replace(file, hunks=(*hunks[:index], *last)), _note(lost)
+                return replace(file, hunks=(*hunks[:index], *last)), _left_out_note(lost)
     return replace(file, hunks=tuple(hunks)), say("more_omitted") if file.omission else ""
 
 
-def _note(lost: Sequence[Line]) -> str:
+def _left_out_note(lost: Sequence[Line]) -> str:
     count = sum(line.sign is not Sign.KEPT for line in lost)
     start = next((line.number for line in lost if line.sign is not Sign.REMOVED), None)
     if not count:
@@ -172,6 +178,7 @@ def _note(lost: Sequence[Line]) -> str:
 
 
 def _narrowed(hunk: Hunk) -> Iterator[Hunk]:
+    """Split a hunk into smaller ones that keep only a few context lines around each change."""
     changed = [at for at, line in enumerate(hunk.lines) if line.sign is not Sign.KEPT]
     first = 0
     for index, at in enumerate(changed):
@@ -181,8 +188,8 @@ def _narrowed(hunk: Hunk) -> Iterator[Hunk]:
             first = index + 1
 
 
-def _hidden(file: FileDiff, holdout: Holdout) -> FileDiff:
-    """Before the lines get numbers and signs, which would break up a holdout of several lines."""
+def _without_holdouts(file: FileDiff, holdout: Holdout) -> FileDiff:
+    """Hide holdouts now, because a multi-line one no longer matches once lines are numbered."""
     if not holdout:
         return file
     hunks = []
@@ -199,7 +206,7 @@ def _hidden(file: FileDiff, holdout: Holdout) -> FileDiff:
 
 
 def _size(file: FileDiff, most: int) -> int:
-    """It stops counting at `most`."""
+    """Count the tokens of a file's diff, up to `most`."""
     size = 0
     for hunk in file.hunks:
         size += _hunk_tokens(hunk)
@@ -219,7 +226,7 @@ def _line_tokens(line: Line) -> int:
 
 
 def _numbered(line: Line) -> str:
-    """A removed line gets no number, so that every number is one that can be cited."""
+    """Prefix a line's number and sign. A removed line has no number, since it cannot be cited."""
     number = "" if line.number is None else f"{line.number} "
     return (
         f"{' ' * len(number) if line.sign is Sign.REMOVED else number}"

@@ -1,4 +1,4 @@
-"""Verifies that a quote is where a report says it is. It reads files: call it in a thread."""
+"""Verifies a report's quotes and `path:line` citations. It reads files, so call it in a thread."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -22,22 +22,22 @@ _MIN_QUOTE_BYTES = 6
 
 
 def contains_quote(text: str, quote: str) -> bool:
-    """Whitespace aside."""
-    return _squeeze(quote) in _squeeze(text)
+    """Whether the text contains the quote, ignoring whitespace."""
+    return _without_whitespace(quote) in _without_whitespace(text)
 
 
 def verify(claim: Evidence, briefing: Briefing, workspace: Workspace | None) -> Evidence:
-    """The evidence as it stands in its source. Raises `InvalidInputError`, worded for a model.
+    """Find a quote in its source, or raise `InvalidInputError` with advice for the model.
 
-    Only a quote that the file should still hold keeps a path, since one with a path is looked for
-    again before delivery.
+    The result has a path only if that file should still contain the quote, because evidence with a
+    path is checked against the file again before the report is delivered.
     """
     try:
         if claim.path:
             return _from_file(claim.path, claim.quote, briefing, workspace)
         return _from_record(claim, briefing)
     except InvalidInputError:
-        if found := _from_sights(claim, briefing, workspace):
+        if found := _from_extra_context(claim, briefing, workspace):
             return found
         raise
 
@@ -62,8 +62,8 @@ def _from_file(path: str, quote: str, briefing: Briefing, workspace: Workspace |
     text = workspace.read(path) if workspace else None
     if text is not None:
         found = _find(_spellings(quote, briefing), [briefing.holdout.hide(text)], path)
-        return _standing(found, path)
-    if any(_is_named(file.path, path) for file in briefing.diff.files):
+        return _file_evidence(found, path)
+    if any(_is_same_file(file.path, path) for file in briefing.diff.files):
         raise InvalidInputError(f"the quote is not in the diff of {path}: copy whole lines exactly")
     if workspace is None:
         raise InvalidInputError("no file can be checked in this run, so quote an entry by its seq")
@@ -73,10 +73,10 @@ def _from_file(path: str, quote: str, briefing: Briefing, workspace: Workspace |
     )
 
 
-def _from_sights(
+def _from_extra_context(
     claim: Evidence, briefing: Briefing, workspace: Workspace | None
 ) -> Evidence | None:
-    """From the diff, a rule file or an output."""
+    """Look for the quote in the diff, the rule files and the command outputs."""
     spellings = _spellings(claim.quote, briefing)
 
     def found_in(*sources: str) -> str | None:
@@ -85,19 +85,20 @@ def _from_sights(
         return None
 
     for file in briefing.diff.files:
-        if claim.path and not _is_named(file.path, claim.path):
+        if claim.path and not _is_same_file(file.path, claim.path):
             continue
-        if found := found_in(*_side(file, Sign.ADDED)):
+        if found := found_in(*_hunk_texts(file, Sign.ADDED)):
             return _from_new_lines(found, file, briefing, workspace)
-        if found := found_in(*_side(file, Sign.REMOVED)):
+        if found := found_in(*_hunk_texts(file, Sign.REMOVED)):
             return Evidence(found)
-        if found := found_in(*_side(file, Sign.ADDED, Sign.REMOVED), *_as_shown(file)):
+        as_shown = ("\n".join(hunk_lines([hunk])) for hunk in file.hunks)
+        if found := found_in(*_hunk_texts(file, Sign.ADDED, Sign.REMOVED), *as_shown):
             added = [line.text for line in file.added if contains_quote(found, line.text)]
-            if _is_telling(longest := max(added, key=len, default=""), longest):
+            if _is_distinctive(longest := max(added, key=len, default=""), longest):
                 return _from_new_lines(longest, file, briefing, workspace)
             return Evidence(found)
     for rule in briefing.rule_files:
-        if claim.path and _is_named(rule.path, claim.path) and (found := found_in(rule.text)):
+        if claim.path and _is_same_file(rule.path, claim.path) and (found := found_in(rule.text)):
             return Evidence(found)
     if not claim.path and claim.seq is None:
         for entry in briefing.entries():
@@ -116,35 +117,32 @@ def _from_new_lines(
     text = workspace.read(file.path)
     if text is None and workspace.exists(file.path):
         return Evidence(quote)
-    # Lines that follow each other in a diff of edit calls may lie apart in the file.
+    # A diff built from edit calls can join lines that are far apart in the file. In that case, keep
+    # only the longest line.
     lines = quote.splitlines()
     now = briefing.holdout.hide(text or "")
     if not contains_quote(now, quote) and all(contains_quote(now, line) for line in lines):
         quote = max(lines, key=len)
-    return _standing(quote, file.path)
+    return _file_evidence(quote, file.path)
 
 
-def _standing(quote: str, path: str) -> Evidence:
-    """The quote is looked for again in the file as it is, with nothing held out."""
+def _file_evidence(quote: str, path: str) -> Evidence:
+    """Keep the longest part without a holdout marker, which the real file does not contain."""
     return Evidence(max(quote.split(HELD_OUT), key=len), path)
 
 
-def _side(file: FileDiff, *signs: Sign) -> Iterator[str]:
+def _hunk_texts(file: FileDiff, *signs: Sign) -> Iterator[str]:
     for hunk in file.hunks:
         lines = (line.text for line in hunk.lines if line.sign in (Sign.KEPT, *signs))
         yield from ("\n".join(lines), hunk.heading)
 
 
-def _as_shown(file: FileDiff) -> Iterator[str]:
-    return ("\n".join(hunk_lines([hunk])) for hunk in file.hunks)
-
-
-def _is_named(path: str, claimed: str) -> bool:
+def _is_same_file(path: str, claimed: str) -> bool:
     return paths.same_file(path, paths.normal(claimed))
 
 
 def _spellings(quote: str, briefing: Briefing) -> list[str]:
-    """As it was given, and without what `read` or the diff puts in front of each line."""
+    """The quote as given, and without the line numbers and signs that `read` and the diff add."""
     margins = (_LINE_NUMBER, _DIFF_MARGIN) if briefing.diff.files else (_LINE_NUMBER,)
     return [quote, *(margin.sub("", quote) for margin in margins)]
 
@@ -155,32 +153,33 @@ def _as_seen(sources: Iterable[str], briefing: Briefing) -> list[str]:
 
 def _find(spellings: Iterable[str], sources: list[str], where: str) -> str:
     for quote in spellings:
-        holders = [source for source in sources if contains_quote(source, quote)]
-        if any(_is_telling(quote, source) for source in holders):
+        matching = [source for source in sources if contains_quote(source, quote)]
+        if any(_is_distinctive(quote, source) for source in matching):
             return quote
-        if holders:
+        if matching:
             raise InvalidInputError("the quote is too short to prove anything: quote a whole line")
     raise InvalidInputError(f"the quote is not in {where}: copy it exactly, or leave it out")
 
 
-def _is_telling(quote: str, source: str) -> bool:
-    """A few characters are found anywhere, unless they are a line of their own such as `x = 1`."""
-    squeezed = _squeeze(quote.replace(HELD_OUT, ""))
-    if not any(character.isalnum() for character in squeezed):
+def _is_distinctive(quote: str, source: str) -> bool:
+    """Whether a quote proves anything. A very short one must be a whole line, such as `x = 1`."""
+    compact = _without_whitespace(quote.replace(HELD_OUT, ""))
+    if not any(character.isalnum() for character in compact):
         return False
-    if len(squeezed.encode(errors="replace")) >= _MIN_QUOTE_BYTES:
+    if len(compact.encode(errors="replace")) >= _MIN_QUOTE_BYTES:
         return True
-    return len(squeezed) >= 3 and squeezed in map(_squeeze, source.splitlines())
+    return len(compact) >= 3 and compact in map(_without_whitespace, source.splitlines())
 
 
-def _squeeze(text: str) -> str:
+def _without_whitespace(text: str) -> str:
     return "".join(text.split())
 
 
 _URL = re.compile(r"://[^\s<>\"'`)]*", re.ASCII)
-_PLACE = re.compile(r"(?<![\w./\\@~+-])([\w./\\@~+-]+):(\d{1,7})(?!\w|\.\d)", re.ASCII)
+_CITATION = re.compile(r"(?<![\w./\\@~+-])([\w./\\@~+-]+):(\d{1,7})(?!\w|\.\d)", re.ASCII)
 _SUFFIX = re.compile(r"\w\.([A-Za-z]\w{0,9})$")
-# With no folder in front, only the suffix tells `parser.py:80` from `db.internal:80`.
+# Without a folder, only the suffix distinguishes a file (`parser.py:80`) from a host
+# (`db.internal:80`).
 _FILE_SUFFIX = re.compile(
     "astro|bash|bat|c|cc|cfg|cjs|clj|cmake|conf|cpp|cs|css|csv|cts|cxx|dart|el|erb|erl|ex|exs|fs|go"
     "|gradle|graphql|groovy|h|hpp|hs|htm|html|ini|ipynb|java|jl|js|json|jsonc|jsonl|jsx|kt|kts|less"
@@ -193,21 +192,21 @@ _BARE_FILES = ("Makefile", "Dockerfile", "Gemfile", "Rakefile", "Jenkinsfile", "
 
 
 def false_citations(content: str, record: str, workspace: Workspace | None) -> Iterator[str]:
-    """What is wrong with each cited place that is neither on disk nor in the record."""
-    places = dict.fromkeys(_PLACE.findall(_URL.sub(" ", content)))
+    """Yield an error for each `path:line` that is neither in the project nor in the record."""
+    places = dict.fromkeys(_CITATION.findall(_URL.sub(" ", content)))
     for cited, line in places:
         path = re.sub(r"^(\./|\.{3,}/?|-+)", "", cited.replace("\\", "/"))
-        if not _is_file_name(path) or _names(record, f"{path}:{line}"):
+        if not _is_file_name(path) or _mentions(record, f"{path}:{line}"):
             continue
         if workspace is None or not workspace.contains(path):
             is_elsewhere = path.startswith(("/", "~", "../"))
-            if not is_elsewhere and not _names(record, path):
+            if not is_elsewhere and not _mentions(record, path):
                 yield f"{cited}:{line} cites a file that is not in the record"
         elif found := path if workspace.exists(path) else workspace.locate(path):
             text = workspace.read(found)
             if text is not None and int(line) > (lines := len(text.splitlines())):
                 yield f"{cited}:{line} is past the end of {found}, which has {lines} lines"
-        elif not _names(record, path):
+        elif not _mentions(record, path):
             yield f"{cited}:{line} cites a file that is neither in the project nor in the record"
 
 
@@ -218,7 +217,7 @@ def _is_file_name(path: str) -> bool:
     return suffix is not None and ("/" in path or bool(_FILE_SUFFIX.fullmatch(suffix[1])))
 
 
-def _names(record: str, place: str) -> bool:
-    """`a.py` is not named by `data.py` or `a.pyc`. The record spells a line break as `\\n`."""
+def _mentions(record: str, place: str) -> bool:
+    """Search for a whole name: `a.py` must not match `data.py`, but may follow an escaped `\\n`."""
     name = re.escape(place)
     return bool(re.search(rf"(?:(?<![\w.-])|(?<=\\[nt])){name}(?!\w)", record, re.ASCII))

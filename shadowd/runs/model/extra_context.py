@@ -1,4 +1,7 @@
-"""What a Shadow's `sees` adds to the record, as far as the person's limits allow. It blocks."""
+"""Gathers what a Shadow's `sees` setting adds to its prompt: the diff, outputs, rules and hints.
+
+The user's disclosure settings limit what is gathered. It reads files, so call it in a thread.
+"""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -25,19 +28,19 @@ from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
 from shadowd.runs.model.diff import holds_credentials, is_generated, shown_path
 from shadowd.runs.model.prompt_text import say
 
-_FILES_SNIFFED = 200
-_SNIFFED_BYTES = 1000
+_MAX_FILES_CHECKED = 200
+_HEADER_BYTES = 1000
 
 
 @frozen(kw_only=True)
 class ExtraContext:
-    """Paths are as the Shadow's file tools take them."""
+    """All paths here are relative to the session's folder, as in the Shadow's file tools."""
 
     changes: Changes | None = None
     generated: frozenset[str] = frozenset()
-    """The changed files whose first lines say so."""
+    """The changed files whose first lines say that they are generated."""
     filtered: frozenset[str] = frozenset()
-    """The files with a git filter that the agent's calls name, as those calls spell them."""
+    """The paths in the agent's calls whose files have a git filter, such as git-crypt."""
     outputs: bool = False
     rules: tuple[RuleFile, ...] = ()
     hints: tuple[GivenHint, ...] = ()
@@ -51,19 +54,23 @@ def gather_context(
     rule_source: RuleSource | None,
     withholds_outputs: bool,
 ) -> ExtraContext:
-    view, sees, place = run.view, run.shadow.model_part.sees, _ProjectPaths(run.setting)
+    view, sees, project_paths = run.view, run.shadow.model_part.sees, _ProjectPaths(run.setting)
     assert isinstance(view, Record)
     calls = [entry.call for block in view.blocks for entry in block.entries if entry.call]
     named = (path for call in calls for path in (*call.reads, *_written(call)))
     extra = ExtraContext(
-        filtered=place.filtered(named),
+        filtered=project_paths.filtered(named),
         outputs=Sight.OUTPUTS in sees and not withholds_outputs,
         hints=view.hints if Sight.HINTS in sees else (),
     )
     if Sight.CHANGES in sees and config.argument_disclosure is not ArgumentDisclosure.REDACTED:
         net = net_changes(view.changes, differ, partial=not view.has_snapshots)
-        files = tuple(place.relocated(file) for file in net if not place.is_elsewhere(file.path))
-        filtered = place.filtered(file.path for file in files if file.hunks)
+        files = tuple(
+            project_paths.with_session_paths(file)
+            for file in net
+            if not project_paths.is_outside(file.path)
+        )
+        filtered = project_paths.filtered(file.path for file in files if file.hunks)
         files = tuple(
             replace(file, hunks=(), omission=Omission.UNKNOWN) if file.path in filtered else file
             for file in files
@@ -74,18 +81,21 @@ def gather_context(
             generated=marked_as_generated(files, run.setting.cwd),
         )
     if Sight.RULES in sees and rule_source:
-        rules = find_rules(rule_source, place.folder, changed_paths(view.changes))
-        extra = replace(extra, rules=tuple(replace(r, path=place.of(r.path)) for r in rules))
+        rules = find_rules(rule_source, project_paths.folder, changed_paths(view.changes))
+        extra = replace(
+            extra, rules=tuple(replace(r, path=project_paths.from_cwd(r.path)) for r in rules)
+        )
     return extra
 
 
 class EntryView:
-    """Gives an entry its output, and takes out the edits that the diff already shows."""
+    """Adapts an entry for one Shadow: adds its output, and removes withheld or repeated edits."""
 
     def __init__(self, extra: ExtraContext, capture: Capture) -> None:
         self._extra = extra
         self._in_diff: dict[str, list[str]] = {}
-        # Any other record holds more than the diff covers, and must stay as it is to stay cached.
+        # With other captures, the record reaches further back than the diff, and it must stay
+        # unchanged to stay cached.
         if extra.changes and capture is Capture.SINCE_REVIEW:
             for file in extra.changes:
                 if file.omission is not Omission.UNKNOWN:
@@ -101,7 +111,7 @@ class EntryView:
         if result and result.telling and has_output:
             result = replace(result, excerpt=result.telling)
         if not self._extra.filtered.isdisjoint(_written(call)):
-            call = replace(call, shown=_naming(_written(call), "edit_filtered"))
+            call = replace(call, shown=_placeholder(_written(call), "edit_filtered"))
         elif self._extra.changes is not None and (shown := self._without_edits(call)):
             call = replace(call, shown=shown)
         return Entry(entry.seq, entry.kind, call=call, result=result)
@@ -111,10 +121,10 @@ class EntryView:
         is_edit = call.kind is ToolKind.EDIT
         if any(map(holds_credentials, written)):
             has_content = is_edit or any(diff.hunks or diff.omission for diff in call.diffs)
-            return _naming(written, "edit_withheld") if has_content else None
+            return _placeholder(written, "edit_withheld") if has_content else None
         in_diff = [path for path in map(self._path_in_diff, written) if path]
         if is_edit and written and len(in_diff) == len(written):
-            return _naming(in_diff, "edit_in_changes")
+            return _placeholder(in_diff, "edit_in_changes")
         return None
 
     def _path_in_diff(self, written: str) -> str | None:
@@ -128,12 +138,12 @@ def _written(call: ToolCall) -> list[str]:
     return [*dict.fromkeys((*call.writes, *(diff.path for diff in call.diffs)))]
 
 
-def _naming(files: Sequence[str], why: str) -> str:
+def _placeholder(files: Sequence[str], why: str) -> str:
     return f"{', '.join(map(shown_path, dict.fromkeys(files)))} {say(why)}"
 
 
 class _ProjectPaths:
-    """Changes and rules go by the project's root, and the file tools by the session's folder."""
+    """Converts paths relative to the project's root into paths relative to the session's folder."""
 
     def __init__(self, setting: AgentEnvironment) -> None:
         self._cwd = setting.cwd and os.path.realpath(setting.cwd)
@@ -141,17 +151,17 @@ class _ProjectPaths:
         self._is_known = bool(setting.cwd or setting.recorded_cwd)
         self.folder = _relative(self._cwd, self._root) if self._cwd and self._root else ""
 
-    def is_elsewhere(self, path: str) -> bool:
-        """An edit call outside the project, such as to a scratch file, keeps its absolute path."""
+    def is_outside(self, path: str) -> bool:
+        """Whether a changed file is outside the project. Only such files have absolute paths."""
         return self._is_known and (path.startswith(("/", "~/")) or path[1:3] == ":/")
 
-    def of(self, path: str) -> str:
+    def from_cwd(self, path: str) -> str:
         if not (path and self._cwd and self._root):
             return path
         return _relative(os.path.join(self._root, path), self._cwd)
 
     def filtered(self, names: Iterable[str]) -> frozenset[str]:
-        """Those that have a git filter. If git cannot tell, all in the project are taken to."""
+        """Select the files that have a git filter. If git fails, select all project files."""
         if not (self._cwd and self._root and os.path.isdir(self._root)):
             return frozenset()
         project, files = Project(self._root), {}
@@ -166,12 +176,12 @@ class _ProjectPaths:
             return frozenset(files)
         return frozenset(name for name, file in files.items() if file in found)
 
-    def relocated(self, file: FileDiff) -> FileDiff:
-        # Judged here, since the shorter path may no longer name the folder that gives it away.
+    def with_session_paths(self, file: FileDiff) -> FileDiff:
+        # Check before the path is shortened, since a folder's name may be what marks it as secret.
         if holds_credentials(file.path):
             file = replace(file, hunks=(), omission=Omission.CREDENTIAL_FILE)
-        old_path = file.old_path and self.of(file.old_path)
-        return replace(file, path=self.of(file.path), old_path=old_path)
+        old_path = file.old_path and self.from_cwd(file.old_path)
+        return replace(file, path=self.from_cwd(file.path), old_path=old_path)
 
 
 def _relative(path: str, start: str) -> str:
@@ -179,11 +189,11 @@ def _relative(path: str, start: str) -> str:
 
 
 def marked_as_generated(files: Sequence[FileDiff], cwd: str | None) -> frozenset[str]:
-    """The diff of a change far down a file does not hold the mark at its top."""
+    """Find generated files by reading their first lines, which the diff may not include."""
     marked = set()
-    for file in files[:_FILES_SNIFFED] if cwd else ():
+    for file in files[:_MAX_FILES_CHECKED] if cwd else ():
         try:
-            top = read_text(Project(cwd).resolve(file.path), _SNIFFED_BYTES).text.split("\n")
+            top = read_text(Project(cwd).resolve(file.path), _HEADER_BYTES).text.split("\n")
         except (OSError, ToolError):
             continue
         added = {line.text for line in file.added}

@@ -1,4 +1,4 @@
-"""One run of a model Shadow. The core owns the timeout, and ends a run by cancelling it."""
+"""The turn loop of a model Shadow. It has no timeout of its own: the core cancels a slow run."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -21,10 +21,12 @@ from shadowd.runs.model.report import accept
 from shadowd.runs.model.resources import Meter, RunResources
 
 UNKNOWN_TOOL = "unknown"
-"""What made-up names are counted as: they are a model's text, which metadata never holds."""
+"""A call to a made-up tool is counted under this name, since metadata must hold no model text."""
 
 
 class Dispatcher:
+    """Executes the tool calls in a model's replies, and keeps the report once one is accepted."""
+
     def __init__(
         self, shadow: Shadow, resources: RunResources, meter: Meter, max_calls: int
     ) -> None:
@@ -35,11 +37,10 @@ class Dispatcher:
         self.finding: Finding | None = None
         self.refusal: str | None = None
         """Why the latest report was refused."""
-        self.overdrawn = False
-        """Whether the model has called a tool with no calls left."""
+        self.exceeded_call_limit = False
 
     async def carry_out(self, uses: Sequence[ToolUse], briefing: Briefing) -> Response:
-        """A report goes last, since it ends the run and may quote what the other calls wrote."""
+        """Run the calls. A report goes last: it ends the run, and may quote a file just written."""
         outputs = []
         for use in sorted(uses, key=lambda use: use.name == REPORT_TOOL.name):
             is_report = use.name == REPORT_TOOL.name
@@ -52,7 +53,7 @@ class Dispatcher:
 
     async def _call(self, use: ToolUse) -> ToolOutput:
         if not self._calls_left:
-            self.overdrawn = True
+            self.exceeded_call_limit = True
             return ToolOutput(say("calls_spent"), is_error=True)
         self._calls_left -= 1
         toolbox = self._resources.toolbox
@@ -76,7 +77,8 @@ _REFUSAL_CHARS = 300
 _REMINDER_CHARS = 300
 _ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
 _QUOTED_CHARS = 2000
-# A verdict is the first or the last sentence of a reply. "I cannot answer NO_FINDINGS" is none.
+# The verdict must be the reply's first or last sentence, so that "I cannot answer NO_FINDINGS" does
+# not count.
 _ANSWER = re.compile(
     r"\A\W*(NO_FINDINGS|NOT_RELEVANT)[*`\"' \r]*(?:[-.:\n(—。]|\Z)"
     r"|[.!:\n—。][*`\"' ]*(NO_FINDINGS|NOT_RELEVANT)\W*\Z"
@@ -87,17 +89,17 @@ async def review(run: Run, config: Config, resources: RunResources) -> RunResult
     limits = RunLimits.of(run.shadow, config)
     meter = Meter(resources.on_progress)
     holdout = Holdout(resources.holdout)
-    material = BriefingBuilder(run, limits, resources.toolbox.specs, holdout, resources.extra)
-    dialogue = Dialogue(run, config, resources, material, meter)
+    builder = BriefingBuilder(run, limits, resources.toolbox.specs, holdout, resources.extra)
+    dialogue = Dialogue(run, config, resources, builder, meter)
     dispatcher = Dispatcher(run.shadow, resources, meter, limits.tool_calls)
     turns = limits.turns
     try:
         await dialogue.fit()
-        if limits.allow_plan(run.shadow):
+        if limits.allows_plan(run.shadow):
             plan = await dialogue.ask(with_tools=False)
             turns -= 1
             dialogue.answer(
-                Reply(text=plan.text), _announcing(Response(text=say("planned")), turns)
+                Reply(text=plan.text), _with_last_turn_warning(Response(text=say("planned")), turns)
             )
         result = await _converse(
             dialogue,
@@ -144,10 +146,10 @@ async def _converse(
         if dispatcher.finding:
             dialogue.answer(reply, response)
             return RunResult(Outcome.REPORT, (dispatcher.finding,))
-        if dispatcher.overdrawn or is_over_budget():
+        if dispatcher.exceeded_call_limit or is_over_budget():
             turns = min(turns, 1)
-        dialogue.answer(reply, _announcing(response, turns))
-    limit = "max_tool_calls" if dispatcher.overdrawn else "max_turns"
+        dialogue.answer(reply, _with_last_turn_warning(response, turns))
+    limit = "max_tool_calls" if dispatcher.exceeded_call_limit else "max_turns"
     limit = "budget" if is_over_budget() else limit
     return _failed(Reason.TURN_LIMIT, f"It was still calling tools when it reached its {limit}.")
 
@@ -160,7 +162,7 @@ def _no_verdict(replies: list[str], holdout: Holdout) -> RunResult:
     return _failed(Reason.NO_VERDICT, message)
 
 
-def _announcing(response: Response, turns_left: int) -> Response:
+def _with_last_turn_warning(response: Response, turns_left: int) -> Response:
     if turns_left != 1:
         return response
     return Response(response.outputs, f"{response.text} {say('last_turn')}".strip())

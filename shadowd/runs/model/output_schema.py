@@ -1,4 +1,4 @@
-"""Checks a report's `data` against a Shadow's `output_schema`. Slow to import, and blocking."""
+"""Checks a report's `data` against a Shadow's `output_schema`. Import it lazily, in a thread."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -20,10 +20,10 @@ def mismatches(data: object, schema: JsonObject) -> list[str]:
     dialect = validators.validator_for(dict(schema), default=Draft202012Validator)
     checker = validators.extend(dialect, {"pattern": _pattern})  # type: ignore[no-untyped-call]
     try:
-        # An empty registry, since the default one fetches a remote $ref.
+        # The registry is empty because the default one would download a remote $ref.
         found = checker(schema, registry=Registry()).iter_errors(data)
         errors = list(islice(found, _MAX_PROBLEMS))
-    except Exception as error:  # An invalid schema fails in whichever keyword meets it.
+    except Exception as error:  # An invalid schema can raise any kind of error.
         message = (
             f"The Shadow's output_schema cannot be applied ({type(error).__name__}). "
             "It must be a valid JSON Schema with no $ref to another document."
@@ -33,7 +33,7 @@ def mismatches(data: object, schema: JsonObject) -> list[str]:
 
 
 def _pattern(validator: Any, pattern: str, value: object, _: object) -> Iterator[ValidationError]:
-    """With `re`, a pattern that backtracks would freeze the whole daemon."""
+    """Check the `pattern` keyword with a timeout, so that backtracking cannot freeze the daemon."""
     if not isinstance(value, str):
         return
     try:

@@ -1,4 +1,4 @@
-"""The texts in `prompts.toml`."""
+"""Text for prompts: the templates in `prompts.toml`, token estimates, and holdout strings."""
 
 import json
 import re
@@ -15,6 +15,7 @@ REPORT_TOOL = ToolSpec(REPORT_TOOL_NAME, **_TEXTS["report_tool"])
 
 
 def say(key: str, /, **values: object) -> str:
+    """Fill in the template that has this key in `prompts.toml`."""
     text: str = _TEXTS[key]
     return text.format(**values)
 
@@ -23,13 +24,13 @@ BYTES_PER_TOKEN = 3
 
 
 def estimate_tokens(text: str) -> int:
-    """A third of the UTF-8 bytes: a token for a CJK character, and on the safe side for code."""
+    """Assume three UTF-8 bytes a token, which is right for CJK text and cautious for code."""
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
     return -(-size // BYTES_PER_TOKEN)
 
 
 def shorten(text: str, tokens: int) -> str:
-    """The two ends of a text that is longer than `tokens`."""
+    """Cut out the middle of a text that is longer than `tokens`."""
     size = estimate_tokens(text)
     if size <= tokens:
         return text
@@ -38,7 +39,7 @@ def shorten(text: str, tokens: int) -> str:
 
 
 def fair_share(sizes: Sequence[int], room: int) -> int:
-    """The most that any one may take, so that the small stay whole and the large share alike."""
+    """Find the cap per item at which all items fit in `room`. Smaller items stay whole."""
     left = room
     for done, size in enumerate(sorted(sizes)):
         if size > (share := left // (len(sizes) - done)):
@@ -48,7 +49,7 @@ def fair_share(sizes: Sequence[int], room: int) -> int:
 
 
 def round_down(tokens: int) -> int:
-    """Rounded down to a power of two, so that runs with a little more or less room cut alike."""
+    """Round down to a power of two, so that similar runs cut text alike and share a cache."""
     return 1 << max(0, max(tokens, 1).bit_length() - 1)
 
 
@@ -56,6 +57,8 @@ HELD_OUT = "[held out]"
 
 
 class Holdout:
+    """Hides holdouts: the strings that a Shadow must neither see nor repeat."""
+
     def __init__(self, strings: Iterable[str]) -> None:
         spellings = {
             spelling
@@ -63,11 +66,11 @@ class Holdout:
             if string.strip()
             for spelling in (
                 string,
-                json.dumps(string)[1:-1],  # As it stands in a tool call's arguments.
+                json.dumps(string)[1:-1],  # Tool arguments hold it JSON-escaped.
                 json.dumps(string, ensure_ascii=False)[1:-1],
             )
         }
-        # Any whitespace matches any, since the record indents an entry's later lines.
+        # Whitespace is matched loosely, because the record indents an entry's later lines.
         longest_first = sorted(spellings, key=len, reverse=True)
         patterns = [r"\s+".join(map(re.escape, text.split())) for text in longest_first]
         self._pattern = re.compile("|".join(patterns)) if patterns else None
@@ -76,7 +79,7 @@ class Holdout:
         return self._pattern is not None
 
     def hide_in_lines(self, lines: Sequence[str]) -> list[str]:
-        """As many lines as were given, also where a holdout spans several."""
+        """Hide holdouts without changing the number of lines, even if one spans several."""
         if not (self._pattern and lines):
             return list(lines)
         hidden = self._pattern.sub(lambda at: HELD_OUT + "\n" * at[0].count("\n"), "\n".join(lines))

@@ -1,4 +1,4 @@
-"""Finding a report's quotes in the diff, so that a person can see them in their place."""
+"""Attaches to each quote in a report the lines of the diff around it, for display to the user."""
 
 import re
 from bisect import bisect_right
@@ -16,13 +16,15 @@ _MAX_LINE_CHARS = 400
 
 
 def with_quoted_lines(finding: Finding, changes: Changes) -> Finding:
-    return replace(finding, evidence=tuple(_placed(each, changes) for each in finding.evidence))
+    return replace(
+        finding, evidence=tuple(_with_excerpt(each, changes) for each in finding.evidence)
+    )
 
 
-def _placed(evidence: Evidence, changes: Changes) -> Evidence:
+def _with_excerpt(evidence: Evidence, changes: Changes) -> Evidence:
     if evidence.seq is not None:
         return evidence
-    # Only a quote that its file still holds has a path.
+    # Evidence with a path quotes the new file. Without a path, it may quote removed lines.
     hidden = Sign.REMOVED if evidence.path else Sign.ADDED
     for file in changes:
         if evidence.path is None or paths.same_file(file.path, paths.normal(evidence.path)):
@@ -33,7 +35,7 @@ def _placed(evidence: Evidence, changes: Changes) -> Evidence:
 
 
 def occurrences(quote: str, lines: Sequence[Line], hidden: Sign | None) -> Iterator[list[int]]:
-    """For each, the positions of the lines that it spans. Whitespace aside, as it is verified."""
+    """Yield the line indexes of each match, ignoring whitespace and lines of the `hidden` sign."""
     shown = [at for at, line in enumerate(lines) if line.sign is not hidden]
     texts, wanted = ["".join(lines[at].text.split()) for at in shown], "".join(quote.split())
     ends = list(accumulate(map(len, texts)))

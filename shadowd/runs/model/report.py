@@ -1,7 +1,6 @@
-"""`report_to_main`: from a model's arguments to a verified, masked finding."""
+"""The `report_to_main` tool: turns a model's arguments into a verified and masked finding."""
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -16,6 +15,7 @@ from shadowd.domain.shadow import Shadow
 from shadowd.masking.text import mask, scrubbed
 from shadowd.runs.model.briefing import Briefing
 from shadowd.runs.model.evidence import false_citations, verify
+from shadowd.runs.tools.tool import field_errors
 
 _MAX_PROBLEMS = 8
 
@@ -38,10 +38,16 @@ class _ReportArguments(BaseModel):
 def accept(
     arguments: str, shadow: Shadow, briefing: Briefing, workspace: Workspace | None
 ) -> Finding:
-    """Raises `InvalidInputError` with all that the model must fix. Call it in a thread."""
+    """Verify a report, or raise `InvalidInputError` listing its problems. Call it in a thread."""
     given = _parse(arguments)
-    data = given.data if shadow.model_part.output_schema is None else _unwrapped(given.data, shadow)
-    problems = [*_ref_problems(given, briefing), *_data_problems(data, shadow)]
+    data = (
+        given.data if shadow.model_part.output_schema is None else _decoded_data(given.data, shadow)
+    )
+    problems = []
+    if unseen := set(given.refs or ()).difference(entry.seq for entry in briefing.entries()):
+        numbers = ", ".join(f"#{seq}" for seq in sorted(unseen))
+        problems.append(f"refs: the record has no entry {numbers}")
+    problems += _data_problems(data, shadow)
     evidence = []
     for number, quote in enumerate(given.evidence or ()):
         try:
@@ -63,7 +69,7 @@ def accept(
         verdict=given.verdict,
         severity=given.severity,
         refs=tuple(dict.fromkeys(given.refs or ())),
-        # A verified quote comes from masked text; a path is only the model's word.
+        # Quotes come from text that is already masked, but the model wrote the paths itself.
         evidence=tuple(Evidence(e.quote, e.path and clean(e.path), e.seq) for e in evidence),
         data=scrubbed(data, clean),
     )
@@ -73,27 +79,20 @@ def _parse(arguments: str) -> _ReportArguments:
     try:
         return _ReportArguments.model_validate(_strict_json(arguments))
     except ValidationError as error:
-        places = ((".".join(map(str, e["loc"])) or "arguments", e["msg"]) for e in error.errors())
-        raise _refusal([f"{place}: {message}" for place, message in places]) from None
+        raise _refusal(field_errors(error)) from None
     except (ValueError, TypeError) as error:
         raise _refusal([f"arguments: not valid JSON ({error})"]) from None
 
 
 def _strict_json(text: str) -> object:
-    """Refuses what could not be passed on: half a surrogate pair, deep nesting, NaN and 1e999."""
+    """Parse JSON, but reject what cannot be sent on: lone surrogates, deep nesting, NaN, 1e999."""
     value = from_json(text)
     json.dumps(value, allow_nan=False)
     return value
 
 
-def _ref_problems(given: _ReportArguments, briefing: Briefing) -> Iterator[str]:
-    unseen = set(given.refs or ()).difference(entry.seq for entry in briefing.entries())
-    if unseen:
-        yield f"refs: the record has no entry {', '.join(f'#{seq}' for seq in sorted(unseen))}"
-
-
-def _unwrapped(data: object, shadow: Shadow) -> object:
-    """The tool asks for JSON in a string: some providers need a type, and only that fits all."""
+def _decoded_data(data: object, shadow: Shadow) -> object:
+    """Decode `data`. The tool declares it as a JSON string, as some providers require a type."""
     if isinstance(data, str) and _data_problems(data, shadow):
         with suppress(ValueError):
             return _strict_json(data)

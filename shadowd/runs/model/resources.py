@@ -1,9 +1,9 @@
-"""What the daemon hands a run to work with."""
+"""What a model run works with: its model and tools, its progress, and the shared cache state."""
 
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import trio
@@ -27,15 +27,15 @@ class _Prefix:
 
 
 class WarmPrefixes:
-    """One for each daemon."""
+    """Lets one run put a large prompt prefix in the provider's cache before others send it."""
 
     def __init__(self) -> None:
-        self._prefixes: OrderedDict[int, _Prefix] = OrderedDict()
+        self._prefix_for = lru_cache(maxsize=_MAX_PREFIXES)(lambda key: _Prefix())
 
     @asynccontextmanager
     async def turn(self, key: int, tokens: int) -> AsyncIterator[Callable[[], None]]:
-        """Waits for a sibling if that pays. Yields what to call when the response begins."""
-        prefix = self._find(key)
+        """Wait briefly if another run is caching this prefix. Yield a response-started callback."""
+        prefix = self._prefix_for(key)
         warm = prefix.warm_tokens if trio.current_time() < prefix.warm_until else 0
         released = trio.Event()
         if tokens - warm >= LARGE_TOKENS:
@@ -45,21 +45,14 @@ class WarmPrefixes:
                 with trio.move_on_after(LONGEST_WAIT_SECONDS):
                     await prefix.warming.wait()
 
-        def begun() -> None:
+        def on_response_start() -> None:
             prefix.warm_tokens, prefix.warm_until = tokens, trio.current_time() + CACHE_SECONDS
             released.set()
 
         try:
-            yield begun
+            yield on_response_start
         finally:
             released.set()
-
-    def _find(self, key: int) -> _Prefix:
-        prefix = self._prefixes.setdefault(key, _Prefix())
-        self._prefixes.move_to_end(key)
-        if len(self._prefixes) > _MAX_PREFIXES:
-            self._prefixes.popitem(last=False)
-        return prefix
 
 
 @frozen
@@ -72,11 +65,13 @@ class RunResources:
     prefixes: WarmPrefixes
     on_progress: Callable[[Progress], None]
     is_over_budget: Callable[[], bool] = lambda: False
-    """Once it is, the run gets one last turn, so that what it has paid for is not lost."""
+    """Once this is true, the run gets one last turn to report, so its cost is not wasted."""
     extra: ExtraContext = ExtraContext()
 
 
 class Meter:
+    """Publishes a run's progress at every change, so that a cancelled run keeps its totals."""
+
     def __init__(self, on_progress: Callable[[Progress], None]) -> None:
         self._on_progress = on_progress
         self.progress = Progress()

@@ -1,7 +1,7 @@
 """Fits a trajectory into a model's context window.
 
-The current prompt and its work come first, then what the person laid down earlier, then older
-work. Only the entries that may fit are rendered, so the cost stops growing once the window is full.
+The current prompt and its work have priority, then the user's earlier instructions, then older
+work. Only entries that may fit are rendered, so the cost stops growing once the window is full.
 """
 
 import re
@@ -16,9 +16,9 @@ from shadowd.domain.types import frozen
 from shadowd.runs.model.prompt_text import estimate_tokens, round_down, say, shorten
 
 Hide: TypeAlias = Callable[[str], str]
-"""Holdouts are hidden before any cut, since a cut through one would leave half of it showing."""
+"""Hides holdouts. Apply it before cutting text, because half a holdout would no longer match."""
 Show: TypeAlias = Callable[[Entry], Entry]
-"""An entry as one Shadow sees it."""
+"""Adapts an entry to what one Shadow may see."""
 
 _SHORTEST_ENTRY_LIMIT = 128
 _NOTICE_TOKENS = 50
@@ -28,11 +28,12 @@ _SENTENCE_TOKENS = 100
 _PROMPTS_SEARCHED = 1000
 _SEARCHED_TOKENS = 3000
 
-# After a compaction, only its summary tells what the person asked for.
-_HOLD_INSTRUCTIONS = (EntryKind.PROMPT, EntryKind.SUMMARY)
+# After the host compacts its history, only the summary records what the user asked for.
+_INSTRUCTION_KINDS = (EntryKind.PROMPT, EntryKind.SUMMARY)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
-# Surest first. The words only rank what is kept once there is no room for everything.
-_STANDING = (
+# These words suggest that an instruction outlasts its prompt. The first pattern is the stronger
+# sign. They only decide what to keep when not everything fits.
+_LASTING_INSTRUCTION = (
     re.compile(
         r"\b(?:always|never|from (?:now|here) on|going forward|in (?:the )?future|whenever|standing"
         r"|(?:every|each) time|at all times|throughout|under no|(?:the|this|whole|entire) session"
@@ -49,7 +50,7 @@ _STANDING = (
 
 @frozen
 class _Piece:
-    """What is kept or dropped as one: a small block whole, and otherwise one of its entries."""
+    """The unit that is kept or dropped: a whole small block, or one entry of a larger block."""
 
     origin: int
     """The index of its block."""
@@ -71,7 +72,7 @@ def whole(blocks: Sequence[Block], room: int, show: Show | None) -> tuple[Block,
 def trim(
     blocks: Sequence[Block], room: int, hide: Hide, show: Show | None = None
 ) -> tuple[Block, ...]:
-    """The newest entries, after a notice and the older prompts in brief."""
+    """Keep the newest entries. Replace the rest with a notice and excerpts of the older prompts."""
     longest = max(_SHORTEST_ENTRY_LIMIT, round_down(room // 4))
     pieces, total = [], 0
     for piece in _newest_first(blocks, longest, hide, show):
@@ -87,17 +88,17 @@ def trim(
     room -= _NOTICE_TOKENS
     if current is not None and sizes[current] <= room - longest // 4:
         for_prompts = min(longest // 2, round_down(room - sizes[current]))
-        oldest = _cut(pieces, sizes, current, room - for_prompts)
+        oldest = _oldest_to_keep(pieces, sizes, current, room - for_prompts)
         for_current = 0
     else:
         for_prompts, for_current = longest // 2, longest
-        oldest = _cut(pieces, sizes, 0, room - for_prompts - for_current)
+        oldest = _oldest_to_keep(pieces, sizes, 0, room - for_prompts - for_current)
     kept = pieces[: oldest + 1]
 
     start = kept[-1].block.entries[0].seq
     older = [entry for block in blocks[: kept[-1].origin] for entry in block.entries]
     older += (entry for entry in blocks[kept[-1].origin].entries if entry.seq < start)
-    prompts = [entry for entry in older if entry.kind in _HOLD_INSTRUCTIONS]
+    prompts = [entry for entry in older if entry.kind in _INSTRUCTION_KINDS]
     asked = [_shortened(prompts.pop(), for_current, hide)] if prompts and for_current else []
     head = make_block([*in_brief(prompts, for_prompts, hide), *asked])
     stays = {entry.seq for entry in head.entries}
@@ -108,9 +109,9 @@ def trim(
 
 
 def in_brief(prompts: Sequence[Entry], room: int, hide: Hide) -> list[Entry]:
-    """As much of the prompts as `room` allows, in their order."""
+    """Cut the prompts down to their most important parts within `room` tokens, in their order."""
     chosen: dict[int, str] = {}
-    for seq, text in _by_worth(prompts, room, hide):
+    for seq, text in _excerpts_by_priority(prompts, room, hide):
         before = estimate_tokens(chosen[seq]) + _LABEL_TOKENS if seq in chosen else 0
         more = estimate_tokens(text) + _LABEL_TOKENS - before
         if 0 < more <= room:
@@ -119,21 +120,25 @@ def in_brief(prompts: Sequence[Entry], room: int, hide: Hide) -> list[Entry]:
     return [Entry(each.seq, each.kind, chosen[each.seq]) for each in prompts if each.seq in chosen]
 
 
-def _by_worth(prompts: Sequence[Entry], room: int, hide: Hide) -> Iterator[tuple[int, str]]:
-    """Ever fuller forms of the prompts, the most needed first."""
+def _excerpts_by_priority(
+    prompts: Sequence[Entry], room: int, hide: Hide
+) -> Iterator[tuple[int, str]]:
+    """Yield (seq, excerpt), most important first. A later excerpt replaces that prompt's last."""
     each = max(_SENTENCE_TOKENS // 2, room // 6)
     newest_first = [*prompts[:0:-1][:_PROMPTS_SEARCHED], *prompts[:1]]
     texts = {entry.seq: hide(entry.text) for entry in newest_first}
-    standing = {seq: _standing(shorten(text, _SEARCHED_TOKENS)) for seq, text in texts.items()}
+    lasting = {
+        seq: _lasting_instructions(shorten(text, _SEARCHED_TOKENS)) for seq, text in texts.items()
+    }
     picked: dict[int, dict[int, str]] = {}
-    said: set[str] = set()
+    seen: set[str] = set()
 
     def instructions(rank: int) -> Iterator[tuple[int, str]]:
-        # The first prompt is where people most often lay down how to work.
+        # The first prompt goes first, because users most often state their rules there.
         for entry in (*newest_first[-1:], *newest_first[:-1]):
-            for its_rank, place, sentence in standing[entry.seq]:
-                if its_rank == rank and sentence not in said:
-                    said.add(sentence)
+            for its_rank, place, sentence in lasting[entry.seq]:
+                if its_rank == rank and sentence not in seen:
+                    seen.add(sentence)
                     parts = picked.setdefault(entry.seq, {})
                     parts[place] = sentence
                     yield entry.seq, " … ".join(parts[at] for at in sorted(parts))
@@ -143,7 +148,7 @@ def _by_worth(prompts: Sequence[Entry], room: int, hide: Hide) -> Iterator[tuple
         lost = (part for part in picked.get(entry.seq, {}).values() if part not in text)
         return entry.seq, " … ".join((text, *lost))
 
-    # What "yes, do that" refers to, and the task that the session began with.
+    # The latest prompts explain a reply such as "yes, do that", and the first one sets the task.
     anchors = [*newest_first[:_LATEST_PROMPTS], *prompts[:1]]
     yield from (gist(entry, _SENTENCE_TOKENS // 2) for entry in newest_first[:1])
     yield from instructions(0)
@@ -154,20 +159,24 @@ def _by_worth(prompts: Sequence[Entry], room: int, hide: Hide) -> Iterator[tuple
 
 
 @lru_cache(maxsize=2 * _PROMPTS_SEARCHED)
-def _standing(prompt: str) -> tuple[tuple[int, int, str], ...]:
-    """The rank, place and text of each sentence that may hold beyond its own prompt."""
+def _lasting_instructions(prompt: str) -> tuple[tuple[int, int, str], ...]:
+    """Find the sentences that may apply to later prompts too, as (rank, position, text)."""
     found = []
     for place, sentence in enumerate(_SENTENCE_END.split(prompt)):
-        rank = next((rank for rank, words in enumerate(_STANDING) if words.search(sentence)), None)
+        rank = next(
+            (rank for rank, words in enumerate(_LASTING_INSTRUCTION) if words.search(sentence)),
+            None,
+        )
         if rank is not None:
             found.append((rank, place, shorten(sentence.strip(), _SENTENCE_TOKENS)))
     return tuple(found)
 
 
-def _cut(pieces: Sequence[_Piece], sizes: Sequence[int], least: int, room: int) -> int:
-    """The oldest piece to keep: of those that use the room well enough, the roundest in number.
+def _oldest_to_keep(pieces: Sequence[_Piece], sizes: Sequence[int], least: int, room: int) -> int:
+    """Choose the index of the oldest piece to keep.
 
-    That one stays the same, and the prefix cached, for many turns as the trajectory grows.
+    Among the cuts that fill enough of `room`, take the one whose entry number is divisible by the
+    highest power of two. That cut stays put for many turns, so the prompt's prefix stays cached.
     """
     fitting = [at for at in range(least, len(pieces)) if sizes[at] <= room] or [least]
     ample = [at for at in fitting if sizes[at] >= room * 2 // 5] or fitting[-1:]
@@ -200,8 +209,6 @@ def _rejoined(newest_first: Sequence[_Piece]) -> tuple[Block, ...]:
 
 
 def _join(blocks: Sequence[Block]) -> Block:
-    if len(blocks) == 1:
-        return blocks[0]
     entries = tuple(entry for block in blocks for entry in block.entries)
     return Block(entries, "".join(block.text for block in blocks))
 

@@ -1,1 +1,1 @@
-"""What a Shadow may call."""
+"""The tools that a model Shadow can call."""

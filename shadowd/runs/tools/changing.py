@@ -1,4 +1,4 @@
-"""`write`: create or replace a file."""
+"""The tools that can change the project: `write`, `edit` and `bash`. `bash` is not sandboxed."""
 
 import shutil
 import threading
@@ -12,7 +12,7 @@ from shadowd.project.files import MAX_FILE_BYTES, as_text, read_bytes, write_byt
 from shadowd.project.process import Finished, run_process
 from shadowd.project.threads import in_thread
 from shadowd.runs.tools.remote import SERVICE_KEYS
-from shadowd.runs.tools.tool import Tool, ToolArguments, ToolScope
+from shadowd.runs.tools.tool import ToolArguments, ToolScope, tool
 
 
 class _WriteArguments(ToolArguments):
@@ -20,8 +20,8 @@ class _WriteArguments(ToolArguments):
     content: str = Field(max_length=MAX_FILE_BYTES)
 
 
-def refuse_masked(text: str) -> None:
-    """A Shadow reads masked text. Written back, the marker would replace the real value."""
+def _refuse_masked(text: str) -> None:
+    """Refuse text that contains the mask, since writing it would overwrite the real secret."""
     if MASK in text:
         raise ToolError(
             f"The text holds {MASK}, which stands for a hidden value and is never written. "
@@ -29,19 +29,17 @@ def refuse_masked(text: str) -> None:
         )
 
 
-async def _run_write(arguments: _WriteArguments, scope: ToolScope) -> str:
-    refuse_masked(arguments.content)
+@tool("write", "Create or replace a project file.", _WriteArguments)
+async def write(arguments: _WriteArguments, scope: ToolScope) -> str:
+    _refuse_masked(arguments.content)
     data = arguments.content.encode()
     file = await in_thread(lambda: scope.project.writable(arguments.path))
     await in_thread(lambda: write_bytes(file, data))
     return f"Wrote {len(data):,} bytes to {arguments.path}."
 
 
-WRITE = Tool("write", "Create or replace a project file.", _WriteArguments, _run_write)
-
-
-_ONE_AT_A_TIME = threading.Lock()
-"""Or one of two edits to the same file would be lost."""
+_EDIT_LOCK = threading.Lock()
+"""Without this lock, one of two concurrent edits to the same file would be lost."""
 
 
 class _EditArguments(ToolArguments):
@@ -50,15 +48,16 @@ class _EditArguments(ToolArguments):
     new_text: str = Field(max_length=MAX_FILE_BYTES)
 
 
-async def _run_edit(arguments: _EditArguments, scope: ToolScope) -> str:
-    refuse_masked(arguments.new_text)
+@tool("edit", "Replace the one occurrence of old_text in a project file.", _EditArguments)
+async def edit(arguments: _EditArguments, scope: ToolScope) -> str:
+    _refuse_masked(arguments.new_text)
     await in_thread(lambda: _edit(arguments, scope.project))
     return f"Edited {arguments.path}."
 
 
 def _edit(arguments: _EditArguments, project: Project) -> None:
     file = project.writable(arguments.path)
-    with _ONE_AT_A_TIME:
+    with _EDIT_LOCK:
         data = read_bytes(file, MAX_FILE_BYTES)
         if len(data) > MAX_FILE_BYTES:
             raise ToolError(f"{arguments.path} is over {MAX_FILE_BYTES:,} bytes: too long to edit.")
@@ -71,7 +70,7 @@ def _edit(arguments: _EditArguments, project: Project) -> None:
 
 def _replace(text: str, arguments: _EditArguments) -> str:
     old, new = arguments.old_text, arguments.new_text
-    # `read` shows no carriage returns, so the model writes none.
+    # `read` hides carriage returns, so add them to the model's text for a CRLF file.
     if "\r\n" in text and not ("\n" in old and old in text and old[0] != "\n"):
         old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
     count = text.count(old)
@@ -80,11 +79,6 @@ def _replace(text: str, arguments: _EditArguments) -> str:
     if count > 1:
         raise ToolError(f"old_text occurs {count} times. Add surrounding lines to single one out.")
     return text.replace(old, new)
-
-
-EDIT = Tool(
-    "edit", "Replace the one occurrence of old_text in a project file.", _EditArguments, _run_edit
-)
 
 
 class _BashArguments(ToolArguments):
@@ -101,7 +95,8 @@ async def run_shell(command: str, scope: ToolScope, seconds: float) -> Finished:
     return await run_process([shell, "-c", command], cwd=root, hidden_env=hidden, seconds=seconds)
 
 
-async def _run_bash(arguments: _BashArguments, scope: ToolScope) -> str:
+@tool("bash", "Run a shell command in the project folder.", _BashArguments)
+async def bash(arguments: _BashArguments, scope: ToolScope) -> str:
     finished = await run_shell(arguments.command, scope, arguments.timeout)
     output = finished.output or "[No output.]"
     if finished.exit_code is None:
@@ -109,6 +104,3 @@ async def _run_bash(arguments: _BashArguments, scope: ToolScope) -> str:
     if finished.exit_code != 0:
         raise ToolError(f"{output}\n[Exit code {finished.exit_code}.]")
     return output
-
-
-BASH = Tool("bash", "Run a shell command in the project folder.", _BashArguments, _run_bash)

@@ -1,4 +1,4 @@
-"""`grep`: lines that match a regular expression."""
+"""The `grep` tool, which finds the lines that match a regular expression."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from shadowd.masking.text import masked
 from shadowd.project.access import Project, Walk, glob_matcher
 from shadowd.project.files import MAX_FILE_BYTES, read_text
 from shadowd.project.threads import Deadline, scan
-from shadowd.runs.tools.tool import PAGE_CHARS, Tool, ToolArguments, ToolScope, clipped
+from shadowd.runs.tools.tool import PAGE_CHARS, ToolArguments, ToolScope, clipped, tool
 
 if TYPE_CHECKING:
     from regex import Pattern
@@ -34,11 +34,14 @@ class _GrepArguments(ToolArguments):
     limit: int = Field(100, ge=1)
 
 
-async def _run_grep(arguments: _GrepArguments, scope: ToolScope) -> str:
-    return await scan(lambda deadline: _Search(arguments, scope.project, deadline).run(), _SECONDS)
+@tool("grep", "Search project files for a regular expression.", _GrepArguments)
+async def grep(arguments: _GrepArguments, scope: ToolScope) -> str:
+    return await scan(
+        lambda deadline: _GrepSearch(arguments, scope.project, deadline).run(), _SECONDS
+    )
 
 
-class _Search:
+class _GrepSearch:
     def __init__(self, arguments: _GrepArguments, project: Project, deadline: Deadline) -> None:
         self._arguments = arguments
         self._project = project
@@ -79,7 +82,7 @@ class _Search:
             try:
                 yield from self._in_file(node.path, node.name)
             except (OSError, ToolError):
-                continue  # Binary, unreadable or just deleted.
+                continue  # The file is binary, unreadable or was just deleted.
             if len(self._too_slow) == _MAX_SLOW_FILES:
                 self._deadline.expire()
         if not walk.complete:
@@ -91,7 +94,7 @@ class _Search:
             self._notes["size"] = f"[Long files such as {name} end at {MAX_FILE_BYTES:,} bytes.]"
         if next(self._matching_lines(file.text, name), None) is None:
             return
-        # Searching the masked text keeps a series of guesses from spelling out a credential.
+        # Search the masked text, or a model could work out a credential by repeated guesses.
         text = masked(file.text).removesuffix("\n")
         lines = text.split("\n")
         around, shown_to = self._arguments.context, 0
@@ -101,7 +104,7 @@ class _Search:
             yield "\n".join(f"{name}:{n + 1}:{clipped(lines[n], _MAX_LINE_CHARS)}" for n in span)
 
     def _matching_lines(self, text: str, name: str) -> Iterator[int]:
-        """Searches the whole text at once, since that is when `regex` lets go of the GIL."""
+        """Yield matching line indexes. It searches the whole text so `regex` releases the GIL."""
         position = line = 0
         seconds = float(_MATCH_SECONDS)
         while text and position <= len(text):
@@ -111,7 +114,7 @@ class _Search:
             except TimeoutError:
                 self._too_slow.append(name)
                 return
-            # One allowance for all of a file's matches. To `regex`, a negative one is none at all.
+            # All searches in a file share one timeout. `regex` treats a negative one as unlimited.
             seconds = max(seconds - (time.thread_time() - began), 0)
             if found is None:
                 return
@@ -136,6 +139,3 @@ def _compile(pattern: str, *, ignore_case: bool) -> "Pattern[str]":
         raise ToolError(
             f"Not a valid regular expression: {error}. Put \\ before a literal ( [ or *."
         ) from None
-
-
-GREP = Tool("grep", "Search project files for a regular expression.", _GrepArguments, _run_grep)

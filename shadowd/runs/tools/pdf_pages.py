@@ -1,4 +1,4 @@
-"""The process behind `pdf_search`. Its arguments are a file, a phrase and a number of pages."""
+"""The subprocess that `pdf_search` runs. Its arguments are a file, a phrase and a page limit."""
 
 import logging
 import re
@@ -17,9 +17,9 @@ _SURROUNDING_CHARS = 200
 
 
 def search(reader: PdfReader, query: str, limit: int) -> Iterator[str]:
-    """Pages with the phrase or, failing that, with all of its words."""
+    """Yield the pages that contain the phrase or, if none does, those with all of its words."""
     words = re.findall(r"\w+", unicodedata.normalize("NFKC", query))
-    # Extraction adds and drops spaces freely, and keeps the hyphens at the ends of lines.
+    # PDF text extraction adds and drops spaces and keeps end-of-line hyphens, so allow gaps.
     phrase = re.compile(r"\W{0,4}".join("".join(words)), re.IGNORECASE)
     each_word = [re.compile(re.escape(word), re.IGNORECASE) for word in words]
     near: list[str] = []

@@ -1,4 +1,4 @@
-"""`read`: a page of a text file, with line numbers to cite."""
+"""The tools that read the project: `read`, `find`, `ls` and `pdf_search`."""
 
 import importlib.util
 import sys
@@ -13,7 +13,7 @@ from shadowd.project.access import Project, Walk, glob_matcher
 from shadowd.project.files import MAX_FILE_BYTES, read_text
 from shadowd.project.process import run_process
 from shadowd.project.threads import Deadline, in_thread, scan
-from shadowd.runs.tools.tool import PAGE_CHARS, Tool, ToolArguments, ToolScope, clipped
+from shadowd.runs.tools.tool import PAGE_CHARS, ToolArguments, ToolScope, clipped, tool
 
 _MAX_LINE_CHARS = 2000
 
@@ -24,7 +24,8 @@ class _ReadArguments(ToolArguments):
     limit: int = Field(500, ge=1, description="Lines")
 
 
-async def _run_read(arguments: _ReadArguments, scope: ToolScope) -> str:
+@tool("read", "Read a project file. Line numbers are not part of its text.", _ReadArguments)
+async def read(arguments: _ReadArguments, scope: ToolScope) -> str:
     return await in_thread(lambda: _page(arguments, scope.project))
 
 
@@ -56,11 +57,6 @@ def _page(arguments: _ReadArguments, project: Project) -> str:
     return "\n".join(page)
 
 
-READ = Tool(
-    "read", "Read a project file. Line numbers are not part of its text.", _ReadArguments, _run_read
-)
-
-
 _SECONDS = 10
 _MAX_PATHS = 200
 
@@ -70,7 +66,8 @@ class _FindArguments(ToolArguments):
     path: str = "."
 
 
-async def _run_find(arguments: _FindArguments, scope: ToolScope) -> str:
+@tool("find", "Find project files by glob, such as src/**/*.py.", _FindArguments)
+async def find(arguments: _FindArguments, scope: ToolScope) -> str:
     return await scan(lambda deadline: _find(arguments, scope.project, deadline), _SECONDS)
 
 
@@ -85,9 +82,6 @@ def _find(arguments: _FindArguments, project: Project, deadline: Deadline) -> st
     return "\n".join(lines)
 
 
-FIND = Tool("find", "Find project files by glob, such as src/**/*.py.", _FindArguments, _run_find)
-
-
 _MAX_ENTRIES = 500
 
 
@@ -95,7 +89,8 @@ class _LsArguments(ToolArguments):
     path: str = "."
 
 
-async def _run_ls(arguments: _LsArguments, scope: ToolScope) -> str:
+@tool("ls", "List a project folder.", _LsArguments)
+async def ls(arguments: _LsArguments, scope: ToolScope) -> str:
     return await scan(lambda deadline: _list(arguments.path, scope.project, deadline), _SECONDS)
 
 
@@ -108,9 +103,6 @@ def _list(path: str, project: Project, deadline: Deadline) -> str:
     return "\n".join(lines) or "[The folder is empty.]"
 
 
-LS = Tool("ls", "List a project folder.", _LsArguments, _run_ls)
-
-
 _PDF_SECONDS = 30
 _MAX_PDF_BYTES = 50_000_000
 
@@ -121,8 +113,9 @@ class _PdfSearchArguments(ToolArguments):
     limit: int = Field(5, ge=1, le=20, description="Pages")
 
 
-async def _run_pdf_search(arguments: _PdfSearchArguments, scope: ToolScope) -> str:
-    """In a process, since pypdf can hold the GIL for long and a thread cannot be stopped."""
+@tool("pdf_search", "Find a phrase and its pages in a project PDF.", _PdfSearchArguments)
+async def pdf_search(arguments: _PdfSearchArguments, scope: ToolScope) -> str:
+    """Search in a subprocess, since pypdf can hog the GIL and a thread cannot be killed."""
     file = await in_thread(lambda: _searchable_pdf(arguments.path, scope.project))
     # -P keeps the project's own modules from being imported in place of ours.
     python = [sys.executable, "-P", "-X", "utf8", "-m", "shadowd.runs.tools.pdf_pages"]
@@ -146,11 +139,3 @@ def _searchable_pdf(path: str, project: Project) -> Path:
     if file.stat().st_size > _MAX_PDF_BYTES:
         raise ToolError(f"{path} is over {_MAX_PDF_BYTES:,} bytes: too large to search.")
     return file
-
-
-PDF_SEARCH = Tool(
-    "pdf_search",
-    "Find a phrase and its pages in a project PDF.",
-    _PdfSearchArguments,
-    _run_pdf_search,
-)

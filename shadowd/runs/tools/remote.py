@@ -1,4 +1,4 @@
-"""One bounded request to an evidence service."""
+"""The HTTP client for Jina and Context7, with limits on each request's time and size."""
 
 import os
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING, TypeVar
 
 import trio
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from shadowd import __version__
 from shadowd.domain.errors import ToolError
@@ -17,7 +17,7 @@ from shadowd.project.threads import in_thread
 if TYPE_CHECKING:
     import httpx2
 
-_Shape = TypeVar("_Shape")
+_Shape = TypeVar("_Shape", bound=BaseModel)
 
 _SECONDS = 30
 _MAX_REPLY_BYTES = 2_000_000
@@ -44,7 +44,7 @@ class Service:
         body: JsonObject | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> str:
-        """POSTs a body, else GETs. Follows no redirect, so the key goes nowhere else."""
+        """POST `body`, or GET if there is none. Redirects are not followed, to protect the key."""
         key = os.environ.get(self.key_env, "").strip()
         if not key or not (key.isascii() and key.isprintable()):
             raise ToolError(f"{self.name} needs a key in {self.key_env}. Go on without this tool.")
@@ -76,9 +76,9 @@ class Service:
             raise ToolError(f"{self.name} sent an empty reply.")
         return text
 
-    def parse(self, text: str, shape: TypeAdapter[_Shape]) -> _Shape:
+    def parse(self, text: str, shape: type[_Shape]) -> _Shape:
         try:
-            return shape.validate_json(text)
+            return shape.model_validate_json(text)
         except ValidationError:
             raise ToolError(f"{self.name} sent a reply of an unknown shape.") from None
 
@@ -98,7 +98,7 @@ SERVICE_KEYS = frozenset({JINA.key_env, CONTEXT7.key_env})
 
 
 def _client() -> "httpx2.AsyncClient":
-    """Slow: it imports the library and loads the system's certificates."""
+    """Create a client. Importing httpx and loading certificates is slow, so call it in a thread."""
     import httpx2
 
     return httpx2.AsyncClient(timeout=None)

@@ -1,8 +1,8 @@
-"""What a built-in tool is made of."""
+"""The definition of a built-in tool, and the limits on every tool's output."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -15,12 +15,12 @@ from shadowd.masking.text import masked, piece_end
 from shadowd.project.access import Project
 
 MAX_OUTPUT_CHARS = 30_000
-"""For any tool. Those that can say how to go on stop a little sooner, at `PAGE_CHARS`."""
+"""The limit for every tool. Tools that can page or narrow their output stop at `PAGE_CHARS`."""
 PAGE_CHARS = 28_000
 
 
 def bounded(text: str) -> str:
-    """Masked, encodable, and visibly cut if it is too long."""
+    """Mask a tool's output and then cut it, so that no cut leaves half a credential showing."""
     shown = masked(text[: piece_end(text, MAX_OUTPUT_CHARS)]).encode(errors="replace").decode()
     if len(text) <= MAX_OUTPUT_CHARS:
         return shown
@@ -42,7 +42,7 @@ class ToolScope:
     hidden_env: frozenset[str] = frozenset()
     prompts: tuple[str, ...] = ()
     found_urls: set[str] = field(default_factory=set)
-    """Filled by the run's searches."""
+    """The URLs that this run's `web_search` calls returned, which `web_fetch` may then read."""
 
 
 class ToolArguments(BaseModel):
@@ -61,7 +61,7 @@ class Tool(Generic[_Given]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        """Types and descriptions only: it heads every request, and an error names any bound."""
+        """The spec for the model. It omits bounds to save tokens; an error names a broken one."""
         schema = self.arguments.model_json_schema()
         properties = {
             name: {key: value for key, value in shape.items() if key in ("type", "description")}
@@ -77,11 +77,18 @@ class Tool(Generic[_Given]):
                 {name: value for name, value in given.items() if value is not None}
             )
         except ValidationError as error:
-            faults = "; ".join(f"{_place(e['loc'])}: {e['msg']}" for e in error.errors()[:5])
+            faults = "; ".join(field_errors(error)[:5])
             known = ", ".join(self.arguments.model_fields)
             raise ToolError(f"Bad arguments. {faults}. {self.name} takes: {known}.") from None
         return await self.run(arguments, scope)
 
 
-def _place(location: tuple[int | str, ...]) -> str:
-    return ".".join(map(str, location))
+def tool(
+    name: str, description: str, arguments: type[_Given]
+) -> Callable[[Callable[[_Given, ToolScope], Awaitable[str]]], Tool[_Given]]:
+    """Turn the decorated function into a `Tool`. The model reads `description`."""
+    return partial(Tool, name, description, arguments)
+
+
+def field_errors(error: ValidationError) -> list[str]:
+    return [f"{'.'.join(map(str, e['loc'])) or 'arguments'}: {e['msg']}" for e in error.errors()]

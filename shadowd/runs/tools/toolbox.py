@@ -1,8 +1,8 @@
-"""Which tools a run gets, and the one place where a call to any of them is dispatched."""
+"""Decides which built-in and host tools a run gets, and dispatches the calls to them."""
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from enum import Flag, auto
 from functools import partial
 from pathlib import Path
@@ -19,19 +19,19 @@ from shadowd.domain.runs import Run
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.project.access import Project
 from shadowd.project.threads import in_thread
-from shadowd.runs.tools.changing import BASH, EDIT, WRITE
-from shadowd.runs.tools.grep import GREP
-from shadowd.runs.tools.reading import FIND, LS, PDF_SEARCH, READ
+from shadowd.runs.tools.changing import bash, edit, write
+from shadowd.runs.tools.grep import grep
+from shadowd.runs.tools.reading import find, ls, pdf_search, read
 from shadowd.runs.tools.tool import Tool, ToolScope, bounded
-from shadowd.runs.tools.web import LIBRARY_DOCS, LIBRARY_SEARCH, WEB_FETCH, WEB_SEARCH
+from shadowd.runs.tools.web import library_docs, library_search, web_fetch, web_search
 
 # Hosts prefix the names of an extension's tools, as in `mcp__shadowd__create_shadow`.
-_OWN = re.compile(
+_MANAGES_SHADOWS = re.compile(
     r"(^|[_.:/-])(shadowd($|[_.:/-])|list_shadows$|(create|update|enable|disable|delete)_shadow$)"
     r"|^(shadow_)?(get|update)_(shadow_)?config$|^(shadow_)?tool_search$",
     re.IGNORECASE,
 )
-_DELEGATING = re.compile(
+_STARTS_AGENTS = re.compile(
     r"(^|__|[.:/])(task|agents?|workflow|oracle|new_task)$"
     r"|sub_?-?agent|delegate|(spawn|dispatch|launch|run|resume|call)_?agent",
     re.IGNORECASE,
@@ -39,12 +39,14 @@ _DELEGATING = re.compile(
 
 
 def comes_with_wildcard(name: str) -> bool:
-    """No Shadow should manage Shadows, or start agents, without being told to by name."""
-    return not _OWN.search(name) and not _DELEGATING.search(name)
+    """Whether `*` grants a host tool. One that manages Shadows or starts agents must be named."""
+    return not _MANAGES_SHADOWS.search(name) and not _STARTS_AGENTS.search(name)
 
 
 @frozen
 class RelayedTool:
+    """One of the host's tools. The host runs it, under its own permission checks."""
+
     host: HostLink
     session_id: str
     run_id: str
@@ -70,7 +72,7 @@ class RelayedTool:
 
 
 def _text(content: object) -> str:
-    """Hosts answer with a string, or with the content blocks that they already hold."""
+    """Convert a host's tool result, which is a string or a list of content blocks, to text."""
     match content:
         case None:
             return ""
@@ -89,20 +91,20 @@ class _Needs(Flag):
     EFFECTS = auto()
 
 
-# Requests list them in this order.
+# Model requests list the tools in this order.
 _BUILT_IN: tuple[tuple[Tool[Any], _Needs], ...] = (
-    (READ, _Needs.FILES),
-    (GREP, _Needs.FILES),
-    (FIND, _Needs.FILES),
-    (LS, _Needs.FILES),
-    (WRITE, _Needs.FILES | _Needs.EFFECTS),
-    (EDIT, _Needs.FILES | _Needs.EFFECTS),
-    (BASH, _Needs.FILES | _Needs.EFFECTS),
-    (PDF_SEARCH, _Needs.FILES),
-    (WEB_SEARCH, _Needs.EFFECTS),
-    (WEB_FETCH, _Needs.EFFECTS),
-    (LIBRARY_SEARCH, _Needs.EFFECTS),
-    (LIBRARY_DOCS, _Needs.EFFECTS),
+    (read, _Needs.FILES),
+    (grep, _Needs.FILES),
+    (find, _Needs.FILES),
+    (ls, _Needs.FILES),
+    (write, _Needs.FILES | _Needs.EFFECTS),
+    (edit, _Needs.FILES | _Needs.EFFECTS),
+    (bash, _Needs.FILES | _Needs.EFFECTS),
+    (pdf_search, _Needs.FILES),
+    (web_search, _Needs.EFFECTS),
+    (web_fetch, _Needs.EFFECTS),
+    (library_search, _Needs.EFFECTS),
+    (library_docs, _Needs.EFFECTS),
 )
 _DEFAULTS = ("read", "grep", "find", "ls")
 _WILDCARD = "*"
@@ -125,7 +127,7 @@ def grant(
     read_only: bool,
     on_problem: Callable[[Problem], None],
 ) -> Toolbox:
-    """A built-in tool wins over the host's of the same name. Raises `RunError`."""
+    """Build a run's toolbox. A built-in tool wins over a host tool of the same name."""
     shadow = run.shadow
     wanted = {*(_DEFAULTS if shadow.model_part.default_tools else ()), *shadow.model_part.tools}
     scope = ToolScope(
@@ -134,12 +136,12 @@ def grant(
         hidden_env=hidden_env,
         prompts=_prompts(run) if "web_fetch" in wanted else (),
     )
-    met = _Needs(0) if run.setting.cwd is None else _Needs.FILES
-    met |= _Needs(0) if read_only else _Needs.EFFECTS
+    available = _Needs(0) if run.setting.cwd is None else _Needs.FILES
+    available |= _Needs(0) if read_only else _Needs.EFFECTS
 
     granted: dict[str, _Granted] = {}
     for tool, needs in _BUILT_IN:
-        if tool.name in wanted and needs in met:
+        if tool.name in wanted and needs in available:
             granted[tool.name] = _Granted(tool.spec, partial(tool.call, scope))
     if host is not None and not read_only:
         for spec in sorted(run.setting.tools, key=lambda spec: spec.name):
@@ -168,10 +170,7 @@ def grant(
 class _Toolbox:
     def __init__(self, granted: Mapping[str, _Granted]) -> None:
         self._granted = granted
-
-    @property
-    def specs(self) -> Sequence[ToolSpec]:
-        return tuple(tool.spec for tool in self._granted.values())
+        self.specs = tuple(tool.spec for tool in granted.values())
 
     async def call(self, use: ToolUse) -> ToolOutput:
         is_error = True

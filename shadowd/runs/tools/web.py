@@ -1,13 +1,16 @@
-"""`web_search`: titles, addresses and snippets from Jina's search."""
+"""The tools that look things up online: the web through Jina, and library docs through Context7.
+
+shadowd itself never contacts the page that `web_fetch` reads.
+"""
 
 import re
 
-from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
+from pydantic import AliasChoices, BaseModel, Field, RootModel
 
 from shadowd.domain.errors import ToolError
 from shadowd.masking.text import mask
 from shadowd.runs.tools.remote import CONTEXT7, JINA
-from shadowd.runs.tools.tool import Tool, ToolArguments, ToolScope
+from shadowd.runs.tools.tool import ToolArguments, ToolScope, tool
 
 
 class _WebSearchArguments(ToolArguments):
@@ -15,40 +18,30 @@ class _WebSearchArguments(ToolArguments):
     limit: int = Field(5, ge=1, le=10)
 
 
-class _Hit(BaseModel):
+class _SearchHit(BaseModel):
     url: str
     title: str | None = None
     description: str | None = None
 
 
 class _SearchReply(BaseModel):
-    data: list[_Hit] | None
+    data: list[_SearchHit] | None
 
 
-_SEARCH_REPLY = TypeAdapter(_SearchReply)
-
-
-async def _run_web_search(arguments: _WebSearchArguments, scope: ToolScope) -> str:
+@tool("web_search", "Search the web. The query leaves this machine.", _WebSearchArguments)
+async def web_search(arguments: _WebSearchArguments, scope: ToolScope) -> str:
     text = await JINA.fetch(
         scope.services.jina_search_url.rstrip("/") + "/",
         body={"q": mask(arguments.query), "num": arguments.limit},
         headers={"Accept": "application/json", "X-Respond-With": "no-content"},
     )
-    hits = (JINA.parse(text, _SEARCH_REPLY).data or [])[: arguments.limit]
+    hits = (JINA.parse(text, _SearchReply).data or [])[: arguments.limit]
     if not hits:
         raise ToolError("The search found nothing. Try other words.")
     scope.found_urls.update(hit.url for hit in hits)
     return "\n\n".join(
         "\n".join(filter(None, (hit.title, hit.url, hit.description))) for hit in hits
     )
-
-
-WEB_SEARCH = Tool(
-    "web_search",
-    "Search the web. The query leaves this machine.",
-    _WebSearchArguments,
-    _run_web_search,
-)
 
 
 _URL = re.compile(r"https?://[^\s<>\"`\u3000-\u303f\uff00-\uffef]+", re.IGNORECASE)
@@ -59,19 +52,17 @@ class _WebFetchArguments(ToolArguments):
     url: str
 
 
-class _Page(BaseModel):
+class _WebPage(BaseModel):
     title: str | None = None
     content: str | None = None
 
 
 class _PageReply(BaseModel):
-    data: _Page
+    data: _WebPage
 
 
-_PAGE_REPLY = TypeAdapter(_PageReply)
-
-
-async def _run_web_fetch(arguments: _WebFetchArguments, scope: ToolScope) -> str:
+@tool("web_fetch", "Read a URL from a user prompt or a web_search result.", _WebFetchArguments)
+async def web_fetch(arguments: _WebFetchArguments, scope: ToolScope) -> str:
     url = arguments.url.strip()
     if url not in scope.found_urls and not any(_mentions(text, url) for text in scope.prompts):
         raise ToolError(
@@ -83,14 +74,14 @@ async def _run_web_fetch(arguments: _WebFetchArguments, scope: ToolScope) -> str
         body={"url": url},
         headers={"Accept": "application/json", "X-Retain-Images": "none"},
     )
-    page = JINA.parse(text, _PAGE_REPLY).data
+    page = JINA.parse(text, _PageReply).data
     if not page.content or page.content.isspace():
         raise ToolError("The page has no readable text.")
     return f"{page.title or url}\n\n{page.content}"
 
 
 def _mentions(prompt: str, url: str) -> bool:
-    """Whether the URL stands whole in the prompt, give or take the prose that touches its end."""
+    """Whether the prompt contains this whole URL, ignoring punctuation or CJK text after it."""
     if not _URL.fullmatch(url):
         return False
     for found in _URL.finditer(prompt.replace("](", " ")):
@@ -99,14 +90,6 @@ def _mentions(prompt: str, url: str) -> bool:
             if not rest or not rest[0].isascii():
                 return True
     return False
-
-
-WEB_FETCH = Tool(
-    "web_fetch",
-    "Read a URL from a user prompt or a web_search result.",
-    _WebFetchArguments,
-    _run_web_fetch,
-)
 
 
 _MAX_LIBRARIES = 5
@@ -124,21 +107,22 @@ class _Library(BaseModel):
     versions: list[str] | None = None
 
 
-class _Results(BaseModel):
+class _LibraryResults(BaseModel):
     results: list[_Library]
 
 
-# Context7's guide shows a bare list, and its own client reads `results`.
-_LIBRARIES_REPLY: TypeAdapter[_Results | list[_Library]] = TypeAdapter(_Results | list[_Library])
+# Context7's guide shows a bare list but its own client reads `results`, so accept both.
+_LibraryReply = RootModel[_LibraryResults | list[_Library]]
 
 
-async def _run_library_search(arguments: _LibrarySearchArguments, scope: ToolScope) -> str:
+@tool("library_search", "Find a library's id for library_docs.", _LibrarySearchArguments)
+async def library_search(arguments: _LibrarySearchArguments, scope: ToolScope) -> str:
     text = await CONTEXT7.fetch(
         scope.services.context7_url.rstrip("/") + "/libs/search",
         query={"libraryName": mask(arguments.name), "query": mask(arguments.query)},
     )
-    reply = CONTEXT7.parse(text, _LIBRARIES_REPLY)
-    libraries = reply.results if isinstance(reply, _Results) else reply
+    reply = CONTEXT7.parse(text, _LibraryReply).root
+    libraries = reply.results if isinstance(reply, _LibraryResults) else reply
     if not libraries:
         raise ToolError("No library matches. Try another name.")
     return "\n\n".join(map(_describe, libraries[:_MAX_LIBRARIES]))
@@ -149,20 +133,13 @@ def _describe(library: _Library) -> str:
     return "\n".join(filter(None, (library.id, library.title, library.description, versions)))
 
 
-LIBRARY_SEARCH = Tool(
-    "library_search",
-    "Find a library's id for library_docs.",
-    _LibrarySearchArguments,
-    _run_library_search,
-)
-
-
 class _LibraryDocsArguments(ToolArguments):
     library_id: str = Field(min_length=1, max_length=200, description="Like /vercel/next.js")
     query: str = Field(min_length=1, max_length=400)
 
 
-async def _run_library_docs(arguments: _LibraryDocsArguments, scope: ToolScope) -> str:
+@tool("library_docs", "Look something up in a library's documentation.", _LibraryDocsArguments)
+async def library_docs(arguments: _LibraryDocsArguments, scope: ToolScope) -> str:
     return await CONTEXT7.fetch(
         scope.services.context7_url.rstrip("/") + "/context",
         query={
@@ -171,11 +148,3 @@ async def _run_library_docs(arguments: _LibraryDocsArguments, scope: ToolScope) 
             "type": "txt",
         },
     )
-
-
-LIBRARY_DOCS = Tool(
-    "library_docs",
-    "Look something up in a library's documentation.",
-    _LibraryDocsArguments,
-    _run_library_docs,
-)
