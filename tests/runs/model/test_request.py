@@ -189,7 +189,9 @@ async def test_on_overflow_fail_sends_nothing(server):
 
 
 @pytest.mark.parametrize("api", APIS)
-@pytest.mark.parametrize(("then", "reason"), [("", None), (overflow, Reason.CONTEXT_OVERFLOW)])
+@pytest.mark.parametrize(
+    ("then", "reason"), [("NO_FINDINGS", None), (overflow, Reason.CONTEXT_OVERFLOW)]
+)
 async def test_a_providers_overflow_is_retried_once_with_less(server, api, then, reason):
     server.script = in_turn(overflow, then)
     result = (await reviewed(make_run(turns(500)), config_for(server, api))).result
