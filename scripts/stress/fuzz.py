@@ -15,8 +15,8 @@ with atheris.instrument_imports(include=["shadowd"]):
     from scripts.stress import diff_targets
     from shadowd.checks import CheckView, Trigger
     from shadowd.checks.spec import BUILT_IN, spec_for
+    from shadowd.core.change_log import ChangeLog
     from shadowd.core.trajectory import Trajectory
-    from shadowd.core.work import Work
     from shadowd.definitions.definition import read_definition
     from shadowd.definitions.layers import Scope, merge
     from shadowd.definitions.settings import effective_config, read_settings
@@ -53,7 +53,7 @@ def framing(data):
 
 def intake(data):
     """A line that is no JSON message is tried as a command, as its output and as an answer."""
-    sanitizer, trajectory, work = Intake(), Trajectory(), Work(print)
+    sanitizer, trajectory, work = Intake(), Trajectory(), ChangeLog(print)
     for line in data.split(b"\n"):
         try:
             raws = [HostMessage.model_validate(framing.decode(line)).model_dump()]

@@ -10,7 +10,7 @@ from shadowd.domain.snapshots import Author, SnapshotRequest
 
 
 def at_start(context: SessionContext) -> None:
-    _ask(context, Author.OTHERS, _holder(context), opens_prompt=context.agent.working)
+    _ask(context, Author.OTHERS, _current_author(context), opens_prompt=context.agent.working)
 
 
 def at_prompt(context: SessionContext) -> None:
@@ -18,34 +18,34 @@ def at_prompt(context: SessionContext) -> None:
 
 
 def at_turn_end(context: SessionContext, turn: Turn) -> None:
-    if turn.answered or context.work.may_have_changed:
-        _ask(context, Author.AGENT, _holder(context))
+    if turn.answered or context.change_log.may_have_changed:
+        _ask(context, Author.AGENT, _current_author(context))
 
 
 def at_abort(context: SessionContext) -> None:
-    if context.agent.working or context.work.may_have_changed:
+    if context.agent.working or context.change_log.may_have_changed:
         _ask(context, _interrupted(context), Author.OTHERS)
 
 
 def after_others(context: SessionContext, *, agent_goes_on: bool = False) -> None:
     """After a command, and before a report wakes the agent: neither's time is the agent's."""
-    if not context.work.may_have_changed:
-        _ask(context, Author.OTHERS, Author.AGENT if agent_goes_on else _holder(context))
+    if not context.change_log.may_have_changed:
+        _ask(context, Author.OTHERS, Author.AGENT if agent_goes_on else _current_author(context))
 
 
-def _holder(context: SessionContext) -> Author:
+def _current_author(context: SessionContext) -> Author:
     return Author.AGENT if context.agent.working else Author.OTHERS
 
 
 def _interrupted(context: SessionContext) -> Author:
     """Hosts may tell of an interruption late, so only a call in flight makes it the agent's."""
-    in_flight = context.work.may_have_changed and not context.agent.aborted
+    in_flight = context.change_log.may_have_changed and not context.agent.aborted
     return Author.AGENT if in_flight else Author.OTHERS
 
 
 def _ask(
     context: SessionContext, author: Author, then: Author, *, opens_prompt: bool = False
 ) -> None:
-    if context.work.has_snapshots:
+    if context.change_log.has_snapshots:
         request = SnapshotRequest(author=author, then=then, opens_prompt=opens_prompt)
-        context.work.ask(request, context.trajectory.seq, context.now)
+        context.change_log.request_snapshot(request, context.trajectory.seq, context.now)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from shadowd.core.agent import Agent
+from shadowd.core.change_log import ChangeLog
 from shadowd.core.effects import Effect
 from shadowd.core.trajectory import Trajectory
-from shadowd.core.work import Work
 from shadowd.domain.config import Config
 from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.messages import Message
@@ -27,7 +27,7 @@ class SessionContext:
     setting: AgentEnvironment = field(default_factory=AgentEnvironment)
     agent: Agent = field(default_factory=Agent)
     trajectory: Trajectory = field(default_factory=Trajectory)
-    work: Work = field(init=False)
+    change_log: ChangeLog = field(init=False)
     hints: deque[GivenHint] = field(default_factory=lambda: deque(maxlen=_HINTS_KEPT))
     hint_count: int = 0
     muted: set[str] = field(default_factory=set)
@@ -39,10 +39,10 @@ class SessionContext:
     _ids: int = 0
 
     def __post_init__(self) -> None:
-        self.work = Work(self.effects.append)
+        self.change_log = ChangeLog(self.effects.append)
 
     @property
-    def is_stranded(self) -> bool:
+    def cannot_reach_agent(self) -> bool:
         """The agent has stopped, and its host cannot wake it."""
         return not (self.traits.can_wake or self.agent.working)
 
@@ -57,4 +57,4 @@ class SessionContext:
         if entries := self.trajectory.add(message):
             self.emit(EntriesWritten(entries))
             for entry in entries:
-                self.work.hear(entry, self.setting)
+                self.change_log.record_call(entry, self.setting)

@@ -34,7 +34,7 @@ class Coverage:
 
     def through(self, seq: int, settled_seq: int | None = None) -> Cursor:
         """With `settled_seq`, the entries after that one still count as new."""
-        changes, hints = self._context.work.count_through(seq), self._context.hint_count
+        changes, hints = self._context.change_log.count_through(seq), self._context.hint_count
         return Cursor(seq if settled_seq is None else settled_seq, changes, hints)
 
     def of(self, shadow: Shadow) -> Cursor:
@@ -58,7 +58,7 @@ class Coverage:
 
     def is_due(self, shadow: Shadow) -> bool:
         """Whether the change that it waits for has been made."""
-        changed = changed_paths(self._context.work.since(self.of(shadow).changes))
+        changed = changed_paths(self._context.change_log.since(self.of(shadow).changes))
         if self._context.setting.cwd or self._context.setting.recorded_cwd:
             return any(shadow.watches(path) for path in changed if not is_absolute(path))
         return any(shadow.watches(path.lstrip("/")) for path in changed)
@@ -66,15 +66,17 @@ class Coverage:
     def with_changes(
         self, view: Record | Facts, shadow: Shadow, since: Cursor, through: Cursor
     ) -> Record | Facts:
-        context, work = self._context, self._context.work
-        new = work.since(since.changes)[: max(0, through.changes - since.changes)]
+        context, change_log = self._context, self._context.change_log
+        new = change_log.since(since.changes)[: max(0, through.changes - since.changes)]
         if isinstance(view, Facts):
-            known = work.log[: len(work.log) - (work.count - through.changes)]
+            known = change_log.log[: len(change_log.log) - (change_log.count - through.changes)]
             if shadow.part.tests_files:
-                known = work.since(self._passed.get(shadow.id, since).changes)
-            return Facts(view.entries, since.seq, view.complete, known, new, work.is_witnessed)
+                known = change_log.since(self._passed.get(shadow.id, since).changes)
+            return Facts(
+                view.entries, since.seq, view.complete, known, new, change_log.sees_all_changes
+            )
         if shadow.part.reads_changes:
-            view = replace(view, changes=new, has_snapshots=work.is_witnessed)
+            view = replace(view, changes=new, has_snapshots=change_log.sees_all_changes)
         if Sight.HINTS in shadow.model_part.sees and (unseen := through.hints - since.hints):
             view = replace(view, hints=tuple(context.hints)[-unseen:])
         return view

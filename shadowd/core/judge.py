@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from shadowd.core.context import SessionContext
-from shadowd.core.novelty import Gist, is_low_value
+from shadowd.core.novelty import Fingerprint, is_low_value
 from shadowd.domain.codes import Level, Reason
 from shadowd.domain.errors import Problem
 from shadowd.domain.reports import Finding, Hint, Report
@@ -13,14 +13,14 @@ from shadowd.domain.reports import Finding, Hint, Report
 REPEATS_BEFORE_COOLDOWN = 3
 MAX_HINTS_PER_PROMPT = 64
 _WORDINGS_KEPT = 8
-_TOLD_KEPT = 256
+_SENT_ONCE_KEPT = 256
 
 
 @dataclass(slots=True)
-class _Said:
+class _SentFinding:
     """One finding that the agent has heard, in every wording that it has come in."""
 
-    wordings: list[Gist]
+    wordings: list[Fingerprint]
     sent: dict[str, bool] = field(default_factory=dict)
     """By report id: whether that one was about an answer."""
 
@@ -30,14 +30,14 @@ class Judge:
 
     def __init__(self, context: SessionContext) -> None:
         self._context = context
-        self._said: list[_Said] = []
+        self._sent: list[_SentFinding] = []
         self._repeats: Counter[str] = Counter()
         self.cooling: set[str] = set()
-        self._told: dict[tuple[str, str | None], None] = {}
+        self._sent_once: dict[tuple[str, str | None], None] = {}
         self._hinted: set[tuple[str, str]] = set()
 
     def end_epoch(self) -> None:
-        self._said, self._repeats, self.cooling, self._hinted = [], Counter(), set(), set()
+        self._sent, self._repeats, self.cooling, self._hinted = [], Counter(), set(), set()
 
     def is_new_hint(self, shadow_id: str, hint: Hint) -> bool:
         key = shadow_id, hint.key or hint.text
@@ -49,37 +49,41 @@ class Judge:
     def keep_only(self, shadow_id: str, findings: Iterable[Finding]) -> None:
         """What a command said before is news again, once it has passed or failed otherwise."""
         keys = {finding.key for finding in findings}
-        self._told = {(s, key): None for s, key in self._told if s != shadow_id or key in keys}
+        self._sent_once = {
+            (s, key): None for s, key in self._sent_once if s != shadow_id or key in keys
+        }
 
     def objection(self, report: Report, *, on_answer: bool) -> Reason | None:
         if report.finding.once:
-            if (report.shadow_id, report.finding.key) in self._told:
+            if (report.shadow_id, report.finding.key) in self._sent_once:
                 return Reason.DUPLICATE
-        elif (said := self._find(Gist.of(report))) and not (on_answer and len(said.sent) == 1):
+        elif (said := self._find(Fingerprint.of(report))) and not (
+            on_answer and len(said.sent) == 1
+        ):
             return Reason.DUPLICATE
         # A check's report is the person's own wording, or ours, and is never filler.
         if report.finding.key is None and is_low_value(report):
             return Reason.LOW_VALUE
-        counted = sum(not on_answer for said in self._said for on_answer in said.sent.values())
+        counted = sum(not on_answer for said in self._sent for on_answer in said.sent.values())
         if not on_answer and counted >= self._context.config.max_reports_per_prompt:
             return Reason.REPORT_LIMIT
         return None
 
     def note_sent(self, report: Report, *, on_answer: bool) -> None:
-        gist = Gist.of(report)
-        if (said := self._find(gist)) is None:
-            self._said.append(said := _Said([gist]))
+        fingerprint = Fingerprint.of(report)
+        if (said := self._find(fingerprint)) is None:
+            self._sent.append(said := _SentFinding([fingerprint]))
         said.sent[report.id] = on_answer
         if report.finding.once:
-            self._told[report.shadow_id, report.finding.key] = None
-            if len(self._told) > _TOLD_KEPT:
-                del self._told[next(iter(self._told))]
+            self._sent_once[report.shadow_id, report.finding.key] = None
+            if len(self._sent_once) > _SENT_ONCE_KEPT:
+                del self._sent_once[next(iter(self._sent_once))]
 
     def note_duplicate(self, report: Report) -> None:
-        gist = Gist.of(report)
-        if (said := self._find(gist)) and len(said.wordings) < _WORDINGS_KEPT:
-            said.wordings.append(gist)
-        if gist.key:
+        fingerprint = Fingerprint.of(report)
+        if (said := self._find(fingerprint)) and len(said.wordings) < _WORDINGS_KEPT:
+            said.wordings.append(fingerprint)
+        if fingerprint.key:
             return
         self._repeats[report.shadow_id] += 1
         if self._repeats[report.shadow_id] == REPEATS_BEFORE_COOLDOWN:
@@ -89,10 +93,10 @@ class Judge:
 
     def forget(self, report: Report) -> None:
         """The agent never heard it."""
-        self._told.pop((report.shadow_id, report.finding.key), None)
-        for said in self._said:
+        self._sent_once.pop((report.shadow_id, report.finding.key), None)
+        for said in self._sent:
             said.sent.pop(report.id, None)
-        self._said = [said for said in self._said if said.sent]
+        self._sent = [said for said in self._sent if said.sent]
 
-    def _find(self, gist: Gist) -> _Said | None:
-        return next((s for s in self._said if any(map(gist.repeats, s.wordings))), None)
+    def _find(self, fingerprint: Fingerprint) -> _SentFinding | None:
+        return next((s for s in self._sent if any(map(fingerprint.repeats, s.wordings))), None)

@@ -22,7 +22,7 @@ _MESSAGES_IN_FLIGHT = 2
 
 
 @dataclass(slots=True)
-class _Handed:
+class _SentBatch:
     batch: Batch
     counted: bool
     """Whether it has used up a follow-up."""
@@ -32,7 +32,7 @@ class _Handed:
 class Ledger:
     def __init__(self, context: SessionContext) -> None:
         self._context = context
-        self._handed: dict[str, _Handed] = {}
+        self._batches: dict[str, _SentBatch] = {}
         self.judge = Judge(context)
         self.reactions = Reactions(context)
         self._follow_ups = 0
@@ -68,7 +68,7 @@ class Ledger:
             text=compose(batch_id, reports, context.config.max_batch_chars, earlier),
             reports=tuple(reports),
         )
-        handed = self._handed[batch_id] = _Handed(batch, counted=counts and not agent.working)
+        handed = self._batches[batch_id] = _SentBatch(batch, counted=counts and not agent.working)
         self._follow_ups += handed.counted
         if not agent.working:
             agent.move(Move.WAKE)
@@ -81,21 +81,21 @@ class Ledger:
             if context.traits.shows_reports:
                 context.write(Echo(self._as_shadows_see(report)))
                 self.reactions.watch(report)
-        if len(self._handed) > _BATCHES_KEPT:
-            self._expire(self._handed.pop(next(iter(self._handed))))
+        if len(self._batches) > _BATCHES_KEPT:
+            self._expire(self._batches.pop(next(iter(self._batches))))
         return batch
 
     def acknowledge(self, batch_id: str, *, injected: bool) -> None:
-        if (handed := self._handed.get(batch_id)) is None:
+        if (handed := self._batches.get(batch_id)) is None:
             raise NotFoundError(f"This session has sent no batch {batch_id!r}.")
         if injected:
             self._close(handed, ReportState.CONFIRMED)
         elif handed.open:
             self._close(handed, ReportState.INBOX, Reason.HOST_DROPPED)
-            self._give_back(handed)
+            self._undo_sending(handed)
 
-    def hear_echo(self, echo: Echo) -> None:
-        if (handed := self._handed.get(echo.batch_id or "")) is None:
+    def on_echo(self, echo: Echo) -> None:
+        if (handed := self._batches.get(echo.batch_id or "")) is None:
             self._context.write(echo)
             return
         self._close(handed, ReportState.CONFIRMED)
@@ -104,7 +104,7 @@ class Ledger:
         elif handed.batch.id in self._may_wake and not self._context.agent.aborted:
             self._count_late_steer()
 
-    def hear_agent(self, message: AgentMessage) -> None:
+    def on_agent_message(self, message: AgentMessage) -> None:
         """Call this before the agent counts as working."""
         if self._may_wake and not self._context.agent.working:
             self._count_late_steer()
@@ -113,7 +113,7 @@ class Ledger:
         self.reactions.observe(message)
 
     def end_epoch(self) -> None:
-        for handed in self._handed.values():
+        for handed in self._batches.values():
             self._expire(handed)
         self.reactions.end_epoch()
         self.judge.end_epoch()
@@ -143,17 +143,17 @@ class Ledger:
             content = re.sub(r"`[^`]*`", "`…`", content) if report.finding.key else content
         return f"[{report.name}] {content}"
 
-    def _expire(self, handed: _Handed) -> None:
+    def _expire(self, handed: _SentBatch) -> None:
         if self._context.traits.confirms_reports:
             self._close(handed, ReportState.INBOX, Reason.UNCONFIRMED)
 
-    def _close(self, handed: _Handed, state: ReportState, reason: Reason | None = None) -> None:
+    def _close(self, handed: _SentBatch, state: ReportState, reason: Reason | None = None) -> None:
         if handed.open:
             handed.open = False
             for report in handed.batch.reports:
                 self._context.emit(ReportMoved(report, state, reason))
 
-    def _give_back(self, handed: _Handed) -> None:
+    def _undo_sending(self, handed: _SentBatch) -> None:
         context, batch = self._context, handed.batch
         if batch.epoch != context.agent.epoch:
             return

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from shadowd.core.novelty import Gist
+from shadowd.core.novelty import Fingerprint
 from shadowd.domain.reports import Report
 
 # These keys name the fault itself. Any other may hold entry numbers, or no more than a prompt's.
@@ -18,13 +18,13 @@ _INCIDENTAL = re.compile(
 class Marks:
     def __init__(self) -> None:
         self._of_checks: list[Report] = []
-        self._of_models: dict[str, tuple[Report, Gist]] = {}
+        self._of_models: dict[str, tuple[Report, Fingerprint]] = {}
 
     def replace(self, reports: Iterable[Report]) -> None:
         known, self._of_checks, self._of_models = self._of_models, [], {}
         for report in reports:
             if report.finding.key is None:
-                self._of_models[report.id] = known.get(report.id) or (report, _gist(report))
+                self._of_models[report.id] = known.get(report.id) or (report, _fingerprint(report))
             else:
                 self._of_checks.append(report)
 
@@ -34,18 +34,18 @@ class Marks:
             return any(_is_same_fault(report, marked) for marked in self._of_checks)
         if not self._of_models:
             return False
-        gist, files = _gist(report), _quoted_files(report)
+        fingerprint, files = _fingerprint(report), _quoted_files(report)
         return any(
-            gist.repeats(its_gist)
+            fingerprint.repeats(its_gist)
             for marked, its_gist in self._of_models.values()
             if not (files and (theirs := _quoted_files(marked))) or files & theirs
         )
 
 
-def _gist(report: Report) -> Gist:
+def _fingerprint(report: Report) -> Fingerprint:
     """Entry numbers mean nothing in another session."""
     finding = replace(report.finding, content=re.sub(r"#\d+", "", report.finding.content), refs=())
-    return Gist.of(replace(report, finding=finding))
+    return Fingerprint.of(replace(report, finding=finding))
 
 
 def _quoted_files(report: Report) -> set[str]:

@@ -123,7 +123,7 @@ def is_low_value(report: Report) -> bool:
 
 
 @frozen
-class Gist:
+class Fingerprint:
     """What is compared of a report. Where it points is kept apart from what it says."""
 
     key: tuple[str, str] | None
@@ -135,12 +135,12 @@ class Gist:
     grounds: frozenset[str]
 
     @classmethod
-    def of(cls, report: Report) -> "Gist":
+    def of(cls, report: Report) -> "Fingerprint":
         finding = report.finding
         key = None if finding.key is None else (report.shadow_id, finding.key)
-        return _gist(key, finding.content[:_COMPARED_CHARS], finding.evidence, finding.refs)
+        return _fingerprint(key, finding.content[:_COMPARED_CHARS], finding.evidence, finding.refs)
 
-    def repeats(self, other: "Gist") -> bool:
+    def repeats(self, other: "Fingerprint") -> bool:
         if self.key and other.key:
             return self.key == other.key
         if _diverge(self.files, other.files) or _diverge(self.names, other.names):
@@ -148,7 +148,7 @@ class Gist:
         alike = _ALIKE_ON_SHARED_GROUND if self.grounds & other.grounds else _ALIKE
         return self._likeness(other) >= alike
 
-    def _likeness(self, other: "Gist") -> float:
+    def _likeness(self, other: "Fingerprint") -> float:
         pairs = zip(self.terms, other.terms, strict=False)
         frame = next((index for index, (a, b) in enumerate(pairs) if a != b), 0)
         words = sum(1 if term.isascii() else 0.5 for term in self.terms[:frame])
@@ -164,9 +164,9 @@ class Gist:
 
 # A report is judged several times on its way out.
 @lru_cache(maxsize=64)
-def _gist(
+def _fingerprint(
     key: tuple[str, str] | None, text: str, evidence: tuple[Evidence, ...], refs: tuple[int, ...]
-) -> Gist:
+) -> Fingerprint:
     places = [(path.rpartition("/")[2], line) for path, line in _PATH.findall(text)]
     prose = _PATH.sub(" ", text)
     grounds = {f"{file}:{line}" for file, line in places if line}
@@ -175,7 +175,7 @@ def _gist(
     if len(refs) > 1:
         grounds.add(str(sorted(refs)))
     clauses = [terms_of(clause) for clause in _CLAUSE_END.split(prose.strip())]
-    return Gist(
+    return Fingerprint(
         key,
         tuple(chain.from_iterable(clauses)),
         tuple(accumulate(map(len, clauses))),

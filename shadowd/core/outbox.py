@@ -8,7 +8,7 @@ from shadowd.core.context import SessionContext
 from shadowd.core.effects import Probe
 from shadowd.core.ledger import Ledger
 from shadowd.core.marks import Marks
-from shadowd.core.novelty import Gist
+from shadowd.core.novelty import Fingerprint
 from shadowd.core.runs import ActiveRun
 from shadowd.domain.codes import Policy, Reason, ReportState, Trigger
 from shadowd.domain.entries import Entry, Facts, Record
@@ -19,11 +19,11 @@ from shadowd.domain.shadow import Shadow
 # A pull host that never asks must not grow the session.
 MAX_WAITING = 256
 # How long a carried failure waits to learn whether the person has changed its files.
-_PATIENCE_SECONDS = 2
+_SNAPSHOT_WAIT_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Waiting:
+class WaitingReport:
     report: Report
     shadow: Shadow
     on_answer: bool
@@ -48,18 +48,18 @@ class Outbox:
         self._context = context
         self._ledger = ledger
         self._marks = Marks()
-        self.waiting: list[Waiting] = []
-        self._carried: list[Waiting] = []
+        self.waiting: list[WaitingReport] = []
+        self._carried: list[WaitingReport] = []
         """They came too late for a host that cannot wake its agent."""
-        self._probing: list[Waiting] = []
-        self.fresh: Collection[Waiting] = ()
+        self._probing: list[WaitingReport] = []
+        self.fresh: Collection[WaitingReport] = ()
         """Those whose quotes were found in their files by the event being handled."""
 
     @property
     def is_empty(self) -> bool:
         return not (self.waiting or self._carried)
 
-    def admit(self, active: ActiveRun, finding: Finding) -> Waiting | None:
+    def admit(self, active: ActiveRun, finding: Finding) -> WaitingReport | None:
         context, run = self._context, active.run
         cited = _cited(run.view, finding)
         if finding.key is not None:
@@ -88,11 +88,15 @@ class Outbox:
             self._to_inbox(report, Reason.REPORT_LIMIT)
         else:
             on_answer = Trigger.COMPLETION in run.triggers and not active.manual
-            self.waiting.append(Waiting(report, run.shadow, on_answer, active.manual, context.now))
+            self.waiting.append(
+                WaitingReport(report, run.shadow, on_answer, active.manual, context.now)
+            )
             return self.waiting[-1]
         return None
 
-    def discard(self, reason: Reason, which: Callable[[Waiting], bool] = lambda _: True) -> None:
+    def discard(
+        self, reason: Reason, which: Callable[[WaitingReport], bool] = lambda _: True
+    ) -> None:
         for waiting in [waiting for waiting in self.waiting if which(waiting)]:
             self.waiting.remove(waiting)
             self._to_inbox(waiting.report, reason)
@@ -115,7 +119,7 @@ class Outbox:
         now, carried, self._carried = self._context.now, self._carried, []
         self.waiting += [replace(w, on_answer=False, since=now, earlier=True) for w in carried]
 
-    def hear_of_others(self, paths: Collection[str]) -> None:
+    def on_changes_by_others(self, paths: Collection[str]) -> None:
         """A carried failure may no longer hold once the person has changed its files."""
         self.discard(
             Reason.EVIDENCE_CHANGED,
@@ -123,11 +127,11 @@ class Outbox:
         )
 
     @property
-    def patience_end(self) -> float | None:
-        if self._context.work.is_current:
+    def snapshot_deadline(self) -> float | None:
+        if self._context.change_log.is_current:
             return None
         since = min((w.since for w in self.waiting if w.is_carried_failure), default=None)
-        return None if since is None else since + _PATIENCE_SECONDS
+        return None if since is None else since + _SNAPSHOT_WAIT_SECONDS
 
     @property
     def window_end(self) -> float | None:
@@ -135,9 +139,9 @@ class Outbox:
         window = self._context.config.result_batch_window_ms / 1000
         return None if opened is None else opened + window
 
-    def verify(self, ready: Iterable[Waiting]) -> bool:
+    def verify(self, ready: Iterable[WaitingReport]) -> bool:
         """Whether all are known to be still true. If not, the answer is on its way."""
-        if (end := self.patience_end) is not None and self._context.now < end:
+        if (end := self.snapshot_deadline) is not None and self._context.now < end:
             return False
         quoting = [waiting for waiting in ready if waiting.quotes_files]
         if all(waiting in self.fresh for waiting in quoting):
@@ -151,7 +155,7 @@ class Outbox:
         self.fresh, self._probing = self._probing, []
         self.discard(Reason.EVIDENCE_CHANGED, lambda waiting: waiting.report.id in stale)
 
-    def objection(self, waiting: Waiting) -> Reason | None:
+    def objection(self, waiting: WaitingReport) -> Reason | None:
         """Why the report would not go out if it were handed over now."""
         idle = not self._context.agent.working
         if idle and waiting.shadow.delivery is Policy.STEER:
@@ -160,7 +164,7 @@ class Outbox:
             return reason
         return Reason.FOLLOW_UP_LIMIT if idle and not self._ledger.has_follow_up else None
 
-    def release(self, ready: Iterable[Waiting]) -> list[Batch]:
+    def release(self, ready: Iterable[WaitingReport]) -> list[Batch]:
         """Judge the reports, and hand over those that pass, one batch for each policy."""
         ledger, earlier = self._ledger, {w.report.id for w in self.waiting if w.earlier}
         passed: dict[Policy, list[Report]] = {Policy.WAKE: [], Policy.STEER: []}
@@ -168,8 +172,10 @@ class Outbox:
             report = waiting.report
             self.waiting.remove(waiting)
             # The repeat that an answer allows is not for two voices in one breath.
-            gist = Gist.of(report)
-            twice = any(gist.repeats(Gist.of(other)) for other in chain(*passed.values()))
+            fingerprint = Fingerprint.of(report)
+            twice = any(
+                fingerprint.repeats(Fingerprint.of(other)) for other in chain(*passed.values())
+            )
             if reason := Reason.DUPLICATE if twice else self.objection(waiting):
                 if reason is Reason.DUPLICATE:
                     ledger.judge.note_duplicate(report)
@@ -187,7 +193,7 @@ class Outbox:
             if reports
         ]
 
-    def _withdraw(self, reason: Reason, which: Callable[[Waiting], bool]) -> None:
+    def _withdraw(self, reason: Reason, which: Callable[[WaitingReport], bool]) -> None:
         """Also what has been set aside for the next prompt."""
         for waiting in list(filter(which, self._carried)):
             self._carried.remove(waiting)
@@ -198,7 +204,7 @@ class Outbox:
         self._context.emit(ReportMoved(report, ReportState.INBOX, reason))
 
 
-def _most_severe_first(waiting: Waiting) -> tuple[float, str]:
+def _most_severe_first(waiting: WaitingReport) -> tuple[float, str]:
     severity = waiting.report.finding.severity
     return -(0.5 if severity is None else severity), waiting.report.shadow_id
 

@@ -1,4 +1,4 @@
-"""Shadows that wait for a slot, their own run or a snapshot: at most one activation each."""
+"""Shadows that wait for a slot, their own run or a snapshot: at most one queued each."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ def is_queued(shadow: Shadow) -> bool:
 
 
 @dataclass(slots=True)
-class Activation:
+class QueuedRun:
     shadow: Shadow
     triggers: list[Trigger]
     """Most urgent first."""
@@ -54,24 +54,24 @@ class Queue:
         self._runs = runs
         self._budget = budget
         self._coverage = coverage
-        self.waiting: dict[str, Activation] = {}
+        self.waiting: dict[str, QueuedRun] = {}
 
-    def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> Activation:
-        activation = self.waiting.setdefault(shadow.id, Activation(shadow, []))
-        activation.merge(triggers)
-        activation.epoch = self._context.agent.epoch
-        activation.snapshot = self._context.work.asked
-        return activation
+    def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> QueuedRun:
+        queued = self.waiting.setdefault(shadow.id, QueuedRun(shadow, []))
+        queued.merge(triggers)
+        queued.epoch = self._context.agent.epoch
+        queued.snapshot = self._context.change_log.asked
+        return queued
 
     def advance(self) -> dict[str, Decision]:
         """Start what can start, then cut the queue to its limit. Says what left it, and why."""
         left: dict[str, Decision] = {}
         kept = 0
-        for activation in sorted(self.waiting.values(), key=lambda waiting: waiting.order):
-            shadow, triggers = activation.shadow, activation.triggers
-            manual = activation.run_id is not None
+        for queued in sorted(self.waiting.values(), key=lambda waiting: waiting.order):
+            shadow, triggers = queued.shadow, queued.triggers
+            manual = queued.run_id is not None
             if not manual and shadow.waits_for_change and not self._coverage.is_due(shadow):
-                if self._context.work.knows(activation.snapshot):
+                if self._context.change_log.has_snapshot(queued.snapshot):
                     left[shadow.id] = Decision.UNCHANGED
             elif not manual and shadow.needs_model and (refusal := self._budget.refusal(triggers)):
                 left[shadow.id] = refusal
@@ -79,9 +79,9 @@ class Queue:
                 self._runs.start(
                     shadow,
                     triggers,
-                    run_id=activation.run_id,
-                    note=activation.note,
-                    epoch=activation.epoch,
+                    run_id=queued.run_id,
+                    note=queued.note,
+                    epoch=queued.epoch,
                 )
                 left[shadow.id] = Decision.STARTED
             elif manual or kept < self._context.config.max_queued:
@@ -106,23 +106,23 @@ class Queue:
             self._runs.end(active, RunResult(Outcome.ABORTED, reason=Reason.SUPERSEDED))
         return True
 
-    def withdraw(self, reason: Reason, which: Callable[[Activation, Trigger], bool]) -> None:
-        """Take away some reasons to run. An activation goes with its last one."""
-        for activation in list(self.waiting.values()):
-            activation.triggers = [t for t in activation.triggers if not which(activation, t)]
-            if activation.run_id and Trigger.MANUAL not in activation.triggers:
-                shadow, note = activation.shadow, activation.note
-                self._runs.end_unstarted(activation.run_id, shadow, note, reason)
-                activation.run_id = activation.note = None
-            if not activation.triggers:
-                del self.waiting[activation.shadow.id]
+    def withdraw(self, reason: Reason, which: Callable[[QueuedRun, Trigger], bool]) -> None:
+        """Take away some reasons to run. An queued goes with its last one."""
+        for queued in list(self.waiting.values()):
+            queued.triggers = [t for t in queued.triggers if not which(queued, t)]
+            if queued.run_id and Trigger.MANUAL not in queued.triggers:
+                shadow, note = queued.shadow, queued.note
+                self._runs.end_unstarted(queued.run_id, shadow, note, reason)
+                queued.run_id = queued.note = None
+            if not queued.triggers:
+                del self.waiting[queued.shadow.id]
 
     def refresh(self) -> None:
         """Queued work follows its definition, and goes if that no longer asks for it."""
         shadows, enabled = self._context.shadows, self._context.config.enabled
 
-        def is_unwanted(activation: Activation, trigger: Trigger) -> bool:
-            shadow = shadows.get(activation.shadow.id)
+        def is_unwanted(queued: QueuedRun, trigger: Trigger) -> bool:
+            shadow = shadows.get(queued.shadow.id)
             if not enabled or shadow is None or not is_queued(shadow):
                 return True
             if shadow.needs_model and self._budget.blocked:
@@ -131,5 +131,5 @@ class Queue:
             return trigger is not Trigger.MANUAL and not subscribed
 
         self.withdraw(Reason.CANCELLED, is_unwanted)
-        for shadow_id, activation in self.waiting.items():
-            activation.shadow = shadows[shadow_id]
+        for shadow_id, queued in self.waiting.items():
+            queued.shadow = shadows[shadow_id]

@@ -82,9 +82,11 @@ class Runs:
         else:
             view = facts or context.trajectory.facts(0)
         seq, through = context.trajectory.seq, None
-        snapshot = context.work.asked if shadow.reads_changes else 0
+        snapshot = context.change_log.asked if shadow.reads_changes else 0
         settled_seq = context.agent.turn.since_seq if shadow.part.is_instant else seq
-        if not (shadow.waits_for_change or shadow.model_part.sees) and context.work.knows(snapshot):
+        if not (
+            shadow.waits_for_change or shadow.model_part.sees
+        ) and context.change_log.has_snapshot(snapshot):
             through = self._coverage.through(seq, settled_seq)
             view = self._with_changes(view, shadow, through, manual=manual)
         named = self._named_model(shadow, manual=manual)
@@ -102,13 +104,13 @@ class Runs:
             timeout_seconds=shadow.timeout_seconds or context.config.default_shadow_timeout_seconds,
         )
         label = self._label(run.id, shadow, run.epoch, run.triggers, run.model)
-        voidable = Trigger.COMPLETION in triggers and shadow.delivery is not Policy.NOTIFY
+        reviews_answer = Trigger.COMPLETION in triggers and shadow.delivery is not Policy.NOTIFY
         self.active[run.id] = ActiveRun(
             run,
             label,
             context.now,
             context.now + run.timeout_seconds,
-            context.agent.answer if voidable and not manual else None,
+            context.agent.answer if reviews_answer and not manual else None,
             _NO_PROGRESS if shadow.needs_model else _CHECKING,
             snapshot,
             settled_seq,
@@ -173,7 +175,7 @@ class Runs:
         self._announce(RunEnded(label, Outcome.ABORTED, reason, None, 0, _NO_PROGRESS), note)
 
     def _may_launch(self, active: ActiveRun) -> bool:
-        if not self._context.work.knows(active.snapshot):
+        if not self._context.change_log.has_snapshot(active.snapshot):
             return False
         return Sight.HINTS not in active.run.shadow.model_part.sees or not any(
             other.run.shadow.part.is_instant and other.started_at <= active.started_at

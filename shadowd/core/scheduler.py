@@ -25,7 +25,7 @@ class Scheduler:
         self.coverage = Coverage(context)
         self.runs = Runs(context, budget, self.coverage)
         self.queue = Queue(context, self.runs, budget, self.coverage)
-        self._owed: dict[str, set[Trigger]] = {}
+        self._deferred: dict[str, set[Trigger]] = {}
         """By check: the triggers of turns that were cut short, for its next chance."""
         self.seed(seed)
 
@@ -36,15 +36,17 @@ class Scheduler:
 
     @property
     def quiet(self) -> bool:
-        return not self.runs.active and not self.queue.waiting and self._context.work.is_current
+        return (
+            not self.runs.active and not self.queue.waiting and self._context.change_log.is_current
+        )
 
     def end_turn(self, turn: Turn, cooling: Container[str]) -> None:
         context = self._context
-        heartbeat = Heartbeat.throw(turn, context.config, self._dice)
+        heartbeat = Heartbeat.for_turn(turn, context.config, self._dice)
         common = turn_triggers(turn)
         facts: Facts | None = None
         rulings: dict[str, Ruling] = {}
-        hopeful: list[Shadow] = []
+        heartbeats: list[Shadow] = []
         for shadow in context.shadows.values():
             triggers, miss, roll = self._fire(shadow, turn, common, heartbeat)
             if not triggers:
@@ -57,15 +59,15 @@ class Scheduler:
             elif shadow.id in cooling:
                 decision = Decision.COOLING_DOWN
             elif triggers == [Trigger.HEARTBEAT] and not shadow.waits_for_change:
-                hopeful.append(shadow)
+                heartbeats.append(shadow)
                 decision = Decision.NO_SLOT
             else:
                 decision = Decision.MERGED if shadow.id in self.queue.waiting else Decision.QUEUED
                 self.queue.add(shadow, triggers)
             rulings[shadow.id] = Ruling(shadow.id, decision, triggers[0], roll)
 
-        if hopeful or self.queue.waiting:
-            for shadow_id, decision in self._fill_slots(hopeful).items():
+        if heartbeats or self.queue.waiting:
+            for shadow_id, decision in self._fill_slots(heartbeats).items():
                 rulings[shadow_id] = replace(rulings[shadow_id], decision=decision)
         seq = context.trajectory.seq
         context.emit(Scheduled(seq, heartbeat.roll, heartbeat.fired, tuple(rulings.values())))
@@ -87,16 +89,18 @@ class Scheduler:
             else:
                 self.runs.start(shadow, [trigger])
 
-    def owe(self, triggers: Iterable[Trigger], shadows: Iterable[Shadow] | None = None) -> None:
+    def defer_triggers(
+        self, triggers: Iterable[Trigger], shadows: Iterable[Shadow] | None = None
+    ) -> None:
         """Checks that miss these triggers now get them at the end of the next turn."""
         missed = {Trigger.FAILURE, Trigger.MUTATION, Trigger.TOOL_TURN}.intersection(triggers)
         for shadow in shadows or self._context.shadows.values():
             if shadow.part.is_instant and missed:
-                self._owed.setdefault(shadow.id, set()).update(missed)
+                self._deferred.setdefault(shadow.id, set()).update(missed)
 
     def skip(self) -> None:
         self.coverage.skip_to(self._context.trajectory.seq, self._context.shadows.values())
-        self._owed.clear()
+        self._deferred.clear()
 
     def mute(self, shadow_id: str) -> None:
         self._context.muted.add(self._shadow(shadow_id).id)
@@ -126,10 +130,10 @@ class Scheduler:
             raise UnavailableError(self._budget.blocked)
         if shadow.needs_model and self._budget.spent is Decision.DAILY_BUDGET:
             raise LimitError("Today's daily_budget_usd is spent. Raise it, or wait for tomorrow.")
-        activation = self.queue.add(shadow, [Trigger.MANUAL])
-        activation.run_id = activation.run_id or context.new_id("run")
-        activation.note = note or activation.note
-        return activation.run_id
+        queued = self.queue.add(shadow, [Trigger.MANUAL])
+        queued.run_id = queued.run_id or context.new_id("run")
+        queued.note = note or queued.note
+        return queued.run_id
 
     def retry(self, run_id: str) -> str:
         if run_id in self.runs.active or self._is_queued(run_id):
@@ -148,12 +152,12 @@ class Scheduler:
         self.queue.withdraw(Reason.CANCELLED, lambda waiting, _: waiting.run_id == run_id)
 
     def cancel_all(self, reason: Reason) -> None:
-        self._owe_unfinished()
+        self._defer_unfinished()
         self.runs.cancel(reason, lambda _: True)
         self.queue.withdraw(reason, lambda _, __: True)
 
     def cancel_automatic(self, reason: Reason, spare: Callable[[ActiveRun], bool]) -> None:
-        self._owe_unfinished()
+        self._defer_unfinished()
         self.runs.cancel(reason, lambda active: not active.manual and not spare(active))
         self.queue.withdraw(reason, lambda _, trigger: trigger is not Trigger.MANUAL)
 
@@ -200,11 +204,11 @@ class Scheduler:
         self, shadow: Shadow, turn: Turn, common: list[Trigger], heartbeat: Heartbeat
     ) -> tuple[list[Trigger], Decision, float | None]:
         """The Shadow's triggers that fire, why none does if so, and its roll."""
-        owed = self._owed.pop(shadow.id, None)
+        deferred = self._deferred.pop(shadow.id, None)
         if refusal := self._ruled_out(shadow):
             return [], refusal, None
-        if owed:
-            common = [trigger for trigger in Trigger if trigger in owed or trigger in common]
+        if deferred:
+            common = [trigger for trigger in Trigger if trigger in deferred or trigger in common]
         triggers = [trigger for trigger in common if trigger in shadow.triggers]
         miss, roll = Decision.NOT_TRIGGERED, None
         if Trigger.COMPLETION in triggers and not self._budget.has_round(shadow):
@@ -213,7 +217,7 @@ class Scheduler:
         if Trigger.INTERVAL in shadow.triggers and turn.number % shadow.every_steps == 0:
             triggers.append(Trigger.INTERVAL)
         if Trigger.HEARTBEAT in shadow.triggers:
-            missed, roll = heartbeat.throw_for(shadow, turn, self._dice)
+            missed, roll = heartbeat.roll_for(shadow, turn, self._dice)
             if missed:
                 miss = missed
             else:
@@ -232,17 +236,17 @@ class Scheduler:
             return Decision.REPORT_TURN
         return None
 
-    def _owe_unfinished(self) -> None:
+    def _defer_unfinished(self) -> None:
         for active in self.runs.active.values():
-            self.owe(active.run.triggers, [active.run.shadow])
+            self.defer_triggers(active.run.triggers, [active.run.shadow])
         for waiting in self.queue.waiting.values():
-            self.owe(waiting.triggers, [waiting.shadow])
+            self.defer_triggers(waiting.triggers, [waiting.shadow])
 
-    def _fill_slots(self, hopeful: list[Shadow]) -> dict[str, Decision]:
+    def _fill_slots(self, heartbeats: list[Shadow]) -> dict[str, Decision]:
         """The queue goes first, and the heartbeats draw lots for what is left."""
         decided = self.queue.advance()
-        self._lottery.shuffle(hopeful)
-        return decided | {shadow.id: self._start_heartbeat(shadow) for shadow in hopeful}
+        self._lottery.shuffle(heartbeats)
+        return decided | {shadow.id: self._start_heartbeat(shadow) for shadow in heartbeats}
 
     def _start_heartbeat(self, shadow: Shadow) -> Decision:
         if any(active.run.shadow.id == shadow.id for active in self.runs.in_slots):

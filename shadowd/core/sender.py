@@ -9,14 +9,14 @@ from math import inf
 from shadowd.core.context import SessionContext
 from shadowd.core.effects import Deliver, DrainDone
 from shadowd.core.events import DrainRequested
-from shadowd.core.outbox import Outbox, Waiting
+from shadowd.core.outbox import Outbox, WaitingReport
 from shadowd.core.scheduler import Scheduler
 from shadowd.domain.codes import Reason, Trigger
 from shadowd.domain.errors import LimitError
 from shadowd.domain.reports import Batch
 
 MAX_DRAINS = 1024
-PATIENCE_SECONDS = 2
+CHECK_WAIT_SECONDS = 2
 
 
 class Sender:
@@ -37,7 +37,7 @@ class Sender:
         deadlines = [*self._drains.values(), self._checked_by()]
         if self._outbox.waiting:
             deadlines += [self._outbox.window_end or -inf, self._held_until]
-            deadlines.append(self._outbox.patience_end or -inf)
+            deadlines.append(self._outbox.snapshot_deadline or -inf)
         return [deadline for deadline in deadlines if deadline > self._context.now]
 
     def hold(self) -> float:
@@ -45,7 +45,7 @@ class Sender:
         context = self._context
         seconds = context.config.completion_gate_seconds
         expected = bool(self._scheduler.reviewers() or self._outbox.waiting) or (
-            not context.work.is_current
+            not context.change_log.is_current
             and any(s.enabled and Trigger.MUTATION in s.triggers for s in context.shadows.values())
         )
         holds = self._scheduler.gates_answer() or (expected and not context.traits.can_wake)
@@ -71,7 +71,7 @@ class Sender:
         quiet = self._scheduler.quiet
         checked_by = self._checked_by()
         due = [d for d, end in self._drains.items() if quiet or max(end, checked_by) <= context.now]
-        if context.is_stranded and not self._drains and context.now >= self._held_until:
+        if context.cannot_reach_agent and not self._drains and context.now >= self._held_until:
             outbox.carry()
             outbox.discard(Reason.AGENT_IDLE)
         ready = self._ready(due)
@@ -87,15 +87,15 @@ class Sender:
     def _checked_by(self) -> float:
         """A pull host may ask only once, so an answer's checks may keep it for their snapshot."""
         context = self._context
-        if not (context.traits.pulls and context.work.has_snapshots):
+        if not (context.traits.pulls and context.change_log.has_snapshots):
             return -inf
         runs = self._scheduler.runs.active.values()
         starts = (
             a.started_at for a in runs if a.answer is not None and a.run.shadow.part.is_instant
         )
-        return min(starts, default=-inf) + PATIENCE_SECONDS
+        return min(starts, default=-inf) + CHECK_WAIT_SECONDS
 
-    def _ready(self, due: list[DrainRequested]) -> list[Waiting]:
+    def _ready(self, due: list[DrainRequested]) -> list[WaitingReport]:
         context, outbox = self._context, self._outbox
         if not outbox.waiting or (context.traits.pulls and not any(d.takes for d in due)):
             return []
@@ -104,7 +104,7 @@ class Sender:
         closed = closed or any(waiting.earlier for waiting in outbox.waiting)
         closed = closed or (window_end is not None and window_end <= context.now)
         # An answer's reviews wait for each other, until the host gives up waiting for them.
-        reviewed = not self._scheduler.reviewers() and context.work.is_current
+        reviewed = not self._scheduler.reviewers() and context.change_log.is_current
         reviewed = reviewed or any(d.timeout_seconds for d in due)
         ready = [w for w in outbox.waiting if (reviewed if w.on_answer else closed)]
         # Whatever goes out closes the window for the rest.

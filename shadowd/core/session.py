@@ -74,16 +74,16 @@ class Session:
             case events.RunFinished():
                 self._finish_run(event)
             case AgentMessage():
-                self._hear_agent(event)
+                self._on_agent(event)
             case ToolResult():
                 context.agent.receive(event)
                 context.write(event)
             case events.TurnEnded():
                 self._end_turn(event)
             case Prompt():
-                self._hear_prompt(event)
+                self._on_prompt(event)
             case Echo():
-                self._ledger.hear_echo(event)
+                self._ledger.on_echo(event)
             case Instructions() if context.setting.system_prompt is None:
                 context.setting = replace(context.setting, system_prompt=event.text)
             case Instructions() | Note() | Summary():
@@ -95,11 +95,11 @@ class Session:
             case events.Aborted():
                 self._abort()
             case events.SnapshotTaken():
-                self._learn(event)
+                self._on_snapshot(event)
             case events.Skipped():
                 self._scheduler.skip()
             case events.SnapshotsSwitched():
-                context.work.switch(on=event.on)
+                context.change_log.switch(on=event.on)
                 authorship.at_start(context)
             case events.HistoryReplaced():
                 self._replace_history(event)
@@ -131,7 +131,7 @@ class Session:
                 self._configure(event)
             case events.Described():
                 if context.setting.root not in (None, event.setting.root):
-                    context.work.recall((), event.setting)
+                    context.change_log.rebuild((), event.setting)
                 context.setting = event.setting
             case events.Charged():
                 self._budget.usage += event.usage
@@ -141,7 +141,7 @@ class Session:
             case events.Probed():
                 self._outbox.probed(event.stale)
             case events.Closed():
-                context.work.switch(on=False)
+                context.change_log.switch(on=False)
                 self._stop(event.reason)
                 self._ledger.end_epoch()
             case events.Ticked():
@@ -176,13 +176,13 @@ class Session:
             self._outbox.take_up_carried()
             self._outbox.discard(Reason.CANCELLED)
 
-    def _hear_prompt(self, prompt: Prompt) -> None:
+    def _on_prompt(self, prompt: Prompt) -> None:
         self._scheduler.cancel_automatic(
             Reason.USER_MESSAGE_RECEIVED,
             spare=lambda active: active.run.shadow.delivery is Policy.NOTIFY,
         )
         context = self._context
-        self._scheduler.owe(turn_triggers(context.agent.turn))
+        self._scheduler.defer_triggers(turn_triggers(context.agent.turn))
         authorship.at_prompt(context)
         if not context.agent.working:
             self._outbox.carry()
@@ -199,7 +199,7 @@ class Session:
         coverage = self._scheduler.coverage
         coverage.at_prompt = coverage.through(self._context.trajectory.seq)
 
-    def _hear_agent(self, message: AgentMessage) -> None:
+    def _on_agent(self, message: AgentMessage) -> None:
         agent = self._context.agent
         if not agent.working:
             self._outbox.carry()
@@ -208,7 +208,7 @@ class Session:
             self._outbox.discard(Reason.SUPERSEDED, lambda waiting: waiting.on_answer)
         if not agent.working:
             self._outbox.take_up_carried()
-        self._ledger.hear_agent(message)
+        self._ledger.on_agent_message(message)
         agent.speak(message)
         self._context.write(message)
 
@@ -221,7 +221,7 @@ class Session:
         if turn.mutated:
             self._mutation_fired_at = context.trajectory.seq
         if agent.aborted:
-            self._scheduler.owe(turn_triggers(turn))
+            self._scheduler.defer_triggers(turn_triggers(turn))
         elif not self._context.paused:
             self._scheduler.end_turn(turn, self._ledger.judge.cooling)
             if final:
@@ -230,19 +230,19 @@ class Session:
     def _abort(self) -> None:
         context, agent = self._context, self._context.agent
         self._stop(Reason.USER_TURN_ABORTED)
-        self._scheduler.owe(turn_triggers(agent.turn))
+        self._scheduler.defer_triggers(turn_triggers(agent.turn))
         authorship.at_abort(context)
         agent.abort(context.trajectory.seq)
 
-    def _learn(self, event: events.SnapshotTaken) -> None:
-        shown = self._context.work.learn(event.number, event.observation)
+    def _on_snapshot(self, event: events.SnapshotTaken) -> None:
+        shown = self._context.change_log.add_snapshot(event.number, event.observation)
         if event.observation and event.observation.by_others:
-            self._outbox.hear_of_others(event.observation.by_others)
+            self._outbox.on_changes_by_others(event.observation.by_others)
         newest = max((change.seq for change in shown), default=0)
         if newest <= self._mutation_fired_at or self._context.paused:
             return
         if self._context.agent.aborted or newest <= self._scheduler.coverage.at_prompt.seq:
-            self._scheduler.owe([Trigger.MUTATION])
+            self._scheduler.defer_triggers([Trigger.MUTATION])
         else:
             self._scheduler.fire(Trigger.MUTATION, newest, self._ledger.judge.cooling)
 
@@ -256,7 +256,7 @@ class Session:
         for alert in event.result.alerts:
             self._context.emit(Problem(Level.WARNING, alert.text))
         if event.result.hints:
-            self._hear_hints(active, event.result.hints)
+            self._on_hints(active, event.result.hints)
         for finding in event.result.findings:
             waiting = self._outbox.admit(active, finding)
             # The agent is about to answer again, so paying for a review of this answer is waste.
@@ -264,7 +264,7 @@ class Session:
             if waiting and decisive and not self._outbox.objection(waiting):
                 self._scheduler.cancel_reviews(checks_too=False)
 
-    def _hear_hints(self, active: ActiveRun, hints: Sequence[Hint]) -> None:
+    def _on_hints(self, active: ActiveRun, hints: Sequence[Hint]) -> None:
         context, judge, run = self._context, self._ledger.judge, active.label
         new = [hint for hint in hints if judge.is_new_hint(run.shadow_id, hint)]
         for hint in new:
@@ -294,17 +294,17 @@ class Session:
         prompts = [(at, m.id) for at, m in enumerate(messages) if isinstance(m, Prompt)]
         start, prompt_id = prompts[-1] if prompts else (0, None)
         self._scheduler.cancel_all(Reason.HISTORY_REPLACED)
-        context.work.recall(entries, context.setting)
+        context.change_log.rebuild(entries, context.setting)
         self._open_epoch(prompt_id, State.IDLE)
         said = [message for message in messages[start:] if isinstance(message, AgentMessage)]
         context.agent.called_tool = bool(said and said[-1].calls)
         if event.reason is events.HistoryReason.RESUME:
             self._ledger.recount(messages[start:])
-        unseen = _cut_short(entries) if event.reason is events.HistoryReason.RESUME else []
+        unseen = _interrupted_work(entries) if event.reason is events.HistoryReason.RESUME else []
         looked_at = unseen[0].seq - 1 if unseen else context.trajectory.seq
         self._scheduler.coverage.skip_to(looked_at, context.shadows.values())
         if unseen:
-            self._scheduler.owe([Trigger.TOOL_TURN, Trigger.MUTATION])
+            self._scheduler.defer_triggers([Trigger.TOOL_TURN, Trigger.MUTATION])
 
     def _set_paused(self, paused: bool) -> None:
         if self._context.paused and not paused:
@@ -323,7 +323,7 @@ class Session:
         self._sender.interrupt()
 
 
-def _cut_short(history: Sequence[Entry]) -> list[Entry]:
+def _interrupted_work(history: Sequence[Entry]) -> list[Entry]:
     """The unanswered work since the last prompt or report, which no daemon may have checked."""
     is_work = (EntryKind.TOOL, EntryKind.AGENT, EntryKind.NOTE)
     latest = list(takewhile(lambda entry: entry.kind in is_work, reversed(history)))

@@ -37,14 +37,14 @@ class Heartbeat:
     fired: bool
 
     @classmethod
-    def throw(cls, turn: Turn, config: Config, dice: Random) -> "Heartbeat":
+    def for_turn(cls, turn: Turn, config: Config, dice: Random) -> "Heartbeat":
         needs_tool = config.heartbeat_turns is HeartbeatTurns.TOOL
         if (needs_tool and not turn.tools) or not _used_any(config.heartbeat_tools, turn):
             return cls(None, fired=False)
         roll = dice.random()
         return cls(roll, roll < config.heartbeat_probability)
 
-    def throw_for(
+    def roll_for(
         self, shadow: Shadow, turn: Turn, dice: Random
     ) -> tuple[Decision | None, float | None]:
         """Why the Shadow's heartbeat does not fire, if so, and its own roll.

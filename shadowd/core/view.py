@@ -93,15 +93,15 @@ class SessionView:
 
     @property
     def has_snapshots(self) -> bool:
-        return self._context.work.has_snapshots
+        return self._context.change_log.has_snapshots
 
     @property
     def change_count(self) -> int:
-        return self._context.work.count
+        return self._context.change_log.count
 
     def changes_since(self, count: int) -> Sequence[Change]:
         """The changes that were logged after `change_count` had this value."""
-        return self._context.work.since(count)
+        return self._context.change_log.since(count)
 
     @property
     def changes_since_prompt(self) -> Sequence[Change]:

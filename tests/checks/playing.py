@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from shadowd.checks import CheckView, Finding, Trigger
 from shadowd.checks.spec import spec_for
+from shadowd.core.change_log import ChangeLog
 from shadowd.core.trajectory import Trajectory
-from shadowd.core.work import Work
 from shadowd.domain.config import Config
 from shadowd.domain.host import AgentEnvironment
 from shadowd.intake.intake import Intake
@@ -18,7 +18,7 @@ class Player:
         self.shadows, self.workspace, self.complete = shadows, workspace, True
         self.reports, self.hints, self.told = [], [], set()
         self.has_answered = False
-        self.intake, self.trajectory, self.work = Intake(), Trajectory(), Work(None)
+        self.intake, self.trajectory, self.work = Intake(), Trajectory(), ChangeLog(None)
         self.setting = AgentEnvironment(cwd=cwd)
         self.cursors = {shadow.id: (0, 0) for shadow in shadows}
 

@@ -43,7 +43,7 @@ def show(rig, *paths, **observed):
     """Answers every snapshot that is due. The first shows these files as changed."""
     steps = tuple(FileStep(path, None, f"after {len(rig.effects)}") for path in paths)
     observation = Observation(steps=steps, **observed)
-    while not rig.session._context.work.is_current:
+    while not rig.session._context.change_log.is_current:
         rig.feed(events.SnapshotTaken(rig.of(TakeSnapshot)[-1].number, observation))
         observation = Observation()
 
@@ -127,7 +127,7 @@ def test_an_edit_call_counts_only_where_no_snapshot_could_see(observation, paths
     rig = watching()
     edit(rig, "a.py")
     rig.feed(events.SnapshotTaken(rig.of(TakeSnapshot)[-1].number, observation))
-    assert changed_paths(rig.session._context.work.log) == paths
+    assert changed_paths(rig.session._context.change_log.log) == paths
 
 
 def test_a_hint_fires_its_trigger_once_and_is_shown_to_a_review_of_the_same_answer():

@@ -1,7 +1,7 @@
 """The log of the agent's changes, and the snapshots that fill it.
 
 An edit call is a claim and a snapshot is a witness. So while snapshots are taken, the edit calls
-of a stretch wait for its snapshot, and enter the log only where that could not see.
+of a interval wait for its snapshot, and enter the log only where that could not see.
 """
 
 import posixpath
@@ -23,7 +23,7 @@ _MAX_WAITING = 3
 
 
 @dataclass(slots=True)
-class _Stretch:
+class _Interval:
     """What happened between two requests for a snapshot."""
 
     edits: list[tuple[int, FileDiff]] = field(default_factory=list)
@@ -32,14 +32,14 @@ class _Stretch:
 
 
 @dataclass(slots=True)
-class _Asked:
+class _PendingSnapshot:
     number: int
     request: SnapshotRequest
-    stretch: _Stretch
+    interval: _Interval
     seq: int
     at: float
 
-    def absorb(self, earlier: "_Asked") -> None:
+    def merge_earlier(self, earlier: "_PendingSnapshot") -> None:
         """Where the authors differ, nothing is blamed on the agent but its edit calls."""
         first, second = earlier.request, self.request
         self.request = replace(
@@ -47,11 +47,11 @@ class _Asked:
             author=second.author if first.author is second.author else Author.OTHERS,
             opens_prompt=first.opens_prompt or second.opens_prompt,
         )
-        self.stretch.edits[:0] = earlier.stretch.edits
-        self.stretch.last_call = self.stretch.last_call or earlier.stretch.last_call
+        self.interval.edits[:0] = earlier.interval.edits
+        self.interval.last_call = self.interval.last_call or earlier.interval.last_call
 
 
-class Work:
+class ChangeLog:
     def __init__(self, emit: Callable[[Effect], None]) -> None:
         self._emit = emit
         self.has_snapshots = False
@@ -61,8 +61,8 @@ class Work:
         self.asked = 0
         """The number of the newest request for a snapshot."""
         self._size = 0
-        self._stretch = _Stretch()
-        self._pending: list[_Asked] = []
+        self._interval = _Interval()
+        self._pending: list[_PendingSnapshot] = []
         """The first is being taken."""
         self._known = 0
         self._last_failed = False
@@ -72,16 +72,16 @@ class Work:
         return not self._pending
 
     @property
-    def is_witnessed(self) -> bool:
+    def sees_all_changes(self) -> bool:
         """Whether the log holds what scripts and sub-agents changed, up to the last snapshot."""
         return self.has_snapshots and not self._last_failed
 
     @property
     def may_have_changed(self) -> bool:
         """Whether the agent has used a tool that can, since the last request."""
-        return bool(self._stretch.last_call)
+        return bool(self._interval.last_call)
 
-    def knows(self, number: int) -> bool:
+    def has_snapshot(self, number: int) -> bool:
         """Whether that snapshot has come, or never will."""
         return number <= self._known
 
@@ -95,7 +95,7 @@ class Work:
             later += 1
         return self.count - later
 
-    def hear(self, entry: Entry, setting: AgentEnvironment) -> None:
+    def record_call(self, entry: Entry, setting: AgentEnvironment) -> None:
         """Of a call, and of it again with its result."""
         if entry.call is None:
             return
@@ -103,39 +103,42 @@ class Work:
         if not self.has_snapshots:
             self._add([Change(*edit) for edit in edits])
         elif edits or entry.call.may_change_files:
-            self._stretch.edits += edits
-            self._stretch.last_call = max(self._stretch.last_call, entry.seq)
+            self._interval.edits += edits
+            self._interval.last_call = max(self._interval.last_call, entry.seq)
 
-    def recall(self, entries: Sequence[Entry], setting: AgentEnvironment) -> None:
+    def rebuild(self, entries: Sequence[Entry], setting: AgentEnvironment) -> None:
         """Start afresh: in another project, or from a history that no snapshot saw happen."""
-        self.log, self._size, self._stretch = (), 0, _Stretch()
+        self.log, self._size, self._interval = (), 0, _Interval()
         for asked in self._pending:
-            asked.stretch.edits.clear()
+            asked.interval.edits.clear()
         self._add([Change(*edit) for entry in entries for edit in _edits(entry, setting)])
 
-    def ask(self, request: SnapshotRequest, seq: int, now: float) -> None:
+    def request_snapshot(self, request: SnapshotRequest, seq: int, now: float) -> None:
         if not self.has_snapshots:
             return
         self.asked += 1
         pending = self._pending
-        asked, self._stretch = _Asked(self.asked, request, self._stretch, seq, now), _Stretch()
+        asked, self._interval = (
+            _PendingSnapshot(self.asked, request, self._interval, seq, now),
+            _Interval(),
+        )
         if len(pending) > 1 and _continues(pending[-1].request, request):
-            asked.absorb(pending.pop())
+            asked.merge_earlier(pending.pop())
         elif len(pending) > _MAX_WAITING:
             oldest = pending.pop(1)
-            pending[1].absorb(oldest)
+            pending[1].merge_earlier(oldest)
         pending.append(asked)
         if len(pending) == 1:
             self._take_next()
 
-    def learn(self, number: int, observation: Observation | None) -> tuple[Change, ...]:
+    def add_snapshot(self, number: int, observation: Observation | None) -> tuple[Change, ...]:
         """Returns what only the snapshot showed. With None it failed, and the edit calls stand."""
         if not self._pending or self._pending[0].number != number:
             return ()
         asked = self._pending.pop(0)
-        edits, seen = asked.stretch.edits, observation or Observation()
+        edits, seen = asked.interval.edits, observation or Observation()
         named_at = {diff.path: seq for seq, diff in edits}
-        last = asked.stretch.last_call or asked.seq
+        last = asked.interval.last_call or asked.seq
         found: list[FileStep | Loss] = [*seen.steps, *seen.losses]
         shown = tuple(Change(named_at.get(what.path, last), what, last) for what in found)
         unseen = named_at if observation is None else set(observation.unseen)
@@ -147,15 +150,15 @@ class Work:
 
     def switch(self, *, on: bool) -> None:
         """Also from one work tree to another, so what is still to come is given up."""
-        stretches = [*(asked.stretch for asked in self._pending), self._stretch]
-        self._add([Change(*edit) for stretch in stretches for edit in stretch.edits])
-        self._pending, self._stretch, self._known = [], _Stretch(), self.asked
+        intervals = [*(asked.interval for asked in self._pending), self._interval]
+        self._add([Change(*edit) for interval in intervals for edit in interval.edits])
+        self._pending, self._interval, self._known = [], _Interval(), self.asked
         self.has_snapshots = on
 
     def _take_next(self) -> None:
         if self._pending:
             asked = self._pending[0]
-            edited = tuple({diff.path: None for _, diff in asked.stretch.edits if diff.path})
+            edited = tuple({diff.path: None for _, diff in asked.interval.edits if diff.path})
             self._emit(TakeSnapshot(asked.number, replace(asked.request, edited=edited), asked.at))
 
     def _add(self, changes: Sequence[Change]) -> None:
