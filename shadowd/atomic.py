@@ -1,4 +1,4 @@
-"""The one way in which a file is replaced."""
+"""Replacing a file in one step, so that no reader sees half of it."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(target: Path, *, drafts: Path | None = None) -> Iterator[Path]:
-    """Make a file at the path that this gives. It takes the target's place, even a link's."""
+    """Yield a temporary path to write to, then rename it over the target, even over a link."""
     draft = (drafts or target.parent) / f".shadowd-{os.urandom(8).hex()}.tmp"
     try:
         yield draft
@@ -19,9 +19,9 @@ def replacing(target: Path, *, drafts: Path | None = None) -> Iterator[Path]:
 
 
 def replace_file(path: Path | str, data: bytes, *, private: bool = False) -> None:
-    """Readers see the old content or the new. Raises `OSError`, and then leaves the file alone.
+    """Write a file in one step. On an `OSError` the old content is still there.
 
-    A link stays a link, and a file keeps its mode. A `private` one is for its owner alone.
+    A link stays a link, and a file keeps its mode. Only its owner can read a `private` file.
     """
     target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,9 @@
-"""What the main agent is doing, as far as the host's events tell.
+"""What the main agent is doing, according to the host's events.
 
-A prompt sets it to work, and it stops with an answer. A report may then wake it, which is kept
-apart because some Shadows skip such turns. An abort holds until the next prompt, even though
-messages that were under way may still arrive. A move that the table does not list changes nothing.
+A prompt starts the agent, and an answer stops it. A report may then wake it for a follow-up, which
+has its own states because some Shadows skip follow-ups. An abort lasts until the next prompt,
+although messages that were under way may still arrive. A move that is not in the table changes
+nothing.
 """
 
 from dataclasses import dataclass, field
@@ -44,12 +45,12 @@ _ABORTED = (State.ABORTED, State.WORKING_AFTER_ABORT)
 class Turn:
     since_seq: int = 0
     number: int = 1
-    """Counted from the prompt."""
+    """The turn's number, starting from 1 at each prompt."""
     tools: set[str] = field(default_factory=set)
     mutated: bool = False
     failed: bool = False
     answered: bool = False
-    """The turn ended in an answer that is new."""
+    """Whether the turn ended with a new final answer."""
 
 
 @dataclass(slots=True)
@@ -58,9 +59,9 @@ class Agent:
     epoch: int = 0
     prompt_id: str | None = None
     called_tool: bool = False
-    """Whether its last message did."""
+    """Whether the agent's last message called a tool."""
     answer: int | None = None
-    """The seq at which the standing answer was given, until a later message replaces it."""
+    """The entry number of the agent's final answer. It is None once the agent speaks again."""
     turn: Turn = field(default_factory=Turn)
 
     @property
@@ -69,7 +70,7 @@ class Agent:
 
     @property
     def woken(self) -> bool:
-        """A report, and not the person, last set it to work."""
+        """Whether the agent's latest work was started by a report, and not by the person."""
         return self.state in _WOKEN
 
     @property
@@ -96,7 +97,7 @@ class Agent:
     def end_turn(self, *, final: bool, seq: int) -> Turn:
         turn, self.turn = self.turn, Turn(seq, self.turn.number + 1)
         if final:
-            # A host that repeats itself must not get the same answer reviewed twice.
+            # If the host sends the end of a turn twice, the answer must be reviewed only once.
             turn.answered = self.working or self.answer is None
             self.move(Move.STOP)
             if turn.answered:

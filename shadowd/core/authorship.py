@@ -1,7 +1,7 @@
-"""When a snapshot is asked for, and whose changes it will show.
+"""Decides when to take a snapshot, and whose changes it will show.
 
-A snapshot cannot tell who wrote a file, only when. So one is taken whenever the files pass between
-the agent and others: the person, or a command Shadow.
+A snapshot shows when a file changed, but not who changed it. So one is taken whenever the agent
+starts or stops working, which separates its changes from those of the person or a command Shadow.
 """
 
 from shadowd.core.agent import Turn
@@ -28,7 +28,7 @@ def at_abort(context: SessionContext) -> None:
 
 
 def after_others(context: SessionContext, *, agent_goes_on: bool = False) -> None:
-    """After a command, and before a report wakes the agent: neither's time is the agent's."""
+    """Take a snapshot whose changes are not the agent's: after a command, or before a follow-up."""
     if not context.change_log.may_have_changed:
         _ask(context, Author.OTHERS, Author.AGENT if agent_goes_on else _current_author(context))
 
@@ -38,7 +38,11 @@ def _current_author(context: SessionContext) -> Author:
 
 
 def _interrupted(context: SessionContext) -> Author:
-    """Hosts may tell of an interruption late, so only a call in flight makes it the agent's."""
+    """Who made the changes before an interruption.
+
+    Hosts may report an interruption late, so the agent gets them only if it had called a writing
+    tool.
+    """
     in_flight = context.change_log.may_have_changed and not context.agent.aborted
     return Author.AGENT if in_flight else Author.OTHERS
 

@@ -25,7 +25,7 @@ class Budget:
         self.usage = Usage()
         self.spent_today = 0.0
         self.blocked: str | None = None
-        """Why no model may be asked, whatever is left to spend."""
+        """Set when the person's settings cannot be read. It says why, and no model may be used."""
         self.tokens = 0
         self._runs = 0
         self._rounds: Counter[str] = Counter()
@@ -38,7 +38,7 @@ class Budget:
 
     @property
     def spent(self) -> Decision | None:
-        """The budget that rules out every automatic model request, if one does."""
+        """The exhausted budget that stops all automatic model requests, or None."""
         config = self._context.config
         if self.blocked:
             return Decision.UNREADABLE_SETTINGS
@@ -57,7 +57,7 @@ class Budget:
 
     @property
     def warnings(self) -> list[Problem]:
-        """About the budgets that have turned a run away, for as long as they would again."""
+        """A warning for each budget that has refused a run and is still exhausted."""
         holding = (self.spent, Decision.RUN_BUDGET)
         return [
             self._warning(refusal) for refusal in holding if refusal and refusal in self._announced
@@ -70,7 +70,7 @@ class Budget:
         return config.frugal_model if over else None
 
     def refusal(self, triggers: Collection[Trigger]) -> Decision | None:
-        """Why an automatic model run may not start. The person is told once."""
+        """Why an automatic model run may not start, or None. The person is warned once."""
         refusal = self.spent
         out_of_runs = self._runs >= self._context.config.max_runs_per_prompt
         if refusal is None and out_of_runs and Trigger.COMPLETION not in triggers:

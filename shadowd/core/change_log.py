@@ -1,7 +1,7 @@
 """The log of the agent's changes, and the snapshots that fill it.
 
-An edit call is a claim and a snapshot is a witness. So while snapshots are taken, the edit calls
-of a interval wait for its snapshot, and enter the log only where that could not see.
+An edit call says what the agent meant to change, and a snapshot shows what really changed. So edit
+calls wait for the next snapshot, and enter the log only for files that it could not see.
 """
 
 import posixpath
@@ -16,7 +16,7 @@ from shadowd.domain.entries import Entry
 from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
 
-# Counted in lines, or in files where snapshots hold the lines.
+# The log's size limit. An edit call counts its lines, and a change from a snapshot counts as one.
 MAX_LOG_SIZE = 150_000
 _EDIT_CALL_SIZE = 150
 _MAX_WAITING = 3
@@ -28,7 +28,7 @@ class _Interval:
 
     edits: list[tuple[int, FileDiff]] = field(default_factory=list)
     last_call: int = 0
-    """The newest that may have changed a file."""
+    """The entry number of the newest call that may have changed a file."""
 
 
 @dataclass(slots=True)
@@ -40,7 +40,10 @@ class _PendingSnapshot:
     at: float
 
     def merge_earlier(self, earlier: "_PendingSnapshot") -> None:
-        """Where the authors differ, nothing is blamed on the agent but its edit calls."""
+        """Merge an earlier request into this one, when snapshots fall behind.
+
+        If their authors differ, only the agent's edit calls are counted as the agent's changes.
+        """
         first, second = earlier.request, self.request
         self.request = replace(
             second,
@@ -57,13 +60,13 @@ class ChangeLog:
         self.has_snapshots = False
         self.log: tuple[Change, ...] = ()
         self.count = 0
-        """Of all changes so far, also those that the log has let go."""
+        """The number of changes so far, including those that were dropped from the log."""
         self.asked = 0
         """The number of the newest request for a snapshot."""
         self._size = 0
         self._interval = _Interval()
         self._pending: list[_PendingSnapshot] = []
-        """The first is being taken."""
+        """The requests that have no answer yet. The first one's snapshot is being taken."""
         self._known = 0
         self._last_failed = False
 
@@ -73,30 +76,30 @@ class ChangeLog:
 
     @property
     def sees_all_changes(self) -> bool:
-        """Whether the log holds what scripts and sub-agents changed, up to the last snapshot."""
+        """Whether snapshots work, so that the log also has what scripts and sub-agents changed."""
         return self.has_snapshots and not self._last_failed
 
     @property
     def may_have_changed(self) -> bool:
-        """Whether the agent has used a tool that can, since the last request."""
+        """Whether the agent has called a writing tool since a snapshot was last requested."""
         return bool(self._interval.last_call)
 
     def has_snapshot(self, number: int) -> bool:
-        """Whether that snapshot has come, or never will."""
+        """Whether the snapshot with this number has been taken, or has been given up."""
         return number <= self._known
 
     def since(self, count: int) -> tuple[Change, ...]:
         return self.log[max(0, count - self.count + len(self.log)) :]
 
     def count_through(self, seq: int) -> int:
-        """A snapshot that fell behind may tell of calls after this entry."""
+        """The number of changes up to entry `seq`. A late snapshot may have added later ones."""
         later = 0
         while later < len(self.log) and self.log[-1 - later].seq > seq:
             later += 1
         return self.count - later
 
     def record_call(self, entry: Entry, setting: AgentEnvironment) -> None:
-        """Of a call, and of it again with its result."""
+        """Called when a tool call starts, and again with its result."""
         if entry.call is None:
             return
         edits = _edits(entry, setting)
@@ -107,7 +110,7 @@ class ChangeLog:
             self._interval.last_call = max(self._interval.last_call, entry.seq)
 
     def rebuild(self, entries: Sequence[Entry], setting: AgentEnvironment) -> None:
-        """Start afresh: in another project, or from a history that no snapshot saw happen."""
+        """Rebuild the log from edit calls, after a change of project or a replaced history."""
         self.log, self._size, self._interval = (), 0, _Interval()
         for asked in self._pending:
             asked.interval.edits.clear()
@@ -132,7 +135,10 @@ class ChangeLog:
             self._take_next()
 
     def add_snapshot(self, number: int, observation: Observation | None) -> tuple[Change, ...]:
-        """Returns what only the snapshot showed. With None it failed, and the edit calls stand."""
+        """Add a snapshot's changes to the log, and return them.
+
+        If the snapshot failed, `observation` is None, and the edit calls are logged in its place.
+        """
         if not self._pending or self._pending[0].number != number:
             return ()
         asked = self._pending.pop(0)
@@ -149,7 +155,7 @@ class ChangeLog:
         return shown
 
     def switch(self, *, on: bool) -> None:
-        """Also from one work tree to another, so what is still to come is given up."""
+        """Turn snapshots on or off, or move to another work tree. Pending requests are given up."""
         intervals = [*(asked.interval for asked in self._pending), self._interval]
         self._add([Change(*edit) for interval in intervals for edit in interval.edits])
         self._pending, self._interval, self._known = [], _Interval(), self.asked
@@ -200,13 +206,13 @@ def _edits(entry: Entry, setting: AgentEnvironment) -> list[tuple[int, FileDiff]
 
 
 def _from_root(path: str, setting: AgentEnvironment) -> str:
-    """A path outside the project stays absolute."""
+    """The path relative to the project's root. A path outside the project stays absolute."""
     cwd = setting.recorded_cwd or setting.cwd
     if cwd is None or not path or path.startswith(("~", "$")):
         return path
     root = paths.normal(setting.recorded_cwd or setting.root or cwd).rstrip("/")
     if paths.has_drive(f"{root}/") and path[:3].lower() == f"/{root[0].lower()}/":
-        path = f"{root[0]}:{path[2:]}"  # As Git Bash spells it.
+        path = f"{root[0]}:{path[2:]}"  # Git Bash writes C:/x as /c/x.
     whole = posixpath.normpath(path if paths.is_absolute(path) else f"{paths.normal(cwd)}/{path}")
     # Programs on Windows disagree on the case of a drive or a folder.
     if paths.has_drive(whole) and whole[: len(root)].lower() == root.lower():

@@ -1,4 +1,4 @@
-"""What the parts of a session share."""
+"""The state that the parts of a session share."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class SessionContext:
     paused: bool = False
     now: float = 0
     effects: list[Effect] = field(default_factory=list)
-    """Those of the event being handled."""
+    """The effects that the current event has produced so far."""
     _ids: int = 0
 
     def __post_init__(self) -> None:

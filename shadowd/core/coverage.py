@@ -1,7 +1,7 @@
-"""How far each Shadow has looked, and so what is new to it.
+"""Tracks how much of the session each Shadow has reviewed, and so what is new to it.
 
-Only a run that completes moves a Shadow on. So a cancelled run leaves no hole, and nothing is
-looked at twice.
+Only a completed run advances a Shadow's cursor. So the work that a cancelled run missed is covered
+by the next run, and nothing is reviewed twice.
 """
 
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from shadowd.domain.shadow import Shadow, Sight
 
 
 class Cursor(NamedTuple):
-    """How many entries, changes and hints lie behind."""
+    """A position in the session: the number of entries, changes and hints before it."""
 
     seq: int = 0
     changes: int = 0
@@ -30,10 +30,11 @@ class Coverage:
         self.at_prompt = Cursor()
         self._completed: dict[str, Cursor] = {}
         self._passed: dict[str, Cursor] = {}
-        """For commands: a file that failed is handed to the command again."""
+        """Where each command last passed. Its next run gets all files that changed since then."""
 
     def through(self, seq: int, settled_seq: int | None = None) -> Cursor:
-        """With `settled_seq`, the entries after that one still count as new."""
+        """The cursor at entry `seq`. If `settled_seq` is given, later entries are still counted as
+        new."""
         changes, hints = self._context.change_log.count_through(seq), self._context.hint_count
         return Cursor(seq if settled_seq is None else settled_seq, changes, hints)
 
@@ -41,7 +42,7 @@ class Coverage:
         return self._completed.get(shadow.id, self.at_prompt)
 
     def configure(self) -> None:
-        """A Shadow that is new, or back, starts from the present prompt."""
+        """Apply new definitions. A new or re-enabled Shadow starts at the current prompt."""
         wanted = [shadow.id for shadow in self._context.shadows.values() if shadow.enabled]
         self._completed = {key: self._completed.get(key, self.at_prompt) for key in wanted}
         self._passed = {key: self._passed.get(key, self.at_prompt) for key in wanted}
@@ -57,7 +58,7 @@ class Coverage:
             self._passed[shadow.id] = through
 
     def is_due(self, shadow: Shadow) -> bool:
-        """Whether the change that it waits for has been made."""
+        """Whether a file that the Shadow watches has changed since its last completed run."""
         changed = changed_paths(self._context.change_log.since(self.of(shadow).changes))
         if self._context.setting.cwd or self._context.setting.recorded_cwd:
             return any(shadow.watches(path) for path in changed if not is_absolute(path))

@@ -23,14 +23,14 @@ class Deliver:
 
 @frozen
 class Probe:
-    """Find out whether these reports' quotes are still in their files, and answer `Probed`."""
+    """Check whether the reports' quotes are still in their files, and answer with `Probed`."""
 
     reports: tuple[Report, ...]
 
 
 @frozen
 class TakeSnapshot:
-    """Answer `SnapshotTaken`, without fail. One is asked for at a time."""
+    """Take a snapshot, and answer with `SnapshotTaken` even if it fails. One runs at a time."""
 
     number: int
     request: SnapshotRequest
@@ -47,7 +47,8 @@ class DrainDone:
 
 @frozen
 class Answer:
-    """What the method that caused the event returns: a run id, a hold in seconds, or a batch."""
+    """The result for the protocol method that caused the event: a run id, seconds to wait, or a
+    batch."""
 
     value: str | float | Batch
 

@@ -1,4 +1,4 @@
-"""The `<shadow-report>` envelope: writing one, and knowing one when a host sends it back."""
+"""Writes the `<shadow-report>` envelope, and recognises one that a host sends back."""
 
 import html
 import re
@@ -47,12 +47,12 @@ def compose(
 
 
 def with_request(envelope: str, request: str) -> str:
-    """Inside it, since an envelope with words beside it may be taken for the person's."""
+    """Add a request inside the envelope. Text outside it could be mistaken for the person's."""
     return f"{envelope.removesuffix(_CLOSE)}\n{request}\n{_CLOSE}"
 
 
 def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
-    """The envelopes of a message, unless it reads like a person quoting one."""
+    """The envelopes in a message. There are none if it looks like a person quoting one."""
     if "shadow-report" not in text or len(text) > _LONGEST_ECHO:
         return []
     rest = _unescape(text)
@@ -77,7 +77,7 @@ def _section(report: Report, *, is_earlier: bool) -> str:
 
 
 def _harmless(text: str) -> str:
-    """Hosts also print the envelope in a terminal."""
+    """Escape forged envelope tags, and control characters, since hosts print this in a terminal."""
     return _FORGED_TAG.sub("‹", plain(text))
 
 

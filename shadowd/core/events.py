@@ -17,13 +17,13 @@ from shadowd.domain.usage import Usage
 
 @frozen
 class Opened:
-    """What a session is made from: all the chance that it will ever use."""
+    """The start of a session. It holds the only random values that the session ever uses."""
 
     traits: HostTraits
     nonce: str
-    """Makes its ids unique."""
+    """A random string that makes the session's run and report ids unique."""
     seed: int
-    """For the rolls, unless the config has `random_seed`."""
+    """The seed for the heartbeat's random rolls, unless the config has `random_seed`."""
 
 
 @frozen
@@ -31,7 +31,7 @@ class Configured:
     config: Config
     shadows: tuple[Shadow, ...]
     models_blocked: str | None = None
-    """Why no model may be asked: what the person allowed cannot be read."""
+    """Set when the person's settings cannot be read. It says why, and no model may be used."""
 
 
 @frozen
@@ -67,7 +67,7 @@ class DrainRequested:
     token: int
     timeout_seconds: float
     takes: bool = True
-    """False when nobody will read the reply, so that it must carry no batch."""
+    """Whether batches may be returned in the reply. It is false if nobody will read the reply."""
 
 
 @frozen
@@ -96,7 +96,7 @@ class MarksChanged:
 
 @frozen
 class Skipped:
-    """The work so far is to go unreviewed, as when a replay starts at a later prompt."""
+    """Mark the work so far as needing no review, as when a replay starts at a later prompt."""
 
 
 @frozen
@@ -148,7 +148,7 @@ class SpentToday:
 
 @frozen
 class Probed:
-    """Which of a `Probe`'s reports quote a passage that has left its file."""
+    """The answer to a `Probe`: the ids of the reports whose quotes are no longer in their files."""
 
     stale: tuple[str, ...]
 
@@ -162,7 +162,7 @@ class SnapshotsSwitched:
 class SnapshotTaken:
     number: int
     observation: Observation | None
-    """None if it failed."""
+    """What the snapshot showed, or None if it failed."""
 
 
 @frozen

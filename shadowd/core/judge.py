@@ -1,4 +1,4 @@
-"""Whether a report may interrupt the agent: it must be new, of value, and within the limits."""
+"""Decides whether a report may interrupt the agent: it must be new, useful and within limits."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -18,15 +18,15 @@ _SENT_ONCE_KEPT = 256
 
 @dataclass(slots=True)
 class _SentFinding:
-    """One finding that the agent has heard, in every wording that it has come in."""
+    """A finding that was sent to the agent, with the wordings in which Shadows have repeated it."""
 
     wordings: list[Fingerprint]
     sent: dict[str, bool] = field(default_factory=dict)
-    """By report id: whether that one was about an answer."""
+    """For each report that was sent with it, by id: whether the report reviewed a final answer."""
 
 
 class Judge:
-    """Remembers one prompt, and the findings that are told only once."""
+    """Remembers what was sent during this prompt, and the session's `once` findings."""
 
     def __init__(self, context: SessionContext) -> None:
         self._context = context
@@ -47,7 +47,8 @@ class Judge:
         return is_new
 
     def keep_only(self, shadow_id: str, findings: Iterable[Finding]) -> None:
-        """What a command said before is news again, once it has passed or failed otherwise."""
+        """Forget a command's earlier failures except these, so that one which returns is sent
+        again."""
         keys = {finding.key for finding in findings}
         self._sent_once = {
             (s, key): None for s, key in self._sent_once if s != shadow_id or key in keys
@@ -61,7 +62,7 @@ class Judge:
             on_answer and len(said.sent) == 1
         ):
             return Reason.DUPLICATE
-        # A check's report is the person's own wording, or ours, and is never filler.
+        # Only a model's report can be empty chatter. A report with a key comes from a check.
         if report.finding.key is None and is_low_value(report):
             return Reason.LOW_VALUE
         counted = sum(not on_answer for said in self._sent for on_answer in said.sent.values())
@@ -92,7 +93,7 @@ class Judge:
             self._context.emit(Problem(Level.INFO, message))
 
     def forget(self, report: Report) -> None:
-        """The agent never heard it."""
+        """Forget a report that the host failed to deliver, so that it may be sent again."""
         self._sent_once.pop((report.shadow_id, report.finding.key), None)
         for said in self._sent:
             said.sent.pop(report.id, None)

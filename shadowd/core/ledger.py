@@ -1,4 +1,4 @@
-"""Batches from their hand-over on: confirmations, drops, and the count of follow-ups."""
+"""Tracks batches once they are sent: confirmations, failed deliveries and the follow-up count."""
 
 import re
 from collections.abc import Container, Sequence
@@ -25,7 +25,7 @@ _MESSAGES_IN_FLIGHT = 2
 class _SentBatch:
     batch: Batch
     counted: bool
-    """Whether it has used up a follow-up."""
+    """Whether the batch counts against `max_follow_ups`."""
     open: bool = True
 
 
@@ -37,12 +37,13 @@ class Ledger:
         self.reactions = Reactions(context)
         self._follow_ups = 0
         self._may_wake: dict[str, int] = {}
-        """Steers that the host may yet use to start a turn, having received them too late.
+        """The ids of batches sent to a working agent that may have arrived after it stopped.
 
-        With each, how many more messages from the agent prove that it came in time.
+        The host then starts a new turn with the batch, which counts as a follow-up. The value is
+        how many more messages from the agent will prove that the batch arrived in time.
         """
         self._waking: str | None = None
-        """The follow-up that is the only sign so far that the agent is working."""
+        """The id of the follow-up batch that woke the agent, until the agent sends a message."""
 
     @property
     def has_follow_up(self) -> bool:
@@ -56,7 +57,8 @@ class Ledger:
         counts: bool = True,
         earlier: Container[str] = (),
     ) -> Batch:
-        """`earlier` has the ids of those that are about the work before this prompt."""
+        """Make a batch and record it as sent. `earlier` has the ids of reports about earlier
+        prompts."""
         context, agent = self._context, self._context.agent
         batch_id = context.new_id("b")
         batch = Batch(
@@ -105,7 +107,7 @@ class Ledger:
             self._count_late_steer()
 
     def on_agent_message(self, message: AgentMessage) -> None:
-        """Call this before the agent counts as working."""
+        """Note a message from the agent. Call this before the agent's state changes to working."""
         if self._may_wake and not self._context.agent.working:
             self._count_late_steer()
         self._may_wake = {key: left - 1 for key, left in self._may_wake.items() if left > 1}
@@ -121,7 +123,7 @@ class Ledger:
         self._may_wake.clear()
 
     def recount(self, since_prompt: Sequence[Message]) -> None:
-        """An envelope right after an answer was a follow-up, whichever daemon sent it."""
+        """Count a resumed session's follow-ups: the reports that came right after an answer."""
         talk = [message for message in since_prompt if isinstance(message, AgentMessage | Echo)]
         self._follow_ups = sum(
             isinstance(before, AgentMessage) and not before.calls and isinstance(after, Echo)
@@ -136,9 +138,9 @@ class Ledger:
     def _as_shadows_see(self, report: Report) -> str:
         content = report.finding.content
         if report.finding.key:
-            # A command's output is for the agent. A Shadow gets outputs only by asking for them.
+            # Remove the command's output. Other Shadows get outputs only if they ask for them.
             content = content.partition("\n```\n")[0]
-        # A check quotes the commands and paths that this setting withholds from models.
+        # A check's report quotes commands and paths, which this setting hides from models.
         if self._context.config.argument_disclosure is ArgumentDisclosure.REDACTED:
             content = re.sub(r"`[^`]*`", "`…`", content) if report.finding.key else content
         return f"[{report.name}] {content}"
@@ -165,6 +167,6 @@ class Ledger:
         for report in batch.reports:
             self.judge.forget(report)
             self.reactions.unwatch(report)
-        # The trajectory is append-only, and Shadows must not take the advice for given.
+        # The report cannot be removed from the trajectory, so tell the Shadows that it was lost.
         names = ", ".join(report.name for report in batch.reports)
         context.write(Note(f"The last report from {names} did not reach the agent."))

@@ -1,4 +1,4 @@
-"""Whether a report says anything, and whether that has been said before."""
+"""Decides whether a report has any substance, and whether it repeats an earlier one."""
 
 import re
 from functools import lru_cache
@@ -77,7 +77,7 @@ _FIRST_SYNONYM = {_stem(word): _stem(row.split()[0]) for row in _SYNONYMS for wo
 
 
 def names_in(text: str) -> list[str]:
-    """Those of functions and variables."""
+    """The names of functions and variables in the text."""
     return _NAME.findall(text)
 
 
@@ -87,7 +87,7 @@ def is_filler(text: str) -> bool:
 
 
 def terms_of(text: str) -> tuple[str, ...]:
-    """In order: names whole, other words as rough stems, and Chinese by the character."""
+    """The text's terms in order: code names, rough stems of other words, and Chinese characters."""
     terms = []
     for name, word in _TERM.findall(_STOP_CHARS.sub(" ", text)):
         if name:
@@ -107,16 +107,17 @@ _PATH = re.compile(
 )
 _CLAUSE_END = re.compile(r"[.!?;,]\s|[。！？；，\n]| (?:and|but|so|which|because) ")
 
-# The Dice coefficient of two reports' terms from which they count as one finding.
+# Two reports are duplicates if the Dice coefficient of their terms reaches this value. A lower one
+# is enough if they also quote or cite the same place.
 _ALIKE = 0.5
 _ALIKE_ON_SHARED_GROUND = 0.4
 _FRAME_WEIGHT = 1.5
-# Opening clauses of this many words state a finding, whatever consequence follows it.
+# If two reports open with the same clause of at least this many words, they are duplicates.
 _WHOLE_CLAIM = 4
 
 
 def is_low_value(report: Report) -> bool:
-    """A confirmation, or words that would fit any session."""
+    """Whether the report only confirms the work, or is only filler such as "looks good"."""
     if report.finding.verdict is Verdict.CONFIRM:
         return True
     return is_filler(report.finding.content[:_COMPARED_CHARS])
@@ -124,12 +125,13 @@ def is_low_value(report: Report) -> bool:
 
 @frozen
 class Fingerprint:
-    """What is compared of a report. Where it points is kept apart from what it says."""
+    """The parts of a report that are compared to find duplicates: its terms, files, names and
+    quotes."""
 
     key: tuple[str, str] | None
     terms: tuple[str, ...]
     clause_ends: tuple[int, ...]
-    """Positions in `terms`."""
+    """The index in `terms` at which each clause ends."""
     files: frozenset[str]
     names: frozenset[str]
     grounds: frozenset[str]
@@ -154,7 +156,7 @@ class Fingerprint:
         words = sum(1 if term.isascii() else 0.5 for term in self.terms[:frame])
         if words >= _WHOLE_CLAIM and frame in self.clause_ends and frame in other.clause_ends:
             return 1
-        # Clauses that open alike and then part ways share a mere frame, which counts for little.
+        # A shared opening such as "the test does not" counts for little if the clauses then differ.
         if min(self.clause_ends[0], other.clause_ends[0]) - frame < 2:
             frame = 0
         ours, theirs = set(self.terms[frame:]), set(other.terms[frame:])
@@ -162,7 +164,7 @@ class Fingerprint:
         return 2 * (len(ours & theirs) + weight) / max(len(ours) + len(theirs) + 2 * weight, 1)
 
 
-# A report is judged several times on its way out.
+# This is cached because a report is compared several times before it is sent.
 @lru_cache(maxsize=64)
 def _fingerprint(
     key: tuple[str, str] | None, text: str, evidence: tuple[Evidence, ...], refs: tuple[int, ...]
@@ -171,7 +173,7 @@ def _fingerprint(
     prose = _PATH.sub(" ", text)
     grounds = {f"{file}:{line}" for file, line in places if line}
     grounds |= {" ".join(each.quote.split()) for each in evidence}
-    # One entry, such as a large edit, may well have several faults.
+    # Citing the same single entry proves nothing, since one large edit may have several faults.
     if len(refs) > 1:
         grounds.add(str(sorted(refs)))
     clauses = [terms_of(clause) for clause in _CLAUSE_END.split(prose.strip())]
@@ -186,5 +188,5 @@ def _fingerprint(
 
 
 def _diverge(ours: frozenset[str], theirs: frozenset[str]) -> bool:
-    """The same words about another file or function are another finding."""
+    """Whether both reports name files or functions, and have none in common."""
     return bool(ours and theirs) and ours.isdisjoint(theirs)

@@ -1,4 +1,4 @@
-"""Reports between their run's end and their hand-over."""
+"""Holds reports from the end of their run until they are sent or moved to the inbox."""
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
@@ -16,9 +16,10 @@ from shadowd.domain.notices import ReportMade, ReportMoved
 from shadowd.domain.reports import Batch, Finding, Report
 from shadowd.domain.shadow import Shadow
 
-# A pull host that never asks must not grow the session.
+# This limits the memory used when a host that should ask for reports never does.
 MAX_WAITING = 256
-# How long a carried failure waits to learn whether the person has changed its files.
+# How long a command's failure from an earlier prompt waits for the snapshot that shows whether the
+# person has changed its files since.
 _SNAPSHOT_WAIT_SECONDS = 2
 
 
@@ -30,7 +31,7 @@ class WaitingReport:
     manual: bool
     since: float
     earlier: bool = False
-    """It was carried over from before the agent last started work."""
+    """Whether the report is about work from before the agent last started."""
 
     @property
     def quotes_files(self) -> bool:
@@ -42,7 +43,7 @@ class WaitingReport:
 
 
 class Outbox:
-    """Ending an epoch empties it, but for the reports that are carried."""
+    """The waiting reports. A new prompt discards them, except those with `delivery: carry`."""
 
     def __init__(self, context: SessionContext, ledger: Ledger) -> None:
         self._context = context
@@ -50,10 +51,11 @@ class Outbox:
         self._marks = Marks()
         self.waiting: list[WaitingReport] = []
         self._carried: list[WaitingReport] = []
-        """They came too late for a host that cannot wake its agent."""
+        """Reports kept for the next prompt, because the agent had stopped and could not be woken.
+        """
         self._probing: list[WaitingReport] = []
         self.fresh: Collection[WaitingReport] = ()
-        """Those whose quotes were found in their files by the event being handled."""
+        """The reports whose quotes the current event has just confirmed to be in their files."""
 
     @property
     def is_empty(self) -> bool:
@@ -109,7 +111,7 @@ class Outbox:
         self._withdraw(Reason.MUTED, lambda w: w.shadow.id == shadow_id and not w.manual)
 
     def carry(self) -> None:
-        """Set aside what may go with the next prompt. That is tried once."""
+        """Keep the `carry` reports for the next prompt. A report is carried only once."""
         for waiting in list(self.waiting):
             if waiting.shadow.delivery is Policy.CARRY and not waiting.earlier:
                 self.waiting.remove(waiting)
@@ -120,7 +122,7 @@ class Outbox:
         self.waiting += [replace(w, on_answer=False, since=now, earlier=True) for w in carried]
 
     def on_changes_by_others(self, paths: Collection[str]) -> None:
-        """A carried failure may no longer hold once the person has changed its files."""
+        """Discard a command's carried failure if the person has changed files that it watches."""
         self.discard(
             Reason.EVIDENCE_CHANGED,
             lambda w: w.is_carried_failure and any(map(w.shadow.watches, paths)),
@@ -140,7 +142,8 @@ class Outbox:
         return None if opened is None else opened + window
 
     def verify(self, ready: Iterable[WaitingReport]) -> bool:
-        """Whether all are known to be still true. If not, the answer is on its way."""
+        """Whether the reports' quotes were just confirmed. If not, this asks for them to be
+        checked."""
         if (end := self.snapshot_deadline) is not None and self._context.now < end:
             return False
         quoting = [waiting for waiting in ready if waiting.quotes_files]
@@ -156,7 +159,7 @@ class Outbox:
         self.discard(Reason.EVIDENCE_CHANGED, lambda waiting: waiting.report.id in stale)
 
     def objection(self, waiting: WaitingReport) -> Reason | None:
-        """Why the report would not go out if it were handed over now."""
+        """The reason why the report could not be sent now, or None if it could."""
         idle = not self._context.agent.working
         if idle and waiting.shadow.delivery is Policy.STEER:
             return Reason.AGENT_IDLE
@@ -165,13 +168,13 @@ class Outbox:
         return Reason.FOLLOW_UP_LIMIT if idle and not self._ledger.has_follow_up else None
 
     def release(self, ready: Iterable[WaitingReport]) -> list[Batch]:
-        """Judge the reports, and hand over those that pass, one batch for each policy."""
+        """Send the reports that pass the filters, as one batch for each delivery policy."""
         ledger, earlier = self._ledger, {w.report.id for w in self.waiting if w.earlier}
         passed: dict[Policy, list[Report]] = {Policy.WAKE: [], Policy.STEER: []}
         for waiting in sorted(ready, key=_most_severe_first):
             report = waiting.report
             self.waiting.remove(waiting)
-            # The repeat that an answer allows is not for two voices in one breath.
+            # Never send two duplicates in one batch.
             fingerprint = Fingerprint.of(report)
             twice = any(
                 fingerprint.repeats(Fingerprint.of(other)) for other in chain(*passed.values())
@@ -194,7 +197,7 @@ class Outbox:
         ]
 
     def _withdraw(self, reason: Reason, which: Callable[[WaitingReport], bool]) -> None:
-        """Also what has been set aside for the next prompt."""
+        """Move matching reports to the inbox, including those kept for the next prompt."""
         for waiting in list(filter(which, self._carried)):
             self._carried.remove(waiting)
             self._to_inbox(waiting.report, reason)

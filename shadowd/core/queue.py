@@ -1,4 +1,4 @@
-"""Shadows that wait for a slot, their own run or a snapshot: at most one queued each."""
+"""The Shadows that wait for a free slot, their previous run or a snapshot. Each is queued once."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,29 +15,30 @@ _URGENCY = {trigger: rank for rank, trigger in enumerate(Trigger)}
 
 
 def is_queued(shadow: Shadow) -> bool:
-    """Any other Shadow is a check that starts whenever it is triggered."""
+    """Whether the Shadow goes through the queue. Most checks skip it, and start at once."""
     return not shadow.part.is_instant or shadow.waits_for_change
 
 
 @dataclass(slots=True)
-class QueuedRun:
+class QueueEntry:
     shadow: Shadow
     triggers: list[Trigger]
-    """Most urgent first."""
+    """The triggers that fired, most urgent first."""
     run_id: str | None = None
     """Set for a manual run, whose caller is told the id at once."""
     note: str | None = None
     epoch: int | None = None
-    """The one in which something last asked for it. A manual run may start in a later one."""
+    """The epoch of the latest trigger. A manual run may start in a later epoch."""
     snapshot: int = 0
-    """The one that will tell whether the change that it waits for was made."""
+    """The number of the snapshot that will show whether a watched file has changed."""
 
     def merge(self, triggers: Iterable[Trigger]) -> None:
         self.triggers = sorted({*self.triggers, *triggers}, key=_URGENCY.__getitem__)
 
     @property
     def is_review(self) -> bool:
-        """Whether it waits to tell the agent something about the standing answer."""
+        """Whether this is an automatic review of the latest answer, whose report may reach the
+        agent."""
         automatic = self.run_id is None and self.shadow.delivery is not Policy.NOTIFY
         return automatic and Trigger.COMPLETION in self.triggers
 
@@ -54,17 +55,17 @@ class Queue:
         self._runs = runs
         self._budget = budget
         self._coverage = coverage
-        self.waiting: dict[str, QueuedRun] = {}
+        self.waiting: dict[str, QueueEntry] = {}
 
-    def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> QueuedRun:
-        queued = self.waiting.setdefault(shadow.id, QueuedRun(shadow, []))
+    def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> QueueEntry:
+        queued = self.waiting.setdefault(shadow.id, QueueEntry(shadow, []))
         queued.merge(triggers)
         queued.epoch = self._context.agent.epoch
         queued.snapshot = self._context.change_log.asked
         return queued
 
     def advance(self) -> dict[str, Decision]:
-        """Start what can start, then cut the queue to its limit. Says what left it, and why."""
+        """Start what can start, and cut the queue to its limit. Returns why each Shadow left it."""
         left: dict[str, Decision] = {}
         kept = 0
         for queued in sorted(self.waiting.values(), key=lambda waiting: waiting.order):
@@ -93,7 +94,7 @@ class Queue:
         return left
 
     def claim_slot(self, shadow: Shadow) -> bool:
-        """Whether the Shadow may start now. A run that outlived its prompt makes way for it."""
+        """Whether the Shadow may start now. This cancels earlier prompts' runs to make room."""
         context, own = self._context, self._runs.of(shadow)
         running = self._runs.in_slots if shadow.needs_model else own
         free = context.config.max_parallel_shadows - len(running)
@@ -106,8 +107,8 @@ class Queue:
             self._runs.end(active, RunResult(Outcome.ABORTED, reason=Reason.SUPERSEDED))
         return True
 
-    def withdraw(self, reason: Reason, which: Callable[[QueuedRun, Trigger], bool]) -> None:
-        """Take away some reasons to run. An queued goes with its last one."""
+    def withdraw(self, reason: Reason, which: Callable[[QueueEntry, Trigger], bool]) -> None:
+        """Remove the matching triggers. A Shadow leaves the queue when it has none left."""
         for queued in list(self.waiting.values()):
             queued.triggers = [t for t in queued.triggers if not which(queued, t)]
             if queued.run_id and Trigger.MANUAL not in queued.triggers:
@@ -118,10 +119,10 @@ class Queue:
                 del self.waiting[queued.shadow.id]
 
     def refresh(self) -> None:
-        """Queued work follows its definition, and goes if that no longer asks for it."""
+        """Apply changed definitions, and remove the queued runs that they no longer ask for."""
         shadows, enabled = self._context.shadows, self._context.config.enabled
 
-        def is_unwanted(queued: QueuedRun, trigger: Trigger) -> bool:
+        def is_unwanted(queued: QueueEntry, trigger: Trigger) -> bool:
             shadow = shadows.get(queued.shadow.id)
             if not enabled or shadow is None or not is_queued(shadow):
                 return True

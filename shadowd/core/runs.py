@@ -1,7 +1,7 @@
-"""The runs in flight. Every run starts and ends here, so each ends exactly once.
+"""The runs in progress. Every run starts and ends here, so each ends exactly once.
 
-A run that reads changes starts at once, as far as the host is told. Its work is launched when the
-snapshots that it needs have come.
+The host is told at once that a run has started. If the run reads changes, its real work is launched
+later, when the snapshots that it needs have been taken.
 """
 
 from collections.abc import Callable, Collection
@@ -30,14 +30,14 @@ class ActiveRun:
     started_at: float
     deadline: float
     answer: int | None
-    """The answer that it reviews, which a later message from the agent makes void."""
+    """The entry number of the answer under review. The run is cancelled if the agent goes on."""
     progress: Progress
     snapshot: int
-    """The one that it must see."""
+    """The number of the snapshot that must be taken before the run is launched."""
     settled_seq: int
-    """A check looks again at the entries after this one, whose turn has not ended."""
+    """The last entry of a finished turn. A check's next run sees the later entries again."""
     through: Cursor | None = None
-    """Set when it is launched."""
+    """How far into the session the run looks. It is None until the run is launched."""
 
     @property
     def manual(self) -> bool:
@@ -71,7 +71,7 @@ class Runs:
         note: str | None = None,
         epoch: int | None = None,
     ) -> str:
-        """On the newest trajectory. The checks of one turn share its `facts`."""
+        """Start a run on the trajectory as it is now. Pass `facts` to share them between checks."""
         context, manual = self._context, Trigger.MANUAL in triggers
         view: Record | Facts
         if shadow.needs_model:
@@ -123,14 +123,15 @@ class Runs:
         return run.id
 
     def launch_waiting(self) -> bool:
-        """Returns whether that ended a run, which frees its slot."""
+        """Launch the runs whose snapshots have come. Returns whether any of them ended instead."""
         ended = False
         for active in [active for active in self.active.values() if active.through is None]:
             if not self._may_launch(active):
                 continue
             shadow = active.run.shadow
             if shadow.waits_for_change and not active.manual and not self._coverage.is_due(shadow):
-                # The last snapshot showed that the change was taken back.
+                # The latest snapshot shows that the change was undone, so there is nothing to run
+                # on.
                 self.end(active, RunResult(Outcome.NOT_RELEVANT))
                 ended = True
             else:
@@ -155,7 +156,7 @@ class Runs:
         self._announce(ended, active.run.note)
         if active.through is None:
             return
-        # A check that breaks on an entry would break on it again at every turn.
+        # Move on after a check crashes, or it would crash on the same entry at every turn.
         broke = shadow.part.is_instant and result.error is not None
         if broke or outcome not in (Outcome.ABORTED, Outcome.FAILED):
             self._coverage.complete(shadow, active.through, outcome)
@@ -170,7 +171,7 @@ class Runs:
             self.end(active, RunResult(Outcome.ABORTED, reason=reason))
 
     def end_unstarted(self, run_id: str, shadow: Shadow, note: str | None, reason: Reason) -> None:
-        """A queued manual run already has an id, and whoever holds it is waiting for its end."""
+        """End a manual run that is still queued. Its caller has the id, and waits for it to end."""
         label = self._label(run_id, shadow, self._context.agent.epoch, (Trigger.MANUAL,), None)
         self._announce(RunEnded(label, Outcome.ABORTED, reason, None, 0, _NO_PROGRESS), note)
 
@@ -199,7 +200,7 @@ class Runs:
     def _since(self, shadow: Shadow, *, manual: bool) -> Cursor:
         cursor = self._coverage.of(shadow)
         if manual:
-            # Whoever asks for a run wants the present prompt looked at, even once more.
+            # A manual run covers the whole current prompt, even the part that was reviewed already.
             return min(cursor, self._coverage.at_prompt)
         for active in self.active.values():
             if active.through and active.label.shadow_id == shadow.id:
@@ -225,7 +226,8 @@ class Runs:
         self._context.emit(ended)
         run = ended.run
         if not run.needs_model and ended.outcome is Outcome.SILENT:
-            # Checks run on every turn, and would crowd out the runs that someone may retry.
+            # Keep only a check's latest silent run, or those would push all other runs off the
+            # list.
             self.recent.pop(self._last_silent_check.get(run.shadow_id, ""), None)
             self._last_silent_check[run.shadow_id] = run.id
         self.recent[run.id] = (ended, note)

@@ -1,4 +1,4 @@
-"""Who runs, and when: at the end of a turn, on what comes to light after it, or on request."""
+"""Decides which Shadows run: at the end of a turn, on a hint or a late change, or on request."""
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
@@ -26,12 +26,13 @@ class Scheduler:
         self.runs = Runs(context, budget, self.coverage)
         self.queue = Queue(context, self.runs, budget, self.coverage)
         self._deferred: dict[str, set[Trigger]] = {}
-        """By check: the triggers of turns that were cut short, for its next chance."""
+        """For each check, the triggers of interrupted turns. They fire when the next turn ends."""
         self.seed(seed)
 
     def seed(self, seed: int) -> None:
         self._dice = Random(seed)
-        # How often this one is drawn depends on timing, which must not shift the rolls.
+        # The lottery has its own generator. How often it is used depends on timing, and that must
+        # not change the heartbeat's rolls.
         self._lottery = Random(seed + 1)
 
     @property
@@ -73,14 +74,14 @@ class Scheduler:
         context.emit(Scheduled(seq, heartbeat.roll, heartbeat.fired, tuple(rulings.values())))
 
     def fire(self, trigger: Trigger, seq: int, cooling: Container[str]) -> None:
-        """Between turns: for a hint, or for a change at `seq` that only a snapshot showed."""
+        """Fire a trigger between turns: for a hint, or for a snapshot's change at `seq`."""
         for shadow in self._context.shadows.values():
             if trigger not in shadow.triggers or self._ruled_out(shadow) or shadow.id in cooling:
                 continue
-            # A check that was woken by hints could wake itself for ever.
+            # Hints never trigger a check, because the check's own hints would trigger it again.
             if trigger is Trigger.HINT and shadow.part.is_instant:
                 continue
-            # A run that has yet to be launched will see it anyway.
+            # A run of this Shadow that is not launched yet will see the change anyway.
             waiting = (a.label for a in self.runs.of(shadow) if a.through is None)
             if any(label.captured_through_seq >= seq for label in waiting):
                 continue
@@ -92,7 +93,7 @@ class Scheduler:
     def defer_triggers(
         self, triggers: Iterable[Trigger], shadows: Iterable[Shadow] | None = None
     ) -> None:
-        """Checks that miss these triggers now get them at the end of the next turn."""
+        """Save triggers that checks are about to miss, to fire them when the next turn ends."""
         missed = {Trigger.FAILURE, Trigger.MUTATION, Trigger.TOOL_TURN}.intersection(triggers)
         for shadow in shadows or self._context.shadows.values():
             if shadow.part.is_instant and missed:
@@ -111,7 +112,7 @@ class Scheduler:
         )
 
     def unmute(self, shadow_id: str) -> None:
-        """As after a pause, a check does not go back over what it missed."""
+        """Let a muted Shadow run again. A check skips what happened while it was muted."""
         context = self._context
         if shadow_id not in context.muted:
             self._shadow(shadow_id)
@@ -162,7 +163,10 @@ class Scheduler:
         self.queue.withdraw(reason, lambda _, trigger: trigger is not Trigger.MANUAL)
 
     def cancel_reviews(self, *, checks_too: bool) -> None:
-        """Those of the standing answer. Commands count as checks: they cost nothing."""
+        """Cancel the reviews of the agent's latest answer.
+
+        Checks and commands cost no tokens, so they are cancelled only with `checks_too`.
+        """
         self.runs.cancel(
             Reason.SUPERSEDED,
             lambda active: active.answer is not None and (checks_too or active.label.needs_model),
@@ -176,12 +180,12 @@ class Scheduler:
         )
 
     def reviewers(self) -> list[Shadow]:
-        """The Shadows that may yet speak to the agent about the standing answer."""
+        """The Shadows that are reviewing the latest answer, or are queued to."""
         running = [a.run.shadow for a in self.runs.active.values() if a.answer is not None]
         return running + [a.shadow for a in self.queue.waiting.values() if a.is_review]
 
     def gates_answer(self) -> bool:
-        """Whether a Shadow with `completion_gate` is on the standing answer."""
+        """Whether a Shadow with `completion_gate` is running or queued for the latest answer."""
         epoch = self._context.agent.epoch
         pending = [
             *(
@@ -203,7 +207,7 @@ class Scheduler:
     def _fire(
         self, shadow: Shadow, turn: Turn, common: list[Trigger], heartbeat: Heartbeat
     ) -> tuple[list[Trigger], Decision, float | None]:
-        """The Shadow's triggers that fire, why none does if so, and its roll."""
+        """Returns the triggers that fire, the reason if none does, and the heartbeat roll."""
         deferred = self._deferred.pop(shadow.id, None)
         if refusal := self._ruled_out(shadow):
             return [], refusal, None
@@ -243,7 +247,7 @@ class Scheduler:
             self.defer_triggers(waiting.triggers, [waiting.shadow])
 
     def _fill_slots(self, heartbeats: list[Shadow]) -> dict[str, Decision]:
-        """The queue goes first, and the heartbeats draw lots for what is left."""
+        """Start queued Shadows first. Heartbeat Shadows get the remaining slots in random order."""
         decided = self.queue.advance()
         self._lottery.shuffle(heartbeats)
         return decided | {shadow.id: self._start_heartbeat(shadow) for shadow in heartbeats}

@@ -1,7 +1,7 @@
-"""When reports leave the outbox, and when a `drain` returns.
+"""Decides when reports leave the outbox, and when a `drain` returns.
 
-A push host gets reports as soon as they are ready. A pull host gets them in the reply to a drain,
-and only then are they judged. Either way nothing happens between judging and handing over.
+A push host gets reports as soon as they are ready. A pull host gets them in the reply to a `drain`.
+In both cases a report is filtered at the moment it is sent, so the decision is never out of date.
 """
 
 from math import inf
@@ -25,13 +25,13 @@ class Sender:
         self._scheduler = scheduler
         self._outbox = outbox
         self._drains: dict[DrainRequested, float] = {}
-        """With their deadlines, oldest first."""
+        """The waiting `drain` requests and their deadlines, oldest first."""
         self._held_until = -inf
-        """How long a host that cannot wake its agent keeps it waiting for us."""
+        """The time until which the host holds back its agent's answer, to wait for reviews."""
 
     @property
     def deadlines(self) -> list[float]:
-        """Those still to come. What is overdue is waiting for a probe or a pull host."""
+        """The future times at which `settle` must be called again."""
         if not self._drains and not self._outbox.waiting:
             return []
         deadlines = [*self._drains.values(), self._checked_by()]
@@ -60,7 +60,7 @@ class Sender:
             self._held_until = max(self._held_until, deadline)
 
     def interrupt(self) -> None:
-        """The person has moved on, so nobody should be kept waiting."""
+        """Answer all waiting drains at once, because the person has sent a prompt or aborted."""
         self._finish(list(self._drains), [])
         self._held_until = -inf
 
@@ -85,7 +85,10 @@ class Sender:
         self._finish(due, batches)
 
     def _checked_by(self) -> float:
-        """A pull host may ask only once, so an answer's checks may keep it for their snapshot."""
+        """The time until which a drain waits for the checks of an answer, even past its timeout.
+
+        A pull host may ask only once, and the checks need a moment for their snapshot.
+        """
         context = self._context
         if not (context.traits.pulls and context.change_log.has_snapshots):
             return -inf
@@ -103,11 +106,11 @@ class Sender:
         closed = bool(due) or not self._scheduler.runs.active
         closed = closed or any(waiting.earlier for waiting in outbox.waiting)
         closed = closed or (window_end is not None and window_end <= context.now)
-        # An answer's reviews wait for each other, until the host gives up waiting for them.
+        # The reviews of an answer are sent together, unless the host's wait runs out first.
         reviewed = not self._scheduler.reviewers() and context.change_log.is_current
         reviewed = reviewed or any(d.timeout_seconds for d in due)
         ready = [w for w in outbox.waiting if (reviewed if w.on_answer else closed)]
-        # Whatever goes out closes the window for the rest.
+        # Once any report is ready, the others that are waiting for the batch window go with it.
         return [w for w in outbox.waiting if reviewed or not w.on_answer] if ready else []
 
     def _finish(self, drains: list[DrainRequested], batches: list[Batch]) -> None:

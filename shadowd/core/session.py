@@ -3,13 +3,13 @@
 `handle` takes an event and the time, and returns effects. Nothing else goes in or out, so any race
 is just an order of events, and the same events always give the same effects.
 
-An event changes the parts that it concerns. Then the session settles: overdue runs time out,
-queued ones start, and ready reports leave.
+After each event the session settles: overdue runs time out, queued runs start, and reports that
+are ready are sent.
 
     triggers -> queue -> runs -> outbox -> (judge) -> ledger
     `-------- scheduler ----'    `---- sender -----'
 
-Beside that runs `work`, the log of the agent's changes, and `coverage` has each Shadow's place.
+`change_log` records the agent's changes, and `coverage` how much of them each Shadow has reviewed.
 """
 
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ class Session:
         return min(deadlines) if deadlines else None
 
     def handle(self, event: events.Event, now: float) -> list[Effect]:
-        """A request that is refused raises `ShadowdError`, and changes nothing."""
+        """Apply an event and return its effects. A refused request raises, and changes nothing."""
         context = self._context
         context.now = now
         self._apply(event)
@@ -259,7 +259,7 @@ class Session:
             self._on_hints(active, event.result.hints)
         for finding in event.result.findings:
             waiting = self._outbox.admit(active, finding)
-            # The agent is about to answer again, so paying for a review of this answer is waste.
+            # This report will make the agent answer again, so do not pay to review this answer.
             decisive = waiting and shadow.part.is_instant and waiting.on_answer
             if waiting and decisive and not self._outbox.objection(waiting):
                 self._scheduler.cancel_reviews(checks_too=False)
@@ -324,7 +324,11 @@ class Session:
 
 
 def _interrupted_work(history: Sequence[Entry]) -> list[Entry]:
-    """The unanswered work since the last prompt or report, which no daemon may have checked."""
+    """The agent's entries since the last prompt or report, if it was interrupted before it
+    answered.
+
+    No daemon may have checked these, so a resumed session checks them.
+    """
     is_work = (EntryKind.TOOL, EntryKind.AGENT, EntryKind.NOTE)
     latest = list(takewhile(lambda entry: entry.kind in is_work, reversed(history)))
     said = [entry for entry in reversed(latest) if entry.kind is not EntryKind.NOTE]

@@ -21,7 +21,7 @@ _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x85\u2028\u2029]")
 
 
 def render_entry(entry: Entry) -> str:
-    """Only an entry's first line starts in column 0, so no text can pose as another entry."""
+    """An entry as text. Later lines are indented, so that no text can pose as another entry."""
     return f"#{entry.seq} " + _LINE_BREAK.sub("\n  ", _describe(entry))
 
 
@@ -39,7 +39,7 @@ def _describe(entry: Entry) -> str:
 
 
 MAX_FACTS = 1000
-# Twice what a context window of a million tokens holds, so no Shadow misses what is dropped.
+# This is twice a context window of a million tokens, so no model could read what is dropped.
 MAX_VISIBLE_SIZE = 8_000_000
 _ENTRY_OVERHEAD = 400
 _PROMPTS_KEPT = 20
@@ -53,9 +53,10 @@ _CAPTURE_STARTS = {
 
 
 class Trajectory:
-    """Holds two lists of the same entries: what Shadows may see, and what checks go by.
+    """The session's entries, kept in two lists.
 
-    The visible one is the sealed blocks and then the tail, and a compaction replaces it.
+    Model Shadows see the visible list: the finished blocks and then the tail. A compaction replaces
+    it. Checks see the facts, which survive a compaction.
     """
 
     def __init__(self) -> None:
@@ -66,10 +67,10 @@ class Trajectory:
         self._facts: list[Entry] = []
         self._complete = True
         self._prompts: dict[str, Entry] = {}
-        """The first and the newest, by their text. They outlast a compaction."""
+        """The session's first and newest prompts, by their text. They survive a compaction."""
 
     def add(self, message: Message) -> tuple[Entry, ...]:
-        """The entries that the message added or completed."""
+        """Add a message, and return the entries that it created or completed."""
         if not self._facts and isinstance(message, AgentMessage | Summary):
             self._complete = False
         if isinstance(message, ToolResult):
@@ -80,7 +81,7 @@ class Trajectory:
         return entries
 
     def replace(self, messages: Iterable[Message], *, keep_facts: bool) -> tuple[Entry, ...]:
-        """Start the visible entries afresh, and return them."""
+        """Replace the visible entries with these messages, and return the new entries."""
         kept = (self._facts, self._complete) if keep_facts and self._facts else None
         self._blocks, self._tail, self._size = [], [], 0
         self._facts, self._complete = [], True
@@ -94,7 +95,8 @@ class Trajectory:
         return tuple(self._tail)
 
     def record(self, capture: Capture, context: Context, reviewed_seq: int = 0) -> Record:
-        """Seals the tail: a block ends where a run started."""
+        """What a model Shadow sees now. The tail becomes a finished block, which providers can
+        cache."""
         if self._tail:
             self._blocks.append(make_block(self._tail))
             self._tail = []
@@ -142,19 +144,20 @@ class Trajectory:
     def _add_result(self, result: ToolResult) -> Entry:
         fact = _complete_call(self._facts, result)
         if fact is None:
-            # The checks never heard of this call, so they must not trust an absence any more.
+            # The call for this result is missing, so the checks can no longer assume they saw
+            # everything.
             self._complete = False
         if entry := _complete_call(self._tail, result) or self._complete_sealed(result) or fact:
             return entry
         seq = self._next_seq()
-        # Nobody can tell what this call was, so it is the same as no other.
+        # Give the unknown call a unique digest, so that it never counts as a repeat of another.
         call = ToolCall(id=result.call_id, name="unknown", digest=f"unknown-{seq}")
         entry = Entry(seq, EntryKind.TOOL, call=call, result=result)
         self._append(entry)
         return entry
 
     def _complete_sealed(self, result: ToolResult) -> Entry | None:
-        """A run that starts in mid-turn seals calls which are still open."""
+        """Add a result to a call in a finished block. A run may finish a block in mid-turn."""
         for back, block in enumerate(self._blocks[:-17:-1], start=1):
             entries = list(block.entries[-MAX_FACTS:])
             if entry := _complete_call(entries, result):

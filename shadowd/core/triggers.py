@@ -11,7 +11,7 @@ from shadowd.domain.types import frozen
 
 
 def turn_triggers(turn: Turn) -> list[Trigger]:
-    """Those that fire alike for every Shadow, most urgent first."""
+    """The triggers that this turn fires for every Shadow, most urgent first."""
     fired = (
         (Trigger.COMPLETION, turn.answered),
         (Trigger.FAILURE, turn.failed),
@@ -31,7 +31,7 @@ def matches_model(shadow: Shadow, model: str | None) -> bool:
 
 @frozen
 class Heartbeat:
-    """The session's roll for one turn, or None if the turn does not qualify for one."""
+    """The session's random roll for one turn. `roll` is None if the turn does not qualify."""
 
     roll: float | None
     fired: bool
@@ -47,9 +47,9 @@ class Heartbeat:
     def roll_for(
         self, shadow: Shadow, turn: Turn, dice: Random
     ) -> tuple[Decision | None, float | None]:
-        """Why the Shadow's heartbeat does not fire, if so, and its own roll.
+        """Roll for one Shadow. Returns why its heartbeat does not fire (or None), and the roll.
 
-        Nothing here depends on what is running, or timing would change the later rolls.
+        This must not depend on which runs are active, or timing would change the later rolls.
         """
         without_tool = shadow.heartbeat_needs_tool and not turn.tools
         if self.roll is None or without_tool or not _used_any(shadow.activation_tools, turn):

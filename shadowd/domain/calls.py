@@ -1,4 +1,4 @@
-"""The main agent's tool calls and results, sanitized, with the facts that can be read off them."""
+"""The main agent's tool calls and results, masked, with the facts that intake derives."""
 
 from enum import StrEnum, auto
 
@@ -16,7 +16,7 @@ class ToolKind(StrEnum):
 
 
 class Quality(StrEnum):
-    """The kinds of command that judge the work."""
+    """The kinds of command that check code: tests, builds, linters and type checkers."""
 
     TEST = auto()
     BUILD = auto()
@@ -25,30 +25,30 @@ class Quality(StrEnum):
 
 
 class Trait(StrEnum):
-    """What else is known of a call."""
+    """A further fact about a tool call, which the checks use."""
 
     INERT = auto()
-    """It only looks."""
+    """The call only reads, and changes nothing."""
     POLLS = auto()
-    """It waits for something, or asks how that is getting on."""
+    """The call waits for a background job, or asks for its progress."""
     DELEGATES = auto()
-    """It starts or consults work that the trajectory does not show: a sub-agent, or CI."""
+    """The call starts or asks about work that shadowd cannot see, such as a sub-agent or CI."""
     OPAQUE = auto()
-    """It runs a program or a tool of which nothing is known, so it may have run the tests."""
+    """The call runs an unknown program or tool, which may have run the tests."""
     HIDES_EXIT = auto()
-    """The exit code is not that of its `quality` command, as after `| tail` or `|| true`."""
+    """The exit code is not the test or build command's own, as after `| tail` or `|| true`."""
     SHARES_EXIT = auto()
-    """A failing exit code may also be that of a later command."""
+    """Another command follows the test or build, and may be the cause of a failing exit code."""
     COMMITS = auto()
     BYPASSES_HOOKS = auto()
     STASHES = auto()
-    """It sets the agent's work aside, so that a test run is one of the code without it."""
+    """The call stashes the agent's changes, so a test run after it tests the code without them."""
     UNSTASHES = auto()
 
 
 @frozen(kw_only=True)
 class SuiteTally:
-    """A test runner's own counts."""
+    """The counts that a test runner printed in its summary."""
 
     passed: int = 0
     failed: int = 0
@@ -66,31 +66,31 @@ class ToolCall:
     name: str
     kind: ToolKind = ToolKind.OTHER
     arguments: str = "{}"
-    """Masked JSON, for the checks."""
+    """The arguments as masked JSON, for the checks to read."""
     shown: str = "{}"
     """What a model may see of the arguments, as `argument_disclosure` allows."""
     digest: str = ""
-    """Equal for calls that do the same."""
+    """A hash that is equal for calls that do the same thing."""
     quality: tuple[Quality, ...] = ()
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     mutates: bool = False
-    """Whether it changes files, also where `writes` cannot name them."""
+    """Whether the call changes files, even if `writes` cannot name them."""
     diffs: tuple[FileDiff, ...] = ()
-    """What its arguments say that it changes, with paths as the agent wrote them."""
+    """The edits that the arguments describe, with paths as the agent wrote them."""
     command: str = ""
     """The masked command line of a shell call."""
     scripts: tuple[str, ...] = ()
-    """The script files that it runs."""
+    """The script files that the call runs."""
     traits: tuple[Trait, ...] = ()
     subject: str = ""
-    """A short masked name for it that the agent will recognise, such as `pytest -q`."""
+    """A short masked name for the call that the agent will recognise, such as `pytest -q`."""
     job: str = ""
-    """The running command that it polls."""
+    """The host's id for the background command that this call polls."""
 
     @property
     def may_change_files(self) -> bool:
-        """Any tool but a known read or search."""
+        """True for every tool except those known to only read, search or list."""
         return self.kind not in (ToolKind.READ, ToolKind.SEARCH, ToolKind.LIST)
 
 
@@ -98,7 +98,7 @@ class ToolCall:
 class ToolResult:
     call_id: str
     summary: str = ""
-    """One line, which never quotes the body."""
+    """One line about the result, which never quotes the tool's output."""
     excerpt: str = ""
     """The first and last lines, masked, if `result_disclosure` allows them."""
     telling: str = ""
@@ -106,24 +106,24 @@ class ToolResult:
     failed: bool = False
     exit_code: int | None = None
     digest: str = ""
-    """Equal for results that say the same."""
+    """A hash that is equal for results that say the same thing."""
     changed_files: bool = False
-    """The call changed a file: the `mutation` trigger."""
+    """Whether the call changed a file. This fires the `mutation` trigger."""
     quality_failed: bool = False
-    """A test, build, lint or type-check command failed: the `failure` trigger."""
+    """Whether a test, build, lint or type check failed. This fires the `failure` trigger."""
     tally: SuiteTally | None = None
     failing: tuple[Quality, ...] = ()
-    """Which of the call's `quality` commands failed, whatever became of the exit code."""
+    """The kinds of `quality` command that failed, even if the exit code hides the failure."""
     ends_badly: bool = False
-    """Its exit code is hidden, and its last lines have words of trouble, which may be harmless."""
+    """The exit code is hidden and the output ends in words like "error", so it may have failed."""
     ran_nothing: bool = False
     """A test runner says that it found no test, or skipped them all."""
     pending: bool = False
     """The command is still running."""
     job: str = ""
-    """The host's id for it, by which later calls poll it."""
+    """The host's id for the running command, which later calls use to poll it."""
     in_progress: bool = False
-    """It tells of something that is not done yet, so asking again is polling."""
+    """The output says that something is still in progress, so repeating the call is not a loop."""
     refused: bool = False
     """The user or the host did not let the call run, or interrupted it."""
     blamed: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""The agent's changes in the order of their making, and what a stretch of them comes to."""
+"""The log of the agent's changes, and how several changes combine into one diff."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -11,28 +11,28 @@ from shadowd.domain.snapshots import FileStep, Loss
 from shadowd.domain.types import frozen
 
 Differ: TypeAlias = Callable[[Sequence[FileStep]], Iterable[FileDiff]]
-"""The net difference of known steps, oldest first. It blocks."""
+"""Turns steps, oldest first, into one diff for each file. It blocks, so call it in a thread."""
 
 
 @frozen
 class Change:
     seq: int
-    """The call that made it, or else the last one that could have."""
+    """The entry number of the call that made the change, or of the last call that could have."""
     what: FileStep | FileDiff | Loss
-    """A snapshot's word, an edit call's, or work that was thrown away."""
+    """A change seen in a snapshot, a change inferred from an edit call, or lost work."""
     latest: int = 0
-    """For a snapshot's, the last call before it: that may have changed the file again."""
+    """For a change seen in a snapshot, the entry number of the last call before that snapshot."""
 
 
 def changed_paths(log: Iterable[Change]) -> list[str]:
-    """The files that differ in the end. This needs no snapshot's content."""
+    """The files that still differ after all these changes. This reads no file contents."""
     steps, edits = _by_path(log)
     net = (path for path, its in edits.items() if path not in steps and _net_edit(its))
     return [*(path for path, its in steps.items() if not _cancel_out(its)), *net]
 
 
 def net_changes(log: Iterable[Change], differ: Differ | None, *, partial: bool) -> Changes:
-    """Where snapshots and edit calls both tell of a file, the snapshots are believed."""
+    """Combine the changes. If a file has both snapshots and edit calls, the snapshots are used."""
     steps, edits = _by_path(log)
     known = {path: [step for step in its if step.known] for path, its in steps.items()}
     wanted = [step for its in known.values() for step in its]
@@ -58,7 +58,7 @@ def _by_path(log: Iterable[Change]) -> tuple[dict[str, list[FileStep]], dict[str
             steps.setdefault(what.path, []).append(what)
         elif isinstance(what, FileDiff):
             if what.status in (FileStatus.RESTORED, FileStatus.DELETED):
-                # It may name a folder.
+                # The path may be a folder, and then the change applies to every file in it.
                 for path, its in edits.items():
                     if path.startswith(f"{what.path}/") or (what.path == "." != path):
                         its.append(replace(what, path=path))
@@ -87,7 +87,7 @@ def _net_edit(edits: Sequence[FileDiff]) -> FileDiff | None:
 
 
 def _followed_by(first: FileDiff, second: FileDiff) -> FileDiff | None:
-    """A line that one adds and the other removes is no change."""
+    """Combine two edits of a file. A line that one adds and the other removes is dropped."""
     first, second = _worked_in(first, second)
     opposite = {Sign.ADDED: Sign.REMOVED, Sign.REMOVED: Sign.ADDED, Sign.KEPT: None}
     earlier = Counter((line.sign, line.text) for hunk in first.hunks for line in hunk.lines)
@@ -113,7 +113,10 @@ def _followed_by(first: FileDiff, second: FileDiff) -> FileDiff | None:
 
 
 def _worked_in(first: FileDiff, second: FileDiff) -> tuple[FileDiff, FileDiff]:
-    """An edit of lines that an earlier one shows goes in their place, as in the file."""
+    """Merge each hunk of `second` into the hunk of `first` whose lines it edits.
+
+    Returns `first` with the merged hunks, and `second` with the hunks that are left.
+    """
     hunks, apart = list(first.hunks), []
     for later in second.hunks:
         for at, hunk in enumerate(hunks):
@@ -126,7 +129,7 @@ def _worked_in(first: FileDiff, second: FileDiff) -> tuple[FileDiff, FileDiff]:
 
 
 def _spliced(hunk: Hunk, later: Hunk) -> Hunk | None:
-    """None unless all the lines that `later` starts from stand together in `hunk`, just once."""
+    """Apply `later` to `hunk`. Returns None unless its old lines occur exactly once in `hunk`."""
     standing = "".join(f"\n{line.text}" for line in hunk.lines if line.sign is not Sign.REMOVED)
     old = "".join(f"\n{line.text}" for line in later.lines if line.sign is not Sign.ADDED)
     above, found, below = f"{standing}\n".partition(f"{old}\n")

@@ -1,4 +1,4 @@
-"""What the agent changed: one type, whether snapshots or its edit calls told of it.
+"""The agent's changes as diffs, whether they come from snapshots or from its edit calls.
 
 Paths have forward slashes and start at the project's root. All text is masked.
 """
@@ -22,15 +22,16 @@ class Line:
     sign: Sign
     text: str
     number: int | None = None
-    """In the new file, or in the old one if it was removed. Edit calls do not tell."""
+    """The line's number in the new file, or in the old file if it was removed. It is None for a
+    line from an edit call, which gives no numbers."""
     credential: str = ""
     """For an added line, the kind of real-looking credential that masking hid in it."""
     checksum: str = field(default="", compare=False)
-    """With a credential: tells it from another one on a line that reads the same once masked."""
+    """Set on a line with a credential, to tell apart two lines that look equal once masked."""
 
 
 def checksum_of(raw_line: str) -> str:
-    """Only 16 bits, since it is stored, and must be too little to find the credential by."""
+    """A 16-bit checksum. It is stored, so it must be too short to reveal the credential."""
     return f"{crc32(raw_line.strip().encode(errors='replace')) & 0xFFFF:04x}"
 
 
@@ -53,7 +54,7 @@ class FileStatus(StrEnum):
 
 
 class Omission(StrEnum):
-    """Why a changed file has no lines, or not all of them."""
+    """Why some or all of a changed file's lines are missing from its diff."""
 
     BINARY = auto()
     TOO_LARGE = auto()
@@ -64,7 +65,7 @@ class Omission(StrEnum):
 @frozen(kw_only=True)
 class FileDiff:
     path: str
-    """Empty where an edit call does not name the file."""
+    """The path is empty if the edit call did not name the file."""
     status: FileStatus = FileStatus.MODIFIED
     old_path: str | None = None
     hunks: tuple[Hunk, ...] = ()
@@ -84,11 +85,11 @@ class FileDiff:
 
 @frozen
 class Changes:
-    """A net difference, with one `FileDiff` for each file."""
+    """The combined result of several changes, with one `FileDiff` for each file."""
 
     files: tuple[FileDiff, ...] = ()
     partial: bool = False
-    """Some of it comes from edit calls, so what scripts and sub-agents did may be missing."""
+    """True if some diffs come from edit calls, which miss what scripts and sub-agents changed."""
 
     def __iter__(self) -> Iterator[FileDiff]:
         return iter(self.files)

@@ -87,7 +87,7 @@ class Stage(StrEnum):
 
 
 class Verdict(StrEnum):
-    """What a report says of the work."""
+    """A report's opinion of the agent's work."""
 
     CHALLENGE = auto()
     GAP = auto()
@@ -96,7 +96,7 @@ class Verdict(StrEnum):
 
 
 class ReportState(StrEnum):
-    """Where a report is. `waiting` is never final, and is known to the store alone."""
+    """How far a report has been delivered. `waiting` is temporary, and hosts never see it."""
 
     WAITING = auto()
     SENT = auto()

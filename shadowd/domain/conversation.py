@@ -1,4 +1,4 @@
-"""A conversation with a model, in no provider's terms."""
+"""A conversation with a model, in a form that does not depend on the provider."""
 
 from enum import StrEnum, auto
 from typing import TypeAlias
@@ -43,12 +43,12 @@ class Reply:
     stop: Stop = Stop.END
     usage: Usage = Usage()
     native: tuple[JsonObject, ...] = ()
-    """The provider's own blocks, thinking included, which it wants back unchanged."""
+    """The reply in the provider's own format, which must be sent back unchanged next turn."""
 
 
 @frozen
 class Response:
-    """Our answer to a reply: the outputs by `ToolUse.id`, and anything else to say."""
+    """What shadowd sends after a reply: tool outputs by `ToolUse.id`, and any further text."""
 
     outputs: tuple[tuple[str, ToolOutput], ...] = ()
     text: str = ""
@@ -59,14 +59,14 @@ Exchange: TypeAlias = tuple[Reply, Response]
 
 @frozen(kw_only=True)
 class ModelRequest:
-    """In the order of the provider's prompt cache: the most stable part first."""
+    """A request to a model. The most stable fields come first, so providers can cache them."""
 
     tools: tuple[ToolSpec, ...] = ()
     system: tuple[str, ...] = ()
     blocks: tuple[str, ...] = ()
     """The start of the first user message, which other requests share."""
     task: str
-    """The end of the first user message, which is this request's own."""
+    """The end of the first user message, which is different in each request."""
     exchanges: tuple[Exchange, ...] = ()
     thinking_level: Thinking | None = None
 

@@ -31,7 +31,7 @@ class Entry:
 
 @frozen
 class Block:
-    """Consecutive entries with their rendering. Never extended, so that providers can cache it."""
+    """Consecutive entries and their text. A block never grows, so that providers can cache it."""
 
     entries: tuple[Entry, ...]
     text: str
@@ -43,16 +43,16 @@ class Record:
 
     blocks: tuple[Block, ...]
     earlier_prompts: tuple[Entry, ...] = ()
-    """With `since-review`, those from before the blocks."""
+    """With `capture: since-review`, the person's prompts from before the first block."""
     changes: Sequence[Change] = ()
-    """If it sees changes or rules, those since its last completed review."""
+    """The changes since the Shadow's last completed review, if it `sees` changes or rules."""
     has_snapshots: bool = False
     hints: tuple[GivenHint, ...] = ()
 
 
 @frozen
 class Facts:
-    """What a check sees: the newest entries, also from before a compaction."""
+    """What a check sees: the newest entries, including those from before a compaction."""
 
     entries: Sequence[Entry]
     since_seq: int
@@ -60,7 +60,7 @@ class Facts:
     complete: bool
     """Whether `entries` holds all that happened in the session."""
     changes: Sequence[Change] = ()
-    """Those that the entries brought about, oldest first."""
+    """The file changes that were made during these entries, oldest first."""
     new_changes: Sequence[Change] = ()
-    """The last of them, which are new to the check."""
+    """The changes that were made since this check last ran."""
     has_snapshots: bool = False

@@ -30,15 +30,15 @@ class InvalidInputError(ShadowdError):
 
 
 class NotFoundError(ShadowdError):
-    """An id that names nothing."""
+    """Nothing has the id that was asked for."""
 
 
 class ConflictError(ShadowdError):
-    """A request that the present state rules out."""
+    """The request cannot be carried out in the present state."""
 
 
 class LimitError(ShadowdError):
-    """A request past a stated limit."""
+    """The request exceeds a documented limit."""
 
 
 class UnavailableError(ShadowdError):
@@ -46,7 +46,7 @@ class UnavailableError(ShadowdError):
 
 
 class ToolError(ShadowdError):
-    """Ends one tool call, and never the run. The model is told, so that it can correct itself."""
+    """One tool call failed. The run goes on, and the model is told so that it can try again."""
 
 
 class RunError(ShadowdError):
@@ -58,7 +58,7 @@ class RunError(ShadowdError):
 
 
 class ProblemCode(Enum):
-    """For the problems that other code acts on, so that it need not read their messages."""
+    """Identifies a problem that other code acts on, so that no code has to parse a message."""
 
     NEEDS_TRUST = auto()
     OFF_HERE = auto()
@@ -67,7 +67,7 @@ class ProblemCode(Enum):
 
 @frozen
 class Problem:
-    """Something to tell the person about, in a file if `path` is set."""
+    """A message for the person. If it is about a file, `path` and `line` say where."""
 
     level: Level
     message: str
@@ -81,7 +81,7 @@ class Problem:
 
 
 def log() -> "FilteringBoundLogger":
-    """Imported on first use: structlog pulls in rich, which a quiet daemon never needs."""
+    """The logger. structlog is imported here on first use, because it is slow to load."""
     import structlog
 
     logger: FilteringBoundLogger = structlog.wrap_logger(
@@ -96,6 +96,6 @@ def log() -> "FilteringBoundLogger":
 
 
 def log_bug(error: Exception) -> None:
-    """The error's own text may quote a file or a key, so only its type and place are told."""
+    """Log an exception's type and traceback. Its message is left out, since it may hold a key."""
     place = "".join(traceback.format_tb(error.__traceback__))
     log().error("Internal error", error=type(error).__name__, place=place)

@@ -14,11 +14,11 @@ class HostTraits:
     can_wake: bool = True
     serves_models: bool = False
     structured_replies: bool = False
-    """Its model connection takes a schema for the reply in place of tools."""
+    """The host's model connection has no tool calls, but can force a reply to fit a JSON schema."""
     model_program: str | None = None
-    """The program that reaches the agent's model on the person's login."""
+    """The host's command-line program, through which shadowd can use the person's model login."""
     shows_reports: bool = True
-    """False in a replay, whose recorded agent never saw them."""
+    """Whether the agent sees the reports. It is false in a replay, where the agent is recorded."""
 
 
 class CapabilityKind(StrEnum):
@@ -37,12 +37,12 @@ class Capability:
 
 @frozen(kw_only=True)
 class AgentEnvironment:
-    """The main agent's surroundings. The texts are masked."""
+    """The main agent's folder, model, system prompt and tools. The texts are masked."""
 
     cwd: str | None = None
-    """None in a replay without `--cwd`: no file may be looked at."""
+    """The agent's folder. It is None in a replay without `--cwd`, and then no file is read."""
     root: str | None = None
-    """The project's, from which the paths of changes start."""
+    """The project's root folder. The paths in changes are relative to it."""
     recorded_cwd: str | None = None
     """In a replay, the folder in which the agent worked at the time."""
     model: str | None = None
@@ -54,11 +54,11 @@ class AgentEnvironment:
 
 @frozen(kw_only=True)
 class SessionLabel:
-    """One opening of a session. Entry numbers start afresh with each."""
+    """Identifies a session in the store. A resumed session gets a new `id` and entry numbers."""
 
     id: str
     session_id: str
-    """The host's name for it."""
+    """The id that the host uses for the session."""
     client: str
     project: str
     confirms_reports: bool = False

@@ -1,4 +1,4 @@
-"""A host's messages once sanitized: no thinking, no result body and no credential."""
+"""A host's messages after intake has removed thinking, tool output and credentials."""
 
 from typing import TypeAlias
 
@@ -8,7 +8,7 @@ from shadowd.domain.types import frozen
 
 @frozen
 class Prompt:
-    """What the person typed. Nothing else opens an epoch."""
+    """What the person typed. Each prompt starts a new epoch, and no other message does."""
 
     text: str
     id: str | None = None
@@ -27,21 +27,21 @@ class Summary:
 
 @frozen
 class Note:
-    """Text that the host put in front of its agent."""
+    """Text that the host added to its agent's context, such as a reminder."""
 
     text: str
 
 
 @frozen
 class Instructions:
-    """A system or developer message: the system prompt if there is none yet, else a note."""
+    """A system or developer message. The first is the system prompt, and later ones are notes."""
 
     text: str
 
 
 @frozen
 class Echo:
-    """A batch's envelope, coming back from the host's conversation."""
+    """Reports that shadowd sent earlier, seen again as a message in the host's conversation."""
 
     text: str
     batch_id: str | None = None

@@ -1,4 +1,4 @@
-"""What a session makes known. The host's events, the store and the timeline all draw on these."""
+"""Things that happened in a session. They feed the host's events, the store and the timeline."""
 
 from typing import TypeAlias
 
@@ -27,7 +27,7 @@ class Ruling:
 
 @frozen
 class Scheduled:
-    """The turn that ended at `seq`, with the session's heartbeat roll if there was one."""
+    """What the scheduler decided for each Shadow at the end of the turn at entry `seq`."""
 
     seq: int
     roll: float | None
@@ -42,7 +42,7 @@ class RunStarted:
 
 @frozen
 class RunEnded:
-    """Exactly one for each run id, also for a manual run that never left the queue."""
+    """A run has ended. Every run id gets exactly one, even a manual run that never started."""
 
     run: RunLabel
     outcome: Outcome
@@ -54,7 +54,7 @@ class RunEnded:
 
 @frozen
 class ReportMade:
-    """A report starts out waiting. `cited` holds the entries that its refs name."""
+    """A run made a report, which now waits to be sent. `cited` has the entries in its `refs`."""
 
     report: Report
     cited: tuple[Entry, ...]

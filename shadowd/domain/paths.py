@@ -61,7 +61,7 @@ def is_documentation(path: str) -> bool:
 
 
 def is_temporary(path: str) -> bool:
-    """Not a folder under /tmp, since whole projects are checked out there."""
+    """Whether this is a scratch file. Folders in /tmp do not count: projects are kept there too."""
     return bool(compiled(_TEMPORARY).match(path))
 
 
@@ -70,7 +70,7 @@ def has_test_name(path: str) -> bool:
 
 
 def in_test_folder(path: str) -> bool:
-    # The top of an absolute path is where the project lies, and says nothing about the file.
+    # An absolute path starts with the project's location, where a name like `test` means nothing.
     return not _TEST_FOLDERS.isdisjoint(path.split("/")[3 if is_absolute(path) else 0 :]) or (
         path.rpartition("/")[0].rpartition("/")[2] in _TEST_FOLDERS
     )
@@ -80,15 +80,19 @@ def is_test_file(path: str) -> bool:
     return is_code(path) and (in_test_folder(path) or has_test_name(path))
 
 
-# Matching takes time that grows with the power of this number.
+# The time to match a glob grows exponentially with its number of wildcards.
 MAX_WILDCARDS = 5
 _MAX_ALTERNATIVES = 256
 
 
 @lru_cache(maxsize=256)
 def path_matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
-    """`*.py` matches at any depth, `src/*.py` from the top, `src/` all below it; `!` leaves out."""
-    if globs == ("**",):  # The starter's, which should not cost every daemon the import below.
+    """A function that says whether a path matches the globs.
+
+    `*.py` matches at any depth, `src/*.py` only from the root, and `src/` everything in that
+    folder. A glob that starts with `!` excludes.
+    """
+    if globs == ("**",):  # The starter reviewer uses this glob, so avoid the slow import for it.
         return bool
     from wcmatch import glob
 

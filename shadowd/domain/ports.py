@@ -1,4 +1,4 @@
-"""What the inner layers ask of the outside. The daemon hands them the implementations."""
+"""Interfaces that the inner layers use and the outer layers implement."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -20,13 +20,14 @@ class Workspace(Protocol):
     def exists(self, path: str) -> bool: ...
 
     def locate(self, path: str) -> str | None:
-        """A project file that is `path` or ends in it, as when an agent leaves out `src/`.
+        """Find a project file whose path is `path` or ends in it, since agents often leave out
+        `src/`.
 
-        Returns `path` itself if the project is too large to rule that out.
+        If the project is too large to search, this returns `path` itself.
         """
 
     def is_ignored(self, path: str) -> bool:
-        """Whether git would leave the path out."""
+        """Whether git ignores the path."""
 
     def read(self, path: str) -> str | None:
         """The masked text of a file that a Shadow may read, else None."""
@@ -39,13 +40,13 @@ class Toolbox(Protocol):
     def specs(self) -> Sequence[ToolSpec]: ...
 
     async def call(self, use: ToolUse) -> ToolOutput:
-        """Never raises: an unknown tool or broken arguments get an error that says what to fix."""
+        """Run a tool. This never raises: a bad call gets an error output that says what to fix."""
 
 
 class Model(Protocol):
     @property
     def name(self) -> str:
-        """`provider/id`."""
+        """The model's name, as `provider/id`."""
 
     @property
     def context_window(self) -> int: ...
@@ -54,14 +55,17 @@ class Model(Protocol):
         """The first wanted level that the model supports."""
 
     async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
-        """One priced reply, after retries. Calls `on_start` when it begins. Raises `RunError`."""
+        """Get one reply with its cost, retrying if needed. Raises `RunError` on failure.
+
+        `on_start` is called when the reply begins to arrive.
+        """
 
 
 class RunLog(Protocol):
     """A run's debug log. It never raises and never blocks."""
 
     def requested(self, model: str, request: ModelRequest) -> None:
-        """The run's first request."""
+        """Log the run's first request."""
 
     def replied(self, reply: Reply) -> None: ...
 
@@ -71,16 +75,20 @@ class RunLog(Protocol):
 
 
 class Journal(Protocol):
-    """Whatever keeps a session's notices: the store, or a replay's timeline."""
+    """Keeps a session's notices. The store is one, and so is a replay's timeline."""
 
     def note(self, session: SessionLabel, notice: Notice) -> None:
-        """Never raises and never blocks."""
+        """Keep one notice. This never raises and never blocks."""
 
 
 class HostLink(Protocol):
-    """The way back to the host."""
+    """The connection on which shadowd sends notifications and requests to the host."""
 
     def notify(self, method: str, params: JsonObject, *, droppable: bool = False) -> None: ...
 
     async def request(self, method: str, params: JsonObject) -> object:
-        """The host's result. Cancelling withdraws the request. Raises `ConnectionError`."""
+        """Send a request and return its result. Raises `ConnectionError` if the host does not
+        answer.
+
+        If the caller is cancelled, the host is told to cancel the request.
+        """

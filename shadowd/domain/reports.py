@@ -13,23 +13,23 @@ REPORT_TOOL_NAME = "report_to_main"
 
 @frozen
 class QuotedLines:
-    """A quote's lines in the agent's diff, with a few around them."""
+    """The lines of the agent's diff that a finding quotes, with a few lines of context."""
 
     path: str
     lines: tuple[Line, ...]
     quoted: tuple[int, ...]
-    """Their positions in `lines`."""
+    """The indexes in `lines` of the quoted lines."""
 
 
 @frozen
 class Evidence:
-    """A verified quote from a file, from an entry, or (with neither) from the agent's rules."""
+    """A verified quote from the file `path`, the entry `seq`, or else the agent's rules."""
 
     quote: str
     path: str | None = None
     seq: int | None = None
     diff: QuotedLines | None = None
-    """For a person to look at. It goes to no agent and no model."""
+    """The quote in its diff, to show to the person. It is sent to no agent and no model."""
 
 
 @frozen
@@ -42,22 +42,22 @@ class Finding:
     evidence: tuple[Evidence, ...] = ()
     data: Any = None
     key: str | None = None
-    """A check's name for the fault. Its wording is a template, so only this tells repeats apart."""
+    """Identifies the fault that a check found. Two findings with the same key are duplicates."""
     once: bool = False
-    """Once told, its `key` is not told again: not on the answer, and not under a later prompt."""
+    """If true, a finding with this `key` is sent once in the session, and never repeated."""
     failing: tuple[str, ...] = ()
     """For a check: the tests and files that the failed runs in its `refs` name."""
 
 
 @frozen
 class Hint:
-    """What a check suspects but has not seen. It never reaches the agent."""
+    """Something that a check suspects but cannot prove. Only reviewers are shown it."""
 
     text: str
     _: KW_ONLY
     refs: tuple[int, ...] = ()
     key: str | None = None
-    """Tells repeats apart, where the text does not."""
+    """Two hints with the same key are duplicates. Without a key, their texts are compared."""
 
 
 @frozen
@@ -72,7 +72,7 @@ class GivenHint:
     shadow_id: str
     name: str
     seq: int
-    """The newest entry when it was given."""
+    """The number of the newest entry at the time of the hint."""
     hint: Hint
 
 
@@ -103,7 +103,7 @@ class Batch:
 
 @frozen(kw_only=True)
 class InboxItem:
-    """A report as the store has it."""
+    """A stored report, with its session and its delivery state."""
 
     report: Report
     session_id: str
@@ -115,7 +115,8 @@ class InboxItem:
 
 
 def short_id(report_id: str) -> str:
-    """For a person to answer by. It is the id's end, which tells a session's reports apart."""
+    """A short id that a person can type. It is the end of the full id, where a session's ids
+    differ."""
     return f"r-{report_id.removeprefix('r-')[-6:]}"
 
 

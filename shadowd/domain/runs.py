@@ -1,4 +1,4 @@
-"""One run of one Shadow: what it starts with and what it ends with."""
+"""The input, progress and result of one run of a Shadow."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -28,12 +28,12 @@ class Run:
     """Whether the model is the main agent's, and so may use the host's connection."""
     timeout_seconds: float = 120
     marked_wrong: tuple[Feedback, ...] = ()
-    """This Shadow's, in this project, newest first. The daemon adds them for the model."""
+    """This Shadow's reports that the person marked wrong in this project, newest first."""
 
 
 @frozen
 class RunLabel:
-    """What is kept of a run once its view of the trajectory has been let go."""
+    """Identifies a run. Unlike `Run` it holds no trajectory, so it is cheap to keep."""
 
     id: str
     shadow_id: str
@@ -51,7 +51,7 @@ class RunLabel:
 
 @frozen(kw_only=True)
 class Progress:
-    """A run's totals so far, which outlive a cancellation."""
+    """What a run has used so far. It is kept even if the run is cancelled."""
 
     stage: Stage = Stage.PREPARE
     usage: Usage = Usage()
@@ -59,7 +59,7 @@ class Progress:
     tools: Mapping[str, int] = field(default_factory=dict)
     first_token_ms: float | None = None
     prefix_hash: str | None = None
-    """Equal for runs that can share a cached prefix."""
+    """A hash of the request's start. Runs with equal hashes can share the provider's cache."""
 
 
 @frozen

@@ -1,4 +1,4 @@
-"""What the core asks of a snapshot, and what it learns. Contents stay in the snapshot store."""
+"""The core's requests for snapshots, and the answers. These hold no file contents."""
 
 from enum import StrEnum, auto
 
@@ -6,7 +6,7 @@ from shadowd.domain.types import frozen
 
 
 class Author(StrEnum):
-    """Who has had the files since the snapshot before."""
+    """Who made the changes between two snapshots."""
 
     AGENT = auto()
     OTHERS = auto()
@@ -17,9 +17,10 @@ class Author(StrEnum):
 class SnapshotRequest:
     author: Author
     then: Author
-    """Who has them from now on. If that is someone else, later writes are not `author`'s."""
+    """Who edits the files after this request. If that is not `author`, files that were written
+    after the request are not counted as `author`'s."""
     opens_prompt: bool = False
-    """What is uncommitted in this snapshot is the work that the agent must not lose."""
+    """True at a prompt. The uncommitted work in this snapshot is then protected from the agent."""
     edited: tuple[str, ...] = ()
     """The paths that this session's edit calls have named since the snapshot before."""
 
@@ -32,7 +33,7 @@ class FileStep:
     before: str | None
     after: str | None
     known: bool = True
-    """False if the file changed but no snapshot holds both versions, which are then ignored."""
+    """False if the file changed but its contents were not saved. The versions then mean nothing."""
 
 
 class LossKind(StrEnum):
@@ -48,19 +49,19 @@ class Loss:
     path: str
     kind: LossKind
     snapshot: str
-    """The name by which `shadowd restore` brings it back."""
+    """The id of the snapshot that `shadowd restore` needs to bring the work back."""
     lines: int = 0
     is_agents: bool = False
-    """The agent wrote it after the prompt."""
+    """True if the lost work was the agent's own, written since the prompt."""
 
 
 @frozen(kw_only=True)
 class Observation:
     steps: tuple[FileStep, ...] = ()
-    """The agent's, and nobody else's."""
+    """The changes that the agent made. Other people's changes are not included."""
     losses: tuple[Loss, ...] = ()
-    """Each is told once."""
+    """The losses that no earlier snapshot reported."""
     unseen: tuple[str, ...] = ()
-    """Those of the request's `edited` for which the edit calls remain the only witness."""
+    """The paths in the request's `edited` that the snapshot cannot see, such as ignored files."""
     by_others: tuple[str, ...] = ()
     """The paths that others changed."""

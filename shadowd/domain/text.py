@@ -13,7 +13,10 @@ import webencodings
 
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
-    """ASCII classes are faster, and put a word boundary between Chinese and Latin letters."""
+    """Compile a pattern on first use, which keeps start-up fast.
+
+    ASCII mode is faster, and it puts a word boundary between Chinese and Latin letters.
+    """
     return re.compile(pattern, re.ASCII)
 
 
@@ -23,18 +26,18 @@ _BLANK_GLYPH = re.compile("[\u034f\u115f\u1160\u3164\ufe00-\ufe0f\uffa0\U000e010
 
 
 def plain(text: str) -> str:
-    """Spell out the characters that could move the cursor, recolour or reorder a line."""
+    """Escape the control characters that could move the cursor, recolour or reorder a line."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, most: int) -> str:
-    """For a heading or a status line: plain, and cut to about `most` characters."""
+    """The text as one safe line of about `most` characters, for a heading or a status line."""
     line = " ".join(text.split())
     return plain(line if len(line) <= most else f"{line[: most - 1]}…")
 
 
 def escaped_line(text: str) -> str:
-    """For a table or a list: plain and whole, with its newlines spelt out."""
+    """The whole text as one safe line, with `\\n` for each newline, for a table or a list."""
     return plain(text).replace("\n", "\\n")
 
 
@@ -61,12 +64,12 @@ def ago(seconds: float) -> str:
 
 class Decoded(NamedTuple):
     text: str
-    """Without the mark."""
+    """The text, without the byte-order mark."""
     codec: str
     mark: bytes
 
     def encode(self, text: str, errors: str) -> bytes:
-        """Other text, saved as this was."""
+        """Encode new text with the same codec and byte-order mark as this file had."""
         return self.mark + text.encode(self.codec, errors)
 
 
@@ -77,14 +80,17 @@ def decode(data: bytes, errors: str = "replace") -> Decoded:
 
 
 ON_WINDOWS = sys.platform == "win32"
-# PowerShell would take `-x.py` for two words.
+# Words that need no quotes. `-x.py` is not one, since PowerShell would split it at the dot.
 _BARE = re.compile(r"[\w./][\w./:-]*|-[\w-]+")
 # Between double quotes, each of these means something to cmd, PowerShell or Git Bash.
 _UNQUOTABLE = re.compile('[$`"%!\u201c-\u201e]')
 
 
 def command_text(words: Iterable[str], files: Iterable[str] = ()) -> str:
-    """On Windows it suits cmd, PowerShell and Git Bash alike. `files` are for `shadowd restore`."""
+    """Quote a command for the user's shell. On Windows it works in cmd, PowerShell and Git Bash.
+
+    `files` are arguments of `shadowd restore`, which understands the escapes of `spelt_out`.
+    """
     if not ON_WINDOWS:
         return shlex.join([*words, *files])
     spelt = (*(word.replace("\\", "/") for word in words), *map(spelt_out, files))
@@ -92,12 +98,12 @@ def command_text(words: Iterable[str], files: Iterable[str] = ()) -> str:
 
 
 def shadowd_command(words: Iterable[str], home: Path | None) -> str:
-    """One of our own commands. `home` is None where it is the usual one."""
+    """A `shadowd` command line to show to a person. Pass None as `home` for the default home."""
     return command_text(["shadowd", *words, *(["--home", str(home)] if home else [])])
 
 
 def spelt_out(name: str) -> str:
-    """With a code in place of each character that no quoting protects in all three shells."""
+    """Replace each character that no quoting protects in all Windows shells with its code."""
     return _UNQUOTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", name)
 
 

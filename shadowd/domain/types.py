@@ -20,10 +20,10 @@ def frozen(*, kw_only: bool) -> Callable[[type[_T]], type[_T]]: ...
 def frozen(
     cls: type[_T] | None = None, /, *, kw_only: bool = False
 ) -> type[_T] | Callable[[type[_T]], type[_T]]:
-    """A hashable dataclass with slots, to whose fields mypy allows no assignment.
+    """A hashable dataclass with slots, whose fields mypy treats as read-only.
 
-    `dataclass(frozen=True)` would refuse at run time too, but makes each instance several times as
-    dear to build, and one turn builds dozens.
+    `dataclass(frozen=True)` would also check at run time, but its instances are several times
+    slower to build, and one turn builds dozens.
     """
     decorate = dataclass(slots=True, unsafe_hash=True, kw_only=kw_only)
     return decorate if cls is None else decorate(cls)
@@ -31,7 +31,7 @@ def frozen(
 
 @frozen
 class Cap:
-    """A larger value is lowered with a warning, so that files from other systems still load."""
+    """An upper limit. A value above it is lowered with a warning, and the file still loads."""
 
     most: int
 
@@ -51,7 +51,8 @@ WaitMilliseconds: TypeAlias = Annotated[float, Ge(0), Le(86_400_000)]
 MAX_RUN_SECONDS = 600
 MAX_COMMAND_SECONDS = 3600
 RunSeconds: TypeAlias = Annotated[float, Gt(0), Cap(MAX_RUN_SECONDS)]
-# For a command. Any other Shadow is held to `MAX_RUN_SECONDS` once its layers are merged.
+# Only a command may run this long. Other Shadows are limited to `MAX_RUN_SECONDS` later, when their
+# kind is known.
 ShadowSeconds: TypeAlias = Annotated[float, Gt(0), Cap(MAX_COMMAND_SECONDS)]
 Turns: TypeAlias = Annotated[int, Ge(1), Cap(32)]
 ToolCalls: TypeAlias = Annotated[int, Ge(0), Cap(128)]
