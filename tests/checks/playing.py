@@ -18,7 +18,7 @@ class Player:
         self.shadows, self.workspace, self.complete = shadows, workspace, True
         self.reports, self.hints, self.told = [], [], set()
         self.has_answered = False
-        self.intake, self.trajectory, self.work = Intake(), Trajectory(), ChangeLog(None)
+        self.intake, self.trajectory, self.change_log = Intake(), Trajectory(), ChangeLog(None)
         self.setting = AgentEnvironment(cwd=cwd)
         self.cursors = {shadow.id: (0, 0) for shadow in shadows}
 
@@ -33,7 +33,7 @@ class Player:
     def message(self, raw):
         for message in self.intake.sanitize(raw, Config()):
             for entry in self.trajectory.add(message):
-                self.work.hear(entry, self.setting)
+                self.change_log.record_call(entry, self.setting)
                 self.has_answered = entry.kind == "agent"
 
     def end_turn(self, final):
@@ -43,13 +43,13 @@ class Player:
             spec = spec_for(shadow.check)
             if triggers := [trigger for trigger in fired if trigger in spec.triggers]:
                 seq, count = self.cursors[shadow.id]
-                self.cursors[shadow.id] = self.trajectory.seq, self.work.count
+                self.cursors[shadow.id] = self.trajectory.seq, self.change_log.count
                 facts = self.trajectory.facts(seq)
                 facts = replace(
                     facts,
                     complete=facts.complete and self.complete,
-                    changes=self.work.log,
-                    new_changes=self.work.since(count),
+                    changes=self.change_log.log,
+                    new_changes=self.change_log.since(count),
                 )
                 for said in spec.run(CheckView(shadow, triggers, facts, workspace=self.workspace)):
                     self.hear(shadow, said)
