@@ -169,9 +169,30 @@ def find_repository(git: Git, root: Path) -> Repository:
 
 
 def read_settings(git: Git, repository: Repository, pattern: str) -> dict[str, str]:
+    """The user's git settings whose names match the pattern.
+
+    The paths of the personal ignore and attributes files are always included, because git in a
+    private git folder runs without a home folder, and would not find them.
+    """
+    settings = {
+        "core.excludesfile": str(personal_folder() / "ignore"),
+        "core.attributesfile": str(personal_folder() / "attributes"),
+    }
     output = git.run("config", "-z", "--get-regexp", pattern, cwd=repository.top, highest_code=1)
-    pairs = (record.partition("\n") for record in split(output))
-    return {name: value if has_value else "true" for name, has_value, value in pairs}
+    for name, has_value, value in (record.partition("\n") for record in split(output)):
+        settings[name] = os.path.expanduser(value) if has_value else "true"
+    return settings
+
+
+def config_file(object_format: str, settings: Mapping[str, str]) -> bytes:
+    """The `config` of a private git folder, with those of the settings that are in `core`."""
+    lines = ["[core]", f"repositoryformatversion = {int(object_format != 'sha1')}"]
+    for name, value in settings.items():
+        if name.startswith("core."):
+            lines.append(f"{name.removeprefix('core.')} = {quoted(value)}")
+    if object_format != "sha1":
+        lines += ("[extensions]", f"objectformat = {object_format}")
+    return os.fsencode("\n".join([*lines, ""]))
 
 
 def split(output: bytes) -> list[str]:
@@ -195,38 +216,42 @@ def read_if_there(file: Path) -> bytes:
         return b""
 
 
-def filtered_paths(
-    git: Git,
-    env: Mapping[str, str],
-    paths: Collection[str],
-    commits: Iterable[str | None],
-    options: Collection[str] = (),
-) -> set[str]:
-    """Those that have a filter by the attributes on disk, or by those in one of the commits.
+def stamp_of(file: Path) -> tuple[int, ...]:
+    """A value that changes whenever the file is written or replaced. Empty for a missing file."""
+    try:
+        status = file.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return ()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
-    `env` names a git folder of ours and the project's work tree.
+
+def copy_index(repository: Repository, folder: Path) -> None:
+    """Copies the project's index, because git touches a split index even to read it."""
+    for file in (repository.git_dir / "index", *repository.git_dir.glob("sharedindex.*")):
+        if file.is_file():
+            shutil.copyfile(file, folder / file.name)
+
+
+def filtered_paths(
+    git: Git, env: Mapping[str, str], paths: Collection[str], index: Path | None = None
+) -> set[str]:
+    """The paths that have a git filter, by the attributes files on disk or else in `index`.
+
+    A filter may encrypt, as git-crypt's does, and shadowd never runs one to find out. So every
+    file with a `filter` attribute is treated as private, even if no program is configured for it.
+    `env` names a private git folder and the project's work tree.
     """
     if not paths:
         return set()
-    top = Path(env["GIT_WORK_TREE"])
+    command = ["check-attr", "-z", "--stdin", "filter"]
+    if index:
+        command.insert(1, "--cached")
+        env = {**env, "GIT_INDEX_FILE": str(index)}
     # `./` keeps a name that begins with a colon from being read as pathspec magic.
     names = joined([f"./{path}" for path in paths])
-
-    def ask(env: Mapping[str, str], *source: str) -> set[str]:
-        question = (*options, "check-attr", *source, "-z", "--stdin", "filter")
-        fields = split(git.run(*question, cwd=top, env=env, stdin=names))
-        answers = zip(fields[::3], fields[2::3], strict=True)
-        return {name[2:] for name, value in answers if value not in ("unspecified", "unset")}
-
-    found = ask(env)
-    # Before 2.40, git reads a commit's attributes only from an index.
-    index = Path(env["GIT_DIR"], "attributes-index")
-    with_index = {**env, "GIT_INDEX_FILE": str(index)}
-    for commit in set(filter(None, commits)):
-        git.run("read-tree", commit, cwd=top, env=with_index)
-        found |= ask(with_index, "--cached")
-        index.unlink()
-    return found
+    fields = split(git.run(*command, cwd=Path(env["GIT_WORK_TREE"]), env=env, stdin=names))
+    answers = zip(fields[::3], fields[2::3], strict=True)
+    return {name[2:] for name, value in answers if value not in ("unspecified", "unset")}
 
 
 def has_attributes_file(paths: Iterable[str]) -> bool:

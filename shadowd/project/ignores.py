@@ -4,31 +4,72 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 
 from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.errors import ToolError
 from shadowd.domain.paths import MAX_WILDCARDS
-from shadowd.project.files import read_text
+from shadowd.domain.types import frozen
+from shadowd.project.files import MAX_FILE_BYTES, read_bytes, read_text
 from shadowd.project.git import (
     Git,
     Repository,
     SnapshotError,
+    config_file,
+    copy_index,
     filtered_paths,
     find_repository,
+    has_attributes_file,
     joined,
     personal_folder,
     quoted,
     read_settings,
     split,
+    stamp_of,
 )
 
 _SECONDS = 20
+_REMEMBERED_SECONDS = 60
 _SETTINGS = r"^core\.(excludesfile|attributesfile|ignorecase|precomposeunicode)$"
+
+
+@frozen(kw_only=True)
+class _Attributes:
+    """What git had to be asked about a work tree's attributes, kept for later tool calls.
+
+    The attributes files on disk are not kept. They are cheap to read again at every call.
+    """
+
+    shared_files: tuple[Path, ...]
+    """The attributes files outside the work tree: the repository's, the user's and the system's."""
+    head_index: bytes
+    """A git index that holds only HEAD's attributes files. Empty if HEAD has none."""
+    head_names_filter: bool
+    stamps: dict[Path, tuple[int, ...]]
+    """The state of the files that determine HEAD and the git settings."""
+    expires: float
+    """The stamps miss included config files, so these facts also expire after a while."""
+
+    def is_current(self) -> bool:
+        is_unchanged = all(stamp_of(file) == stamp for file, stamp in self.stamps.items())
+        return is_unchanged and time.monotonic() < self.expires
+
+    def may_filter(self, top: Path, paths: list[Path]) -> bool:
+        """False if no attributes file that applies to the paths contains the word `filter`."""
+        folders = {
+            it for folder in {path.parent for path in paths} for it in (folder, *folder.parents)
+        }
+        own = (folder / ".gitattributes" for folder in folders if folder.is_relative_to(top))
+        return self.head_names_filter or any(map(_may_name_filter, (*self.shared_files, *own)))
+
+
+# This is replaced and never changed in place, because several threads use it.
+_attributes_by_top: dict[Path, _Attributes] = {}
 
 
 class Ignores:
@@ -59,28 +100,39 @@ class Ignores:
 
     def among(self, paths: Iterable[Path]) -> set[Path]:
         """Each is judged by the nearest repository around it."""
-        ignored, by_top = set(), defaultdict(list)
-        for path in paths:
-            if path.name.lower() == ".git":
-                ignored.add(path)
-            else:
-                by_top[self._top_of(path.parent)].append(path)
-        return ignored.union(*(self._ask(top, inside) for top, inside in by_top.items()))
+        paths = set(paths)
+        git_folders = {path for path in paths if path.name.lower() == ".git"}
+        groups = self._by_top(paths - git_folders)
+        return git_folders.union(*(self._ask(*group) for group in groups.items()))
 
     def filtered(self, paths: Iterable[Path]) -> set[Path]:
         """The files that have a git filter, on disk or in the last commit."""
-        by_top = defaultdict(list)
+        return set().union(*(self._ask_filtered(*group) for group in self._by_top(paths).items()))
+
+    def _by_top(self, paths: Iterable[Path]) -> dict[Path, list[Path]]:
+        groups = defaultdict(list)
         for path in paths:
-            by_top[self._top_of(path.parent)].append(path)
-        return set().union(*(self._ask_filtered(top, inside) for top, inside in by_top.items()))
+            groups[self._top_of(path.parent)].append(path)
+        return groups
 
     def _ask_filtered(self, top: Path, paths: list[Path]) -> set[Path]:
         if not shutil.which("git"):
             return filtered_by_rules(top, paths)
         try:
-            return self._tree(top).filtered(paths)
-        except SnapshotError as error:
+            attributes = self._attributes(top)
+            if not attributes.may_filter(top, paths):
+                return set()
+            return self._tree(top).filtered(paths, attributes.head_index)
+        except (SnapshotError, OSError) as error:
             raise ToolError(f"Cannot tell which files have a git filter. {error}") from None
+
+    def _attributes(self, top: Path) -> _Attributes:
+        global _attributes_by_top
+        if not ((found := _attributes_by_top.get(top)) and found.is_current()):
+            found, now = self._tree(top).read_attributes(), time.monotonic()
+            kept = {other: it for other, it in _attributes_by_top.items() if now < it.expires}
+            _attributes_by_top = kept | {top: found}
+        return found
 
     def _tree(self, top: Path) -> "_Tree":
         if top not in self._trees:
@@ -116,17 +168,21 @@ class _Tree:
     def __init__(self, git: Git, top: Path) -> None:
         self._git, self._top = git, top
         self._repository = _repository(git, top)
-        # Git runs without a home folder, so it is told of the files that it would look for there.
-        usual = {"core.excludesfile": "ignore", "core.attributesfile": "attributes"}
-        settings = read_settings(git, self._repository, _SETTINGS)
-        for key, name in usual.items():
-            settings[key] = os.path.expanduser(settings.get(key, str(personal_folder() / name)))
-        self._options = [word for pair in settings.items() for word in ("-c", "=".join(pair))]
+        self._settings = read_settings(git, self._repository, _SETTINGS)
         self._scratch = tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
-        object_format = f"--object-format={self._repository.object_format}"
-        git.run("init", "--bare", "--template=", object_format, cwd=self._folder, env={})
-        (self._folder / "info").mkdir()
+        self._head_index = self._folder / "head-index"
+        self._env = {
+            "GIT_DIR": str(self._folder),
+            "GIT_WORK_TREE": str(top),
+            "GIT_INDEX_FILE": str(self._folder / "no-index"),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(f"{self._repository.common_dir}/objects"),
+        }
+        for name in ("info", "objects", "refs"):
+            (self._folder / name).mkdir()
+        (self._folder / "HEAD").write_bytes(b"ref: refs/heads/none\n")
+        config = config_file(self._repository.object_format, self._settings)
+        (self._folder / "config").write_bytes(config)
         for name in ("info/exclude", "info/attributes"):
             rules = text_if_any(self._repository.common_dir / name)
             (self._folder / name).write_bytes(rules.encode())
@@ -141,24 +197,52 @@ class _Tree:
         matched = self._run("check-ignore", "--no-index", "-z", "--stdin", stdin=joined([*named]))
         return {named[name] for name in matched if not self._is_tracked(name[2:])}
 
-    def filtered(self, paths: list[Path]) -> set[Path]:
+    def filtered(self, paths: list[Path], head_index: bytes) -> set[Path]:
         named = {path.relative_to(self._top).as_posix(): path for path in paths}
-        env = {
-            "GIT_DIR": str(self._folder),
-            "GIT_WORK_TREE": str(self._top),
-            "GIT_INDEX_FILE": str(self._folder / "no-index"),
-            "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(f"{self._repository.common_dir}/objects"),
-        }
-        found = filtered_paths(self._git, env, named, [self._head], self._options)
+        found = filtered_paths(self._git, self._env, named)
+        if head_index:
+            self._head_index.write_bytes(head_index)
+            found |= filtered_paths(self._git, self._env, named, self._head_index)
         return {named[name] for name in found}
 
-    @cached_property
-    def _head(self) -> str | None:
-        """None without a commit, and in a repository that git will not open."""
-        if not is_top(self._top):
-            return None
+    def read_attributes(self) -> _Attributes:
+        # The stamps are taken first, so that a commit made meanwhile outdates the result.
+        stamps = {file: stamp_of(file) for file in _head_and_config_files(self._repository)}
+        index, contents = b"", b""
+        if entries := self._attributes_files_in_head():
+            env = self._env | {"GIT_INDEX_FILE": str(self._head_index)}
+            run = partial(self._git.run, cwd=self._top, env=env)
+            self._head_index.unlink(missing_ok=True)
+            run("update-index", "--force-write-index", "-z", "--index-info", stdin=joined(entries))
+            index = self._head_index.read_bytes()
+            blobs = "".join(f"{entry.split()[2]}\n" for entry in entries)
+            contents = run("cat-file", "--batch", stdin=blobs.encode())
+        git_prefix = Path(shutil.which("git") or "/").parent.parent
+        return _Attributes(
+            shared_files=(
+                self._repository.common_dir / "info/attributes",
+                self._top / self._settings["core.attributesfile"],
+                git_prefix / "etc/gitattributes",
+                Path("/etc/gitattributes"),
+            ),
+            head_index=index,
+            head_names_filter=b"filter" in contents,
+            stamps=stamps,
+            expires=time.monotonic() + _REMEMBERED_SECONDS,
+        )
+
+    def _attributes_files_in_head(self) -> list[str]:
+        """Their `ls-tree` records. There are none if git will not open the repository."""
         question = ("rev-parse", "-q", "--verify", "HEAD")
-        return self._git.run(*question, cwd=self._top, highest_code=128).decode().strip() or None
+        head = (
+            self._git.run(*question, cwd=self._top, highest_code=128) if is_top(self._top) else b""
+        )
+        if not head:
+            return []
+        listing = self._git.run(
+            "ls-tree", "-r", "-z", head.decode().strip(), cwd=self._top, env=self._env
+        )
+        return [it for it in split(listing) if has_attributes_file([it.partition("\t")[2].lower()])]
 
     def _is_tracked(self, name: str) -> bool:
         """A tracked file is never ignored, and nor is the way to it."""
@@ -168,20 +252,33 @@ class _Tree:
 
     @cached_property
     def _tracked(self) -> list[str]:
-        # On a copy, since git touches a split index even to read it.
-        git_dir = self._repository.git_dir
-        for file in (git_dir / "index", *git_dir.glob("sharedindex.*")):
-            if file.is_file():
-                shutil.copyfile(file, self._folder / file.name)
+        copy_index(self._repository, self._folder)
         return sorted(self._run("ls-files", "-z"))
 
     def _run(self, *arguments: str, stdin: bytes = b"") -> list[str]:
         env = {"GIT_DIR": str(self._folder), "GIT_WORK_TREE": str(self._top)}
-        return split(
-            self._git.run(
-                *self._options, *arguments, cwd=self._top, env=env, stdin=stdin, highest_code=1
-            )
-        )
+        return split(self._git.run(*arguments, cwd=self._top, env=env, stdin=stdin, highest_code=1))
+
+
+def _head_and_config_files(repository: Repository) -> list[Path]:
+    own, common = repository.git_dir, repository.common_dir
+    branch = text_if_any(own / "HEAD").removeprefix("ref:").strip()
+    return [
+        *(own / name for name in ("HEAD", "reftable/tables.list", "config.worktree")),
+        *(common / name for name in (branch, "packed-refs", "reftable/tables.list", "config")),
+        Path(os.path.expanduser("~/.gitconfig")),
+        personal_folder() / "config",
+    ]
+
+
+def _may_name_filter(file: Path) -> bool:
+    try:
+        content = read_bytes(file, MAX_FILE_BYTES)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except (OSError, ToolError):
+        return True
+    return b"filter" in content or len(content) > MAX_FILE_BYTES
 
 
 def _repository(git: Git, top: Path) -> Repository:
@@ -224,7 +321,9 @@ def ignored_by_rules(top: Path, paths: list[Path]) -> set[Path]:
         return next((ignores for at, (matches, ignores) in rules if matches(name[at:])), False)
 
     def name_of(path: Path) -> str:
-        return "" if path == top else path.relative_to(top).as_posix() + "/" * os.path.isdir(path)
+        if path == top:
+            return ""
+        return path.relative_to(top).as_posix() + ("/" if os.path.isdir(path) else "")
 
     return {path for path in paths if is_ignored(name_of(path))}
 

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from shadowd.atomic import replacing
 from shadowd.domain.types import frozen
-from shadowd.project.git import quoted
+from shadowd.project.git import config_file
 
 KEPT_DAYS = 7
 MAX_STORE_BYTES = 1_000_000_000
@@ -70,13 +70,9 @@ class SnapshotStore:
             self.make_git_folder(self.folder, {})
         os.utime(self.folder)
 
-    def make_git_folder(self, folder: Path, core_settings: Mapping[str, str]) -> None:
+    def make_git_folder(self, folder: Path, settings: Mapping[str, str]) -> None:
         (folder / "refs").mkdir(0o700, exist_ok=True)
-        lines = ["[core]", f"repositoryformatversion = {int(self._format != 'sha1')}"]
-        lines += (f"{name} = {quoted(value)}" for name, value in core_settings.items())
-        if self._format != "sha1":
-            lines += ("[extensions]", f"objectformat = {self._format}")
-        self.write(folder / "config", os.fsencode("\n".join([*lines, ""])))
+        self.write(folder / "config", config_file(self._format, settings))
         self.write(folder / "HEAD", b"ref: refs/heads/none\n")
 
     def write(self, file: Path, data: bytes) -> None:

@@ -11,13 +11,14 @@ from pathlib import Path
 from shadowd.domain.types import frozen
 from shadowd.project.git import (
     SnapshotError,
+    copy_index,
     filtered_paths,
     has_attributes_file,
     joined,
-    personal_folder,
     read_if_there,
     read_settings,
     split,
+    stamp_of,
 )
 from shadowd.project.objects import SUBMODULE, Objects, Version, version_of
 
@@ -30,12 +31,12 @@ _SHARED_SETTINGS = (
 _FILTERS = r"^filter\..*\.(clean|smudge|process)$"
 # With `sparseCheckout`, git looks at a skipped file if it is on disk all the same.
 _OWN_SETTINGS = {
-    "sparseCheckout": "true",
-    "untrackedCache": "false",
-    "splitIndex": "false",
-    "safecrlf": "false",
+    "core.sparseCheckout": "true",
+    "core.untrackedCache": "false",
+    "core.splitIndex": "false",
+    "core.safecrlf": "false",
     # Its twenty threads would keep the daemon, and so the host, waiting for a core.
-    "preloadIndex": "false",
+    "core.preloadIndex": "false",
 }
 _SPARSE_INDEX = b"sdir\0\0\0\0"
 _STAT_RECORD = re.compile(
@@ -96,8 +97,15 @@ class GitStatus:
 
     def filtered(self, changed: Collection[str], *commits: str | None) -> set[str]:
         """The changed files that have a git filter, or had one in one of the commits."""
-        earlier = commits if has_attributes_file(changed) else ()
-        return filtered_paths(self._objects.git, self._env, changed, earlier)
+        git, index = self._objects.git, self._folder / "attributes-index"
+        found = filtered_paths(git, self._env, changed)
+        if has_attributes_file(changed):
+            # Before 2.40, git can read a commit's attributes only from an index.
+            for commit in set(filter(None, commits)):
+                self._run("read-tree", commit, stdin=b"", code=0, GIT_INDEX_FILE=str(index))
+                found |= filtered_paths(git, self._env, changed, index)
+                index.unlink()
+        return found
 
     def ignored(self, paths: set[str]) -> set[str]:
         """By the rules alone, whether or not they are tracked."""
@@ -136,29 +144,24 @@ class GitStatus:
         """Those of the person's that say how to read a file. None of them names a program."""
         found = read_settings(self._objects.git, self._repository, f"{_SHARED_SETTINGS}|{_FILTERS}")
         self._has_filters = any(name.startswith("filter.") for name in found)
-        usual = personal_folder()
-        settings = {"excludesfile": f"{usual}/ignore", "attributesfile": f"{usual}/attributes"}
-        settings |= {k.removeprefix("core."): v for k, v in found.items() if k.startswith("core.")}
-        return {name: os.path.expanduser(value) for name, value in settings.items()} | _OWN_SETTINGS
+        return found | _OWN_SETTINGS
 
     def _copy_index(self, head: str | None) -> None:
         index, copy = self._repository.git_dir / "index", self._folder / "index"
-        if not index.exists():
+        if not (stamp := stamp_of(index)):
             copy.unlink(missing_ok=True)
             self.index_stamp, self._filtered = (), {}
             return
-        status = index.stat()
-        stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
         if stamp == self.index_stamp:
             return
+        status = index.stat()
         if status.st_size > MAX_INDEX_BYTES:
             raise SnapshotError(
                 f"{self._repository.top} has too many files: its git index is over "
                 f"{MAX_INDEX_BYTES // 10**6} MB. A sparse index would be smaller.",
                 lasting=True,
             )
-        for file in (index, *self._repository.git_dir.glob("sharedindex.*")):
-            shutil.copyfile(file, self._folder / file.name)
+        copy_index(self._repository, self._folder)
         # Git compares the content of files that are no older than the index.
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
         with copy.open("rb") as stream:

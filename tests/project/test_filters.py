@@ -9,6 +9,7 @@ import pytest
 
 from shadowd.domain.errors import ToolError
 from shadowd.project.access import Project
+from shadowd.project.git import Git
 from shadowd.project.rule_files import DiskSource, find_rules
 from tests.support.repository import Repository
 
@@ -75,3 +76,46 @@ def test_neither_tools_nor_rules_read_a_filtered_file(repo, case, monkeypatch):
                 gate(path)
     rules = find_rules(DiskSource(str(repo.path)), "", ["vault/a.txt"])
     assert [rule.path for rule in rules] == ["AGENTS.md"]
+
+
+@pytest.fixture
+def git_commands(monkeypatch):
+    commands, run = [], Git.run
+
+    def recording(self, *arguments, **options):
+        commands.append(arguments[0])
+        return run(self, *arguments, **options)
+
+    monkeypatch.setattr(Git, "run", recording)
+    return commands
+
+
+def test_without_a_filter_attribute_only_the_first_question_starts_git(project, git_commands):
+    Repository.create(project, {".gitattributes": "* text=auto\n", "a.py": "", "src/b.py": ""})
+    assert not Project(str(project)).is_filtered(project / "a.py")
+    git_commands.clear()
+    assert not Project(str(project)).is_filtered(project / "src/b.py")
+    assert git_commands == []
+
+
+def test_the_last_commit_is_read_once_for_many_files(repo, git_commands):
+    for path in ("b.py", "vault/a.txt", "vault/AGENTS.md"):
+        assert Project(str(repo.path)).is_filtered(repo.path / path) == (path != "b.py")
+    assert git_commands.count("ls-tree") + git_commands.count("read-tree") == 1
+
+
+@pytest.mark.parametrize("place", ["src/.gitattributes", ".git/info/attributes", "HEAD", "config"])
+def test_a_filter_that_is_added_between_two_reads_counts_at_once(project, place):
+    repo, rule = Repository.create(project, {"src/a.txt": "plum\n"}), "*.txt filter=crypt\n"
+    files = Project(str(project))
+    assert files.readable("src/a.txt")
+    if place == "HEAD":
+        repo.commit({"src/.gitattributes": rule})
+        repo.write({"src/.gitattributes": None})
+    elif place == "config":
+        repo.write({"rules": rule})
+        repo.git("config", "core.attributesFile", str(project / "rules"))
+    else:
+        repo.write({place: rule})
+    with pytest.raises(ToolError, match="has a git filter"):
+        files.readable("src/a.txt")
