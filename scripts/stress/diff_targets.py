@@ -14,7 +14,7 @@ from shadowd.intake.edits import FileEdit, diffs_of, patch_edits
 from shadowd.intake.key_lines import key_lines
 from shadowd.intake.outputs import read_tally
 from shadowd.intake.shell_calls import classify
-from shadowd.project import line_edits
+from shadowd.project import objects
 from shadowd.project.diffs import masked_hunks
 from shadowd.project.git import Git
 from tests.support.repository import Repository
@@ -70,7 +70,7 @@ def git(data):
     name = "f" + os.fsdecode(raw_name[:100].translate(None, b"/\0"))
     with tempfile.TemporaryDirectory() as folder:
         old, new = map(_lines, texts)
-        (edits,) = line_edits.LineDiffer(Git(20), Path(folder)).between([tuple(texts)])
+        (edits,) = objects.LineDiffer(Git(20), Path(folder)).between([tuple(texts)])
         for edit in reversed(edits):
             old[edit.old.start : edit.old.stop] = new[edit.new.start : edit.new.stop]
         assert old == new
@@ -92,7 +92,7 @@ def hunks(data):
     old, new = _texts(data, 2)
     matcher = difflib.SequenceMatcher(None, _lines(old)[:200], _lines(new)[:200])
     edits = [
-        line_edits.LineEdit(range(a, b), range(c, d))
+        objects.LineEdit(range(a, b), range(c, d))
         for tag, a, b, c, d in matcher.get_opcodes()
         if tag != "equal"
     ]

@@ -1,1 +1,1 @@
-"""Finding credentials in text, and masking them."""
+"""Finds credentials in text and masks them. `text.py` is the entry point."""

@@ -1,4 +1,4 @@
-"""The files that hold credentials, known by their names."""
+"""Recognises files that hold credentials by their names."""
 
 import fnmatch
 import re
@@ -27,7 +27,10 @@ _HARMLESS_ENDINGS = (".example", ".sample", ".template", ".dist", ".pub")
 
 
 def is_credential(path: PurePath, *, folder: bool = False) -> bool:
-    """Ignores case, and the dots and spaces that Windows drops from the end of a name."""
+    """Whether the path is a credential file, or lies in a folder of credentials such as `.ssh`.
+
+    Case is ignored, and so are trailing dots and spaces, which Windows drops from a name.
+    """
     parts = tuple(part.lower().rstrip(". ") for part in path.parts)
     if not _FOLDERS.isdisjoint(parts):
         return True
@@ -40,7 +43,8 @@ def is_credential(path: PurePath, *, folder: bool = False) -> bool:
 
 
 def is_in_home_store(path: PurePath, home: PurePath, *, folder: bool) -> bool:
-    """Programs keep logins in a home's hidden folders, under more names than can be listed."""
+    """Whether the path is in a part of the home folder where programs keep their data."""
+    # Logins are stored there under too many names to list, so all of it counts as secret.
     depth = len(home.parts)
     if len(path.parts) < depth + (1 if folder else 2) or path.parts[:depth] != home.parts:
         return False

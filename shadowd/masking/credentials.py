@@ -1,7 +1,8 @@
-"""Finds credentials by their own shape: vendors' keys, JWTs, private keys, passwords in URLs.
+"""Finds credentials by their shape or by their position.
 
-Every search starts from a literal that a substring test has found first, and every quantifier
-that can fail is bounded or possessive, so the work is linear in the text.
+Shapes are vendors' keys, JWTs, private keys and passwords in URLs. Positions are places such as an
+HTTP header or a program's password option. A search runs only if a substring test has found its
+literal, and its quantifiers are bounded or possessive, so the time is linear in the text.
 """
 
 import re
@@ -14,10 +15,10 @@ from shadowd.masking.heuristics import (
     PASSWORD,
     SECRET,
     STEMS,
-    Hides,
-    is_stand_in,
+    MaskLevel,
+    classify_name,
+    is_placeholder,
     is_words,
-    meaning,
 )
 
 
@@ -25,14 +26,14 @@ class Credential(NamedTuple):
     start: int
     end: int
     label: str
-    """What to call it in a report."""
+    """The kind of credential, in the words that a report uses."""
 
 
 PRIVATE_KEY = "a private key"
 URL_PASSWORD = "a password in a URL"
 JWT = "a JSON Web Token"
 
-# A key's literal prefix, the rest of it, and its label.
+# Each row has a key's literal prefix, a pattern for the rest of it, and its label.
 _VENDORS = (
     ("sk-", r"[\w-]{16,}", "an API key"),
     ("k_live_", r"(?<=[sr]k_live_)\w{10,}", "a Stripe key"),
@@ -73,7 +74,8 @@ _WEBHOOKS = (
     ("hooks.slack.com/services/", r"[\w/]{20,}", "a Slack webhook"),
     ("discord.com/api/webhooks/", r"[\w/-]{40,}", "a Discord webhook"),
 )
-# What may stand before a key: anything but a letter or digit, or else an escape such as \n or %3D.
+# A key must not follow a letter or digit, unless that ends an escape such as \n, %3D or a colour
+# code.
 _BOUNDARY = r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\[[0-9]m)|(?<=[\[;][0-9]{2}m)"
 _URL_PASSWORD = r"""://[^\s/:"'\\]{0,100}+:(?!\d++[/?#])([^\s/"'\\]{1,200})@(?=[\w\[$<{])"""
 _URL_TOKEN = r"://([\w%-]{12,200}+)(?::x-oauth-basic|:)?@"
@@ -101,7 +103,7 @@ def shaped_credentials(text: str) -> Iterator[Credential]:
             yield from _key_lines(text, header.end())
     if "@" in text and "://" in text:
         for url in compiled(_URL_PASSWORD).finditer(text):
-            if not is_stand_in(url[1]):
+            if not is_placeholder(url[1]):
                 yield Credential(*url.span(1), URL_PASSWORD)
         for url in compiled(_URL_TOKEN).finditer(text):
             if not is_words(url[1]):
@@ -109,17 +111,21 @@ def shaped_credentials(text: str) -> Iterator[Credential]:
 
 
 def may_hold_key(short_text: str) -> bool:
+    """A quick test that is true for every text with a vendor's key in it, and for few others."""
     return _LONG_WORD in _shape(short_text) and (
         "hooks" in short_text or compiled(_ANY_PREFIX).search(short_text) is not None
     )
 
 
 def _shape(text: str) -> bytes:
+    """The text with `x` for each character of a word, and a space for every other character."""
     return text.encode("ascii", "replace").translate(_WORD_SHAPE)
 
 
 def _around_long_words(text: str) -> str:
-    """Every key holds a long unbroken word, and most text has few: only there can a prefix be."""
+    """Extracts the long words of the text, each with the few characters before it."""
+    # Every vendor's key has a long word and most text has few, so this is quicker to search for
+    # prefixes.
     padded = " " * _PREFIX_REACH + text
     words = _LONG_WORDS.finditer(_shape(text))
     return " ".join({padded[word.start() : word.end() + _PREFIX_REACH] for word in words})
@@ -128,19 +134,20 @@ def _around_long_words(text: str) -> str:
 def _vendor_keys(text: str, prefix: str, rest: str, label: str) -> Iterator[Credential]:
     lead = 1 if prefix.startswith("k_") else 0  # Stripe's prefixes differ in their first letter.
     for key in _vendor_pattern(prefix, rest, lead).finditer(text):
-        if not _is_slug(key[0]):
+        if not _is_hyphenated_words(key[0]):
             yield Credential(key.start() - lead, key.end(), label)
 
 
 @cache
 def _vendor_pattern(prefix: str, rest: str, lead: int) -> re.Pattern[str]:
-    # The boundary is tested after the literal, since `re` skips fast only to a leading literal.
+    # The boundary is tested after the prefix, because `re` is fast only if a pattern starts with a
+    # literal.
     boundary = f"(?<=(?:{_BOUNDARY}).{{{len(prefix) + lead}}})"
     return re.compile(re.escape(prefix) + boundary + rest, re.ASCII)
 
 
-def _is_slug(key: str) -> bool:
-    """Such as the CSS class `sk-toggleable__label-arrow`."""
+def _is_hyphenated_words(key: str) -> bool:
+    """Whether an `sk-` match is only words, like the CSS class `sk-toggleable__label`."""
     words = key.replace("_", "-").split("-")
     return key.startswith("sk-") and all(
         len(word) < 14 and (not word or (word.isalpha() and word.islower()) or len(word) < 3)
@@ -149,7 +156,8 @@ def _is_slug(key: str) -> bool:
 
 
 def _key_lines(text: str, start: int) -> Iterator[Credential]:
-    """Line by line, since a key may be cut short, numbered, quoted or part of a diff."""
+    """Finds the body of a private key after its header."""
+    # It goes line by line, because a key may be cut short, numbered, quoted or part of a diff.
     if bare := compiled(_BARE_KEY_BODY).match(text, start):
         for line in compiled(_KEY_LINE).finditer(text, start, bare.end()):
             if line[1]:
@@ -175,7 +183,8 @@ _WORD = rf"""(?:{_QUOTED}|([^\s"'`\\-][^\s"'`\\]{{2,200}}+))"""
 _USER = rf"""(?:{_QUOTE}[^\n"'\\]{{0,80}}+{_QUOTE}|[\w.]{{1,40}}+), ?"""
 _REST = r"[^\n|;&]{0,200}?"
 
-# A literal, an expression for lower-cased text whose last group is the value, and its label.
+# Each row has a literal to look for first, a pattern for the lower-cased text, and a label. The
+# last group that the pattern matches is the credential.
 _PLACES = (
     ("bearer ", r"bearer +([\w.~+/=-]{8,})", SECRET),
     (
@@ -223,7 +232,8 @@ _PLACES = (
         PASSWORD,
     ),
 )
-# A short option, the programs to which it gives a password, and how it does.
+# This maps a short option to the programs that take a password with it, and the pattern of its
+# value.
 _OPTIONS = {
     "p": (
         (r"mysql\w*|mariadb[\w-]*|7za?|(?:un)?rar", _WORD),
@@ -250,7 +260,8 @@ _INSERT = (
 _SQL_VALUE = r"'([^']*+)'|[^,' ](?:\([^()]{0,200}+\)|[^,'])*+"
 _PORTS = r"\d{1,5}:\d"
 _LOOK_BACK = 300
-# Each scan of the text costs, so a literal that holds a stem is sought only where the stem is.
+# The rows are grouped by a short substring of their literal, so that one scan of the text for that
+# substring can rule out the whole group.
 _BY_HINT: dict[str, list[tuple[str, str, str]]] = {}
 for _place in _PLACES:
     _hint = next((stem for stem in (*STEMS, "@") if stem in _place[0]), _place[0])
@@ -259,13 +270,14 @@ HINTS = (*_BY_HINT, " -")
 
 
 def placed_credentials(text: str, lowered: str, hints: list[str]) -> Iterator[Credential]:
+    """Finds credentials by their position. `hints` are those of `HINTS` that the text contains."""
     for literal, place, label in (each for hint in hints for each in _BY_HINT.get(hint, ())):
         if literal in lowered:
             for found in compiled(place).finditer(lowered):
                 start, end = found.span(found.lastindex or 0)
                 value = text[start:end]
                 is_prose = literal in ("bearer ", "connect", "auth", "login(") and is_words(value)
-                if not is_prose and not is_stand_in(value):
+                if not is_prose and not is_placeholder(value):
                     yield Credential(start, end, label)
     if " -" in hints:
         yield from _after_options(text)
@@ -274,12 +286,12 @@ def placed_credentials(text: str, lowered: str, hints: list[str]) -> Iterator[Cr
 
 
 def _inserted(text: str, lowered: str) -> Iterator[Credential]:
-    """The values of a secret's column in the first row of an SQL `INSERT`."""
+    """Finds the values of secret columns in the first row of an SQL `INSERT`."""
     for insert in compiled(_INSERT).finditer(lowered):
         values = compiled(_SQL_VALUE).finditer(text, *insert.span(2))
         for column, value in zip(insert[1].split(","), values, strict=False):
-            hides, label = meaning(column.strip(' `"'))
-            if hides > Hides.RANDOM and value[1] and not is_stand_in(value[1]):
+            level, label = classify_name(column.strip(' `"'))
+            if level > MaskLevel.RANDOM and value[1] and not is_placeholder(value[1]):
                 yield Credential(*value.span(1), label)
 
 
@@ -289,14 +301,15 @@ def _after_options(text: str) -> Iterator[Credential]:
             found = compiled(form).match(text, option.end())
             if found and _is_given_to(programs, text, option.start()):
                 start, end = found.span(found.lastindex or 0)
-                if not is_stand_in(text[start:end]) and not compiled(_PORTS).match(text, start):
+                if not is_placeholder(text[start:end]) and not compiled(_PORTS).match(text, start):
                     yield Credential(start, end, PASSWORD)
 
 
 def _is_given_to(programs: str, text: str, option: int) -> bool:
+    """Whether the option at this offset belongs to a command line of one of the programs."""
     before = text[max(0, option - _LOOK_BACK) : option + 1]
     continued = compiled(r"\\{1,2}(?:\r?\n|\\n)").sub(" ", before)
     command = compiled(r"\n|\\n|[|;&] ").split(continued)[-1]
-    # Once sshpass has named ssh, `-p` is a port.
+    # In `sshpass ... ssh -p 22`, the option belongs to ssh and is a port.
     program = rf"(?<!\w)(?<!\w-)(?:{programs})(?:\.exe)? (?!.*\b(?:ssh|scp) )"
     return bool(compiled(program).search(command))

@@ -1,4 +1,6 @@
-"""What a value is, going by its looks: random, words, code, or a stand-in for a secret."""
+"""Guesses whether a name is a secret's, and whether a value is random, words, code or a
+placeholder.
+"""
 
 from enum import IntEnum
 from functools import lru_cache
@@ -6,7 +8,7 @@ from itertools import pairwise
 
 from shadowd.domain.text import compiled
 
-# Each letter, then those that commonly follow it in English and in identifiers.
+# In each group, the first letter is commonly followed by the others, in English and in identifiers.
 _FOLLOWERS = """
     abcdfgiklmnprstuvwxy baceijlorsuy cacehiklmorstuy dadeilnoprstu eabcdefgiklmnopqrstvwxy
     faefilorstu gaeghilnorsu haeiortu iabcdefglmnoprstvxz jaeosu kaeils lacdeilnopstuy mabdeimopsuy
@@ -15,6 +17,7 @@ _FOLLOWERS = """
 """
 _COMMON_PAIRS = frozenset((row[0], after) for row in _FOLLOWERS.split() for after in row[1:])
 _PIECE = r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])|\d++"
+# These technical terms contain digits, but are not a sign of a random string.
 _NUMBERED_TERM = (
     r"(?i)oauth[12]|auth0|b(?:ase)?(?:32|58|64)|(?:sha|aes|[hre]s|u?int|utf|pkcs)[_-]?\d{1,3}(?!\d)"
     r"|md5|x509|(?-i:V\d(?=[A-Z][a-z]{2}))|[a-z]{1,5}25519|[ck]8s|i18n|2fa|ec2|argon2|pbkdf2|(?<![a-z0-9])(?:s3|v\d|[uif](?:32|64))(?![a-z0-9])"
@@ -40,14 +43,14 @@ _KEYWORD = (
 )
 _EXPRESSION = r"[!&*@$({\[+~-]*+([A-Za-z_][\w$]*+(?:(?:[?!]?\.|::|->)[#$]?[A-Za-z_]\w*+)*+)(.*)"
 _OPERATOR = r"[(\[<{]|!\(|[?!]?[.|)\],;]|[+*/%:?=](?:\D|$)"
-_NO_WORD = (
+_NUMBER_OR_SYNTAX = (
     r"[|=>].*|[-+]?[\d._]{1,3}|\d+[a-z]{1,2}|\d+(?:_\d{3})+|[A-Z][a-z]+-[A-Z][a-z]+[A-Z][a-z]+"
 )
 JUDGED_CHARS = 200
 
 
 def is_unpronounceable(letters: str) -> bool:
-    """Over half of the pairs in random letters are rare ones. In joined words, few are."""
+    """Whether many adjacent pairs of letters are rare in English. In random text, over half are."""
     rare = sum(pair not in _COMMON_PAIRS for pair in pairwise(letters.lower()))
     return rare > (len(letters) - 1) * 0.3
 
@@ -57,26 +60,28 @@ def words_of(name: str) -> list[str]:
 
 
 def is_random(value: str) -> bool:
-    """Little of it is made of words, and it is more than a few abbreviations."""
+    """Whether the value looks randomly generated: it is fairly long, and little of it is words."""
     value = compiled(_NUMBERED_TERM).sub("_", value[:JUDGED_CHARS])
     pieces = words_of(value)
     length = sum(map(len, pieces))
-    spoken = sum(len(p) for p in pieces if len(p) > 2 and p.isalpha() and not is_unpronounceable(p))
-    if length < 8 or spoken >= length * 0.6:
+    in_words = sum(
+        len(p) for p in pieces if len(p) > 2 and p.isalpha() and not is_unpronounceable(p)
+    )
+    if length < 8 or in_words >= length * 0.6:
         return False
     if len(compiled(r"[A-Za-z]\d|\d(?=[A-Za-z])").findall(value)) >= 2:
         return True
-    return spoken < length * 0.45 and bool(compiled(r"[A-Za-z\d]{12}").search(value))
+    return in_words < length * 0.45 and bool(compiled(r"[A-Za-z\d]{12}").search(value))
 
 
 def is_words(value: str) -> bool:
-    """A name or a phrase, such as `oauth2_token`, `user.apiKey` or `x-api-key`."""
+    """Whether the value is a name or a phrase, such as `oauth2_token` or `user.apiKey`."""
     plain = compiled(_NUMBERED_TERM).sub("_", value[:JUDGED_CHARS])
     return bool(compiled(r"(?:[A-Za-z_.:/ -]|[?!]\.)++").fullmatch(plain)) and not is_random(value)
 
 
-def is_stand_in(value: str) -> bool:
-    """A variable, template, path, version, type or placeholder, where a secret could be."""
+def is_placeholder(value: str) -> bool:
+    """Whether the value is only a variable, template, path, version, type or dummy."""
     value = value[:JUDGED_CHARS]
     if compiled(_REFERENCE).match(value) or compiled(_KEYWORD).fullmatch(value):
         return True
@@ -84,14 +89,14 @@ def is_stand_in(value: str) -> bool:
         return True
     if compiled(r"/[a-z]++/[\w./-]++$").match(value):
         return True
-    # A password may begin with one of these too.
+    # These characters often start a reference, but a password may too, so the rest must be words.
     return value[0] in "$/*&@:<?" and is_words(value[1:].replace("->", ".").strip("<>"))
 
 
 def is_code(value: str, *, in_shell: bool) -> bool:
-    """For a value without quotes: a small number, a call, a member, or another expression."""
+    """Whether an unquoted value is code: a small number, a call, a member or another expression."""
     value = value[:JUDGED_CHARS]
-    if compiled(_NO_WORD).fullmatch(value):
+    if compiled(_NUMBER_OR_SYNTAX).fullmatch(value):
         return True
     if not (expression := compiled(_EXPRESSION).fullmatch(value)):
         return value[0] in "([{/" and not is_random(value)
@@ -110,8 +115,8 @@ PASSWORD = "a password"
 SECRET = "a secret key or token"
 
 
-class Hides(IntEnum):
-    """The surer the name, the plainer the values that are taken for secrets."""
+class MaskLevel(IntEnum):
+    """Which values of a name are masked. The more surely the name means a secret, the more are."""
 
     NOTHING = 0
     RANDOM = 1
@@ -119,7 +124,8 @@ class Hides(IntEnum):
     ALL = 3
 
 
-# A literal that the words below hold, and what must follow it. `re` is fast only on a literal.
+# Every secret's name contains one of these stems. They are searched for first, because `re` is fast
+# on a literal. Each maps to a pattern that rules out common words such as `passed`.
 STEMS = {
     "pass": r"(?!e[ds]|ing|ive|thr)",
     "pw": "",
@@ -137,23 +143,23 @@ _PASSWORD = (
     r"|smtp|ftp|mysql|bind)?(?:pass|pwd?)|masterauth|psk"
 )
 _SECRET = r"\w*(?:secret|token)|credentials?|creds"
-_KEY_OWNER = (
+_KEY_QUALIFIER = (
     r"(?:api|access|secret|private|priv|auth|signing|encryption|master|account|license|licence"
     r"|subscription|app|client|service|role|admin|shared|preshared|hmac|jwt|aes|deploy|consumer)"
 )
-_LESSER = r"\w*keys?|passwords|secrets|tokens|auth|salt|pat"
-_TOKEN_OWNER = r"api|access|auth|refresh|bearer|secret|bot|admin"
+_WEAK_SECRET_WORD = r"\w*keys?|passwords|secrets|tokens|auth|salt|pat"
+_TOKEN_QUALIFIER = r"api|access|auth|refresh|bearer|secret|bot|admin"
 _PLAIN_KEY = (
     r"public|pub|publishable|site|cache|sort|primary|foreign|partition|idempotency|object|row|hot"
     r"|routing|storage|lookup|dedupe?|unique|page|next|continuation|gpg|host|project|s|mon|hoc"
 )
-# After the telling word, these leave the meaning as it is.
+# These suffixes do not change what a name means: `password_prod` is still a password.
 _VARIANT = (
     r"\d+|prod|production|dev|development|staging|stage|test|qa|local|live|old|new|primary|default"
     r"|secondary|backup|admin|root|ro|rw|value|val|string|str|plain|raw|base|b|hex|data|v"
 )
-# These make it a name for something about the secret.
-_ABOUT = (
+# With these suffixes, a name describes a secret and does not hold it, as in `password_field`.
+_DESCRIBING_SUFFIX = (
     r"ids?|name|names|file|filename|path|dir|ur[il]|endpoint|field|label|type|kind|count|len|length"
     r"|size|env|var|ref|arn|header|param|prefix|suffix|regexp?|re|pattern|policy|format|mode|method"
     r"|ttl|timeout|expiry|expires|expiration|limit|min|max|index|error|message|hint|placeholder"
@@ -161,52 +167,64 @@ _ABOUT = (
     r"|host|sha|digest|checksum|commit|at|column|selector|class|store|location"
     r"|lifetime|age|rotation|region|issuer|audience|encoder|rounds|seconds|minutes|hours|days|ms"
 )
-_NOT_OWNERS = r"is|has|use|show|hide|no|max|min|num|forgot|reset|change|invalid|wrong|existing|ask"
-# Such as `FIELD_PASSWORD = "user_password"`.
+# These prefixes suggest a flag or an action, as in `show_password`.
+_FLAG_PREFIXES = (
+    r"is|has|use|show|hide|no|max|min|num|forgot|reset|change|invalid|wrong|existing|ask"
+)
+# These prefixes suggest a constant that holds a name, as in `FIELD_PASSWORD = "user_password"`.
 _CONSTANT_KINDS = r"err|error|msg|label|field|col|column|header|param|attr|key|pref|route|action"
 _FILE = r"\.(?:json|ya?ml|toml|txt|md|[jt]sx?|py|go|rs|rb|java)$"
 
 
 @lru_cache(maxsize=4096)
-def meaning(name: str) -> tuple[Hides, str]:
-    """How much the name hides, and what to call it in a report."""
+def classify_name(name: str) -> tuple[MaskLevel, str]:
+    """Returns the level of masking for a name's values, and the label that a report gives them."""
     if compiled(_FILE).search(name):
-        return Hides.NOTHING, ""
+        return MaskLevel.NOTHING, ""
     words = words_of(name)
     for index in reversed(range(len(words))):
-        hides, label = _of_word(words[index], words[index - 1] if index else "", name)
-        if not hides:
+        level, label = _classify_word(words[index], words[index - 1] if index else "", name)
+        if not level:
             continue
-        rest = [word for word in words[index + 1 :] if not _is(_VARIANT, word)]
-        if rest and (_is(_ABOUT, rest[-1]) or _is(_ABOUT, rest[0])):
+        rest = [word for word in words[index + 1 :] if not _matches(_VARIANT, word)]
+        if rest and (
+            _matches(_DESCRIBING_SUFFIX, rest[-1]) or _matches(_DESCRIBING_SUFFIX, rest[0])
+        ):
             break
         if rest:
-            is_setting = name.isupper() and hides == Hides.ALL and rest != ["key"]
-            hides = Hides.ALL_BUT_WORDS if is_setting else Hides.RANDOM
-        if index and _is(_CONSTANT_KINDS, words[0]):
-            hides = min(hides, Hides.ALL_BUT_WORDS)
-        return hides, label
-    return Hides.NOTHING, ""
+            is_setting = name.isupper() and level == MaskLevel.ALL and rest != ["key"]
+            level = MaskLevel.ALL_BUT_WORDS if is_setting else MaskLevel.RANDOM
+        if index and _matches(_CONSTANT_KINDS, words[0]):
+            level = min(level, MaskLevel.ALL_BUT_WORDS)
+        return level, label
+    return MaskLevel.NOTHING, ""
 
 
-def _of_word(word: str, owner: str, name: str) -> tuple[Hides, str]:
-    most = Hides.RANDOM if _is(_NOT_OWNERS, owner) else Hides.ALL
-    if _is(_PASSWORD, word):
-        # A compiler and a test have a pass too, and a shell has a PWD.
-        is_short = word in ("pass", "pw", "pwd") and not (owner and name.isupper())
-        return min(most, Hides.ALL_BUT_WORDS if is_short else Hides.ALL), PASSWORD
-    if _is(_SECRET, word):
-        is_sure = word.endswith("secret") or _is(_TOKEN_OWNER, owner)
-        if word == "token" and _is(_PLAIN_KEY, owner):
-            return Hides.NOTHING, ""
-        return min(most, Hides.ALL if is_sure else Hides.ALL_BUT_WORDS), SECRET
-    if _is(_KEY_OWNER + "key", word) or (word == "key" and _is(_KEY_OWNER, owner)):
-        is_sure = _is(r"(?:api|secret|signing|encryption|master)(?:key)?", word, owner)
-        return min(most, Hides.ALL if is_sure else Hides.ALL_BUT_WORDS), SECRET
-    if _is(_LESSER, word) and not _is(_PLAIN_KEY, word.removesuffix("key") or owner):
-        return (Hides.ALL_BUT_WORDS if name.endswith(("_auth", "_AUTH")) else Hides.RANDOM), SECRET
-    return Hides.NOTHING, ""
+def _classify_word(word: str, qualifier: str, name: str) -> tuple[MaskLevel, str]:
+    """Classifies one word of a name. `qualifier` is the word before it, as in `api_key`."""
+    most = MaskLevel.RANDOM if _matches(_FLAG_PREFIXES, qualifier) else MaskLevel.ALL
+    if _matches(_PASSWORD, word):
+        # The short forms have other meanings, such as a compiler pass or the shell's PWD.
+        is_short = word in ("pass", "pw", "pwd") and not (qualifier and name.isupper())
+        return min(most, MaskLevel.ALL_BUT_WORDS if is_short else MaskLevel.ALL), PASSWORD
+    if _matches(_SECRET, word):
+        is_sure = word.endswith("secret") or _matches(_TOKEN_QUALIFIER, qualifier)
+        if word == "token" and _matches(_PLAIN_KEY, qualifier):
+            return MaskLevel.NOTHING, ""
+        return min(most, MaskLevel.ALL if is_sure else MaskLevel.ALL_BUT_WORDS), SECRET
+    if _matches(_KEY_QUALIFIER + "key", word) or (
+        word == "key" and _matches(_KEY_QUALIFIER, qualifier)
+    ):
+        is_sure = _matches(r"(?:api|secret|signing|encryption|master)(?:key)?", word, qualifier)
+        return min(most, MaskLevel.ALL if is_sure else MaskLevel.ALL_BUT_WORDS), SECRET
+    if _matches(_WEAK_SECRET_WORD, word) and not _matches(
+        _PLAIN_KEY, word.removesuffix("key") or qualifier
+    ):
+        return (
+            MaskLevel.ALL_BUT_WORDS if name.endswith(("_auth", "_AUTH")) else MaskLevel.RANDOM
+        ), SECRET
+    return MaskLevel.NOTHING, ""
 
 
-def _is(pattern: str, *words: str) -> bool:
+def _matches(pattern: str, *words: str) -> bool:
     return any(map(compiled(pattern).fullmatch, words))

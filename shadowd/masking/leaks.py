@@ -1,4 +1,4 @@
-"""Tells a credential that would work from a placeholder. Masking hides both."""
+"""Decides whether a credential looks real enough to report as a leak. Masking hides fakes too."""
 
 from itertools import pairwise
 
@@ -16,7 +16,8 @@ _PLACEHOLDER = (
 _PASSWORDS = (heuristics.PASSWORD, credentials.URL_PASSWORD)
 _UNSHAPED = (*_PASSWORDS, heuristics.SECRET, credentials.JWT)
 _LOCAL_HOST = r"@(?:localhost|127\.|[\w.-]{0,40}example\.|[\w-]++[:/])"
-# Letters alone, or in the groups of four that mail services hand out as app passwords.
+# This matches lower-case letters alone, or in the groups of four that mail services use for app
+# passwords.
 _LOWERCASE_PASSWORD = r"[a-z]{12,}|[a-z]{4}(?:[ -][a-z]{4}){3}"
 _STOCK_PASSWORD = r"(?i)passw(?:or)?d|secret|admin|123|qwert|asdf|zxcv"
 _SAMPLE_JWT_SIGNATURE = "SflKxwRJ"
@@ -25,7 +26,7 @@ _MOST_CANDIDATES = 200
 
 def leaked_credential(path: str, old: str, new: str) -> str:
     """The kind of the first real-looking credential in `new` that was not already in `old`."""
-    # Tests make up passwords and tokens all the time. Only a vendor's shape tells there.
+    # Tests often contain made-up passwords and tokens, so only a vendor's key format counts there.
     is_fixture = paths.is_test_file(path) or paths.in_test_folder(path)
     for start, end, label in find_credentials(new)[:_MOST_CANDIDATES]:
         value = new[start:end][:400]

@@ -29,12 +29,12 @@ _CREDENTIAL_HEADER = (
 )
 _LINE = re.compile(r"[^\r\n]+")
 
-# Replaced whole and never changed in place, since threads read it.
+# This set is replaced and never changed in place, because other threads read it.
 _remembered: frozenset[str] = frozenset()
 
 
 def remember_secrets(values: Iterable[str]) -> None:
-    """Masks these exact values from now on. Very short ones would mask ordinary words instead."""
+    """Masks these exact values from now on, except very short ones, which may be ordinary words."""
     global _remembered
     forms = set()
     for value in map(str.strip, values):
@@ -46,7 +46,7 @@ def remember_secrets(values: Iterable[str]) -> None:
 
 
 def credential_headers(headers: Mapping[str, str]) -> list[str]:
-    """The values that are secret. Others, such as a beta's name, also stand in ordinary code."""
+    """The header values that are secret. Others, such as a beta's name, must not be masked."""
     return [
         value
         for name, value in headers.items()
@@ -55,10 +55,10 @@ def credential_headers(headers: Mapping[str, str]) -> list[str]:
 
 
 def mask(text: str) -> str:
-    """The text with each credential replaced. Idempotent, and keeps the number of lines."""
+    """Replaces each credential with `MASK`. It keeps the number of lines, and is idempotent."""
     if len(text) < _SHORT and not _remembered_or_hinted(text):
         return text
-    # Masking one credential can uncover the edge of another that was glued to it.
+    # Masking one credential can reveal another that directly adjoins it, so this repeats.
     for _ in range(_MOST_PASSES):
         found = find_credentials(text)
         if not found:
@@ -68,7 +68,7 @@ def mask(text: str) -> str:
 
 
 def find_credentials(text: str) -> list[Credential]:
-    """In order of position. They may overlap."""
+    """Finds all credentials, in order of position. They may overlap."""
     # Unlike `str.lower`, this never changes an offset.
     lowered = text.encode("ascii", "replace").lower().decode()
     found = [*shaped_credentials(text), *_remembered_in(text)]
@@ -84,7 +84,7 @@ def find_credentials(text: str) -> list[Credential]:
 
 
 def _remembered_or_hinted(text: str) -> bool:
-    """One search instead of many, for the paths and one-liners that most texts are."""
+    """A quick test that rules out most short texts, such as paths, before the full search."""
     if _remembered and any(secret in text for secret in _remembered):
         return True
     return may_hold_key(text) or _HINT.search(text.lower()) is not None
@@ -112,7 +112,10 @@ _LONGEST_KEYED_VALUE = 512
 
 
 def scrubbed(value: Any, clean: Callable[[str], str] = mask, key: str = "") -> Any:
-    """A copy with every string cleaned, and masked where only its key shows it to be a secret."""
+    """Copies JSON-like data, with `clean` applied to every string.
+
+    A string is also masked if its key, such as `password`, shows that it is a secret.
+    """
     if isinstance(value, dict):
         return {clean(name): scrubbed(item, clean, name) for name, item in value.items()}
     if isinstance(value, list | tuple):
@@ -133,7 +136,8 @@ _TO_NEXT_BREAK = re.compile(r"[^\n]{0,8000}\S{0,8000}\n?")
 
 
 def masked(text: str) -> str:
-    """Works in pieces, since a regular expression holds the GIL for as long as it runs."""
+    """Like `mask`, but for a long text in a worker thread."""
+    # It works in pieces, because a regular expression holds the GIL and would stall the event loop.
     pieces, start = [], 0
     while start < len(text):
         if start:
@@ -145,7 +149,7 @@ def masked(text: str) -> str:
 
 
 def piece_end(text: str, start: int) -> int:
-    """At the end of a line if one is near, and never inside a private key."""
+    """The end of the piece from `start`: a nearby line end that is not inside a private key."""
     end = start + _PIECE_CHARS
     while True:
         end = _safe_break(text, end)
@@ -158,7 +162,7 @@ def piece_end(text: str, start: int) -> int:
 
 
 def _safe_break(text: str, position: int) -> int:
-    """The next line's end, or a later one if that would part a value from its name."""
+    """The next line end that does not separate a secret's name from its value."""
     first = position - _NAME_REACH
     for _ in range(_MOST_LINES):
         rest = _TO_NEXT_BREAK.match(text, position)

@@ -1,1 +1,1 @@
-"""The project on disk. No other package runs git."""
+"""Reads the user's project: its files, history and snapshots. No other package runs git."""

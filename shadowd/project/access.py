@@ -1,4 +1,4 @@
-"""The one gate between a path that a model wrote and a file on disk. Every method blocks."""
+"""Decides which files a Shadow's tools may list, read and write. Every method blocks."""
 
 import os
 from collections import deque
@@ -17,6 +17,8 @@ from shadowd.project.threads import Deadline
 
 @frozen
 class Project:
+    """Checks a path that a model gave, and raises `ToolError` if it may not be used."""
+
     cwd: str | None
     shadow_folders: tuple[Path, ...] = ()
 
@@ -26,7 +28,7 @@ class Project:
         return Path(os.path.realpath(self.cwd))
 
     def resolve(self, path: str) -> Path:
-        """Where the path leads once links are followed, if that is inside the project."""
+        """Follows links and returns the real path, which must be inside the project."""
         root = self.root()
         try:
             target = Path(os.path.realpath(root / os.path.expanduser(path)))
@@ -34,7 +36,7 @@ class Project:
             raise ToolError(f"{path!r} is not a valid path.") from None
         if not target.is_relative_to(root):
             raise ToolError(f"{path} is outside the project. Give a path inside {root}.")
-        # At a loop of links realpath gives up, and leaves the rest of the path unresolved.
+        # `realpath` stops at a loop of links, and leaves the rest of the path unresolved.
         if any(os.path.islink(step) for step in (target, *target.parents)):
             raise ToolError(f"{path} leads through a loop of links.")
         return target
@@ -60,11 +62,11 @@ class Project:
         return target
 
     def is_secret(self, target: Path, *, folder: bool = False) -> bool:
-        """A credential file, or shadowd's own config, whose headers may hold keys."""
+        """Whether this holds credentials. That includes shadowd's config, which may hold keys."""
         if target.name.lower() == "config.json" and self._is_shadow_folder(target.parent):
             return True
         home = Path(os.path.realpath(os.path.expanduser("~")))
-        # A project that lies in such a folder itself, as an editor's settings do, stays open.
+        # A project inside a hidden home folder, such as ~/.config/nvim, stays readable.
         if is_in_home_store(target, home, folder=folder) and home.is_relative_to(self.root()):
             return True
         return is_credential(target, folder=folder)
@@ -84,7 +86,7 @@ class Project:
         return any(map(self._is_shadow_folder, (target, *target.parents)))
 
     def _is_shadow_folder(self, folder: Path) -> bool:
-        """Also where a project's own Shadow folder is a link to this one."""
+        """Whether this is one of shadowd's own folders, or the target of a link from one."""
         root = self.root()
         known = (*self.shadow_folders, *(root / name for name in LAYER_FOLDERS))
         return any(os.path.realpath(one).lower() == str(folder).lower() for one in known)
@@ -105,21 +107,25 @@ _BATCH_ENTRIES = 2000
 
 @frozen
 class Node:
+    """A file, folder or link that a `Walk` found."""
+
     path: Path
     name: str
-    """From the project's root, with forward slashes."""
+    """The path from the project's root, with forward slashes."""
     depth: int
     is_folder: bool
     is_file: bool
-    """A regular file: no link, FIFO or device."""
+    """True only for a regular file, and not for a link, FIFO or device."""
 
     @property
     def names(self) -> tuple[str, str]:
-        """From the root and from where the walk began: a model's glob may mean either."""
+        """The paths that a glob may be meant for: from the root, and from the walk's start."""
         return self.name, "/".join(self.name.split("/")[-self.depth :])
 
 
 class Walk:
+    """Lists a folder's tree breadth first, without ignored paths. It never follows a link."""
+
     def __init__(
         self,
         project: Project,
@@ -167,7 +173,7 @@ class Walk:
                     return
 
     def _batch(self, pending: deque[tuple[Path, int]], root: Path) -> list[Node]:
-        """The entries of several folders, since each question to git starts a process."""
+        """Lists several folders at once, because each question to git starts a process."""
         prefix = root.as_posix().rstrip("/") + "/"
         nodes: list[Node] = []
         while pending and len(nodes) < _BATCH_ENTRIES and self.visits < self._max_visits:
@@ -183,10 +189,10 @@ class Walk:
         return nodes
 
     def _may_enter(self, node: Node) -> bool:
-        # A Windows junction passes for a plain folder, so ask where it leads.
-        detour = os.name == "nt" and os.path.realpath(node.path) != str(node.path)
+        # A Windows junction looks like a plain folder, but may lead out of the project.
+        is_junction = os.name == "nt" and os.path.realpath(node.path) != str(node.path)
         secret = self._project.is_secret(node.path, folder=True)
-        return self._enter(node) and not detour and not secret
+        return self._enter(node) and not is_junction and not secret
 
     def _out_of_time(self) -> bool:
         passed = self._deadline.passed()
@@ -211,7 +217,7 @@ class Walk:
 
 
 def glob_matcher(glob: str) -> Callable[[Node], bool]:
-    """`*.py` matches at any depth, `src/*.py` from the top, and `!*.py` all else."""
+    """Compiles a glob. `*.py` matches at any depth, `src/*.py` from the top, and `!` negates."""
     try:
         matches = path_matcher((glob.removeprefix("!"),))
     except InvalidInputError as error:

@@ -1,6 +1,6 @@
-"""What a review reads from git: the change, its commit messages, and the files of its base.
+"""Reads from git what `shadowd review` needs: the diff, the commit messages and the base's files.
 
-Everything here blocks. Paths start at the top of the work tree.
+Everything here blocks. Paths are relative to the top of the work tree.
 """
 
 import os
@@ -20,7 +20,14 @@ from shadowd.masking.text import mask
 from shadowd.project.access import Project
 from shadowd.project.diffs import MAX_TEXT_BYTES, file_diffs, status_of
 from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository, split
-from shadowd.project.objects import SUBMODULE, Objects, Version, is_binary, is_pointer, normalized
+from shadowd.project.objects import (
+    SUBMODULE,
+    Objects,
+    Version,
+    is_binary,
+    is_lfs_pointer,
+    normalized,
+)
 from shadowd.project.rule_files import MAX_FILE_BYTES
 from shadowd.project.snapshot import Difference, differences, is_withheld, take_snapshot
 from shadowd.project.snapshot_store import LINK, SnapshotStore
@@ -37,9 +44,10 @@ _FETCH_ALL = (
 
 
 class Branch:
-    """The work tree against its merge base with `base`, or else against the last commit.
+    """Compares the work tree with its merge base with `base`, or with HEAD if there is no `base`.
 
-    Raises `InvalidInputError` for a call that cannot work, and `SnapshotError` if git fails.
+    Raises `InvalidInputError` if the folder or `base` is unusable, and `SnapshotError` if git
+    fails.
     """
 
     def __init__(self, folder: Path, base: str | None, scratch: Path) -> None:
@@ -60,9 +68,9 @@ class Branch:
         self.head = self.start = self._commit("HEAD")
         self.base_files: CommitFiles | None = None
         self.submodules: list[str] = []
-        """Those that `changes` found committed or staged at another commit."""
+        """The submodules that `changes` found committed or staged at a different commit."""
         self.staged_apart: list[str] = []
-        """The files that `changes` found staged with another content than they have on disk."""
+        """The files whose staged content differs from their content on disk. Set by `changes`."""
         self.filtered: set[str] = set()
         """The changed files that `changes` left unread because they have a git filter."""
         if base is not None:
@@ -71,7 +79,7 @@ class Branch:
             self.base_files = CommitFiles(self._objects, tip)
 
     def messages(self) -> list[str]:
-        """Those of the newest commits, oldest first."""
+        """The messages of the branch's most recent commits, oldest first."""
         if not self.head or self.head == self.start:
             return []
         self._git.restart_clock()
@@ -83,7 +91,7 @@ class Branch:
         return [text.strip() for text in texts if text.strip()]
 
     def changes(self, state_dir: Path, *, untracked: bool) -> list[FileDiff]:
-        """Committed or not, as the files are on disk. What cannot be shown has an `omission`."""
+        """The diff up to the files on disk, committed or not. Unread files have an `omission`."""
         self._git.restart_clock()
         status = _ReviewStatus(self._objects, state_dir)
         now = take_snapshot(self._objects, status, None)
@@ -91,37 +99,40 @@ class Branch:
         if not untracked:
             files = {path: it for path, it in now.files.items() if it.committed or path in tracked}
             now = replace(now, files=files)
-        # With no time of its own, no file passes for one that was ignored until now.
-        then = replace(now, head=self.start, files={}, began=0)
-        found = differences(self._objects, status, then, now)
+        # With `began=0`, `differences` takes no new file for one that used to be ignored.
+        base_snapshot = replace(now, head=self.start, files={}, began=0)
+        found = differences(self._objects, status, base_snapshot, now)
         committed = self._objects.changes(self.start, now.head)
         at_start = {path: it.committed for path, it in now.files.items()}
         at_start |= {path: before for path, (before, _) in committed.items()}
-        # After `git rm --cached` the file is still here, but whoever merges loses it.
+        # After `git rm --cached` the file is still on disk, but merging the branch would delete it.
         for path in at_start.keys() - tracked - found.keys():
             if before := at_start[path]:
                 found[path] = Difference(before, None, not is_credential(PurePosixPath(path)))
         self.filtered = status.filtered({*found, *now.files}, self.start, now.head) & found.keys()
         found |= {path: replace(found[path], known=False) for path in self.filtered}
-        bumped = {path for path, versions in committed.items() if not any(versions)}
-        self.submodules = sorted(bumped.union(status.staged_submodules() if now.head else ()))
+        # A changed path that is a file on neither side is a submodule.
+        moved_submodules = {path for path, versions in committed.items() if not any(versions)}
+        self.submodules = sorted(
+            moved_submodules.union(status.staged_submodules() if now.head else ())
+        )
         self.staged_apart = [path for path, it in now.files.items() if it.staged]
         steps = [FileStep(path, it.before, it.after) for path, it in found.items() if it.known]
         unread = (self._unread(p, it.before, it.after) for p, it in found.items() if not it.known)
         diffs = [*self._diffs(steps), *unread]
         unknown = (diff.path for diff in diffs if diff.omission is Omission.UNKNOWN)
         self.filtered |= self._in_lfs({path: found[path] for path in unknown})
-        return sorted(map(self._sniffed, diffs), key=lambda diff: diff.path)
+        return sorted(map(self._marked_if_binary, diffs), key=lambda diff: diff.path)
 
     def _in_lfs(self, found: Mapping[str, Difference]) -> set[str]:
-        """The files with a Git LFS pointer on either side, whatever their attributes say."""
+        """The files whose old or new version is a Git LFS pointer."""
         sides = {path: (it.before, it.after) for path, it in found.items() if it.known}
         contents = self._objects.read(version for both in sides.values() for version in both)
-        pointers = {version for version, content in contents.items() if is_pointer(content)}
+        pointers = {version for version, content in contents.items() if is_lfs_pointer(content)}
         return {path for path, both in sides.items() if not pointers.isdisjoint(both)}
 
     def _diffs(self, steps: Sequence[FileStep]) -> Iterator[FileDiff]:
-        """One comparison holds only so much, so what it had no room for gets another."""
+        """Calls `file_diffs` again for the files that did not fit within the limits of one call."""
         while steps:
             self._git.restart_clock()
             diffs = file_diffs(self._objects, steps)
@@ -134,7 +145,11 @@ class Branch:
             steps = [step for step in steps if step.path in names]
 
     def _unread(self, path: str, before: Version, after: Version) -> FileDiff:
-        """Of a credential file, only where it has a new credential is kept, and of what kind."""
+        """The diff of a file whose content cannot be shown.
+
+        For a credential file, it gives only the line number and the kind of a newly added
+        credential.
+        """
         diff = FileDiff(path=path, status=status_of([(before, after)]), omission=Omission.TOO_LARGE)
         if path in self.filtered:
             return replace(diff, omission=Omission.UNKNOWN)
@@ -150,11 +165,11 @@ class Branch:
         number = next((n for n, line in lines if leaked_credential(path, old, line)), 1)
         return replace(diff, hunks=(Hunk((Line(Sign.ADDED, "[REDACTED]", number, kind),)),))
 
-    def _sniffed(self, diff: FileDiff) -> FileDiff:
-        """A large picture is no more a gap in a review than a small one."""
+    def _marked_if_binary(self, diff: FileDiff) -> FileDiff:
+        """Marks an unread file as binary if it is, so that it is not counted as skipped code."""
         if diff.omission in (Omission.TOO_LARGE, Omission.UNKNOWN):
             start = self._on_disk(diff.path, _SNIFFED_BYTES)
-            if is_binary(normalized(start)) or is_pointer(start):
+            if is_binary(normalized(start)) or is_lfs_pointer(start):
                 return replace(diff, omission=Omission.BINARY)
         return diff
 
@@ -170,11 +185,12 @@ class Branch:
         if not name or name.startswith(("-", "^")) or ".." in name:
             return None
         try:
-            found = self._objects.project_says("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
+            found = self._objects.ask_project("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
         except SnapshotError:
             if name == "HEAD":
                 raise
-            return None  # Such as `@{upstream}` on a branch that has none.
+            # Git fails for names such as `@{upstream}` on a branch that has no upstream.
+            return None
         return next(iter(found), None)
 
     @property
@@ -208,7 +224,7 @@ class Branch:
 
 
 class _ReviewStatus(GitStatus):
-    """Call these after `uncommitted`, which copies the index."""
+    """Adds the questions that a review asks. Call `uncommitted` first, which copies the index."""
 
     def tracked(self) -> set[str]:
         return set(split(self._run("ls-files", "-z")))
@@ -221,7 +237,7 @@ class _ReviewStatus(GitStatus):
 
 
 class CommitFiles:
-    """The files of one commit. Links are followed as far as they stay in it."""
+    """Reads the files of one commit. A link is followed only if its target is in the commit."""
 
     def __init__(self, objects: Objects, commit: str) -> None:
         self._objects = objects
@@ -233,10 +249,10 @@ class CommitFiles:
             mode, kind, name = header.split()
             self._entries[path] = (LINK if mode == LINK else kind, name)
         self.missing: set[str] = set()
-        """The files that were asked for and could not be had, as in a partial clone."""
+        """The files that were asked for but whose content is not there, as in a partial clone."""
 
     def has(self, path: str) -> bool:
-        """Also a link that leads nowhere."""
+        """Whether the path exists in the commit. A broken link counts as existing."""
         return path in self._entries or self._resolved(path) in self._entries
 
     def is_folder(self, path: str) -> bool:
@@ -247,7 +263,7 @@ class CommitFiles:
         return self._blob(path, name) if kind == "blob" else None
 
     def under(self, folder: str) -> list[str]:
-        """The names from the folder on, of all but folders."""
+        """The files and links at any depth in the folder, with paths relative to it."""
         prefix = f"{self._resolved(folder) or folder}/"
         inside = ((path, it) for path, it in self._entries.items() if path.startswith(prefix))
         return [path.removeprefix(prefix) for path, (kind, _) in inside if kind != "tree"]
@@ -256,7 +272,7 @@ class CommitFiles:
         return is_credential(PurePosixPath(self._resolved(path) or path))
 
     def is_filtered(self, path: str) -> bool:
-        """Also true if git cannot tell."""
+        """Whether the file has a git filter. If git cannot tell, it is taken to have one."""
         top = self._objects.repository.top
         try:
             return Project(str(top)).is_filtered(top / (self._resolved(path) or path))

@@ -1,4 +1,4 @@
-"""Bounded reads and atomic writes of a file whose path has been vetted."""
+"""Reads files up to a size limit, and writes them atomically. Check the path first."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ class Text:
 
 
 def read_bytes(file: Path, limit: int) -> bytes:
-    """Up to one byte past the limit, which tells the caller that there is more."""
+    """Reads up to `limit + 1` bytes. The extra byte tells the caller that the file is longer."""
     status = file.stat()
     if stat.S_ISDIR(status.st_mode):
         raise ToolError(f"{file.name} is a folder. List it with ls.")
@@ -32,7 +32,7 @@ def read_bytes(file: Path, limit: int) -> bytes:
 
 
 def read_text(file: Path, limit: int = MAX_FILE_BYTES) -> Text:
-    """With any BOM and carriage returns gone. A long file ends at its last whole line."""
+    """Reads text without a BOM or CRLF. A file over the limit is cut at its last whole line."""
     data = read_bytes(file, limit)
     text = as_text(file, data[:limit], "replace").text.replace("\r\n", "\n")
     if len(data) <= limit:
@@ -56,5 +56,5 @@ def write_bytes(file: Path, data: bytes) -> None:
 
 
 def _open_without_waiting(path: str, flags: int) -> int:
-    """In case the file has just been swapped for a FIFO."""
+    """Opens without blocking, in case the file was replaced by a FIFO since it was checked."""
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))

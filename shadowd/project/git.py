@@ -1,7 +1,7 @@
-"""Runs git, and finds out where a project's repository is.
+"""Runs git, and finds a project's repository.
 
-The project's own git folder is only asked for names and settings. Whatever reads files or an index
-runs in a git folder of ours, whose config names no filter, hook or monitor.
+The project's own git folder is only asked for names and settings. A command that reads files or an
+index runs in a private git folder, whose config names no filter, hook or file monitor.
 """
 
 import os
@@ -18,7 +18,7 @@ from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
 from shadowd.project.threads import Deadline
 
-# Before 2.32, git knows no GIT_CONFIG_GLOBAL, and looks in the home folder.
+# Git before 2.32 ignores GIT_CONFIG_GLOBAL and looks in the home folder, so that is hidden too.
 _ISOLATED = {
     **dict.fromkeys(("GIT_CONFIG_GLOBAL", "HOME", "XDG_CONFIG_HOME"), os.devnull),
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -30,11 +30,11 @@ class SnapshotError(ShadowdError):
     def __init__(self, message: str, *, lasting: bool = False) -> None:
         super().__init__(message)
         self.lasting = lasting
-        """Do without snapshots for this session. Otherwise the next one may work."""
+        """True if retrying is pointless, so snapshots stay off for the rest of the session."""
 
 
 class NoRepositoryError(SnapshotError):
-    """The folder is in no git work tree, which is nothing to warn of."""
+    """The folder is not in a git work tree. This is normal, and needs no warning."""
 
 
 class Git:
@@ -56,7 +56,7 @@ class Git:
             process.kill()
 
     def check_time(self) -> None:
-        """Long loops call this too, which lets the event loop have its turn."""
+        """Raises if stopped or out of time. Call it in long loops: it also releases the GIL."""
         if self._stopped:
             raise SnapshotError("The session has closed.", lasting=True)
         if self._deadline.passed():
@@ -73,7 +73,7 @@ class Git:
         stdin: bytes = b"",
         highest_code: int = 0,
     ) -> bytes:
-        """With `env`, git reads none of the person's settings."""
+        """Runs git and returns its output. If `env` is given, the user's git config is not read."""
         self.check_time()
         if not (program := shutil.which("git")):
             raise SnapshotError(
@@ -113,22 +113,25 @@ class Repository:
     top: Path
     git_dir: Path
     common_dir: Path
-    """What a linked worktree shares with the others."""
+    """The git folder that all linked worktrees share."""
     object_format: str
     prefix: str
-    """From the top to the project's root, with a closing slash unless it is empty."""
+    """The path from `top` to the project's root. It ends with a slash unless it is empty."""
 
     @property
     def has_ref_tables(self) -> bool:
-        """Then refs and their logs are not plain files, and git must be asked for them."""
+        """Whether refs are stored in reftable format, so that only git can read them."""
         return (self.common_dir / "reftable").is_dir()
 
     def from_root(self, path: str) -> str:
-        """Git's name for a file, as the rest of shadowd names it."""
+        """Converts a path from the work tree's top into a path from the project's root."""
         return name_from(self.prefix, path)
 
     def from_top(self, path: str) -> str | None:
-        """The reverse, which also takes an absolute path. None outside the work tree."""
+        """Converts an absolute or root-relative path into one relative to the work tree's top.
+
+        Returns None for a path outside the work tree.
+        """
         if "\0" in path:
             return None
         folder, name = os.path.split(os.path.join(self.top, self.prefix, path))
@@ -137,6 +140,7 @@ class Repository:
 
 
 def name_from(prefix: str, path: str) -> str:
+    """Makes `path` relative to the folder `prefix`. Both are relative to the work tree's top."""
     if path.startswith(prefix):
         return path[len(prefix) :]
     return posixpath.relpath(f"/{path}", f"/{prefix}")
@@ -149,7 +153,7 @@ def personal_folder() -> Path:
 
 def find_repository(git: Git, root: Path) -> Repository:
     def ask(question: str) -> str:
-        # One at a time, since a folder's name may hold a newline.
+        # Each question gets its own process, because a folder's name may contain a newline.
         return os.fsdecode(git.run("rev-parse", question, cwd=root)).removesuffix("\n")
 
     root = root.resolve()
@@ -169,11 +173,9 @@ def find_repository(git: Git, root: Path) -> Repository:
 
 
 def read_settings(git: Git, repository: Repository, pattern: str) -> dict[str, str]:
-    """The user's git settings whose names match the pattern.
-
-    The paths of the personal ignore and attributes files are always included, because git in a
-    private git folder runs without a home folder, and would not find them.
-    """
+    """The user's git settings whose names match the pattern."""
+    # The paths of the personal ignore and attributes files are always included, because git in a
+    # private git folder runs without a home folder, and would not find them.
     settings = {
         "core.excludesfile": str(personal_folder() / "ignore"),
         "core.attributesfile": str(personal_folder() / "attributes"),
@@ -196,7 +198,7 @@ def config_file(object_format: str, settings: Mapping[str, str]) -> bytes:
 
 
 def split(output: bytes) -> list[str]:
-    """The records of a command that was given `-z`."""
+    """Splits the NUL-separated output of a git command that was given `-z`."""
     return os.fsdecode(output).split("\0")[:-1]
 
 
@@ -205,7 +207,7 @@ def joined(paths: list[str]) -> bytes:
 
 
 def quoted(text: str) -> str:
-    """For a config file, or a list of folders."""
+    """Quotes a value for a git config file or for GIT_ALTERNATE_OBJECT_DIRECTORIES."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 

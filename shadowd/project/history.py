@@ -1,9 +1,10 @@
-"""Tells the agent's commits from other people's, and takes what those brought in out of a change.
+"""Removes from a file's change whatever other people's commits and stashes brought in.
 
-The reflog says which commits were made in this work tree, and so while the agent had it. Beneath
-them lies the *base*: the project as other people's commits have it. When the base of a file moves,
-the same move is made on the file's earlier version, and what then differs is the agent's. A stash
-of the person's that comes back is taken out in the same way.
+A pull, merge, rebase or checkout changes files, but the agent did not write those lines. The reflog
+shows which commits the agent made. The *base* of a snapshot is the project without those commits.
+If a file's base differs between two snapshots, that difference is applied to the file's earlier
+version too, and whatever still differs from the later version is the agent's own change. A stash
+of the person's that the agent applies is removed in the same way.
 """
 
 import re
@@ -12,23 +13,37 @@ from dataclasses import replace
 
 from shadowd.domain.types import frozen
 from shadowd.project.git import read_if_there
-from shadowd.project.line_edits import LineDiffer, distance, without_markers
-from shadowd.project.objects import Objects, Version, normalized
+from shadowd.project.objects import (
+    LineDiffer,
+    Objects,
+    Version,
+    distance,
+    normalized,
+    without_markers,
+)
 from shadowd.project.snapshot import Difference, TreeSnapshot
 
-_MAKES = re.compile(r"commit|revert|am\b|.*: Merge made by|[^:]*\((?:reword|squash|fixup)\)")
-_COPIES = re.compile(r"commit \(cherry-pick\)|cherry-pick|[^:]*\((?:pick|continue|edit)\)|rebase:")
-_RESOLVES = re.compile(r"commit \(cherry-pick\)|[^:]*\(continue\)")
+# These patterns match reflog messages, which say what moved HEAD.
+_CREATES_COMMIT = re.compile(
+    r"commit|revert|am\b|.*: Merge made by|[^:]*\((?:reword|squash|fixup)\)"
+)
+_COPIES_COMMIT = re.compile(
+    r"commit \(cherry-pick\)|cherry-pick|[^:]*\((?:pick|continue|edit)\)|rebase:"
+)
+_RESOLVES_CONFLICT = re.compile(r"commit \(cherry-pick\)|[^:]*\(continue\)")
 _MOST_COMMITS = 500
 _MOST_STASHES = 5
 _MOST_MERGES = 200
+
+_Patch = tuple[str | None, str | None]
+"""The difference from the first commit to the second."""
 
 
 @frozen
 class _Commit:
     parents: tuple[str, ...]
     identity: str
-    """What a rebase keeps: the author, the author's time and the subject."""
+    """The author, author time and subject, which a rebased or cherry-picked copy keeps."""
     time: int
 
     @property
@@ -38,9 +53,10 @@ class _Commit:
 
 @frozen
 class _Base:
+    """The project without the agent's commits: a commit, with patches to apply on top of it."""
+
     commit: str | None
-    moves: tuple[tuple[str | None, str | None], ...] = ()
-    """From one commit to another, each to be made on top."""
+    patches: tuple[_Patch, ...] = ()
 
 
 @frozen
@@ -52,54 +68,59 @@ class GitActivity:
 
 
 class History:
+    """Remembers which commits the agent made, and which stashes are the person's."""
+
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._editor = LineDiffer(objects.git, objects.store.scratch)
+        self._differ = LineDiffer(objects.git, objects.store.scratch)
         self._last_line = b""
         self._read_bytes = 0
-        self._own: dict[str, _Commit] = {}
+        self._agent_commits: dict[str, _Commit] = {}
         self._resolved: set[str] = set()
-        """Copies of other people's commits, in which the agent resolved a conflict."""
-        self._their_stashes: set[str] = set()
+        """Rebased or picked copies of other people's commits, where the agent fixed a conflict."""
+        self._foreign_stashes: set[str] = set()
         self._merges_left = 0
 
-    def catch_up(
+    def read_reflog(
         self, old: TreeSnapshot | None, new: TreeSnapshot, *, by_agent: bool
     ) -> GitActivity:
+        """Reads the new reflog entries, and records their commits as the agent's if `by_agent`."""
         entries = self._new_entries(self._reflog(new))
         if old is None or not by_agent:
-            self._their_stashes |= set(new.stashes) - set(old.stashes if old else ())
+            self._foreign_stashes |= set(new.stashes) - set(old.stashes if old else ())
         if old is None:
             return GitActivity()
-        copied = [commit for commit, action in entries if _COPIES.match(action)]
-        made = [it for it, action in entries if _MAKES.match(action) and it not in copied]
+        copied = [commit for commit, action in entries if _COPIES_COMMIT.match(action)]
+        made = [it for it, action in entries if _CREATES_COMMIT.match(action) and it not in copied]
         if not self._last_line and new.head and old.head != new.head:
-            # Without a reflog, a commit is taken to be made here if it was written meanwhile.
+            # Without a reflog, a commit counts as made here if it was authored since `old`.
             found = self._commits(new.head, *([f"^{old.head}"] if old.head else []))
             made = [name for name, commit in found.items() if commit.time >= int(old.began)]
         if by_agent:
-            self._resolved |= {commit for commit, action in entries if _RESOLVES.match(action)}
-        if commits := (*made, *copied):
-            identities = {commit.identity for commit in self._own.values()}
+            self._resolved |= {it for it, action in entries if _RESOLVES_CONFLICT.match(action)}
+        commits = (*made, *copied)
+        if commits and by_agent:
             found = self._commits(*commits, walk=False)
-            if by_agent:
-                identities |= {found[name].identity for name in made if name in found}
-            for name, commit in found.items():
-                if by_agent and (name in made or commit.identity in identities):
-                    self._own[name] = commit
+            # A rebased or cherry-picked copy is the agent's only if its original was.
+            identities = {commit.identity for commit in self._agent_commits.values()}
+            identities |= {found[name].identity for name in made if name in found}
+            self._agent_commits |= {
+                name: it for name, it in found.items() if it.identity in identities
+            }
         return GitActivity(commits, any(action.startswith("reset:") for _, action in entries))
 
-    def agents_part(
+    def agent_changes(
         self, old: TreeSnapshot, new: TreeSnapshot, found: Mapping[str, Difference]
     ) -> dict[str, Difference]:
+        """The differences in `found`, without what other people's commits and stashes caused."""
         self._merges_left = _MOST_MERGES
         own = self._without_commits(old, new, found)
-        theirs = [stash for stash in old.stashes if stash in self._their_stashes] if own else []
+        theirs = [stash for stash in old.stashes if stash in self._foreign_stashes] if own else []
         for stash in theirs[:_MOST_STASHES]:
-            for path, start, end, _ in self._objects.brought_by(stash):
+            for path, start, end, _ in self._objects.changes_in(stash):
                 if path not in own or not own[path].known:
                     continue
-                if (rest := self._rest(own[path], start, end)) is None:
+                if (rest := self._without_change(own[path], start, end)) is None:
                     del own[path]
                 elif stash not in new.stashes and rest.before and rest.after:
                     own[path] = rest
@@ -111,29 +132,39 @@ class History:
         states = [(each.head, each.merging, each.picking) for each in (old, new)]
         if not found or states[0] == states[1]:
             return dict(found)
-        old_tips, new_tips = self._tips(old), self._tips(new)
+        old_tips, new_tips = self._foreign_tips(old), self._foreign_tips(new)
         was, now = self._base(old, old_tips, new_tips), self._base(new, new_tips, old_tips)
-        now = replace(now, moves=(*self._resolutions(old, new), *now.moves))
+        now = replace(now, patches=(*self._resolutions(old, new), *now.patches))
         if was == now:
             return dict(found)
-        shift = self._objects.changes(was.commit, now.commit)
-        moves = [[self._objects.changes(*move) for move in base.moves] for base in (was, now)]
+        base_changes = self._objects.changes(was.commit, now.commit)
+        patches = [[self._objects.changes(*patch) for patch in base.patches] for base in (was, now)]
         own = {}
         for path, difference in found.items():
-            its = [[move[path] for move in side if path in move] for side in moves]
-            if path not in shift and not any(its):
+            old_patches, new_patches = (
+                [patch[path] for patch in side if path in patch] for side in patches
+            )
+            if path in base_changes:
+                old_base, new_base = base_changes[path]
+            elif old_patches or new_patches:
+                old_base = new_base = (old_patches or new_patches)[0][0]
+            else:
                 own[path] = difference
                 continue
-            bases = list(shift.get(path) or ((its[0] or its[1])[0][0],) * 2)
-            for side in (0, 1):
-                for start, end in its[side]:
-                    bases[side] = self._moved(bases[side], start, end, difference.known)
-            if part := self._rest(difference, *bases):
+            for start, end in old_patches:
+                old_base = self._apply_change(old_base, start, end, difference.known)
+            for start, end in new_patches:
+                new_base = self._apply_change(new_base, start, end, difference.known)
+            if part := self._without_change(difference, old_base, new_base):
                 own[path] = part
         return own
 
-    def _rest(self, difference: Difference, old: Version, new: Version) -> Difference | None:
-        before, after = self._moved(difference.before, old, new, difference.known), difference.after
+    def _without_change(
+        self, difference: Difference, old: Version, new: Version
+    ) -> Difference | None:
+        """Removes someone else's change from `old` to `new`. None if no difference remains."""
+        before = self._apply_change(difference.before, old, new, difference.known)
+        after = difference.after
         if before == after:
             return None
         if before == difference.before:
@@ -147,18 +178,22 @@ class History:
         if before not in contents or after not in contents:
             return replace(difference, known=False)
         expected, actual = normalized(contents[before]), normalized(contents[after])
-        left = distance(expected, actual)
-        # The order of a conflict's sides is git's choice. Any other new order is an edit.
-        if expected == actual or (not left and without_markers(actual) != actual):
+        remaining_lines = distance(expected, actual)
+        # Git may put a conflict's two sides in either order, so there only the set of lines is
+        # compared.
+        if expected == actual or (not remaining_lines and without_markers(actual) != actual):
             return None
-        # The base also moves when a commit is amended or undone, which brings nothing in.
-        plain = contents.get(difference.before or "")
-        if plain is not None and distance(plain, contents[after]) < left:
+        # Amending or undoing a commit also changes the base, but brings nothing in. So the original
+        # difference is kept if it is the smaller one.
+        original = contents.get(difference.before or "")
+        if original is not None and distance(original, contents[after]) < remaining_lines:
             return difference
         return replace(difference, before=before)
 
-    def _moved(self, version: Version, start: Version, end: Version, may_read: bool) -> Version:
-        """`version` with the change from `start` to `end`, or as it is if that cannot be made."""
+    def _apply_change(
+        self, version: Version, start: Version, end: Version, may_read: bool
+    ) -> Version:
+        """Applies the change from `start` to `end` to `version`. On failure, returns `version`."""
         if version in (start, end):
             return end
         if start == end or not (version and end and may_read) or self._merges_left <= 0:
@@ -168,19 +203,19 @@ class History:
         if version not in contents or end not in contents:
             return version
         base = contents.get(start or "", b"")
-        merged = self._editor.merge(base, contents[version], contents[end], union=True)
+        merged = self._differ.merge(base, contents[version], contents[end], union=True)
         return version if merged is None else self._objects.store.put(merged)
 
-    def _tips(self, snapshot: TreeSnapshot) -> list[str]:
-        """The newest commits of other people's beneath the agent's."""
+    def _foreign_tips(self, snapshot: TreeSnapshot) -> list[str]:
+        """The newest commits in the snapshot's history that the agent did not make."""
         waiting = [name for name in (snapshot.head, *snapshot.merging) if name]
         tips, seen = [], set()
         while waiting:
             if (name := waiting.pop(0)) in seen:
                 continue
             seen.add(name)
-            if name in self._own:
-                waiting[:0] = self._own[name].parents
+            if name in self._agent_commits:
+                waiting[:0] = self._agent_commits[name].parents
             else:
                 tips.append(name)
         if len(tips) < 2:
@@ -189,35 +224,35 @@ class History:
         return [name for name in tips if name in newest]
 
     def _base(self, snapshot: TreeSnapshot, tips: list[str], other_tips: list[str]) -> _Base:
-        moves: list[tuple[str | None, str | None]] = []
+        """The base of a snapshot. `other_tips` are the tips of the snapshot it is compared with."""
+        patches: list[_Patch] = []
         for number, tip in enumerate(tips[1:], 1):
             fork = self._objects.run("merge-base", tip, *tips[:number], highest_code=1)
-            moves.append((fork.decode().strip() or None, tip))
-        if self._own and tips and tips != other_tips:
-            # Other people's commits may lie on top of the agent's.
+            patches.append((fork.decode().strip() or None, tip))
+        if self._agent_commits and tips and tips != other_tips:
+            # Other people's commits may lie on top of the agent's, which must then be undone.
             for name, commit in self._commits(*tips, *(f"^{it}" for it in other_tips)).items():
-                if name in self._own and len(commit.parents) == 1:
-                    moves.append((name, commit.parent))
-        if snapshot.picking and snapshot.picking not in self._own:
+                if name in self._agent_commits and len(commit.parents) == 1:
+                    patches.append((name, commit.parent))
+        if snapshot.picking and snapshot.picking not in self._agent_commits:
             for name, commit in self._commits(snapshot.picking, walk=False).items():
-                moves.append((commit.parent, name))
-        return _Base(next(iter(tips), None), tuple(moves))
+                patches.append((commit.parent, name))
+        return _Base(next(iter(tips), None), tuple(patches))
 
-    def _resolutions(
-        self, old: TreeSnapshot, new: TreeSnapshot
-    ) -> list[tuple[str | None, str | None]]:
-        """Moves that put the original of each resolved commit in its place."""
-        resolved, self._resolved = self._resolved - self._own.keys(), set()
+    def _resolutions(self, old: TreeSnapshot, new: TreeSnapshot) -> list[_Patch]:
+        """Patches that make the agent's conflict resolutions count as its own changes."""
+        resolved, self._resolved = self._resolved - self._agent_commits.keys(), set()
         if not (resolved and old.head and new.head):
             return []
+        # In the base, each resolved commit is undone and its original is applied instead.
         left_behind = self._commits(old.head, old.picking or old.head, f"^{new.head}")
         originals = {commit.identity: (name, commit) for name, commit in left_behind.items()}
-        moves: list[tuple[str | None, str | None]] = []
+        patches: list[_Patch] = []
         for name, copy in self._commits(new.head, f"^{old.head}").items():
             if name in resolved and copy.identity in originals:
                 source, original = originals[copy.identity]
-                moves += [(name, copy.parent), (original.parent, source)]
-        return moves
+                patches += [(name, copy.parent), (original.parent, source)]
+        return patches
 
     def _commits(self, *names: str, walk: bool = True) -> dict[str, _Commit]:
         output = self._objects.run(
@@ -245,9 +280,10 @@ class History:
         return b"".join(reversed(newest_first.splitlines(keepends=True)))
 
     def _new_entries(self, log: bytes) -> list[tuple[str, str]]:
-        """Each commit that HEAD has moved to since the last call, and how."""
+        """The reflog entries since the last call, as (commit, message)."""
         start = self._read_bytes
-        if not log.endswith(self._last_line, 0, start):  # Git has dropped old entries.
+        # If git has expired old entries, the saved offset is no longer valid.
+        if not log.endswith(self._last_line, 0, start):
             place = log.rfind(self._last_line)
             start = place + len(self._last_line) if place >= 0 else 0
         self._read_bytes = log.rfind(b"\n") + 1

@@ -1,21 +1,19 @@
-"""Which paths git ignores or filters. Git runs in a git folder of ours that names no program."""
+"""Asks git which paths it ignores or filters, in a temporary git folder that names no program."""
 
 import os
-import re
 import shutil
 import tempfile
 import time
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import cache, cached_property, lru_cache, partial
+from collections.abc import Iterable
+from functools import cached_property, partial
 from pathlib import Path
 
 from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.errors import ToolError
-from shadowd.domain.paths import MAX_WILDCARDS
 from shadowd.domain.types import frozen
-from shadowd.project.files import MAX_FILE_BYTES, read_bytes, read_text
+from shadowd.project.files import MAX_FILE_BYTES, read_bytes
 from shadowd.project.git import (
     Git,
     Repository,
@@ -32,6 +30,7 @@ from shadowd.project.git import (
     split,
     stamp_of,
 )
+from shadowd.project.ignore_rules import filtered_by_rules, ignored_by_rules, text_if_any
 
 _SECONDS = 20
 _REMEMBERED_SECONDS = 60
@@ -40,10 +39,7 @@ _SETTINGS = r"^core\.(excludesfile|attributesfile|ignorecase|precomposeunicode)$
 
 @frozen(kw_only=True)
 class _Attributes:
-    """What git had to be asked about a work tree's attributes, kept for later tool calls.
-
-    The attributes files on disk are not kept. They are cheap to read again at every call.
-    """
+    """What git said about a work tree's attributes, cached for later tool calls."""
 
     shared_files: tuple[Path, ...]
     """The attributes files outside the work tree: the repository's, the user's and the system's."""
@@ -73,7 +69,7 @@ _attributes_by_top: dict[Path, _Attributes] = {}
 
 
 class Ignores:
-    """Verdicts for one tool call. If git cannot give one, it raises `ToolError`."""
+    """Answers questions for the length of one tool call. Raises `ToolError` if git fails."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -90,20 +86,20 @@ class Ignores:
 
     @cached_property
     def covers_root(self) -> bool:
-        """Whether a repository around the project ignores all of it. Its own rules then count."""
-        return self._outer != self._root and bool(self._ask(self._outer, [self._root]))
+        """Whether an outer repository ignores the whole project. If so, its rules are not used."""
+        return self._outer != self._root and bool(self._ask_ignored(self._outer, [self._root]))
 
     def covers(self, path: Path) -> bool:
-        """The path, or a folder between it and the root."""
+        """Whether git ignores the path, or a folder between it and the project's root."""
         steps = (path, *path.parents)
         return bool(self.among(steps[: steps.index(self._root)]))
 
     def among(self, paths: Iterable[Path]) -> set[Path]:
-        """Each is judged by the nearest repository around it."""
+        """The paths that git ignores. Each is judged by the nearest repository around it."""
         paths = set(paths)
         git_folders = {path for path in paths if path.name.lower() == ".git"}
         groups = self._by_top(paths - git_folders)
-        return git_folders.union(*(self._ask(*group) for group in groups.items()))
+        return git_folders.union(*(self._ask_ignored(*group) for group in groups.items()))
 
     def filtered(self, paths: Iterable[Path]) -> set[Path]:
         """The files that have a git filter, on disk or in the last commit."""
@@ -151,9 +147,9 @@ class Ignores:
                 self._tops[folder] = folder if is_top(folder) else self._top_of(folder.parent)
         return self._tops[folder]
 
-    def _ask(self, top: Path, paths: list[Path]) -> set[Path]:
+    def _ask_ignored(self, top: Path, paths: list[Path]) -> set[Path]:
         files = (folder / ".gitignore" for folder in {top, *(path.parent for path in paths)})
-        # Git would wait for ever on an ignore file that is a pipe.
+        # Git would hang on an ignore file that is a named pipe.
         if not shutil.which("git") or any(map(_is_pipe, files)):
             return ignored_by_rules(top, paths)
         try:
@@ -163,7 +159,7 @@ class Ignores:
 
 
 class _Tree:
-    """A work tree, or a plain folder that is taken for one."""
+    """Asks git about one work tree, or about a plain folder as if it were a work tree."""
 
     def __init__(self, git: Git, top: Path) -> None:
         self._git, self._top = git, top
@@ -245,7 +241,7 @@ class _Tree:
         return [it for it in split(listing) if has_attributes_file([it.partition("\t")[2].lower()])]
 
     def _is_tracked(self, name: str) -> bool:
-        """A tracked file is never ignored, and nor is the way to it."""
+        """Whether this is a tracked file or a folder with one in it. Git ignores neither."""
         file, inside = (bisect_left(self._tracked, each) for each in (name, f"{name}/"))
         following = "".join(self._tracked[inside : inside + 1])
         return self._tracked[file : file + 1] == [name] or following.startswith(f"{name}/")
@@ -282,7 +278,7 @@ def _may_name_filter(file: Path) -> bool:
 
 
 def _repository(git: Git, top: Path) -> Repository:
-    """One that git will not open, such as another user's, still has its rules."""
+    """Finds the repository at `top`. If git will not open it, assumes the usual layout."""
     try:
         if is_top(top) and (found := find_repository(git, top)).top == top:
             return found
@@ -294,96 +290,3 @@ def _repository(git: Git, top: Path) -> Repository:
 
 def _is_pipe(file: Path) -> bool:
     return os.path.exists(file) and not (os.path.isfile(file) or os.path.isdir(file))
-
-
-_EXCLUDES_FILE = re.compile(r'^[ \t]*excludesfile[ \t]*=[ \t]*"?([^"\n]+)', re.I | re.M)
-_FILTER_LINE = re.compile(r'^[ \t]*("[^"\n]*"|[^#\s]\S*)[ \t](?:.*[ \t])?filter=', re.M)
-
-_Rule = tuple[Callable[[str], bool], bool]
-"""What it matches, and whether that is then ignored."""
-
-
-def ignored_by_rules(top: Path, paths: list[Path]) -> set[Path]:
-    @cache
-    def rules_within(folder: str) -> list[tuple[int, _Rule]]:
-        """The deciding one first, each after the length of its own folder's name."""
-        shared = () if folder else (_personal_file(), top / ".git/info/exclude")
-        lines = "\n".join(map(text_if_any, (*shared, top / f"{folder}.gitignore"))).splitlines()
-        own = [(len(folder), rule) for line in reversed(lines) if (rule := _rule(line.rstrip(" ")))]
-        return own + rules_within(_above(folder)) if folder else own
-
-    @cache
-    def is_ignored(name: str) -> bool:
-        """A folder's name ends with a slash, and that of the top is empty."""
-        if not name or is_ignored(folder := _above(name)):
-            return bool(name)
-        rules = rules_within(folder)
-        return next((ignores for at, (matches, ignores) in rules if matches(name[at:])), False)
-
-    def name_of(path: Path) -> str:
-        if path == top:
-            return ""
-        return path.relative_to(top).as_posix() + ("/" if os.path.isdir(path) else "")
-
-    return {path for path in paths if is_ignored(name_of(path))}
-
-
-def filtered_by_rules(top: Path, paths: list[Path]) -> set[Path]:
-    """Any line that gives a file a filter counts, even if a later line takes the filter away."""
-
-    @cache
-    def rules_in(folder: Path) -> list[_Rule]:
-        shared = (personal_folder() / "attributes", top / ".git/info/attributes")
-        files = (folder / ".gitattributes", *(shared if folder == top else ()))
-        patterns = _FILTER_LINE.findall("\n".join(map(text_if_any, files)))
-        # A macro may be used for any file.
-        patterns = ["*" if it.startswith("[attr]") else it.strip('"') for it in patterns]
-        return [rule for pattern in patterns if (rule := _rule(pattern))]
-
-    def is_filtered(path: Path) -> bool:
-        return any(
-            matches(path.relative_to(folder).as_posix())
-            for folder in path.parents
-            if folder.is_relative_to(top)
-            for matches, _ in rules_in(folder)
-        )
-
-    return set(filter(is_filtered, paths))
-
-
-def _above(name: str) -> str:
-    return name[: name.rfind("/", 0, -1) + 1]
-
-
-def text_if_any(file: Path) -> str:
-    try:
-        return read_text(file).text
-    except (OSError, ToolError):
-        return ""
-
-
-@lru_cache(maxsize=4096)
-def _rule(line: str) -> _Rule | None:
-    from wcmatch import glob
-
-    ignores, body = not line.startswith("!"), re.sub(r"\*{3,}", "**", line.removeprefix("!"))
-    if line.startswith("#") or line.endswith("\\") or not body.strip("/"):
-        return None
-    wildcards = len(re.findall(r"\*+", body))
-    body = body.lstrip("/") if "/" in body.rstrip("/") else f"**/{body}"
-    if wildcards > MAX_WILDCARDS:
-        if not ignores:
-            return None
-        body = f"**/*{body.rpartition('*')[2]}"  # Wider, and quick to match.
-    if body.endswith("/**"):
-        body += "/*"
-    flags = glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX | (glob.IGNORECASE if ignores else 0)
-    return glob.compile(body, flags=flags).match, ignores
-
-
-def _personal_file() -> Path:
-    git = personal_folder()
-    for config in (Path(os.path.expanduser("~/.gitconfig")), git / "config"):
-        if found := _EXCLUDES_FILE.search(text_if_any(config)):
-            return Path(os.path.expanduser(found[1].strip()))
-    return git / "ignore"

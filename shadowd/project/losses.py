@@ -1,12 +1,16 @@
-"""Follows uncommitted work from a prompt on, and notices when it is thrown away.
+"""Detects uncommitted work that the agent throws away, and saves it for `shadowd restore`.
 
-Work is lost when it has left its file other than by an ordinary edit, and is in no other file that
-has changed since the prompt, no commit made since, and no stash.
+At each prompt, every uncommitted file is recorded as an `UncommittedWork`. After each of the
+agent's turns, `LossDetector.find_losses` narrows these down in three steps.
+
+1. The suspects are the work whose file, staged copy or stash has changed.
+2. A suspect was removed if its file was deleted, reverted or overwritten, and not merely edited.
+3. Removed work is lost unless it is found in another file, the index, a stash or a new commit.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import PurePosixPath
 
 from shadowd.domain.snapshots import Loss, LossKind
@@ -18,7 +22,7 @@ from shadowd.project.snapshot import Difference, TreeSnapshot, is_withheld
 from shadowd.project.snapshot_store import Occasion
 from shadowd.project.work import UncommittedWork, VersionLines, work_in
 
-_MOST_PLACES = 50
+_MOST_COMMITS = 50
 _MOST_FILES_SEARCHED = 500
 
 
@@ -29,151 +33,176 @@ class Interval:
     old: TreeSnapshot
     new: TreeSnapshot
     by_agent: Mapping[str, Difference]
+    """The agent's differences, including those that its git commands brought in."""
     activity: GitActivity
     edited: Collection[str]
+    """The paths that the agent's edit calls named."""
 
 
 @frozen
-class _Gone:
+class _Removal:
+    """Work that is no longer in its file, and how it was removed."""
+
     work: UncommittedWork
     kind: LossKind
 
 
 class LossDetector:
+    """Tracks a session's uncommitted work from one prompt to the next."""
+
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
-        self._works: dict[str, UncommittedWork] = {}
+        self._tracked: dict[str, UncommittedWork] = {}
         self._changed: dict[str, tuple[Version, Version]] = {}
         """The version at the prompt and the version now, of each file that the agent changed."""
         self._commits: list[str] = []
         self._merges: set[tuple[str | None, str]] = set()
-        """HEAD and the commit that was being merged into it, or picked."""
+        """(HEAD, other commit) for each merge or cherry-pick in progress since the prompt."""
         self._earlier_stashes: set[str] = set()
 
-    def open_prompt(
+    def start_prompt(
         self, new: TreeSnapshot, late: Collection[str], earlier: TreeSnapshot | None
     ) -> None:
-        """The agent has already been at the `late` files, so `earlier` must tell of those."""
+        """Starts tracking the work that is uncommitted at a new prompt, and saves a copy of it."""
+        # The agent had already written to the `late` files when `new` was taken, so their work is
+        # taken from the `earlier` snapshot.
         works = [work_in(new, path) for path in new.files if path not in late]
         for path in late:
             if earlier and (work := work_in(earlier, path)):
-                work.is_away = work_in(new, path) is None
+                work.has_left_file = work_in(new, path) is None
                 works.append(work)
-        self._works = {work.path: work for work in works if work}
+        self._tracked = {work.path: work for work in works if work}
         self._changed, self._commits, self._earlier_stashes = {}, [], set(new.stashes)
         self._merges = set()
-        if files := {it.path: (it.mode, it.version) for it in self._works.values()}:
+        if files := {it.path: (it.mode, it.version) for it in self._tracked.values()}:
             self._objects.store.save(Occasion.PROMPT, self._objects.repository.prefix, files)
 
-    def others_changed(self, new: TreeSnapshot, paths: Iterable[str]) -> None:
+    def record_foreign_changes(self, new: TreeSnapshot, paths: Iterable[str]) -> None:
+        """Updates the tracked work for files that someone other than the agent changed."""
         for path in paths:
-            if (earlier := self._works.pop(path, None)) and (work := work_in(new, path)):
+            if (earlier := self._tracked.pop(path, None)) and (work := work_in(new, path)):
                 work.is_agents = earlier.is_agents
-                self._works[path] = work
+                self._tracked[path] = work
 
-    def losses(self, interval: Interval) -> list[Loss]:
+    def find_losses(self, interval: Interval) -> list[Loss]:
+        """The work that the agent lost in this interval. Each loss is reported only once."""
         old, new, changed = interval.old, interval.new, interval.by_agent
         self._commits += interval.activity.commits
         self._merges |= {(old.head, commit) for commit in (*old.merging, old.picking) if commit}
         for path, difference in changed.items():
             first = self._changed.pop(path, (difference.before,))[0]
             self._changed[path] = (first, difference.after)
-        has_news = bool(changed) or old.stashes != new.stashes
-        suspects = [
-            work
-            for work in self._works.values()
-            if work.path in changed
-            or (work.is_away and (has_news or work.path not in self._changed))
-            or (_is_only_staged(old, work) and not _is_only_staged(new, work))
-        ]
-        for stash in set(old.stashes) & self._earlier_stashes - set(new.stashes):
-            suspects += self._stashed(stash)
-        texts = VersionLines(self._objects, ())
-        gone = self._gone(suspects, texts, interval)
-        lost = self._found_nowhere(gone, texts, new) if gone else []
-        losses = self._saved(lost, texts)
+        suspects = self._suspects(interval)
+        texts = VersionLines(self._objects)
+        removed = self._removed_from_file(suspects, texts, interval)
+        lost = self._not_found_elsewhere(removed, texts, new) if removed else []
+        losses = self._save(lost, texts)
         for each in lost:
             self._forget(each.work)
-        # The others have been committed, or git has come to ignore them.
-        self._works = {p: it for p, it in self._works.items() if it.is_away or p in new.files}
-        for path in changed:
-            self._objects.git.check_time()
-            known = self._works.get(path)
-            is_free = not known or (known.is_agents and not known.is_away)
-            if is_free and (work := work_in(new, path)):
-                work.is_agents = True
-                self._works[path] = work
+        self._update_tracked(new, changed)
         return losses
 
-    def _gone(
+    def _suspects(self, interval: Interval) -> list[UncommittedWork]:
+        """The work that the interval's changes may have removed."""
+        old, new, changed = interval.old, interval.new, interval.by_agent
+        has_changes = bool(changed) or old.stashes != new.stashes
+        suspects = [
+            work
+            for work in self._tracked.values()
+            if work.path in changed
+            or (work.has_left_file and (has_changes or work.path not in self._changed))
+            or (_is_only_staged(old, work) and not _is_only_staged(new, work))
+        ]
+        for dropped in set(old.stashes) & self._earlier_stashes - set(new.stashes):
+            suspects += self._stashed(dropped)
+        return suspects
+
+    def _update_tracked(self, new: TreeSnapshot, changed: Iterable[str]) -> None:
+        """Stops tracking work that is now committed or ignored, and adds the agent's new work."""
+        for path in self._tracked.keys() - new.files.keys():
+            if not self._tracked[path].has_left_file:
+                del self._tracked[path]
+        for path in changed:
+            self._objects.git.check_time()
+            known = self._tracked.get(path)
+            is_replaceable = not known or (known.is_agents and not known.has_left_file)
+            if is_replaceable and (work := work_in(new, path)):
+                work.is_agents = True
+                self._tracked[path] = work
+
+    def _removed_from_file(
         self, suspects: list[UncommittedWork], texts: VersionLines, interval: Interval
-    ) -> list[_Gone]:
-        """Those that have left their file."""
+    ) -> list[_Removal]:
+        """The suspects that are no longer in their files. The others are updated or forgotten."""
         now = {work.path: self._version_now(work, interval.new) for work in suspects}
         texts.add(v for it in suspects for v in (it.version, it.latest, it.committed, now[it.path]))
-        gone = []
+        removed = []
         for work in suspects:
             self._objects.git.check_time()
             version = now[work.path]
-            if is_withheld(version) or texts.is_nothing(work):
+            if is_withheld(version) or texts.is_empty(work):
                 self._forget(work)
-            elif kind := _fate(work, version, texts, interval):
-                work.is_away = True
-                gone.append(_Gone(work, kind))
+            elif kind := _how_removed(work, version, texts, interval):
+                work.has_left_file = True
+                removed.append(_Removal(work, kind))
             elif version and interval.new.is_uncommitted(work.path):
-                work.latest, work.is_away, work.moved_to = version, False, ""
-                self._works.setdefault(work.path, work)
+                work.latest, work.has_left_file, work.moved_to = version, False, ""
+                self._tracked.setdefault(work.path, work)
             else:
                 self._forget(work)
-        return gone
+        return removed
 
-    def _found_nowhere(
-        self, gone: list[_Gone], texts: VersionLines, new: TreeSnapshot
-    ) -> list[_Gone]:
-        shelves = self._shelves(new)
-        copies: dict[Version, str] = {it: "" for its in shelves.values() for it, _ in its}
+    def _not_found_elsewhere(
+        self, removed: list[_Removal], texts: VersionLines, new: TreeSnapshot
+    ) -> list[_Removal]:
+        """The removed work that is in no other file, staged copy, stash or new commit."""
+        in_git = self._versions_in_git(new)
+        # This maps each version that still exists to the changed file that has it, or else to "".
+        copies: dict[Version, str] = {it: "" for entries in in_git.values() for it, _ in entries}
         copies |= {entry.staged[1]: "" for entry in new.files.values() if entry.staged}
         copies |= {entry.version: "" for entry in new.files.values()}
         copies |= {after: path for path, (_, after) in self._changed.items()}
         written = ((path, it) for path, it in reversed(self._changed.items()) if it[1])
         searched = dict(islice(written, _MOST_FILES_SEARCHED))
-        texts.add(version for it in gone for version, _ in shelves.get(it.work.path, ()))
+        texts.add(version for it in removed for version, _ in in_git.get(it.work.path, ()))
         texts.add(version for versions in searched.values() for version in versions)
-        arrived = {path: texts.lines(b) - texts.lines(a) for path, (a, b) in searched.items()}
-        all_arrived = frozenset[bytes]().union(*arrived.values())
+        # These are the lines that each file has gained since the prompt.
+        gained = {path: texts.lines(b) - texts.lines(a) for path, (a, b) in searched.items()}
+        all_gained = frozenset[bytes]().union(*gained.values())
         lost = []
-        for each in gone:
+        for each in removed:
             self._objects.git.check_time()
             work = each.work
             if copy := next((it for it in (work.latest, work.version) if it in copies), None):
                 work.moved_to = copies[copy]
-            elif texts.is_among(all_arrived, work):
+            elif texts.mostly_in(all_gained, work):
                 lines = texts.lines(work.latest)
-                work.moved_to = max(arrived, key=lambda path: len(arrived[path] & lines))
+                work.moved_to = max(gained, key=lambda path: len(gained[path] & lines))
             elif not (
                 work_in(new, work.moved_to)
-                or work.moved_to in shelves
+                or work.moved_to in in_git
                 or any(
-                    texts.holds(version, work) or (is_recent and texts.edits(version, work))
-                    for version, is_recent in shelves.get(work.path, ())
+                    texts.contains_work(version, work)
+                    or (is_recent and texts.edits_work(version, work))
+                    for version, is_recent in in_git.get(work.path, ())
                 )
             ):
                 lost.append(each)
         return lost
 
-    def _shelves(self, new: TreeSnapshot) -> dict[str, list[tuple[str, bool]]]:
-        """Each file's versions in stashes and commits, and whether the agent may have made them."""
-        shelves = defaultdict(list)
-        for commit in (*new.stashes[:_MOST_PLACES], *self._commits[-_MOST_PLACES:]):
-            for path, _, after, _ in self._objects.brought_by(commit):
+    def _versions_in_git(self, new: TreeSnapshot) -> dict[str, list[tuple[str, bool]]]:
+        """Each file's versions in stashes and new commits, as (version, made since the prompt)."""
+        in_git = defaultdict(list)
+        for commit in (*new.stashes[:_MOST_COMMITS], *self._commits[-_MOST_COMMITS:]):
+            for path, _, after, _ in self._objects.changes_in(commit):
                 if after:
-                    shelves[path].append((after, commit not in self._earlier_stashes))
-        # What a merge had brought in before it was given up is still in its commits.
+                    in_git[path].append((after, commit not in self._earlier_stashes))
+        # The changes of an aborted merge are not lost, since they are still in its commits.
         for head, commit in self._merges:
             for path, (_, after) in self._objects.changes(head, commit).items():
                 if after:
-                    shelves[path].append((after, False))
-        return shelves
+                    in_git[path].append((after, False))
+        return in_git
 
     def _version_now(self, work: UncommittedWork, new: TreeSnapshot) -> Version:
         if entry := new.files.get(work.path):
@@ -181,31 +210,36 @@ class LossDetector:
         return self._changed[work.path][1] if work.path in self._changed else work.committed
 
     def _forget(self, work: UncommittedWork) -> None:
-        if self._works.get(work.path) is work:
-            del self._works[work.path]
+        if self._tracked.get(work.path) is work:
+            del self._tracked[work.path]
 
     def _stashed(self, stash: str) -> list[UncommittedWork]:
         return [
             UncommittedWork(
-                path=path, mode=mode, version=after, committed=before, latest=after, is_away=True
+                path=path,
+                mode=mode,
+                version=after,
+                committed=before,
+                latest=after,
+                has_left_file=True,
             )
-            for path, before, after, mode in self._objects.brought_by(stash)
+            for path, before, after, mode in self._objects.changes_in(stash)
             if after and not is_credential(PurePosixPath(path))
         ]
 
-    def _saved(self, lost: list[_Gone], texts: VersionLines) -> list[Loss]:
+    def _save(self, lost: list[_Removal], texts: VersionLines) -> list[Loss]:
+        """Saves the lost work so that it can be restored, and describes each loss."""
         store, repository = self._objects.store, self._objects.repository
-        borrowed = [each.work.version for each in lost if not store.keep(each.work.version)]
-        for content in self._objects.read(borrowed).values():
-            store.put(content)
-        # One name stands for one version of a file, and several stashes may have held that file.
-        versions: dict[str, list[_Gone]] = {}
+        self._objects.copy_to_store(each.work.version for each in lost)
+        # A saved snapshot holds one version of each file. If several dropped stashes held the same
+        # file, each version goes into a different snapshot.
+        versions: dict[str, list[_Removal]] = {}
         for each in lost:
             if store.has(each.work.version):
                 versions.setdefault(each.work.path, []).append(each)
         losses = []
-        for number in range(max(map(len, versions.values()), default=0)):
-            batch = [its[number] for _, its in sorted(versions.items()) if number < len(its)]
+        for row in zip_longest(*(versions[path] for path in sorted(versions))):
+            batch = [each for each in row if each]
             files = {each.work.path: (each.work.mode, each.work.version) for each in batch}
             name = store.save(Occasion.LOSS, repository.prefix, files)
             losses += [
@@ -213,7 +247,7 @@ class LossDetector:
                     path=repository.from_root(each.work.path),
                     kind=each.kind,
                     snapshot=name,
-                    lines=texts.size_of(each.work),
+                    lines=texts.line_count(each.work),
                     is_agents=each.work.is_agents,
                 )
                 for each in batch
@@ -221,30 +255,33 @@ class LossDetector:
         return losses
 
 
-def _fate(
+def _how_removed(
     work: UncommittedWork, now: Version, texts: VersionLines, interval: Interval
 ) -> LossKind | None:
-    """How the work has left its file, if it has."""
+    """Whether the work was deleted, reverted or overwritten. None if it was only edited."""
     if now is None:
         return LossKind.DELETED
     has_git_written = interval.old.index_stamp != interval.new.index_stamp
-    if work.is_away or has_git_written or work.path not in interval.edited:
-        if texts.are_alike(now, work.committed):
+    if work.has_left_file or has_git_written or work.path not in interval.edited:
+        if texts.same_content(now, work.committed):
             return LossKind.REVERTED
-        is_swapped = not interval.new.is_uncommitted(work.path) and not interval.activity.commits
-        if is_swapped and not texts.holds(now, work):
+        # The file may be clean although nothing was committed, as after `git checkout -f`.
+        is_clean = not interval.new.is_uncommitted(work.path)
+        if is_clean and not interval.activity.commits and not texts.contains_work(now, work):
             return LossKind.REVERTED
-        # Reverted and then edited, in one turn. Lines that are merely gone may be the edit.
-        has_sign = interval.activity.has_reset or (has_git_written and texts.removes(work))
-        if (work.is_away or (has_sign and work.committed)) and texts.undoes(now, work):
+        # The file may have been reverted and then edited in one turn. An edit alone can also remove
+        # the work's lines, so this needs a sign that git wrote the file.
+        git_ran = interval.activity.has_reset or (has_git_written and texts.deletes_lines(work))
+        if (work.has_left_file or (git_ran and work.committed)) and texts.undoes_work(now, work):
             return LossKind.REVERTED
-    # A binary file is all new whenever the program that made it runs again.
+    # A binary file changes completely when it is rebuilt, which is not an overwrite.
     is_rebuilt = texts.is_binary(work.latest) and texts.is_binary(now)
-    if work.is_agents or is_rebuilt or not texts.replaces(now, work):
+    if work.is_agents or is_rebuilt or not texts.overwrites_work(now, work):
         return None
     return LossKind.OVERWRITTEN
 
 
 def _is_only_staged(snapshot: TreeSnapshot, work: UncommittedWork) -> bool:
+    """Whether the work is in git's index, while the file on disk has other content."""
     entry = snapshot.files.get(work.path)
     return bool(entry and entry.staged and entry.staged[1] == work.version != entry.version)

@@ -1,4 +1,4 @@
-"""A child process that takes all it started along when it ends."""
+"""Runs a child process, and kills everything that it started when it ends."""
 
 import math
 import operator
@@ -28,11 +28,11 @@ _ERROR_BYTES = 6000
 @frozen
 class Finished:
     output: str
-    """Stdout and stderr as they came, masked, with the middle left out if they are long."""
+    """Stdout and stderr interleaved and masked. The middle of a long output is left out."""
     exit_code: int | None
     """None if it ran out of time."""
     data: bytes = b""
-    """With `reads_data`, stdout as it came. Then `output` is stderr alone."""
+    """The raw stdout if `reads_data` was set, in which case `output` holds only stderr."""
 
 
 async def run_process(
@@ -46,7 +46,7 @@ async def run_process(
     kept_bytes: int = 24_000,
     reads_data: bool = False,
 ) -> Finished:
-    """A string is a line for the system's shell. Raises `OSError` if it cannot start."""
+    """Runs a command, or a string in the system's shell. Raises `OSError` if it cannot start."""
     hidden = {name.upper() for name in hidden_env}  # Windows ignores the case of a name.
     inherited = {k: v for k, v in os.environ.items() if k.upper() not in hidden}
     out, errors = _Capture(kept_bytes), _Capture(_ERROR_BYTES)
@@ -77,7 +77,7 @@ async def run_process(
                     # Windows finds a process's children only while it lives.
                     if exit_code is None or sys.platform != "win32":
                         await _kill_all(process.pid)
-                # A process that left the session may hold the pipe open for ever.
+                # A process that detached itself may keep the pipe open, so stop reading soon.
                 nursery.cancel_scope.relative_deadline = _DRAIN_SECONDS
         finally:
             with trio.move_on_after(_DRAIN_SECONDS, shield=True):
@@ -96,7 +96,7 @@ async def _feed(stream: trio.abc.SendStream, data: bytes) -> None:
 
 
 class _Capture:
-    """Keeps the first third of its room and the last two."""
+    """Collects output up to `room` bytes: a third from its start, and the rest from its end."""
 
     def __init__(self, room: int) -> None:
         self.kept = bytearray()
@@ -117,12 +117,12 @@ class _Capture:
         if not self._left_out:
             return _masked(data).rstrip()
         head, tail = data[: self._head], data[self._head :]
-        # The tail may start inside a credential, which only the text before it gives away.
+        # The tail may start inside a credential, so it is masked together with the text before it.
         lead = (head + self._last_left_out)[-LONGEST_CREDENTIAL:]
         before, both = _masked(lead), _masked(lead + tail)
         same = takewhile(bool, map(operator.eq, before, both))
         end = both[sum(same) :]
-        # The words at the cut go too: half a credential would not be recognised.
+        # The words next to the cut are dropped, because half a credential would not be masked.
         start = map(_masked, head.rsplit(None, 1)[:1])
         cut = f"[cut: {self._left_out} bytes left out]"
         return "\n".join([*start, cut, *end.split(None, 1)[-1:]]).rstrip()
@@ -134,9 +134,10 @@ def _masked(data: bytes) -> str:
 
 @asynccontextmanager
 async def _watcher() -> AsyncIterator[Callable[[int], None]]:
-    """Hosts kill the daemon outright. A watcher sees its pipe close then, and ends the group.
+    """Starts a shell that kills the command's process group if the daemon itself is killed.
 
-    It is started before the group, and this gives the way to name the group's leader to it.
+    The shell waits for its pipe from the daemon to close. This yields a function that gives it the
+    id of the group's leader.
     """
     if sys.platform == "win32":
         yield lambda _: None
@@ -189,7 +190,7 @@ async def _kill_all(leader: int) -> None:
 
 
 def _all_pids() -> set[int]:
-    """Empty where there is no /proc."""
+    """The ids of all processes, or an empty set on a system without /proc."""
     try:
         return {int(name) for name in os.listdir("/proc") if name.isdigit()}
     except OSError:
@@ -197,14 +198,17 @@ def _all_pids() -> set[int]:
 
 
 _KEPT_BYTES = 600_000
-# cmd takes 8,191 characters in all.
+# Windows' cmd limits a command line to 8,191 characters.
 _NAME_CHARS_AT_ONCE = 6000 if sys.platform == "win32" else 30_000
 
 
 async def run_command(
     command: str, files: Sequence[str], root: Path, hidden_env: frozenset[str]
 ) -> tuple[Finished, Sequence[str]]:
-    """Many files take several runs. Gives the first that fails, or the last, with its files."""
+    """Runs a project's command on the files, in batches if they do not fit on one command line.
+
+    Returns the result and the files of the first batch that fails, or else of the last batch.
+    """
     for batch in _batches(files):
         line, names = command_line(command, batch, windows=sys.platform == "win32")
         finished = await run_process(
@@ -221,7 +225,7 @@ async def run_command(
 
 def could_not_start(finished: Finished) -> bool:
     if sys.platform == "win32":
-        # cmd gives 9009 only inside a batch file.
+        # Windows' cmd exits with 9009 for an unknown command only inside a batch file.
         return finished.exit_code == 9009 or "is not recognized as an internal" in finished.output
     return finished.exit_code in (126, 127)
 
@@ -229,14 +233,15 @@ def could_not_start(finished: Finished) -> bool:
 def command_line(
     command: str, files: Sequence[str], *, windows: bool
 ) -> tuple[str, dict[str, str]]:
-    """Names travel in variables, which no shell reads as syntax. Gives the line, and those."""
+    """Returns the shell line for the files, and the environment variables that it needs."""
+    # File names are passed in variables, so that no shell can read a name as syntax.
     names = {f"SHADOWD_FILE_{number}": as_argument(name) for number, name in enumerate(files)}
     words = " ".join(f'"%{name}%"' if windows else f'"${name}"' for name in names)
     return command.replace(FILES, words), names
 
 
 def as_argument(name: str) -> str:
-    """Programs give `-x`, `@x` and `+x` meanings of their own."""
+    """Puts `./` before a name such as `-x`, `@x` or `+x`, which programs read as an option."""
     return name if name[0].isalnum() or name[0] in "._" else f"./{name}"
 
 

@@ -29,7 +29,7 @@ _MOST_BYTES_OVERWRITTEN = 100_000_000
 class Restored:
     paths: list[str]
     undo: str
-    """The snapshot of what was there before."""
+    """The name of a snapshot of the replaced files, which undoes this restore."""
 
 
 def restorable(state_dir: Path, cwd: Path) -> list[Saved]:
@@ -50,19 +50,22 @@ def find_saved(state_dir: Path, name: str) -> Saved:
 
 
 def files_in(state_dir: Path, saved: Saved) -> list[str]:
-    """Those that have not been pruned, from the project's root."""
+    """The snapshot's files that have not been pruned, relative to the project's root."""
     store = _store(state_dir, saved)
     kept = (path for path, it in saved.files.items() if it is None or store.has(it[1]))
     return [name_from(saved.prefix, path) for path in kept]
 
 
 def restore(state_dir: Path, saved: Saved, names: Sequence[str]) -> Restored:
-    """Writes nothing until every file has been found, and what it replaces has been saved."""
+    """Restores the named files or folders from a saved snapshot.
+
+    Nothing is written until every file has been found and the files to be replaced have been saved.
+    """
     store, top = _store(state_dir, saved), Path(saved.top)
     if not top.is_dir():
         raise UnavailableError(f"{top} is gone. Make that folder again, and retry.")
     by_name = {name_from(saved.prefix, path): path for path in saved.files}
-    # A report spells out the characters that it cannot show.
+    # Reports escape unprintable characters in a name, so the escaped forms are accepted too.
     by_name = {
         show(it): path for it, path in by_name.items() for show in (plain, visible, spelt_out)
     } | by_name
@@ -71,7 +74,7 @@ def restore(state_dir: Path, saved: Saved, names: Sequence[str]) -> Restored:
     wanted = {path: _content(store, path, saved.files[path]) for path in paths}
     try:
         store.prepare()
-        before = {path: _set_aside(store, top, path) for path in paths}
+        before = {path: _back_up(store, top, path) for path in paths}
         undo = store.save(Occasion.RESTORE, saved.prefix, before)
     except OSError as error:
         raise UnavailableError(
@@ -93,7 +96,7 @@ def _store(state_dir: Path, saved: Saved) -> SnapshotStore:
 
 
 def _from_cwd(saved: Saved, name: str) -> list[str]:
-    """That file, or the snapshot's files in that folder."""
+    """The snapshot's paths for a file or folder that is named relative to the current folder."""
     folder, last = os.path.split(os.path.abspath(name))
     file = Path(os.path.realpath(folder), last)
     if name and file.is_relative_to(saved.top):
@@ -116,7 +119,8 @@ def _content(
     return file[0], content
 
 
-def _set_aside(store: SnapshotStore, top: Path, path: str) -> tuple[str, str] | None:
+def _back_up(store: SnapshotStore, top: Path, path: str) -> tuple[str, str] | None:
+    """Checks that the file can be replaced, and copies it into the store. None if it is absent."""
     file = top / path
     if not file.is_relative_to(top) or {"..", ".git"} & set(path.lower().split("/")):
         raise ConflictError(f"{path} is not a file of the project, so nothing was restored.")
@@ -136,7 +140,7 @@ def _set_aside(store: SnapshotStore, top: Path, path: str) -> tuple[str, str] | 
 
 
 def _put(file: Path, wanted: tuple[str, bytes] | None) -> None:
-    """A link is replaced, never written through."""
+    """Writes the file, or deletes it for None. An existing link is replaced, not followed."""
     if wanted is None:
         file.unlink(missing_ok=True)
         return
@@ -147,8 +151,9 @@ def _put(file: Path, wanted: tuple[str, bytes] | None) -> None:
             draft.symlink_to(os.fsdecode(content))
         else:
             draft.touch(exist_ok=False)
-            model = file if file.is_file() and not file.is_symlink() else draft
-            rights = model.stat().st_mode & 0o666
+            template = file if file.is_file() and not file.is_symlink() else draft
+            permissions = template.stat().st_mode & 0o666
             with draft.open("wb") as stream:
-                draft.chmod(rights | ((rights & 0o444) >> 2 if mode == EXECUTABLE else 0))
+                # An executable file gets the execute bit wherever it has the read bit.
+                draft.chmod(permissions | ((permissions & 0o444) >> 2 if mode == EXECUTABLE else 0))
                 stream.write(content)

@@ -1,6 +1,6 @@
-"""The instruction files that a project keeps for coding agents, whichever host they are for.
+"""Finds the instruction files that a project keeps for coding agents, such as AGENTS.md.
 
-Paths have forward slashes and start at the project's root. Everything here blocks.
+Paths have forward slashes and are relative to the project's root. Everything here blocks.
 """
 
 import os
@@ -68,22 +68,24 @@ _RULE_FOLDERS = (
 class RuleFile:
     path: str
     text: str
-    """Masked."""
+    """The file's text, with credentials masked."""
     is_general: bool = True
-    """False if it is here only because of a changed file."""
+    """False if the rule was included only because it applies to a changed file."""
 
 
 class RuleSource(Protocol):
     """Where the files are read from: the disk, or a commit."""
 
     def read(self, path: str) -> str | None:
-        """Up to `MAX_FILE_BYTES` of text, with no BOM or carriage returns. None if unavailable."""
+        """Reads up to `MAX_FILE_BYTES` of text without a BOM or CRLF. None if it is unavailable."""
 
     def files_under(self, folder: str) -> Iterable[str]:
-        """The paths at any depth, in a steady order."""
+        """The paths of the files at any depth in the folder, always in the same order."""
 
 
 class DiskSource:
+    """A `RuleSource` for the files on disk."""
+
     def __init__(self, root: str, shadow_folders: tuple[Path, ...] = ()) -> None:
         self._root = Path(os.path.realpath(root))
         self._project = Project(root, shadow_folders)
@@ -94,7 +96,8 @@ class DiskSource:
             return None
         try:
             target = self._project.resolve(path)
-            # People keep their own rules out of git, but no rule may lead to other ignored files.
+            # A rule file is read even if git ignores it, as personal ones often are. Any other file
+            # that a rule imports must pass the same checks as for a tool.
             if not target.name.endswith(_RULE_ENDINGS) or self._project.is_secret(target):
                 target = self._project.readable(path)
             self._look_up_filters([target])
@@ -115,7 +118,7 @@ class DiskSource:
             yield from (posixpath.normpath(f"{folder}/{below}/{name}") for name in sorted(names))
 
     def _look_up_filters(self, files: list[Path]) -> None:
-        """Give it many files at once, since each question to git starts several processes."""
+        """Records which files have a git filter. One call for many files saves git processes."""
         if new := [file for file in files if file not in self._is_filtered]:
             with Ignores(self._root) as ignores:
                 filtered = ignores.filtered(new)
@@ -123,7 +126,7 @@ class DiskSource:
 
 
 def find_rules(source: RuleSource, folder: str, changed: Sequence[str]) -> list[RuleFile]:
-    """Those for work in `folder`, then those that the changed files bring in. None comes twice."""
+    """The rule files that apply in `folder`, followed by those that apply to the changed files."""
     changed = [path for path in changed if _is_inside(path)]
     rules = _Collection(source)
     rules.add(_REVIEW, is_general=True, depth=_IMPORT_DEPTH)
@@ -158,7 +161,7 @@ class _Collection:
             self.add(posixpath.join(folder, _FALLBACK), is_general=is_general)
 
     def add(self, path: str, *, is_general: bool, depth: int = 0) -> bool:
-        """With what it imports. Returns whether there is such a file."""
+        """Adds a rule file and the files that it imports with `@`. Returns whether it exists."""
         if path in self._exists:
             return self._exists[path]
         if len(self.files) >= _MAX_FILES or is_credential(PurePosixPath(path)):
@@ -181,7 +184,7 @@ def _imports(path: str, text: str) -> Iterator[str]:
 
 
 def _scoped(source: RuleSource) -> Iterator[tuple[str, tuple[str, ...]]]:
-    """Each rule in a rule folder with its globs, or with none if it always applies."""
+    """Yields (path, globs) for each rule in the rule folders. No globs means it always applies."""
     for folder in _RULE_FOLDERS:
         paths = (path for path in source.files_under(folder.path) if path.endswith(folder.ending))
         for path in islice(paths, _MAX_LISTED):
@@ -195,7 +198,8 @@ def _scoped(source: RuleSource) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 
 def _values(fields: str, name: str) -> tuple[str, ...]:
-    """Not read as YAML, since Cursor writes `globs: *.ts,*.tsx`, which YAML refuses."""
+    """The values of a front matter field."""
+    # This is not parsed as YAML, because Cursor writes `globs: *.ts,*.tsx`, which is invalid YAML.
     found = re.search(rf"^{name}:(.*(?:\n(?:[ \t\]-].*)?)*)", fields, re.MULTILINE)
     listed = re.sub(r"(?<!\S)#.*", "", found[1]) if found else ""
     return tuple(value for value in _GLOB.findall(listed) if value not in ("-", "null"))
@@ -209,7 +213,7 @@ def _matches(globs: tuple[str, ...], paths: Sequence[str]) -> bool:
 
 
 def _folders_above(paths: Iterable[str]) -> list[str]:
-    """The outermost first. The root is the empty string."""
+    """All folders that contain the paths, outermost first. The root is the empty string."""
     folders = {parent.parts for path in paths for parent in PurePosixPath(path).parents}
     return ["/".join(parts) for parts in sorted(folders, key=lambda parts: (len(parts), parts))]
 

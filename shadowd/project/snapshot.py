@@ -1,4 +1,4 @@
-"""A snapshot is a commit, and a copy of each file that differs from it."""
+"""Takes and compares snapshots. A snapshot is HEAD, plus a copy of each uncommitted file."""
 
 import os
 import posixpath
@@ -11,13 +11,13 @@ from pathlib import Path, PurePosixPath
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.project.git import SnapshotError, read_if_there
-from shadowd.project.objects import Objects, Version, are_alike, is_pointer
+from shadowd.project.objects import Objects, Version, is_lfs_pointer, same_content
 from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN
 from shadowd.project.status import GitStatus, StatusEntry
 
 MAX_UNCOMMITTED_BYTES = 250_000_000
 _COARSEST_CLOCK_SECONDS = 2
-_TICK = 0.02
+_FILE_TIME_LAG_SECONDS = 0.02
 """How far the time of a file may lag behind the clock."""
 _WITHHELD = "withheld"
 _NO_WAITING = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
@@ -25,12 +25,17 @@ _NO_WAITING = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
 
 @frozen(kw_only=True)
 class SnapshotFile:
+    """A file that `git status` listed when the snapshot was taken."""
+
     version: Version
-    """For a file that is not copied, a stand-in that changes when the file does."""
+    """The content on disk. For a file that may not be copied, see `is_withheld`."""
     committed: Version
     mode: str = PLAIN
     stamp: tuple[int, ...] = ()
-    """Empty if the file is so fresh that it could change again and keep its times."""
+    """The file's times, size and inode, which let the next snapshot skip reading it.
+
+    It is empty if the file is so new that another write could leave these unchanged.
+    """
     staged: tuple[str, str] | None = None
 
 
@@ -55,6 +60,8 @@ class TreeSnapshot:
 
 @frozen
 class Difference:
+    """A file's versions in two snapshots. If `known` is False, their content cannot be shown."""
+
     before: Version
     after: Version
     known: bool
@@ -63,6 +70,7 @@ class Difference:
 def take_snapshot(
     objects: Objects, status: GitStatus, previous: TreeSnapshot | None
 ) -> TreeSnapshot:
+    """Copies the uncommitted files into the store, except those unchanged since `previous`."""
     began, repository = time.time(), objects.repository
     head = _resolve(objects, "HEAD")
     listed = status.uncommitted(head)
@@ -79,10 +87,8 @@ def take_snapshot(
                 lasting=True,
             )
         earlier = previous.files.get(each.path) if previous else None
-        files[each.path] = _entry(objects, each, found, earlier)
-    staged = (each.staged[1] for each in files.values() if each.staged)
-    for content in objects.read(it for it in staged if not objects.store.keep(it)).values():
-        objects.store.put(content)
+        files[each.path] = _capture_file(objects, each, found, earlier)
+    objects.copy_to_store(each.staged[1] for each in files.values() if each.staged)
     is_rebasing = any(repository.git_dir.glob("rebase-*"))
     return TreeSnapshot(
         began=began,
@@ -100,7 +106,7 @@ def take_snapshot(
 def differences(
     objects: Objects, status: GitStatus, old: TreeSnapshot, new: TreeSnapshot
 ) -> dict[str, Difference]:
-    """The files whose content on disk differs."""
+    """The files whose content on disk differs between the two snapshots."""
     top, commits = objects.repository.top, objects.changes(old.head, new.head)
     found = {}
     for path in sorted({*commits, *old.files, *new.files}):
@@ -111,48 +117,70 @@ def differences(
         if before == after:
             continue
         on_disk = _file_at(top, path) if after is None or is_withheld(before) else None
-        if on_disk and (after is None or _stand_in(on_disk) == before):
-            continue  # Git has come to ignore it, or it was only committed.
+        if on_disk and (after is None or _withheld_version(on_disk) == before):
+            continue  # The file is unchanged on disk. It has only become ignored or been committed.
         known = not (
             is_withheld(before) or is_withheld(after) or is_credential(PurePosixPath(path))
         )
         found[path] = Difference(before, after, known)
     if found:
-        # An attributes file that is uncommitted in both snapshots is not among those found.
+        # All uncommitted files are passed, so that `filtered` also notices an attributes file that
+        # was edited before `old`.
         candidates = {*found, *new.files}
         for path in status.filtered(candidates, old.head, new.head) & found.keys():
             found[path] = replace(found[path], known=False)
     if old.excludes != new.excludes or any(path.endswith(".gitignore") for path in found):
-        unveiled = [path for path, it in found.items() if it.before is None and path in new.files]
-        # Moving a folder leaves the times of its files as they were.
-        moved = {it.before for it in found.values() if it.after is None}
-        for path in unveiled:
-            if found[path].after not in moved and _last_written(top, path) < old.began - _TICK:
-                del found[path]
-    edited = {path: it for path, it in found.items() if it.known and it.before and it.after}
-    # Two commits' versions are in the same form, and there may be very many of them.
-    edited = {path: it for path, it in edited.items() if path in old.files or path in new.files}
+        for path in _no_longer_ignored(top, old, new, found):
+            del found[path]
+    # A file on disk may differ from its commit only in what git converts, such as line endings.
+    # Two committed versions cannot differ in that way, and there may be too many to read.
+    edited = {
+        path: it
+        for path, it in found.items()
+        if it.known and it.before and it.after and (path in old.files or path in new.files)
+    }
     contents = objects.read(each for it in edited.values() for each in (it.before, it.after))
     for path, it in edited.items():
-        if are_alike(contents.get(it.before or ""), contents.get(it.after or "")):
+        if same_content(contents.get(it.before or ""), contents.get(it.after or "")):
             del found[path]
     return found
 
 
+def _no_longer_ignored(
+    top: Path, old: TreeSnapshot, new: TreeSnapshot, found: Mapping[str, Difference]
+) -> list[str]:
+    """The files that look new but predate the old snapshot, so git must have ignored them then."""
+    added = (path for path, it in found.items() if it.before is None and path in new.files)
+    # The files of a folder that was moved are old too, but they are real changes.
+    moved = {it.before for it in found.values() if it.after is None}
+    return [
+        path
+        for path in added
+        if found[path].after not in moved
+        and _last_written(top, path) < old.began - _FILE_TIME_LAG_SECONDS
+    ]
+
+
 def is_withheld(version: Version) -> bool:
+    """Whether this is a placeholder for a credential, filtered, huge or unreadable file."""
+    # Such a file is not copied. Its placeholder is made from its size and time, so changes still
+    # show.
     return version is not None and version.startswith(_WITHHELD)
 
 
 def written_since(top: Path, paths: Iterable[str], moment: float) -> set[str]:
-    """A deletion shows only in its folder's time, which a file written there may explain too."""
+    """The paths that were written or deleted at `moment` or later.
+
+    A deletion is dated by its folder's time, which proves nothing if a file there was written too.
+    """
     late = {path for path in paths if _last_written(top, path) >= moment}
     written = {path for path in late if os.path.lexists(top / path)}
-    busy = {posixpath.dirname(path) for path in written}
-    return written | {path for path in late if posixpath.dirname(path) not in busy}
+    folders_written_to = {posixpath.dirname(path) for path in written}
+    return written | {path for path in late if posixpath.dirname(path) not in folders_written_to}
 
 
 def _last_written(top: Path, path: str) -> float:
-    """For a file that is gone, when the nearest folder above it changed."""
+    """When the file last changed or, if it is deleted, when the nearest folder above it did."""
     file = top / path
     status = next(filter(None, map(_lstat, (file, *file.parents))))
     # An mtime can be set to the future, and on Windows a ctime is the time of creation.
@@ -160,7 +188,7 @@ def _last_written(top: Path, path: str) -> float:
 
 
 def read_file(file: Path, status: os.stat_result) -> tuple[str, bytes]:
-    """Git's mode for it, and up to one byte more than its size was."""
+    """Returns the file's git mode and content. It reads at most one byte past `status.st_size`."""
     if stat.S_ISLNK(status.st_mode):
         return LINK, os.fsencode(os.readlink(file))
     with open(file, "rb", opener=lambda name, how: os.open(name, how | _NO_WAITING)) as stream:
@@ -168,7 +196,7 @@ def read_file(file: Path, status: os.stat_result) -> tuple[str, bytes]:
     return EXECUTABLE if status.st_mode & stat.S_IXUSR else PLAIN, content
 
 
-def _entry(
+def _capture_file(
     objects: Objects,
     listed: StatusEntry,
     status: os.stat_result | None,
@@ -180,14 +208,14 @@ def _entry(
     if not status or not _is_file(status):
         return entry
     if is_secret or status.st_size > MAX_FILE_BYTES:
-        return replace(entry, version=_stand_in(status))
+        return replace(entry, version=_withheld_version(status))
     if listed.is_filtered:
-        if earlier and earlier.version == _stand_in(status):
+        if earlier and earlier.version == _withheld_version(status):
             return replace(entry, version=earlier.version)
         is_same = _equals_commit(objects, listed, status)
-        return replace(entry, version=listed.committed if is_same else _stand_in(status))
+        return replace(entry, version=listed.committed if is_same else _withheld_version(status))
     stamp: tuple[int, ...] = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
-    if earlier and earlier.stamp == stamp and objects.store.keep(earlier.version or ""):
+    if earlier and earlier.stamp == stamp and objects.store.mark_used(earlier.version or ""):
         version, mode = earlier.version, earlier.mode
     else:
         if time.time() - max(status.st_ctime, status.st_mtime) < _COARSEST_CLOCK_SECONDS:
@@ -197,18 +225,18 @@ def _entry(
         except FileNotFoundError:
             return entry
         except OSError:
-            return replace(entry, version=_stand_in(status))
+            return replace(entry, version=_withheld_version(status))
         version = objects.store.put(content)
     return replace(entry, version=version, mode=mode, stamp=stamp)
 
 
 def _equals_commit(objects: Objects, listed: StatusEntry, status: os.stat_result) -> bool:
-    """Git LFS commits a file's hash, which tells that a file with a new time has not changed."""
+    """Whether a Git LFS file still has the hash that its committed pointer records."""
     committed = objects.read([listed.committed]).get(listed.committed or "")
-    if committed is None or not is_pointer(committed):
+    if committed is None or not is_lfs_pointer(committed):
         return False
     try:
-        return are_alike(committed, read_file(objects.repository.top / listed.path, status)[1])
+        return same_content(committed, read_file(objects.repository.top / listed.path, status)[1])
     except OSError:
         return False
 
@@ -216,21 +244,21 @@ def _equals_commit(objects: Objects, listed: StatusEntry, status: os.stat_result
 def _resolve(objects: Objects, name: str) -> str | None:
     if not objects.repository.has_ref_tables and not (objects.repository.git_dir / name).exists():
         return None
-    return next(iter(objects.project_says("rev-parse", "-q", "--verify", name)), None)
+    return next(iter(objects.ask_project("rev-parse", "-q", "--verify", name)), None)
 
 
 def _stashes(objects: Objects) -> tuple[str, ...]:
     shared = objects.repository.common_dir
     if not (shared / "logs/refs/stash").exists() and not objects.repository.has_ref_tables:
         return ()
-    return tuple(objects.project_says("rev-list", "-g", "--ignore-missing", "refs/stash", "--"))
+    return tuple(objects.ask_project("rev-list", "-g", "--ignore-missing", "refs/stash", "--"))
 
 
 def _names_in(file: Path) -> tuple[str, ...]:
     return tuple(name.decode() for name in read_if_there(file).split() if name.isalnum())
 
 
-def _stand_in(status: os.stat_result) -> str:
+def _withheld_version(status: os.stat_result) -> str:
     return f"{_WITHHELD}-{status.st_size}-{status.st_mtime_ns}"
 
 

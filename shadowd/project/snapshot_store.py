@@ -1,8 +1,8 @@
-"""Where snapshots are kept: one bare repository for each work tree, in the state folder.
+"""Stores snapshots in the state folder, in one bare git repository for each work tree.
 
-Contents are loose git objects, and a snapshot that can be restored is a small JSON file that names
-them. Every file appears whole or not at all, so daemons share the store without a lock. Nothing has
-a ref: whatever was not used for `KEPT_DAYS` is removed, by its mtime.
+File contents are loose git objects. A snapshot that can be restored is a small JSON file that lists
+them. Every write is atomic, so daemons share the store without a lock. There are no refs: `prune`
+removes whatever has an mtime older than `KEPT_DAYS`.
 """
 
 import hashlib
@@ -32,6 +32,8 @@ _BLOCK_BYTES = 4096
 
 
 class Occasion(StrEnum):
+    """Why a snapshot was saved."""
+
     PROMPT = auto()
     LOSS = auto()
     RESTORE = auto()
@@ -48,7 +50,7 @@ class Saved:
     prefix: str
     object_format: str
     files: Mapping[str, tuple[str, str] | None]
-    """The mode and id by the path from the top. None for a file that was not there."""
+    """Maps each path, relative to `top`, to its (mode, version), or None if it did not exist."""
 
 
 class SnapshotStore:
@@ -61,7 +63,7 @@ class SnapshotStore:
         self._format = object_format
 
     def prepare(self) -> None:
-        """Also after the folder was pruned or deleted in the middle of a session."""
+        """Creates the store's folders. Call it before each use, as they may have been deleted."""
         for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         for name in ("objects", "scratch", "saved", "edits"):
@@ -81,16 +83,18 @@ class SnapshotStore:
             draft.write_bytes(data)
 
     def put(self, content: bytes) -> str:
-        """Not `git hash-object`, which gives up on all files when one of them has just gone."""
+        """Stores the content as a git blob, and returns its id."""
+        # `git hash-object` is not used, because it fails for all files if one has just been
+        # deleted.
         blob = b"blob %d\0%b" % (len(content), content)
         version = hashlib.new(self._format, blob).hexdigest()
-        if not self.keep(version):
+        if not self.mark_used(version):
             self._file(version).parent.mkdir(0o700, exist_ok=True)
             self.write(self._file(version), zlib.compress(blob, 1))
         return version
 
-    def keep(self, version: str) -> bool:
-        """Starts its days anew. False if it is not here."""
+    def mark_used(self, version: str) -> bool:
+        """Marks a version as just used, which delays its pruning. False if it is not stored."""
         try:
             os.utime(self._file(version))
         except FileNotFoundError:
@@ -109,6 +113,7 @@ class SnapshotStore:
     def save(
         self, occasion: Occasion, prefix: str, files: Mapping[str, tuple[str, str] | None]
     ) -> str:
+        """Records the files as a snapshot that can be restored, and returns its name."""
         fields = {
             "occasion": occasion,
             "top": str(self._top),
@@ -126,7 +131,10 @@ class SnapshotStore:
 
 
 class SharedEditLog:
-    """Where the sessions on one work tree tell each other which files their edit calls named."""
+    """Lets the sessions in one work tree tell each other which files their edit calls named.
+
+    Each session appends paths to a file of its own, and reads the files of the others.
+    """
 
     def __init__(self, store: SnapshotStore) -> None:
         self._own = store.folder / "edits" / secrets.token_hex(8)
@@ -137,20 +145,20 @@ class SharedEditLog:
             with open(self._own, "a", opener=lambda name, how: os.open(name, how, 0o600)) as file:
                 file.write(lines)
 
-    def news(self) -> set[str]:
-        """What the others have published since the last call."""
+    def read_new(self) -> set[str]:
+        """The paths that other sessions have published since the last call."""
         paths = set()
         for file in list(os.scandir(self._own.parent)):
             with suppress(FileNotFoundError):
                 start, size = self._read.get(file.name, 0), file.stat().st_size
                 if file.name == self._own.name or size == start:
                     continue
-                if size < start:  # It was pruned while its session lay idle.
+                if size < start:  # The file was pruned and then started again.
                     start = 0
                 whole = Path(file).read_bytes()[start:].rpartition(b"\n")
                 self._read[file.name] = start + len(whole[0]) + len(whole[1])
                 for line in whole[0].splitlines():
-                    with suppress(ValueError):  # A full disk cut it short.
+                    with suppress(ValueError):  # A full disk may have cut the line short.
                         paths.add(json.loads(line))
         return paths
 
@@ -167,7 +175,7 @@ def saved_snapshots(state_dir: Path, name: str | None = None) -> Iterator[Saved]
 
 
 def prune(state_dir: Path) -> None:
-    """Holds all projects' snapshots to their age and size. One daemon does so now and then."""
+    """Deletes old snapshots of all projects, unless some daemon has done so recently."""
     stores, started = state_dir / "snapshots", time.time()
     stamp = stores / "pruned"
     if stamp.exists() and started - stamp.stat().st_mtime < _PRUNE_SECONDS:

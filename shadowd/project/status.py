@@ -1,4 +1,4 @@
-"""Asks git what is uncommitted, on a copy of the project's index in a git folder of our own."""
+"""Runs `git status` on a copy of the project's index, in a private git folder."""
 
 import os
 import re
@@ -29,13 +29,13 @@ _SHARED_SETTINGS = (
     r"|precomposeunicode|trustctime|checkstat|longpaths)$"
 )
 _FILTERS = r"^filter\..*\.(clean|smudge|process)$"
-# With `sparseCheckout`, git looks at a skipped file if it is on disk all the same.
+# With `sparseCheckout`, git also checks a file marked skip-worktree if it exists on disk.
 _OWN_SETTINGS = {
     "core.sparseCheckout": "true",
     "core.untrackedCache": "false",
     "core.splitIndex": "false",
     "core.safecrlf": "false",
-    # Its twenty threads would keep the daemon, and so the host, waiting for a core.
+    # Preloading starts up to twenty threads, which would take the CPU from the daemon and the host.
     "core.preloadIndex": "false",
 }
 _SPARSE_INDEX = b"sdir\0\0\0\0"
@@ -46,11 +46,13 @@ _STAT_RECORD = re.compile(
 
 @frozen
 class StatusEntry:
+    """An uncommitted file, as `git status` lists it."""
+
     path: str
     committed: Version
     is_on_disk: bool = True
     staged: tuple[str, str] | None = None
-    """The mode and id in the index, where that may be neither what is committed nor on disk."""
+    """The (mode, version) in the index, if the file was staged and then changed again."""
     is_filtered: bool = False
 
 
@@ -66,7 +68,7 @@ class GitStatus:
         self._has_filters = False
         self._filtered: dict[str, tuple[str, int, int]] = {}
         self.index_stamp: tuple[int, ...] | None = None
-        """Differs whenever git has written the project's index."""
+        """A value that changes whenever git writes the project's index."""
         self.excludes = b""
 
     def uncommitted(self, head: str | None) -> list[StatusEntry]:
@@ -108,7 +110,7 @@ class GitStatus:
         return found
 
     def ignored(self, paths: set[str]) -> set[str]:
-        """By the rules alone, whether or not they are tracked."""
+        """The paths that match an ignore rule, whether or not they are tracked."""
         stdin = joined([f"./{path}" for path in paths])
         output = self._run("check-ignore", "--no-index", "-z", "--stdin", stdin=stdin, code=1)
         return {path.removeprefix("./") for path in split(output)}
@@ -141,7 +143,7 @@ class GitStatus:
         self._copy_index(head)
 
     def _settings(self) -> dict[str, str]:
-        """Those of the person's that say how to read a file. None of them names a program."""
+        """The user's settings that affect how git reads files. None of them names a program."""
         found = read_settings(self._objects.git, self._repository, f"{_SHARED_SETTINGS}|{_FILTERS}")
         self._has_filters = any(name.startswith("filter.") for name in found)
         return found | _OWN_SETTINGS
@@ -162,13 +164,15 @@ class GitStatus:
                 lasting=True,
             )
         copy_index(self._repository, self._folder)
-        # Git compares the content of files that are no older than the index.
+        # The copy keeps the index's time, which git uses to decide which files it must read again.
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
         with copy.open("rb") as stream:
             stream.seek(max(0, status.st_size - 200))
             is_sparse = _SPARSE_INDEX in stream.read()
         if is_sparse and head:
             self._expand_index(head)
+        # Git would not report changes to files marked assume-unchanged, so the copy loses that
+        # mark.
         assumed = re.findall(rb"\0[a-z] ([^\0]+)", b"\0" + self._run("ls-files", "-v", "-z"))
         self._filtered = self._find_filtered() if self._has_filters else {}
         if assumed:
@@ -177,18 +181,23 @@ class GitStatus:
         self.index_stamp = stamp
 
     def _expand_index(self, head: str) -> None:
-        """Git writes trees as it does so, and must not find the project's: it would touch them."""
+        """Expands a sparse index into a full one."""
+        # Git writes tree objects as it does so, and would update the times of the project's own
+        # copies. So it is given a temporary object folder, with a copy of HEAD's trees.
         trees = self._folder / "trees"
         (trees / "pack").mkdir(0o700, parents=True)
-        apart = {"GIT_OBJECT_DIRECTORY": str(trees), "GIT_ALTERNATE_OBJECT_DIRECTORIES": ""}
+        separate_objects = {
+            "GIT_OBJECT_DIRECTORY": str(trees),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": "",
+        }
         packing = ("pack-objects", "-q", "--revs", "--filter=blob:none", "--window=0", "--stdout")
         pack = self._objects.run(*packing, lines=[f"{head}^{{tree}}"])
-        self._run("index-pack", "--stdin", stdin=pack, code=0, **apart)
-        self._run("update-index", "--force-write-index", stdin=b"", code=0, **apart)
+        self._run("index-pack", "--stdin", stdin=pack, code=0, **separate_objects)
+        self._run("update-index", "--force-write-index", stdin=b"", code=0, **separate_objects)
         shutil.rmtree(trees)
 
     def _find_filtered(self) -> dict[str, tuple[str, int, int]]:
-        """The id, mtime and size with which the index knows each file that has a filter."""
+        """The (version, mtime, size) that the index records for each file with a git filter."""
         others = (":(exclude,attr:!filter)", ":(exclude,attr:-filter)")
         output = self._run("ls-files", "-z", "--stage", "--debug", "--", ".", *others)
         return {
@@ -197,7 +206,10 @@ class GitStatus:
         }
 
     def _is_untouched(self, listed: StatusEntry) -> bool:
-        """Without its filter a file never equals its commit, so its time and size must tell."""
+        """Whether a filtered file still has the time and size that the index records.
+
+        Its content cannot be compared with the commit without running the filter.
+        """
         file = self._repository.top / listed.path
         if not (listed.is_on_disk and os.path.lexists(file)):
             return False

@@ -1,4 +1,4 @@
-"""Blocking work off the event loop, and the deadline that such work checks."""
+"""Runs blocking work in threads, and gives long work a deadline to check."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -7,30 +7,32 @@ from typing import TypeVar
 
 import trio
 
-_TURN_SECONDS = 0.0005
+_GIL_HOLD_SECONDS = 0.0005
 
 
 class Deadline:
     def __init__(self, seconds: float) -> None:
-        self._turn_began = time.monotonic()
-        self._end = self._turn_began + seconds
+        self._last_yield = time.monotonic()
+        self._end = self._last_yield + seconds
 
     def expire(self) -> None:
         self._end = 0
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """For a wait that has a limit of its own."""
+        """Stops the clock during a wait that has a time limit of its own."""
         began = time.monotonic()
         yield
         self._end += time.monotonic() - began
 
     def passed(self) -> bool:
-        """Also gives way to the event loop, which else waits 5 ms for the GIL at each syscall."""
+        """Whether the time is up."""
+        # This also releases the GIL. Otherwise the event loop would wait 5 ms for it after each
+        # syscall.
         now = time.monotonic()
-        if now - self._turn_began > _TURN_SECONDS:
+        if now - self._last_yield > _GIL_HOLD_SECONDS:
             time.sleep(0)
-            self._turn_began = time.monotonic()
+            self._last_yield = time.monotonic()
         return now >= self._end
 
 
@@ -42,12 +44,13 @@ _SCANS = trio.lowlevel.RunVar[trio.CapacityLimiter]("scans")
 
 
 async def in_thread(work: Callable[[], _Result]) -> _Result:
-    """Cancelling returns at once and lets the work run out."""
+    """Runs brief work in a thread. Cancelling returns at once, and lets the thread finish."""
     return await trio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=_limiter(_BRIEF))
 
 
 async def scan(work: Callable[[Deadline], _Result], seconds: float) -> _Result:
-    """For work on a whole tree: it waits in its own queue, and cancelling ends its deadline."""
+    """Runs long work, such as a search of the whole project, in a thread with a deadline."""
+    # Scans have their own queue, so they do not delay brief work. Cancelling expires the deadline.
     async with _limiter(_SCANS):
         deadline = Deadline(seconds)
         try:

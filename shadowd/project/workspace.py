@@ -1,6 +1,7 @@
-"""A project's files on this machine, for the checks and for verifying evidence."""
+"""Gives the checks, and the verification of a report's evidence, access to the project's files."""
 
 import os
+from contextlib import suppress
 from pathlib import PurePath
 
 from shadowd.domain.errors import ToolError
@@ -14,25 +15,23 @@ _LOCATE_SECONDS = 2
 
 
 class LocalWorkspace:
-    """Knows nothing of what lies outside the project. No method raises."""
+    """Reads files inside the project only. No method raises."""
 
     def __init__(self, cwd: str) -> None:
         self._project = Project(cwd)
 
     def contains(self, path: str) -> bool:
-        try:
-            self._project.resolve(path)
-        except (OSError, ToolError):
-            return False
-        return True
+        with suppress(OSError, ToolError):
+            return bool(self._project.resolve(path))
+        return False
 
     def exists(self, path: str) -> bool:
-        try:
+        with suppress(OSError, ToolError):
             return os.path.exists(self._project.resolve(path))
-        except (OSError, ToolError):
-            return False
+        return False
 
     def locate(self, path: str) -> str | None:
+        """Finds a file whose path ends with `path`. None means that there certainly is none."""
         if self.exists(path):
             return path
         if os.path.isabs(path):
@@ -42,7 +41,7 @@ class LocalWorkspace:
             walk = Walk(self._project, self._project.root(), Deadline(_LOCATE_SECONDS))
             found = next((node.name for node in walk if node.name.endswith(ending)), None)
         except (OSError, ToolError):
-            return path  # A project that cannot be listed rules nothing out.
+            return path  # The search failed, so the file may still exist.
         return found or (None if walk.complete else path)
 
     def is_ignored(self, path: str) -> bool:
@@ -54,7 +53,10 @@ class LocalWorkspace:
             return False
 
     def read(self, path: str, *, even_ignored: bool = False) -> str | None:
-        """`even_ignored` spares running git. It is for text that is neither sent nor stored."""
+        """Reads a file's masked text, or returns None if it is unavailable.
+
+        `even_ignored` skips asking git. Use it only for text that is neither sent nor stored.
+        """
         try:
             return masked(read_text(self._project.readable(path, even_ignored=even_ignored)).text)
         except (OSError, ToolError):

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from shadowd.project import snapshot_store, status, tracker
+from shadowd.project.git import NoRepositoryError, SnapshotError
 from shadowd.project.threads import Deadline
-from shadowd.project.tracker import NoRepositoryError, SnapshotError
 from tests.support.repository import Repository
 from tests.support.tracking import CODE, Session, changed, moment
 
