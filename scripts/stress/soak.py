@@ -31,14 +31,14 @@ CARRYING = ("writes", "change-review")
 COUNTING_TASKS = """
 import trio
 from shadowd.cli.main import main
-from shadowd.daemon import calls
+from shadowd.daemon import methods
 
 def tasks(task):
     return 1 + sum(tasks(child) for n in task.child_nurseries for child in n.child_tasks)
 
-status = calls.HANDLERS["status"]
+status = methods.HANDLERS["status"]
 root = trio.lowlevel.current_root_task
-calls.HANDLERS["status"] = lambda *given: status(*given) | {"tasks": tasks(root())}
+methods.HANDLERS["status"] = lambda *given: status(*given) | {"tasks": tasks(root())}
 main()
 """
 

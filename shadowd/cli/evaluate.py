@@ -61,7 +61,7 @@ def eval_command(
         for source in sources:
             # An unreadable file stops the eval, so it must do so before any is paid for.
             with open_transcript(source.path) as transcript:
-                deque(transcript.stretches(), maxlen=0)
+                deque(transcript.events(), maxlen=0)
         plan = approved(sources, plan, ReplyCache(home.state_dir / _CACHE_FOLDER), yes=yes)
 
     results: list[dict[str, Totals]] = []

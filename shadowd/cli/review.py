@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -19,7 +18,6 @@ from shadowd.domain.errors import InvalidInputError, ShadowdError, log_bug
 from shadowd.offline.review.result import Gap, Review
 
 if TYPE_CHECKING:
-    from shadowd.offline.review.driver import ReviewDriver
     from shadowd.offline.review.plan import ReviewPlan
 
 # Git sets these for a hook. A command that runs git elsewhere, as tests do, would write here.
@@ -154,24 +152,8 @@ def _carry_out(plan: "ReviewPlan", home: Home, *, yes: bool) -> Review:
     os.environ[_UNDER_REVIEW] = "\n".join([os.environ.get(_UNDER_REVIEW, ""), *folders])
     with progress() as on_progress:
         driver = ReviewDriver(plan, on_progress)
-        trio.run(_until_stopped, driver, home)
+        trio.run(driver.run, home)
     return conclude(plan, driver)
-
-
-async def _until_stopped(driver: "ReviewDriver", home: Home) -> None:
-    """Ctrl-C, or a cancelled job, ends every run. What was found until then is still told."""
-    import trio
-
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with trio.open_nursery() as nursery:
-
-            async def stop_on_signal() -> None:
-                await anext(signals)
-                nursery.cancel_scope.cancel()
-
-            nursery.start_soon(stop_on_signal)
-            await driver.run(home)
-            nursery.cancel_scope.cancel()
 
 
 def _print(review: Review, form: str) -> None:

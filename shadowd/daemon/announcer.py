@@ -5,23 +5,26 @@ from collections.abc import Sequence
 from shadowd.core.effects import Effect
 from shadowd.core.events import Event
 from shadowd.core.view import SessionView
-from shadowd.daemon.resources import Resources
 from shadowd.daemon.status_line import StatusLine
 from shadowd.domain import notices
 from shadowd.domain.codes import Level, Outcome, ReportState
 from shadowd.domain.errors import Problem
 from shadowd.domain.host import SessionLabel
-from shadowd.domain.reports import InboxItem
+from shadowd.domain.ports import HostLink, Journal
+from shadowd.domain.reports import Batch, InboxItem
 from shadowd.protocol.events import Announced, EventHead, StatusLineData, shadow_event
+from shadowd.protocol.reports import batch_data
 
 _PROBLEMS_KEPT = 32
 
 
 class Announcer:
-    def __init__(self, resources: Resources, view: SessionView, label: SessionLabel) -> None:
-        self._resources = resources
+    def __init__(
+        self, host: HostLink, journal: Journal, view: SessionView, label: SessionLabel
+    ) -> None:
+        self._host = host
+        self._journal = journal
         self._view = view
-        self._silent = resources.replay is not None and not resources.replay.sends_events
         self._file_problems: tuple[Problem, ...] = ()
         self._run_problems: dict[Problem, None] = {}
         self._last_run_failed = self._file_is_broken = False
@@ -55,18 +58,20 @@ class Announcer:
     def status_line_data(self) -> StatusLineData:
         return {"state": self._status_line.line.state, "text": self.status_line}
 
-    def follow(self, event: Event, effects: Sequence[Effect]) -> None:
+    def update_status_line(self, event: Event, effects: Sequence[Effect]) -> None:
         """Once the event's own notices have been announced."""
-        if not self._resources.replay and self._status_line.follow(event, effects):
+        if self._status_line.follow(event, effects):
             head = self._head(self._view.epoch)
             news = {**head, "kind": "status_line", **self.status_line_data}
-            self._resources.host.notify("shadow-event", news, droppable=True)
+            self._host.notify("shadow-event", news, droppable=True)
 
     def announce(self, notice: notices.Notice) -> None:
-        if journal := self._resources.journal:
-            journal.note(self.label, notice)
-        if not self._silent and isinstance(notice, Announced):
+        self._journal.note(self.label, notice)
+        if isinstance(notice, Announced):
             self._tell_host(notice)
+
+    def deliver(self, batch: Batch) -> None:
+        self._host.notify("shadow-report", batch_data(self.label.session_id, batch))
 
     def _tell_host(self, notice: Announced) -> None:
         view = self._view
@@ -80,7 +85,7 @@ class Announcer:
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:
             self.unread.add(notice.report.id)
         event = shadow_event(self._head(epoch), notice)
-        self._resources.host.notify("shadow-event", event, droppable=True)
+        self._host.notify("shadow-event", event, droppable=True)
 
     def _head(self, epoch: int) -> EventHead:
         return {

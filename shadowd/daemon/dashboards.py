@@ -1,68 +1,83 @@
-"""Carrying out what a person asks for on a dashboard."""
+"""Shows the open sessions to dashboards, and carries out what a person asks for there."""
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 import trio
 
+from shadowd.core import events
+from shadowd.core.effects import Effect
 from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import runs
 from shadowd.domain.errors import NotFoundError, ShadowdError, UnavailableError
 from shadowd.domain.host import SessionLabel
+from shadowd.domain.notices import RunStarted
 from shadowd.domain.runs import RunLabel
+from shadowd.intake.shapes import well_formed
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.params import RunIdParams, RunParams, SessionParams
 from shadowd.store import live
 from shadowd.store.live import DashboardAction
 from shadowd.store.store import Store
 
+_IDLE_POLL_SECONDS = 1
+_WATCHED_POLL_SECONDS = 0.1
+
 
 class Presence:
-    def __init__(self, store: Store) -> None:
+    """Writes to the store that a session is open, and which of its reviews are running."""
+
+    def __init__(self, store: Store, session: LiveSession) -> None:
         self._store = store
-        self._noted: live.OpenSession | None = None
+        self._session = session
+        self._written: live.OpenSession | None = None
 
-    def open(self, session: live.OpenSession) -> None:
-        if session != self._noted:
-            self._noted = session
-            self._store.write(lambda db: live.write_open(db, self._store.daemon, session))
+    def observe(self, event: events.Event, effects: Sequence[Effect]) -> None:
+        store, view, label = self._store, self._session.view, self._session.announcer.label
+        if type(event) in (events.Described, events.PauseSet):
+            cwd = view.setting.cwd and well_formed(view.setting.cwd)
+            if (state := live.OpenSession(label, cwd, view.paused)) != self._written:
+                self._written = state
+                store.write(lambda db: live.write_open(db, store.daemon, state))
+        elif type(event) is events.Closed:
+            store.write(lambda db: live.write_closed(db, label.id))
+        for effect in effects:
+            if (
+                type(effect) is RunStarted
+                and not view.shadows[effect.run.shadow_id].part.is_instant
+            ):
+                self._write_review(label, effect.run)
 
-    def review_started(self, session: SessionLabel, run: RunLabel) -> None:
+    def _write_review(self, session: SessionLabel, run: RunLabel) -> None:
         at = time.time()
         self._store.write(lambda db: live.write_review(db, self._store.daemon, session, at, run))
 
-    def close(self, session: SessionLabel) -> None:
-        self._store.write(lambda db: live.write_closed(db, session.id))
 
-
-_IDLE_SECONDS = 1
-_ATTENTIVE_SECONDS = 0.1
-
-
-async def answer_dashboards(daemon: Daemon) -> None:
-    """While no page is in sight, this is one `stat` a second."""
-    store = daemon.store
-    assert store is not None
-    state_dir = daemon.resources.home.state_dir
-    heard = rung = 0.0
-    await trio.sleep(_ATTENTIVE_SECONDS)
+async def answer_dashboards(daemon: Daemon, store: Store) -> None:
+    """Poll the file that dashboards touch. While no page is open, that is one `stat` a second."""
+    state_dir = daemon.services.home.state_dir
+    handled_at = touched_at = 0.0
+    await trio.sleep(_WATCHED_POLL_SECONDS)
     store.write(partial(live.close_dead_sessions, state_dir=state_dir))
     while True:
         with suppress(OSError, UnavailableError):
-            rung = os.stat(state_dir / live.BELL).st_mtime
-            if rung != heard:
+            touched_at = os.stat(state_dir / live.BELL).st_mtime
+            if touched_at != handled_at:
                 for request in await store.query(lambda db: live.take_requests(db, store.daemon)):
-                    refusal = await _refusal(daemon, request)
-                    daemon.resources.catch_up()
+                    refusal = await _try_request(daemon, request)
+                    daemon.services.background.run_deferred()
                     store.write(partial(live.answer_request, request=request.id, refusal=refusal))
-                heard = rung
-        is_watched = abs(time.time() - rung) < 2 * live.RING_SECONDS
-        await trio.sleep(_ATTENTIVE_SECONDS if is_watched else _IDLE_SECONDS)
+                handled_at = touched_at
+        is_watched = abs(time.time() - touched_at) < 2 * live.RING_SECONDS
+        await trio.sleep(_WATCHED_POLL_SECONDS if is_watched else _IDLE_POLL_SECONDS)
 
 
-async def _refusal(daemon: Daemon, request: live.DashboardRequest) -> str:
+async def _try_request(daemon: Daemon, request: live.DashboardRequest) -> str:
+    """Returns why the request was refused, or an empty string if it was carried out."""
     try:
         if isinstance(outcome := _carry_out(daemon, request), Later):
             await outcome.wait()

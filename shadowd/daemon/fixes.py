@@ -8,6 +8,7 @@ from functools import cache, partial
 from shadowd.core import events
 from shadowd.core.effects import Effect
 from shadowd.core.view import SessionView
+from shadowd.daemon.announcer import Announcer
 from shadowd.domain import paths
 from shadowd.domain.codes import Outcome
 from shadowd.domain.host import SessionLabel
@@ -22,14 +23,15 @@ class FixWatcher:
     Every other write waits for it, so it must start no process.
     """
 
-    def __init__(self, store: Store, view: SessionView) -> None:
+    def __init__(self, store: Store, view: SessionView, announcer: Announcer) -> None:
         self._store = store
         self._view = view
+        self._announcer = announcer
         self._changes_seen = 0
         self._has_quoted = False
 
-    def observe(self, label: SessionLabel, event: events.Event, effects: Sequence[Effect]) -> None:
-        view, cwd = self._view, self._view.setting.cwd
+    def observe(self, event: events.Event, effects: Sequence[Effect]) -> None:
+        view, cwd, label = self._view, self._view.setting.cwd, self._announcer.label
         if isinstance(event, events.RunFinished):
             self._has_quoted |= any(e.path for f in event.result.findings for e in f.evidence)
             if event.result.outcome is Outcome.SILENT:

@@ -1,12 +1,12 @@
-"""A core session with the outside attached: files, timers, runs and the host."""
+"""Connects a core session to the outside: it feeds the core events and carries out the effects."""
 
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import trio
 
@@ -14,57 +14,68 @@ from shadowd.core import events
 from shadowd.core.effects import Deliver, DrainDone, Effect, Probe, StartRun, TakeSnapshot
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
-from shadowd.daemon.dashboards import Presence
-from shadowd.daemon.executor import Executor
-from shadowd.daemon.feedback import MarkedWrong
-from shadowd.daemon.fixes import FixWatcher
-from shadowd.daemon.project_effects import Snapshots, stale_reports
-from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunContext
+from shadowd.daemon.project_effects import Snapshots, answer_probe
 from shadowd.definitions.catalog import Catalog
-from shadowd.domain.codes import Level, Reason
+from shadowd.domain.codes import Reason
 from shadowd.domain.config import Services
-from shadowd.domain.errors import Problem
+from shadowd.domain.errors import log_bug
 from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
 from shadowd.domain.messages import Prompt
-from shadowd.domain.notices import Notice, RunEnded, RunStarted
+from shadowd.domain.notices import Notice, RunEnded
+from shadowd.domain.ports import Journal
 from shadowd.domain.reports import Report
 from shadowd.domain.shadow import Sight
+from shadowd.domain.types import frozen
 from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
-from shadowd.protocol.reports import batch_data
-from shadowd.store.live import OpenSession
-from shadowd.store.store import Store
+from shadowd.runs.context import RunContext, RunServices, remember_keys
+from shadowd.runs.runner import SessionRunner
 
 if TYPE_CHECKING:
     from shadowd.discovery.session import Discovery
 
-_RELEASING = (Prompt, events.DrainRequested, events.RunFinished)
+Observer: TypeAlias = Callable[[events.Event, Sequence[Effect]], None]
+"""Is called with each event and its effects, before any batch of reports goes to the host."""
+
+_EVENTS_THAT_SEND_REPORTS = (Prompt, events.DrainRequested, events.RunFinished)
+_DRAIN_GRACE_SECONDS = 5
+
+
+class Recorder(Protocol):
+    def record(
+        self,
+        session: str,
+        name: str,
+        now: float,
+        event: events.Event | events.Opened,
+        effects: Sequence[Effect],
+    ) -> None:
+        """Never raises and never blocks."""
+
+
+@frozen(kw_only=True)
+class Resources:
+    """The parts that the sessions of one daemon share. `serve` and `replay` choose their own."""
+
+    services: RunServices
+    catalog: Callable[[Path | None], Catalog]
+    """Returns the definitions and config for a folder, as the same object until they change."""
+    journal: Journal
+    default_cwd: str | None
+    seed: int | None = None
+    recorder: Recorder | None = None
+    observers: Callable[["LiveSession"], Iterable[Observer]] = lambda _: ()
+    """Makes the observers of a new session."""
+    dropped_events: Callable[[], int] = lambda: 0
 
 
 class LiveSession:
     def __init__(
-        self,
-        session_id: str,
-        resources: Resources,
-        executor: Executor,
-        *,
-        client: str,
-        traits: HostTraits,
-        seed: int | None,
-        cwd: str | None,
+        self, session_id: str, resources: Resources, client: str, traits: HostTraits
     ) -> None:
-        opened = events.Opened(
-            traits,
-            secrets.token_hex(6),
-            secrets.randbits(32) if seed is None else seed,
-        )
-        self.id = session_id
-        self.core = Session(opened)
-        self.view = self.core.view
-        self.intake = Intake()
-        self.catalog = Catalog()
-        self.keeps_outputs = False
+        """Call `describe` next, which loads the session's definitions and config."""
+        seed = secrets.randbits(32) if resources.seed is None else resources.seed
+        opened = events.Opened(traits, secrets.token_hex(6), seed)
         label = SessionLabel(
             id=opened.nonce,
             session_id=session_id,
@@ -72,48 +83,41 @@ class LiveSession:
             project="",
             confirms_reports=traits.confirms_reports,
         )
-        self.announcer = Announcer(resources, self.view, label)
-        self.discovery: Discovery | None = None
-        """Made when it is first needed."""
         self._resources = resources
-        self._executor = executor
-        self._snapshots = Snapshots(resources)
-        journal = resources.journal if resources.answers_dashboards else None
-        self._presence = Presence(journal) if isinstance(journal, Store) else None
-        store = resources.journal if isinstance(resources.journal, Store) else None
-        self._fixes = store and FixWatcher(store, self.view)
-        self._marked_wrong = MarkedWrong(resources.home.state_dir if store else None)
-        self._marks_told: tuple[Report, ...] = ()
-        self._seed = seed
-        self._cwd: Path | None = None
-        self._drains: dict[int, Callable[[DrainDone], None]] = {}
+        self._services = resources.services
+        self._core = Session(opened)
+        self._runner = SessionRunner()
+        self._marks_in_core: tuple[Report, ...] = ()
+        self._drains: dict[int, trio.MemorySendChannel[DrainDone]] = {}
         self._drain_tokens = count()
         self._alarm: trio.CancelScope | None = None
         self._closed = False
+        self.id = session_id
+        self.view = self._core.view
+        self.intake = Intake()
+        self.catalog = Catalog()
+        self.keeps_outputs = False
+        self.announcer = Announcer(self._services.host, resources.journal, self.view, label)
+        self._snapshots = Snapshots(self._services, self.announcer.warn_once)
+        self.discovery: Discovery | None = None
+        self.observers = list(resources.observers(self))
         if resources.recorder:
             resources.recorder.record(opened.nonce, session_id, trio.current_time(), opened, ())
-        self.describe(AgentEnvironment(cwd=cwd))
 
     @property
-    def epoch(self) -> int:
-        return self.view.epoch
+    def has_deadline(self) -> bool:
+        """Whether a run is active or a report waits for its batch, since each has a time limit."""
+        return self._core.deadline is not None
 
-    @property
-    def setting(self) -> AgentEnvironment:
-        return self.view.setting
-
-    @property
-    def site(self) -> RunContext:
-        """Never kept here: that cycle would hold an ended session until the next collection."""
+    def run_context(self) -> RunContext:
         return RunContext(
-            self.id,
-            self.catalog,
-            self.view.traits,
-            self.feed,
-            self.announcer,
-            lambda: self.view.spent_budget is not None,
-            self._snapshots.differ,
-            partial(self._marked_wrong.read, self.announcer.label.project),
+            services=self._services,
+            session=self.announcer.label,
+            catalog=self.catalog,
+            traits=self.view.traits,
+            warn=self.announcer.warn_once,
+            is_over_budget=lambda: self.view.spent_budget is not None,
+            differ=self._snapshots.differ,
         )
 
     def feed(self, event: events.Event) -> list[Effect]:
@@ -121,170 +125,139 @@ class LiveSession:
         if self._closed:
             return []
         if self.catalog.config.daily_budget_usd is not None:
-            spent = self._resources.spending.today
+            spent = self._services.spending.today
             if spent != self.view.spent_today:
                 self._step(events.SpentToday(spent))
         if self._may_send_report(event):
-            marked = self._marked_wrong.read(self.announcer.label.project)
-            if (wrong := tuple(feedback.report for feedback in marked)) != self._marks_told:
-                self._marks_told = wrong
+            marked = self._services.marked_wrong.read(self.announcer.label.project)
+            if (wrong := tuple(feedback.report for feedback in marked)) != self._marks_in_core:
+                self._marks_in_core = wrong
                 self._step(events.MarksChanged(wrong))
         return self._step(event)
 
     def describe(self, setting: AgentEnvironment) -> None:
-        self._cwd = None if setting.cwd is None else Path(setting.cwd)
-        catalog = self._resources.catalog(self._cwd)
-        self.feed(events.Described(replace(setting, root=_root(catalog, setting))))
-        self._adopt(catalog)
-        self._note_presence()
-
-    def set_paused(self, paused: bool) -> None:
-        self.feed(events.PauseSet(paused=paused))
-        self._note_presence()
+        """Tell the core about the agent's environment, and about the files that apply there."""
+        catalog = self._catalog_for(setting)
+        root = setting.cwd and str(catalog.project_root or setting.cwd)
+        is_new, self.catalog = catalog is not self.catalog, catalog
+        if is_new:
+            self.announcer.label = replace(self.announcer.label, project=well_formed(root or ""))
+        self.feed(events.Described(replace(setting, root=root)))
+        if is_new:
+            self._configure(catalog)
 
     def reload(self) -> None:
-        if (catalog := self._resources.catalog(self._cwd)) is not self.catalog:
-            self._adopt(catalog)
+        """Take up any change to the definitions and config."""
+        if self._catalog_for(self.view.setting) is not self.catalog:
+            self.describe(self.view.setting)
 
     def drain(
         self, seconds: float, *, takes: bool
     ) -> DrainDone | Callable[[], Awaitable[DrainDone]]:
-        """The outcome if there is nothing to wait for, else the way to wait for it."""
+        """Returns the outcome if there is nothing to wait for, or else a function to await."""
         if self._closed:
             return DrainDone(0, quiet=True, running=(), batches=())
         token = next(self._drain_tokens)
         for effect in self.feed(events.DrainRequested(token, seconds, takes)):
             if isinstance(effect, DrainDone) and effect.token == token:
                 return effect
-        outcome: list[DrainDone] = []
-        arrived = trio.Event()
-
-        def finish(done: DrainDone) -> None:
-            outcome.append(done)
-            arrived.set()
+        self._drains[token], outcome = trio.open_memory_channel[DrainDone](1)
 
         async def wait() -> DrainDone:
-            await arrived.wait()
-            return outcome[0]
+            # The core answers within `seconds`. This limit is reached only if the core has a bug.
+            with trio.move_on_after(seconds + _DRAIN_GRACE_SECONDS):
+                return await outcome.receive()
+            running = tuple(run.id for run in self.view.running)
+            return DrainDone(token, quiet=False, running=running, batches=())
 
-        self._drains[token] = finish
         return wait
 
     def close(self, reason: Reason) -> None:
         self.feed(events.Closed(reason))
         self._closed = True
         self._snapshots.close()
-        if self._presence:
-            self._presence.close(self.announcer.label)
+        # Observers refer to the session, and that cycle would keep it until the next collection.
+        self.observers = []
         if self._alarm:
             self._alarm.cancel()
 
-    def _note_presence(self) -> None:
-        if self._presence and not self._closed:
-            cwd = self.setting.cwd and well_formed(self.setting.cwd)
-            self._presence.open(OpenSession(self.announcer.label, cwd, self.view.paused))
+    def _catalog_for(self, setting: AgentEnvironment) -> Catalog:
+        return self._resources.catalog(None if setting.cwd is None else Path(setting.cwd))
 
     def _may_send_report(self, event: events.Event) -> bool:
-        """A new one, or one that has waited long: for the next prompt, or for a pull host."""
+        """Whether the event may send a report, so that the core needs the latest feedback first."""
         if isinstance(event, events.RunFinished) and event.result.findings:
             return True
-        return isinstance(event, _RELEASING) and self.view.has_waiting_reports
+        return isinstance(event, _EVENTS_THAT_SEND_REPORTS) and self.view.has_waiting_reports
 
-    def _adopt(self, catalog: Catalog) -> None:
-        self._executor.prepare(catalog, self.setting, self.view.traits)
-        if catalog is self.catalog:
-            return
-        self.catalog = catalog
+    def _configure(self, catalog: Catalog) -> None:
+        remember_keys(catalog.config)
         self.keeps_outputs = not catalog.withholds_outputs and any(
             shadow.enabled and Sight.OUTPUTS in shadow.model_part.sees for shadow in catalog.shadows
         )
-        project = well_formed(str(catalog.project_root or self._cwd or ""))
-        self.announcer.label = replace(self.announcer.label, project=project)
-        # What the core is told may be recorded, and headers and URLs may hold secrets.
+        # Events may be recorded, so the core gets no headers or URLs, which may hold secrets.
         config = replace(catalog.config, providers={}, services=Services())
-        if self._seed is not None:
-            config = replace(config, random_seed=self._seed)
-        if (root := _root(catalog, self.setting)) != self.setting.root:
-            self.feed(events.Described(replace(self.setting, root=root)))
+        if self._resources.seed is not None:
+            config = replace(config, random_seed=self._resources.seed)
         self.feed(events.Configured(config, catalog.shadows, catalog.models_blocked))
         self.announcer.files_changed(catalog.problems)
         self._snapshots.follow(catalog, self.feed)
 
     def _step(self, event: events.Event) -> list[Effect]:
         now = trio.current_time()
-        effects = self.core.handle(event, now)
+        effects = self._core.handle(event, now)
         if recorder := self._resources.recorder:
             recorder.record(self.announcer.label.id, self.id, now, event, effects)
         for effect in effects:
             if type(effect) is not Deliver:
-                self._carry_out(effect)
-        self.announcer.follow(event, effects)
-        # A batch comes after all that is said about it, so a client may stop reading there.
+                _guarded(self._carry_out, effect)
+        for observer in self.observers:
+            _guarded(observer, event, effects)
+        # A batch is sent after every event about it, so that a client may stop reading there.
         for effect in effects:
             if type(effect) is Deliver:
-                self._carry_out(effect)
-        if self._fixes:
-            self._fixes.observe(self.announcer.label, event, effects)
-        if self.discovery:
-            self.discovery.observe(event)
+                _guarded(self.announcer.deliver, effect.batch)
         self._set_alarm()
         return effects
 
     def _carry_out(self, effect: Effect) -> None:
         if isinstance(effect, Notice):
             if isinstance(effect, RunEnded):
-                self._executor.stop(effect)
-                if effect.reason is Reason.SHADOW_TIMEOUT:
-                    self._tell_of_timeout(effect.run.shadow_id)
-            elif isinstance(effect, RunStarted) and self._presence:
-                shadow = self.view.shadows.get(effect.run.shadow_id)
-                if shadow and not shadow.part.is_instant:
-                    self._presence.review_started(self.announcer.label, effect.run)
+                self._runner.stop(effect)
             self.announcer.announce(effect)
             return
         match effect:
             case StartRun(run):
-                self._executor.start(run, self.site)
-            case Deliver(batch):
-                self._resources.host.notify("shadow-report", batch_data(self.id, batch))
-            case Probe():
-                self._resources.spawn(partial(self._probe, effect, self.setting.cwd))
+                self._runner.start(run, self.run_context(), self.feed)
+            case Probe(reports):
+                cwd = self.view.setting.cwd
+                self._services.background.spawn(partial(answer_probe, reports, cwd, self.feed))
             case TakeSnapshot():
-                self._snapshots.take(effect, self.site)
-            case DrainDone():
-                if finish := self._drains.pop(effect.token, None):
-                    finish(effect)
-
-    def _tell_of_timeout(self, shadow_id: str) -> None:
-        """Silence from a command would pass for success."""
-        shadow = self.view.shadows.get(shadow_id)
-        if shadow and shadow.part.tests_files:
-            message = (
-                f"The command of {shadow_id} was stopped after {shadow.timeout_seconds:g} seconds. "
-                "Raise its timeout_seconds, or give it a quicker command."
-            )
-            self.announcer.warn_once(Problem(Level.ERROR, message))
-
-    async def _probe(self, probe: Probe, cwd: str | None) -> None:
-        self.feed(events.Probed(await stale_reports(probe.reports, cwd)))
+                self._snapshots.take(effect, self.feed)
+            case DrainDone() if effect.token in self._drains:
+                self._drains.pop(effect.token).send_nowait(effect)
 
     def _set_alarm(self) -> None:
-        """An alarm that is left to ring too early does no harm, and saves a task on most turns."""
-        deadline = self.core.deadline
+        """The alarm is never moved later. An early tick does no harm, and this saves a task."""
+        deadline = self._core.deadline
         if deadline is None:
             return
         if self._alarm is None:
             self._alarm = trio.CancelScope(deadline=deadline)
-            self._resources.spawn(partial(self._ring, self._alarm))
+            self._services.background.spawn(partial(self._tick_at, self._alarm))
         elif deadline < self._alarm.deadline:
             self._alarm.deadline = deadline
 
-    async def _ring(self, alarm: trio.CancelScope) -> None:
+    async def _tick_at(self, alarm: trio.CancelScope) -> None:
         with alarm:
             await trio.sleep_forever()
         self._alarm = None
         self.feed(events.Ticked())
 
 
-def _root(catalog: Catalog, setting: AgentEnvironment) -> str | None:
-    return setting.cwd and str(catalog.project_root or setting.cwd)
+def _guarded(call: Callable[..., None], *arguments: object) -> None:
+    """A bug in one effect or observer must not lose the rest, such as the answer to a drain."""
+    try:
+        call(*arguments)
+    except Exception as error:
+        log_bug(error)

@@ -6,35 +6,36 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import trio
 
 from shadowd.core import events
 from shadowd.core.effects import TakeSnapshot
-from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunContext
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.repository import top_of
 from shadowd.domain.change_log import Differ
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, log_bug
 from shadowd.domain.reports import Report
-from shadowd.domain.snapshots import Author, Observation
+from shadowd.domain.snapshots import Observation
 from shadowd.project.git import NoRepositoryError, SnapshotError
+from shadowd.runs.context import RunServices
 
 if TYPE_CHECKING:
     from shadowd.project.tracker import Tracker
 
 # The tracker gives up on git sooner. This is for a disk that does not answer.
 _SNAPSHOT_SECONDS = 60
+_PROBE_SECONDS = 2
 _MEANWHILE = "Reviews go on, with only the changes that the agent's edit calls show."
+_Feed: TypeAlias = Callable[[events.Event], object]
 
 
 class Snapshots:
-    def __init__(self, resources: Resources) -> None:
-        self._resources = resources
-        self._given = resources.given_changes
+    def __init__(self, services: RunServices, warn: Callable[[Problem], None]) -> None:
+        self._services = services
+        self._warn = warn
         self._root: Path | None = None
         self._tracker: Tracker | None = None
         self._taking = trio.CancelScope()
@@ -42,22 +43,19 @@ class Snapshots:
 
     @property
     def differ(self) -> Differ | None:
-        if self._given:
-            return self._given.differ
         return self._tracker.diff if self._tracker else None
 
-    def follow(self, catalog: Catalog, feed: Callable[[events.Event], object]) -> None:
+    def follow(self, catalog: Catalog, feed: _Feed) -> None:
         """Start, stop or move, as the session's folder and config now have it."""
         config, root = catalog.config, catalog.project_root
-        is_wanted = config.enabled and config.snapshots and not self._resources.replay
-        if not (is_wanted and root and top_of(root)):
+        if not (config.enabled and config.snapshots and root and top_of(root)):
             root = None
         if root != self._root:
             self.close()
             self._root, self._tracker = root, None
             feed(events.SnapshotsSwitched(on=root is not None))
 
-    def take(self, effect: TakeSnapshot, site: RunContext) -> None:
+    def take(self, effect: TakeSnapshot, feed: _Feed) -> None:
         asked_at = time.time() - (trio.current_time() - effect.asked_at)
         root, scope = self._root, trio.CancelScope()
         assert root is not None
@@ -65,9 +63,9 @@ class Snapshots:
 
         async def take() -> None:
             with scope:
-                await self._take(effect, asked_at, site, root)
+                await self._take(effect, asked_at, feed, root)
 
-        self._resources.spawn(take)
+        self._services.background.spawn(take)
 
     def close(self) -> None:
         self._taking.cancel()
@@ -75,9 +73,7 @@ class Snapshots:
             self._tracker.close()
         self._root = None
 
-    async def _take(
-        self, effect: TakeSnapshot, asked_at: float, site: RunContext, root: Path
-    ) -> None:
+    async def _take(self, effect: TakeSnapshot, asked_at: float, feed: _Feed, root: Path) -> None:
         observation: Observation | None = None
         try:
             with trio.fail_after(_SNAPSHOT_SECONDS):
@@ -93,38 +89,40 @@ class Snapshots:
         await trio.lowlevel.checkpoint_if_cancelled()
         if trouble and not self._has_told and not isinstance(trouble, NoRepositoryError):
             self._has_told = True
-            site.announcer.warn_once(Problem(Level.WARNING, f"{trouble} {_MEANWHILE}"))
+            self._warn(Problem(Level.WARNING, f"{trouble} {_MEANWHILE}"))
         if trouble and trouble.lasting:
             if self._tracker:
                 self._tracker.close()
-            site.feed(events.SnapshotsSwitched(on=False))
+            feed(events.SnapshotsSwitched(on=False))
         else:
-            site.feed(events.SnapshotTaken(effect.number, observation))
+            feed(events.SnapshotTaken(effect.number, observation))
 
     async def _observe(self, effect: TakeSnapshot, asked_at: float, root: Path) -> Observation:
-        if self._given:
-            return Observation(steps=self._given.steps * (effect.request.author is Author.AGENT))
         if self._tracker is None:
             # Not behind the SDKs' loading: the first snapshot must come before the first edit.
             module = await trio.to_thread.run_sync(
                 importlib.import_module, "shadowd.project.tracker", abandon_on_cancel=True
             )
             await trio.lowlevel.checkpoint_if_cancelled()
-            self._tracker = module.Tracker(root, self._resources.home.state_dir)
+            self._tracker = module.Tracker(root, self._services.home.state_dir)
         assert self._tracker is not None
         observe = partial(self._tracker.observe, effect.request, asked_at)
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
 
 
-_PROBE_SECONDS = 2
+async def answer_probe(reports: Sequence[Report], cwd: str | None, feed: _Feed) -> None:
+    """Tell the core which reports are stale, because a passage that they quote has left its file.
 
-
-async def stale_reports(reports: Sequence[Report], cwd: str | None) -> tuple[str, ...]:
-    """What cannot be confirmed in time counts as stale: the inbox is the safe side."""
-    if cwd is not None:
-        with trio.move_on_after(_PROBE_SECONDS), suppress(OSError, ValueError):
-            return await trio.to_thread.run_sync(_stale, reports, cwd, abandon_on_cancel=True)
-    return tuple(report.id for report in reports)
+    A report that cannot be checked in time counts as stale, which safely sends it to the inbox.
+    """
+    stale = tuple(report.id for report in reports)
+    try:
+        if cwd is not None:
+            with trio.move_on_after(_PROBE_SECONDS), suppress(OSError, ValueError):
+                stale = await trio.to_thread.run_sync(_stale, reports, cwd, abandon_on_cancel=True)
+    except Exception as error:
+        log_bug(error)
+    feed(events.Probed(stale))
 
 
 def _stale(reports: Sequence[Report], cwd: str) -> tuple[str, ...]:

@@ -4,24 +4,35 @@ At the end of input it drains, and on `shutdown` it drains as asked. On a signal
 has no reader left, it stops at once.
 """
 
+import contextlib
+import os
 import signal
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 
 import trio
 
-from shadowd.daemon.calls import HANDLERS, handle
-from shadowd.daemon.daemon import Daemon, open_daemon
-from shadowd.daemon.dashboards import answer_dashboards
-from shadowd.daemon.resources import Recorder
+from shadowd.core import events
+from shadowd.core.effects import Effect
+from shadowd.daemon.daemon import Daemon, open_store
+from shadowd.daemon.dashboards import Presence, answer_dashboards
+from shadowd.daemon.fixes import FixWatcher
+from shadowd.daemon.live import LiveSession, Observer, Recorder, Resources
+from shadowd.daemon.methods import HANDLERS, handle
 from shadowd.definitions.home import Home
+from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
+from shadowd.domain.host import HostTraits
+from shadowd.domain.ports import HostLink
 from shadowd.masking.text import mask
 from shadowd.protocol.connection import Connection
 from shadowd.protocol.jsonrpc import Request, RpcError
 from shadowd.protocol.params import DEFAULT_SESSION
 from shadowd.protocol.streams import Output, claim_stdio
+from shadowd.runs.context import RunServices
+from shadowd.runs.runner import Preloader
+from shadowd.store.store import Store
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, n)]
 _LAST_WORDS_SECONDS = 0.1
@@ -34,10 +45,9 @@ async def serve(home: Home, *, seed: int | None, recorder: Recorder | None) -> N
         async with trio.open_nursery() as plumbing:
             plumbing.start_soon(writer.pump)
             plumbing.start_soon(writer.watch_reader)
-            async with open_daemon(home, connection, seed=seed, recorder=recorder) as daemon:
-                daemon.dropped_events = lambda: connection.dropped
-                daemon.resources.answers_dashboards = True
-                daemon.resources.spawn(partial(answer_dashboards, daemon))
+            async with open_daemon(
+                home, connection, seed=seed, recorder=recorder, dropped=lambda: connection.dropped
+            ) as daemon:
                 await _first_of(
                     partial(_work, daemon, connection, writer),
                     signals.__anext__,
@@ -50,6 +60,61 @@ async def serve(home: Home, *, seed: int | None, recorder: Recorder | None) -> N
             plumbing.cancel_scope.cancel()
 
 
+@contextlib.asynccontextmanager
+async def open_daemon(
+    home: Home,
+    host: HostLink,
+    *,
+    seed: int | None = None,
+    recorder: Recorder | None = None,
+    dropped: Callable[[], int] = lambda: 0,
+) -> AsyncIterator[Daemon]:
+    """Put together the daemon that serves a host. Leaving the block closes all its sessions."""
+
+    def warn(problem: Problem) -> None:
+        daemon.warn(problem)
+
+    library = Library(home)
+    library.ensure_config()
+    async with open_store(home.state_dir, library, warn) as store, trio.open_nursery() as nursery:
+        services = RunServices(nursery, home, host, store, warn)
+        resources = Resources(
+            services=services,
+            catalog=library.catalog,
+            journal=store,
+            default_cwd=_working_directory(),
+            seed=seed,
+            recorder=recorder,
+            observers=partial(_observers, store, Preloader(services)),
+            dropped_events=dropped,
+        )
+        daemon = Daemon(resources, library, HostTraits(shows_reports=True))
+        services.background.spawn(partial(answer_dashboards, daemon, store))
+        async with services.open():
+            with contextlib.closing(daemon):
+                yield daemon
+
+
+def _observers(store: Store, preloader: Preloader, live: LiveSession) -> list[Observer]:
+    def preload(event: events.Event, _effects: Sequence[Effect]) -> None:
+        if type(event) is events.Described:
+            preloader.preload(live.catalog, live.view.setting, live.view.traits)
+
+    return [
+        live.announcer.update_status_line,
+        Presence(store, live).observe,
+        FixWatcher(store, live.view, live.announcer).observe,
+        preload,
+    ]
+
+
+def _working_directory() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:
+        return None
+
+
 async def _work(daemon: Daemon, connection: Connection, writer: Output) -> None:
     async with trio.open_nursery() as waiting_requests:
         listen = partial(
@@ -57,12 +122,12 @@ async def _work(daemon: Daemon, connection: Connection, writer: Output) -> None:
             waiting_requests,
             dict.fromkeys(HANDLERS, partial(handle, daemon)),
             on_bad_notification=partial(_complain, daemon),
-            after_frame=daemon.resources.catch_up,
+            after_frame=daemon.services.background.run_deferred,
         )
         await _first_of(listen, daemon.closed.wait)
         await daemon.drain_and_close(None)
-    if daemon.store:
-        await daemon.store.flush()
+    if daemon.services.store:
+        await daemon.services.store.flush()
     while backlog := writer.backlog:
         with trio.move_on_after(_STALLED_READER_SECONDS) as patience:
             await writer.wait_below(backlog)

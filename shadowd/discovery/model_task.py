@@ -1,20 +1,17 @@
-"""One piece of discovery's work with a model: timed, cancellable, and paid for like a run."""
+"""One piece of discovery's work with a model, which is timed, cancelled and paid for like a run."""
 
 import secrets
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-import trio
-
 from shadowd.core.view import SessionView
-from shadowd.domain.codes import Decision, Outcome, Reason
-from shadowd.domain.errors import Problem, RunError, log_bug
+from shadowd.domain.codes import Decision, Outcome
+from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.ports import Model
-from shadowd.domain.runs import Progress, RunLabel
+from shadowd.domain.runs import RunLabel, RunResult
 from shadowd.domain.types import frozen
-from shadowd.domain.usage import Usage
+from shadowd.runs.context import RunContext
+from shadowd.runs.jobs import Job
 
 if TYPE_CHECKING:
     from shadowd.discovery.advisor import Advisor
@@ -27,24 +24,26 @@ _Result = TypeVar("_Result")
 class DaemonLink:
     """What discovery needs from the daemon."""
 
+    context: Callable[[], RunContext]
     spent: Callable[[], Awaitable[Decision | None]]
-    """The budget that rules out a request, if one does."""
-    model: Callable[[RunLabel, bool, Callable[[Usage], None]], Awaitable[Model]]
-    """Given whether the model is the main agent's, and who hears its usage. Raises `RunError`."""
+    """Returns the budget that rules out a request, if there is one."""
     scope: Callable[[], "ToolScope"]
     account: Callable[[RunEnded], None]
-    """Charges the prompt's budget and writes to the store."""
+    """Charges the prompt's budget and writes the run to the store."""
     tell: Callable[[Problem], None]
 
 
-class ModelTask:
-    """Keeps the config and the model that it was made with."""
+class ModelTask(Job):
+    """A job that chooses its model and its time limit when it is made."""
 
     def __init__(self, name: str, view: SessionView, link: DaemonLink) -> None:
         config, setting = view.config, view.setting
+        seconds = config.discovery.timeout_seconds
+        too_slow = f"it took over discovery.timeout_seconds ({seconds:g} s)"
+        super().__init__(seconds=seconds, timeout_message=too_slow)
         named = view.frugal_model or config.discovery.model or config.default_shadow_model
         self._label = RunLabel(
-            # The session's own ids must depend on its events alone, for a recording to replay.
+            # The id does not come from the core, whose ids must be the same in a replay.
             id=f"d-{secrets.token_hex(8)}",
             shadow_id=f"discovery:{name}",
             name=f"Discovery ({name})",
@@ -59,68 +58,32 @@ class ModelTask:
             config.default_thinking_level,
             setting.thinking_level,
         )
-        self._seconds = config.discovery.timeout_seconds
         self._link = link
-        self._scope = trio.CancelScope()
-        self._began = trio.current_time()
-        self._progress = Progress()
-        self.voided_by: Reason | None = None
-
-    def void(self, reason: Reason) -> None:
-        self.voided_by = self.voided_by or reason
-        self._scope.cancel()
 
     @property
     def cost(self) -> str:
         model = self._label.model or "no model"
-        return f"{model}, {trio.current_time() - self._began:.1f} s, {self._progress.usage.text}"
+        return f"{model}, {self.elapsed_seconds:.1f} s, {self.progress.usage.text}"
 
     async def run(self, work: Callable[["Advisor"], Awaitable[_Result]]) -> _Result:
-        """Raises nothing but `RunError`."""
-        failure: RunError | None = RunError(Reason.DAEMON_SHUTDOWN, "the daemon stopped")
+        """Do the work and record what it cost. Every failure is raised as a `RunError`."""
+        result = None
         try:
-            result = await self._within_limits(work)
-            failure = None
+            value = await self.attempt(lambda: self._with_advisor(work))
+            result = RunResult(Outcome.SILENT)
         except RunError as error:
-            failure = error
+            result = self.result_of(error)
             raise
         finally:
-            self._account(failure)
-        return result
+            self._link.account(self.ended(self._label, result or self.result_of(self.interruption)))
+        return value
 
-    async def _within_limits(self, work: Callable[["Advisor"], Awaitable[_Result]]) -> _Result:
+    async def _with_advisor(self, work: Callable[["Advisor"], Awaitable[_Result]]) -> _Result:
+        context, label = self._link.context(), self._label
+        models = await context.services.models()
         from shadowd.discovery.advisor import Advisor
+        from shadowd.runs.model_access import CountedModel
 
-        self._scope.deadline = self._began + self._seconds
-        with self._scope:
-            try:
-                await trio.lowlevel.checkpoint()
-                model = await self._link.model(self._label, self._inherits, self._count)
-                result = await work(Advisor(model, self._levels, self._note))
-            except RunError:
-                raise
-            except Exception as error:
-                log_bug(error)
-                raise RunError(Reason.INTERNAL_ERROR, type(error).__name__) from None
-            if not self.voided_by:
-                return result
-        if self.voided_by:
-            raise RunError(self.voided_by, "it was no longer wanted")
-        message = f"it took over discovery.timeout_seconds ({self._seconds:g} s)"
-        raise RunError(Reason.SHADOW_TIMEOUT, message)
-
-    def _note(self, progress: Progress) -> None:
-        self._progress = replace(progress, usage=self._progress.usage)
-
-    def _count(self, usage: Usage) -> None:
-        self._progress = replace(self._progress, usage=usage)
-
-    def _account(self, failure: RunError | None) -> None:
-        reason = failure.reason if failure else None
-        stopped = reason in (self.voided_by, Reason.SHADOW_TIMEOUT, Reason.DAEMON_SHUTDOWN)
-        outcome = Outcome.SILENT if not failure else Outcome.ABORTED if stopped else Outcome.FAILED
-        error = str(failure) if outcome is Outcome.FAILED else None
-        elapsed_ms = (trio.current_time() - self._began) * 1000
-        self._link.account(
-            RunEnded(self._label, outcome, reason, error, elapsed_ms, self._progress)
-        )
+        model = await models.open(context, label.id, label.model, inherited=self._inherits)
+        model = CountedModel(model, context, self, label.id, label.shadow_id)
+        return await work(Advisor(model, self._levels, self.note_progress))

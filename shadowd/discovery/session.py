@@ -40,7 +40,7 @@ class _Attempt:
     prompt: str
     announced: bool
     """Whether the prompt's `message` has arrived."""
-    errand: ModelTask | None = None
+    model_task: ModelTask | None = None
     result: "Preparation | None" = None
     done: trio.Event = field(default_factory=trio.Event)
 
@@ -87,22 +87,22 @@ class Discovery:
             return None
         self._unasked = False
         if self._attempt and self._attempt.prompt == prompt:
-            return partial(_outcome, self._attempt) if self._attempt.errand else None
+            return partial(_outcome, self._attempt) if self._attempt.model_task else None
         self._void(Reason.SUPERSEDED)
         self._attempt = attempt = _Attempt(prompt, announced=_start(prompt) == self._prompt)
         if obstacle := self._obstacle(attempt):
             self._tell(f"This prompt was not prepared: {obstacle}.")
             return None
-        attempt.errand = ModelTask("prepare", self._view, self._link)
-        return partial(self._prepare, attempt, attempt.errand)
+        attempt.model_task = ModelTask("prepare", self._view, self._link)
+        return partial(self._prepare, attempt, attempt.model_task)
 
     def search(self, query: str, limit: int) -> Callable[[], Awaitable[tuple["Found", str | None]]]:
         """What was found, and why no model was used if one should have been."""
         config = self._view.config
-        errand = None
+        model_task = None
         if config.enabled and (config.discovery.model or config.discovery.capability_prediction):
-            self._searches.add(errand := ModelTask("tool_search", self._view, self._link))
-        return partial(self._search, query, limit, self._view.setting, errand)
+            self._searches.add(model_task := ModelTask("tool_search", self._view, self._link))
+        return partial(self._search, query, limit, self._view.setting, model_task)
 
     @property
     def _predicts(self) -> bool:
@@ -136,27 +136,31 @@ class Discovery:
             self._prompt = None
 
     def _void(self, reason: Reason, *, searches_too: bool = False) -> None:
-        if self._attempt and self._attempt.errand:
-            self._attempt.errand.void(reason)
+        if self._attempt and self._attempt.model_task:
+            self._attempt.model_task.cancel(reason)
         self._attempt = None
-        for errand in self._searches if searches_too else ():
-            errand.void(reason)
+        for model_task in self._searches if searches_too else ():
+            model_task.cancel(reason)
 
-    async def _prepare(self, attempt: _Attempt, errand: ModelTask) -> "Preparation | None":
+    async def _prepare(self, attempt: _Attempt, model_task: ModelTask) -> "Preparation | None":
         try:
-            attempt.result = await self._try_preparing(attempt, errand)
+            attempt.result = await self._try_preparing(attempt, model_task)
         except RunError as error:
-            what = "was dropped" if errand.voided_by else f"failed: {str(error).rstrip('.')}"
+            what = (
+                "was dropped" if model_task.cancelled_for else f"failed: {str(error).rstrip('.')}"
+            )
             self._tell(
                 f"This prompt was not prepared: its preparation {what} "
-                f"({error.reason}; {errand.cost}).",
-                Level.INFO if errand.voided_by else Level.WARNING,
+                f"({error.reason}; {model_task.cost}).",
+                Level.INFO if model_task.cancelled_for else Level.WARNING,
             )
         finally:
             attempt.done.set()
         return attempt.result
 
-    async def _try_preparing(self, attempt: _Attempt, errand: ModelTask) -> "Preparation | None":
+    async def _try_preparing(
+        self, attempt: _Attempt, model_task: ModelTask
+    ) -> "Preparation | None":
         view, prompt = self._view, attempt.prompt
         spent = await self._link.spent()
         # Ahead of its message, the tokens on the count are those of the prompt before.
@@ -180,14 +184,14 @@ class Discovery:
         if not catalog.all and not task.action_budget:
             self._tell("This prompt was not prepared: there are no capabilities to choose from.")
             return None
-        preparation = await errand.run(partial(prepare, task))
+        preparation = await model_task.run(partial(prepare, task))
         for path, sighting in preparation.sightings.items():
             self._seen.add(path, sighting)
-        self._tell(f"This prompt was prepared: {preparation.summary} ({errand.cost}).")
+        self._tell(f"This prompt was prepared: {preparation.summary} ({model_task.cost}).")
         return preparation
 
     async def _search(
-        self, query: str, limit: int, setting: AgentEnvironment, errand: ModelTask | None
+        self, query: str, limit: int, setting: AgentEnvironment, model_task: ModelTask | None
     ) -> tuple["Found", str | None]:
         try:
             catalog = await self._load_catalog(setting)
@@ -196,18 +200,18 @@ class Discovery:
             if found := await in_thread(lambda: by_name(catalog, query)):
                 return found, None
             error = None
-            if errand and (spent := await self._link.spent()):
+            if model_task and (spent := await self._link.spent()):
                 error = _BUDGETS[spent]
-            elif errand and catalog.all:
+            elif model_task and catalog.all:
                 try:
-                    found = await errand.run(partial(by_meaning, catalog, query, limit))
+                    found = await model_task.run(partial(by_meaning, catalog, query, limit))
                 except RunError as failure:
                     error = f"{failure.reason}: {failure}"
                 how = f"fell back to shared words: {error}" if error else "asked a model"
-                self._tell(f"tool_search {how} ({errand.cost}).")
+                self._tell(f"tool_search {how} ({model_task.cost}).")
             return found or await in_thread(lambda: by_words(catalog, query)), error
         finally:
-            self._searches -= {errand}
+            self._searches -= {model_task}
 
     async def _load_catalog(self, setting: AgentEnvironment) -> "CapabilityCatalog":
         def load() -> "CapabilityCatalog":

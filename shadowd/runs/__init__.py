@@ -1,1 +1,1 @@
-"""Carrying out runs: one module for each kind of Shadow, and what they share."""
+"""Carries out runs: it starts, times, cancels and counts them, for every kind of Shadow."""

@@ -1,18 +1,22 @@
 """People's answers to reports. Each keeps a copy of its report, and so outlives pruning."""
 
+import contextlib
 import sqlite3
 import time
+from collections.abc import Sequence
+from pathlib import Path
 
 from shadowd.definitions.repository import in_main_tree
 from shadowd.domain.errors import InvalidInputError, NotFoundError
 from shadowd.domain.reports import Feedback, Mark
 from shadowd.intake.intake import clean_text
-from shadowd.store.database import transaction
+from shadowd.store.database import FILE_NAME, transaction
 from shadowd.store.inbox import full_id
 from shadowd.store.rows import report_of
 
 MAX_WHY_CHARS = 2000
 MAX_IN_FORCE = 1000
+_BUSY_SECONDS = 0.05
 _OF_REPORT = """
     INSERT OR IGNORE INTO feedback
     SELECT reports.id, project, '', shadow_id, name, run_id, seq, finding, '', NULL, 0
@@ -85,3 +89,27 @@ def _feedback_of(row: sqlite3.Row) -> Feedback:
         why=row["why"],
         at=row["at"],
     )
+
+
+class MarkedWrong:
+    """Reads the reports that people have marked wrong in a project.
+
+    A mark must apply to the very next report, so this has a connection of its own and does not
+    queue behind the store's writes. With a write-ahead log, a reader waits for nobody.
+    """
+
+    def __init__(self, state_dir: Path | None) -> None:
+        self._file = state_dir and state_dir.absolute() / FILE_NAME
+        self._known: dict[str, Sequence[Feedback]] = {}
+
+    def read(self, project: str) -> Sequence[Feedback]:
+        """Newest first. If the store cannot be read, this returns what it last read."""
+        if self._file:
+            address = f"{self._file.as_uri()}?mode=ro"
+            with (
+                contextlib.suppress(sqlite3.Error, ValueError),
+                contextlib.closing(sqlite3.connect(address, timeout=_BUSY_SECONDS, uri=True)) as db,
+            ):
+                db.row_factory = sqlite3.Row
+                self._known[project] = given(db, project, Mark.WRONG, MAX_IN_FORCE)
+        return self._known.get(project, ())

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import trio.testing
 
-from shadowd.daemon.calls import handle
-from shadowd.daemon.daemon import open_daemon
+from shadowd.daemon.methods import handle
+from shadowd.daemon.serve import open_daemon
 from shadowd.definitions.home import Home
 from shadowd.protocol.jsonrpc import Request
 from tests.support import transcripts as t
@@ -19,7 +19,7 @@ async def test_an_ended_session_is_freed_without_waiting_for_a_collection(home):
         try:
             for event in t.events():
                 handle(daemon, Request(event["method"], event["params"]))
-                daemon.resources.catch_up()
+                daemon.services.background.run_deferred()
             trajectory = weakref.ref(daemon.sessions["default"].view._context.trajectory)
             handle(daemon, Request("session_end", {}))
             await trio.testing.wait_all_tasks_blocked()

@@ -140,7 +140,7 @@ def test_a_full_stderr_that_nobody_reads_stalls_nothing(home):
     os.set_blocking(write_end, True)
     # A healthy daemon logs nothing, so one method is made to print.
     noisy = (
-        "import sys, shadowd.daemon.methods.runs as runs, shadowd.daemon.calls as calls\n"
+        "import sys, shadowd.daemon.methods.runs as runs, shadowd.daemon.methods as calls\n"
         "calls.HANDLERS['pause'] = lambda *a: [print('x' * 99), runs.pause(*a)][1]\n"
         "from shadowd.cli.main import main; main()"
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from shadowd.daemon.calls import HANDLERS
+from shadowd.daemon.methods import HANDLERS
 from shadowd.domain.codes import Decision, Reason
 from shadowd.protocol.methods import CALLBACKS, METHODS, json_schema, openrpc
 from tests.support.daemon import SERVE

@@ -81,7 +81,7 @@ async def mute(
 
 
 async def _ask(daemon: Daemon, act: Callable[[sqlite3.Connection], _T]) -> _T:
-    if (store := daemon.store) is None:
+    if (store := daemon.services.store) is None:
         raise UnavailableError("A replay keeps no feedback.")
 
     def on_disk(db: sqlite3.Connection) -> _T:

@@ -27,24 +27,14 @@ _T = TypeVar("_T")
 
 
 def message(daemon: Daemon, params: MessageParams) -> SeqResult:
-    return sanitize_ahead(daemon, params)()
-
-
-def sanitize_ahead(daemon: Daemon, params: MessageParams) -> Callable[[], SeqResult]:
-    """Returns the rest of `message`: handing it to the core. A replay does that later."""
     live = daemon.session(params.session_id)
     if params.role == "user":
         # So that a changed level of disclosure holds from the first message of a task.
         live.reload()
         discovery.follow(daemon, live)
-    messages = _sanitize(live, params)
-
-    def hand_over() -> SeqResult:
-        for sanitized in messages:
-            live.feed(sanitized)
-        return {"seq": live.view.seq, "epoch": live.epoch}
-
-    return hand_over
+    for sanitized in _sanitize(live, params):
+        live.feed(sanitized)
+    return {"seq": live.view.seq, "epoch": live.view.epoch}
 
 
 def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
@@ -56,7 +46,7 @@ def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
         ended = events.TurnEnded(params.outcome == "ok", params.final)
         effects = live.feed(events.Aborted() if aborted else ended)
         return {
-            "epoch": live.epoch,
+            "epoch": live.view.epoch,
             "started": [effect.run.id for effect in effects if type(effect) is RunStarted],
             "hold_seconds": answer_in(effects, float) or 0,
         }
@@ -73,7 +63,7 @@ def history(daemon: Daemon, params: HistoryParams) -> SeqResult:
     live = daemon.session(params.session_id)
     messages = tuple(sanitized for raw in params.messages for sanitized in _sanitize(live, raw))
     live.feed(events.HistoryReplaced(events.HistoryReason(params.reason), messages))
-    return {"seq": live.view.seq, "epoch": live.epoch}
+    return {"seq": live.view.seq, "epoch": live.view.epoch}
 
 
 def drain(daemon: Daemon, params: DrainParams, *, takes: bool = True) -> DrainResult | Later:
@@ -87,7 +77,7 @@ def drain(daemon: Daemon, params: DrainParams, *, takes: bool = True) -> DrainRe
         return {"quiet": done.quiet, "running": list(done.running), "batches": batches}
 
     # Checks that the last turn started are brief, and belong to what is ready.
-    daemon.resources.catch_up()
+    daemon.services.background.run_deferred()
     outcome = live.drain(seconds, takes=takes)
     if isinstance(outcome, DrainDone):
         return result(outcome)
@@ -110,7 +100,7 @@ def report_ack(daemon: Daemon, params: AckParams) -> Empty:
 
 def knowing_spending(daemon: Daemon, live: LiveSession, act: Callable[[], _T]) -> _T | Later:
     """Under a daily budget, what may start depends on what other daemons have spent."""
-    spending = daemon.resources.spending
+    spending = daemon.services.spending
     if live.catalog.config.daily_budget_usd is None or not spending.is_stale:
         return act()
 

@@ -1,6 +1,5 @@
 """`prepare` and `tool_search`, and what a session's discovery gets from the daemon."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,9 +8,6 @@ from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.live import LiveSession
 from shadowd.domain.codes import Decision
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.ports import Model
-from shadowd.domain.runs import RunLabel
-from shadowd.domain.usage import Usage
 from shadowd.protocol.discovery import (
     PrepareParams,
     PrepareResult,
@@ -72,7 +68,7 @@ def follow(daemon: Daemon, live: LiveSession) -> "Discovery | None":
     """The session's discovery if it prepares prompts, which from then on hears every event."""
     config = live.catalog.config.discovery
     wanted = config.capability_prediction or config.action_prediction
-    return _discovery(daemon, live) if wanted and not daemon.resources.replay else None
+    return _discovery(daemon, live) if wanted else None
 
 
 def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
@@ -83,47 +79,35 @@ def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
 
         link = DaemonLink(
             spent=partial(_spent, daemon, live),
-            model=partial(_model, daemon, live),
+            context=live.run_context,
             scope=partial(_scope, daemon, live),
             account=partial(_account, daemon, live),
             tell=live.announcer.announce,
         )
-        live.discovery = Discovery(live.view, link)
+        live.discovery = discovery = Discovery(live.view, link)
+        live.observers.append(lambda event, _effects: discovery.observe(event))
     return live.discovery
 
 
 async def _spent(daemon: Daemon, live: LiveSession) -> Decision | None:
-    spending = daemon.resources.spending
+    spending = daemon.services.spending
     if live.catalog.config.daily_budget_usd is not None and spending.is_stale:
         await spending.refresh()
         live.feed(events.SpentToday(spending.today))
     return live.view.spent_budget
 
 
-async def _model(
-    daemon: Daemon,
-    live: LiveSession,
-    label: RunLabel,
-    inherited: bool,
-    on_usage: Callable[[Usage], None],
-) -> Model:
-    reviewer = await daemon.executor.reviewer()
-    model = await reviewer.model(live.site, label.id, label.model, inherited=inherited)
-    return reviewer.counted(model, live.site, label.id, label.shadow_id, on_usage)
-
-
 def _scope(daemon: Daemon, live: LiveSession) -> "ToolScope":
     from shadowd.project.access import Project
     from shadowd.runs.tools.tool import ToolScope
 
-    home = daemon.resources.home
+    home = daemon.services.home
     return ToolScope(
-        project=Project(live.setting.cwd, (home.config_dir, home.state_dir)),
+        project=Project(live.view.setting.cwd, (home.config_dir, home.state_dir)),
         hidden_env=key_variables(live.catalog.config),
     )
 
 
 def _account(daemon: Daemon, live: LiveSession, ended: RunEnded) -> None:
     live.feed(events.Charged(ended.progress.usage))
-    if journal := daemon.resources.journal:
-        journal.note(live.announcer.label, ended)
+    daemon.resources.journal.note(live.announcer.label, ended)

@@ -71,7 +71,7 @@ async def _ask_about(
 async def _ask(
     daemon: Daemon, session_id: str, scope: str | None, act: Callable[[Inbox], _T]
 ) -> _T:
-    store = daemon.store
+    store = daemon.services.store
     if store is None:
         raise UnavailableError("A replay has no inbox.")
     label = daemon.session(session_id).announcer.label

@@ -52,8 +52,8 @@ def describe(daemon: Daemon, params: SettingParams) -> EpochResult:
     default = AgentEnvironment(cwd=daemon.resources.default_cwd)
     changes = {name: getattr(default, name) for name in params.unset} | _named(params, default)
     live = daemon.session(params.session_id, changes.get("cwd"))
-    live.describe(replace(live.setting, **changes))
-    return {"epoch": live.epoch}
+    live.describe(replace(live.view.setting, **changes))
+    return {"epoch": live.view.epoch}
 
 
 def session_end(daemon: Daemon, params: SessionParams) -> Empty:

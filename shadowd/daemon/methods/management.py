@@ -58,7 +58,7 @@ def management_tools(_daemon: Daemon, _params: NoParams) -> wire.ToolsResult:
 def _cwd(daemon: Daemon, params: SessionParams) -> Path | None:
     """Looking at the files opens no session."""
     live = daemon.sessions.get(params.session_id)
-    cwd = live.setting.cwd if live else daemon.resources.default_cwd
+    cwd = live.view.setting.cwd if live else daemon.resources.default_cwd
     return None if cwd is None else Path(cwd)
 
 

@@ -12,12 +12,12 @@ from shadowd.protocol.results import PausedResult, RunIdResult, StatusResult
 
 
 def pause(daemon: Daemon, params: SessionParams) -> PausedResult:
-    daemon.session(params.session_id).set_paused(True)
+    daemon.session(params.session_id).feed(events.PauseSet(paused=True))
     return {"paused": True}
 
 
 def resume(daemon: Daemon, params: SessionParams) -> PausedResult:
-    daemon.session(params.session_id).set_paused(False)
+    daemon.session(params.session_id).feed(events.PauseSet(paused=False))
     return {"paused": False}
 
 
@@ -40,7 +40,7 @@ def status(daemon: Daemon, params: SessionParams) -> StatusResult:
     live.reload()
     view = live.view
     return {
-        "epoch": live.epoch,
+        "epoch": live.view.epoch,
         "paused": view.paused,
         "running": [run_data(run) for run in view.running],
         "queued": [
@@ -56,7 +56,7 @@ def status(daemon: Daemon, params: SessionParams) -> StatusResult:
         "indicator": live.announcer.indicator,
         "status_line": live.announcer.status_line_data,
         "muted": sorted(view.muted),
-        "dropped_events": daemon.dropped_events(),
+        "dropped_events": daemon.resources.dropped_events(),
     }
 
 

@@ -1,39 +1,49 @@
 """One transcript's replay: a daemon of its own, and what came of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import TypeAlias
+
+import trio
 
 from shadowd.core import events
 from shadowd.core.effects import Deliver, Effect
 from shadowd.core.session import Session
 from shadowd.daemon.announcer import Announcer
-from shadowd.daemon.daemon import open_daemon
-from shadowd.daemon.resources import ModelSource, ReplaySetup, Resources
+from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.live import Resources
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
+from shadowd.definitions.library import Library
 from shadowd.domain.calls import ToolResult
-from shadowd.domain.host import SessionLabel
+from shadowd.domain.host import HostTraits, SessionLabel
 from shadowd.domain.messages import AgentMessage, Prompt
 from shadowd.domain.notices import Notice
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import Shadow, ShadowKind
 from shadowd.domain.text import count
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.offline.replay.exact import verify
 from shadowd.offline.replay.inputs import TranscriptFile
 from shadowd.offline.replay.player import Pace, only_prompt, play
 from shadowd.protocol.params import DEFAULT_SESSION
-from shadowd.protocol.reports import batch_data
+from shadowd.runs.context import ModelSource, NoHost, RunServices
 from shadowd.store.totals import Totals, by_shadow, together
-from shadowd.transcripts.transcript import open_transcript
+from shadowd.transcripts.transcript import Transcript, open_transcript
 from shadowd.views.timeline import Timeline
 from shadowd.views.words import shortfalls
+
+Notify: TypeAlias = Callable[[str, JsonObject], None]
+# A replay runs no command, because the project is no longer as it was in the session.
+_REPLAYED_KINDS = (ShadowKind.MODEL, ShadowKind.CHECK, ShadowKind.PATTERN)
+_ENDLESS_WINDOW_MS = 86_400_000
 
 
 @dataclass(slots=True)
 class EventCounts:
+    """What a transcript held. It is counted from the core's events, so every format agrees."""
+
     prompts: int = 0
     model_calls: int = 0
     tool_calls: int = 0
@@ -42,17 +52,7 @@ class EventCounts:
     interrupts: int = 0
     skipped_lines: int = 0
 
-    def record(
-        self,
-        session: str,
-        name: str,
-        now: float,
-        event: events.Event | events.Opened,
-        effects: Sequence[Effect],
-    ) -> None:
-        self.add(event)
-
-    def add(self, event: events.Event | events.Opened) -> None:
+    def observe(self, event: events.Event, _effects: Sequence[Effect]) -> None:
         match event:
             case AgentMessage():
                 self.model_calls += 1
@@ -67,10 +67,9 @@ class EventCounts:
                 self.compactions += 1
 
 
-Notify: TypeAlias = Callable[[str, JsonObject], None]
+class ReplayListener(NoHost):
+    """Takes the place of the host and of the store, and builds a timeline for each session."""
 
-
-class ReplayListener:
     def __init__(self, title: str, notify: Notify | None, *, complete: bool) -> None:
         self._title = title
         self._names: dict[str, str] = {}
@@ -91,9 +90,6 @@ class ReplayListener:
         if self._notify:
             self._notify(method, params)
 
-    async def request(self, method: str, params: JsonObject) -> object:
-        raise ConnectionError("A replay has no host.")
-
     def note(self, session: SessionLabel, notice: Notice) -> None:
         if session.id not in self._timelines:
             named = "" if session.session_id == DEFAULT_SESSION else f" ({session.session_id})"
@@ -101,10 +97,6 @@ class ReplayListener:
                 self._title + named, complete=self._complete, names=self._names
             )
         self._timelines[session.id].add(notice)
-
-
-# So that a turn's reports make one batch, whichever model happens to answer first.
-_ENDLESS_WINDOW_MS = 86_400_000
 
 
 @frozen(kw_only=True)
@@ -162,32 +154,18 @@ async def replay(
     source: TranscriptFile, plan: ReplayPlan, notify: Notify | None, on_turn: Callable[[], None]
 ) -> Replayed:
     """`notify` gets what `serve` would send. Raises `InvalidInputError` for an unreadable file."""
-    catalog, counts, difference, warning = plan.catalog, EventCounts(), None, None
-    if plan.speed is None:
-        config = replace(catalog.config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
-        catalog = replace(catalog, config=config)
+    counts, difference, warning = EventCounts(), None, None
     listener = ReplayListener(source.name, notify, complete=plan.keeps_everything)
-    listener.introduce(catalog.shadows)
-    setup = ReplaySetup(
-        catalog=lambda _: catalog, journal=listener, models=plan.models, sends_events=bool(notify)
-    )
-    opening = partial(open_daemon, plan.home, listener, recorder=counts, replay=setup)
+    listener.introduce(plan.catalog.shadows)
     if plan.exact:
-        async with opening() as daemon:
-            difference = _reproduce(source, daemon.resources, listener, counts)
-        format_name = "recording"
+        format_name, difference = "recording", _reproduce(source, listener, counts)
     else:
         with open_transcript(source.path, source.name) as transcript:
-            # One seed for all would have every session of an eval roll alike.
-            seed = transcript.checksum if catalog.config.random_seed is None else None
-            async with opening(seed=seed) as daemon:
-                daemon.resources.default_cwd = str(plan.cwd) if plan.cwd else None
-                stretches = (
-                    transcript.stretches()
-                    if plan.prompt is None
-                    else only_prompt(plan.prompt, transcript.events(), daemon, source.name)
-                )
-                refused = await play(stretches, daemon, Pace(daemon, plan.speed), on_turn)
+            async with _open_daemon(plan, transcript, listener, counts) as daemon:
+                stream = transcript.events()
+                if plan.prompt is not None:
+                    stream = only_prompt(plan.prompt, stream, daemon, source.name)
+                refused = await play(stream, daemon, Pace(daemon, plan.speed), on_turn)
             counts.skipped_lines = refused + transcript.skipped_lines
             format_name, warning = transcript.format, transcript.warning
     timelines = listener.timelines
@@ -195,25 +173,61 @@ async def replay(
     return Replayed(source.name, format_name, counts, timelines, difference, warning)
 
 
-def _reproduce(
-    source: TranscriptFile, resources: Resources, listener: ReplayListener, counts: EventCounts
-) -> str | None:
-    """The core alone decides. The daemon only tells the listener, as it told the host then."""
+@asynccontextmanager
+async def _open_daemon(
+    plan: ReplayPlan, transcript: Transcript, listener: ReplayListener, counts: EventCounts
+) -> AsyncIterator[Daemon]:
+    """Put together a daemon that has no store, takes no snapshots and changes no file."""
+    config = plan.catalog.config
+    discovery = replace(config.discovery, capability_prediction=False, action_prediction=False)
+    config = replace(config, snapshots=False, discovery=discovery)
+    if plan.speed is None:
+        # A turn's reports then make one batch, whichever model happens to answer first.
+        config = replace(config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
+    catalog = replace(plan.catalog, config=config)
+    async with trio.open_nursery() as nursery:
+        services = RunServices(
+            nursery,
+            plan.home,
+            listener,
+            store=None,
+            warn=lambda problem: daemon.warn(problem),
+            kinds=_REPLAYED_KINDS,
+            read_only_tools=True,
+            model_source=plan.models,
+        )
+        resources = Resources(
+            services=services,
+            catalog=lambda _: catalog,
+            journal=listener,
+            default_cwd=str(plan.cwd) if plan.cwd else None,
+            # With one seed for all files, every session of an eval would get the same rolls.
+            seed=transcript.checksum if config.random_seed is None else None,
+            observers=lambda _: [counts.observe],
+        )
+        daemon: Daemon = Daemon(resources, Library(plan.home), HostTraits(shows_reports=False))
+        async with services.open():
+            with closing(daemon):
+                yield daemon
+
+
+def _reproduce(source: TranscriptFile, listener: ReplayListener, counts: EventCounts) -> str | None:
+    """Feed a recording to the core alone, and return the first decision that differs."""
     announcers: dict[str, Announcer] = {}
 
     def observe(
         label: SessionLabel, session: Session, event: events.Event, effects: list[Effect]
     ) -> None:
-        counts.add(event)
+        counts.observe(event, effects)
         if isinstance(event, events.Configured):
             listener.introduce(event.shadows)
         if label.id not in announcers:
-            announcers[label.id] = Announcer(resources, session.view, label)
+            announcers[label.id] = Announcer(listener, listener, session.view, label)
         for effect in effects:
             if isinstance(effect, Notice):
                 announcers[label.id].announce(effect)
             elif isinstance(effect, Deliver):
-                resources.host.notify("shadow-report", batch_data(label.session_id, effect.batch))
+                announcers[label.id].deliver(effect.batch)
         if isinstance(event, events.Closed):
             del announcers[label.id]
 

@@ -11,7 +11,6 @@ import trio
 from pydantic import TypeAdapter
 
 from shadowd.atomic import replace_file
-from shadowd.daemon.resources import ModelSource
 from shadowd.domain.codes import Reason, Thinking
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, Reply
@@ -23,6 +22,7 @@ from shadowd.domain.usage import Usage
 from shadowd.providers import prices
 from shadowd.providers.prices import listed_window
 from shadowd.providers.routes import assumed_window, model_config
+from shadowd.runs.context import ModelSource
 from shadowd.runs.model.prompt_text import estimate_tokens
 
 _REPLY = TypeAdapter(Reply)

@@ -1,14 +1,13 @@
-"""Plays a transcript's events to a daemon, as its host would have."""
+"""Plays a transcript's events to a daemon, as its host would have sent them."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import TypeAlias
 
 import trio
 
 from shadowd.core import events
-from shadowd.daemon.calls import admit
 from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.methods import handle
 from shadowd.domain.codes import Level
 from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError, Problem
@@ -27,7 +26,7 @@ _DRAIN_SECONDS = 86_400
 
 
 class Pace:
-    """With a `speed`, the recorded times hold. Otherwise each turn waits for its runs."""
+    """Times the events: as recorded if there is a `speed`, or else after each turn's runs."""
 
     def __init__(self, daemon: Daemon, speed: float | None) -> None:
         self._daemon = daemon
@@ -36,6 +35,7 @@ class Pace:
         self._events = 0
 
     async def before(self, at: float | None) -> None:
+        """Wait until it is time for an event that was recorded at this time."""
         self._events += 1
         if self._events % _EVENTS_PER_CHECKPOINT == 0:
             await trio.lowlevel.checkpoint()
@@ -52,13 +52,11 @@ class Pace:
     async def settle(self) -> None:
         """Wait until every run has ended and its reports have gone out."""
         for live in list(self._daemon.sessions.values()):
-            # A running Shadow has a timeout, and a waiting report has its batch window.
-            is_busy = live.core.deadline is not None
-            if is_busy and callable(wait := live.drain(_DRAIN_SECONDS, takes=False)):
+            if live.has_deadline and callable(wait := live.drain(_DRAIN_SECONDS, takes=False)):
                 await wait()
 
     async def _sleep(self, seconds: float) -> None:
-        """The person's lunch break changes nothing once no run is left, and is cut short."""
+        """A long pause is cut short once no run is active, because the rest changes nothing."""
         end = trio.current_time() + seconds
         while True:
             await trio.sleep_until(min(end, trio.current_time() + _LONGEST_IDLE_SECONDS))
@@ -67,30 +65,20 @@ class Pace:
                 return
 
 
-_Admitted: TypeAlias = tuple[Event, Callable[[], object] | RpcError]
-_DESCRIBING = ("session_start", "session_update")
-
-
 async def play(
-    stretches: Iterable[list[Event]], daemon: Daemon, pace: Pace, on_turn: Callable[[], None]
+    stream: Iterable[Event], daemon: Daemon, pace: Pace, on_turn: Callable[[], None]
 ) -> int:
     """Returns how many events the daemon refused."""
     refused = 0
-    for event, carry_out in _admissions(stretches, daemon):
+    for event in stream:
         await pace.before(event.at)
         try:
-            if isinstance(carry_out, RpcError):
-                raise carry_out
-            outcome = carry_out()
-            if event.method in _DESCRIBING:
-                _note_folder(daemon, event)
-            if isinstance(outcome, Later):
-                await outcome.wait()
+            await _send(event, daemon)
         except RpcError as error:
             refused += 1
             problem = Problem(Level.ERROR, mask(f"A {event.method} event was skipped. {error}"))
             daemon.diagnose(problem, DEFAULT_SESSION)
-        daemon.resources.catch_up()
+        daemon.services.background.run_deferred()
         if event.method == "turn_end":
             await pace.after_turn()
             on_turn()
@@ -98,48 +86,22 @@ async def play(
     return refused
 
 
-def _admissions(stretches: Iterable[list[Event]], daemon: Daemon) -> Iterator[_Admitted]:
-    for stretch in stretches:
-        ahead = []
-        for event in stretch:
-            if _may_go_ahead(daemon, event):
-                ahead.append(_admit(daemon, event))
-            else:
-                yield from ahead
-                ahead = []
-                yield _admit(daemon, event)
-        yield from ahead
-
-
-def _may_go_ahead(daemon: Daemon, event: Event) -> bool:
-    """Whether it can be admitted early unnoticed, and later ones before it is carried out."""
-    session_id = event.params.get("session_id", DEFAULT_SESSION)
-    is_open = isinstance(session_id, str) and session_id in daemon.sessions
-    return is_open and event.method in ("message", "turn_end")
-
-
-def _admit(daemon: Daemon, event: Event) -> _Admitted:
+async def _send(event: Event, daemon: Daemon) -> None:
     params = dict(event.params)
-    if event.method in _DESCRIBING:
-        # A transcript does not get to choose which files the Shadows may read.
-        params["cwd"] = daemon.resources.default_cwd
-    try:
-        return event, admit(daemon, Request(event.method, params))
-    except RpcError as error:
-        return event, error
+    if event.method not in ("session_start", "session_update"):
+        if isinstance(outcome := handle(daemon, Request(event.method, params)), Later):
+            await outcome.wait()
+        return
+    # A transcript does not get to choose which files the Shadows may read.
+    handle(daemon, Request(event.method, params | {"cwd": daemon.resources.default_cwd}))
+    # The agent's paths start from the folder where it first worked, perhaps on another machine.
+    live = daemon.session(params.get("session_id") or DEFAULT_SESSION)
+    if isinstance(cwd := params.get("cwd"), str) and not live.view.setting.recorded_cwd:
+        live.describe(replace(live.view.setting, recorded_cwd=cwd))
 
 
-def _note_folder(daemon: Daemon, event: Event) -> None:
-    """The agent's paths start from where it first worked, which may be another machine."""
-    live = daemon.session(event.params.get("session_id") or DEFAULT_SESSION)
-    if isinstance(cwd := event.params.get("cwd"), str) and not live.setting.recorded_cwd:
-        live.describe(replace(live.setting, recorded_cwd=cwd))
-
-
-def only_prompt(
-    number: int, stream: Iterable[Event], daemon: Daemon, name: str
-) -> Iterator[list[Event]]:
-    """One event at a time, so that each has been carried out before the next is looked at."""
+def only_prompt(number: int, stream: Iterable[Event], daemon: Daemon, name: str) -> Iterator[Event]:
+    """Yield the events up to the end of this prompt. Shadows are paused until it starts."""
     prompts = 0
     for event in stream:
         opens_prompt = _is_prompt(event)
@@ -152,8 +114,8 @@ def only_prompt(
             elif prompts == number and opens_prompt:
                 live.feed(events.Skipped())
                 live.feed(events.PauseSet(False))
-        # Without its time, since nobody wants to wait through the context at the recorded pace.
-        yield [event if prompts == number else event._replace(at=None)]
+        # Earlier events lose their times, so that they are played without waiting.
+        yield event if prompts == number else event._replace(at=None)
     if prompts < number:
         raise InvalidInputError(f"{name} has {count(prompts, 'prompt')}, so no --prompt {number}")
 

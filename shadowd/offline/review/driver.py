@@ -1,36 +1,38 @@
-"""Carries out a plan on a daemon, as sessions of one prompt and one answer each.
+"""Carries out a review's runs. Checks and commands get the whole change, and models get parts."""
 
-The checks and the commands get a session with the whole change. The models get one for each part.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import secrets
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import trio
 
-from shadowd.core import events
-from shadowd.core.effects import DrainDone, Effect
-from shadowd.daemon.daemon import Daemon, open_daemon
-from shadowd.daemon.live import LiveSession
-from shadowd.daemon.resources import GivenChanges
+from shadowd.core.marks import Marks
+from shadowd.core.trajectory import make_block
+from shadowd.daemon.daemon import open_store
 from shadowd.definitions.home import Home
+from shadowd.definitions.library import Library
+from shadowd.domain.change_log import Change
 from shadowd.domain.changes import FileDiff
-from shadowd.domain.codes import Level, Outcome, Reason, ReportState
+from shadowd.domain.codes import Level, Outcome, Reason, ReportState, Trigger
+from shadowd.domain.entries import Entry, EntryKind, Facts, Record
 from shadowd.domain.errors import Problem
-from shadowd.domain.messages import Note, Prompt
-from shadowd.domain.notices import ReportMade, ReportMoved, RunEnded, RunStarted
-from shadowd.domain.reports import Hint, Report
+from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
+from shadowd.domain.notices import Notice, ReportMade, ReportMoved
+from shadowd.domain.reports import GivenHint, Hint, Report
+from shadowd.domain.runs import Run, RunLabel, RunResult
 from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.snapshots import FileStep
-from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
+from shadowd.intake.shapes import well_formed
 from shadowd.offline.review.plan import WORDING, ReviewPlan, names_of
 from shadowd.offline.review.result import Gap
+from shadowd.runs.context import NoHost, RunContext, RunServices, remember_keys
+from shadowd.runs.jobs import Job
 from shadowd.runs.model.prompt_text import shorten
+from shadowd.runs.runner import perform
 
-_CLIENT = "review"
-_DRAIN_SECONDS = 3600
-_FINISHED = (Outcome.REPORT, Outcome.SILENT, Outcome.NOT_RELEVANT)
 _INTERRUPTED = "The review was interrupted."
 _TOO_MUCH = (
     "A request did not fit its model. State the model's context_window in the home's config.json, "
@@ -38,211 +40,244 @@ _TOO_MUCH = (
 )
 
 
-class _Task:
-    """One session: who is to read what, and how that went."""
+@dataclass(slots=True)
+class _Assignment:
+    """One Shadow, and the files that it is to review in one run."""
 
-    def __init__(
-        self, name: str, shadows: Sequence[Shadow], files: Sequence[FileDiff], prompt: str
-    ) -> None:
-        self.name = name
-        self.shadows = shadows
-        self.files = files
-        self.prompt = prompt
-        self.where = ""
-        """Follows a Shadow's name while it runs."""
-        self.ended: dict[str, RunEnded] = {}
-        self.reports: list[Report] = []
-        self.refusal = _INTERRUPTED
-        """Why a Shadow of it never started."""
+    shadow: Shadow
+    files: Sequence[FileDiff]
+    description: str
+    """What the Shadow is told about the change, such as its commit messages."""
+    title: str
+    job: Job | None = None
+    is_over: bool = False
+    failure: str | None = _INTERRUPTED
+    """Why the files were not reviewed. It is None once they have been."""
+    reports: Sequence[Report] = ()
 
 
-def _reading_tasks(plan: ReviewPlan) -> Iterator[_Task]:
-    """The hints go into a session's record, so the Shadows that see them have their own."""
+def _assignments(plan: ReviewPlan) -> Iterator[_Assignment]:
+    for shadow in plan.catalog.shadows:
+        if not shadow.needs_model:
+            yield _Assignment(shadow, plan.files, "\n\n".join(plan.messages), shadow.name)
     for number, part in enumerate(plan.parts, 1):
-        for with_hints in (True, False):
-            if shadows := [s for s in plan.reviewers(part) if _sees_hints(s) == with_hints]:
-                name = f"part {number}{' with hints' * with_hints}"
-                task = _Task(name, shadows, part.files, plan.prompt(number))
-                task.where = f" (part {number})" * (len(plan.parts) > 1)
-                yield task
-
-
-def _sees_hints(shadow: Shadow) -> bool:
-    return Sight.HINTS in shadow.model_part.sees
+        description = plan.prompt(number)
+        for shadow in sorted(plan.reviewers(part), key=lambda each: -each.priority):
+            title = f"{shadow.name} (part {number})" if len(plan.parts) > 1 else shadow.name
+            yield _Assignment(shadow, part.files, description, title)
 
 
 class ReviewDriver:
-    """It stands where the host would, and hears all that the sessions decide."""
+    """Gives each assignment to `runs`, keeps to the budgets, and collects what was found."""
 
     def __init__(
         self, plan: ReviewPlan, on_progress: Callable[[int, int, list[str]], None]
     ) -> None:
         """`on_progress` gets the runs done, the runs in all, and the names of those under way."""
         self._plan = plan
+        self._config = plan.catalog.config
         self._on_progress = on_progress
-        shadows, messages = plan.catalog.shadows, "\n\n".join(plan.messages)
-        commands = [shadow for shadow in shadows if shadow.command is not None]
-        self._checks = _Task(
-            "checks", [s for s in shadows if s.part.is_instant], plan.files, messages
+        self._assignments = list(_assignments(plan))
+        project = well_formed(str(plan.root))
+        self._label = SessionLabel(
+            id=secrets.token_hex(6), session_id="review", client="review", project=project
         )
-        self._commands = _Task("commands", commands, plan.files, messages)
-        self._parts = list(_reading_tasks(plan))
-        self._tasks = {task.name: task for task in (self._checks, self._commands, *self._parts)}
-        self._running: dict[str, str] = {}
-        self._usage: dict[str, Usage] = {}
+        self._ids = 0
+        self._marks = Marks()
         self.hints: list[tuple[str, Hint]] = []
-        """Each with its Shadow's id."""
+        """The hints that checks gave, each with the id of its Shadow."""
         self.set_aside: dict[str, Reason] = {}
-        """By id, the reports that the person's own settings or feedback hold back."""
+        """The ids of reports that the person's settings or feedback hold back, with the reason."""
         self.warnings: dict[str, None] = {}
 
     @property
     def reports(self) -> list[Report]:
-        return [report for task in self._tasks.values() for report in task.reports]
+        return [report for each in self._assignments for report in each.reports]
 
     @property
     def usage(self) -> Usage:
-        return sum(self._usage.values(), Usage())
+        return sum((each.job.progress.usage for each in self._assignments if each.job), Usage())
 
     @property
     def finished(self) -> set[str]:
-        """The Shadows of which a run came to its end."""
-        ended = (each for task in self._tasks.values() for each in task.ended.values())
-        return {each.run.shadow_id for each in ended if each.outcome in _FINISHED}
+        """The ids of the Shadows that completed at least one run."""
+        return {each.shadow.id for each in self._assignments if each.failure is None}
 
     @property
     def gaps(self) -> list[Gap]:
-        """One for each Shadow and cause, however many parts that has kept from it."""
+        """The files that were not reviewed, grouped by Shadow and cause."""
         missed: dict[tuple[str, str], dict[str, None]] = {}
-        for task in self._tasks.values():
-            for shadow in task.shadows:
-                ended = task.ended.get(shadow.id)
-                if ended is None or ended.outcome not in _FINISHED:
-                    cause = self._cause(ended, shadow) if ended else task.refusal
-                    names = (f.path for f in task.files if shadow.watches(f.path))
-                    files = missed.setdefault((cause, shadow.id), {})
-                    files.update(dict.fromkeys(self._plan.prefix + name for name in names))
+        for each in self._assignments:
+            if each.failure:
+                names = (f.path for f in each.files if each.shadow.watches(f.path))
+                files = missed.setdefault((each.failure, each.shadow.id), {})
+                files.update(dict.fromkeys(self._plan.prefix + name for name in names))
         return [Gap(cause, name, tuple(files)) for (cause, name), files in missed.items()]
 
     async def run(self, home: Home) -> None:
-        plan = self._plan
-        # All of a part's Shadows may run at once, so the parts share the slots out between them.
-        widest = max((len(task.shadows) for task in self._parts), default=1)
-        workers = max(1, plan.catalog.config.max_parallel_shadows // widest)
-        waiting = iter(self._parts)
+        """Ctrl-C or SIGTERM cancels every run, and what was found until then is kept."""
+        remember_keys(self._config)
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            async with (
+                open_store(home.state_dir, Library(home), self._warn) as store,
+                trio.open_nursery() as nursery,
+            ):
 
-        async def work() -> None:
-            for task in waiting:
-                await self._carry_out(daemon, task)
+                async def stop_on_signal() -> None:
+                    await anext(signals)
+                    nursery.cancel_scope.cancel()
 
-        async with open_daemon(home, self, recorder=self) as daemon:
-            daemon.client = _CLIENT
-            daemon.resources.rule_source = plan.rules
-            await self._carry_out(daemon, self._checks)
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._carry_out, daemon, self._commands)
-                for _ in range(workers):
-                    nursery.start_soon(work)
-            self.warnings |= dict.fromkeys(map(str, daemon.problems.values()))
+                nursery.start_soon(stop_on_signal)
+                services = RunServices(nursery, home, NoHost(), store, self._warn)
+                async with services.open():
+                    await self._run_all(services)
+                    await store.flush()
 
-    def notify(self, method: str, params: JsonObject, *, droppable: bool = False) -> None:
-        """`record` has heard it already."""
+    async def _run_all(self, services: RunServices) -> None:
+        async def work_through(assignments: Iterable[_Assignment]) -> None:
+            for each in assignments:
+                await self._carry_out(each, services)
 
-    async def request(self, method: str, params: JsonObject) -> object:
-        raise ConnectionError("A review has no host.")
+        # The checks go first, because models may be shown their hints.
+        await work_through(each for each in self._assignments if each.shadow.part.is_instant)
+        for_models = iter([each for each in self._assignments if each.shadow.needs_model])
+        async with trio.open_nursery() as nursery:
+            for _ in range(self._config.max_parallel_shadows):
+                nursery.start_soon(work_through, for_models)
+            for each in self._assignments:
+                if not (each.is_over or each.shadow.needs_model):
+                    nursery.start_soon(work_through, [each])
 
-    def record(
-        self,
-        session: str,
-        name: str,
-        now: float,
-        event: events.Event | events.Opened,
-        effects: Sequence[Effect],
-    ) -> None:
-        task = self._tasks[name]
-        if isinstance(event, events.RunProgressed):
-            self._usage[event.run_id] = event.progress.usage
-        for effect in effects:
-            if isinstance(effect, RunStarted):
-                self._running[effect.run.id] = effect.run.name + task.where
-            elif isinstance(effect, RunEnded):
-                self._running.pop(effect.run.id, None)
-                task.ended[effect.run.shadow_id] = effect
-                # The core passes on only as many hints as suit one prompt of an agent's.
-                if isinstance(event, events.RunFinished) and event.run_id == effect.run.id:
-                    self.hints += ((effect.run.shadow_id, hint) for hint in event.result.hints)
-            elif isinstance(effect, ReportMade):
-                task.reports.append(effect.report)
-            elif isinstance(effect, ReportMoved) and effect.reason not in (None, Reason.NOTIFY):
-                self.set_aside[effect.report.id] = effect.reason
-        tasks = self._tasks.values()
-        done, total = sum(len(t.ended) for t in tasks), sum(len(t.shadows) for t in tasks)
-        self._on_progress(done, total, list(self._running.values()))
-
-    async def _carry_out(self, daemon: Daemon, task: _Task) -> None:
-        if not task.shadows:
-            return
-        await daemon.resources.spending.refresh()
-        live = self._open(daemon, task)
+    async def _carry_out(self, assignment: _Assignment, services: RunServices) -> None:
+        if assignment.shadow.needs_model:
+            await services.spending.refresh()
+            if spent := self._spent_budget(services):
+                assignment.failure, assignment.is_over = spent, True
+                return
+        run = self._make_run(assignment)
+        context = RunContext(
+            services=services,
+            session=self._label,
+            catalog=self._plan.catalog,
+            traits=HostTraits(),
+            warn=self._warn,
+            is_over_budget=lambda: self._spent_budget(services) is not None,
+            differ=lambda _: assignment.files,
+            rule_source=self._plan.rules,
+        )
+        seconds = run.timeout_seconds
+        too_slow = f"It timed out after {seconds:g} seconds. Raise its timeout_seconds."
+        job = assignment.job = Job(seconds=seconds, timeout_message=too_slow)
+        self._show_progress()
+        result = None
         try:
-            live.feed(Prompt(task.prompt))
-            # The whole review is one prompt to the token budgets.
-            live.feed(events.Charged(self.usage))
-            if hints := self._hints_for(task):
-                live.feed(
-                    Note(shorten("\n".join([WORDING["hints"], *hints]), self._plan.room // 8))
-                )
-            live.feed(events.TurnEnded(final=True))
-            while not live.view.is_quiet:
-                daemon.resources.catch_up()
-                waiting = live.drain(_DRAIN_SECONDS, takes=False)
-                if not isinstance(waiting, DrainDone):
-                    await waiting()
-            task.refusal = _why_not_started(live)
-            notes = (p for p in live.announcer.problems if _is_only_a_note(p, live))
-            self.warnings |= dict.fromkeys(map(str, notes))
+            result = await perform(run, context, job)
         finally:
-            daemon.sessions.pop(task.name).close(Reason.SESSION_ENDED)
-            # The person is about to read them, so they do not wait in the inbox as well.
-            for report in task.reports:
-                if daemon.store and report.id not in self.set_aside:
-                    shown = ReportMoved(report, ReportState.SENT, Reason.NOTIFY)
-                    daemon.store.note(live.announcer.label, shown)
+            result = result or job.result_of(job.interruption)
+            assert services.store is not None
+            note = partial(services.store.note, self._label)
+            note(job.ended(_label_of(run), result))
+        assignment.is_over, assignment.failure = True, _why_unfinished(result)
+        self._marks.replace(f.report for f in services.marked_wrong.read(self._label.project))
+        assignment.reports = list(self._collect(run, result, note))
+        self._show_progress()
 
-    def _open(self, daemon: Daemon, task: _Task) -> LiveSession:
-        catalog = replace(self._plan.catalog, shadows=tuple(task.shadows))
-        # The diffs are made already, so a step need only say that its file differs.
-        steps = tuple(FileStep(path, "old", "new") for f in task.files for path in names_of(f))
-        daemon.resources.given_changes = GivenChanges(steps, lambda _: task.files)
-        daemon.resources.catalog = lambda _: catalog
-        return daemon.session(task.name, str(self._plan.root))
+    def _make_run(self, assignment: _Assignment) -> Run:
+        shadow, config, root = assignment.shadow, self._config, str(self._plan.root)
+        entries = [Entry(1, EntryKind.PROMPT, assignment.description)]
+        # The context's `differ` has the diffs, so a change need only say that its file differs.
+        paths = (path for file in assignment.files for path in names_of(file))
+        changes = [Change(1, FileStep(path, "old", "new"), 1) for path in paths]
+        view: Facts | Record = Facts(entries, 0, True, changes, changes, has_snapshots=True)
+        model = None
+        if shadow.needs_model:
+            if hints := self._hints_for(assignment):
+                entries.append(Entry(2, EntryKind.NOTE, hints))
+            view = Record((make_block(entries),), changes=changes, has_snapshots=True)
+            frugal = config.frugal_model if self._has_used(config.soft_budget_tokens) else None
+            model = frugal or config.model_for(shadow)
+        return Run(
+            id=self._new_id("run"),
+            shadow=shadow,
+            epoch=1,
+            triggers=(Trigger.COMPLETION,),
+            captured_through_seq=len(entries),
+            setting=AgentEnvironment(cwd=root, root=root),
+            view=view,
+            model=model,
+            timeout_seconds=shadow.timeout_seconds or config.default_shadow_timeout_seconds,
+        )
 
-    def _hints_for(self, task: _Task) -> list[str]:
-        if not any(map(_sees_hints, task.shadows)):
-            return []
+    def _hints_for(self, assignment: _Assignment) -> str | None:
+        """The text of the hints that name one of the assignment's files, if it is to see them."""
         texts = (hint.text for _, hint in self.hints)
-        return [text for text in texts if any(file.path in text for file in task.files)]
+        named = [text for text in texts if any(file.path in text for file in assignment.files)]
+        if not named or Sight.HINTS not in assignment.shadow.model_part.sees:
+            return None
+        return shorten("\n".join([WORDING["hints"], *named]), self._plan.room // 8)
 
-    def _cause(self, ended: RunEnded, shadow: Shadow) -> str:
-        if ended.reason is Reason.CONTEXT_OVERFLOW:
-            return _TOO_MUCH
-        if ended.error:
-            return ended.error
-        if ended.reason is not Reason.SHADOW_TIMEOUT:
-            return _INTERRUPTED
-        seconds = shadow.timeout_seconds or self._plan.catalog.config.default_shadow_timeout_seconds
-        return f"It timed out after {seconds:g} seconds. Raise its timeout_seconds."
+    def _collect(
+        self, run: Run, result: RunResult, note: Callable[[Notice], None]
+    ) -> Iterator[Report]:
+        """Make reports of the findings, and store them so that the person can give feedback."""
+        shadow, seq = run.shadow, run.captured_through_seq
+        for hint in result.hints:
+            self.hints.append((shadow.id, hint))
+            note(GivenHint(shadow.id, shadow.name, seq, hint))
+        floor = self._config.min_severity if shadow.min_severity is None else shadow.min_severity
+        for finding in result.findings:
+            report = Report(
+                id=self._new_id("r"),
+                shadow_id=shadow.id,
+                name=shadow.name,
+                run_id=run.id,
+                captured_through_seq=seq,
+                finding=finding,
+            )
+            if self._marks.covers(report):
+                self.set_aside[report.id] = Reason.MARKED_WRONG
+            elif finding.severity is not None and finding.severity < floor:
+                self.set_aside[report.id] = Reason.BELOW_SEVERITY
+            note(ReportMade(report, ()))
+            # The person is about to read the other reports, so those do not wait in the inbox.
+            state = ReportState.INBOX if report.id in self.set_aside else ReportState.SENT
+            note(ReportMoved(report, state, self.set_aside.get(report.id, Reason.NOTIFY)))
+            yield report
+
+    def _spent_budget(self, services: RunServices) -> str | None:
+        """Says which budget rules out another request. A whole review counts as one prompt."""
+        daily = self._config.daily_budget_usd
+        if daily is not None and services.spending.today >= daily:
+            return "Today's daily_budget_usd is spent. Raise it, or wait for tomorrow."
+        if self._has_used(self._config.hard_budget_tokens):
+            return "This review has spent hard_budget_tokens. Raise it, or review less at once."
+        return None
+
+    def _has_used(self, tokens: int | None) -> bool:
+        return tokens is not None and self.usage.counted_tokens >= tokens
+
+    def _new_id(self, prefix: str) -> str:
+        self._ids += 1
+        return f"{prefix}-{self._label.id}{self._ids:x}"
+
+    def _warn(self, problem: Problem) -> None:
+        if problem.level is not Level.INFO:
+            self.warnings[str(problem)] = None
+
+    def _show_progress(self) -> None:
+        running = [each.title for each in self._assignments if each.job and not each.is_over]
+        done = sum(each.is_over for each in self._assignments)
+        self._on_progress(done, len(self._assignments), running)
 
 
-def _why_not_started(live: LiveSession) -> str:
-    config, view = live.catalog.config, live.view
-    if config.daily_budget_usd is not None and view.spent_today >= config.daily_budget_usd:
-        return "Today's daily_budget_usd is spent. Raise it, or wait for tomorrow."
-    if view.spent_budget:
-        return "This review has spent hard_budget_tokens. Raise it, or review less at once."
-    return "It was never started."
+def _label_of(run: Run) -> RunLabel:
+    shadow, seq = run.shadow, run.captured_through_seq
+    return RunLabel(
+        run.id, shadow.id, shadow.name, run.epoch, run.triggers, seq, run.model, shadow.kind
+    )
 
 
-def _is_only_a_note(problem: Problem, live: LiveSession) -> bool:
-    """Whatever stopped a run is told as a gap."""
-    return problem.level is Level.WARNING and problem not in live.view.budget_warnings
+def _why_unfinished(result: RunResult) -> str | None:
+    if result.outcome not in (Outcome.FAILED, Outcome.ABORTED):
+        return None
+    return _TOO_MUCH if result.reason is Reason.CONTEXT_OVERFLOW else result.error or _INTERRUPTED

@@ -16,7 +16,7 @@ from shadowd.definitions.layers import by_id
 from shadowd.definitions.library import Library
 from shadowd.definitions.repository import LAYER_FOLDERS
 from shadowd.definitions.source import Folder, FolderContents, is_layer_file
-from shadowd.domain.codes import Level, Policy, Trigger
+from shadowd.domain.codes import Level, Trigger
 from shadowd.domain.config import Overflow
 from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.types import frozen
@@ -92,9 +92,6 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
             shadows.append(_for_review(shadow, model))
     config = replace(
         catalog.config,
-        enabled=True,
-        snapshots=True,  # None is taken: the sessions are given their changes.
-        max_queued=len(shadows),
         # A request that was cut to fit would pass for a review of all of it.
         on_overflow=Overflow.FAIL,
         frugal_model=None if model else catalog.config.frugal_model,
@@ -163,10 +160,8 @@ def _why_not(shadow: Shadow) -> str | None:
 
 
 def _for_review(shadow: Shadow, model: str | None) -> Shadow:
-    """With `notify`, no report waits for an agent, and none cancels another Shadow's run."""
-    shadow = replace(
-        shadow, triggers=(Trigger.COMPLETION,), activation_tools=(), delivery=Policy.NOTIFY
-    )
+    # `activation_tools` would limit a pattern to the calls of some tools, and there are no calls.
+    shadow = replace(shadow, activation_tools=())
     if not shadow.needs_model:
         return shadow
     # There are no edit calls, so the diff is all that tells of the work.

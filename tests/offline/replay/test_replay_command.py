@@ -11,7 +11,6 @@ import threading
 import pytest
 
 from shadowd.definitions.home import Home
-from shadowd.offline.replay import batch as printer
 from shadowd.offline.replay.batch import replay_all
 from shadowd.offline.replay.driver import ReplayPlan
 from shadowd.offline.replay.inputs import TranscriptFile, choose_shadows
@@ -253,7 +252,6 @@ def test_a_pipe_may_close_at_any_notification(home, tmp_path, monkeypatch):
     home.shadow("in-a-thread", pattern=".")
     place = Home.locate(home.path)
     plan = ReplayPlan(home=place, catalog=choose_shadows(place, None, ()))
-    monkeypatch.setattr(printer, "_HELD", 1)
     for room in range(25):  # noqa: B007
         monkeypatch.setattr(sys, "stdout", Pipe())
         with pytest.raises(BrokenPipeError):

@@ -1,4 +1,4 @@
-"""Counts every request that a run sends, whatever its model and however the request ends.
+"""Opens the model for a run, and counts every request however that request ends.
 
 A request is written down at an estimate before it is sent, and settled when its usage is known.
 So one that is cancelled, cut or orphaned by a killed daemon stays counted.
@@ -8,38 +8,67 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from shadowd.domain.codes import Level, Thinking
-from shadowd.domain.config import Config
+from shadowd.domain.codes import Level, Reason, Thinking
 from shadowd.domain.conversation import ModelRequest, Reply
 from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.usage import Usage
 from shadowd.providers import prices
 from shadowd.providers.failures import BilledError
-from shadowd.providers.sdk_model import Attempt, SdkModel
+from shadowd.providers.host import HostModel
+from shadowd.providers.logins import LoginKind, login_for
+from shadowd.providers.programs import ProgramModel
+from shadowd.providers.sdk_model import Attempt, Providers, SdkModel
+from shadowd.runs.context import RunContext
+from shadowd.runs.jobs import Job
 from shadowd.runs.model.prompt_text import estimate_tokens
+from shadowd.runs.model.resources import WarmPrefixes
 from shadowd.runs.spending import RunSpending
 
 ASSUMED_OUTPUT_TOKENS = 2000
 
 
+class ModelAccess:
+    """Holds the providers' clients, which all runs share."""
+
+    def __init__(self, warn: Callable[[Problem], None]) -> None:
+        self.providers = Providers(warn)
+        self.prefixes = WarmPrefixes()
+
+    async def open(
+        self,
+        context: RunContext,
+        run_id: str,
+        name: str | None,
+        *,
+        inherited: bool,
+        agent: str | None = None,
+    ) -> Model:
+        """Open a model, which the caller must wrap in `CountedModel`. `agent` is the agent's."""
+        if blocked := context.catalog.models_blocked:
+            raise RunError(Reason.MODEL_UNAVAILABLE, blocked)
+        config, traits = context.catalog.config, context.traits
+        login = login_for(name, config, traits, inherited=inherited, agent=agent)
+        if login is None:
+            return await self.providers.model(name, config)
+        if login.way is not LoginKind.HOST:
+            return await ProgramModel.open(login, config)
+        host, session_id = context.services.host, context.session.session_id
+        takes_tools = not traits.structured_replies
+        return HostModel(host, session_id, run_id, login.model or "", config, takes_tools)
+
+
 class CountedModel:
-    """One run's model. `on_usage` hears the run's whole usage each time that it changes."""
+    """Wraps one run's model, so that the job and the budgets learn of every request."""
 
     def __init__(
-        self,
-        model: Model,
-        config: Config,
-        tab: RunSpending,
-        *,
-        on_usage: Callable[[Usage], None],
-        warn: Callable[[Problem], None],
+        self, model: Model, context: RunContext, job: Job, run_id: str, shadow_id: str
     ) -> None:
         self._model = model
-        self._config = config
-        self._tab = tab
-        self._on_usage = on_usage
-        self._warn = warn
+        self._config = context.catalog.config
+        self._spending = RunSpending(context.services.spending, context.session, run_id, shadow_id)
+        self._on_usage = job.note_usage
+        self._warn = context.warn
         self._settled = Usage()
 
     @property
@@ -84,15 +113,15 @@ class CountedModel:
             return self._estimate(replace(known if known.tokens else Usage(given), output=output))
 
         def in_flight(heard: Usage) -> None:
-            self._tab.write(self._settled + unfinished(heard), in_flight=True)
-            self._on_usage(self._tab.usage)
+            self._spending.write(self._settled + unfinished(heard), in_flight=True)
+            self._on_usage(self._spending.usage)
 
         attempt = Attempt(in_flight)
         usage = Usage()
         try:
             in_flight(Usage())
             if self._config.daily_budget_usd is not None and unfinished(Usage()).estimated_usd:
-                await self._tab.secure(self._config.daily_budget_usd)
+                await self._spending.secure(self._config.daily_budget_usd)
             try:
                 reply = await send(attempt)
             except BilledError as error:
@@ -120,7 +149,7 @@ class CountedModel:
 
     def _settle(self, usage: Usage) -> None:
         self._settled += usage
-        self._tab.write(self._settled, in_flight=False)
+        self._spending.write(self._settled, in_flight=False)
         self._on_usage(self._settled)
         if usage.estimated_usd and (warning := prices.unpriced_warning(self.name, self._config)):
             self._warn(Problem(Level.WARNING, warning))

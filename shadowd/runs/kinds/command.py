@@ -12,14 +12,11 @@ from pathlib import Path
 import trio
 
 from shadowd.checks.history import Step, listed, steps_before
-from shadowd.daemon.resources import Resources
-from shadowd.daemon.site import RunContext
 from shadowd.domain.calls import Trait
 from shadowd.domain.change_log import changed_paths
 from shadowd.domain.codes import Outcome, Reason, Trigger, Verdict
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import RunError, UnavailableError
-from shadowd.domain.ports import Journal
 from shadowd.domain.reports import Finding
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import FILES
@@ -31,9 +28,10 @@ from shadowd.masking.text import mask
 from shadowd.project.process import as_argument, could_not_start, run_command
 from shadowd.project.threads import in_thread
 from shadowd.providers.routes import key_variables
+from shadowd.runs.context import RunContext
+from shadowd.runs.jobs import Job
 from shadowd.runs.tools.remote import SERVICE_KEYS
 from shadowd.store.history import last_silent
-from shadowd.store.store import Store
 
 _OUTPUT_CHARS = 3000
 _FILES_SHOWN = 12
@@ -49,11 +47,11 @@ _INCIDENTAL = re.compile(
 )
 
 
-async def run_command_shadow(run: Run, site: RunContext, resources: Resources) -> RunResult:
+async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
     shadow, facts = run.shadow, run.view
     assert shadow.command is not None
     assert isinstance(facts, Facts)
-    if resources.replay or run.setting.root is None:
+    if run.setting.root is None:
         return RunResult(Outcome.NOT_RELEVANT)
     root = Path(run.setting.root)
     changed = [path for path in changed_paths(facts.changes) if path and shadow.watches(path)]
@@ -66,7 +64,7 @@ async def run_command_shadow(run: Run, site: RunContext, resources: Resources) -
     if own_run and _still_holds(own_run, run) and Trigger.MANUAL not in run.triggers:
         return RunResult(Outcome.SILENT)
 
-    hidden = key_variables(site.catalog.config) | SERVICE_KEYS
+    hidden = key_variables(context.catalog.config) | SERVICE_KEYS
     try:
         finished, given = await run_command(shadow.command, files, root, hidden)
     except (OSError, ValueError) as error:
@@ -78,8 +76,10 @@ async def run_command_shadow(run: Run, site: RunContext, resources: Resources) -
     if could_not_start(finished) and not any(f"{path}:" in output for path in changed):
         raise _cannot_start(run, output.rpartition("\n")[2])
 
-    shown = _as_typed(shadow.command, given[:_FILES_SHOWN]) + " …" * (len(given) > _FILES_SHOWN)
-    passed_at = await _last_pass(resources.journal, site, shadow.id)
+    shown = _as_typed(shadow.command, given[:_FILES_SHOWN])
+    if len(given) > _FILES_SHOWN:
+        shown += " …"
+    passed_at = await _last_pass(context, shadow.id)
     parts = [
         shadow.body.strip(),
         f"`{shown}` failed with exit code {finished.exit_code}. "
@@ -128,11 +128,11 @@ def _still_holds(own_run: Step, run: Run) -> bool:
     return all(change.seq < own_run.seq >= change.latest for change in facts.changes)
 
 
-async def _last_pass(journal: Journal | None, site: RunContext, shadow_id: str) -> float | None:
-    project = site.announcer.label.project
+async def _last_pass(context: RunContext, shadow_id: str) -> float | None:
+    project = context.session.project
     with trio.move_on_after(_STORE_SECONDS), suppress(UnavailableError):
-        if isinstance(journal, Store):
-            return await journal.query(lambda db: last_silent(db, project, shadow_id))
+        if store := context.services.store:
+            return await store.query(lambda db: last_silent(db, project, shadow_id))
     return None
 
 

@@ -1,0 +1,83 @@
+"""Runs a Shadow that names a check, either a built-in one or one from another package."""
+
+import shutil
+import sys
+from dataclasses import replace
+from functools import cache
+
+import trio
+
+from shadowd.checks import Alert, CheckSpec, CheckView, Finding, Hint, Need
+from shadowd.checks.spec import spec_for
+from shadowd.definitions.home import Home
+from shadowd.domain.codes import Outcome
+from shadowd.domain.entries import Facts
+from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.text import command_text
+from shadowd.intake.intake import clean_text
+from shadowd.runs.context import RunContext
+from shadowd.runs.jobs import Job
+
+_SILENT = RunResult(Outcome.SILENT)
+
+
+def perform_inline(run: Run, context: RunContext) -> RunResult | None:
+    return apply_inline(spec_for(run.shadow.check), run, context)
+
+
+async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
+    return await apply_in_thread(spec_for(run.shadow.check), run, context)
+
+
+def apply_inline(spec: CheckSpec, run: Run, context: RunContext) -> RunResult | None:
+    """Returns None if the check may block, and so needs a thread."""
+    may_block = (
+        Need.THREAD in spec.needs
+        or (Need.FILES in spec.needs and run.setting.cwd is not None)
+        or (Need.CHANGES in spec.needs and context.differ is not None and run.view.changes)
+    )
+    return None if may_block else _apply(spec, run, context)
+
+
+async def apply_in_thread(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
+    return await trio.to_thread.run_sync(_apply, spec, run, context, abandon_on_cancel=True)
+
+
+def _apply(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
+    assert isinstance(run.view, Facts)
+    workspace = None
+    if Need.FILES in spec.needs and run.setting.cwd is not None:
+        from shadowd.project.workspace import LocalWorkspace
+
+        workspace = LocalWorkspace(run.setting.root or run.setting.cwd)
+    view = CheckView(
+        run.shadow,
+        run.triggers,
+        run.view,
+        differ=context.differ if Need.CHANGES in spec.needs else None,
+        workspace=workspace,
+        restore_command=_restore_command(context.services.home),
+    )
+    try:
+        found = list(spec.run(view))
+    except SystemExit as error:
+        # Another package's check may call `sys.exit`, which must not stop the daemon.
+        raise RuntimeError("The check called sys.exit.") from error
+    if not found:
+        return _SILENT
+    # The text is cleaned because it may come from another package, or quote any bytes.
+    findings = tuple(
+        replace(f, content=clean_text(f.content)) for f in found if isinstance(f, Finding)
+    )
+    hints = tuple(replace(h, text=clean_text(h.text)) for h in found if isinstance(h, Hint))
+    alerts = tuple(Alert(clean_text(a.text)) for a in found if isinstance(a, Alert))
+    outcome = Outcome.REPORT if findings else Outcome.SILENT
+    return RunResult(outcome, findings, hints=hints, alerts=alerts)
+
+
+@cache
+def _restore_command(home: Home) -> str:
+    """The `restore` command for the agent's shell, which may not have our PATH or our home."""
+    program = ["shadowd"] if shutil.which("shadowd") else [sys.executable, "-P", "-m", "shadowd"]
+    where = ["--home", str(home.state_dir)] if home.state_dir == home.config_dir else []
+    return command_text([*program, "restore", *where])

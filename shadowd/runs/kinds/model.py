@@ -1,0 +1,93 @@
+"""Runs a model Shadow: gathers its model, tools and log, and hands them to the model loop."""
+
+from dataclasses import replace
+from functools import partial
+
+import trio
+
+from shadowd.domain.codes import Trigger
+from shadowd.domain.runs import Run, RunResult
+from shadowd.project.rule_files import DiskSource
+from shadowd.project.workspace import LocalWorkspace
+from shadowd.providers.routes import key_variables
+from shadowd.runs.context import RunContext
+from shadowd.runs.jobs import Job
+from shadowd.runs.model.extra_context import ExtraContext, gather_context
+from shadowd.runs.model.loop import review
+from shadowd.runs.model.quoted_lines import with_quoted_lines
+from shadowd.runs.model.resources import RunResources
+from shadowd.runs.model_access import CountedModel
+from shadowd.runs.tools.toolbox import grant
+from shadowd.store.debug_log import DebugLog
+
+
+async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
+    services = context.services
+    marked = services.marked_wrong.read(context.session.project)
+    run = replace(run, marked_wrong=tuple(f for f in marked if f.report.shadow_id == run.shadow.id))
+    log = None
+    if run.shadow.debug:
+        log = DebugLog(services.home.state_dir, run, context.catalog.config)
+    result = None
+    try:
+        result = await _review(run, context, job, log)
+    except Exception as error:
+        result = job.result_of(error)
+    finally:
+        if log:
+            log.finished(replace(result or job.result_of(job.interruption), findings=()))
+    return result
+
+
+async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None) -> RunResult:
+    services, catalog = context.services, context.catalog
+    toolbox = grant(
+        run,
+        catalog.config,
+        session_id=context.session.session_id,
+        host=services.host,
+        hidden_env=key_variables(catalog.config),
+        shadow_folders=(services.home.config_dir, services.home.state_dir),
+        read_only=services.read_only_tools,
+        on_problem=context.warn,
+    )
+    models = await services.models()
+    open_model = partial(
+        models.open,
+        context,
+        run.id,
+        run.model,
+        inherited=run.inherits_model,
+        agent=run.setting.model,
+    )
+    source = services.model_source
+    model = await (source(run, open_model) if source else open_model())
+    resources = RunResources(
+        model=CountedModel(model, context, job, run.id, run.shadow.id),
+        toolbox=toolbox,
+        workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd),
+        log=log,
+        holdout=catalog.holdout.get(run.shadow.id, ()) if run.shadow.model_part.holdout else (),
+        prefixes=models.prefixes,
+        on_progress=job.note_progress,
+        is_over_budget=lambda: Trigger.MANUAL not in run.triggers and context.is_over_budget(),
+        extra=await trio.to_thread.run_sync(_extra_context, run, context, abandon_on_cancel=True),
+    )
+    result = await review(run, catalog.config, resources)
+    if result.findings and (changes := resources.extra.changes):
+        placed = (with_quoted_lines(finding, changes) for finding in result.findings)
+        findings = await trio.to_thread.run_sync(lambda: tuple(placed), abandon_on_cancel=True)
+        return replace(result, findings=findings)
+    return result
+
+
+def _extra_context(run: Run, context: RunContext) -> ExtraContext:
+    home, root = context.services.home, run.setting.root or run.setting.cwd
+    on_disk = DiskSource(root, (home.config_dir, home.state_dir)) if root else None
+    return gather_context(
+        run,
+        context.catalog.config,
+        differ=context.differ,
+        rule_source=context.rule_source or on_disk,
+        withholds_outputs=context.catalog.withholds_outputs,
+    )
