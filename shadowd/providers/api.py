@@ -247,7 +247,7 @@ def openai_usage(usage: JsonObject, input_key: str, output_key: str) -> Usage:
     total = token_count(usage, input_key)
     details = usage.get(f"{input_key}_details") or {}
     read, write = token_count(details, "cached_tokens"), token_count(details, "cache_write_tokens")
-    if read is None:  # Kimi and DeepSeek have their own names for it.
+    if read is None:  # Kimi and DeepSeek report cached tokens under other keys.
         hits = (token_count(usage, key) for key in ("cached_tokens", "prompt_cache_hit_tokens"))
         read = next((count for count in hits if count is not None), None)
     fresh = None if total is None else max(0, total - (read or 0) - (write or 0))

@@ -155,7 +155,7 @@ async def _converse(
 
 
 def _no_verdict(replies: list[str], holdout: Holdout) -> RunResult:
-    """The error quotes the replies, because they may describe a real fault."""
+    """Fail a run that gave no verdict. Quote its replies, since they may describe a real fault."""
     texts = (one_line(mask(holdout.hide(text)), _QUOTED_CHARS) for text in dict.fromkeys(replies))
     said = " and then ".join(f'"{text}"' for text in texts if text) or "nothing"
     message = f"Its model neither reported nor answered NO_FINDINGS. It said {said}"

@@ -53,7 +53,7 @@ class _Piece:
     """The unit that is kept or dropped: a whole small block, or one entry of a larger block."""
 
     origin: int
-    """The index of its block."""
+    """The index of the trajectory block that this piece comes from."""
     block: Block
     tokens: int
 

@@ -35,7 +35,7 @@ def clipped(masked_text: str, limit: int) -> str:
 
 @frozen(kw_only=True)
 class ToolScope:
-    """What the tools of one run may reach."""
+    """The project, services and limits that one run's tools work with."""
 
     project: Project
     services: Services = field(default_factory=Services)
