@@ -1,6 +1,7 @@
 """`shadowd stats` and `shadowd watch`."""
 
 import contextlib
+import math
 import time
 
 import click
@@ -9,39 +10,48 @@ from shadowd.cli.console import here_option, home_option, json_option, print_jso
 from shadowd.definitions.home import Home
 from shadowd.domain.reports import InboxItem
 from shadowd.domain.types import JsonObject
-from shadowd.domain.usage import Usage
 from shadowd.protocol.events import estimate_data, finished_run_data, usage_data
 from shadowd.protocol.reports import inbox_data
+from shadowd.store.costs import Period
 from shadowd.store.database import FILE_NAME, reading
 from shadowd.store.history import Feed, News, StoredHint
 from shadowd.store.live import recover
-from shadowd.store.stats import ShadowStats, collect
+from shadowd.store.totals import Totals, TotalsQuery, together
 from shadowd.views.listings import hint_text, report_text, run_text, stats_text
+
+_MAX_DAYS = 50 * 365
 
 
 @click.command("stats")
-@click.option("--days", type=click.FloatRange(min=0, min_open=True), help="Only the last N days.")
+@click.option(
+    "--days",
+    type=click.FloatRange(min=0, min_open=True),
+    help="Only the last N calendar days, today included.",
+)
 @here_option
 @home_option
 @json_option
 def stats_command(days: float | None, project: str | None, home: Home, as_json: bool) -> None:
     """Total up each Shadow's runs, reports, fixes, feedback and cost."""
+    period = Period.last_days(math.ceil(min(_MAX_DAYS, days))) if days else Period()
     with reading(home.state_dir) as db:
         recover(db, home.state_dir)
-        stats = collect(db, since=time.time() - days * 86400 if days else 0, project=project)
+        query = TotalsQuery(db, period, project)
+        shadows = query.shadows()
+        rows = [(key, totals, query.median_first_token_ms(key)) for key, totals in shadows.items()]
     if as_json:
-        print_json({"shadows": [_data(*item) for item in stats.items()]})
+        print_json({"shadows": [_data(*row) for row in rows]})
     else:
-        texts = [stats_text(*item) for item in stats.items()]
-        if (spent := sum((each.usage for each in stats.values()), Usage())).counted_tokens:
+        texts = [stats_text(*row) for row in rows]
+        if (spent := together(shadows.values()).usage).counted_tokens:
             texts.append(f"In all: {spent.text}")
         click.echo("\n\n".join(texts) or "No Shadow has run yet.")
 
 
-def _data(shadow_id: str, stats: ShadowStats) -> dict[str, object]:
+def _data(shadow_id: str, stats: Totals, first_token_ms: float | None) -> dict[str, object]:
     return {
         "shadow_id": shadow_id,
-        "runs": stats.outcomes.total(),
+        "runs": stats.runs,
         "outcomes": stats.outcomes,
         "reasons": stats.reasons,
         "reports": stats.reports,
@@ -51,7 +61,7 @@ def _data(shadow_id: str, stats: ShadowStats) -> dict[str, object]:
         "estimate": estimate_data(stats.usage),
         "unpriced_runs": stats.unpriced_runs,
         "cache_share": stats.cache_share,
-        "first_token_ms": stats.first_token_ms,
+        "first_token_ms": first_token_ms,
         "fixed": stats.fixed,
         "useful": stats.useful,
         "wrong": stats.wrong,

@@ -64,12 +64,12 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
 
 
-def cost_text(usage: Usage, uncounted: int = 0, per: int = 1) -> str:
-    """`uncounted` runs used tokens at no known price, so the amount is then only a floor."""
+def cost_text(usage: Usage, per: int = 1) -> str:
+    """Write the cost, divided by `per`. Tokens with no known price are never shown as free."""
     if not usage.has_cost:
-        return "unknown" if uncounted else "$0"
-    amount = "over " * bool(uncounted) + dollars(usage.counted_usd / per)
-    return amount + " (est.)" * bool(usage.estimated_usd)
+        return "unknown" if usage.counted_tokens else "$0"
+    amount = dollars(usage.counted_usd / per)
+    return f"{amount} (est.)" if usage.estimated_usd else amount
 
 
 def _plus(a: _Number | None, b: _Number | None) -> _Number | None:

@@ -10,10 +10,13 @@ from pathlib import Path
 from shadowd.domain.codes import Reaction, Trigger
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import InboxItem, Mark
+from shadowd.domain.shadow import ShadowKind
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
+from shadowd.store.costs import Period
 from shadowd.store.live import is_alive
-from shadowd.store.rows import RUNS, item_of, run_of, usage_of
+from shadowd.store.rows import RUNS, SUM_OF_USAGE, item_of, run_of, usage_of
+from shadowd.store.totals import TotalsQuery
 
 _CHOSEN = "(SELECT value FROM json_each(:sessions))"
 _SESSIONS = """
@@ -28,12 +31,7 @@ _SESSIONS = """
     ORDER BY is_open DESC, CASE WHEN is_open THEN opened_at ELSE active_at END DESC
     LIMIT :limit + (SELECT count(*) FROM open_sessions)
 """
-_USAGE = """
-    SELECT sum(input) AS input, sum(output) AS output, sum(cache_read) AS cache_read,
-        sum(cache_write) AS cache_write, sum(cost_usd) AS cost_usd,
-        sum(estimated_tokens) AS estimated_tokens, total(estimated_usd) AS estimated_usd
-    FROM costs WHERE session = ?
-"""
+_USAGE = f"SELECT {SUM_OF_USAGE} FROM costs WHERE session = ?"
 _REPORTS = """
     SELECT reports.*, session_id, sessions.project, mark, why, fixes.at AS fixed_at FROM reports
     JOIN sessions ON sessions.id = reports.session
@@ -59,12 +57,6 @@ _UNENDED = f"""
     FROM reviews LEFT JOIN costs USING (session, run_id)
     WHERE session IN {_CHOSEN} AND run_id NOT IN (SELECT id FROM runs WHERE session IN {_CHOSEN})
 """
-
-
-class ReviewKind(StrEnum):
-    MODEL = auto()
-    COMMAND = auto()
-    CHECK = auto()
 
 
 class ReportList(StrEnum):
@@ -117,7 +109,7 @@ class ReviewRecord:
     id: str
     session: SessionSummary
     name: str
-    kind: ReviewKind
+    kind: ShadowKind
     triggers: Sequence[Trigger]
     model: str | None
     started_at: float
@@ -230,11 +222,11 @@ def _review(
         id=run_id,
         session=sessions[row["session"]],
         name=row["name"],
-        kind=ReviewKind.COMMAND
+        kind=ShadowKind.COMMAND
         if row["is_command"]
-        else ReviewKind.CHECK
+        else ShadowKind.CHECK
         if is_check
-        else ReviewKind.MODEL,
+        else ShadowKind.MODEL,
         triggers=tuple(map(Trigger, json.loads(row["triggers"]))),
         model=row["model"],
         started_at=started_at,
@@ -264,14 +256,9 @@ class LastSession:
 
 
 def spent_since(db: sqlite3.Connection, since: float, project: str | None = None) -> Usage:
-    """Only the dollars, as the daily budget counts them."""
-    known, estimated = db.execute(
-        "SELECT total(cost_usd), total(estimated_usd) FROM costs INDEXED BY costs_by_time"
-        " JOIN sessions ON sessions.id = session WHERE at >= :since"
-        " AND (:project IS NULL OR project = :project)",
-        {"since": since, "project": project},
-    ).fetchone()
-    return Usage(cost_usd=known, estimated_usd=estimated)
+    """Return the dollars spent, as the daily budget counts them, without the tokens."""
+    usage = TotalsQuery(db, Period(since), project).spending().usage
+    return Usage(cost_usd=usage.cost_usd or 0.0, estimated_usd=usage.estimated_usd)
 
 
 def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:

@@ -1,7 +1,8 @@
 """What model runs have used so far, which is known before they end."""
 
+import math
 import sqlite3
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
@@ -10,6 +11,23 @@ from shadowd.domain.usage import Usage
 def midnight(day: date) -> float:
     """When that day begins here. The daily budget goes by the calendar."""
     return datetime.combine(day, time.min).timestamp()
+
+
+@frozen
+class Period:
+    """Whole calendar days in local time, as the daily budget counts. The default is all time."""
+
+    start: float = 0
+    end: float = math.inf
+
+    @classmethod
+    def day(cls, day: date) -> "Period":
+        return cls(midnight(day), midnight(day + timedelta(1)))
+
+    @classmethod
+    def last_days(cls, days: int) -> "Period":
+        """Return the period of today and the `days - 1` days before it."""
+        return cls(midnight(date.today() - timedelta(days - 1)))
 
 
 @frozen

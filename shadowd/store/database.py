@@ -9,10 +9,14 @@ from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE_NAME = "store.sqlite3"
 _BUSY_SECONDS = 2
 _MIGRATION_SECONDS = 60
+_NETWORK_TYPES = {
+    *("9p", "afpfs", "afs", "beegfs", "ceph", "cifs", "davfs", "gcsfuse", "glusterfs", "gpfs"),
+    *("lustre", "nfs", "nfs4", "rclone", "s3fs", "smb3", "smbfs", "sshfs", "vboxsf", "webdav"),
+}
 
 
 def open_database(state_dir: Path) -> sqlite3.Connection:
@@ -143,12 +147,6 @@ def _use_write_ahead_log(db: sqlite3.Connection) -> None:
                 raise
             time.sleep(0.05)
     db.execute("PRAGMA synchronous = NORMAL")
-
-
-_NETWORK_TYPES = {
-    *("9p", "afpfs", "afs", "beegfs", "ceph", "cifs", "davfs", "gcsfuse", "glusterfs", "gpfs"),
-    *("lustre", "nfs", "nfs4", "rclone", "s3fs", "smb3", "smbfs", "sshfs", "vboxsf", "webdav"),
-}
 
 
 def is_on_network(path: Path) -> bool:

@@ -1,8 +1,4 @@
--- From format 1 to format 2. A new store is made by running both files.
---
--- A daemon that knows only format 1 may still be running, and it inserts rows by position. So a
--- table of format 1 never gains a column: what is new goes in a table of its own. One that belongs
--- to a session is also listed in pruning.py.
+-- Migrates format 1 to format 2. A new store is made by running all the format files in order.
 
 -- refs: a JSON list of entry numbers.
 CREATE TABLE hints (
@@ -38,16 +34,7 @@ INSERT OR IGNORE INTO costs
 SELECT session, id, shadow_id, at, input, output, cache_read, cache_write, cost_usd, 0, 0
 FROM runs WHERE NOT is_check;
 
--- It holds all that the budget and the dashboard's charts add up.
 CREATE INDEX costs_by_time ON costs (at, shadow_id, cost_usd, estimated_usd, input, output);
-
--- This is how the spending of a format 1 daemon still counts.
-CREATE TRIGGER cost_of_run AFTER INSERT ON runs WHEN NOT new.is_check BEGIN
-    INSERT OR IGNORE INTO costs VALUES (
-        new.session, new.id, new.shadow_id, new.at,
-        new.input, new.output, new.cache_read, new.cache_write, new.cost_usd, 0, 0
-    );
-END;
 
 -- These two answer `stats` without a sort and without a look at the table.
 CREATE INDEX runs_by_outcome ON runs (shadow_id, outcome, reason, at, session);

@@ -36,10 +36,14 @@ REPORTS = (
     " JOIN sessions ON sessions.id = reports.session"
 )
 RUNS = (
-    "SELECT runs.rowid AS position, runs.*, session_id, project, estimated_tokens, estimated_usd"
-    " FROM runs JOIN sessions ON sessions.id = runs.session"
-    " LEFT JOIN costs ON NOT is_check AND costs.session = runs.session AND run_id = runs.id"
+    "SELECT runs.rowid AS position, runs.*, session_id, project FROM runs"
+    " JOIN sessions ON sessions.id = runs.session"
 )
+SUM_OF_USAGE = """
+    sum(input) AS input, sum(output) AS output, sum(cache_read) AS cache_read,
+    sum(cache_write) AS cache_write, sum(cost_usd) AS cost_usd,
+    sum(estimated_tokens) AS estimated_tokens, total(estimated_usd) AS estimated_usd
+"""
 
 
 def report_of(row: sqlite3.Row) -> Report:

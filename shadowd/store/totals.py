@@ -1,85 +1,235 @@
-"""What each Shadow did and cost, over one session or many."""
+"""What Shadows did and cost. Every command and page that shows a total uses `Totals`."""
 
-from collections import Counter
+import sqlite3
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
 
-from shadowd.domain.codes import BUDGET_REFUSALS, Decision, Outcome, Reason
+from shadowd.domain.codes import BUDGET_REFUSALS, Decision, Outcome, Reason, ReportState
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.usage import Usage
+from shadowd.store.costs import Period
+from shadowd.store.fixes import IS_OF_COMMAND, QUOTES_FILE
+from shadowd.store.rows import SUM_OF_USAGE, usage_of
 
 
 @dataclass(slots=True)
 class Totals:
-    name: str
-    runs: int = 0
-    model_runs: int = 0
-    sent: int = 0
-    held: int = 0
-    """Reports that went to the inbox."""
+    """Counts and costs, read from the store or added up from a session's notices."""
+
+    name: str = ""
+    endings: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    """The finished runs, by outcome and reason."""
+    failures: Counter[str] = field(default_factory=Counter)
+    """The failed runs, by error message."""
+    decisions: Counter[Decision] = field(default_factory=Counter)
+    reports: Counter[str] = field(default_factory=Counter)
+    """The reports, by state."""
+    inbox_reasons: Counter[str] = field(default_factory=Counter)
+    reactions: Counter[str] = field(default_factory=Counter)
     hints: int = 0
     usage: Usage = field(default_factory=Usage)
+    model_runs: int = 0
     unpriced_runs: int = 0
-    uncounted_runs: int = 0
-    """Those unpriced runs that have no estimate either."""
-    failures: Counter[str] = field(default_factory=Counter)
-    timeouts: int = 0
-    decisions: Counter[Decision] = field(default_factory=Counter)
+    """The model runs whose cost was not reported, and so is missing from `usage.cost_usd`."""
+    cacheable_tokens: int = 0
+    """The input tokens of the runs whose provider reported its use of the cache."""
+    distinct_reports: int = 0
+    """The number of reports without repeats. The fixed and wrong shares are shares of this."""
+    fixable: int = 0
+    """The reports that quote a file or come from a command. Only those can be seen to be fixed."""
+    fixed: int = 0
+    useful: int = 0
+    wrong: int = 0
 
     @property
-    def missed_all(self) -> bool:
-        """Reviews were due, and each failed or was kept from starting."""
-        return self.runs == self.failures.total() and bool(self.runs or self.over_budget)
+    def runs(self) -> int:
+        return self.endings.total()
+
+    @property
+    def outcomes(self) -> Counter[str]:
+        return Counter(outcome for outcome, _ in self.endings.elements())
+
+    @property
+    def reasons(self) -> Counter[str]:
+        return Counter(reason for _, reason in self.endings.elements() if reason)
+
+    @property
+    def without_verdict(self) -> int:
+        """The runs that ended silently although the model never said that it found nothing."""
+        return self.endings[Outcome.SILENT, Reason.NO_VERDICT]
 
     @property
     def unfinished(self) -> int:
-        return self.failures.total() + self.timeouts
+        """The runs that failed or timed out."""
+        return self.failures.total() + self.endings[Outcome.ABORTED, Reason.SHADOW_TIMEOUT]
+
+    @property
+    def missed_all(self) -> bool:
+        """Whether reviews were due, and each one failed, gave no verdict or was over budget."""
+        missed = self.failures.total() + self.without_verdict
+        return self.runs == missed and bool(self.runs or self.over_budget)
 
     @property
     def over_budget(self) -> dict[Decision, int]:
         """How many runs each budget kept from starting."""
         return {code: self.decisions[code] for code in BUDGET_REFUSALS if self.decisions[code]}
 
-    def count(self, ended: RunEnded) -> None:
+    @property
+    def sent(self) -> int:
+        return self.reports[ReportState.SENT] + self.reports[ReportState.CONFIRMED]
+
+    @property
+    def held(self) -> int:
+        return self.reports[ReportState.INBOX]
+
+    @property
+    def is_cost_incomplete(self) -> bool:
+        """Whether some runs have no price and there is no estimate to make up for that."""
+        return bool(self.unpriced_runs) and not self.usage.estimated_usd
+
+    @property
+    def fixed_share(self) -> float | None:
+        return self.fixed / self.distinct_reports if self.fixable or self.fixed else None
+
+    @property
+    def wrong_share(self) -> float | None:
+        return self.wrong / self.distinct_reports if self.distinct_reports else None
+
+    @property
+    def usd_per_fixed(self) -> float | None:
+        is_known = self.fixed and not self.is_cost_incomplete
+        return self.usage.counted_usd / self.fixed if is_known else None
+
+    @property
+    def cache_share(self) -> float | None:
+        read = self.usage.cache_read or 0
+        return read / self.cacheable_tokens if self.cacheable_tokens else None
+
+    def add_run(self, ended: RunEnded) -> None:
         self.name = ended.run.name
-        self.runs += 1
+        self.endings[ended.outcome, ended.reason] += 1
         if ended.outcome is Outcome.FAILED:
             self.failures[ended.error or str(ended.reason)] += 1
-        self.timeouts += ended.reason is Reason.SHADOW_TIMEOUT
         if ended.run.needs_model:
             usage = ended.progress.usage
-            answered = ended.outcome not in (Outcome.FAILED, Outcome.ABORTED) or usage.tokens > 0
+            answered = ended.outcome not in (Outcome.FAILED, Outcome.ABORTED)
             self.model_runs += 1
             self.usage += usage
-            self.unpriced_runs += answered and usage.cost_usd is None
-            self.uncounted_runs += answered and not usage.has_cost
+            if usage.cost_usd is None and (answered or usage.counted_tokens):
+                self.unpriced_runs += 1
 
-    def absorb(self, other: "Totals") -> None:
-        self.runs += other.runs
-        self.model_runs += other.model_runs
-        self.sent += other.sent
-        self.held += other.held
-        self.hints += other.hints
-        self.usage += other.usage
-        self.unpriced_runs += other.unpriced_runs
-        self.uncounted_runs += other.uncounted_runs
-        self.failures += other.failures
-        self.timeouts += other.timeouts
-        self.decisions += other.decisions
+    def add(self, other: "Totals") -> None:
+        for name in (each.name for each in fields(self) if each.name != "name"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
 def by_shadow(sessions: Iterable[Mapping[str, Totals]]) -> dict[str, Totals]:
+    """Add up each Shadow's totals over several sessions."""
     merged: dict[str, Totals] = {}
-    for tallies in sessions:
-        for shadow_id, tally in tallies.items():
-            total = merged.setdefault(shadow_id, Totals(tally.name))
-            total.name = tally.name if tally.runs else total.name
-            total.absorb(tally)
+    for session in sessions:
+        for shadow_id, totals in session.items():
+            total = merged.setdefault(shadow_id, Totals(totals.name))
+            total.name = totals.name if totals.runs else total.name
+            total.add(totals)
     return dict(sorted(merged.items()))
 
 
-def together(tallies: Iterable[Totals]) -> Totals:
+def together(parts: Iterable[Totals]) -> Totals:
     total = Totals("All together")
-    for tally in tallies:
-        total.absorb(tally)
+    for part in parts:
+        total.add(part)
     return total
+
+
+class GroupBy(StrEnum):
+    """How to group totals. Each value is an SQL expression."""
+
+    SHADOW = "shadow_id"
+    PROJECT = "(SELECT project FROM sessions WHERE sessions.id = session)"
+    NOTHING = "''"
+
+
+# A unary plus keeps SQLite from choosing an index for that column. The indexes on `runs` that are
+# already sorted by Shadow are faster.
+_IN_PROJECT = "(:project IS NULL OR +session IN (SELECT id FROM sessions WHERE project = :project))"
+_WITHIN = f"at >= :start AND at < :end AND {_IN_PROJECT}"
+_RUNS_WITHIN = f"+at >= :start AND +at < :end AND {_IN_PROJECT}"
+_INPUT = "ifnull(input, 0) + ifnull(cache_read, 0) + ifnull(cache_write, 0)"
+_COSTS = f"""
+    count(*) AS runs, {SUM_OF_USAGE},
+    sum(cost_usd IS NULL AND {_INPUT} + ifnull(output, 0) + estimated_tokens > 0) AS unpriced,
+    sum(CASE WHEN cache_read IS NULL THEN 0 ELSE {_INPUT} END) AS cacheable
+    FROM costs WHERE {_WITHIN} GROUP BY 1
+"""
+_REPORTS = f"""
+    state, reason, reaction, (SELECT mark FROM feedback WHERE report_id = id),
+    id IN (SELECT report_id FROM fixes), {QUOTES_FILE} OR {IS_OF_COMMAND}, count(*)
+    FROM reports WHERE {_WITHIN} GROUP BY 1, 2, 3, 4, 5, 6, 7
+"""
+_RUNS = f"outcome, reason, count(*) FROM runs WHERE {_RUNS_WITHIN} GROUP BY 1, 2, 3"
+
+
+@dataclass(frozen=True, slots=True)
+class TotalsQuery:
+    """Reads the totals of one period, for one project or for all."""
+
+    db: sqlite3.Connection
+    period: Period
+    project: str | None = None
+
+    def spending(self) -> Totals:
+        """Total only the cost, which is the quickest to read."""
+        return self._costs(GroupBy.NOTHING)[""]
+
+    def grouped(self, by: GroupBy) -> defaultdict[str, Totals]:
+        """Total the cost and the reports of each Shadow or project."""
+        groups = self._costs(by)
+        rows = self._select(f"{by}, {_REPORTS}")
+        for key, state, reason, reaction, mark, is_fixed, is_fixable, count in rows:
+            totals = groups[key]
+            totals.reports[state] += count
+            if state in (ReportState.INBOX, ReportState.DISMISSED):
+                totals.inbox_reasons[reason] += count
+            if reaction:
+                # The reaction is a guess, so a fix that was seen overrules "ignored".
+                is_overruled = is_fixed and reaction == "ignored"
+                totals.reactions["adopted" if is_overruled else reaction] += count
+            # A repeat would count one finding twice, unless the person gave it its own feedback.
+            if mark or reason not in (Reason.DUPLICATE, Reason.MARKED_WRONG):
+                totals.distinct_reports += count
+                totals.fixable += count if is_fixable else 0
+                totals.fixed += count if is_fixed else 0
+                totals.useful += count if mark == "useful" else 0
+                totals.wrong += count if mark == "wrong" else 0
+        return groups
+
+    def shadows(self) -> dict[str, Totals]:
+        """Total the cost, the reports and the runs of each Shadow, sorted by id."""
+        groups = self.grouped(GroupBy.SHADOW)
+        for shadow_id, outcome, reason, count in self._select(f"shadow_id, {_RUNS}"):
+            groups[shadow_id].endings[outcome, reason] = count
+        return dict(sorted(groups.items()))
+
+    def median_first_token_ms(self, shadow_id: str) -> float | None:
+        timed = f"FROM runs WHERE shadow_id = :id AND first_token_ms IS NOT NULL AND {_RUNS_WITHIN}"
+        (count,) = self._select(f"count(*) {timed}", id=shadow_id).fetchone()
+        middle = (
+            f"first_token_ms {timed} ORDER BY 1 LIMIT {2 - count % 2} OFFSET {(count - 1) // 2}"
+        )
+        mean = self._select(f"avg(first_token_ms) FROM (SELECT {middle})", id=shadow_id)
+        median: float | None = mean.fetchone()[0]
+        return median
+
+    def _costs(self, by: GroupBy) -> defaultdict[str, Totals]:
+        groups: defaultdict[str, Totals] = defaultdict(Totals)
+        for row in self._select(f"{by}, {_COSTS}"):
+            totals = groups[row[0]]
+            totals.usage, totals.model_runs = usage_of(row), row["runs"]
+            totals.unpriced_runs, totals.cacheable_tokens = row["unpriced"], row["cacheable"]
+        return groups
+
+    def _select(self, query: str, **values: str) -> sqlite3.Cursor:
+        within = {"start": self.period.start, "end": self.period.end, "project": self.project}
+        return self.db.execute(f"SELECT {query}", within | values)

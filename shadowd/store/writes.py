@@ -84,6 +84,7 @@ def _write_run(db: sqlite3.Connection, session: str, at: float, ended: notices.R
         *(ended.error, progress.stage, ended.duration_ms, progress.thinking_level),
         *(usage.input, usage.output, usage.cache_read, usage.cache_write, usage.cost_usd),
         *(progress.first_token_ms, progress.prefix_hash, _json(dict(progress.tools))),
+        *(usage.estimated_tokens, usage.estimated_usd),
     )
     db.execute(f"INSERT INTO runs VALUES ({', '.join('?' * len(row))})", row)
 

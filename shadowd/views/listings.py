@@ -2,26 +2,30 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from shadowd.domain.codes import ReportState, ReviewState
 from shadowd.domain.reports import Feedback, InboxItem, Mark
-from shadowd.domain.text import one_line, plain
-from shadowd.domain.usage import Usage, cost_text
+from shadowd.domain.text import count, one_line, plain
+from shadowd.domain.usage import Usage
 from shadowd.protocol.events import FinishedRunData
 from shadowd.protocol.reports import InboxData
 from shadowd.protocol.results import StatusResult
-from shadowd.store.history import StoredHint, StoredRun
-from shadowd.store.stats import ShadowStats
-from shadowd.views.words import ending, reason, whereabouts
+from shadowd.views.words import cost, duration, ending, folder, outcome_word, reason, whereabouts
+
+if TYPE_CHECKING:  # The daemon imports this module at start-up, and needs neither of these.
+    from shadowd.store.history import StoredHint, StoredRun
+    from shadowd.store.totals import Totals
 
 HELP = (
     "/shadow status | pause | resume | mute ID | unmute ID | now ID [note] | retry [RUN] | inbox | "
     "send REPORT | dismiss REPORT | feedback [REPORT useful|wrong|withdraw [--why TEXT]]\n"
     "Anything else goes to the agent, as a request to change the Shadows."
 )
+WITHDRAW = "withdraw"
+_REPORT_CHARS = 200
 _RECENT_SHOWN = 5
 
 
@@ -84,78 +88,70 @@ def report_text(item: InboxItem) -> str:
     return plain(f"{' · '.join(parts)}\n{textwrap.indent(report.finding.content, '    ')}")
 
 
-def hint_text(stored: StoredHint) -> str:
+def hint_text(stored: "StoredHint") -> str:
     parts = (_place(stored.at, stored.project), stored.given.name, "hint")
     return plain(f"{' · '.join(parts)}\n{textwrap.indent(stored.given.hint.text, '    ')}")
 
 
-def run_text(stored: StoredRun) -> str:
+def run_text(stored: "StoredRun") -> str:
     ended = stored.ended
     outcome = ending(ended.outcome, ended.reason)
     parts = [_place(stored.at, stored.project), ended.run.name, outcome]
     if ended.run.needs_model:
-        parts += [f"{ended.duration_ms / 1000:.1f} s", ended.progress.usage.text]
+        parts += [duration(ended.duration_ms), ended.progress.usage.text]
     return plain(" · ".join(parts) + (f"\n    {ended.error}" if ended.error else ""))
 
 
-def stats_text(shadow_id: str, stats: ShadowStats) -> str:
-    share, first_token = stats.cache_share, stats.first_token_ms
-    rows = {
-        "runs": _counts(stats.outcomes, ending) + _reasons(stats.reasons),
-        "reports": _counts(stats.reports, _state) + _reasons(stats.inbox_reasons),
+def stats_text(shadow_id: str, totals: "Totals", first_token_ms: float | None) -> str:
+    endings: Counter[str] = Counter()
+    for (outcome, why), times in totals.endings.items():
+        endings[outcome_word(outcome, why)] += times
+    # A plain "sent" also covers `shadowd review`, which has no agent to send a report to.
+    states = {
+        "sent" if s == ReportState.SENT else whereabouts(s): n for s, n in totals.reports.items()
     }
-    if stats.fixed_share is not None:
-        rows["fixed"] = f"{stats.fixed:,} of {stats.judged:,} ({stats.fixed_share:.0%})"
-        if stats.usd_per_fixed:
-            rows["fixed"] += f", {cost_text(stats.usage, per=stats.fixed)} each"
-    if stats.wrong_share is not None:
-        useful = f", and {stats.useful:,} marked useful" if stats.useful else ""
-        rows["marked wrong"] = (
-            f"{stats.wrong:,} of {stats.judged:,} ({stats.wrong_share:.0%}){useful}"
-        )
-    if stats.reactions:
-        guesses = ", ".join(f"{name} {n:,}" for name, n in stats.reactions.most_common())
+    rows = {
+        "runs": _counts(endings, totals.reasons),
+        "reports": _counts(Counter(states), totals.inbox_reasons),
+    }
+    of_all = f"of {totals.distinct_reports:,}"
+    if totals.fixed_share is not None:
+        rows["fixed"] = f"{totals.fixed:,} {of_all} ({totals.fixed_share:.0%})"
+        if totals.usd_per_fixed:
+            rows["fixed"] += f", {cost(totals, per=totals.fixed)} each"
+    if totals.wrong_share is not None:
+        useful = f", and {totals.useful:,} marked useful" if totals.useful else ""
+        rows["marked wrong"] = f"{totals.wrong:,} {of_all} ({totals.wrong_share:.0%}){useful}"
+    if totals.reactions:
+        guesses = ", ".join(f"{name} {n:,}" for name, n in totals.reactions.most_common())
         rows["the agent"] = f"{guesses} (a guess, from what it did next)"
-    if stats.usage.counted_tokens:
-        some_unpriced = stats.uncounted_runs and stats.usage.counted_usd
-        unpriced = f", and {stats.uncounted_runs} runs of unknown cost" if some_unpriced else ""
-        rows["spent"] = stats.usage.text + unpriced
+    if totals.usage.counted_tokens:
+        rows["spent"] = totals.usage.text
+        if totals.is_cost_incomplete and totals.usage.has_cost:
+            rows["spent"] += f", and {count(totals.unpriced_runs, 'run')} of unknown cost"
+        share = totals.cache_share
         rows["from cache"] = "not reported" if share is None else f"{share:.0%} of input"
-    if first_token is not None:
-        rows["first token"] = f"{first_token:,.0f} ms (median)"
+    if first_token_ms is not None:
+        rows["first token"] = f"{first_token_ms:,.0f} ms (median)"
     return plain("\n".join([shadow_id, *(f"  {name:<12} {text}" for name, text in rows.items())]))
 
 
-def _state(code: str) -> str:
-    """Not all that was sent went to an agent: `shadowd review` has none."""
-    return "sent" if code == ReportState.SENT else whereabouts(code)
-
-
 def _place(at: float, project: str) -> str:
-    return f"{datetime.fromtimestamp(at):%b %d %H:%M:%S} · {PurePath(project).name or project}"
+    return f"{datetime.fromtimestamp(at):%b %d %H:%M:%S} · {folder(project)}"
 
 
-def _counts(counts: Counter[str], word: Callable[[str], str]) -> str:
-    return f"{counts.total():,}: {_listed(counts, word)}" if counts else "0"
-
-
-def _reasons(reasons: Counter[str]) -> str:
-    return "".join(f"\n{n:>18,} × {reason(code)}" for code, n in reasons.most_common() if code)
-
-
-def _listed(counts: Counter[str], word: Callable[[str], str]) -> str:
-    return ", ".join(f"{count:,} {word(name)}" for name, count in counts.most_common())
-
-
-WITHDRAW = "withdraw"
-_REPORT_CHARS = 200
+def _counts(counts: Counter[str], reasons: Counter[str]) -> str:
+    """Write a total and its parts on one line, and then each reason on a line of its own."""
+    parts = ", ".join(f"{n:,} {word}" for word, n in counts.most_common())
+    lines = [f"{n:>18,} × {reason(code)}" for code, n in reasons.most_common() if code]
+    return "\n".join([f"{counts.total():,}: {parts}" if counts else "0", *lines])
 
 
 def given_text(feedback: Feedback, program: str) -> str:
     report = feedback.report
     text = f"Marked {report.short_id} from {report.name} as {feedback.mark}."
     if feedback.mark is Mark.WRONG:
-        text += f" In {_project(feedback)}, reports like it now go to the inbox."
+        text += f" In {folder(feedback.project)}, reports like it now go to the inbox."
         if feedback.why and report.finding.key is None:
             text += " The Shadow will be shown your reason."
         text += f" To undo that: {program} feedback {report.short_id} {WITHDRAW}"
@@ -176,13 +172,9 @@ def listing_text(items: Sequence[Feedback], most: int | None = None) -> str:
 def _item_text(feedback: Feedback) -> str:
     report, day = feedback.report, f"{datetime.fromtimestamp(feedback.at):%b %d}"
     lines = [
-        " · ".join((report.short_id, feedback.mark, report.name, _project(feedback), day)),
+        " · ".join((report.short_id, feedback.mark, report.name, folder(feedback.project), day)),
         one_line(report.finding.content, _REPORT_CHARS),
     ]
     if feedback.why:
         lines.append(f"Why: {' '.join(feedback.why.split())}")
     return "\n    ".join(lines)
-
-
-def _project(feedback: Feedback) -> str:
-    return PurePath(feedback.project).name or feedback.project

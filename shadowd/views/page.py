@@ -17,8 +17,9 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.text import plain
+from shadowd.domain.text import count, plain, visible
 from shadowd.domain.types import frozen
+from shadowd.domain.usage import dollars
 from shadowd.store.totals import Totals, by_shadow, together
 from shadowd.views import words
 from shadowd.views.timeline import Timeline, clip
@@ -73,18 +74,26 @@ def write_page(path: Path, timelines: Timelines, *, replayed: bool) -> None:
         raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
 
 
-@contextmanager
-def _page(timelines: Timelines, replayed: bool) -> Iterator[Iterator[str]]:
-    """The overview comes first and needs every session, so these wait in a temporary file."""
+def template_environment(package: str) -> Environment:
+    """Set up the templates of a package. They escape every value, and can use the vocabulary."""
     environment = Environment(
-        loader=PackageLoader("shadowd.views"),
+        loader=PackageLoader(package),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
-    environment.filters |= {"markdown": ReportMarkdown().render, "clip": clip}
-    environment.globals |= {"words": words, "replayed": replayed, "several": len(timelines) > 1}
+    environment.filters |= {"markdown": ReportMarkdown().render, "clip": clip, "visible": visible}
+    environment.globals |= {"words": words, "count": count, "dollars": dollars}
+    return environment
+
+
+@contextmanager
+def _page(timelines: Timelines, replayed: bool) -> Iterator[Iterator[str]]:
+    """The overview comes first and needs every session, so these wait in a temporary file."""
+    environment = template_environment("shadowd.views")
+    environment.globals |= {"replayed": replayed, "several": len(timelines) > 1}
     style = (files("shadowd.views") / "templates" / "page.css").read_text("utf-8")
     sessions: list[_Overview] = []
     tallies: dict[str, Totals] = {}
@@ -134,7 +143,7 @@ class ReportMarkdown:
         self._parser.disable(["image", "link", "autolink", "reference"]).enable("table")
         self._parser.add_render_rule("text", _link_citations)
 
-    def render(self, text: str, prefix: str, known: Container[int]) -> Markup:
+    def render(self, text: str, prefix: str = "", known: Container[int] = ()) -> Markup:
         return Markup(self._parser.render(text, {"prefix": prefix, "known": known}))
 
 

@@ -2,36 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from shadowd.domain.codes import Decision, Outcome, Reason, ReviewState
+from shadowd.domain.codes import Decision, Outcome, ReviewState
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.shadow import FILES, Shadow
 from shadowd.domain.text import one_line
 from shadowd.domain.types import frozen
-from shadowd.domain.usage import Usage, cost_text
+from shadowd.domain.usage import Usage
 from shadowd.masking.text import mask
+from shadowd.views import words
 
 _NAME_CHARS = 32
 _NAMED = 2
-_UNFINISHED = {
-    Reason.MODEL_UNAVAILABLE: "no model for {}",
-    Reason.PROVIDER_ERROR: "{} failed (provider error)",
-    Reason.NO_VERDICT: "{} gave no verdict",
-    Reason.SHADOW_TIMEOUT: "{} timed out",
-    Reason.COMMAND_UNAVAILABLE: "{} cannot start",
-    Reason.USER_MESSAGE_RECEIVED: "cancelled by your new prompt",
-    Reason.USER_TURN_ABORTED: "cancelled by your interrupt",
-    Reason.SHADOW_PAUSED: "cancelled by the pause",
-    Reason.MUTED: "{} is muted",
-    Reason.SUPERSEDED: "the agent went on working",
-}
-_NOT_STARTED = {
-    Decision.DAILY_BUDGET: "today's budget is spent",
-    Decision.TOKEN_BUDGET: "this prompt's token budget is spent",
-    Decision.RUN_BUDGET: "this prompt's run budget is spent",
-    Decision.UNREADABLE_SETTINGS: "your settings cannot be read",
-    Decision.QUEUE_FULL: "the queue was full",
-    Decision.MODEL_MISMATCH: "no Shadow is active for this model",
-}
 
 
 @frozen
@@ -87,14 +68,14 @@ def verdict(summary: ReviewSummary) -> ReviewLine:
 
 
 def why_unfinished(ended: RunEnded) -> str:
-    words = _UNFINISHED.get(ended.reason) if ended.reason else None
-    if words is None and ended.outcome is Outcome.FAILED:
-        words = f"{{}} failed ({(ended.reason or 'error').replace('_', ' ').lower()})"
-    return (words or "{} was cancelled").format(_name(ended.run.name))
+    text = words.SHORT_REASONS.get(ended.reason) if ended.reason else None
+    if text is None and ended.outcome is Outcome.FAILED:
+        text = f"{{}} failed ({(ended.reason or 'error').replace('_', ' ').lower()})"
+    return (text or "{} was cancelled").format(_name(ended.run.name))
 
 
 def why_not_started(decision: Decision | None) -> str:
-    return (decision and _NOT_STARTED.get(decision)) or "no Shadow was due"
+    return (decision and words.SHORT_DECISIONS.get(decision)) or "no Shadow was due"
 
 
 def _details(summary: ReviewSummary, state: ReviewState) -> Iterator[str]:
@@ -110,13 +91,7 @@ def _details(summary: ReviewSummary, state: ReviewState) -> Iterator[str]:
     for passed, word in ((False, "failed"), (True, "passed")):
         if commands := [_command(line) for line, did in summary.commands if did == passed]:
             yield f"{_some(commands)} {word}"
-    yield _cost(summary.usage)
-
-
-def _cost(usage: Usage) -> str:
-    if usage.has_cost:
-        return cost_text(usage)
-    return usage.text if usage.counted_tokens else ""
+    yield words.price(summary.usage)
 
 
 def _files(files: Sequence[str]) -> str:

@@ -53,23 +53,23 @@ def show_totals(console: Console, tallies: Mapping[str, Totals]) -> None:
     total = together(tallies.values())
     headings = (*words.counts(total, total), "Tokens", "Cost")
     table = new_table("Shadow", *headings, figures=len(headings))
-    for tally in (*tallies.values(), *([total] if len(tallies) > 1 else [])):
-        counts = (f"{number:,}" for number in words.counts(tally, total).values())
-        style = "bold" if tally is total else None
+    for totals in (*tallies.values(), *([total] if len(tallies) > 1 else [])):
+        counts = (f"{number:,}" for number in words.counts(totals, total).values())
+        style = "bold" if totals is total else None
         table.add_row(
-            plain(tally.name), *counts, words.tokens(tally), words.cost(tally), style=style
+            plain(totals.name), *counts, words.tokens(totals), words.cost(totals), style=style
         )
     console.print(table)
-    for tally in tallies.values():
-        if not tally.runs and (cause := words.why_not_run(tally)):
-            console.print(plain(f"{tally.name} never ran: {cause}."), style="dim", soft_wrap=True)
+    for totals in tallies.values():
+        if not totals.runs and (cause := words.why_not_run(totals)):
+            console.print(plain(f"{totals.name} never ran: {cause}."), style="dim", soft_wrap=True)
     show_failures(console, tallies)
 
 
 def show_failures(console: Console, tallies: Mapping[str, Totals]) -> None:
-    for tally in tallies.values():
-        for error, times in tally.failures.most_common(3):
-            line = f"{tally.name} failed {count(times, 'time')}: {error}"
+    for totals in tallies.values():
+        for error, times in totals.failures.most_common(3):
+            line = f"{totals.name} failed {count(times, 'time')}: {error}"
             console.print(plain(line), style="red", soft_wrap=True)
 
 
@@ -80,7 +80,7 @@ def _show_card(console: Console, timeline: Timeline, card: RunCard, replayed: bo
         heading = Text.assemble(
             (plain(f"● {card.run.name}"), f"bold {colour}"),
             (f" at {place} · ", "dim"),
-            (words.fate(shown, replayed), colour),
+            (shown.fate(replayed), colour),
         )
         console.print()
         _print_indented(console, heading, 2)
@@ -118,7 +118,7 @@ def _print_indented(console: Console, text: Text, indent: int) -> None:
 def _entry_line(entry: Entry, style: str) -> Text:
     if entry.call:
         result = entry.result.summary if entry.result else "no result"
-        said = f"{entry.call.name} {clip(words.gist(entry.call), 60)} → {result}"
+        said = f"{entry.call.name} {words.gist(entry.call, 60)} → {result}"
     else:
         said = f"{words.SPEAKERS[entry.kind]}: {clip(' '.join(entry.text.split()), 140)}"
     return Text(plain(f"#{entry.seq} {said}"), style)

@@ -13,10 +13,10 @@ from shadowd.domain.reports import GivenHint, Report
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.types import frozen
 from shadowd.store.totals import Totals
+from shadowd.views import words
 
 _MAX_TEXT_CHARS = 6000
 _MAX_ARGUMENT_CHARS = 1500
-_SENT = (ReportState.SENT, ReportState.CONFIRMED)
 
 
 @dataclass(slots=True)
@@ -28,7 +28,12 @@ class ShownReport:
 
     @property
     def was_sent(self) -> bool:
-        return self.state in _SENT
+        return self.state in (ReportState.SENT, ReportState.CONFIRMED)
+
+    def fate(self, replayed: bool) -> str:
+        if self.was_sent and replayed:
+            return "would reach the agent"
+        return words.whereabouts(self.state, self.reason, self.reaction)
 
 
 @dataclass(slots=True)
@@ -94,14 +99,14 @@ class Timeline:
             case notices.Scheduled():
                 self._turn_ends.append(notice.seq)
                 for ruling in notice.rulings:
-                    self._tally(ruling.shadow_id).decisions[ruling.decision] += 1
+                    self._totals(ruling.shadow_id).decisions[ruling.decision] += 1
                 if self._complete:
                     self._schedules.setdefault(notice.seq, notice)
             case notices.RunStarted():
                 if self._complete:
                     self._card(notice.run)
             case notices.RunEnded():
-                self._tally(notice.run.shadow_id).count(notice)
+                self._totals(notice.run.shadow_id).add_run(notice)
                 if self._complete or notice.outcome is Outcome.REPORT:
                     self._card(notice.run).ended = notice
             case notices.ReportMade():
@@ -111,7 +116,7 @@ class Timeline:
             case notices.Reacted() if notice.report_id in self._reports:
                 self._reports[notice.report_id].reaction = notice.reaction
             case GivenHint():
-                self._tally(notice.shadow_id).hints += 1
+                self._totals(notice.shadow_id).hints += 1
                 self.hints.append(notice)
             case Problem():
                 self.problems[notice] = None
@@ -125,7 +130,7 @@ class Timeline:
         index = bisect_left(self._turn_ends, seq)
         return index + 1 if index < len(self._turn_ends) else None
 
-    def stretches(self) -> Iterator[TimelineRow]:
+    def rows(self) -> Iterator[TimelineRow]:
         cards: dict[int, list[RunCard]] = defaultdict(list)
         for card in self.cards.values():
             cards[card.run.captured_through_seq].append(card)
@@ -143,7 +148,7 @@ class Timeline:
         if entries:
             yield TimelineRow(entries, None, None, [], [])
 
-    def _tally(self, shadow_id: str) -> Totals:
+    def _totals(self, shadow_id: str) -> Totals:
         if shadow_id not in self.tallies:
             self.tallies[shadow_id] = Totals(shadow_id)
         return self.tallies[shadow_id]
@@ -163,12 +168,13 @@ class Timeline:
             report.run_id, report.shadow_id, report.name, 0, (), report.captured_through_seq
         )
         self._reports[report.id] = ShownReport(report)
+        self._totals(report.shadow_id).reports[ReportState.WAITING] += 1
         self._card(label).reports.append(self._reports[report.id])
 
     def _move_report(self, shown: ShownReport, moved: notices.ReportMoved) -> None:
-        tally = self._tally(shown.report.shadow_id)
-        tally.sent += (moved.state in _SENT) - shown.was_sent
-        tally.held += (moved.state is ReportState.INBOX) - (shown.state is ReportState.INBOX)
+        states = self._totals(shown.report.shadow_id).reports
+        states[shown.state] -= 1
+        states[moved.state] += 1
         shown.state, shown.reason = moved.state, moved.reason
 
 

@@ -1,16 +1,21 @@
-"""Codes and numbers in the words that the terminal and the page both use."""
+"""The vocabulary of every view: the words for codes, amounts, times and names."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from datetime import datetime
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
 from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, Trigger
 from shadowd.domain.entries import EntryKind
-from shadowd.domain.text import count
-from shadowd.domain.usage import cost_text
-from shadowd.store.totals import Totals
-from shadowd.views.timeline import RunCard, ShownReport, clip
+from shadowd.domain.text import ago, count, one_line
+from shadowd.domain.usage import Usage, cost_text
+
+if TYPE_CHECKING:  # The daemon imports this module at start-up, and needs neither of these.
+    from shadowd.store.activity import ReviewRecord
+    from shadowd.store.totals import Totals
 
 SPEAKERS = {
     EntryKind.PROMPT: "User",
@@ -76,6 +81,27 @@ _REASONS = {
     Reason.MUTED: "you muted this Shadow",
     Reason.BELOW_SEVERITY: "below min_severity",
 }
+# The status line has little room, so it uses these shorter forms. `{}` is the Shadow's name.
+SHORT_REASONS = {
+    Reason.MODEL_UNAVAILABLE: "no model for {}",
+    Reason.PROVIDER_ERROR: "{} failed (provider error)",
+    Reason.NO_VERDICT: "{} gave no verdict",
+    Reason.SHADOW_TIMEOUT: "{} timed out",
+    Reason.COMMAND_UNAVAILABLE: "{} cannot start",
+    Reason.USER_MESSAGE_RECEIVED: "cancelled by your new prompt",
+    Reason.USER_TURN_ABORTED: "cancelled by your interrupt",
+    Reason.SHADOW_PAUSED: "cancelled by the pause",
+    Reason.MUTED: "{} is muted",
+    Reason.SUPERSEDED: "the agent went on working",
+}
+SHORT_DECISIONS = {
+    Decision.DAILY_BUDGET: "today's budget is spent",
+    Decision.TOKEN_BUDGET: "this prompt's token budget is spent",
+    Decision.RUN_BUDGET: "this prompt's run budget is spent",
+    Decision.UNREADABLE_SETTINGS: "your settings cannot be read",
+    Decision.QUEUE_FULL: "the queue was full",
+    Decision.MODEL_MISMATCH: "no Shadow is active for this model",
+}
 TRIGGERS = {
     Trigger.MANUAL: "on request",
     Trigger.COMPLETION: "on the answer",
@@ -98,97 +124,147 @@ _STATES = {
     ReportState.CONFIRMED: "received by the agent",
     ReportState.INBOX: "in the inbox",
 }
-_TELLING_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
+_HOSTS = {"claude-code": "Claude Code", "pi": "Pi", "codex": "Codex", "unknown": "Unnamed host"}
+_MAIN_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
 
 
-def counts(tally: Totals, total: Totals) -> dict[str, int]:
-    """A row of a table of totals, by heading. Hints have a column only if there are any."""
-    hints = {"Hints": tally.hints} if total.hints else {}
-    return {"Runs": tally.runs, "Sent": tally.sent, "Inbox": tally.held, **hints}
+def _worded(code: str, table: Mapping[Any, str]) -> str:
+    """Look up the words for a code. A code that a newer shadowd stored is shown as it is spelt."""
+    return table.get(code) or code.replace("_", " ").lower()
 
 
-def cost(tally: Totals, per: int = 1) -> str:
-    return cost_text(tally.usage, tally.uncounted_runs, per)
+def decision(code: Decision) -> str:
+    return _worded(code, _DECISIONS)
 
 
-def tokens(tally: Totals, per: int = 1) -> str:
-    usage = tally.usage
-    if tally.unpriced_runs and not usage.counted_tokens:
+def reason(code: str) -> str:
+    return _worded(code, _REASONS)
+
+
+def outcome_word(outcome: str, why: str | None) -> str:
+    """Name a run's outcome. A silent run without a verdict must not read as "found nothing"."""
+    if outcome == Outcome.SILENT and why == Reason.NO_VERDICT:
+        return "not reviewed"
+    return _worded(outcome, _OUTCOMES)
+
+
+def ending(outcome: str, why: str | None = None) -> str:
+    """Say how a run ended, and why."""
+    return outcome_word(outcome, why) + (f": {reason(why)}" if why else "")
+
+
+def whereabouts(state: str, why: str | None = None, reaction: str | None = None) -> str:
+    """Say where a report is and why, and how the agent seems to have reacted to it."""
+    if state == ReportState.SENT and why == Reason.NOTIFY:
+        return "shown by shadowd review"
+    text = _worded(state, _STATES) + (f": {reason(why)}" if why else "")
+    return f"{text}, and seemingly {reaction}" if reaction else text
+
+
+def review_status(review: "ReviewRecord") -> tuple[str, str, str]:
+    """Describe a review for its dashboard card: a CSS class, a label, and perhaps a sentence."""
+    ended = review.ended
+    if ended is None:
+        if review.is_running:
+            return "running", "Running", ""
+        return "stopped", "Interrupted", "Not reviewed: its daemon ended without finishing it."
+    if review.reports:
+        return "found", count(len(review.reports), "finding"), ""
+    because = reason(ended.reason) if ended.reason else "it did not finish"
+    label = outcome_word(ended.outcome, ended.reason).capitalize()
+    match ended.outcome:
+        case Outcome.SILENT if ended.reason is Reason.NO_VERDICT:
+            label = "No verdict"
+        case Outcome.SILENT:
+            return "clean", "Passed" if review.kind == "command" else label, ""
+        case Outcome.NOT_RELEVANT:
+            return "stopped", label, ""
+        case Outcome.REPORT if review.kind == "command":
+            return "found", "Still failing", "Not sent again: the agent has been told of this."
+        case Outcome.REPORT:
+            return "stopped", "Nothing new", "Its report was a repeat, or has been deleted."
+        case Outcome.ABORTED if ended.reason is Reason.CANCELLED:
+            return "stopped", "Cancelled", ""
+        case Outcome.ABORTED if ended.reason is Reason.SHADOW_TIMEOUT:
+            return "failed", "Timed out", "Not reviewed: it ran past its timeout_seconds."
+        case Outcome.ABORTED:
+            return "stopped", label, f"Not reviewed: {because}."
+    return "failed", label, f"Not reviewed: {(ended.error or because).rstrip('.')}."
+
+
+def counts(row: "Totals", total: "Totals") -> dict[str, int]:
+    """Return one row of a table of totals, by heading. Hints get a column only if there are any."""
+    hints = {"Hints": row.hints} if total.hints else {}
+    return {"Runs": row.runs, "Sent": row.sent, "Inbox": row.held, **hints}
+
+
+def cost(totals: "Totals", per: int = 1) -> str:
+    text = cost_text(totals.usage, per)
+    if totals.is_cost_incomplete:
+        return f"over {text}" if totals.usage.has_cost else "unknown"
+    return text
+
+
+def tokens(totals: "Totals", per: int = 1) -> str:
+    usage = totals.usage
+    if totals.unpriced_runs and not usage.counted_tokens:
         return "not reported"
     return f"{usage.counted_tokens / per:,.0f}{' (est.)' if usage.estimated_tokens else ''}"
 
 
-def decision(code: Decision) -> str:
-    return _DECISIONS.get(code) or code.replace("_", " ")
+def price(usage: Usage) -> str:
+    """Write the cost, or the tokens if the cost is unknown, or nothing if nothing was used."""
+    if usage.has_cost:
+        return cost_text(usage)
+    return usage.text if usage.counted_tokens else ""
 
 
-def reason(code: str) -> str:
-    """Like the two below, it also takes a code that a newer shadowd has stored."""
-    return _worded(code, _REASONS)
-
-
-def ending(code: str, why: str | None = None) -> str:
-    """How a run ended."""
-    return _worded(code, _OUTCOMES) + (f": {reason(why)}" if why else "")
-
-
-def whereabouts(code: str, why: str | None = None) -> str:
-    """Where a report is."""
-    if code == ReportState.SENT and why == Reason.NOTIFY:
-        return "shown by shadowd review"
-    return _worded(code, _STATES) + (f": {reason(why)}" if why else "")
-
-
-def reception(code: str, why: str | None, reaction: str | None) -> str:
-    """Of a report that went out."""
-    return whereabouts(code, why) + (f", and seemingly {reaction}" if reaction else "")
-
-
-def _worded(code: str, table: Mapping[Any, str]) -> str:
-    return table.get(code) or code.replace("_", " ").lower()
-
-
-def why_not_run(tally: Totals) -> str:
-    """A budget that stood in its way, or else the commonest cause."""
+def why_not_run(totals: "Totals") -> str:
+    """Say why a Shadow never ran: a budget that stopped it, or else the most common cause."""
     ran = (Decision.STARTED, Decision.QUEUED)
-    others = [(code, n) for code, n in tally.decisions.most_common() if code not in ran]
-    causes = [*tally.over_budget.items(), *others]
+    others = [(code, n) for code, n in totals.decisions.most_common() if code not in ran]
+    causes = [*totals.over_budget.items(), *others]
     return f"{decision(causes[0][0])} ({count(causes[0][1], 'turn')})" if causes else ""
 
 
-def shortfalls(tallies: Iterable[Totals]) -> Iterator[str]:
-    """The reviews that are missing, without which silence would pass for a clean result."""
-    for tally in tallies:
-        skipped = tally.over_budget.items()
-        causes = [f"{count(times, 'run')} skipped, as {decision(code)}" for code, times in skipped]
-        if tally.unfinished:
-            causes.insert(0, f"{tally.unfinished:,} of {count(tally.runs, 'run')} failed")
+def shortfalls(shadows: Iterable["Totals"]) -> Iterator[str]:
+    """Yield a sentence for each Shadow that missed reviews, so its silence does not look clean."""
+    for totals in shadows:
+        missed = {"failed": totals.unfinished, "gave no verdict": totals.without_verdict}
+        causes = [f"{n:,} of {count(totals.runs, 'run')} {how}" for how, n in missed.items() if n]
+        for code, times in totals.over_budget.items():
+            causes.append(f"{count(times, 'run')} skipped, as {decision(code)}")
         if causes:
-            extent = "nothing was" if tally.unfinished == tally.runs else "not everything was"
-            yield f"{tally.name}: {extent} reviewed ({'; '.join(causes)})."
+            extent = "nothing was" if sum(missed.values()) == totals.runs else "not everything was"
+            yield f"{totals.name}: {extent} reviewed ({'; '.join(causes)})."
 
 
-def outcome(card: RunCard) -> str:
-    ended = card.ended
-    return ending(ended.outcome, ended.reason) if ended else "still running"
-
-
-def fate(shown: ShownReport, replayed: bool) -> str:
-    if shown.was_sent and replayed:
-        return "would reach the agent"
-    if shown.was_sent:
-        return reception(ReportState.SENT, shown.reason, shown.reaction)
-    if shown.state is ReportState.INBOX and shown.reason:
-        return f"inbox: {reason(shown.reason)}"
-    return whereabouts(shown.state)
-
-
-def gist(call: ToolCall) -> str:
-    """The one argument that says what the call does, else all of them."""
+def gist(call: ToolCall, most: int = 120) -> str:
+    """Return the argument that best says what a tool call does, or else all its arguments."""
     try:
         arguments = json.loads(call.shown)
     except (ValueError, RecursionError):
         arguments = None
-    values = map(arguments.get, _TELLING_ARGUMENTS) if isinstance(arguments, dict) else ()
-    telling = next((value for value in values if value and isinstance(value, str)), call.shown)
-    return clip(" ".join(telling.split()), 120)
+    values = map(arguments.get, _MAIN_ARGUMENTS) if isinstance(arguments, dict) else ()
+    return one_line(next((v for v in values if v and isinstance(v, str)), call.shown), most)
+
+
+def folder(path: str) -> str:
+    return PurePath(path).name or path or "No project"
+
+
+def host(client: str) -> str:
+    return _HOSTS.get(client, client)
+
+
+def moment(at: float) -> str:
+    return f"{datetime.fromtimestamp(at):%a %d %b %Y, %H:%M:%S}"
+
+
+def time_since(at: float) -> str:
+    return ago(time.time() - at)
+
+
+def duration(milliseconds: float) -> str:
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    return f"{minutes} min {seconds} s" if minutes else f"{milliseconds / 1000:.1f} s"

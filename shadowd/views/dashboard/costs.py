@@ -1,12 +1,15 @@
 """Cost and value: the figures, and the scale of their chart."""
 
 import math
-from datetime import date
+import sqlite3
+from datetime import date, timedelta
+from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from shadowd.store.worth import Worth, breakdown
+from shadowd.store.costs import Period
+from shadowd.store.totals import GroupBy, Totals, TotalsQuery, together
 from shadowd.views.dashboard.site import number, site_of
 
 _PERIODS = (7, 30, 90)
@@ -16,21 +19,33 @@ _MAX_GRID_LINES = 5
 async def page(request: Request) -> Response:
     site, days = site_of(request), number(request, "days", 30, 366)
     project, projects = await site.project(request)
-    found = await site.read(lambda db: breakdown(db, date.today(), days, project))
+    dates = [date.today() - timedelta(back) for back in reversed(range(days))]
+
+    def read(db: sqlite3.Connection) -> dict[str, Any]:
+        query = TotalsQuery(db, Period.last_days(days), project)
+        shadows = query.grouped(GroupBy.SHADOW)
+        return {
+            "total": together(shadows.values()),
+            "by_shadow": _most_expensive_first(shadows),
+            "by_project": _most_expensive_first(query.grouped(GroupBy.PROJECT)),
+            "by_day": {day: TotalsQuery(db, Period.day(day), project).spending() for day in dates},
+            # All projects share the daily budget, so today's figure covers them all.
+            "today": TotalsQuery(db, Period.last_days(1)).spending(),
+        }
+
+    found = await site.read(read)
     catalog = site.catalog(project)
     budget = catalog.config.daily_budget_usd
     return await site.page(
         "cost.html",
-        found=found,
+        **found,
         days=days,
         periods=_PERIODS,
         project=project,
         projects=projects,
         budget=budget,
-        grid=_grid(max(budget or 0, *(day.usd for day in found.days.values()))),
+        grid=_grid(max(budget or 0, *(day.usage.counted_usd for day in found["by_day"].values()))),
         names={shadow.id: shadow.name for shadow in catalog.shadows},
-        by_project=_dearest_first(found.projects),
-        by_shadow=_dearest_first(found.shadows),
     )
 
 
@@ -42,5 +57,7 @@ def _grid(highest: float) -> list[float]:
     return [step * line for line in range(max(math.ceil(highest * 1.05 / step), 1) + 1)]
 
 
-def _dearest_first(parts: dict[str, Worth]) -> list[tuple[str, Worth]]:
-    return sorted(parts.items(), key=lambda part: (-part[1].usd, -part[1].reports, part[0]))
+def _most_expensive_first(groups: dict[str, Totals]) -> list[tuple[str, Totals]]:
+    return sorted(
+        groups.items(), key=lambda g: (-g[1].usage.counted_usd, -g[1].reports.total(), g[0])
+    )

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 import trio
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from starlette.datastructures import QueryParams
 from starlette.requests import Request
@@ -18,12 +17,12 @@ from shadowd.definitions.changes import ChangeProposals
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.errors import InvalidInputError, LimitError, NotFoundError
-from shadowd.domain.text import plain, visible
+from shadowd.domain.text import plain
 from shadowd.store import activity
 from shadowd.store.database import reading
 from shadowd.store.live import close_dead_sessions, recover
-from shadowd.views.dashboard import words
-from shadowd.views.page import ReportMarkdown
+from shadowd.views import words
+from shadowd.views.page import template_environment
 
 _T = TypeVar("_T")
 MAX_FORM_BYTES = 1 << 20
@@ -39,20 +38,8 @@ class Site:
         self.changes = ChangeProposals(self.library)
         self.is_closing = False
         self._has_recovered = False
-        self._templates = Environment(
-            loader=PackageLoader("shadowd.views.dashboard"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            auto_reload=False,
-        )
-        markdown = ReportMarkdown()
-        self._templates.filters |= {
-            "markdown": lambda text: markdown.render(text, "", ()),
-            "visible": visible,
-        }
-        self._templates.globals |= {"url": self.url, "words": words}
+        self._templates = template_environment("shadowd.views.dashboard")
+        self._templates.globals["url"] = self.url
 
     def url(self, *path: str, **query: object) -> str:
         """The parts after the first are data."""

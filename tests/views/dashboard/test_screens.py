@@ -168,7 +168,7 @@ def test_the_inbox_works_by_keyboard(page, dashboard, home, server, spawn):
     server.script = report("The parser drops the last field.")
     answer(spawn())
     card = page.locator(".card")
-    expect(card).to_contain_text("Not sent: this Shadow only notifies")
+    expect(card).to_contain_text("In the inbox: this Shadow only notifies")
     expect(page.locator(".bar .count")).to_have_text("1")
 
     press("Mark read")

@@ -1,4 +1,4 @@
-"""The migration, living beside a daemon of format 1, and a store that has grown large."""
+"""Migrations, an older daemon that is still running, and a store that has grown large."""
 
 import contextlib
 import json
@@ -17,44 +17,94 @@ from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import Evidence, Finding, QuotedLines
 from shadowd.domain.usage import Usage
 from shadowd.store import database, writes
-from shadowd.store.costs import RunCost, spent_by_others
+from shadowd.store.costs import Period, RunCost, spent_by_others
 from shadowd.store.fixes import IS_OF_COMMAND, QUOTES_FILE
-from shadowd.store.stats import collect
 from shadowd.store.store import Store
+from shadowd.store.totals import GroupBy, TotalsQuery, together
 
-TABLES_1 = ("sessions", "entries", "turns", "runs", "reports")
+RELEASES = Path(__file__).parents[1] / "releases"
+each_release = pytest.mark.parametrize("release", ["361a3ae", "357a54f"])
 
 
 @pytest.fixture
-def old(home):
-    """The connection of a daemon that knows only format 1, on a store that one wrote."""
+def release():
+    return "361a3ae"
+
+
+@pytest.fixture
+def old(home, release):
+    """The connection of a release's daemon, on the store that this release wrote."""
     with contextlib.closing(sqlite3.connect(home.path / database.FILE_NAME)) as db:
         db.isolation_level = None
-        db.executescript(Path(__file__).with_name("version_1.sql").read_text("utf-8"))
+        db.executescript((RELEASES / release / "store.sql").read_text("utf-8"))
         db.execute("PRAGMA journal_mode = WAL")
         yield db
 
 
-def rows(db):
-    return {table: db.execute(f"SELECT * FROM {table}").fetchall() for table in TABLES_1}
+def columns(db):
+    tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+    query = "SELECT group_concat(name) FROM pragma_table_info(?)"
+    return {table: db.execute(query, (table,)).fetchone()[0] for (table,) in tables}
 
 
-def pay(db, run_id, usd):
-    """As format 1 writes a run: by position."""
-    ((session,),) = db.execute("SELECT id FROM sessions").fetchall()
-    label = (run_id, session, time.time(), "review", "Review", 1, "[]", 1, "a/b", False)
-    row = (*label, "silent", None, None, "run", 5, None, 100, 10, None, None, usd, 7, None, "{}")
-    db.execute(f"INSERT INTO runs VALUES ({', '.join('?' * len(row))})", row)
+def rows(db, columns):
+    return {t: db.execute(f"SELECT {names} FROM {t}").fetchall() for t, names in columns.items()}
 
 
-def test_the_migration_changes_no_row_and_an_old_daemons_spending_still_counts(home, old):
-    pay(old, "before", 1)
-    before = rows(old)
+def end_run(db, shadow_id, *, tokens=(100, 10), usd=None, model="a/b", outcome="silent"):
+    """Write a run as both releases do: by position, in one transaction with its session."""
+    (session,) = db.execute("SELECT id FROM sessions").fetchone()
+    label = (shadow_id, session, time.time(), shadow_id, "Name", 1, "[]", 1, model, False)
+    row = (*label, outcome, None, None, "run", 5, None, *tokens, None, None, usd, 7, None, "{}")
+    with database.transaction(db):
+        db.execute("UPDATE sessions SET active_at = ?", (time.time(),))
+        db.execute(f"INSERT INTO runs VALUES ({', '.join('?' * len(row))})", row)
+
+
+@each_release
+def test_the_migration_keeps_every_row_and_an_old_daemon_stops_writing(home, old):
+    known = columns(old)
+    before = rows(old, known)
+    database.open_database(home.path).close()
+    assert old.execute("PRAGMA user_version").fetchone() == (3,)
+
+    # Both releases answer any error but "busy" by leaving the file for a store in memory.
+    with pytest.raises(sqlite3.OperationalError, match="columns"):
+        end_run(old, "late")
+    assert rows(old, known) == before
+    assert old.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+
+
+@each_release
+def test_an_old_run_of_unknown_cost_gets_an_estimate(home, old):
+    end_run(old, "priced", usd=2)
+    end_run(old, "unpriced")
+    end_run(old, "no-usage", tokens=(None, None))
+    end_run(old, "refused", tokens=(None, None), outcome="failed")
+    end_run(old, "local", model="ollama/qwen3")
+    expected = {"priced": 0, "unpriced": 0.0015, "no-usage": 0.1, "refused": 0, "local": 0}
+
     with database.reading(home.path) as db:
-        assert (rows(old), old.execute("PRAGMA user_version").fetchone()) == (before, (2,))
-        pay(old, "after", 2)
-        assert spent_by_others(db, "new", time.time() - 60) == 3
-        assert collect(db, since=0, project=None)["review"].usage.tokens == 220
+        totals = TotalsQuery(db, Period()).shadows()
+        of_runs = dict(db.execute("SELECT shadow_id, estimated_usd FROM runs").fetchall())
+    assert {key: totals[key].usage.estimated_usd for key in expected} == pytest.approx(expected)
+    assert {key: of_runs[key] for key in expected} == pytest.approx(expected)
+    shown = home.cli("stats").stdout
+    assert "110 tokens, $0.0015 (est.)" in shown
+    assert "110 tokens, cost unknown" in shown
+
+
+def test_stats_status_and_the_dashboard_agree_on_a_day(home, old):
+    end_run(old, "today", usd=2)
+    end_run(old, "yesterday", usd=3)
+    old.execute("UPDATE runs SET at = ? WHERE id != 'today'", (Period.last_days(1).start - 1,))
+
+    stats = json.loads(home.cli("stats", "--days", 1, "--json").stdout)["shadows"]
+    assert sum(row["usage"]["cost_usd"] or 0 for row in stats) == 2
+    assert json.loads(home.cli("status", "--json").stdout)["today"]["cost_usd"] == 2
+    with database.reading(home.path) as db:
+        projects = TotalsQuery(db, Period.last_days(1)).grouped(GroupBy.PROJECT)
+    assert together(projects.values()).usage.cost_usd == 2
 
 
 def test_a_migration_that_fails_leaves_format_1_whole(home, old):
@@ -68,11 +118,15 @@ def test_a_migration_that_fails_leaves_format_1_whole(home, old):
 def test_totals_are_those_of_the_rows(home):
     generate(home.path, days=4, sessions=4, turns=40, projects=2)
     with database.reading(home.path) as db:
-        whole = collect(db, since=0, project=None)["review"]
-        part = collect(db, since=time.time() - 2.5 * 86400, project="/work/project-0")["review"]
+        query = TotalsQuery(db, Period())
+        whole = query.shadows()["review"]
+        first_token_ms = query.median_first_token_ms("review")
+        part = TotalsQuery(db, Period(time.time() - 2.5 * 86400), "/work/project-0").shadows()[
+            "review"
+        ]
         times = [row[0] for row in db.execute("SELECT first_token_ms FROM runs WHERE NOT is_check")]
     assert (whole.outcomes, whole.reports) == ({"silent": 72, "report": 8}, {"sent": 4, "inbox": 4})
-    assert whole.first_token_ms == sum(sorted(times)[39:41]) / 2
+    assert first_token_ms == sum(sorted(times)[39:41]) / 2
     assert whole.cache_share == 30_000 / 31_500
     assert (part.outcomes.total(), part.usage.cost_usd) == (20, pytest.approx(20 * 0.0057))
 

@@ -1,0 +1,34 @@
+-- Migrates format 2 to format 3.
+--
+-- An older daemon that is still running inserts into `runs` by position. That fails once the table
+-- has more columns, so the daemon rolls its transaction back and stops using the file.
+
+DROP TRIGGER IF EXISTS cost_of_run;
+
+-- Format 1 made no estimates. So that its runs do not look free, they get the estimate that a run
+-- gets today: 2,000 output tokens if no usage was reported, and the price for an unknown model.
+-- A local Ollama model is not billed, so it gets no price.
+UPDATE costs SET estimated_tokens = 2000
+WHERE coalesce(input, output, cache_read, cache_write, cost_usd) IS NULL AND NOT estimated_tokens
+AND (session, run_id) IN (
+    SELECT session, id FROM runs WHERE NOT is_check AND outcome NOT IN ('failed', 'aborted')
+);
+UPDATE costs SET estimated_usd = (
+    10 * ifnull(input, 0) + 50 * (ifnull(output, 0) + estimated_tokens)
+    + ifnull(cache_read, 0) + 12.5 * ifnull(cache_write, 0)
+) / 1e6
+WHERE cost_usd IS NULL AND NOT estimated_usd AND (session, run_id) NOT IN (
+    SELECT session, id FROM runs WHERE model GLOB 'ollama/*' AND model NOT GLOB '*cloud'
+);
+
+ALTER TABLE runs ADD COLUMN estimated_tokens INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE runs ADD COLUMN estimated_usd REAL NOT NULL DEFAULT 0;
+UPDATE runs SET (estimated_tokens, estimated_usd) = (
+    SELECT estimated_tokens, estimated_usd FROM costs WHERE session = runs.session AND run_id = id
+) WHERE (session, id) IN (SELECT session, run_id FROM costs WHERE estimated_tokens OR estimated_usd);
+
+-- This index has every column, so the spending of a period is summed without reading the table.
+DROP INDEX costs_by_time;
+CREATE INDEX costs_by_time ON costs (
+    at, shadow_id, cost_usd, estimated_usd, estimated_tokens, input, output, cache_read, cache_write
+);
