@@ -26,7 +26,7 @@ class Router:
         self._methods = {name: _as_method(handler) for name, handler in handlers.items()}
 
     def route(self, request: Request) -> object:
-        """The handler's result, a `Later`, or an `RpcError`."""
+        """Call the request's handler. Return its result, a `Later`, or an `RpcError`."""
         member: Any = {"method": request.method, "id": 0}
         response: Any = dispatch_to_serializable(
             member, self._methods, context=request, deserializer=_same, validator=_same
@@ -37,7 +37,10 @@ class Router:
 
 
 def as_rpc_error(error: Exception) -> RpcError:
-    """An unforeseen error's text may quote a message, so only its type and place are told."""
+    """Convert an error for the peer, and log only the type and traceback of an unexpected one.
+
+    The text of an unexpected error is left out because it could quote the session.
+    """
     if isinstance(error, RpcError):
         return error
     place = "".join(traceback.format_tb(error.__traceback__))
@@ -61,18 +64,18 @@ def _same(value: Any) -> Any:
     return value
 
 
-# A peer that stops reading first loses what is droppable. Much later we stop reading from it,
-# which is the only way left to bound what may never be dropped.
+# If the peer stops reading, droppable notifications are dropped above the first limit. Above the
+# second, we stop reading its input, which bounds the responses that cannot be dropped.
 DROP_ABOVE_BYTES = 1024 * 1024
 PAUSE_ABOVE_BYTES = 16 * 1024 * 1024
 MAX_BATCH = 100_000
-# How long a flood of messages may keep every other task from running.
+# A flood of messages yields to other tasks at least this often.
 _FAIR_SECONDS = 0.005
 
 
 @dataclass(slots=True)
 class _FrameReply:
-    """The responses to one frame, which go out together."""
+    """The responses to one message or batch, which are sent together once all are ready."""
 
     is_batch: bool
     responses: list[object] = field(default_factory=list)
@@ -91,7 +94,7 @@ class Connection:
         self._writer = writer
         self._cancel_method = cancel_method
         self._framer = Framer()
-        self._asked: dict[str, _PendingRequest] = {}
+        self._pending: dict[str, _PendingRequest] = {}
         self._ids = itertools.count(1)
         self._ended = False
         self.dropped = 0
@@ -104,21 +107,21 @@ class Connection:
 
     async def request(self, method: str, params: Mapping[str, Any]) -> object:
         request_id = f"q{next(self._ids)}"
-        asked = self._asked[request_id] = _PendingRequest()
+        pending = self._pending[request_id] = _PendingRequest()
         try:
             if not self._ended:
                 self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
-                await asked.done.wait()
+                await pending.done.wait()
         except trio.Cancelled:
             self.notify(self._cancel_method, {"id": request_id})
             raise
         finally:
-            del self._asked[request_id]
-        if asked.response is None:
+            del self._pending[request_id]
+        if pending.response is None:
             raise ConnectionError("the host has closed its input to shadowd")
-        if (error := asked.response.get("error")) is not None:
+        if (error := pending.response.get("error")) is not None:
             raise ConnectionError(str(error.get("message") if isinstance(error, dict) else error))
-        return asked.response.get("result")
+        return pending.response.get("result")
 
     async def serve(
         self,
@@ -128,7 +131,7 @@ class Connection:
         on_bad_notification: Callable[[Request, RpcError], None],
         after_frame: Callable[[], None],
     ) -> None:
-        """Returns at the end of input. Requests that wait go on in `nursery`."""
+        """Handle messages until the input ends. Requests that must wait continue in `nursery`."""
         self._nursery = nursery
         self._router = Router(handlers)
         self._on_bad_notification = on_bad_notification
@@ -141,8 +144,8 @@ class Connection:
                 self._ended = not data
         finally:
             self._ended = True
-            for asked in self._asked.values():
-                asked.done.set()
+            for pending in self._pending.values():
+                pending.done.set()
 
     async def _take_all(self, frames: list[bytes | RpcError], after: Callable[[], None]) -> None:
         writer = self._writer
@@ -177,10 +180,10 @@ class Connection:
 
     async def _take_member(self, member: object, reply: _FrameReply, *, maybe_deep: bool) -> None:
         if isinstance(member, dict) and "method" not in member and {"result", "error"} & {*member}:
-            # An answer that comes after we withdrew the question finds nobody waiting.
-            if asked := self._asked.get(str(member.get("id"))):
-                asked.response = member
-                asked.done.set()
+            # This is a response. It is ignored if we have already cancelled the request.
+            if pending := self._pending.get(str(member.get("id"))):
+                pending.response = member
+                pending.done.set()
             return
         try:
             request = read_request(member)
@@ -192,7 +195,7 @@ class Connection:
         if not isinstance(outcome, Later):
             self._answer(request, outcome, reply)
             return
-        # Nobody waits for the answer to a notification, so it holds up no batch.
+        # A notification gets no response, so the reply to its batch does not wait for it.
         reply = reply if request.answered else _FrameReply(is_batch=False, outstanding=0)
         reply.outstanding += 1
         if outcome.in_order:

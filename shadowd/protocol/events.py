@@ -1,7 +1,9 @@
-"""`shadow-event`: what a host may observe, and never shows its agent."""
+"""The `shadow-event` notifications, which are for the person and for logs, never for the agent."""
 
+from enum import StrEnum
 from typing import Annotated, Literal, TypeAlias
 
+from pydantic import GetPydanticSchema
 from typing_extensions import TypedDict
 
 from shadowd.domain import notices
@@ -20,13 +22,18 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.usage import Usage
-from shadowd.protocol.params import one_of
 
-# The codes in the events that every turn sends.
-_Decision = Annotated[str, one_of(Decision)]
-_Outcome = Annotated[str, one_of(Outcome)]
-_Stage = Annotated[str, one_of(Stage)]
-_Trigger = Annotated[str, one_of(Trigger)]
+
+def _one_of(codes: type[StrEnum]) -> GetPydanticSchema:
+    """Give a `str` field the schema of an enum."""
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(codes))
+
+
+# These codes are sent on every turn, and a plain string encodes much faster than an enum member.
+_Decision = Annotated[str, _one_of(Decision)]
+_Outcome = Annotated[str, _one_of(Outcome)]
+_Stage = Annotated[str, _one_of(Stage)]
+_Trigger = Annotated[str, _one_of(Trigger)]
 
 
 class UsageData(TypedDict):

@@ -18,7 +18,7 @@ _HEADER_END = re.compile(rb"\r?\n\r?\n")
 
 
 class Framer:
-    """Does no I/O. Input that cannot become a frame comes out as the error to answer it with."""
+    """Splits bytes into messages. It does no I/O, and turns invalid input into an `RpcError`."""
 
     def __init__(self, max_bytes: int = MAX_MESSAGE_BYTES) -> None:
         self._max_bytes = max_bytes
@@ -43,7 +43,7 @@ class Framer:
         return list(self._bodies() if self._headers else self._lines())
 
     def finish(self) -> list[bytes | RpcError]:
-        """At the end of input, where the last line may lack its newline."""
+        """Return what is left at the end of input, where the last line may lack its newline."""
         if not self._headers:
             self._headers = False
             return self.feed(b"\n")
@@ -52,6 +52,7 @@ class Framer:
         return []
 
     def _detect(self) -> bool | None:
+        """Say whether the input uses headers, or return None if it is too early to tell."""
         if codecs.BOM_UTF8.startswith(self._buffer):
             return None
         self._buffer = self._buffer.removeprefix(codecs.BOM_UTF8).lstrip()
@@ -102,13 +103,13 @@ class Framer:
         end = _HEADER_END.search(buffer, 0, _MAX_HEADER_BYTES)
         if end is None:
             if len(buffer) >= _MAX_HEADER_BYTES:
-                # What is kept may be the start of the next good header.
+                # Keep the last bytes, since they may be the start of the next valid header.
                 del buffer[: _MAX_HEADER_BYTES - 256]
                 yield _no_length()
             return
         header = bytes(buffer[: end.end()])
         del buffer[: end.end()]
-        # Searched for, not matched, so that the rest of a miscounted body is passed over.
+        # If the previous length was too small, the rest of that body comes first. Search past it.
         if (found := _LENGTH.search(header)) is None:
             if header.strip():
                 yield _no_length()
@@ -132,7 +133,7 @@ def _no_length() -> RpcError:
 MAX_NESTING = 200
 
 _SURROGATE_HINT = re.compile(r"\\u[dD][89a-fA-F]")
-# Escaped backslashes and whole pairs are matched too, so that only lone halves reach the group.
+# This also matches escaped backslashes and surrogate pairs, so that group 1 is a lone surrogate.
 _ESCAPES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 
 
@@ -144,7 +145,7 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def decode(frame: bytes) -> Any:
-    """Invalid UTF-8 and lone surrogates become U+FFFD: one bad character costs no message."""
+    """Parse a message. Invalid UTF-8 and lone surrogates become U+FFFD, so it is not lost."""
     text = frame.decode("utf-8", "replace").removeprefix("\ufeff")
     if _SURROGATE_HINT.search(text):
         text = _ESCAPES.sub(lambda found: "\ufffd" if found[1] else found[0], text)
@@ -159,11 +160,11 @@ def decode(frame: bytes) -> Any:
 
 
 def encode(value: object) -> bytes:
-    """ASCII, since some line readers also split at U+2028."""
+    """Encode a message as ASCII JSON, because some line readers also split lines at U+2028."""
     try:
         return to_json(value, ensure_ascii=True, inf_nan_mode="null")
     except PydanticSerializationError:
-        # A file name that is not UTF-8, or very deep data, which only the slower encoder takes.
+        # Only the slower standard encoder accepts a non-UTF-8 file name or very deep nesting.
         finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
         return json.dumps(finite, separators=(",", ":")).encode()
 

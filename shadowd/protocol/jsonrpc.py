@@ -39,16 +39,16 @@ class Request:
     params: dict[str, Any] | list[Any]
     id: object = None
     answered: bool = True
-    """False for a notification."""
+    """Whether the request gets a response. It is false for a notification."""
 
 
 @dataclass(frozen=True, slots=True)
 class Later:
-    """A handler's result that has to be waited for."""
+    """What a handler returns when its result has to be awaited."""
 
     wait: Callable[[], Awaitable[object]]
     in_order: bool = False
-    """Whether later messages wait too. Only for work that is bounded and brief."""
+    """Whether later messages wait for this result. Use it only for work that is always brief."""
 
 
 Handler: TypeAlias = Callable[[Request], object]
@@ -65,7 +65,7 @@ def read_request(member: object) -> Request:
 
 
 def id_of(member: object) -> object:
-    """The id under which to refuse a member, as far as it can be made out."""
+    """Return the id for the error response to an invalid request, or None if it has no valid id."""
     found = member.get("id") if isinstance(member, dict) else None
     return found if _is_id(found) else None
 

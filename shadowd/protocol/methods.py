@@ -1,19 +1,17 @@
-"""Every method of the protocol, with its params and its result."""
+"""Every method of the protocol, and the JSON Schema and OpenRPC documents derived from them."""
 
 from functools import cache
 from typing import Any
 
-from pydantic import TypeAdapter
+import pydantic
 from pydantic.json_schema import GenerateJsonSchema
 
 from shadowd.domain.types import frozen
 from shadowd.protocol import discovery as d
 from shadowd.protocol import management as m
 from shadowd.protocol import params as p
-from shadowd.protocol import results
 from shadowd.protocol import results as r
 from shadowd.protocol.events import ShadowEvent
-from shadowd.protocol.management import ToolData
 from shadowd.protocol.params import PROTOCOL_VERSION, NoParams, Params, SessionParams
 from shadowd.protocol.reports import BatchData, InboxData
 
@@ -27,7 +25,7 @@ class Method:
 
 @frozen
 class Callback:
-    """What the daemon sends. One without a result is a notification."""
+    """A message that the daemon sends to the host. If it has no result, it is a notification."""
 
     params: object
     result: object
@@ -102,12 +100,12 @@ CALLBACKS = {
     "shadow-report": Callback(BatchData, None, "Advice for the agent."),
     "shadow-event": Callback(ShadowEvent, None, "For the person and for logs, never the agent."),
     "shadow-tool-call": Callback(
-        results.ToolCallRequest, results.ToolCallResponse, "Run a host tool for a Shadow."
+        r.ToolCallRequest, r.ToolCallResponse, "Run a host tool for a Shadow."
     ),
     "shadow-model-call": Callback(
-        results.ModelCallRequest, results.ModelCallResponse, "Get one reply from the model."
+        r.ModelCallRequest, r.ModelCallResponse, "Get one reply from the model."
     ),
-    "shadow-cancel": Callback(results.CancelNotice, None, "Withdraws either request."),
+    "shadow-cancel": Callback(r.CancelNotice, None, "Withdraws either request."),
 }
 
 
@@ -121,7 +119,7 @@ class _Untitled(GenerateJsonSchema):
 
 @cache
 def json_schema() -> dict[str, Any]:
-    """`$defs` has `NAME.params` and `NAME.result` for each method."""
+    """Build the JSON Schema. Its `$defs` has `NAME.params` and `NAME.result` for each method."""
     roots, types = _schemas("#/$defs/{model}")
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -153,7 +151,7 @@ def openrpc() -> dict[str, Any]:
         "openrpc": "1.3.2",
         "info": {"title": "shadowd", "version": str(PROTOCOL_VERSION)},
         "methods": [describe(name) for name in METHODS],
-        # OpenRPC has no place for what a server sends unasked.
+        # OpenRPC cannot describe messages that the server starts, so they go in an extension.
         "x-daemon-to-host": [
             {
                 "name": name,
@@ -168,9 +166,9 @@ def openrpc() -> dict[str, Any]:
 
 
 @cache
-def management_tools() -> list[ToolData]:
-    """The adapter, and not the agent, says which session a call belongs to."""
-    tools: list[ToolData] = []
+def management_tools() -> list[m.ToolData]:
+    """Describe the management methods as tools. They omit `session_id`, which the adapter adds."""
+    tools: list[m.ToolData] = []
     for name in MANAGEMENT_TOOLS:
         schema = METHODS[name].params.model_json_schema(schema_generator=_Untitled)
         del schema["properties"]["session_id"]
@@ -188,8 +186,8 @@ def _schemas(ref_template: str) -> tuple[dict[str, Any], dict[str, Any]]:
         for part, model in (("params", method.params), ("result", method.result))
         if model is not None
     }
-    roots, shared = TypeAdapter.json_schemas(
-        [(key, "validation", TypeAdapter(model)) for key, model in parts.items()],
+    roots, shared = pydantic.TypeAdapter.json_schemas(
+        [(key, "validation", pydantic.TypeAdapter(model)) for key, model in parts.items()],
         ref_template=ref_template,
         schema_generator=_Untitled,
     )

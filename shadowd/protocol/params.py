@@ -1,13 +1,16 @@
-"""What a host sends about itself, its sessions and their runs."""
+"""The params that a host sends about itself, its sessions and their runs.
 
-from enum import StrEnum
+What a host sends is a pydantic model, and is validated. What the daemon sends is a `TypedDict`,
+which mypy checks and which costs nothing to build. The docstrings of both are published in the
+schemas.
+"""
+
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    GetPydanticSchema,
     ValidationInfo,
     field_validator,
 )
@@ -18,13 +21,8 @@ from shadowd.domain.host import CapabilityKind
 DEFAULT_SESSION = "default"
 
 
-def one_of(codes: type[StrEnum]) -> GetPydanticSchema:
-    """Gives a `str` field an enum's schema. A member takes many times as long to encode."""
-    return GetPydanticSchema(lambda _, handler: handler.generate_schema(codes))
-
-
 class Params(BaseModel):
-    # Building all validators at import would double the time to the first reply.
+    # Validators are built on first use. Building all at import would double the start-up time.
     model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
 

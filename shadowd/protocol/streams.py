@@ -1,4 +1,4 @@
-"""Reading and writing stdio without blocking the event loop, and keeping it for the protocol.
+"""Reading and writing stdio without blocking the event loop, and reserving it for the protocol.
 
 Pipes and sockets are polled. Files, terminals and everything on Windows go through a thread, which
 is slower but leaves a terminal's mode alone.
@@ -34,7 +34,7 @@ class Input:
         self._pollable = _make_pollable(fd)
 
     async def read(self) -> bytes:
-        """Empty at the end of input."""
+        """Return the next bytes, or no bytes at the end of input."""
         while True:
             try:
                 if not self._pollable:
@@ -50,7 +50,7 @@ class Input:
 
 
 class Output:
-    """Writing never waits. Whoever writes keeps an eye on `backlog`."""
+    """A buffered writer that never blocks. Callers watch `backlog`, the bytes not yet written."""
 
     def __init__(self, fd: int) -> None:
         self._fd = fd
@@ -62,7 +62,7 @@ class Output:
         self.corked = False
         """While set, writes only collect, and `flush` sends them together."""
         self.gone = trio.Event()
-        """Set once nobody can read any more."""
+        """This event is set when the reader has closed its end."""
 
     def write(self, data: bytes) -> None:
         if not self.gone.is_set():
@@ -98,7 +98,7 @@ class Output:
             await self._has_room.park()
 
     async def watch_reader(self) -> None:
-        """Notices a reader that goes away while there is nothing to write."""
+        """Wait until the reader closes its end, to notice that even when nothing is written."""
         if sys.platform != "win32" and self._pollable:
             poller = select.poll()
             poller.register(self._fd, select.POLLERR | select.POLLHUP)
@@ -145,7 +145,7 @@ _MAX_LOG_WRITES = 1000
 
 
 class _Stderr(io.TextIOBase):
-    """Writes from a thread, and drops what a reader who never reads has no room for."""
+    """A stderr that writes from a thread, and drops text if nobody reads it, so it never blocks."""
 
     def __init__(self) -> None:
         self._queued: queue.Queue[str] = queue.Queue(_MAX_LOG_WRITES)
@@ -166,7 +166,10 @@ class _Stderr(io.TextIOBase):
 
 @contextlib.contextmanager
 def claim_stdio() -> Iterator[tuple[Input, Output]]:
-    """A stray `print` then goes to stderr, and no child process inherits the protocol's ends."""
+    """Reserve stdin and stdout for the protocol.
+
+    A stray `print` then goes to stderr, and child processes inherit neither stream.
+    """
     reader, writer = os.dup(0), os.dup(1)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -176,11 +179,11 @@ def claim_stdio() -> Iterator[tuple[Input, Output]]:
     try:
         yield Input(reader), Output(writer)
     except BaseException:
-        # The cause of a crash must not be left in the queue of a thread that is about to die.
+        # Restore the real stderr, or the traceback would be lost in the writer thread's queue.
         sys.stdout, sys.stderr = before
         raise
     finally:
-        # The next command of a shell pipeline shares these, and expects them to block.
+        # Other commands in a shell pipeline share these descriptors, and expect blocking mode.
         if sys.platform != "win32":
             os.set_blocking(reader, True)
             os.set_blocking(writer, True)

@@ -1,4 +1,4 @@
-"""Sessions, their reviews and their reports, running or long past, as a dashboard lists them."""
+"""Queries on sessions, reviews and reports, for the dashboard and for `shadowd status`."""
 
 import json
 import sqlite3
@@ -38,7 +38,7 @@ _REPORTS = """
     LEFT JOIN feedback ON feedback.report_id = reports.id
     LEFT JOIN fixes ON fixes.report_id = reports.id
 """
-# A check runs on every turn, so it is listed only when it has something to show.
+# A check runs on every turn, so its run is listed only if it failed or made a report.
 _ENDED = f"""
     SELECT ended.*, is_command, coalesce(reviews.at, ended.at - duration_ms / 1000) AS started_at
     FROM ({RUNS}) ended
@@ -60,19 +60,21 @@ _UNENDED = f"""
 
 
 class ReportList(StrEnum):
+    """A tab of the dashboard's inbox page."""
+
     INBOX = auto()
     DISMISSED = auto()
     USEFUL = auto()
     WRONG = auto()
 
 
-_SHELVED = {
+_LISTS = {
     ReportList.INBOX: "SELECT rowid FROM reports WHERE state = 'inbox'",
     ReportList.DISMISSED: "SELECT rowid FROM reports WHERE state = 'dismissed'",
     **{
-        shelf: "SELECT rowid FROM reports"
-        f" WHERE id IN (SELECT report_id FROM feedback WHERE mark = '{shelf}')"
-        for shelf in (ReportList.USEFUL, ReportList.WRONG)
+        which: "SELECT rowid FROM reports"
+        f" WHERE id IN (SELECT report_id FROM feedback WHERE mark = '{which}')"
+        for which in (ReportList.USEFUL, ReportList.WRONG)
     },
 }
 
@@ -94,7 +96,7 @@ class SessionSummary:
 
 @frozen(kw_only=True)
 class ReportRecord:
-    """A report, and what has come of it."""
+    """A stored report, with the agent's reaction, any feedback and whether it was fixed."""
 
     item: InboxItem
     session: str
@@ -106,6 +108,8 @@ class ReportRecord:
 
 @frozen(kw_only=True)
 class ReviewRecord:
+    """A run as the dashboard shows it. `ended` is None if the run has not finished."""
+
     id: str
     session: SessionSummary
     name: str
@@ -123,7 +127,7 @@ class ReviewRecord:
 
 
 def sessions(db: sqlite3.Connection, limit: int, only: str | None = None) -> list[SessionSummary]:
-    """All the open ones, in an order that activity does not change, and `limit` ended ones."""
+    """Return all open sessions, newest first, and then the `limit` latest ended ones."""
     reports = "SELECT count(*) FROM reports WHERE session = ?"
     return [
         SessionSummary(
@@ -136,7 +140,9 @@ def sessions(db: sqlite3.Connection, limit: int, only: str | None = None) -> lis
 
 
 def reviews(db: sqlite3.Connection, of: Sequence[SessionSummary], limit: int) -> list[ReviewRecord]:
-    """The newest first. Those that are running come on top of the limit."""
+    """Return the newest `limit` reviews of these sessions, and any older ones that are still
+    running.
+    """
     by_id = {session.id: session for session in of}
     chosen = {"sessions": json.dumps(list(by_id)), "limit": limit}
     rows = db.execute(_ENDED, chosen).fetchall()
@@ -146,7 +152,7 @@ def reviews(db: sqlite3.Connection, of: Sequence[SessionSummary], limit: int) ->
         " AND reports.run_id IN (SELECT value FROM json_each(:runs)) ORDER BY reports.rowid",
         {**chosen, "runs": json.dumps([row["id"] for row in rows])},
     ):
-        reports[row["run_id"]].append(_followed(row))
+        reports[row["run_id"]].append(_report_record(row))
     found = [
         _review(row, row["id"], row["started_at"], by_id, run_of(row), reports[row["id"]])
         for row in rows
@@ -157,7 +163,7 @@ def reviews(db: sqlite3.Connection, of: Sequence[SessionSummary], limit: int) ->
 
 
 def silent_checks(db: sqlite3.Connection, session: str) -> Counter[str]:
-    """How often each check ran and found nothing, by name."""
+    """Count how often each check ran and found nothing, by the check's name."""
     rows = db.execute(
         "SELECT name, count(*) FROM runs INDEXED BY runs_by_session"
         " WHERE session = :session AND is_check AND outcome = 'silent'"
@@ -167,29 +173,27 @@ def silent_checks(db: sqlite3.Connection, session: str) -> Counter[str]:
     return Counter(dict(rows.fetchall()))
 
 
-def shelved(
-    db: sqlite3.Connection, shelf: ReportList, limit: int, offset: int
+def reports_in(
+    db: sqlite3.Connection, which: ReportList, limit: int, offset: int
 ) -> list[ReportRecord]:
     rows = db.execute(
         f"{_REPORTS} WHERE reports.rowid IN"
-        f" ({_SHELVED[shelf]} ORDER BY rowid DESC LIMIT ? OFFSET ?) ORDER BY reports.rowid DESC",
+        f" ({_LISTS[which]} ORDER BY rowid DESC LIMIT ? OFFSET ?) ORDER BY reports.rowid DESC",
         (limit, offset),
     )
-    return [_followed(row) for row in rows]
+    return [_report_record(row) for row in rows]
 
 
-def shelf_sizes(db: sqlite3.Connection) -> dict[ReportList, int]:
+def list_sizes(db: sqlite3.Connection) -> dict[ReportList, int]:
     return {
-        shelf: db.execute(f"SELECT count(*) FROM ({select})").fetchone()[0]
-        for shelf, select in _SHELVED.items()
+        which: db.execute(f"SELECT count(*) FROM ({select})").fetchone()[0]
+        for which, select in _LISTS.items()
     }
 
 
 def unread(db: sqlite3.Connection) -> int:
     return int(
-        db.execute(f"SELECT count(*) FROM ({_SHELVED[ReportList.INBOX]} AND NOT read)").fetchone()[
-            0
-        ]
+        db.execute(f"SELECT count(*) FROM ({_LISTS[ReportList.INBOX]} AND NOT read)").fetchone()[0]
     )
 
 
@@ -198,7 +202,7 @@ def projects(db: sqlite3.Connection) -> list[str]:
     return [project for (project,) in rows if project]
 
 
-def _followed(row: sqlite3.Row) -> ReportRecord:
+def _report_record(row: sqlite3.Row) -> ReportRecord:
     return ReportRecord(
         item=item_of(row),
         session=row["session"],
@@ -217,16 +221,12 @@ def _review(
     ended: RunEnded | None = None,
     reports: Sequence[ReportRecord] = (),
 ) -> ReviewRecord:
-    is_check = ended is not None and not ended.run.needs_model
+    kind = ended.run.kind if ended else ShadowKind.MODEL
     return ReviewRecord(
         id=run_id,
         session=sessions[row["session"]],
         name=row["name"],
-        kind=ShadowKind.COMMAND
-        if row["is_command"]
-        else ShadowKind.CHECK
-        if is_check
-        else ShadowKind.MODEL,
+        kind=ShadowKind.COMMAND if row["is_command"] else kind,
         triggers=tuple(map(Trigger, json.loads(row["triggers"]))),
         model=row["model"],
         started_at=started_at,
@@ -237,8 +237,8 @@ def _review(
 
 
 _RECENT_SESSIONS = 20
-# `shadowd review` has its own model and environment, and says nothing of how an agent is set up.
-_OF_AGENTS = "FROM sessions WHERE project = ? AND client != 'review' ORDER BY active_at DESC"
+# Sessions of `shadowd review` are left out, because they do not show how an agent is set up.
+_AGENT_SESSIONS = "FROM sessions WHERE project = ? AND client != 'review' ORDER BY active_at DESC"
 
 
 @frozen
@@ -263,7 +263,7 @@ def spent_since(db: sqlite3.Connection, since: float, project: str | None = None
 
 def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:
     session = db.execute(
-        f"SELECT id, client, active_at {_OF_AGENTS} LIMIT 1", (project,)
+        f"SELECT id, client, active_at {_AGENT_SESSIONS} LIMIT 1", (project,)
     ).fetchone()
     if session is None:
         return None
@@ -272,11 +272,14 @@ def last_session(db: sqlite3.Connection, project: str) -> LastSession | None:
 
 
 def failures(db: sqlite3.Connection, project: str) -> list[FailedRun]:
-    """Of the Shadows whose latest run there failed or timed out. A cancelled one tells nothing."""
-    # With max(), SQLite takes the other columns from the row that has it.
+    """Return the latest run of each Shadow in the project, if that run failed or timed out.
+
+    Cancelled runs are skipped, because they do not show whether the Shadow works.
+    """
+    # With max(rowid), SQLite takes the other columns from the newest row of each group.
     latest = db.execute(
         "SELECT shadow_id, outcome, reason, error, max(rowid) FROM runs WHERE session IN"
-        f" (SELECT id {_OF_AGENTS} LIMIT ?)"
+        f" (SELECT id {_AGENT_SESSIONS} LIMIT ?)"
         " AND (outcome != 'aborted' OR reason = 'SHADOW_TIMEOUT') GROUP BY shadow_id",
         (project, _RECENT_SESSIONS),
     )
@@ -288,7 +291,7 @@ def failures(db: sqlite3.Connection, project: str) -> list[FailedRun]:
 
 
 def is_paused(db: sqlite3.Connection, state_dir: Path, project: str) -> bool:
-    """In any session that is open there."""
+    """Say whether any open session in the project is paused."""
     paused = db.execute("SELECT daemon FROM open_sessions WHERE paused AND project = ?", (project,))
     return any(is_alive(state_dir, daemon) for (daemon,) in paused.fetchall())
 

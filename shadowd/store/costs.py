@@ -1,4 +1,4 @@
-"""What model runs have used so far, which is known before they end."""
+"""The cost of each model run, which is stored while the run is still going on."""
 
 import math
 import sqlite3
@@ -9,7 +9,7 @@ from shadowd.domain.usage import Usage
 
 
 def midnight(day: date) -> float:
-    """When that day begins here. The daily budget goes by the calendar."""
+    """Return the time at which a day begins in the local time zone."""
     return datetime.combine(day, time.min).timestamp()
 
 
@@ -32,7 +32,7 @@ class Period:
 
 @frozen
 class RunCost:
-    """The run's whole usage, which replaces what was written of it before."""
+    """All that a run has used so far. It replaces the cost that was stored for the run before."""
 
     run_id: str
     shadow_id: str
@@ -52,7 +52,7 @@ def write_cost(db: sqlite3.Connection, session: str, at: float, cost: RunCost) -
 
 
 def spent_by_others(db: sqlite3.Connection, daemon: str, since: float) -> float:
-    """US dollars, estimates included."""
+    """Return the US dollars that other daemons have spent, estimates included."""
     total: float = db.execute(
         "SELECT total(cost_usd) + total(estimated_usd) FROM costs INDEXED BY costs_by_time"
         " JOIN sessions ON sessions.id = session WHERE at >= ? AND daemon != ?",

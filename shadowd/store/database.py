@@ -1,4 +1,4 @@
-"""Opening the store: private to its owner, versioned, and shared by any number of daemons."""
+"""Opening and migrating the store, an SQLite file that any number of daemons share."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ _NETWORK_TYPES = {
 
 
 def open_database(state_dir: Path) -> sqlite3.Connection:
-    """Creates the store if there is none. Raises `sqlite3.Error` or `OSError`."""
+    """Open the store, and create or migrate it if needed. Raises `sqlite3.Error` or `OSError`."""
     state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     path = state_dir / FILE_NAME
     create_private(path)
@@ -45,7 +45,7 @@ def open_in_memory() -> sqlite3.Connection:
 
 @contextlib.contextmanager
 def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
-    """For commands. Where there is no store yet they see an empty one, and none is created."""
+    """Open the store for a command. If there is no store yet, use an empty one in memory."""
     path = state_dir / FILE_NAME
     try:
         with contextlib.closing(
@@ -58,14 +58,14 @@ def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
 
 @contextlib.contextmanager
 def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    """Takes the write lock first: SQLite does not wait for one that is needed halfway."""
+    """Begin a transaction with the write lock, since SQLite will not wait for the lock later."""
     db.execute("BEGIN IMMEDIATE")
     with db:
         yield
 
 
 def create_private(path: Path) -> None:
-    """SQLite gives its side files the same permissions."""
+    """Create a file that only its owner can read. SQLite's journal files copy its permissions."""
     with contextlib.suppress(FileExistsError):
         os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
 
@@ -75,6 +75,7 @@ def is_busy(error: Exception) -> bool:
 
 
 def explain(error: Exception) -> str:
+    """Turn an error of the store into a message that names the cause and the fix."""
     if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
         return "The store is damaged, and was left as it is. Move it away to start a new one."
     if isinstance(error, sqlite3.NotSupportedError):
@@ -104,7 +105,7 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _ensure_schema(db: sqlite3.Connection) -> None:
-    """All in one transaction: a migration that fails or is killed leaves the store as it was."""
+    """Migrate the store in one transaction, so that a failed migration changes nothing."""
     if _version(db) == FORMAT_VERSION:
         return
     # Another process may be migrating, which takes seconds on a large store.
@@ -118,7 +119,7 @@ def _ensure_schema(db: sqlite3.Connection) -> None:
 
 
 def _statements(script: Path) -> Iterator[str]:
-    """`executescript` would end the transaction."""
+    """Split an SQL file into statements, because `executescript` would commit the transaction."""
     statement = ""
     for line in script.read_text("utf-8").splitlines(keepends=True):
         statement += line
@@ -128,16 +129,17 @@ def _statements(script: Path) -> Iterator[str]:
 
 
 def _use_rollback_journal(db: sqlite3.Connection) -> None:
-    """A write-ahead log needs shared memory, which machines that share a folder do not have."""
+    """Turn the write-ahead log off. It needs shared memory, so it is unsafe on a network mount."""
     try:
         db.execute("PRAGMA journal_mode = DELETE")
     except sqlite3.OperationalError as error:
-        if not is_busy(error):  # While others use the log, a later opening must make the switch.
+        # The mode cannot change while another process uses the log. A later start will change it.
+        if not is_busy(error):
             raise
 
 
 def _use_write_ahead_log(db: sqlite3.Connection) -> None:
-    """Switching does not wait for other connections as statements do, so we do the waiting."""
+    """Turn the write-ahead log on. This pragma ignores the busy timeout, so it is retried here."""
     for attempts_left in reversed(range(20)):
         try:
             db.execute("PRAGMA journal_mode = WAL")
@@ -159,7 +161,7 @@ def is_on_network(path: Path) -> bool:
         mounts = psutil.disk_partitions(all=True)
     except OSError:
         return False
-    # The deepest holds the file, and of two at one place the later.
+    # The file is on the deepest mount above it. If two have the same path, the later one wins.
     holding = [mount for mount in reversed(mounts) if path.is_relative_to(mount.mountpoint)]
     mount = max(holding, key=lambda mount: len(mount.mountpoint), default=None)
     if mount is None:

@@ -21,7 +21,7 @@ from shadowd.masking.text import scrubbed
 
 _STOPS = {Stop.END: "stop", Stop.TOOL_USE: "toolUse", Stop.MAX_TOKENS: "length"}
 _LOG_NAMES = "????-??-??T*Z_*.jsonl"
-# One thread for all logs: it keeps each file in order, and pruning never races a write.
+# One thread writes all logs, so lines stay in order and pruning never races with a write.
 _writer = ThreadPoolExecutor(max_workers=1, thread_name_prefix="debug-log")
 _unfinished: set[Path] = set()
 
@@ -75,7 +75,8 @@ class DebugLog:
                 content=_text(output.content),
                 isError=output.is_error,
             )
-        if response.text:  # Not a `user` message, which a reader would take for a new prompt.
+        # This is not logged as a `user` message, because a reader would take that for a new prompt.
+        if response.text:
             self._entry("custom_message", customType="shadowd", content=response.text, display=True)
 
     def finished(self, result: RunResult) -> None:
@@ -92,6 +93,8 @@ class DebugLog:
         self._later(lambda: self._append({"type": kind, **head, **scrubbed(fields)}))
 
     def _later(self, work: Callable[..., None], *arguments: object) -> None:
+        """Do file work on the log thread. After a failure, this log is no longer written."""
+
         def guarded() -> None:
             try:
                 if not self._broken:
@@ -110,7 +113,7 @@ class DebugLog:
 
     def _append(self, entry: JsonObject) -> None:
         line = json.dumps(entry, ensure_ascii=False) + "\n"
-        # Never creates the file: one that was deleted meanwhile would come back readable by all.
+        # Append mode would recreate a deleted file with permissions that let anyone read it.
         with self.path.open("r+b") as file:
             file.seek(0, os.SEEK_END)
             file.write(line.encode(errors="replace"))
@@ -122,7 +125,7 @@ class DebugLog:
 
 
 def _prune(folder: Path, retention: DebugRetention) -> None:
-    """Removes the oldest logs, but none of a run that is going on or has just ended."""
+    """Remove the oldest logs, except those of runs that are still going on or have just ended."""
     expired = []
     if (count := retention.max_logs_per_shadow) is not None:
         expired += sorted(folder.glob(_LOG_NAMES), reverse=True)[count:]
@@ -147,7 +150,7 @@ def _tool_call(use: ToolUse) -> JsonObject:
 
 
 def _usage(usage: Usage) -> JsonObject:
-    """Pi's format has no way to say "not reported": the store has the exact figures."""
+    """Convert usage to Pi's format. It cannot say "not reported", so unknown figures become 0."""
     parts = {
         "input": usage.input,
         "output": usage.output,

@@ -1,4 +1,4 @@
-"""People's answers to reports. Each keeps a copy of its report, and so outlives pruning."""
+"""People's feedback on reports. Each row has a copy of its report, so it survives pruning."""
 
 import contextlib
 import sqlite3
@@ -26,7 +26,7 @@ _ALL = "SELECT report_id AS id, * FROM feedback"
 
 
 def give(db: sqlite3.Connection, report_id: str, mark: Mark, why: str | None = None) -> Feedback:
-    """It replaces what was said of that report before."""
+    """Mark a report as useful or wrong. This replaces any earlier feedback on that report."""
     if why and len(why) > MAX_WHY_CHARS:
         raise InvalidInputError(
             f"The reason has {len(why):,} characters. Keep it to {MAX_WHY_CHARS:,}.", "why"
@@ -54,7 +54,7 @@ def withdraw(db: sqlite3.Connection, report_id: str) -> Feedback:
 def given(
     db: sqlite3.Connection, project: str | None = None, mark: Mark | None = None, most: int = -1
 ) -> list[Feedback]:
-    """Newest first. A project's includes that of its other worktrees."""
+    """List feedback, newest first. A project's feedback includes that from its other work trees."""
     rows = db.execute(
         f"{_ALL} WHERE (:project IS NULL OR repository = :repository OR project = :project)"
         " AND (:mark IS NULL OR mark = :mark) ORDER BY at DESC LIMIT :most",

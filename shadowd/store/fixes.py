@@ -18,7 +18,7 @@ QUOTES_FILE = (
     " WHERE json_extract(value, '$.path') IS NOT NULL)"
 )
 IS_OF_COMMAND = f"(ifnull(json_extract({_FINDING}, '$.key'), '') GLOB 'command:*')"
-# After this long, a change to those lines says little about the report.
+# After a week, a change to the quoted lines probably has nothing to do with the report.
 _WATCHED_SECONDS = 7 * 24 * 3600
 _MOST_WATCHED = 200
 _RECENT = """
@@ -30,10 +30,12 @@ _NOTE_FIXED = "INSERT OR IGNORE INTO fixes SELECT id, session, :now"
 
 @frozen
 class Watched:
+    """A recent report whose quotes are checked after each edit."""
+
     report_id: str
     session: str
     quotes: Sequence[tuple[str, str]]
-    """Each passage after its path."""
+    """Pairs of a path and the text that the report quotes from that file."""
     is_fixed: bool
 
 

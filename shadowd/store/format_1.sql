@@ -13,7 +13,7 @@ CREATE TABLE sessions (
     active_at REAL NOT NULL
 );
 
--- The outline of the trajectory: no prompt, no answer and no argument.
+-- The outline of each session. It holds no text of prompts, answers or tool arguments.
 CREATE TABLE entries (
     session TEXT NOT NULL,
     seq INTEGER NOT NULL,
@@ -35,7 +35,7 @@ CREATE TABLE turns (
 );
 CREATE INDEX turns_by_session ON turns (session);
 
--- Written when a run ends. NULL tokens or cost were not reported.
+-- A row is written when a run ends. NULL means that the tokens or the cost were not reported.
 CREATE TABLE runs (
     id TEXT NOT NULL,
     session TEXT NOT NULL,
@@ -66,8 +66,8 @@ CREATE INDEX runs_by_session ON runs (session);
 CREATE INDEX runs_that_cost ON runs (at) WHERE cost_usd > 0;
 
 -- finding: JSON. cited: a JSON list of [seq, kind, tool, text, summary, failed].
--- revision rises with every change of state, so that a reader can follow.
--- holder: the session that answers for it, which is another one if it was sent from the inbox.
+-- revision rises with every change of state, so that `shadowd watch` can find what is new.
+-- holder: the session that delivers the report. Another session may send it from the inbox.
 CREATE TABLE reports (
     id TEXT PRIMARY KEY,
     session TEXT NOT NULL,

@@ -13,8 +13,8 @@ CREATE TABLE hints (
 CREATE INDEX hints_by_session ON hints (session);
 
 -- What each model run has used so far, written before each request and again after it. Budgets and
--- totals read this, and not `runs`, where a killed daemon leaves nothing. NULL was not reported.
--- The estimates come on top of the reported figures.
+-- totals read this table, because a killed daemon writes nothing to `runs`. NULL means not
+-- reported. The estimates are added to the reported figures.
 CREATE TABLE costs (
     session TEXT NOT NULL,
     run_id TEXT NOT NULL,
@@ -36,12 +36,12 @@ FROM runs WHERE NOT is_check;
 
 CREATE INDEX costs_by_time ON costs (at, shadow_id, cost_usd, estimated_usd, input, output);
 
--- These two answer `stats` without a sort and without a look at the table.
+-- With these two indexes, `stats` needs neither to sort nor to read the table.
 CREATE INDEX runs_by_outcome ON runs (shadow_id, outcome, reason, at, session);
 CREATE INDEX runs_by_first_token ON runs (shadow_id, first_token_ms, at, session)
 WHERE first_token_ms IS NOT NULL;
 
--- The sessions that daemons have open. One that has done nothing yet is not in `sessions`.
+-- The sessions that daemons have open. A session that has done nothing is not yet in `sessions`.
 CREATE TABLE open_sessions (
     id TEXT PRIMARY KEY,
     daemon TEXT NOT NULL,
@@ -53,8 +53,8 @@ CREATE TABLE open_sessions (
     opened_at REAL NOT NULL
 );
 
--- Each model run and command run, written when it starts. Until `runs` has it too, it is running if
--- its session is open, and else its daemon was killed.
+-- Each model run and command run, written when it starts. A run that is not yet in `runs` is still
+-- going on if its session is open. Otherwise its daemon was killed.
 CREATE TABLE reviews (
     session TEXT NOT NULL,
     run_id TEXT NOT NULL,
@@ -67,7 +67,8 @@ CREATE TABLE reviews (
     PRIMARY KEY (session, run_id)
 ) WITHOUT ROWID;
 
--- From a dashboard to a daemon. refusal: NULL until it is answered, and empty if it was carried out.
+-- Requests from a dashboard to a daemon.
+-- refusal: NULL until the daemon answers, and empty if it carried the request out.
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     daemon TEXT NOT NULL,
@@ -79,7 +80,7 @@ CREATE TABLE requests (
     refusal TEXT
 );
 
--- A person's answer to a report, with a copy of that report. It is never pruned.
+-- A person's feedback on a report, with a copy of that report. It is never pruned.
 -- repository: the project's place in the main work tree, which all its worktrees share.
 CREATE TABLE feedback (
     report_id TEXT PRIMARY KEY,
@@ -95,7 +96,7 @@ CREATE TABLE feedback (
     at REAL NOT NULL
 );
 
--- When a report was seen to be fixed. session: the report's own.
+-- When a report was seen to be fixed. `session` is the session that made the report.
 CREATE TABLE fixes (
     report_id TEXT PRIMARY KEY,
     session TEXT NOT NULL,

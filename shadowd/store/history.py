@@ -1,4 +1,4 @@
-"""What earlier sessions in a project have seen."""
+"""Reading back what sessions did: one whole session, or the news of all as it is written."""
 
 import json
 import sqlite3
@@ -14,7 +14,7 @@ from shadowd.store.rows import REPORTS, RUNS, entry_of, hint_of, item_of, run_of
 
 
 def last_silent(db: sqlite3.Connection, project: str, shadow_id: str) -> float | None:
-    """When this Shadow last found nothing, which for a command is when it last passed."""
+    """Return when a Shadow last found nothing in the project, or its command last passed."""
     row = db.execute(
         "SELECT at FROM runs WHERE shadow_id = ? AND outcome = 'silent' AND reason IS NULL"
         " AND +session IN (SELECT id FROM sessions WHERE project = ?) ORDER BY at DESC LIMIT 1",
@@ -30,7 +30,7 @@ class StoredSession:
 
 
 def stored_sessions(db: sqlite3.Connection) -> list[StoredSession]:
-    """The most recently active first."""
+    """List all sessions, the most recently active first."""
     return [
         StoredSession(
             SessionLabel(
@@ -46,7 +46,7 @@ def stored_sessions(db: sqlite3.Connection) -> list[StoredSession]:
 
 
 def seq_before_last(db: sqlite3.Connection, session: SessionLabel, turns: int) -> int | None:
-    """The entry after which the last `turns` turns begin, unless there are no more than that."""
+    """Return the number of the entry just before the last `turns` turns, if there is one."""
     row = db.execute(
         "SELECT seq FROM turns WHERE session = ? ORDER BY rowid DESC LIMIT 1 OFFSET ?",
         (session.id, turns),
@@ -57,7 +57,10 @@ def seq_before_last(db: sqlite3.Connection, session: SessionLabel, turns: int) -
 def stored_notices(
     db: sqlite3.Connection, session: SessionLabel, after_seq: int | None = None
 ) -> list[notices.Notice]:
-    """In the order of their entries. Only an entry that a report cites has its text."""
+    """Rebuild a session's notices, in the order of its entries.
+
+    The store keeps the text of an entry only if a report cites it.
+    """
     key = (session.id, -1 if after_seq is None else after_seq)
     entries = {
         seq: entry_of(seq, kind, tool, "", summary, failed)
@@ -109,15 +112,17 @@ News: TypeAlias = StoredRun | StoredHint | InboxItem
 
 
 class Feed:
+    """Follows the runs, hints and reports that daemons write, for `shadowd watch`."""
+
     def __init__(self, db: sqlite3.Connection, *, back: int) -> None:
-        """It starts with the last `back` runs, hints and changes to reports."""
+        """Start with the last `back` runs, hints and changes to reports."""
         self._db = db
         self._run = self._before(f"SELECT rowid FROM runs WHERE {_NOTABLE}", back)
         self._hint = self._before("SELECT rowid FROM hints", back)
         self._revision = self._before("SELECT revision FROM reports", back)
 
     def news(self) -> list[News]:
-        """Checks that found nothing are left out: there are several on every turn."""
+        """Return what is new since the last call, without the many checks that found nothing."""
         news: list[tuple[float, News]] = []
         for row in self._db.execute(
             f"{RUNS} WHERE position > ? AND {_NOTABLE} ORDER BY position",

@@ -22,7 +22,7 @@ _KNOWN = """
 
 
 def full_id(db: sqlite3.Connection, typed: str) -> str:
-    """A short id is the end of the whole one."""
+    """Return the full id of the report that a person named by its full or its short id."""
     typed = typed.strip()
     if (
         typed.isprintable()
@@ -44,7 +44,7 @@ def full_id(db: sqlite3.Connection, typed: str) -> str:
 
 @frozen
 class Inbox:
-    """All of it, or the part that belongs to one project or one session."""
+    """The whole inbox, or the part that belongs to one project or one session."""
 
     db: sqlite3.Connection
     project: str | None = None
@@ -55,7 +55,7 @@ class Inbox:
         return self._select("state = :match ORDER BY at DESC, revision DESC", ReportState.INBOX)
 
     def find(self, report_id: str) -> InboxItem:
-        """By its short id too, as in every action."""
+        """Return the report with this full or short id, if it is in the inbox or was dismissed."""
         found = self._select("reports.id = :match", full_id(self.db, report_id))
         if not found:
             raise NotFoundError(f"There is no report {report_id!r} in this inbox.")

@@ -1,7 +1,10 @@
-"""What daemons and dashboards tell each other. Neither connects to the other: both use the store.
+"""What is running now: live daemons, their open sessions, and the dashboard's requests to them.
 
-A daemon notes its open sessions and the reviews that it starts. A dashboard leaves a request, and
-touches the bell. Daemons look at the bell's time, and read the store only when that has changed.
+Each daemon holds an exclusive SQLite lock on a file of its own. The operating system releases the
+lock however the process ends, so a free lock means a dead daemon.
+
+A dashboard never connects to a daemon. It writes a request to the store and touches the bell file.
+Daemons poll that file's modification time, and read the store only when it has changed.
 """
 
 import contextlib
@@ -41,6 +44,7 @@ class DaemonLock:
 
 
 def recover(db: sqlite3.Connection, state_dir: Path) -> None:
+    """Move the unsent and unconfirmed reports of dead daemons to the inbox."""
     rows = db.execute(_STRANDED).fetchall()
     daemons = {row["daemon"] for row in rows}
     dead = {daemon for daemon in daemons if not is_alive(state_dir, daemon)}
@@ -65,7 +69,7 @@ def is_alive(state_dir: Path, daemon: str) -> bool:
 def remove_dead_locks(state_dir: Path) -> None:
     for path in (state_dir / "daemons").glob("*.lock"):
         with contextlib.suppress(OSError):
-            # A new one may belong to a daemon that is just about to lock it.
+            # A new file may belong to a daemon that is just about to lock it.
             if path.stat().st_mtime < time.time() - _LOCKING_SECONDS and not _is_held(path):
                 path.unlink()
 
@@ -95,9 +99,9 @@ def _is_held(path: Path) -> bool:
 
 BELL = "dashboard.bell"
 RING_SECONDS = 5
-"""How often a dashboard rings while a page is in sight, to keep daemons attentive."""
+"""How often a dashboard touches the bell while a page is visible, so that daemons poll quickly."""
 REQUEST_SECONDS = 5
-"""An older request is not carried out: whoever made it has been told that nobody answered."""
+"""A daemon ignores a request older than this, because the dashboard has reported a time-out."""
 
 
 class DashboardAction(StrEnum):
@@ -121,10 +125,11 @@ class DashboardRequest:
     session: str
     action: DashboardAction
     subject: str
-    """A Shadow's id or a run's, where the action needs one."""
+    """The id of the Shadow or the run that the action applies to, if it needs one."""
 
 
 def ring(state_dir: Path) -> None:
+    """Touch the bell file, so that daemons look for requests."""
     with contextlib.suppress(OSError):
         create_private(state_dir / BELL)
         os.utime(state_dir / BELL)
@@ -161,7 +166,7 @@ def write_review(
 
 
 def close_dead_sessions(db: sqlite3.Connection, state_dir: Path) -> bool:
-    """Those of daemons that were killed. Says whether there were any."""
+    """Close the sessions of daemons that were killed. Return whether there were any."""
     daemons = db.execute("SELECT DISTINCT daemon FROM open_sessions").fetchall()
     dead = [(daemon,) for (daemon,) in daemons if not is_alive(state_dir, daemon)]
     if dead:
@@ -173,7 +178,7 @@ def close_dead_sessions(db: sqlite3.Connection, state_dir: Path) -> bool:
 def leave_request(
     db: sqlite3.Connection, session: str, action: DashboardAction, subject: str
 ) -> int | None:
-    """Its id, or None if the session is not open."""
+    """Store a request for a session's daemon. Return its id, or None if the session is not open."""
     now = time.time()
     db.execute("DELETE FROM requests WHERE at < ?", (now - 10 * REQUEST_SECONDS,))
     added = db.execute(
@@ -185,7 +190,7 @@ def leave_request(
 
 
 def take_requests(db: sqlite3.Connection, daemon: str) -> list[DashboardRequest]:
-    """Each is taken once."""
+    """Return a daemon's waiting requests, and mark them so that none is returned twice."""
     waiting = "FROM requests WHERE daemon = ? AND NOT taken AND at > ?"
     match = (daemon, time.time() - REQUEST_SECONDS)
     if not db.execute(f"SELECT 1 {waiting}", match).fetchone():
@@ -204,6 +209,6 @@ def answer_request(db: sqlite3.Connection, request: int, refusal: str) -> None:
 
 
 def refusal_of(db: sqlite3.Connection, request: int) -> str | None:
-    """Empty if it was carried out, and None while there is no answer."""
+    """Return why a request was refused, "" if it was carried out, or None until it is answered."""
     row = db.execute("SELECT refusal FROM requests WHERE id = ?", (request,)).fetchone()
     return row["refusal"] if row else None

@@ -1,4 +1,4 @@
-"""Rows back to the domain's types."""
+"""Converting the store's rows to the domain's types."""
 
 import json
 import sqlite3
@@ -69,7 +69,7 @@ def report_of(row: sqlite3.Row) -> Report:
 
 
 def item_of(row: sqlite3.Row) -> InboxItem:
-    """From a row of `REPORTS`."""
+    """Convert a row of the `REPORTS` query."""
     return InboxItem(
         report=report_of(row),
         session_id=row["session_id"],
@@ -95,7 +95,7 @@ def hint_of(row: sqlite3.Row) -> GivenHint:
 
 
 def run_of(row: sqlite3.Row) -> RunEnded:
-    """From a row of `RUNS`."""
+    """Convert a row of the `RUNS` query."""
     triggers = tuple(map(Trigger, json.loads(row["triggers"])))
     label = RunLabel(
         row["id"],

@@ -25,11 +25,11 @@ from shadowd.store.costs import RunCost, write_cost
 
 _T = TypeVar("_T")
 _ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved, notices.Reacted)
-# Past this, only reports are still queued: a stuck disk must not grow the daemon.
+# Once the queue is this long, routine notices are dropped, so a stuck disk cannot fill the memory.
 _MAX_QUEUED = 20_000
 _LINGER_SECONDS = 0.1
 _QUERY_SECONDS = 3
-# SQLite lets a writer that waits look again only so often.
+# Another writer retries a locked store about this often, so this pause gives it a turn.
 _PRUNE_PAUSE_SECONDS = 0.1
 _DAY = 24 * 3600
 _LOCKED = "The store is busy, or another process has it locked. Try again in a moment."
@@ -51,12 +51,15 @@ class _Query:
 
 
 class Store:
-    """If the file fails, it says so once, and from then on keeps the inbox in memory."""
+    """Reads and writes the store on a thread of its own, so that the event loop never waits.
+
+    If the file fails, it warns once and from then on keeps the inbox in memory.
+    """
 
     def __init__(self, state_dir: Path, on_problem: Callable[[Problem], None]) -> None:
         self.daemon = secrets.token_hex(8)
         self.failure: str | None = None
-        """Why the file is no longer used."""
+        """Why the store's file is no longer used, or None while it works."""
         self._state_dir = state_dir
         self._on_problem = on_problem
         self._trio = trio.lowlevel.current_trio_token()
@@ -81,12 +84,12 @@ class Store:
             self._submit(_Note(session, time.time(), cost))
 
     def write(self, write: Callable[[sqlite3.Connection], object]) -> None:
-        """For rows that only other processes read: nobody waits for it, and it may be lost."""
+        """Queue a write for other processes to read. Nobody waits for it, and it may be dropped."""
         if not self._in_memory and self._jobs.qsize() < _MAX_QUEUED:
             self._submit(_Query(write, Future(), math.inf))
 
     async def query(self, read: Callable[[sqlite3.Connection], _T]) -> _T:
-        """Sees every notice that was given before it."""
+        """Run a function on the database, after everything that was queued before it is written."""
         result: Future[_T] = Future()
         done = trio.Event()
         result.add_done_callback(lambda _: self._on_loop(done.set))
@@ -94,7 +97,7 @@ class Store:
         try:
             with trio.move_on_after(_QUERY_SECONDS):
                 await done.wait()
-            # One that has begun may yet change a report, so its outcome must be heard.
+            # A query that has started cannot be cancelled and may change a report, so wait for it.
             if result.cancel():
                 raise UnavailableError(_LOCKED)
             await done.wait()
@@ -103,12 +106,12 @@ class Store:
         return result.result()
 
     def recover(self, db: sqlite3.Connection) -> None:
-        """For use within a query: daemons may have died since this one started."""
+        """Recover the reports of daemons that died after this one started. Use it in a query."""
         if not self._in_memory:
             live.recover(db, self._state_dir)
 
     def prune(self, now: float, retention_days: int) -> None:
-        """One batch now, and the rest whenever there is nothing else to do."""
+        """Delete expired sessions: one batch now, and the rest whenever the thread is idle."""
 
         def begin(_db: sqlite3.Connection) -> None:
             self._prune_before = now - retention_days * _DAY
@@ -136,7 +139,7 @@ class Store:
         self._persist(self._open)
         while True:
             job = self._next_job()
-            # Routine rows collect into one transaction, which spares the disk and the event loop.
+            # Wait briefly for more routine notices, so that one transaction writes them all.
             if isinstance(job, _Note):
                 self._urgent.wait(_LINGER_SECONDS)
             self._urgent.clear()
@@ -165,13 +168,13 @@ class Store:
         return self._jobs.get()
 
     def _prune(self) -> None:
-        """If another writer is in the way, the rest is left to the next daemon."""
+        """Delete one batch. If the store is busy, the next daemon deletes the rest."""
         cutoff, self._prune_before = self._prune_before, None
         if cutoff is not None and writes.prune_some(self._db, cutoff):
             self._prune_before = cutoff
 
     def _persist(self, step: Callable[[], None]) -> None:
-        """Waits out another writer, and carries on in memory if the file itself fails."""
+        """Run a step, and retry while the store is busy. If the file fails, switch to memory."""
         while True:
             try:
                 return step()
@@ -196,7 +199,7 @@ class Store:
                 writes.write_session(db, note.session, self.daemon, note.at)
             for note in notes:
                 if not self._in_memory or isinstance(note.notice, _ABOUT_REPORTS):
-                    # A number or a name that SQLite cannot hold costs its own row and no other.
+                    # If SQLite cannot store a value, skip that row and keep the others.
                     with contextlib.suppress(OverflowError, ValueError):
                         _write_note(db, note)
             if self._in_memory:
@@ -238,7 +241,7 @@ def _write_note(db: sqlite3.Connection, note: _Note) -> None:
 
 
 def _copy_inbox(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
-    """A full or read-only store can still be read."""
+    """Copy the inbox to memory. That works when the file is full or read-only, but not damaged."""
     for table, condition in (
         ("sessions", "id IN (SELECT session FROM reports WHERE state = 'inbox')"),
         ("reports", "state = 'inbox' AND json_valid(finding)"),

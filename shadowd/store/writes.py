@@ -1,4 +1,4 @@
-"""Notices to rows."""
+"""Writing a session's notices as rows, and deleting the rows once they have expired."""
 
 import json
 import sqlite3
@@ -13,7 +13,7 @@ from shadowd.domain.reports import GivenHint, Report
 from shadowd.store.costs import midnight
 from shadowd.store.database import transaction
 
-# At least the time in milliseconds, so that it also rises after the newest report was deleted.
+# A revision is at least the time in milliseconds, so it rises even if the newest report is deleted.
 NEXT_REVISION = (
     "(SELECT max(coalesce(max(revision), 0) + 1,"
     " CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)) FROM reports)"
@@ -22,7 +22,10 @@ _CITED_CHARS = 600
 
 
 def session_key(session: SessionLabel, daemon: str) -> str:
-    """Every host that names no session calls it "default", so there the daemon tells them apart."""
+    """Return the key that identifies a session across restarts.
+
+    All unnamed sessions are called "default", so their key also includes the daemon.
+    """
     instance = daemon if session.session_id == "default" else None
     return json.dumps([session.client, session.project, session.session_id, instance])
 
@@ -130,8 +133,8 @@ def _json(value: object) -> str:
 
 BATCH_ROWS = 2000
 _OLD = "session IN (SELECT id FROM sessions WHERE active_at < :cutoff)"
-# Each table, its key, and which rows go. Unread reports stay, however old they are, and so do
-# today's costs, which the daily budget counts.
+# Each item is a table, its key, and the condition for deleting a row. Unread reports are always
+# kept, and so are today's costs, which the daily budget counts.
 _EXPIRED = (
     ("entries", "session, seq", _OLD),
     ("turns", "rowid", _OLD),
@@ -151,7 +154,10 @@ _EXPIRED = (
 
 
 def prune_some(db: sqlite3.Connection, cutoff: float) -> bool:
-    """Deletes one batch of what was last active before `cutoff`. Says whether more may be left."""
+    """Delete one batch of the rows of sessions last active before `cutoff`.
+
+    Return whether more may be left. Batches are small so that other writers never wait long.
+    """
     room = BATCH_ROWS
     with transaction(db):
         for table, key, expired in _EXPIRED:

@@ -1,4 +1,4 @@
-"""What `/shadow` shows: short plain text that fits any host's UI."""
+"""Plain text for `/shadow` and the terminal: the status, reports, runs, totals and feedback."""
 
 import textwrap
 from collections import Counter

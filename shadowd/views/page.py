@@ -30,7 +30,7 @@ _PIECES_AT_ONCE = 500
 
 
 class Timelines(Protocol):
-    """Gone through once, so each may be built when it is asked for and let go afterwards."""
+    """The sessions of a page. They are iterated once, so only one need be in memory at a time."""
 
     def __len__(self) -> int: ...
 
@@ -56,13 +56,13 @@ class _Overview:
 def check_destination(path: Path) -> None:
     if not path.parent.is_dir():
         raise InvalidInputError(f"cannot write {path}: there is no folder {path.parent}")
-    # As in `--html *.jsonl`, where the page's name was forgotten.
+    # This protects the first transcript in `--html *.jsonl`, where the page's name was forgotten.
     if path.is_file() and path.resolve().suffix.lower() not in (".html", ".htm"):
         raise InvalidInputError(f"--html would overwrite {path}; name a new .html file")
 
 
 def write_page(path: Path, timelines: Timelines, *, replayed: bool) -> None:
-    """Readable by its owner alone, since it holds the session's text."""
+    """Write the page so that only its owner can read it, because it holds the session's text."""
     check_destination(path)
     try:
         with _page(timelines, replayed) as pieces:
@@ -91,7 +91,10 @@ def template_environment(package: str) -> Environment:
 
 @contextmanager
 def _page(timelines: Timelines, replayed: bool) -> Iterator[Iterator[str]]:
-    """The overview comes first and needs every session, so these wait in a temporary file."""
+    """Render the page in pieces.
+
+    The overview at the top needs every session, so the sessions go to a temporary file first.
+    """
     environment = template_environment("shadowd.views")
     environment.globals |= {"replayed": replayed, "several": len(timelines) > 1}
     style = (files("shadowd.views") / "templates" / "page.css").read_text("utf-8")
@@ -136,7 +139,7 @@ def _overview(timeline: Timeline, prefix: str) -> _Overview:
 
 
 class ReportMarkdown:
-    """A model wrote the text, so the only links are our own, to the entries that it cites."""
+    """Renders a report's Markdown. A model wrote it, so only links to cited entries are allowed."""
 
     def __init__(self) -> None:
         self._parser = MarkdownIt("commonmark", {"html": False, "breaks": True})

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 
 class ProgressBar:
+    """Counts replayed files and turns. Without a `Progress`, it shows nothing."""
+
     def __init__(self, progress: "Progress | None") -> None:
         self._progress = progress
         self._turns = 0
@@ -24,7 +26,7 @@ class ProgressBar:
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
-        """While something else is printed."""
+        """Hide the bar while something else is printed."""
         if self._progress:
             self._progress.stop()
         yield

@@ -1,4 +1,4 @@
-"""The words of the status line. What matters most comes first, since a host may cut it short."""
+"""The text of the status line. What matters most comes first, since a host may cut it short."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -23,17 +23,19 @@ class ReviewLine:
 
 @frozen(kw_only=True)
 class ReviewSummary:
+    """What was and was not reviewed since the person's last prompt."""
+
     by_model: bool
     files: Sequence[str]
     commands: Sequence[tuple[str, bool]]
-    """Each with whether it passed."""
+    """Each command that ran, and whether it passed."""
     checks: int
     reports: Mapping[str, bool]
-    """By short id: whether it went to the agent."""
+    """Maps the short id of each report to whether it was sent to the agent."""
     has_found: bool
     gaps: Sequence[str]
     idle_cause: str | None
-    """Why nothing ran, if so. None while the agent is still working."""
+    """The reason to show if nothing ran. It is None while the agent is still working."""
     usage: Usage
 
 

@@ -17,12 +17,12 @@ _READABLE_WIDTH = 110
 
 
 def make_console() -> Console:
-    """One that reads no markup or emoji codes into what it prints."""
+    """Make a console that prints text as it is, without interpreting markup or emoji codes."""
     return Console(markup=False, emoji=False, highlight=False)
 
 
 def new_table(*headings: str, figures: int) -> Table:
-    """A name, then that many columns of figures, then any of words."""
+    """Make a table in which the `figures` columns after the first are aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, header_style="bold")
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="right" if 0 < index <= figures else "left")
@@ -108,7 +108,7 @@ def _place(timeline: Timeline, seq: int) -> str:
 
 
 def _print_indented(console: Console, text: Text, indent: int) -> None:
-    """Lines are broken for a person, and left whole for a pipe."""
+    """Print indented text. Long lines are wrapped in a terminal, and left whole in a pipe."""
     width = min(console.width, _READABLE_WIDTH) - indent
     for line in text.wrap(console, max(width, 1)) if console.is_terminal else text.split():
         line.rstrip()

@@ -38,7 +38,7 @@ class ShownReport:
 
 @dataclass(slots=True)
 class RunCard:
-    """One run. `ended` is None while it is still going on."""
+    """One run and its reports. `ended` is None while the run is still going on."""
 
     run: RunLabel
     prompt: Entry | None
@@ -47,7 +47,7 @@ class RunCard:
 
     @property
     def is_routine(self) -> bool:
-        """A check that found nothing, as most do on most turns."""
+        """Whether this is a check that found nothing, as most checks do on most turns."""
         return (
             not self.run.needs_model
             and self.ended is not None
@@ -57,7 +57,7 @@ class RunCard:
 
 @frozen
 class TimelineRow:
-    """Entries up to the end of a turn, or up to where a run started, and the runs that saw them."""
+    """A row of the page: the entries up to a turn's end or a run's start, and their runs."""
 
     entries: list[Entry]
     turn: int | None
@@ -71,7 +71,10 @@ class TimelineRow:
 
 
 class Timeline:
-    """Unless `complete`, it keeps only totals, hints and the runs that reported."""
+    """Collects a session's notices.
+
+    If `complete` is false, it saves memory by keeping only totals, hints and runs that reported.
+    """
 
     def __init__(self, title: str, *, complete: bool = True, names: Mapping[str, str] = {}) -> None:
         self.title = title
@@ -126,7 +129,7 @@ class Timeline:
         return sorted(cards, key=lambda card: (card.run.captured_through_seq, card.run.shadow_id))
 
     def turn_at(self, seq: int) -> int | None:
-        """The number of the reviewed turn that holds this entry."""
+        """Return the number of the turn that holds this entry, if that turn has ended."""
         index = bisect_left(self._turn_ends, seq)
         return index + 1 if index < len(self._turn_ends) else None
 
@@ -163,7 +166,7 @@ class Timeline:
         report = made.report
         for entry in made.cited:
             self.entries.setdefault(entry.seq, _clipped(entry))
-        # The store lets go of an old run before it lets go of that run's unread report.
+        # The store keeps an unread report after its run is pruned, so the run may be unknown here.
         label = RunLabel(
             report.run_id, report.shadow_id, report.name, 0, (), report.captured_through_seq
         )

@@ -1,4 +1,4 @@
-"""What every request must pass, whatever its route.
+"""The dashboard's access control and security headers, which apply to every route.
 
 The token is in each URL and never in a cookie, since a browser would hand a cookie to every other
 program that serves a port of this host.
@@ -27,6 +27,8 @@ _HEADERS = {
 
 
 class AccessCheck:
+    """ASGI middleware that refuses a request without the right token, host and origin."""
+
     def __init__(self, app: ASGIApp, token: str, port: int) -> None:
         self._app = app
         self._token = token.encode()
@@ -53,6 +55,6 @@ class AccessCheck:
         return (
             hmac.compare_digest(token, self._token)
             and request.headers.getlist("host") == [self._host]
-            # A browser names no origin when it follows a link, and always does when it posts.
+            # A browser sends no Origin header when it follows a link, and always sends one on POST.
             and (origins == ours or (not origins and scope["method"] in ("GET", "HEAD")))
         )

@@ -1,4 +1,4 @@
-"""Cost and value: the figures, and the scale of their chart."""
+"""The cost page: totals by day, project and Shadow."""
 
 import math
 import sqlite3
@@ -50,7 +50,7 @@ async def page(request: Request) -> Response:
 
 
 def _grid(highest: float) -> list[float]:
-    """Round amounts from zero to past `highest`."""
+    """Choose round dollar amounts for the chart's grid lines, from zero to above `highest`."""
     least_step = max(highest * 1.05 / _MAX_GRID_LINES, 0.01)
     power = 10.0 ** math.floor(math.log10(least_step))
     step = next(power * times for times in (1, 2, 5, 10) if power * times >= least_step)

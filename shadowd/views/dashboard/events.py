@@ -16,9 +16,9 @@ from shadowd.store import live
 from shadowd.store.database import FILE_NAME, open_database
 from shadowd.views.dashboard.site import Site, site_of
 
-_LOOK_SECONDS = 0.1
-_SLOW_LOOKS = 5
-"""Files and dead daemons are looked for on every fifth look."""
+_POLL_SECONDS = 0.1
+_POLLS_PER_SCAN = 5
+"""Only every fifth poll checks for changed definition files and for dead daemons."""
 
 
 async def stream(request: Request) -> Response:
@@ -42,7 +42,7 @@ class _Stream(Response):
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         async with trio.open_nursery() as nursery:
             nursery.start_soon(until_the_page_leaves)
-            # The page connects again, and then shows what is wrong with the store.
+            # After an error the page reconnects and reloads, which shows the error.
             with contextlib.suppress(ShadowdError, sqlite3.Error, OSError):
                 await self._follow(send)
             await send({"type": "http.response.body", "body": b""})
@@ -50,27 +50,27 @@ class _Stream(Response):
 
     async def _follow(self, send: Send) -> None:
         site, state_dir = self._site, self._site.home.state_dir
-        told: object = None
+        last_sent: object = None
         with contextlib.closing(_store_versions(site)) as versions:
-            for look in count():
+            for poll in count():
                 if site.is_closing:
                     return
-                if look % round(live.RING_SECONDS / _LOOK_SECONDS) == 0:
+                if poll % round(live.RING_SECONDS / _POLL_SECONDS) == 0:
                     live.ring(state_dir)
-                if look % _SLOW_LOOKS == 0:
-                    await site.store(site.bury_the_dead)
+                if poll % _POLLS_PER_SCAN == 0:
+                    await site.store(site.recover_dead_daemons)
                     catalog = site.catalog(self._project)
-                # Times such as "5 min ago" change too.
+                # The minute is part of the state, so that texts like "5 minutes ago" stay current.
                 state = (next(versions), catalog, time.time() // 60)
-                if state != told:
-                    told = state
+                if state != last_sent:
+                    last_sent = state
                     body = b"data: changed\n\n"
                     await send({"type": "http.response.body", "body": body, "more_body": True})
-                await trio.sleep(_LOOK_SECONDS)
+                await trio.sleep(_POLL_SECONDS)
 
 
 def _store_versions(site: Site) -> Generator[int | None, None, None]:
-    """A value that differs whenever another connection has written."""
+    """Yield a value that changes whenever another connection has written to the store."""
     while not (site.home.state_dir / FILE_NAME).exists():
         yield None
     with contextlib.closing(open_database(site.home.state_dir)) as db:

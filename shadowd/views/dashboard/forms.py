@@ -1,7 +1,7 @@
-"""A form for a dataclass of the definitions, and the edit that a filled-in one asks for.
+"""Building a form from a Shadow or the config, and reading the edit from a submitted form.
 
-Only what the person changed is written. Each field carries a digest of what it first showed, which
-also tells when the file has changed under that field since.
+Only the fields that the person changed are written. Each field carries a digest of the value that
+it first showed, which also reveals if the file has changed that value since.
 """
 
 import hashlib
@@ -46,7 +46,7 @@ class FormField:
     control: Control
     options: Sequence[str]
     values: Sequence[str]
-    """As the browser would send them back."""
+    """The field's current values, in the form in which a browser submits them."""
     label: str
     hint: str
 
@@ -69,7 +69,7 @@ class FormEdit:
 
 
 def groups(record: object) -> list[FieldGroup]:
-    """A field that fields.toml does not describe yet is still offered, in the last group."""
+    """Build the form's fields. A field that is not in fields.toml goes in the last group."""
     leaves = {name: (kind, value) for name, kind, value in _leaves(record)}
     found = []
     for title, described in _descriptions()[type(record).__name__].items():
@@ -80,7 +80,7 @@ def groups(record: object) -> list[FieldGroup]:
 
 
 def read_edit(record: object, form: QueryParams) -> FormEdit:
-    """`record` is what the files say now."""
+    """Work out what a submitted form changes. `record` holds the files' current values."""
     edit = FormEdit()
     for each in (each for group in groups(record) for each in group.fields):
         first = form.get(f"was.{each.name}")
@@ -100,7 +100,7 @@ def read_edit(record: object, form: QueryParams) -> FormEdit:
 
 
 def _value(control: Control, values: list[str]) -> Any:
-    """Numbers stay text: the definitions' own checks read them, and say what is wrong."""
+    """Convert a field's text to its value. Numbers stay text, for the definitions' validation."""
     match control:
         case Control.SWITCH:
             return bool(values)
@@ -144,10 +144,10 @@ def _field(name: str, kind: Any, value: Any, label: str, hint: str) -> FormField
             values = ["\n".join(value)]
         case Control.JSON:
             values = [json.dumps(value, indent=2, ensure_ascii=False)] if value else []
+        case _ if value is None:
+            values = []
         case _:
-            values = [f"{value:.6g}" if isinstance(value, float) else str(value)] * (
-                value is not None
-            )
+            values = [f"{value:.6g}" if isinstance(value, float) else str(value)]
     shown = [text for each in values if (text := _shown(each))]
     return FormField(
         name=name, control=control, options=options, values=shown, label=label, hint=hint
@@ -164,7 +164,7 @@ def _control(kind: Any) -> tuple[Control, list[str]]:
         member = get_args(kind)[0]
         return (Control.LINES, []) if member is str else (Control.CHOICES, list(map(str, member)))
     if isinstance(kind, type) and issubclass(kind, Enum):
-        return Control.CHOICE, [""] * is_optional + list(map(str, kind))
+        return Control.CHOICE, ["", *map(str, kind)] if is_optional else list(map(str, kind))
     simple = {bool: Control.SWITCH, int: Control.NUMBER, float: Control.NUMBER, str: Control.TEXT}
     return simple.get(kind, Control.JSON), []
 

@@ -1,5 +1,6 @@
-"""The inbox, and what a person can say of any report."""
+"""The inbox page, and the buttons that read, dismiss or give feedback on a report."""
 
+import math
 import sqlite3
 
 from starlette.requests import Request
@@ -29,10 +30,10 @@ async def page(request: Request) -> Response:
     shelf, wanted = ReportList(name), number(request, "page", 1, 1_000_000)
 
     def read(db: sqlite3.Connection) -> dict[str, object]:
-        sizes = activity.shelf_sizes(db)
-        pages = max(-(-sizes[shelf] // _PAGE), 1)
+        sizes = activity.list_sizes(db)
+        pages = max(math.ceil(sizes[shelf] / _PAGE), 1)
         at = min(wanted, pages)
-        reports = activity.shelved(db, shelf, _PAGE, (at - 1) * _PAGE)
+        reports = activity.reports_in(db, shelf, _PAGE, (at - 1) * _PAGE)
         return {"sizes": sizes, "reports": reports, "page": at, "pages": pages}
 
     return await site.page("inbox.html", shelf=shelf, **await site.read(read))

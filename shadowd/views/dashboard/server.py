@@ -1,4 +1,4 @@
-"""Serving the dashboard on 127.0.0.1, until a signal comes."""
+"""The dashboard's routes, and the server that runs them on 127.0.0.1 until it gets a signal."""
 
 import secrets
 import signal
@@ -81,12 +81,12 @@ def application(site: Site) -> Starlette:
     return app
 
 
-# The same port after a restart lets the tabs that are still open carry on.
+# With the same port after a restart, browser tabs that are still open can reconnect.
 USUAL_PORT = 7423
 
 
 def run(home: Home, port: int | None, on_ready: Callable[[str], None]) -> None:
-    # A store that must be migrated, or cannot be used, is better met here than in a page.
+    # Open the store now, so that a slow migration or an error happens before any page is served.
     with reading(home.state_dir):
         pass
     trio.run(_serve, home, _listen(port), on_ready)

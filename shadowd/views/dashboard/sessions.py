@@ -1,4 +1,4 @@
-"""Sessions: the cards of one or of all, and the buttons that act on a live one."""
+"""The sessions page, and the buttons that pause a live session or run and cancel its reviews."""
 
 import sqlite3
 from collections import Counter

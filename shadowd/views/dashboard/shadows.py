@@ -144,7 +144,10 @@ def _review(
     *,
     leaves: bool = False,
 ) -> Response:
-    """A proposal names its first fault alone, so it is made again without that field."""
+    """Propose an edit, and answer with its diff or with an error for each invalid field.
+
+    Validation stops at the first error, so the proposal is repeated without each invalid field.
+    """
     while True:
         try:
             change = propose()
@@ -153,7 +156,7 @@ def _review(
             name = error.field if error.field in wanted.given else error.field.partition(".")[0]
             if not name:
                 raise
-            # A field that was left alone can be at fault only for the lack of a refused one.
+            # Skip an error in an unedited field, since dropping an invalid field may cause one.
             if name in wanted.given or not wanted.errors:
                 fault = str(error).rpartition(f"{error.field}: ")[2]
                 wanted.errors[name] = fault.removesuffix(" below the closing `---`")
@@ -176,6 +179,7 @@ def _ask(
     about: str = "",
     leaves: bool = False,
 ) -> Response:
+    """Answer with the dialog that shows a change's diff and asks the person to confirm it."""
     lines = change.diff.removeprefix(change.notice).split("\n")[2:-1]
     if not lines:
         return done("The file already says that.", saved=True)

@@ -29,7 +29,7 @@ MAX_FORM_BYTES = 1 << 20
 
 
 class Site:
-    """The definitions are used on the event loop alone, and the store in threads."""
+    """The pages' shared state. Use definitions on the event loop, and the store in threads."""
 
     def __init__(self, home: Home, token: str) -> None:
         self.home = home
@@ -42,7 +42,7 @@ class Site:
         self._templates.globals["url"] = self.url
 
     def url(self, *path: str, **query: object) -> str:
-        """The parts after the first are data."""
+        """Build a link with the token. Every path part after the first is percent-encoded."""
         given = {name: value for name, value in query.items() if value}
         whole = "/".join([path[0], *(quote(plain(part), safe="") for part in path[1:])])
         return f"{whole}?{urlencode({**given, 'token': self.token})}"
@@ -58,23 +58,26 @@ class Site:
         return await trio.to_thread.run_sync(work)
 
     async def read(self, read: Callable[[sqlite3.Connection], _T]) -> _T:
-        """It sees the store at one moment, and no dead daemon as alive."""
+        """Read the store in one transaction, after closing the sessions of dead daemons."""
 
         def at_one_moment(db: sqlite3.Connection) -> _T:
-            self.bury_the_dead(db)
+            self.recover_dead_daemons(db)
             db.execute("BEGIN")
             with db:
                 return read(db)
 
         return await self.store(at_one_moment)
 
-    def bury_the_dead(self, db: sqlite3.Connection) -> None:
+    def recover_dead_daemons(self, db: sqlite3.Connection) -> None:
         if close_dead_sessions(db, self.home.state_dir) or not self._has_recovered:
             recover(db, self.home.state_dir)
             self._has_recovered = True
 
     async def project(self, request: Request) -> tuple[str | None, list[str]]:
-        """The chosen one, and all. Only a folder in which a session has worked can be chosen."""
+        """Return the project that the request chose, and all known projects.
+
+        Only a folder in which a stored session has worked can be chosen.
+        """
         known = await self.store(activity.projects)
         chosen = request.query_params.get("project") or None
         if chosen is not None and chosen not in known:
@@ -106,7 +109,7 @@ def number(request: Request, name: str, default: int, most: int) -> int:
 
 
 def done(message: str = "", **more: object) -> JSONResponse:
-    """An action's answer, which `act` in app.js carries out."""
+    """Build the JSON response to an action, which `act` in app.js handles."""
     return JSONResponse({"message": plain(message), **more})
 
 

@@ -2,7 +2,7 @@
 "use strict";
 
 const RECONNECT_MS = 1000;
-// Between fetches. Busy agents must not keep the server busy, least of all with sums over months.
+// The pause between fetches. It is longer on the cost page, whose sums are slow to compute.
 const REST_MS = location.pathname === "/cost" ? 3000 : 200;
 const TOAST_MS = 4000;
 const STOPPED = "Not connected. Start shadowd ui again, and this page carries on.";
@@ -16,7 +16,7 @@ function signed(address, token = parameter("token")) {
   return url;
 }
 
-// Changing the page in place, so that focus, scrolling and unsaved text stay as they are.
+// These functions update the page in place, so that focus, scrolling and unsaved text stay as they are.
 
 function isEdited(control) {
   if (control.type === "checkbox") return control.checked !== control.defaultChecked;
@@ -26,7 +26,7 @@ function isEdited(control) {
 
 const holdsEdits = (part) => [...part.querySelectorAll("input, select, textarea")].some(isEdited);
 
-// Not `.id`: on a form, that is its control named "id", if it has one.
+// `element.id` does not work here: on a form with a control named "id", it returns that control.
 const idOf = (element) => element.getAttribute("id");
 
 function morph(old, fresh) {
@@ -44,7 +44,7 @@ function morph(old, fresh) {
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  // Text is replaced around the elements, which stay put: moving one would take its focus.
+  // Matching elements stay in place and only the text is replaced, since a moved element loses focus.
   const wanted = [...fresh.childNodes];
   const spare = [...old.children];
   const matches = wanted.map((child) => {
@@ -63,7 +63,7 @@ function morph(old, fresh) {
 
 function show(html) {
   const fresh = new DOMParser().parseFromString(html, "text/html");
-  // A file that is broken for a moment must not take the person's unsaved text with it.
+  // Do not replace unsaved edits with an error page, since the error may be only temporary.
   if (fresh.getElementById("failure") && holdsEdits(document.body)) return;
   const focused = document.activeElement;
   const card = focused.closest(".card");
@@ -80,7 +80,7 @@ function tick() {
   }
 }
 
-// Following the server.
+// These functions fetch the page again whenever the server announces a change.
 
 let isFetching = false;
 let isStale = false;
@@ -107,7 +107,7 @@ async function refresh() {
   isFetching = false;
 }
 
-// A page out of sight lets go of its stream, and the daemons then go back to their idle pace.
+// A hidden page closes its event stream, so that the daemons can go back to polling slowly.
 function connect() {
   stream?.close();
   if (document.hidden) return;
@@ -120,8 +120,8 @@ function connect() {
   };
 }
 
-// A restart makes a new token. The tab that opens the new link hands it to the tabs of this very
-// origin, port included.
+// A restarted server has a new token. The tab that opens the new link passes the token on to the
+// other tabs with the same host and port.
 const tabs = new BroadcastChannel("token");
 tabs.postMessage(parameter("token"));
 tabs.onmessage = ({ data: token }) => {
@@ -131,7 +131,7 @@ tabs.onmessage = ({ data: token }) => {
   connect();
 };
 
-// Acting.
+// These functions submit forms and show the responses.
 
 let toastTimer;
 
