@@ -83,7 +83,7 @@ class _FrameReply:
 
 
 @dataclass(slots=True)
-class _PendingRequest:
+class _RequestToHost:
     done: trio.Event = field(default_factory=trio.Event)
     response: Mapping[str, Any] | None = None
 
@@ -94,7 +94,7 @@ class Connection:
         self._writer = writer
         self._cancel_method = cancel_method
         self._framer = Framer()
-        self._pending: dict[str, _PendingRequest] = {}
+        self._pending: dict[str, _RequestToHost] = {}
         self._ids = itertools.count(1)
         self._ended = False
         self.dropped = 0
@@ -107,7 +107,7 @@ class Connection:
 
     async def request(self, method: str, params: Mapping[str, Any]) -> object:
         request_id = f"q{next(self._ids)}"
-        pending = self._pending[request_id] = _PendingRequest()
+        pending = self._pending[request_id] = _RequestToHost()
         try:
             if not self._ended:
                 self._send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
