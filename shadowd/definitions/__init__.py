@@ -1,1 +1,1 @@
-"""Files to validated definitions and config: parsing, dialects, layers and edits."""
+"""Reads, validates, merges and edits Shadow definitions and the config."""

@@ -1,7 +1,7 @@
-"""From the files of a home and a project to a catalog.
+"""Builds a catalog from the files of the home and of a project.
 
-Where a file that says what the person allowed cannot be read, nothing is guessed: no model request
-is sent and no command runs until it is mended. The checks cost nothing, and go on.
+If a file that says what the person allowed cannot be read, nothing is guessed: no model request is
+sent and no command runs until the file is fixed. Checks cost nothing, so they keep running.
 """
 
 import re
@@ -27,46 +27,47 @@ from shadowd.domain.config import ArgumentDisclosure, Config, ResultDisclosure
 from shadowd.domain.errors import Problem
 from shadowd.domain.shadow import Shadow
 
-_MEANWHILE = "until then only the checks run: no model request is sent, and no command"
-# A message is sanitized once, so what is let in now would be sent once the file is mended.
+_UNTIL_FIXED = "until then only the checks run: no model request is sent, and no command"
+# These settings apply while the real ones cannot be read. A message is sanitized only once, so
+# anything kept in it now would be sent to a model after the file is fixed.
 _CAUTIOUS: Mapping[Key, Any] = {
     ("argument_disclosure",): ArgumentDisclosure.REDACTED,
     ("result_disclosure",): ResultDisclosure.SUMMARY,
 }
 _CAUTIOUS_AT_HOME = {**_CAUTIOUS, ("snapshots",): False, ("store_retention_days",): 36_500}
-# The bare ids whose maker `providers.routes` knows.
+# These model ids need no provider prefix, because `providers.routes` recognizes them.
 _KNOWN_MAKER = re.compile(r"claude-|gpt-|o\d(-|$)")
 
 
 class CatalogBuilder:
-    """Give it the layers that only limit, the outermost first, and then `finish`."""
+    """Builds one catalog. Call `limit_by` for each outer layer, outermost first, then `finish`."""
 
     def __init__(self, home: FolderContents, last_good: Settings | None = None) -> None:
         self.problems: list[Problem] = []
         self._blocked: str | None = None
         self._cautious: Mapping[Key, Any] = {}
         self._home = home
-        self._own = {name: claims[0] for name, claims in by_id(home.definitions).items()}
+        self._own = {name: definitions[0] for name, definitions in by_id(home.definitions).items()}
         self._damaged = [
             each for each in map(read_definition, home.definitions) if not each.is_valid
         ]
         self._overlays: list[tuple[FolderContents, Limits]] = []
 
         written = read_settings(home.files.get(CONFIG_FILE))
-        self._tell(written, home.problems)
+        self._add_problems(written, home.problems)
         self._written = written
         values = written.values
-        if doubts := [*home.problems, *written.doubts]:
+        if blockers := [*home.problems, *written.blockers]:
             values = last_good.values if last_good else {**_CAUTIOUS_AT_HOME, **values}
-        self.good_settings = last_good if doubts else written
+        self.good_settings = last_good if blockers else written
         self._limits = Limits(values, _names_models(home))
         self._holdout, holdout_problems = read_holdout(home.files.get(HOLDOUT_FILE))
         self.problems += holdout_problems
 
     def block(self, problem: Problem, *, limits_unknown: bool = False) -> None:
-        told = replace(problem, message=f"{problem.message} ({_MEANWHILE})")
-        self.problems.append(told)
-        self._blocked = self._blocked or str(told)
+        explained = replace(problem, message=f"{problem.message} ({_UNTIL_FIXED})")
+        self.problems.append(explained)
+        self._blocked = self._blocked or str(explained)
         if limits_unknown:
             self._cautious = _CAUTIOUS
 
@@ -74,20 +75,20 @@ class CatalogBuilder:
         self._limits = replace(self._limits, values={**self._limits.values, ("enabled",): False})
 
     def limit_by(self, layer: FolderContents) -> None:
-        """Of a trusted layer that is not in force, keep only what it takes away."""
+        """Apply only the restrictions of a trusted layer whose other settings are not in force."""
         settings = read_settings(layer.files.get(CONFIG_FILE), project=True)
-        for doubt in settings.doubts:
-            self.block(doubt, limits_unknown=True)
+        for blocker in settings.blockers:
+            self.block(blocker, limits_unknown=True)
         self._overlays.append((layer, self._limits))
         limits = self._limits.tightened_by(settings)
         self._limits = replace(limits, names_models=limits.names_models or _names_models(layer))
 
     def finish(self, layer: FolderContents | None) -> Catalog:
-        """`layer` is the project layer in force."""
+        """Return the catalog, with `layer` as the project layer that is in force."""
         overrides = read_settings(layer.files.get(CONFIG_FILE) if layer else None, project=True)
-        self._tell(overrides, layer.problems if layer else [])
+        self._add_problems(overrides, layer.problems if layer else [])
         values, refused = self._limits.under(overrides)
-        if overrides.doubts:
+        if overrides.blockers:
             values |= {key: safe for key, safe in _CAUTIOUS.items() if key not in overrides.values}
         values |= self._cautious
         config = effective_config(values)
@@ -104,7 +105,7 @@ class CatalogBuilder:
             self.problems += _model_warnings(read_definition(source), config)
         return Catalog(
             config=config,
-            # Left out, not disabled: a disabled Shadow can still be run by hand.
+            # Blocked commands are removed, because a disabled Shadow can still be run by hand.
             shadows=tuple(s for s in shadows.values() if s.command is None or not self._blocked),
             problems=tuple(self.problems),
             holdout=self._holdout,
@@ -113,10 +114,10 @@ class CatalogBuilder:
             models_blocked=self._blocked,
         )
 
-    def _tell(self, settings: Settings, failures: Iterable[Problem]) -> None:
-        for problem in (*failures, *settings.doubts):
+    def _add_problems(self, settings: Settings, failures: Iterable[Problem]) -> None:
+        for problem in (*failures, *settings.blockers):
             self.block(problem)
-        self.problems += [each for each in settings.problems if each not in settings.doubts]
+        self.problems += [each for each in settings.problems if each not in settings.blockers]
 
     def _resolve(
         self, layer: FolderContents | None, values: Mapping[Key, Any], limits: Limits
@@ -134,7 +135,7 @@ class CatalogBuilder:
                 problems.append(theirs[shadow.id][0].warning("id", message))
                 continue
             for overlay in theirs.get(shadow.id, ()):
-                for name, value, why in limits.overreach(shadow, own.fields if own else {}):
+                for name, value, why in limits.refused_overrides(shadow, own.fields if own else {}):
                     shadow = shadow.with_fields(**{name: value})
                     problems.append(overlay.warning(name, f"is ignored: {why}"))
                     setter = {name: str(Scope.USER) if value else "default"}
@@ -160,7 +161,7 @@ class CatalogBuilder:
 
 
 def model_advice(name: str | None, config: Config) -> str | None:
-    """For a model that no provider would be found for."""
+    """Return a warning if no provider would be found for this model name."""
     is_listed = any(name in provider.models for provider in config.providers.values())
     if not name or "/" in name or is_listed or _KNOWN_MAKER.match(name):
         return None

@@ -1,4 +1,4 @@
-"""Everything that the files say for one working directory, at one moment."""
+"""The catalog: the config and the Shadows that apply in one working directory."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import field
@@ -15,7 +15,7 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import JsonObject, frozen
 
-# A stranger's files get this much of the event loop; the rest are listed by file name.
+# Parsing blocks the event loop, so untrusted files past these limits are listed by name only.
 _INERT_FILES = 24
 _INERT_BYTES = 48 * 1024
 
@@ -24,21 +24,22 @@ _INERT_BYTES = 48 * 1024
 class Catalog:
     config: Config = field(default_factory=Config)
     shadows: tuple[Shadow, ...] = ()
-    """Effective, sorted by id, disabled ones included."""
+    """The merged Shadows, sorted by id, including disabled ones."""
     problems: tuple[Problem, ...] = ()
     holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
-    """The whole of holdout-keys.json. It applies to the Shadows that set `holdout`."""
+    """The contents of holdout-keys.json. They apply to the Shadows that set `holdout`."""
     project_root: Path | None = None
     origins: Mapping[str, Origin] = field(default_factory=dict)
     inert: tuple[Source, ...] = ()
     """The definition files of an untrusted project layer, parsed only to be listed."""
     withholds_outputs: bool = False
-    """`result_disclosure: summary` is written in a config file in force, not just the default."""
+    """Whether a config file explicitly sets `result_disclosure: summary`."""
     models_blocked: str | None = None
-    """Why no model request may be sent, and the fix: what the person allowed cannot be read."""
+    """Set when a config or trust file is unreadable: why no model may be asked, and the fix."""
 
     def listing(self) -> list[JsonObject]:
-        """One row for each id. An inert file over a home Shadow is its `untrusted_overlay`."""
+        """Return a row for each Shadow. An untrusted file with the id of a home Shadow appears only
+        as that row's `untrusted_overlay`."""
         rows = {
             shadow.id: _row(shadow, self.origins.get(shadow.id))
             | {"firing_rate": firing_rate(shadow, self.config), "trusted": True}
@@ -64,7 +65,7 @@ class Catalog:
             size += len(source.data)
             is_affordable = number < _INERT_FILES and size <= _INERT_BYTES
             definition = read_definition(source) if is_affordable else None
-            # A file that is no definition may be a link to anything: show none of it.
+            # An invalid file may be a link to any private file, so none of its content is shown.
             yield (
                 definition
                 if definition and definition.is_valid

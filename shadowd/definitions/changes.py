@@ -1,4 +1,4 @@
-"""Changes to definitions and config: proposed with a diff, and written only once confirmed."""
+"""Proposes changes to definitions and config as a diff, and writes them once confirmed."""
 
 import difflib
 import os
@@ -40,13 +40,13 @@ class ProposedChange:
     id: str
     path: str
     diff: str
-    """It opens with `notice`, since the diff is what every host shows the person."""
+    """The diff starts with `notice`, because every host shows the diff to the person."""
     notice: str = ""
 
 
 @frozen
 class _Edit:
-    """None is no file."""
+    """A change to one file. `before` is None for a new file, and `after` for a deleted one."""
 
     scope: Scope
     path: str
@@ -126,7 +126,7 @@ class ChangeProposals:
         return self._propose(place.edit(before, after), config_edit.shown_text)
 
     def confirm(self, change_id: str, approve: bool) -> bool:
-        """Whether the change was applied. Either way it is spent."""
+        """Apply or reject a proposed change, and return whether it was applied."""
         deadline, edit = self._pending.pop(change_id, (0, None))
         if edit is None or self._clock() > deadline:
             raise NotFoundError("this change is unknown, spent or expired; propose it again")
@@ -142,7 +142,7 @@ class ChangeProposals:
         return True
 
     def _consent_after(self, edit: _Edit) -> Consent | None:
-        """Trust covers what was trusted plus this diff, whatever else is on disk by now."""
+        """If the layer is trusted now, extend the trust to this edit and to no other change."""
         folder, name = os.path.split(edit.path)
         layer, consent = self._library.layer_snapshot(folder), Consent.load(self._library.home)
         return (
@@ -200,7 +200,8 @@ class ChangeProposals:
             project_config = place.folder.files.get(CONFIG_FILE)
         problems = resolve_draft(self._library, layers, project_config).problems
         refuse(errors(problems))
-        # The cap on a timeout depends on the kind of Shadow, which only the merged layers tell.
+        # Warnings about a requested field are refused too. The cap on a timeout, for one, depends
+        # on the kind of Shadow, which is known only after the layers are merged.
         refuse(p for p in problems if isinstance(p, FieldProblem) and p.field in requested)
 
     def _not_found(self, shadow_id: str, place: _Place, cwd: Path | None) -> NotFoundError:
@@ -224,7 +225,7 @@ class ChangeProposals:
         return change
 
     def _notice(self, edit: _Edit) -> str:
-        """Of the commands that the edit adds, changes or switches on."""
+        """Return the warning about the commands that the edit adds, changes or enables."""
         folder, name = os.path.split(edit.path)
         home, layer = self._library.home_snapshot(), FolderContents(folder)
         if edit.scope is Scope.USER:
@@ -244,15 +245,15 @@ class ChangeProposals:
 def _file_of(shadow_id: str, place: _Place) -> Source | None:
     if not ID.fullmatch(shadow_id):
         raise InvalidInputError(ID_RULE, "id")
-    claims = by_id(place.folder.definitions).get(shadow_id, [])
-    if len(claims) > 1:
-        paths = " and ".join(claim.source.path for claim in claims)
+    definitions = by_id(place.folder.definitions).get(shadow_id, [])
+    if len(definitions) > 1:
+        paths = " and ".join(definition.source.path for definition in definitions)
         raise ConflictError(f"{paths} share the id {shadow_id!r}; change or remove one by hand")
-    return claims[0].source if claims else None
+    return definitions[0].source if definitions else None
 
 
 def _check_inside(edit: _Edit) -> None:
-    """A cloned repository's links must not steer a write, or a diff, to some other file."""
+    """Refuse links, which a cloned repository could use to read or write another file."""
     if edit.owner is None:
         return
     if os.path.islink(edit.path) or not Path(os.path.realpath(edit.path)).is_relative_to(
@@ -287,7 +288,7 @@ RISK = "runs code that the agent wrote, outside the host's sandbox"
 
 
 def command_notice(shadows: Iterable[Shadow]) -> str:
-    """Whole lines, or nothing if none of these has a command."""
+    """Return the warning to show before command Shadows are enabled, or "" if there are none."""
     return "".join(
         f"`{shadow.id}` {RISK}, with this command:\n  $ {visible(shadow.command)}\n"
         for shadow in shadows
@@ -296,7 +297,7 @@ def command_notice(shadows: Iterable[Shadow]) -> str:
 
 
 def commands(home: FolderContents, layer: FolderContents) -> list[Shadow]:
-    """The command Shadows of these files, disabled if a config turns shadowd off."""
+    """Return the command Shadows in these files, as disabled if a config turns shadowd off."""
     configs = [read_settings(folder.files.get(CONFIG_FILE)) for folder in (home, layer)]
     is_on = all(config.values.get(("enabled",), True) for config in configs)
     resolved = resolve({Scope.USER: home.definitions, Scope.PROJECT: layer.definitions}, {}, ())

@@ -28,7 +28,7 @@ BLANK = b"{}\n"
 def updated_config(
     source: Source, fields: JsonObject, unset: Sequence[str], *, project: bool
 ) -> Source:
-    """A key inside a section may be given nested or with dots: `discovery.model`."""
+    """Return the edited config. A key in a section may be nested or dotted: `discovery.model`."""
     for name in (*fields, *unset):
         if name.split(".")[0] in GUARDED:
             raise InvalidInputError(
@@ -62,7 +62,7 @@ def updated_config(
 
 
 def shown_text(source: Source) -> str:
-    """The file as a diff may show it."""
+    """Return the file's text with secrets hidden, for use in a diff."""
     return _dump(without_secrets(parse_json(source).data), source)
 
 
@@ -83,7 +83,7 @@ def _unset(data: dict[str, Any], name: str, being_set: Mapping[Key, Any]) -> Non
 
 
 def _can_hold(key: Key, data: JsonObject) -> bool:
-    """Whether our value, written under this key of another system, would read back the same."""
+    """Whether a value written under this key of another dialect would read back unchanged."""
     section, provider = dialects.DISCOVERY_PROVIDER
     if key == (section, "model"):
         return provider not in data[section]

@@ -30,12 +30,13 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 @frozen
 class Consent:
     trusted: Mapping[str, str] = field(default_factory=dict)
-    """For a layer's path, the hash of the content that the person last saw there."""
+    """Maps a layer's path to the hash of the content that the person last trusted there."""
     disabled: frozenset[str] = frozenset()
     versions: Mapping[str, list[str]] = field(default_factory=dict)
-    """For a layer's path in the main work tree, the hashes trusted in any, the newest last."""
+    """Maps a layer's path in the main work tree to all its trusted hashes, newest last."""
     new_layer: FolderContents | None = None
-    """`save` keeps a copy of it, to show what changes later and to keep its limits meanwhile."""
+    """The layer that was just trusted. `save` copies it, so that if it changes later, shadowd can
+    show the difference and keep applying its limits."""
 
     @classmethod
     def parse(cls, source: Source | None) -> "Consent":
@@ -63,26 +64,26 @@ class Consent:
         write_source(
             Source(str(home.config_dir / CONSENT_FILE)).rewritten(text + "\n"), private=True
         )
-        # Only the newest of each path and repository is ever compared with.
+        # Delete old copies, since only the newest for each path and repository is ever read.
         in_use = {*self.trusted.values(), *(kept[-1] for kept in self.versions.values() if kept)}
         for copy in _copies(home).glob("*"):
             if _DIGEST.fullmatch(copy.name) and copy.name not in in_use:
                 shutil.rmtree(copy, ignore_errors=True)
 
     def trusts(self, layer: FolderContents) -> bool:
-        """An empty layer holds nothing to distrust."""
+        """Whether the person has trusted this exact content. An empty layer needs no trust."""
         return layer.is_empty or layer.digest in self.digests(layer.path)
 
     def has_changed(self, layer: FolderContents) -> bool:
-        """The person trusted other content here."""
+        """Whether the layer was trusted before, but with different content."""
         digests = self.digests(layer.path)
         return bool(digests) and layer.digest not in digests
 
     def digests(self, path: str) -> list[str]:
-        """All that is trusted for a layer in any worktree. The last is the one to compare with."""
+        """Return the hashes trusted for a layer in any worktree, with this path's own last."""
         name = _name(path)
         recorded = {digest for kept in self.versions.values() for digest in kept}
-        # A file from before `versions` has paths alone.
+        # A projects.json from the first release has only `trusted`, and no `versions`.
         found = [
             digest
             for other, digest in self.trusted.items()
@@ -92,7 +93,7 @@ class Consent:
         return _last_of_each([*found, self.trusted[path]] if path in self.trusted else found)
 
     def last_trusted(self, path: str, home: Home) -> FolderContents | None:
-        """The files as the person saw them, if a whole copy was kept."""
+        """Return the files that the person last trusted, if an intact copy was kept."""
         for digest in self.digests(path)[-1:]:
             copy = Folder(str(_copies(home) / digest)).snapshot()
             if copy.digest == digest:
@@ -111,11 +112,12 @@ class Consent:
         )
 
     def revoking(self, path: str) -> "Consent":
-        """Every content, in every worktree."""
+        """Withdraw the trust in every version of a layer, in every worktree."""
         name, digests = _name(path), self.digests(path)
         return replace(
             self,
-            # A worktree that is gone no longer says whose it was, but may be made again.
+            # A deleted worktree cannot be traced to its repository, but it may be created again. So
+            # its entry is also dropped if it has one of the revoked hashes.
             trusted={
                 other: digest
                 for other, digest in self.trusted.items()
@@ -128,7 +130,8 @@ class Consent:
         return replace(self, disabled=self.disabled | {in_main_tree(root, needs_proof=False)})
 
     def disabled_around(self, folder: str) -> list[str]:
-        """The entries that cover a folder. Claiming a repository is enough to be off with it."""
+        """Return the `disabled` entries that cover a folder, innermost first. A worktree counts
+        even if its repository does not list it, since switching off is safe."""
         if not self.disabled:
             return []
         twins = (in_main_tree(each, needs_proof=False) for each in ancestry(folder))
@@ -140,7 +143,8 @@ class Consent:
 
 
 def _name(layer: str) -> str:
-    """From the folder above, since a layer may be a link or a repository of its own."""
+    """Return a layer's path in the main work tree. The lookup starts from its parent folder,
+    because the layer may be a link or a repository of its own."""
     folder, name = os.path.split(layer)
     return os.path.join(in_main_tree(folder, needs_proof=True), name)
 

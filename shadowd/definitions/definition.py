@@ -1,4 +1,4 @@
-"""What one definition file says, before layers and defaults."""
+"""Reads the fields of one definition file, before layers and defaults are applied."""
 
 import functools
 import os
@@ -26,7 +26,7 @@ class Definition:
     id: str
     source: Source
     fields: JsonObject = field(default_factory=dict)
-    """The valid fields under our names, with `body` if there is one."""
+    """The valid fields under shadowd's own names, with `body` if there is one."""
     lines: Mapping[str, int] = field(default_factory=dict)
     is_square: bool = False
     problems: tuple[Problem, ...] = ()
@@ -36,7 +36,7 @@ class Definition:
         return not errors(self.problems)
 
     def may_define(self, shadow_id: str) -> bool:
-        """A damaged file goes by its name, but it may have had an `id` field."""
+        """Whether this file might define that Shadow. A damaged file may hide an `id` field."""
         if self.is_valid or self.id == shadow_id:
             return self.id == shadow_id
         try:
@@ -55,7 +55,7 @@ class Definition:
 
 @functools.lru_cache(maxsize=2048)
 def read_definition(source: Source) -> Definition:
-    """Never raises: what is wrong is in `problems`."""
+    """Parse a definition file. Errors are returned in `problems` and never raised."""
     stem = os.path.splitext(source.name)[0]
     try:
         front = FrontMatter(source)
@@ -93,18 +93,18 @@ def read_fields(document: Document, reader: FieldReader) -> dict[str, Any]:
         elif name == "body":
             reader.error(key, "is not a field; write the body below the closing `---`")
         elif name == "pattern" and isinstance(value, str):
-            # Spaces at either end of an expression mean something.
+            # Spaces at either end of a regular expression are significant, so they are kept.
             fields[name] = value.removesuffix("\n")
         elif name == "trigger_instructions" and isinstance(value, Mapping):
             fields[name] = _instructions(value, written, reader)
         elif written == "reasoning_effort" and value not in (None, *Thinking):
             fields |= _foreign_effort(value, reader)
         elif written not in dialects.IDLE_FIELDS:
-            fields |= reader.field(Shadow, name, _our_words(name, value), key)
+            fields |= reader.field(Shadow, name, _normalized(name, value), key)
     return fields
 
 
-def _our_words(name: str, value: Any) -> Any:
+def _normalized(name: str, value: Any) -> Any:
     if name in ("name", "description") and isinstance(value, str):
         return " ".join(value.split()) or None
     items = as_list(value)
@@ -121,7 +121,7 @@ def _our_words(name: str, value: Any) -> Any:
 def _instructions(
     given: JsonObject, written: str, reader: FieldReader
 ) -> dict[Trigger, str | None]:
-    """None removes the instruction of a lower layer."""
+    """Read `trigger_instructions`. A value of None removes the instruction of a lower layer."""
     instructions: dict[Trigger, str | None] = {}
     for word, text in given.items():
         entry = {dialects.TRIGGER_NAMES.get(word, word): "" if text is None else text}
@@ -132,7 +132,7 @@ def _instructions(
 
 
 def _foreign_effort(value: Any, reader: FieldReader) -> JsonObject:
-    """dsh passes any word on to the provider, so an unknown one must not reject the file."""
+    """Read a `reasoning_effort` that is not a known level. dsh accepts any, so it is no error."""
     if value == "none":
         return {"thinking_level": Thinking.OFF}
     reader.warn(("reasoning_effort",), f"has no effect; write one of {', '.join(Thinking)}")

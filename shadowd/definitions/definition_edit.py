@@ -1,4 +1,8 @@
-"""Turns a request to set fields into the new text of a definition file."""
+"""Edits the fields of a definition file, and leaves every other line as it was.
+
+The new values are spliced into the text. A round trip through ruamel.yaml would reformat untouched
+lines, and drop the comments that follow a replaced list or a removed field.
+"""
 
 import io
 import re
@@ -60,7 +64,7 @@ def updated_definition(
 
 
 def _checked(fields: JsonObject) -> dict[str, Any]:
-    """Stricter than loading: what is merely a warning in a file is a mistake in a request."""
+    """Validate the fields of a request. What would be a warning in a file is refused here."""
     if "body" in fields:
         raise InvalidInputError("the body is not a field; give it as `body`", "body")
     document = request_document(fields)
@@ -77,7 +81,7 @@ _COMMENT = re.compile(r"#.*")
 def edit_definition(
     source: Source, fields: JsonObject, unset: Collection[str], body: str | None
 ) -> Source:
-    """`fields` and `unset` are spelt as the file is to spell them."""
+    """Return the edited file. `fields` and `unset` use the field names of the file's dialect."""
     front = FrontMatter(source)
     parts, text = front.parts, front.parts.yaml
     indent = " " * (front.entries[0][0].start_mark.column if front.entries else 0)
@@ -118,7 +122,7 @@ def _children(node: Node) -> list[Node]:
 
 
 def _spans(node: Node) -> Iterator[tuple[int, int]]:
-    """Where the scalars are. An omitted value has no place of its own."""
+    """Yield the start and end of each scalar in a node, skipping values that were left empty."""
     if not isinstance(node, ScalarNode):
         for child in _children(node):
             yield from _spans(child)
@@ -127,7 +131,7 @@ def _spans(node: Node) -> Iterator[tuple[int, int]]:
 
 
 def _end(node: Node) -> int:
-    """A block collection's own end mark lies past the comments that follow it."""
+    """Return where a node's text ends. A block's own end mark would include trailing comments."""
     if isinstance(node, ScalarNode):
         return max((end for _, end in _spans(node)), default=0)
     if getattr(node, "flow_style", False):
@@ -153,7 +157,7 @@ def _styled(value: Any) -> Any:
         items = CommentedSeq(map(_styled, value))
         items.fa.set_flow_style()
         return items
-    # On one line, no text can pass for the closing `---`.
+    # Double quotes keep the text on one line, so it cannot be mistaken for the closing `---`.
     if isinstance(value, str) and not value.isprintable():
         return DoubleQuotedScalarString(value)
     return value

@@ -1,4 +1,4 @@
-"""How the original systems spell things, and the defaults that they keep."""
+"""The field names, config keys and defaults of the systems whose files shadowd also reads."""
 
 from collections.abc import Mapping
 
@@ -103,14 +103,14 @@ _CONFIG_NAMES = {
 CONFIG_NAMES: Mapping[Key, Key] = {
     tuple(theirs.split(".")): tuple(ours.split(".")) for theirs, ours in _CONFIG_NAMES.items()
 }
-# What a number under such a key is divided by, to be in our unit.
+# A number under one of these keys is divided by this much to convert it to shadowd's unit.
 DIVISORS = {"timeoutMs": 1000, "sessionShadowSoftBudgetChars": 4, "sessionShadowHardBudgetChars": 4}
-# pi-discovery's older settings name the provider apart from the model.
+# pi-discovery's older settings have separate keys for the provider and the model.
 DISCOVERY_PROVIDER = ("capabilityDiscovery", "provider")
 
-# Keys that mean nothing here and whose absence nobody will miss.
+# These keys are ignored without a warning.
 IDLE_KEYS = frozenset({"$schema", "//", "version", "excluded_extensions", "collapsedByDefault"})
-# Keys whose job is done another way, and what to say of each.
+# These keys are ignored with a warning that says what replaces them.
 REPLACED_KEYS = {
     **dict.fromkeys(
         ("trajectory", "trajectoryWarnings", "trajectoryWarningEverySteps"),

@@ -1,4 +1,4 @@
-"""Parsed data that remembers its lines, and the JSON files that yield it."""
+"""Parses JSON files, and keeps the line number of each key for error messages."""
 
 import json
 import re
@@ -41,7 +41,7 @@ class Document:
 
 
 def parse_json(source: Source) -> Document:
-    """No error quotes the file: these files hold header values and held-out strings."""
+    """Parse a JSON object. Errors never quote the file, because it may hold secrets."""
     text = source.text()
     try:
         data = json.loads(text)
@@ -62,7 +62,7 @@ def parse_json(source: Source) -> Document:
 
 
 def request_document(fields: JsonObject) -> Document:
-    """The fields of a request, held to what a file may hold before any work is done on them."""
+    """Wrap the fields of a request, after checking them against the size limits for a file."""
     text = json.dumps(fields, ensure_ascii=False)
     if len(text) > MAX_FIELD_CHARS or text.count(",") > MAX_VALUES:
         raise InvalidInputError("the fields are too large; move prose into the body", "fields")
@@ -80,7 +80,7 @@ def _key_lines(path: str, text: str) -> dict[Key, int]:
     for token in _TOKEN.finditer(text):
         line, position = line + text.count("\n", position, token.start()), token.start()
         if token[0] in "[{":
-            # Until a key replaces it, the offset tells the objects of one array apart.
+            # The offset is a placeholder key, so that two objects in one array do not share keys.
             trail.append(str(position))
             if len(trail) > MAX_DEPTH:
                 raise UnreadableError(path, "nested too deeply; simplify it", line)

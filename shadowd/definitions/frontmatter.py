@@ -1,4 +1,4 @@
-"""A definition file's two parts: the YAML between `---` lines, and the body."""
+"""Splits a definition file into its YAML front matter and its body, and parses the YAML."""
 
 import re
 import warnings
@@ -26,7 +26,7 @@ _STANDARD_TAG = "tag:yaml.org,2002:"
 
 @frozen
 class Parts:
-    """Joined in this order, they are the file's text."""
+    """The pieces of a definition file. Joined in this order, they give the file's text."""
 
     opening: str
     yaml: str
@@ -53,7 +53,7 @@ def split(source: Source) -> Parts:
 
 
 class FrontMatter:
-    """Outside mappings a scalar stays the text that was typed, so `id: 1.10` is not 1.1."""
+    """Parsed front matter. Top-level scalars stay text, so that `id: 1.10` does not become 1.1."""
 
     def __init__(self, source: Source) -> None:
         self.parts = split(source)
@@ -96,7 +96,7 @@ class FrontMatter:
         return root
 
     def _measure(self, text: str) -> None:
-        """Stop early at input that would hold up the event loop."""
+        """Refuse YAML that is so large or deep that parsing it would block the event loop."""
         depth = 0
         for number, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
             depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
@@ -118,7 +118,7 @@ class FrontMatter:
         return data
 
     def _value(self, node: Node, key: Key, depth: int) -> Any:
-        # Counted again, since an alias is one event but may stand for millions of values.
+        # `_measure` counted an alias as one value, but it may expand to millions.
         if next(self._values) > MAX_VALUES or depth > MAX_DEPTH:
             raise self._error(_TOO_COMPLEX, node.start_mark)
         kind = str(node.tag).removeprefix(_STANDARD_TAG)

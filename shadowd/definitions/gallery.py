@@ -45,13 +45,13 @@ def gallery_shadows(only: Container[str] | None = None) -> tuple[Shadow, ...]:
 
 
 def gallery_entry(name: str) -> tuple[JsonObject, str]:
-    """Its fields and its body."""
+    """Return the fields and the body of a gallery Shadow."""
     front = FrontMatter(_entry(name))
     return front.document.data, front.parts.body
 
 
 def load_shadow(reference: str | Path, home: Home | None = None) -> Shadow:
-    """One definition, by path or else by gallery name. `home` supplies the held-out strings."""
+    """Load a Shadow from a path or a gallery name. Held-out strings are read from `home`."""
     path, entries = os.path.expanduser(reference), _entries()
     source = entries[path] if path in entries and not os.path.isfile(path) else read_source(path)
     if source is None:
@@ -86,7 +86,7 @@ def install(home: Home, names: Iterable[str]) -> list[Installed]:
 
 
 def install_starters(home: Home) -> list[str]:
-    """Put the starters in a home that has no definition, and return their ids; else `[]`."""
+    """Install the starters if the home has no definitions, and return the installed ids."""
     if Library(home).home_snapshot().definitions:
         return []
     return [entry.id for entry in install(home, STARTERS)]

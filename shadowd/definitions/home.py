@@ -12,7 +12,7 @@ class Home:
 
     @classmethod
     def locate(cls, folder: Path | None) -> "Home":
-        """One given folder for both, or else the platform's two."""
+        """Use `folder` for both config and state, or else the platform's standard folders."""
         if folder is not None:
             folder = folder.expanduser().absolute()
             return cls(folder, folder)

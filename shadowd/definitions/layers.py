@@ -1,4 +1,4 @@
-"""From the definitions of the home and of a project to effective Shadows."""
+"""Merges the definitions of the home and of a project into Shadows, and validates the result."""
 
 import functools
 import json
@@ -32,7 +32,7 @@ class Scope(StrEnum):
 
 @frozen
 class Origin:
-    """The topmost file of a Shadow, and for each field `default` or the scope that set it."""
+    """Where a Shadow comes from: its topmost file, and for each field the scope that set it."""
 
     path: str
     sources: Mapping[str, str]
@@ -55,19 +55,21 @@ def by_id(sources: Iterable[Source]) -> dict[str, list[Definition]]:
 def resolve(
     layers: Mapping[Scope, Iterable[Source]], settings: Mapping[Key, Any], held_out: Collection[str]
 ) -> Resolved:
-    """A fault in any file of an id removes that Shadow: half of a definition is not run."""
+    """Merge and validate all Shadows. A Shadow is left out if any of its files has an error."""
     stacks: dict[str, dict[Scope, Definition]] = defaultdict(dict)
     problems: list[Problem] = []
     broken: set[str] = set()
     for scope, sources in layers.items():
-        for shadow_id, claims in by_id(sources).items():
-            stacks[shadow_id][scope] = claims[0]
-            for claim in claims:
-                problems += claim.problems
-                if rivals := [other.source.name for other in claims if other is not claim]:
-                    message = f"{shadow_id!r} is also the id of {rivals[0]}, so neither runs"
-                    problems.append(claim.error("id", f"{message}; change or remove one"))
-                if rivals or not claim.is_valid:
+        for shadow_id, definitions in by_id(sources).items():
+            stacks[shadow_id][scope] = definitions[0]
+            for definition in definitions:
+                problems += definition.problems
+                if duplicates := [
+                    other.source.name for other in definitions if other is not definition
+                ]:
+                    message = f"{shadow_id!r} is also the id of {duplicates[0]}, so neither runs"
+                    problems.append(definition.error("id", f"{message}; change or remove one"))
+                if duplicates or not definition.is_valid:
                     broken.add(shadow_id)
     shadows: list[Shadow] = []
     origins: dict[str, Origin] = {}
@@ -75,13 +77,15 @@ def resolve(
         stack = stacks[shadow_id]
         shadow, origin = merge(stack, settings)
         found = [
-            _author(stack, name).error(name, fault)
+            _file_that_sets(stack, name).error(name, fault)
             for name, fault in faults(shadow, _written(stack.values()), held_out)
         ]
         problems += found
         if (shadow.timeout_seconds or 0) > (most := shadow.part.max_timeout):
             advice = f"is over the cap, so {most} is used; write {most} or less"
-            problems.append(_author(stack, "timeout_seconds").warning("timeout_seconds", advice))
+            problems.append(
+                _file_that_sets(stack, "timeout_seconds").warning("timeout_seconds", advice)
+            )
             shadow = replace(shadow, timeout_seconds=most)
         if not found:
             shadows.append(shadow)
@@ -90,7 +94,7 @@ def resolve(
 
 
 def merge(stack: Mapping[Scope, Definition], settings: Mapping[Key, Any]) -> tuple[Shadow, Origin]:
-    """`stack` holds the files of one id, the lowest first."""
+    """Merge the files of one Shadow, given lowest layer first, and fill in the defaults."""
     base, top = next(iter(stack.values())), list(stack.values())[-1]
     dialect = _dialect(stack.values(), settings.get(("dialect",)))
     given: dict[str, Any] = {}
@@ -131,15 +135,15 @@ def _dialect(stack: Collection[Definition], of_config: Dialect | None) -> Dialec
     fields = _written(stack)
     if fields.get("dialect"):
         return Dialect(fields["dialect"])
-    # Only the lowest file: an overlay's `promptVersion` must not change what it inherits.
+    # Only the lowest file counts, so an overlay's `promptVersion` cannot change inherited defaults.
     if next(iter(stack)).is_square:
         return Dialect.PI_SQUARE
-    # No original system has checks, so none has defaults for them.
+    # The dialects only have model Shadows, so the config's dialect applies to no other kind.
     return of_config if part_type(fields) is ModelPart else None
 
 
-def _author(stack: Mapping[Scope, Definition], name: str) -> Definition:
-    """The file to blame for a field: the topmost that sets it, or else the topmost."""
+def _file_that_sets(stack: Mapping[Scope, Definition], name: str) -> Definition:
+    """Return the file to name in an error: the topmost that sets the field, or else the topmost."""
     layers = list(stack.values())
     return ([layer for layer in layers if name in layer.fields] or layers)[-1]
 
@@ -199,7 +203,7 @@ def _pattern_fault(pattern: str) -> str | None:
         return "is empty; write a regular expression, or remove the field"
     if "\b" in pattern:
         return "in double quotes `\\b` is a backspace; put the expression in single quotes"
-    if len(pattern) > _MAX_PATTERN_CHARS or _repeats(pattern) > _MAX_REPEATS:
+    if len(pattern) > _MAX_PATTERN_CHARS or _repeat_count(pattern) > _MAX_REPEATS:
         return "is too large; shorten it, or lower its {n} counts"
     import regex
 
@@ -211,8 +215,8 @@ def _pattern_fault(pattern: str) -> str | None:
     return None
 
 
-def _repeats(pattern: str) -> int:
-    """An upper bound on what compiling unrolls: the counts of nested groups multiply."""
+def _repeat_count(pattern: str) -> int:
+    """Estimate how far compiling expands a pattern's `{n}` repeats. Nested repeats multiply."""
     counts = re.findall(r"(\)?)\s*\{(\d+)", pattern)
     of_groups = math.prod(int(count) or 1 for group, count in counts if group)
     return of_groups * max((int(count) or 1 for group, count in counts if not group), default=1)

@@ -1,4 +1,4 @@
-"""The home and the project layers, kept current for every session of a daemon."""
+"""Loads the catalog for any folder, and reloads it when a file of the home or project changes."""
 
 import contextlib
 import functools
@@ -16,7 +16,7 @@ from shadowd.definitions.source import CONFIG_FILE, Folder, FolderContents, Unre
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, ProblemCode
 
-# As many as a daemon may have sessions, so that a busy one never evicts a project in use.
+# This equals the daemon's limit on sessions, so a project in use is never evicted.
 _MAX_PROJECTS = 1024
 _EMPTY_HOME = (
     "no Shadows yet; run `shadowd init` for the starters, or `shadowd add` to see the gallery"
@@ -54,7 +54,7 @@ class Library:
                 self.home.config_file.unlink()
 
     def catalog(self, cwd: Path | None) -> Catalog:
-        """The same object for as long as no file changes. Never raises."""
+        """Return a folder's catalog, as the same object until a file changes. Never raises."""
         project = None if cwd is None else self.project(cwd)
         home = self.home_snapshot()
         paths = (*project.outer_layers, project.layer) if project and project.layer else ()
@@ -71,10 +71,10 @@ class Library:
         return catalog
 
     def catalog_with(self, layer: FolderContents, *, trust: bool = False) -> Catalog:
-        """With these files in place of those at `layer.path`; see `Snapshot.of`. Never raises.
+        """Return the catalog with `layer` in place of the files on disk, as for a git ref.
 
-        They are in force if the person has trusted that content in this repository, or with
-        `trust`, which is not recorded. `Catalog.inert` holds their definitions otherwise.
+        The files are in force if the person has trusted that content in this repository, or if
+        `trust` is set, which is not recorded. Otherwise they are only listed in `Catalog.inert`.
         """
         owner = next(
             (layer.path.removesuffix(name) for name in LAYER_FOLDERS if layer.path.endswith(name)),
@@ -103,60 +103,60 @@ class Library:
         *,
         trust: bool = False,
     ) -> Catalog:
-        """The last of `layers` is the project's own."""
-        assembly = CatalogBuilder(home, self._good_settings)
-        self._good_settings = assembly.good_settings
-        consent = self._consent(home, assembly)
+        """Build a catalog. The last of `layers` is the project's own, and the others enclose it."""
+        builder = CatalogBuilder(home, self._good_settings)
+        self._good_settings = builder.good_settings
+        consent = self._consent(home, builder)
         in_force, inert = None, []
         for layer in layers:
             is_own = layer is layers[-1]
             if is_own and trust:
                 in_force = layer
             elif consent.has_changed(layer):
-                self._keep_limits(layer, consent, assembly)
+                self._keep_limits(layer, consent, builder)
             elif not consent.trusts(layer):
                 if is_own:
-                    assembly.problems.append(_needs_trust(_UNTRUSTED, layer))
+                    builder.problems.append(_needs_trust(_UNTRUSTED, layer))
             elif is_own:
                 in_force = layer
             else:
-                assembly.limit_by(layer)
+                builder.limit_by(layer)
         if layers and in_force is None:
             inert = layers[-1].definitions
 
         if project and (switched_off := consent.disabled_around(project.cwd)):
-            assembly.switch_off()
+            builder.switch_off()
             message = "shadowd is off in this project; `shadowd enable --here` turns it on"
-            assembly.problems.append(
+            builder.problems.append(
                 Problem(Level.INFO, message, switched_off[0], code=ProblemCode.OFF_HERE)
             )
         if not any(each.definitions for each in (home, *layers[-1:])) and home.failure is None:
-            assembly.problems.append(Problem(Level.INFO, _EMPTY_HOME, home.path))
+            builder.problems.append(Problem(Level.INFO, _EMPTY_HOME, home.path))
         root = Path(project.root) if project else None
-        return replace(assembly.finish(in_force), project_root=root, inert=tuple(inert))
+        return replace(builder.finish(in_force), project_root=root, inert=tuple(inert))
 
     def _keep_limits(
-        self, layer: FolderContents, consent: Consent, assembly: CatalogBuilder
+        self, layer: FolderContents, consent: Consent, builder: CatalogBuilder
     ) -> None:
-        """A change must not lift what the trusted content took away."""
+        """Keep applying the limits of the trusted version of a layer that has since changed."""
         trusted = consent.last_trusted(layer.path, self.home)
         if trusted is None:
             message = f"{_CHANGED}, and its limits are not known; review it with `shadowd trust`"
-            assembly.block(_needs_trust(message, layer), limits_unknown=True)
+            builder.block(_needs_trust(message, layer), limits_unknown=True)
             return
         message = f"{_CHANGED}, so only its earlier limits hold; review it with `shadowd trust`"
-        assembly.problems.append(_needs_trust(message, layer))
-        assembly.limit_by(trusted)
+        builder.problems.append(_needs_trust(message, layer))
+        builder.limit_by(trusted)
         settings = read_settings(layer.files.get(CONFIG_FILE), project=True)
-        for problem in (*layer.problems, *settings.doubts):
-            assembly.block(problem)
+        for problem in (*layer.problems, *settings.blockers):
+            builder.block(problem)
 
-    def _consent(self, home: FolderContents, assembly: CatalogBuilder) -> Consent:
+    def _consent(self, home: FolderContents, builder: CatalogBuilder) -> Consent:
         try:
             if home.failure is None:
                 self._good_consent = Consent.parse(home.files.get(CONSENT_FILE))
                 return self._good_consent
         except UnreadableError as error:
-            assembly.block(error.problem, limits_unknown=True)
-        # What was off stays off, and nothing is trusted on the strength of a memory.
+            builder.block(error.problem, limits_unknown=True)
+        # While projects.json is unreadable, disabled projects stay disabled and nothing is trusted.
         return Consent(disabled=self._good_consent.disabled)

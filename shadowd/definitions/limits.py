@@ -14,7 +14,7 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import frozen
 
-# For each of these, less is tighter: false before true, and any number before null.
+# A project may only lower these settings. False is lower than true, and any number than null.
 _LIMITS = ONE_WAY + tuple(
     tuple(name.split("."))
     for name in (
@@ -61,14 +61,14 @@ MODEL_KEYS = (_DEFAULT_MODEL, _FRUGAL_MODEL, ("discovery", "model"))
 
 @frozen
 class Limits:
-    """The settings that a project layer goes over."""
+    """The settings from the home and outer layers, which limit what a project layer may set."""
 
     values: Mapping[Key, Any]
     names_models: bool
-    """One of the person's Shadows has a model of its own, which `frugal_model` would replace."""
+    """Whether one of the person's Shadows names a model, which `frugal_model` would replace."""
 
     def under(self, project: Settings) -> tuple[dict[Key, Any], list[Problem]]:
-        """The settings with what the project may change, and a warning for each of the rest."""
+        """Apply the project's allowed settings, and return a warning for each of the rest."""
         values, problems = dict(self.values), []
         if ("dialect",) in project.values:
             values = _with_dialects_disclosure(values)
@@ -80,7 +80,8 @@ class Limits:
         return values, problems
 
     def tightened_by(self, layer: Settings) -> "Limits":
-        """With the limits and models of a layer that is not in force. Not even a default widens."""
+        """Add the limits and models of a layer that is not in force. No limit is raised, even one
+        that is only a default."""
         config = effective_config(self.values)
         tighter = {
             key: value
@@ -91,7 +92,7 @@ class Limits:
         return replace(self, values={**self.values, **tighter})
 
     def model_refusal(self, wanted: str | None, own: str | None) -> str | None:
-        """Why a project may not name this model where the person has named `own`."""
+        """Return why a project may not replace the person's model `own` with `wanted`."""
         default = self.values.get(_DEFAULT_MODEL)
         chosen = own or default
         if chosen and (wanted or default) != chosen:
@@ -111,8 +112,11 @@ class Limits:
             return "a project cannot clear the model that you chose"
         return self.model_refusal(value, limits.get(key)) if key in MODEL_KEYS else None
 
-    def overreach(self, shadow: Shadow, own: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
-        """Each field that a project may not change from the home's `own`: name, value, reason."""
+    def refused_overrides(
+        self, shadow: Shadow, own: Mapping[str, Any]
+    ) -> Iterator[tuple[str, Any, str]]:
+        """Yield the name, the value to restore and the reason for each field that a project may not
+        change. `own` holds the fields of the home's definition."""
         fields, model = shadow.as_fields(), own.get("run_with_model")
         if shadow.needs_model:
             if refusal := self.model_refusal(fields["run_with_model"], model):
@@ -128,7 +132,7 @@ class Limits:
 
 
 def narrowed(shadow: Shadow, overlaid: Shadow | None) -> Shadow:
-    """Take from a home Shadow whatever an overlay took from it. None means a broken overlay."""
+    """Apply only the restrictions of an overlay to a home Shadow. None means a broken overlay."""
     if overlaid is None or overlaid.kind is not shadow.kind:
         return replace(shadow, enabled=False)
     own, other = shadow.as_fields(), overlaid.as_fields()
@@ -156,6 +160,6 @@ def _rank(value: Any) -> float:
 
 
 def _with_dialects_disclosure(values: Mapping[Key, Any]) -> dict[Key, Any]:
-    """Choosing a dialect that hides arguments sets that limit too."""
+    """Make `argument_disclosure` explicit if the chosen dialect implies a value for it."""
     implied = dialects.CONFIG_DEFAULTS[values.get(("dialect",))].get(_ARGUMENTS[0])
     return {_ARGUMENTS: implied, **values} if implied else dict(values)

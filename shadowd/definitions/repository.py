@@ -1,4 +1,4 @@
-"""Which repository a folder belongs to, read from its `.git` without running git."""
+"""Finds a folder's repository and project layers by reading `.git`, without running git."""
 
 import os
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from shadowd.domain.types import frozen
 @frozen
 class MainTree:
     path: str
-    """The main work tree. Where there is none to find, the git folder that all share."""
+    """The main work tree, or the shared git folder if the repository has no main work tree."""
     is_proven: bool = True
-    """The repository lists this work tree. Any folder can hold a `.git` that says it does."""
+    """Whether the repository lists this worktree. Without that, its `.git` file could be forged."""
 
 
 def main_tree_of(top: str) -> MainTree:
-    """`top` holds a `.git`, and has its links resolved. Never raises."""
+    """Find the main work tree. `top` must hold a `.git` and have its links resolved."""
     dot_git = os.path.join(top, ".git")
     private = None if os.path.isdir(dot_git) else _named_in(dot_git, "gitdir:")
     if private is None:
@@ -35,7 +35,7 @@ def main_tree_of(top: str) -> MainTree:
 
 
 def in_main_tree(path: str, *, needs_proof: bool) -> str:
-    """The same place in the main work tree: one name for it in all worktrees of a repository."""
+    """Map a path to the same place in the main work tree, so that all worktrees share one name."""
     if top := top_of(path):
         main = main_tree_of(top)
         if main.is_proven or not needs_proof:
@@ -53,7 +53,7 @@ def is_top(folder: str | Path) -> bool:
 
 
 def is_there(path: str) -> bool:
-    """Also as a link that leads nowhere: what is damaged must not pass for absent."""
+    """Whether a path exists. A broken link counts, so that it is reported and not ignored."""
     if os.access in os.supports_follow_symlinks:
         # `access` reports absence without the cost of an exception.
         return os.access(path, os.F_OK, follow_symlinks=False)
@@ -67,7 +67,7 @@ def ancestry(folder: str) -> Iterator[str]:
 
 
 def _named_in(file: str, prefix: str = "") -> str | None:
-    """The path that one of git's one-line files holds. A relative one starts beside the file."""
+    """Read the path from one of git's one-line files, relative to the file's folder."""
     source = read_source(file)
     line = os.fsdecode(source.data).strip() if source else ""
     if not line or not line.startswith(prefix) or "\0" in line:
@@ -81,21 +81,22 @@ LAYER_FOLDERS = (LAYER_FOLDER, os.path.join(".pi", "shadow-minds"))
 
 @frozen
 class ProjectFolders:
-    """Links are resolved. Plain strings, since this is worked out before every turn."""
+    """The folders of a project, with links resolved. They are strings because that is faster than
+    `Path`, and they are looked up before every turn."""
 
     cwd: str
     root: str
     """The nearest folder with a project layer or `.git`, else `cwd`."""
     layer: str | None
     layer_owner: str
-    """The folder that holds the layer, or would. It may be above `root`."""
+    """The folder that holds the layer, or where one would be created. It may be above `root`."""
     outer_layers: tuple[str, ...] = ()
-    """Those that `layer` hides, the outermost first. Only their limits hold here."""
+    """The layers of enclosing folders, outermost first. Only their limits apply."""
     repository: MainTree | None = None
 
 
 def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
-    """A home that is itself named `.shadowd` is no project's layer. Never raises."""
+    """Find the project around a folder. The home never counts as a project layer. Never raises."""
     try:
         start = os.path.realpath(cwd)
     except (OSError, ValueError):

@@ -1,7 +1,7 @@
-"""Checks written values against the domain's dataclasses, one field at a time.
+"""Validates the values in a file against the domain's dataclasses, one field at a time.
 
-The dataclasses are the only statement of names, types, ranges and defaults. Going field by field
-lets a layer give just some of them, and builds no validator for a field that nobody wrote.
+The dataclasses alone define names, types, ranges and defaults. Validating field by field lets a
+layer set only some fields, and avoids building validators for the unused ones.
 """
 
 import dataclasses
@@ -45,7 +45,7 @@ def unknown(name: str, known: Iterable[str]) -> str:
 
 
 class FieldReader:
-    """Gathers the valid values of one document, and a problem for each of the rest."""
+    """Validates the fields of one document, and collects a problem for each invalid one."""
 
     def __init__(self, document: Document) -> None:
         self.problems: list[Problem] = []
@@ -58,7 +58,7 @@ class FieldReader:
         self.problems.append(self._document.problem(Level.WARNING, key, message, code))
 
     def field(self, record: type, name: str, value: Any, key: Key) -> dict[str, Any]:
-        """`{name: the checked value}`, or `{}`. `key` is how the file spells the field."""
+        """Return `{name: value}` if it is valid, or else `{}`. `key` locates it in the file."""
         types = field_types(record)
         if name not in types:
             self.warn(key, unknown(name, types), ProblemCode.UNKNOWN_KEY)
@@ -105,7 +105,7 @@ class FieldReader:
                 as_list(value) if get_origin(kind) is tuple else value
             )
         except ValidationError as error:
-            # What stands under `providers` may be a key pasted in the wrong place.
+            # A value under `providers` is never quoted, since it may be a misplaced API key.
             self.error(key, _explain(error, quote=key[0] != "providers"))
             return None
         for cap in notes:
@@ -116,14 +116,14 @@ class FieldReader:
 
 
 def as_list(value: Any) -> Any:
-    """`read` and `read, grep` are lists too."""
+    """Split comma-separated text such as `read, grep` into a list. Other values are unchanged."""
     if isinstance(value, str):
         return [item.strip() for item in re.split("[,，]", value) if item.strip()]
     return value
 
 
 def build(record: type[T], given: JsonObject) -> T:
-    """The dataclass for values that a `FieldReader` has checked."""
+    """Build a dataclass, and those nested in it, from values that a `FieldReader` has checked."""
     values = dict(given)
     types = get_type_hints(record)
     for name, value in given.items():
@@ -157,7 +157,7 @@ def _without_none(kind: Any) -> tuple[Any, bool]:
 
 
 def _table_entry(kind: Any) -> Any:
-    """For a mapping from names to dataclasses, that dataclass."""
+    """Return the value type of a `Mapping[str, SomeDataclass]`, or None for any other type."""
     is_table = get_origin(kind) is Mapping and dataclasses.is_dataclass(get_args(kind)[1])
     return get_args(kind)[1] if is_table else None
 
@@ -187,7 +187,7 @@ def _explain(error: ValidationError, *, quote: bool) -> str:
 
 
 def refuse(problems: Iterable[Problem]) -> None:
-    """Raise the first of these as the answer to a request."""
+    """Raise `InvalidInputError` for the first problem, if there is one."""
     for problem in problems:
         raise InvalidInputError(
             str(problem) if problem.path else problem.message, getattr(problem, "field", "")
@@ -215,7 +215,7 @@ def misspelt_shadow_limits(problems: Iterable[Problem]) -> list[Problem]:
 def _misspelt(
     problems: Iterable[Problem], limits: Collection[str], records: Iterable[type]
 ) -> list[Problem]:
-    """The warnings about an unknown key that is nearer to a limit than to any other key."""
+    """Return the warnings about unknown keys that look like a misspelling of one of `limits`."""
     known = {*limits, *(name for record in records for name in field_types(record))}
 
     def is_near(key: str) -> bool:

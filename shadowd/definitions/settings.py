@@ -1,4 +1,4 @@
-"""`config.json`: what one file sets, and the Config that the layers add up to."""
+"""Reads the JSON settings files, `config.json` and `holdout-keys.json`, and hides their secrets."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -31,17 +31,17 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
 
 @frozen
 class Settings:
-    """The valid values of one file, under our names."""
+    """The valid values of one config file, under shadowd's own key names."""
 
     values: Mapping[Key, Any] = field(default_factory=dict, repr=False)
     problems: tuple[Problem, ...] = ()
     document: Document = field(default_factory=lambda: Document("", {}))
     spelt: Mapping[Key, Key] = field(default_factory=dict)
-    """For each of our keys, how the file writes it."""
+    """Maps each of shadowd's keys to its spelling in the file, which a dialect may change."""
 
     @property
-    def doubts(self) -> list[Problem]:
-        """The problems that leave it unknown what the person allowed."""
+    def blockers(self) -> list[Problem]:
+        """The errors and misspelt limits, which make it unclear what the person allowed."""
         return [*errors(self.problems), *misspelt_config_limits(self.problems)]
 
     def warning(self, key: Key, message: str) -> Problem:
@@ -100,7 +100,7 @@ def effective_config(values: Mapping[Key, Any]) -> Config:
 
 
 def leaves(data: JsonObject, within: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """Each setting as it is written. Layers and updates merge at this grain."""
+    """Yield each setting with its full key. Layers and updates are merged setting by setting."""
     for name, value in data.items():
         key = (*within, name)
         if isinstance(value, Mapping) and (key in _SECTIONS or key in _FOREIGN_SECTIONS):
@@ -125,7 +125,8 @@ def _in_our_unit(key: Key, value: Any) -> Any:
 
 
 def _check_routes(values: dict[Key, Any], reader: FieldReader) -> None:
-    """A bad URL stays, so that its traffic fails rather than go to the preset's address."""
+    """Validate providers and services. A bad URL is kept, so that requests fail and are not sent to
+    the preset's address."""
     url_advice = "should be a URL that starts with https:// or http://"
     for name, url in values.get(("services",), {}).items():
         if not _URL.fullmatch(url):
@@ -139,7 +140,7 @@ def _check_routes(values: dict[Key, Any], reader: FieldReader) -> None:
         if provider.get("api_key_env") and not VARIABLE_NAME.fullmatch(provider["api_key_env"]):
             advice = "should be the name of an environment variable, such as MY_API_KEY, not a key"
             reader.error((*key, "api_key_env"), advice)
-            # Not removed: the provider would then be sent the key of its preset.
+            # Removing the setting would send the preset's API key to this provider.
             provider["api_key_env"] = "INVALID_API_KEY_ENV"
         for header, value in list(provider.get("headers", {}).items()):
             if not _HEADER.fullmatch(f"{header}\n{value}"):
@@ -148,7 +149,7 @@ def _check_routes(values: dict[Key, Any], reader: FieldReader) -> None:
 
 
 _HIDDEN = "***"
-# A long name in mixed case is far more likely to be the key itself.
+# A long value in mixed case is more likely to be the API key itself than a variable's name.
 VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,23}")
 
 _SECRET_NAME = re.compile(r"header|key|token|secret|password|auth", re.IGNORECASE)
@@ -157,13 +158,13 @@ _URL_QUERY = re.compile(r"([?#]).*", re.DOTALL)
 
 
 def without_secrets(value: Any, name: str = "", *, secret: bool = False) -> Any:
-    """Also covers misspelt and unknown keys, since a diff shows the file as it is."""
+    """Hide the secrets in config data, including those under misspelt or unknown keys."""
     if name == "api_key_env" and VARIABLE_NAME.fullmatch(str(value)):
         return value
     secret = secret or bool(_SECRET_NAME.search(name) and not name.lower().endswith("tokens"))
     if isinstance(value, Mapping):
         if name in ("providers", "models") and not secret:
-            # These keys are names of the person's choosing, and say nothing of their values.
+            # The person chose these keys, so a word such as "token" in one does not mark a secret.
             return {key: without_secrets(item) for key, item in value.items()}
         return {key: without_secrets(item, key, secret=secret) for key, item in value.items()}
     if isinstance(value, list):
@@ -179,7 +180,8 @@ HOLDOUT_FILE = "holdout-keys.json"
 
 
 def read_holdout(source: Source | None) -> tuple[dict[str, tuple[str, ...]], list[Problem]]:
-    """An id with a bad entry gets none, which stops its Shadow rather than let a string through."""
+    """Read the strings that each Shadow must never see. An invalid entry is left out, which stops
+    its Shadow from running."""
     if source is None:
         return {}, []
     try:

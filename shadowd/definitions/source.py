@@ -1,4 +1,4 @@
-"""One file's bytes: read without blocking, decoded as it was saved, replaced atomically."""
+"""Reads and writes the files of a home or project layer, and rereads only those that changed."""
 
 import hashlib
 import os
@@ -27,7 +27,7 @@ _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY
 
 
 class UnreadableError(InvalidInputError):
-    """A file of which nothing can be used, and which is therefore never rewritten."""
+    """A file cannot be read or parsed at all. Such a file is never rewritten."""
 
     def __init__(self, path: str, message: str, line: int | None = None) -> None:
         self.problem = Problem(Level.ERROR, message, path, line)
@@ -36,7 +36,7 @@ class UnreadableError(InvalidInputError):
 
 @frozen
 class Source:
-    """A file's content at one moment, or why it could not be had."""
+    """A file's content at one moment, or the reason that it could not be read."""
 
     path: str
     data: bytes = field(default=b"", repr=False)
@@ -47,11 +47,11 @@ class Source:
         return os.path.basename(self.path)
 
     def text(self) -> str:
-        """Without a byte-order mark, and with `\\n` for every line ending."""
+        """Return the text without a byte-order mark, and with `\\n` for every line ending."""
         return _NEWLINE.sub("\n", self._decoded().text)
 
     def rewritten(self, text: str) -> "Source":
-        """Other text, in this file's encoding and line endings."""
+        """Return a copy with new text, keeping this file's encoding and line endings."""
         old = self._decoded()
         ending = _NEWLINE.search(old.text)
         text = _NEWLINE.sub(ending[0] if ending else "\n", text)
@@ -75,7 +75,7 @@ class Source:
 
 
 def read_source(path: str) -> Source | None:
-    """None if nothing is there. Never raises."""
+    """Read a file, or return None if it does not exist. Errors are returned in `failure`."""
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -96,7 +96,7 @@ def read_source(path: str) -> Source | None:
 
 
 def write_source(source: Source, *, private: bool = False) -> None:
-    """Readers see the old content or the new. A link stays a link, and a file keeps its mode."""
+    """Write a file atomically. A link stays a link, and a file keeps its mode."""
     try:
         replace_file(Path(source.path), source.data, private=private)
     except OSError as error:
@@ -127,7 +127,7 @@ class FolderContents:
 
     @classmethod
     def of(cls, path: str, files: Mapping[str, bytes]) -> "FolderContents":
-        """A layer held in memory, such as one from a git ref. Other files than its own are left."""
+        """Build a layer from files in memory, such as those of a git ref."""
         sources = {
             name: Source(os.path.join(path, name), data)
             if len(data) <= MAX_BYTES
@@ -171,7 +171,7 @@ class Folder:
         self._last = FolderContents(path)
 
     def snapshot(self) -> FolderContents:
-        """Never raises."""
+        """Return the folder's files, reading only those that changed. Never raises."""
         try:
             with os.scandir(self._path) as listing:
                 entries = list(islice(listing, _MAX_ENTRIES + 1))
@@ -225,7 +225,8 @@ def is_definition(name: str) -> bool:
 
 
 def _settled_stamp(path: str, now: int) -> _Stamp | None:
-    """None while a second write could still land in the same tick of the file system's clock."""
+    """Return values that change when the file does. Return None if it was written so recently that
+    another write could get the same timestamp."""
     try:
         status = os.stat(path)
     except OSError:

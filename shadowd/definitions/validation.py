@@ -1,4 +1,4 @@
-"""Finds what is wrong in files, also in those that are not in force."""
+"""Finds the problems in definition and config files, including files that are not in force."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ from shadowd.domain.errors import InvalidInputError, Problem
 
 
 def problems_here(library: Library, cwd: Path) -> list[Problem]:
-    """Of the home and the project layer, trusted or not: a repository's CI never trusts it."""
+    """Return the problems of the home and the project layer, even if it is untrusted, as in CI."""
     problems = list(library.catalog(cwd).problems)
     if layer := library.project(cwd).layer:
         problems += layer_problems(library, library.layer_snapshot(layer))
@@ -32,7 +32,7 @@ def is_inert(library: Library, cwd: Path) -> bool:
 
 
 def path_problems(library: Library, path: Path) -> list[Problem]:
-    """Of a definition, a JSON file, a project layer, or a folder taken as a home."""
+    """Return the problems of a definition, a JSON file, a project layer or a home folder."""
     if path.is_dir():
         if _is_layer(library, path):
             return layer_problems(library, library.layer_snapshot(str(path)))
@@ -60,7 +60,7 @@ def path_problems(library: Library, path: Path) -> list[Problem]:
 
 
 def layer_problems(library: Library, layer: FolderContents) -> list[Problem]:
-    """What would be wrong with this layer if it were trusted."""
+    """Return the problems that this layer would have if it were trusted."""
     own = {layer.path, *(source.path for source in layer.files.values())}
     return [problem for problem in over_home(library, layer).problems if problem.path in own]
 
@@ -68,7 +68,7 @@ def layer_problems(library: Library, layer: FolderContents) -> list[Problem]:
 def resolve_draft(
     library: Library, layers: Mapping[Scope, Iterable[Source]], project_config: Source | None = None
 ) -> Resolved:
-    """What these files would come to under the home's config and held-out strings."""
+    """Merge unsaved definition files, using the home's config and held-out strings."""
     home = library.home_snapshot().files
     settings = {
         **read_settings(home.get(CONFIG_FILE)).values,
@@ -78,7 +78,7 @@ def resolve_draft(
 
 
 def over_home(library: Library, layer: FolderContents) -> Catalog:
-    """What would be in force if this layer were trusted."""
+    """Return the catalog that would be in force if this layer were trusted."""
     return CatalogBuilder(library.home_snapshot()).finish(layer)
 
 

@@ -66,9 +66,9 @@ class Price:
 @frozen(kw_only=True)
 class ModelConfig:
     context_window: Positive | None = None
-    """In tokens."""
+    """The size of the model's context, in tokens."""
     thinking_levels: tuple[Thinking, ...] | None = None
-    """The levels that the model accepts."""
+    """The thinking levels that the model accepts."""
     price: Price | None = None
     """US dollars for a million tokens: `input`, `output`, and optionally `cache_read` and
     `cache_write`, which default to `input`. 0 says free."""
@@ -76,18 +76,19 @@ class ModelConfig:
 
 @frozen(kw_only=True)
 class ProviderConfig:
-    """Where a field is None, the preset of the same name decides."""
+    """The settings of one model provider. A field that is None comes from the preset of that
+    name."""
 
     api: Api | None = None
-    """The wire format."""
+    """The API that the provider speaks."""
     base_url: str | None = None
-    """An OpenAI-style one usually ends in `/v1`, and an Anthropic-style one does not."""
+    """The API's URL. It usually ends in `/v1` for OpenAI-style APIs, and not for Anthropic's."""
     api_key_env: str | None = None
     """The name of the variable that holds the key; without it no key is needed."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Sent to this provider alone, and masked wherever the config is shown."""
     models: Mapping[str, ModelConfig] = field(default_factory=dict)
-    """By model id, each with the model keys."""
+    """Settings for each model, by its id."""
 
 
 @frozen(kw_only=True)
@@ -95,11 +96,11 @@ class Services:
     """The base URLs of the remote evidence tools."""
 
     jina_search_url: str = "https://s.jina.ai"
-    """For `web_search`."""
+    """The service behind `web_search`."""
     jina_reader_url: str = "https://r.jina.ai"
-    """For `web_fetch`."""
+    """The service behind `web_fetch`."""
     context7_url: str = "https://context7.com/api/v2"
-    """For `library_search` and `library_docs`."""
+    """The service behind `library_search` and `library_docs`."""
 
 
 @frozen(kw_only=True)
@@ -111,21 +112,22 @@ class DiscoveryConfig:
     shell_actions: bool = False
     """Let preparation run commands. A project can only turn it off."""
     max_suggested_actions: Actions = 3
-    """Files and commands for one prompt."""
+    """The most files and commands to prepare for one prompt."""
     model: str | None = None
-    """For preparation and search; otherwise `default_shadow_model`, then the main agent's."""
+    """The model for preparation and search. Defaults to `default_shadow_model`, then the main
+    agent's."""
     thinking_level: Thinking | None = None
-    """Otherwise `default_thinking_level`."""
+    """The thinking level for discovery. Defaults to `default_thinking_level`."""
     timeout_seconds: RunSeconds = 20
-    """For one request."""
+    """The time limit of one request."""
 
 
 @frozen(kw_only=True)
 class DebugRetention:
     max_logs_per_shadow: Count | None = None
-    """The oldest go first; `null` keeps all."""
+    """The most debug logs to keep for a Shadow, deleting the oldest; `null` keeps all."""
     max_total_bytes: Count | None = None
-    """The same, for all logs together."""
+    """The most bytes of debug logs to keep in all; `null` is no limit."""
 
 
 @frozen(kw_only=True)
@@ -133,54 +135,56 @@ class Config:
     enabled: bool = True
     """The master switch. A project can only turn it off."""
     dialect: Dialect | None = None
-    """Keep that system's defaults, in the config and in every model Shadow that names none."""
+    """Use that system's defaults for the config, and for every model Shadow that names no
+    dialect."""
 
     heartbeat_probability: Probability = 1 / 3
-    """The session's heartbeat roll, 0 to 1."""
+    """The chance, 0 to 1, that the session's heartbeat fires after a turn."""
     heartbeat_turns: HeartbeatTurns = HeartbeatTurns.ALL
-    """`all`, or `tool` to skip turns without a tool call."""
+    """Which turns can fire a heartbeat: `all`, or `tool` for those with a tool call."""
     heartbeat_tools: tuple[str, ...] = ()
-    """A heartbeat only after one of these tools; `[]` is any."""
+    """The heartbeat fires only after one of these tools; `[]` is any."""
     random_seed: Integer | None = None
-    """The same seed and events give the same rolls."""
+    """Seeds the heartbeat's chance, so that the same events start the same runs."""
     max_parallel_shadows: Slots = 2
-    """Runs at once in a session."""
+    """The most model runs at once in a session."""
     max_queued: Count = 32
-    """Runs waiting in a session."""
+    """The most runs that may wait in a session."""
 
     default_shadow_model: str | None = None
-    """`PROVIDER/ID`. Otherwise the main agent's."""
+    """The model for Shadows that name none, as `PROVIDER/ID`. Defaults to the main agent's."""
     default_thinking_level: Thinking | None = Thinking.LOW
-    """`null` follows the main agent."""
+    """The thinking level for Shadows that set none; `null` follows the main agent."""
     default_shadow_timeout_seconds: RunSeconds = 120
-    """For one run."""
+    """The time limit of one run."""
     default_max_turns: Turns = 8
-    """Model requests in a run."""
+    """The most model requests in a run."""
     default_max_tool_calls: ToolCalls = 16
-    """Tool calls in a run."""
+    """The most tool calls in a run."""
 
     max_runs_per_prompt: Count = 16
-    """Automatic model runs for one prompt; `completion` reviews do not count."""
+    """The most automatic model runs for one prompt; `completion` reviews do not count."""
     soft_budget_tokens: Count | None = None
     """Past this many tokens for one prompt, automatic runs use `frugal_model`."""
     frugal_model: str | None = None
-    """`PROVIDER/ID`."""
+    """The cheaper model to use past `soft_budget_tokens`, as `PROVIDER/ID`."""
     hard_budget_tokens: Count | None = 2_000_000
-    """Past this many for one prompt, automatic model runs stop; `null` is no limit."""
+    """Past this many tokens for one prompt, automatic model runs stop; `null` is no limit."""
     daily_budget_usd: Dollars | None = None
-    """For the local calendar day, across all daemons that share the store. Past it, manual runs
-    stop too."""
+    """The most to spend in a local calendar day, across all daemons that share the store. Past it,
+    manual runs stop too."""
 
     result_batch_window_ms: WaitMilliseconds = 400
     """Reports that finish this close together go out as one."""
     max_batch_chars: Positive = 8000
     """The text of a batch is cut here, visibly."""
     max_reports_per_prompt: Count = 6
-    """More go to the inbox; completion reports do not count."""
+    """The most reports to send for one prompt. More go to the inbox; completion reports do not
+    count."""
     max_follow_ups: Count = 2
-    """Times that reports may restart the agent for one prompt."""
+    """How many times reports may restart the agent for one prompt."""
     min_severity: Probability = 0
-    """For the Shadows that set none of their own."""
+    """The `min_severity` of the Shadows that set none of their own."""
     completion_gate_seconds: WaitSeconds = 10
     """How long a host is asked to wait for a gate."""
     headless_drain_seconds: WaitSeconds = 30
@@ -198,13 +202,13 @@ class Config:
     snapshots: bool = True
     """In a git work tree, record the files to see what really changed."""
     store_retention_days: Days = 90
-    """For run metadata; unread reports stay."""
+    """How long run metadata is kept; unread reports stay."""
     debug_retention: DebugRetention = DebugRetention()
     discovery: DiscoveryConfig = DiscoveryConfig()
     providers: Mapping[str, ProviderConfig] = field(default_factory=dict)
-    """By name, each with the provider keys."""
+    """Settings for each model provider, by its name."""
     services: Services = Services()
 
     def model_for(self, shadow: Shadow) -> str | None:
-        """None stands for the main agent's."""
+        """Return the model that a Shadow uses, or None if it uses the main agent's."""
         return shadow.model_part.run_with_model or self.default_shadow_model

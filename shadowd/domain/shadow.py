@@ -29,7 +29,7 @@ FILES = "{files}"
 
 
 class Dialect(StrEnum):
-    """The original system whose defaults a file keeps."""
+    """The system that a file was written for, whose defaults it keeps."""
 
     PI = "pi"
     DSH = "dsh"
@@ -49,7 +49,7 @@ class Context(StrEnum):
 
 
 class Sight(StrEnum):
-    """What a model Shadow may be shown besides the trajectory."""
+    """Extra context that a model Shadow can ask for with `sees`, besides the conversation."""
 
     CHANGES = auto()
     OUTPUTS = auto()
@@ -102,14 +102,14 @@ class ModelPart(BasePart):
     kind = ShadowKind.MODEL
 
     run_with_model: str | None = None
-    """`PROVIDER/ID`. Otherwise `default_shadow_model`, then the main agent's. A named model is
-    never substituted."""
+    """The model, as `PROVIDER/ID`. Defaults to `default_shadow_model`, then the main agent's. A
+    named model is never substituted."""
     thinking_level: Thinking | None = None
-    """Otherwise the config's, then the main agent's."""
+    """How much the model thinks. Defaults to the config's level, then the main agent's."""
     max_turns: Turns | None = None
-    """Model requests in a run, otherwise the config's."""
+    """The most model requests in a run. Defaults to the config's limit."""
     max_tool_calls: ToolCalls | None = None
-    """Otherwise the config's."""
+    """The most tool calls in a run. Defaults to the config's limit."""
     tools: tuple[str, ...] = ()
     """Tools besides the default ones. Listing one is your consent to it."""
     default_tools: bool = True
@@ -124,7 +124,7 @@ class ModelPart(BasePart):
     sees: tuple[Sight, ...] = ()
     """What it is shown besides the session."""
     think_first: bool = False
-    """One request for a plan before tools may be used."""
+    """Ask the model for a plan before it may use tools."""
     holdout: bool = False
     """Mask the strings listed for this id in `holdout-keys.json`."""
     output_schema: JsonObject | None = None
@@ -208,12 +208,12 @@ class Shadow:
     id: str
     """Up to 64 letters, digits, `.`, `_` and `-`. An update cannot change it."""
     name: str
-    """Heads its reports."""
+    """The name at the top of its reports."""
     body: str = ""
     description: str = ""
-    """A line for people."""
+    """A one-line description for listings."""
     dialect: Dialect | None = None
-    """Keep that system's defaults."""
+    """Use the defaults of the system that the file was written for."""
     enabled: bool = True
     """A disabled Shadow can still be run by hand."""
     hidden: bool = False
@@ -224,30 +224,31 @@ class Shadow:
     triggers: tuple[Trigger, ...] = (Trigger.HEARTBEAT,)
     """When it runs; `[]` is by hand only. Checks, patterns and commands have their own default."""
     activation_probability: Probability = 0.3
-    """Its own heartbeat roll, 0 to 1."""
+    """The chance, 0 to 1, that it runs when the session's heartbeat fires."""
     activation_tools: tuple[str, ...] = ()
-    """A heartbeat only after one of these tools of the main agent; `[]` is any. A `pattern` is
-    looked for only in their calls, or the files that they changed."""
+    """It runs on a heartbeat only after the main agent used one of these tools; `[]` is any. A
+    `pattern` is looked for only in their calls, or the files that they changed."""
     when_changed: tuple[str, ...] = ()
     """Globs. It runs only if the agent has changed a matching file since its last completed run."""
     every_steps: Positive = 5
     """Turns between `interval` runs."""
     final_response_rounds: Count = 0
-    """`completion` reviews for one prompt; 0 is no limit."""
+    """The most `completion` reviews for one prompt; 0 is no limit."""
     trigger_instructions: Mapping[Trigger, str] = field(default_factory=dict)
-    """Extra text for a run that this trigger started."""
+    """For each trigger, extra instructions for the runs that it starts."""
     priority: Integer = 0
     """Among queued runs with the same trigger, higher starts first."""
     active_for_models: tuple[str, ...] = ()
     """Globs over the main agent's `provider/id` or bare id; `[]` is all."""
 
     timeout_seconds: ShadowSeconds | None = None
-    """Otherwise the config's, and at most 600. A `command` has 600 by default, and at most 3600."""
+    """The time limit of a run. Defaults to the config's, and is at most 600. A `command` has 600 by
+    default, and at most 3600."""
 
     delivery: Policy = Policy.WAKE
     """What its report may do once the agent has answered."""
     min_severity: Probability | None = None
-    """A report of lower severity (0 to 1) goes to the inbox; one with none passes. Otherwise the
+    """A report of lower severity (0 to 1) goes to the inbox; one with none passes. Defaults to the
     config's."""
     completion_gate: bool = False
     """Ask the host to wait for this review of its answer; needs `completion`."""

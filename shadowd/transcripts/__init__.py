@@ -1,1 +1,1 @@
-"""Reading the session files of hosts, and our own recordings."""
+"""Reads the session files of hosts, and reads and writes shadowd's own recordings."""

@@ -55,7 +55,7 @@ def _codex(folder: Path, _scratch: Path) -> Iterator[Path]:
 
 
 def _gemini(folder: Path, _scratch: Path) -> Iterator[Path]:
-    """A project's folder has the name that `projects.json` gives it, or formerly a hash."""
+    """Gemini CLI names a project's folder in `projects.json`. Older versions used a hash."""
     names = [sha256(os.fsencode(folder)).hexdigest()]
     with suppress(OSError, ValueError, LookupError, TypeError):
         projects = json.loads((gemini_folder() / "projects.json").read_bytes())["projects"]
@@ -86,12 +86,12 @@ def _droid(folder: Path, _scratch: Path) -> Iterator[Path]:
 
 
 def _may_be_of(folder: Path, header: JsonObject) -> bool:
-    """With dashes for slashes, `a/b` and `a-b` share a folder of sessions."""
+    """Check a session's own `cwd`, because projects `a/b` and `a-b` share a sessions folder."""
     return Path(str(header.get("cwd") or folder)) == folder
 
 
 def _opencode(folder: Path, scratch: Path) -> Iterator[Path]:
-    """Its sessions are rows in a database, so each is written out as `opencode export` would."""
+    """OpenCode keeps its sessions in a database, so each is exported to `scratch`."""
     database = opencode_data_folder() / "opencode.db"
     with (
         suppress(sqlite3.Error, ValueError),
@@ -133,7 +133,7 @@ HOSTS: dict[str, Callable[[Path, Path], Iterator[Path]]] = {
 
 
 def latest_session(folder: Path, host: str | None, scratch: Path) -> Path:
-    """The newest in which the agent did something. The path may lie in `scratch`."""
+    """Return the newest session in which the agent replied. The file may be in `scratch`."""
     names = [host] if host else list(HOSTS)
     newest = (next(filter(_has_turn, HOSTS[name](folder, scratch)), None) for name in names)
     for path in _newest_first(filter(None, newest)):

@@ -125,7 +125,7 @@ def encode_event(event: events.Event | events.Opened) -> dict[str, Any]:
 
 
 def decode_event(row: JsonObject) -> Any:
-    """Raises `ValueError`, `KeyError` or `TypeError` for a row that holds no event."""
+    """Decode one row. Raises `ValueError`, `KeyError` or `TypeError` if it holds no valid event."""
     name, data = row["event"], row["data"]
     if name == "history":
         decoded = tuple(map(decode_event, data["messages"]))

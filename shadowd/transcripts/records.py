@@ -1,4 +1,4 @@
-"""A file's bytes as JSON records, whether it has one a line or is a single document."""
+"""Reads JSON records from a JSON Lines file or a single JSON document, compressed or not."""
 
 import gzip
 import io
@@ -24,13 +24,13 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class Records:
-    """A document comes as its header, with its list emptied, and then each item."""
+    """The records of one file. A document yields itself without its list, then the list's items."""
 
     def __init__(self, stream: io.BufferedReader) -> None:
         self.damaged = 0
         """How many lines were not one whole record."""
         self.syntax_error: str | None = None
-        """The first one, which may explain why no format fits."""
+        """The first syntax error, which may explain why no format was recognized."""
         self.chars = 0
         """How much has been read line by line."""
         self._stream = stream
@@ -69,7 +69,8 @@ class Records:
                     value = _DECODER.decode(document.strip().rstrip("\x1a"))
                 except _NOT_JSON as error:
                     self.syntax_error = str(error)
-                    # Damaged first lines look the same, but records still start in column 0.
+                    # The file may be JSON Lines with damaged first lines, so keep the lines that
+                    # start a record.
                     head = [line for line in document.split("\n") if line.strip()]
                     self.damaged += sum(not line.startswith("{") for line in head)
                     head = [line for line in head if line.startswith("{")]
@@ -128,9 +129,10 @@ class Records:
 
 
 def _parse(line: str) -> Any:
-    """The standard decoder is half as fast, but takes raw tabs and lone surrogates.
+    """Parse one line with pydantic's fast decoder if possible, or else with the standard one.
 
-    Out of memory it also raises, where the fast one may abort the process.
+    Only the standard decoder accepts raw tabs and lone surrogates. It also gets long lines, because
+    it raises when memory runs out, where the fast one may abort the process.
     """
     if len(line) < _SHORT_LINE_CHARS:
         try:
@@ -148,7 +150,7 @@ def _is_whole(line: str) -> bool:
 
 
 def _salvage(line: str) -> list[Any]:
-    """The whole objects at the start of a line, as when two writers raced for it."""
+    """Return the complete JSON objects at the start of a damaged line."""
     found = []
     start = line.find("{") if line.lstrip(" \t\0").startswith("{") else -1
     while start >= 0:
@@ -167,11 +169,11 @@ else:
     from backports import zstd
 
 SUFFIXES = (".gz", ".zst")
-# A bomb is both dense and large. Below these sizes, any ratio is allowed.
+# A file is refused as a decompression bomb if it exceeds this ratio and one of these sizes.
 MAX_RATIO = 200
 FREE_BYTES, FREE_LINES = 256 * 1024 * 1024, 1_000_000
 _GZIP = b"\x1f\x8b"
-# A frame, or the skippable one with which `pzstd` starts.
+# This matches a Zstandard frame, or the skippable frame that `pzstd` writes first.
 _ZSTANDARD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 
 
@@ -181,16 +183,16 @@ def is_packed(stream: io.BufferedReader) -> bool:
 
 
 def has_plain_sibling(path: Path) -> bool:
-    """Codex leaves both for a while when it packs a session or resumes one."""
+    """Whether a compressed file also exists uncompressed. Codex briefly keeps both copies."""
     return path.suffix.lower() in SUFFIXES and path.with_suffix("").is_file()
 
 
 class Unpacked(io.RawIOBase):
-    """Ends where the file is cut or damaged. Raises `InvalidInputError` for a bomb."""
+    """Decompresses a stream as far as it is intact, and refuses a decompression bomb."""
 
     def __init__(self, stream: io.BufferedReader) -> None:
         self.fault: str | None = None
-        """Why it ended early."""
+        """Why the stream ended early, if it did."""
         self._packed = _Counted(stream)
         is_gzip = stream.peek(2).startswith(_GZIP)
         self._kind = "gzip" if is_gzip else "Zstandard"
@@ -224,7 +226,7 @@ class Unpacked(io.RawIOBase):
 
 
 class _Counted(io.RawIOBase):
-    """A pipe cannot tell its position."""
+    """Counts the bytes read from a stream, because a pipe does not support `tell`."""
 
     def __init__(self, stream: io.BufferedReader) -> None:
         self.count = 0

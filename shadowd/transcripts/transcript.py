@@ -27,8 +27,8 @@ from shadowd.transcripts.readers.qwen import QwenReader
 from shadowd.transcripts.readers.turns import Event
 from shadowd.transcripts.records import Records
 
-# The first to claim a file reads it, so the general formats come last. Qwen Code's rows
-# would pass for Claude Code's, and Droid's for Pi's.
+# The first reader that recognizes a file reads it, so the general formats come last. Qwen Code's
+# rows would be mistaken for Claude Code's, and Droid's for Pi's.
 FORMATS: dict[str, type[Reader]] = {
     "recording": RecordingReader,
     "events": EventsReader,
@@ -49,11 +49,13 @@ FORMATS: dict[str, type[Reader]] = {
 
 def detect(head: Sequence[JsonObject]) -> str | None:
     """The format of a file that starts with these records."""
-    return next((name for name, reader in FORMATS.items() if head and reader.claims(head)), None)
+    return next(
+        (name for name, reader in FORMATS.items() if head and reader.recognizes(head)), None
+    )
 
 
 STDIN = Path("-")
-# Most formats show in a few records; bookkeeping rows can push the first telling one far down.
+# A few records usually identify the format, but many bookkeeping rows may come first.
 _HEAD_SIZES = (8, 40, 400)
 _RECORDS_AT_ONCE, _CHARS_AT_ONCE = 300, 1 << 20
 _FIX = "Name a whole session of a supported host, or turn this one into protocol events."
@@ -83,7 +85,7 @@ class Transcript:
             raise UnknownFormatError(f"{name}: {_why_unknown(records, head)}")
         self.format = found
         self.checksum = zlib.crc32(ascii(head).encode())
-        """Of how the session starts, whatever the file's name, encoding or compression."""
+        """A checksum of the first records, independent of encoding and compression."""
         self._name = name
         self._is_live = is_live
         self._records = records
@@ -96,7 +98,7 @@ class Transcript:
 
     @property
     def warning(self) -> str | None:
-        """What to tell the person, once the file has been read."""
+        """A warning if the file ended early. It is known only after the file has been read."""
         fault = self._records.fault
         return fault and f"{self._name}: {fault}, so only its beginning was read."
 
@@ -142,9 +144,10 @@ class Transcript:
 
 @contextmanager
 def open_transcript(path: Path, name: str | None = None) -> Iterator[Transcript]:
-    """Raises `InvalidInputError` for a file that cannot be read or is in no known format.
+    """Open a session file. Raises `InvalidInputError` if it is unreadable or of an unknown format.
 
-    Its events raise it too, at their end, if the file turns out to have been misread.
+    Iterating over its events also raises that at the end, if the file turns out to have been
+    misread.
     """
     stream = open_bytes(path)
     records = Records(stream)
@@ -161,7 +164,7 @@ def _read(records: Records, name: str) -> Generator[JsonObject, None, None]:
 
 
 def is_live(path: Path) -> bool:
-    """Whether it is a pipe or the like, whose next line may be a long time coming."""
+    """Whether the path is a pipe or similar stream, where reading the next line may block."""
     return not os.path.isfile(0 if path == STDIN else path)
 
 

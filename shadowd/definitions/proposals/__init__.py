@@ -1,1 +1,1 @@
-"""Command Shadows to propose for a project, worked out from its files without running any."""
+"""Proposes command Shadows for a project by reading its files, without running anything."""

@@ -1,4 +1,8 @@
-"""One command for each job: the project's own task, or else each language's."""
+"""Chooses the commands that test, lint and type-check a project.
+
+A task of the whole project, such as `make test`, is preferred. Otherwise each language gets the
+command that its manifests imply.
+"""
 
 import glob
 import os
@@ -26,7 +30,7 @@ TASK_NAMES = {
         *("types", "typing", "type", "tsc", "mypy"),
     ),
 }
-# These watch by default, and have an option that makes them run once.
+# These test runners watch for changes by default, so each gets the option to run only once.
 _RUN_ONCE = {"vitest": "--run", "react-scripts test": "--watchAll=false", "ng test": "--no-watch"}
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm",
@@ -48,7 +52,7 @@ class Candidate:
     command: str
     origin: str
     globs: tuple[str, ...] = ()
-    """Given where the command is handed the files, and takes only some of the language's."""
+    """Set if the command takes `{files}` and accepts only some of the language's file types."""
 
 
 @frozen
@@ -57,13 +61,13 @@ class Language:
     manifests: tuple[str, ...]
     globs: tuple[str, ...]
     candidates: Callable[[ProjectFiles, Tasks, str], Iterator[Candidate]]
-    """The best first. It is given the first of the manifests that exists."""
+    """Yields commands, the best first. Its last argument is the first manifest that exists."""
 
 
 def named_tasks(tasks: Tasks, file: TaskFile, prefix: str = "") -> Iterator[Candidate]:
     for job, names in TASK_NAMES.items():
         for name in filter(file.scripts.__contains__, names):
-            if tasks.is_fit(command := file.runner.format(name)):
+            if tasks.can_run_unattended(command := file.runner.format(name)):
                 yield Candidate(job, prefix + command, file.name)
 
 
@@ -80,8 +84,9 @@ def _javascript(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Ca
     script = tasks.by_runner["npm"].scripts.get("test", "")
     for program, option in _RUN_ONCE.items():
         is_simple = re.fullmatch(rf"{program}( -[^&|;]*)?", script)
-        if is_simple and tasks.is_fit(f"{script} {option}"):
-            yield Candidate(Job.TEST, f"{test}{' --' * (manager == 'npm')} {option}", manifest)
+        if is_simple and tasks.can_run_unattended(f"{script} {option}"):
+            separator = " --" if manager == "npm" else ""
+            yield Candidate(Job.TEST, f"{test}{separator} {option}", manifest)
     installed = {*table(package, "dependencies"), *table(package, "devDependencies")}
     run = _RUN_PROGRAM[manager]
     if "eslint" in installed:
@@ -125,8 +130,9 @@ def _python(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Candid
     if place := origin("ruff", "ruff.toml", ".ruff.toml"):
         own = table(tools, "ruff") if place == "pyproject.toml" else {}
         settings = files.data(place) if place.endswith("ruff.toml") else own
-        options = " --no-fix" * bool(settings.get("fix"))
-        options += " --force-exclude" * bool({"exclude", "extend-exclude"} & settings.keys())
+        options = " --no-fix" if settings.get("fix") else ""
+        if {"exclude", "extend-exclude"} & settings.keys():
+            options += " --force-exclude"
         yield Candidate(Job.LINT, run(f"ruff check{options} {{files}}"), place, sources)
     for linter, own_file in (("flake8", ".flake8"), ("pylint", ".pylintrc")):
         if place := origin(linter, own_file):
@@ -147,7 +153,7 @@ def _python(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Candid
 
 
 def _implied_by_tests(files: ProjectFiles) -> tuple[str, str] | None:
-    """Where nothing names a runner: the command that the tests are written for, and one of them."""
+    """Guess the test command from the test files, and return it with one of those files."""
     for folder in ("tests", "test", "."):
         names = sorted(glob.glob("test*.py", root_dir=files.path(folder)))[:_TEST_FILES_READ]
         paths = (os.path.normpath(os.path.join(folder, name)) for name in names)
@@ -161,7 +167,7 @@ def _implied_by_tests(files: ProjectFiles) -> tuple[str, str] | None:
 
 
 def _rust(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
-    scope = " --workspace" * ("workspace" in files.data(manifest))
+    scope = " --workspace" if "workspace" in files.data(manifest) else ""
     yield Candidate(Job.TEST, f"cargo test{scope}", manifest)
     yield Candidate(Job.LINT, f"cargo clippy{scope}", manifest)
 
@@ -169,8 +175,8 @@ def _rust(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candida
 def _go(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
     yield Candidate(Job.TEST, "go test ./...", manifest)
     if place := files.first(".golangci.yml", ".golangci.yaml", ".golangci.toml"):
-        fixes = table(files.data(place), "issues").get("fix")
-        yield Candidate(Job.LINT, f"golangci-lint run{' --fix=false' * bool(fixes)}", place)
+        option = " --fix=false" if table(files.data(place), "issues").get("fix") else ""
+        yield Candidate(Job.LINT, f"golangci-lint run{option}", place)
     yield Candidate(Job.LINT, "go vet ./...", manifest)
 
 
@@ -218,7 +224,7 @@ _BODIES = {
     Job.LINT: "The project's linter objects. Fix what your change caused before you finish.",
     Job.TYPECHECK: "The project's type check fails. Fix what your change broke before you finish.",
 }
-# A task that names no language may cover any file, but prose seldom breaks it.
+# With no known language, a task runs after a change to any file but documentation.
 _ALL_BUT_PROSE = ("**/*", "!**/*.md", "!**/*.rst")
 
 
@@ -274,12 +280,16 @@ def _best(job: Job, candidates: list[Candidate]) -> Candidate | None:
 
 
 def _general(files: ProjectFiles, tasks: Tasks) -> Iterator[Candidate]:
-    """Tasks for the whole project, whatever it is written in."""
+    """Yield the tasks and scripts that cover the whole project, whatever its languages."""
     for runner in ("just", "make", "task", "mise"):
         yield from named_tasks(tasks, tasks.by_runner[runner])
     for job, names in TASK_NAMES.items():
         for name in names[:2]:
             for script in (f"scripts/{name}", f"script/{name}", f"scripts/{name}.sh", f"{name}.sh"):
                 path, command = files.path(script), f"./{script}"
-                if os.path.isfile(path) and os.access(path, os.X_OK) and tasks.is_fit(command):
+                if (
+                    os.path.isfile(path)
+                    and os.access(path, os.X_OK)
+                    and tasks.can_run_unattended(command)
+                ):
                     yield Candidate(job, command, script)

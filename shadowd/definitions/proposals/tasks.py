@@ -1,4 +1,4 @@
-"""The tasks that a project names, and whether one is fit to run unattended."""
+"""Reads a project's manifests and tasks, and decides whether a task is safe to run unattended."""
 
 import configparser
 import os
@@ -33,7 +33,7 @@ class ProjectFiles:
         return self._read(name, Source.text) or ""
 
     def data(self, name: str | None) -> JsonObject:
-        """JSON, TOML, YAML or INI, by the name's ending."""
+        """Parse a JSON, TOML, YAML or INI file. An unreadable one counts as empty."""
         return table(self._read(name, _parse))
 
     def _read(self, name: str | None, parse: Callable[[Source], Any]) -> Any:
@@ -52,7 +52,7 @@ class ProjectFiles:
 
 
 def table(value: Any, *keys: str) -> JsonObject:
-    """The mapping under these keys, or an empty one."""
+    """Return the mapping nested under these keys, or an empty one."""
     for key in keys:
         value = table(value).get(key)
     return value if isinstance(value, Mapping) else {}
@@ -109,7 +109,7 @@ class TaskFile:
     runner: str
     """The command, with `{}` for a task's name."""
     scripts: Mapping[str, str]
-    """What each task runs, with a line that calls the tasks it depends on."""
+    """Maps each task to its script, which includes calls of the tasks that it depends on."""
 
 
 class Tasks:
@@ -137,20 +137,21 @@ class Tasks:
             },
         }
 
-    def is_fit(self, command: str) -> bool:
-        """It does something, ends, and rewrites no file, as far as the project's files show."""
+    def can_run_unattended(self, command: str) -> bool:
+        """Whether a command appears to do real work, end by itself and rewrite no files."""
         steps = list(self._steps(command, set()))
         return bool(steps) and not any(_UNFIT.search(step) for step in steps)
 
     def _steps(self, script: str, seen: set[str]) -> Iterator[str]:
-        """The simple commands that a script comes to, through the tasks and scripts it calls."""
+        """Yield the simple commands that a script runs, including those of what it calls."""
         script = re.sub(r"(?m)(^|\s)#.*", "", script.replace("\\\n", " "))
         for part in re.split(r"[\n;&|]+", script):
             step = " ".join(part.split()).lstrip("@-+")
             if not step or _DOES_NOTHING.match(step) or _INSTALLS.search(step):
                 continue
             called = dict(self._called(step))
-            # Of a call, only its options are left to judge: `npm run lint -- --fix`.
+            # A call of another task matters itself only if it adds options: `npm run lint --
+            # --fix`.
             if not called or " -" in step.replace(" -e ", " "):
                 yield step
             for name in called.keys() - seen:
@@ -182,7 +183,7 @@ class Tasks:
             names = head.split()
             if runner == "just":
                 if not all("=" in word or word[0] == "*" for word in names[1:]):
-                    continue  # It needs an argument.
+                    continue  # The recipe has a required argument.
                 names = names[:1]
             calls = f"{runner} {needs}" if needs.strip() else ""
             script = _USE.sub(lambda use: values.get(use[1], use[1]), f"{calls}\n{inline}\n{body}")
@@ -196,7 +197,7 @@ def _listed(name: str | None, runner: str, tasks: Mapping[str, Any]) -> TaskFile
 
 
 def _lines(task: Any, runner: str, shape: str = "{}", depth: int = 0) -> Iterator[str]:
-    """The commands of a task in JSON, TOML or YAML, where an alias can make a cycle."""
+    """Yield the commands of a task. The depth is limited because a YAML alias can form a cycle."""
     if isinstance(task, str):
         yield shape.format(task)
     elif isinstance(task, list) and depth < 3:

@@ -21,7 +21,7 @@ class AtifReader(Reader):
         self._last_text = ""
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return str(head[0].get("schema_version")).startswith("ATIF")
 
     def _read(self, record: JsonObject) -> None:
@@ -46,7 +46,7 @@ class AtifReader(Reader):
             case "system" if turns.context.tip or turns.open:
                 turns.note(text)
             case "system":
-                self.needs_prompt = False  # The task may be in it.
+                self.needs_prompt = False  # The system prompt may contain the task.
                 turns.instruct(text)
             case _:
                 raise UnknownRecordError
@@ -65,12 +65,12 @@ class AtifReader(Reader):
                 text = "\n\n".join(filter(None, (text, call["arguments"].get("message"))))
         if not calls and results:
             text, calls, final = _terminal_step(text, step.get("step_id"))
-        # Converters repeat a call's text in each of its steps, or make some up.
+        # Some converters repeat one reply's text in several steps, or invent filler text.
         filler = any(text == f"Executed {call['name']} {call['id']}" for call in calls)
         repeated = text == self._last_text and not final
         self._last_text = text
 
-        # The agent went on unprompted, so its last step was no answer.
+        # The agent continued without a new prompt, so its previous step was not a final answer.
         turns.end_turn(final=False)
         turns.describe(model=step.get("model_name"))
         final = final and not step.get("is_copied_context")
@@ -86,7 +86,7 @@ class AtifReader(Reader):
 
 
 def _terminal_step(text: str, step_id: object) -> tuple[str, list[JsonObject], bool]:
-    """Terminus calls no tool: its message is JSON that lists what to type into a terminal."""
+    """Read a step of the Terminus agent, whose message is JSON that lists keystrokes."""
     reply = json_object(text[text.find("{") : text.rfind("}") + 1]) or {}
     if "commands" not in reply:
         return text, [tool_call(f"step-{step_id}", "observe", {})], False

@@ -1,4 +1,4 @@
-"""What every reader is: an object that is fed records and gives back protocol events."""
+"""The base class of the transcript readers, and the audit that detects a misread file."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterable, Sequence
@@ -6,22 +6,22 @@ from collections.abc import Container, Iterable, Sequence
 from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.turns import Event, Turns
 
-# What reading a record of an unexpected shape raises. Catching these in one place lets each reader
-# be written for the format as it should be.
+# A record of an unexpected shape raises one of these. `Reader.feed` catches them, so that each
+# reader can assume that its format is well formed.
 MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
 
 
 class UnknownRecordError(ValueError):
-    """A record of a type that the reader has never heard of."""
+    """A record has a type that the reader does not know."""
 
 
 class Reader(ABC):
     is_verbatim = False
-    """The records are protocol events already, so nothing in them can be misread."""
+    """Whether the records are protocol events already, and so cannot be misread."""
     needs_prompt = True
-    """False for a stream that has none by nature, and for a sub-agent's file."""
-    notes_give_tasks = True
-    """Whether injected text can stand for the prompt, as a slash command does."""
+    """Whether a file without a prompt counts as misread. A sub-agent's file may have none."""
+    note_can_be_task = True
+    """Whether text from the host, such as a slash command, can take the place of a prompt."""
 
     def __init__(self) -> None:
         self.skipped = 0
@@ -30,11 +30,11 @@ class Reader(ABC):
 
     @staticmethod
     @abstractmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         """Whether a file that starts with these records is in this format."""
 
     def feed(self, record: JsonObject) -> list[Event]:
-        """The events that this record completes. A turn comes out whole, once it is over."""
+        """Read one record, and return the events of any turn or message that it completes."""
         try:
             self._read(record)
         except MISSHAPEN:
@@ -42,12 +42,12 @@ class Reader(ABC):
         return self._turns.take()
 
     def finish(self) -> list[Event]:
-        """End the turn in progress. Whoever tails a live file may go on feeding afterwards."""
+        """End the turn in progress and return its events. More records may be fed afterwards."""
         self._turns.end_turn()
         return self._turns.take()
 
     def _count_unknown_blocks(self, content: object, known: Container[str]) -> None:
-        """The rest of the record is read, but what such a block held is lost."""
+        """Count a record as skipped if it has a content block of an unknown type."""
         if isinstance(content, list):
             self.skipped += any(
                 isinstance(block, dict) and block.get("type") not in known for block in content
@@ -69,12 +69,17 @@ _CALL_KEYS = ("tool_calls", "toolCalls", "toolRequests", "functionCall", "functi
 
 
 class Audit:
+    """Detects a file that was misread, because hosts' formats look alike and change over time.
+
+    A replay of a misread file would find nothing wrong, or wrongly report that no test ran.
+    """
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._found: set[str] = set()
-        """The kinds of thing that the reader gave."""
+        """The kinds of message that the reader produced, such as "prompt", "call" and "tool"."""
         self._written_as: str | None = None
-        """How the file spells its first tool call."""
+        """The type or key that marks the first tool call in the raw records."""
 
     @property
     def is_empty(self) -> bool:
@@ -95,21 +100,21 @@ class Audit:
                 found.update(["call"] if params.get("tool_calls") else ())
 
     def fault(self) -> str | None:
-        """What is missing, once the whole file has been read."""
+        """After the whole file is read, return what the reader failed to find, if anything."""
         found, reader = self._found, self._reader
         if "call" not in found:
             if self._written_as:
                 return f"its tool calls, written as `{self._written_as}`, could not be read"
             if "tool" in found and "summary" not in found:
                 return "it has tool results, and none of their calls could be read"
-        has_task = found & {"prompt", "summary"} or ("user" in found and reader.notes_give_tasks)
+        has_task = found & {"prompt", "summary"} or ("user" in found and reader.note_can_be_task)
         if not (has_task or reader.is_verbatim or (found and not reader.needs_prompt)):
-            return "it holds no prompt" + " and no reply" * self.is_empty
+            return "it holds no prompt and no reply" if self.is_empty else "it holds no prompt"
         return None
 
 
 def _call_in(record: JsonObject) -> str | None:
-    """Looks where hosts put the main agent's calls, and so not in a sub-agent's or in a copy."""
+    """Return the type or key that marks a tool call of the main agent in a raw record, if any."""
     if record.get("isSidechain") or record.get("agentId"):
         return None
     for holder in (record, *map(record.get, ("message", "payload", "data"))):

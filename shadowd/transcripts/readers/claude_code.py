@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
+from shadowd.transcripts.readers.messages import calls_of
 from shadowd.transcripts.readers.values import (
     ANTHROPIC_BLOCKS,
     blocks_of,
@@ -17,7 +18,6 @@ from shadowd.transcripts.readers.values import (
     model_name,
     seconds,
     text_of,
-    tool_call,
 )
 
 _BOOKKEEPING = {
@@ -30,7 +30,7 @@ _INJECTED = re.compile(
     r"\s*(?:<(?:command-(?:name|message)|bash-input|task-notification|teammate-message"
     r"|user-prompt-submit-hook|user-memory-input)\b|Stop hook feedback:)"
 )
-# The output of the user's own commands is a result's body, which no Shadow is shown.
+# The output of commands that the user ran is dropped, as the bodies of tool results are.
 _COMMAND_OUTPUT = ("<local-command-", "<bash-stdout>", "<bash-stderr>", "Caveat: The messages")
 _COMMAND_PART = re.compile(r"<command-(name|args)>([^<]*(?:<(?!/?command-)[^<]*)*)")
 _REMINDER = ("<system-reminder>", "</system-reminder>")
@@ -47,7 +47,7 @@ class ClaudeCodeReader(Reader):
         self._last_prompt = 0
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(
             (
                 record.get("type") in ("user", "assistant")
@@ -66,14 +66,15 @@ class ClaudeCodeReader(Reader):
         if kind in _BOOKKEEPING or kind.startswith("api-request"):
             self._turns.mark(record.get("uuid"))
             return
-        # A sub-agent's rows are skipped in its parent's file, and are the session in its own.
+        # A sub-agent's rows are skipped in its parent's file, but read if the file starts with
+        # them.
         aside = bool(record.get("isSidechain") or record.get("parent_tool_use_id"))
         if self._is_sub_agent is None:
             self._is_sub_agent = aside
         if aside and not self._is_sub_agent:
             return
         self._is_sub_agent = aside
-        if aside or "session_id" in record:  # As `stream-json` spells it, which omits the prompt.
+        if aside or "session_id" in record:  # `stream-json` output has no prompt.
             self.needs_prompt = False
         self._turns.at = seconds(record.get("timestamp"))
         if not self._turns.knows_folder:
@@ -99,11 +100,7 @@ class ClaudeCodeReader(Reader):
             turns.end_turn()
             return
         content = message["content"]
-        calls = [
-            tool_call(block["id"], block["name"], block.get("input"))
-            for block in blocks_of(content, "tool_use")
-        ]
-        text = text_of(content)
+        text, calls = text_of(content), calls_of(message)
         self._count_unknown_blocks(content, ANTHROPIC_BLOCKS)
         self._compact_if_due()
         if message.get("id") is None or message["id"] != self._call_id:
@@ -167,7 +164,7 @@ class ClaudeCodeReader(Reader):
         self._last_prompt = self._turns.context.tip
 
     def _compact_if_due(self) -> None:
-        """A boundary whose summary row is missing is a compaction all the same."""
+        """Record a pending compaction whose summary row never came."""
         if self._boundary is not None:
             self._compact("")
 
@@ -189,6 +186,6 @@ def _is_typed(record: JsonObject, text: str) -> bool:
 
 
 def _as_typed(command: str) -> str:
-    """`/name arguments`, since the arguments can be the whole task."""
+    """Rebuild a slash command as `/name arguments`, since the arguments may be the whole task."""
     parts = dict(_COMMAND_PART.findall(command))
     return f"{parts.get('name', '')} {parts.get('args', '')}".strip()

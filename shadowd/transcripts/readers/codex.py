@@ -1,7 +1,7 @@
-"""Codex's rollouts: with `event_msg` rows, with `item_completed` rows, or the oldest, unwrapped.
+"""Reads Codex's rollout files: with `event_msg` rows, `item_completed` rows, or bare items.
 
-Most things are written twice, as a response item and as an event. The items give the model's
-calls. The events tell which user items a person typed, and what a code-mode script really ran.
+Most things are written twice, as a response item and as an event. The items give the model's calls.
+The events show which user items a person typed, and what a code-mode script really ran.
 """
 
 import re
@@ -35,22 +35,22 @@ _FINAL = {"final_answer": True, "commentary": False}
 
 
 class CodexReader(Reader):
-    notes_give_tasks = False  # Every rollout starts with some.
+    note_can_be_task = False  # Every rollout starts with text from the host.
 
     def __init__(self) -> None:
         super().__init__()
         self._provider: object = None
         self._has_events = False
         self._user_item: str | None = None
-        """Held until the next row shows whether it was typed."""
+        """The latest user item, held until the next row shows whether a person typed it."""
         self._last_prompt: tuple[str, str] | None = None
-        """The kind of row and the text, until the model answers it."""
+        """The row type and the text of the latest prompt, kept until the model replies."""
         self._exit_codes: dict[str, object] = {}
         self._replaced_scripts: set[str] = set()
         self._prompt_positions: list[int] = []
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(
             (record.get("type") in _ROWS and "payload" in record)
             or record.get("record_type") == "state"
@@ -99,7 +99,8 @@ class CodexReader(Reader):
             if item["role"] == "assistant":
                 self._say(text, final=_FINAL.get(item.get("phase", "")))
             elif item["role"] != "user":
-                # The rest of what a developer says is Codex's standing instructions.
+                # Developer messages are Codex's fixed instructions, unless they hold a Shadow's
+                # report.
                 if holds_envelope(text):
                     turns.note(text)
             elif not text.startswith("<turn_aborted>") and not self._repeats("item", text):
@@ -188,7 +189,7 @@ class CodexReader(Reader):
             if item.get("exit_code") is not None:
                 self._exit_codes[call_id] = item["exit_code"]
             return
-        # In code mode the model's one call is JavaScript. What it ran takes its place.
+        # In code mode the model calls a script, which is replaced here by the commands that it ran.
         scripts = {call["id"] for call in turn.calls if call["name"] == _CODE_MODE}
         running = (scripts | self._replaced_scripts) & turn.unanswered
         if running:
@@ -213,7 +214,7 @@ class CodexReader(Reader):
                 kept.append(user_message(text, typed=not _INJECTED.match(text)))
             elif text and item["role"] == "assistant":
                 kept.append({"role": "assistant", "content": text})
-        # The request for the summary is recorded like an answer to the user, which it is not.
+        # Codex records the summary as if it were an answer to the user, so drop that turn.
         turn = turns.open
         if turn and turn.texts and not turn.calls and turn.texts[-1].strip() in summary:
             turns.open = None
@@ -221,7 +222,7 @@ class CodexReader(Reader):
 
 
 def _split_output(text: str) -> tuple[str, object]:
-    """The body and the exit code. The header's timings would make equal results look different."""
+    """Return a result's body and exit code, without the header, whose timings always differ."""
     if text.startswith('{"output"') and (wrapped := json_object(text)):
         return text_of(wrapped["output"]), (wrapped.get("metadata") or {}).get("exit_code")
     header, separator, body = text.partition("\nOutput:\n")

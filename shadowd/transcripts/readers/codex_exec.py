@@ -1,4 +1,4 @@
-"""What `codex exec --json` prints. It holds no prompt, no folder and no text of an edit."""
+"""Reads the output of `codex exec --json`, which has no prompt, folder or text of edits."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import text_of, tool_call
 
-_TELLING = ("thread.started", "item.started", "item.completed")
+_IDENTIFYING_TYPES = ("thread.started", "item.started", "item.completed")
 _BOOKKEEPING = ("thread.started", "turn.started", "item.updated", "error")
 _SILENT_ITEMS = ("reasoning", "todo_list", "web_search", "error")
 
@@ -19,8 +19,8 @@ class CodexExecReader(Reader):
         self._running: set[str] = set()
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
-        return any(record.get("type") in _TELLING for record in head)
+    def recognizes(head: Sequence[JsonObject]) -> bool:
+        return any(record.get("type") in _IDENTIFYING_TYPES for record in head)
 
     def _read(self, record: JsonObject) -> None:
         match record["type"]:

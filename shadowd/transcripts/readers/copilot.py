@@ -7,21 +7,21 @@ from shadowd.domain.types import JsonObject
 from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import model_name, seconds, text_of, tool_call
 
-_TELLING = ("session.start", "user.message", "assistant.message", "tool.execution_start")
+_IDENTIFYING_TYPES = ("session.start", "user.message", "assistant.message", "tool.execution_start")
 _EXIT_CODE = re.compile(r"<[^<>]*with exit code (-?\d{1,10})>\s*$")
 _INJECTED_BY = ("skill", "agent", "system", "hook", "autopilot", "schedule")
 
 
 class CopilotReader(Reader):
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
-        return any(record.get("type") in _TELLING and "data" in record for record in head)
+    def recognizes(head: Sequence[JsonObject]) -> bool:
+        return any(record.get("type") in _IDENTIFYING_TYPES and "data" in record for record in head)
 
     def _read(self, record: JsonObject) -> None:
         turns = self._turns
         kind, data = record["type"], record.get("data") or {}
         if record.get("agentId") or data.get("parentToolCallId") or data.get("isUserRequested"):
-            return  # A sub-agent's, or a command that the user ran.
+            return  # The event belongs to a sub-agent, or to a command that the user ran.
         turns.at = seconds(record.get("timestamp"))
         match kind:
             case "session.start" | "session.resume" | "session.model_change":
@@ -77,7 +77,7 @@ class CopilotReader(Reader):
         self._turns.say(text, calls)
 
     def _read_start(self, data: JsonObject) -> None:
-        """The reply has usually named the call already."""
+        """Add a tool call when it starts, unless the model's reply already listed it."""
         call = tool_call(data["toolCallId"], data["toolName"], data.get("arguments"))
         turn = self._turns.open
         if not turn or call["id"] not in turn.unanswered:

@@ -1,4 +1,4 @@
-"""Factory Droid's sessions: rows like Pi's, which hold Anthropic's blocks."""
+"""Reads Factory Droid's sessions, whose rows resemble Pi's and hold Anthropic content blocks."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _EXIT_AT_TAIL = re.compile(r"\[Process exited with code (-?\d{1,10})\]\s*$")
 
 class DroidReader(Reader):
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(record.get("type") == "session_start" for record in head)
 
     def _read(self, record: JsonObject) -> None:
@@ -57,7 +57,7 @@ class DroidReader(Reader):
                 block["tool_use_id"], body, is_error=failed, exit_code=stated and stated[1]
             )
         texts = [text_of(block) for block in (content if isinstance(content, list) else [content])]
-        # Reminders stand beside typed text, and hold the output of commands and whole files.
+        # Reminders are dropped from the prompt, because they hold command output and whole files.
         injected = [text for text in texts if text.lstrip().startswith(_INJECTED)]
         text = "\n".join(text for text in texts if text and text not in injected)
         for report in filter(holds_envelope, injected):

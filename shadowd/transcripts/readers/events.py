@@ -1,4 +1,4 @@
-"""A bare stream of protocol events: what a host sends to `serve`, or what `convert` prints."""
+"""Reads shadowd's own two formats: a stream of protocol events, and a recording."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,8 +12,8 @@ from shadowd.transcripts.readers.base import Reader, UnknownRecordError
 from shadowd.transcripts.readers.values import seconds
 from shadowd.transcripts.recording import FORMAT, FORMAT_KEY, decode_event, format_of, upgraded
 
-# What happened in the session. A file must not be able to call the other methods, some of which
-# change definitions or the inbox.
+# Only these methods are replayed. A file must not be able to call the others, some of which change
+# definitions or the inbox.
 _REPLAYED = {
     *("session_start", "session_update", "session_end", "message", "turn_end", "abort"),
     *("history", "pause", "resume"),
@@ -28,12 +28,12 @@ class EventsReader(Reader):
     is_verbatim = True
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(str(record.get("method")) in _REPLAYED for record in head)
 
     def _read(self, record: JsonObject) -> None:
         if "method" not in record and "jsonrpc" in record:
-            return  # A reply.
+            return  # The record is a JSON-RPC response.
         method, params = record["method"], record.get("params") or {}
         if method in _REPLAYED:
             self._turns.at = seconds(params.get("timestamp", record.get("timestamp")))
@@ -56,7 +56,7 @@ class RecordingReader(Reader):
     _format = FORMAT
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return bool(head) and FORMAT_KEY in head[0]
 
     def _read(self, record: JsonObject) -> None:

@@ -36,14 +36,14 @@ class GeminiReader(Reader):
     def __init__(self) -> None:
         super().__init__()
         self._held: dict[str, tuple[JsonObject, int]] = {}
-        """Each with its size."""
+        """The messages that may still be rewritten, by id, each with its size."""
         self._held_chars = 0
         self._first_id: str | None = None
         self._folder_hash: object = None
-        """Until the folder is known."""
+        """The hash of the project's folder, kept until the folder itself is found."""
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(
             ("sessionId" in record and "projectHash" in record)
             or (record.get("type") == "gemini" and "content" in record)
@@ -63,7 +63,7 @@ class GeminiReader(Reader):
             if "messages" in record["$set"]:
                 self._set_history(record["$set"]["messages"])
         elif "type" in record:
-            self.skipped += self._was_played(str(record["id"]))  # Too late to replace it.
+            self.skipped += self._was_played(str(record["id"]))  # It is too late to update it.
             self._hold(record)
         elif "sessionId" in record:
             self._folder_hash = record.get("projectHash")
@@ -77,7 +77,7 @@ class GeminiReader(Reader):
         key, size = str(message["id"]), len(str(message))
         if self._was_played(key):
             return
-        if self._first_id is None and _is_said(message):
+        if self._first_id is None and _is_conversation(message):
             self._first_id = key
         self._held_chars += size - (self._held[key][1] if key in self._held else 0)
         self._held[key] = message, size
@@ -104,7 +104,7 @@ class GeminiReader(Reader):
 
     def _set_history(self, messages: list[JsonObject]) -> None:
         turns = self._turns
-        said = [message for message in messages if _is_said(message)]
+        said = [message for message in messages if _is_conversation(message)]
         first = str(said[0]["id"]) if said else None
         is_summary = bool(said) and _SUMMARY in visible_text(said[0].get("content"))
         is_rewritten = self._first_id not in (None, first) and (
@@ -176,7 +176,7 @@ class GeminiReader(Reader):
                 add_result(turns, _response_to(call), call.get("status"))
 
     def _look_for_folder(self, arguments: JsonObject) -> None:
-        """The header has only the folder's hash, which the start of an absolute path may match."""
+        """Find the project's folder by matching path prefixes against the header's hash."""
         for key in _PATHS if self._folder_hash else ():
             path = str(arguments.get(key, ""))[:1000]
             for end in re.finditer(r"[/\\]|$", path):
@@ -186,19 +186,19 @@ class GeminiReader(Reader):
                     self._turns.describe(cwd=folder)
 
 
-def _is_said(message: JsonObject) -> bool:
+def _is_conversation(message: JsonObject) -> bool:
     is_context = visible_text(message.get("content")).startswith(_CONTEXT)
     return message["type"] in ("user", "gemini") and not is_context
 
 
 def _is_copy(message: JsonObject) -> bool:
-    """A reply that came from the model is recorded as plain text, with the model's name."""
+    """Whether a reply is a copy from a history rewrite. An original is text with a model's name."""
     is_parts = isinstance(message.get("content"), list)
     return message["type"] == "gemini" and is_parts and "model" not in message
 
 
 def _response_to(call: JsonObject) -> JsonObject:
-    """Its `result` may also hold the responses to the calls that were made beside it."""
+    """Pick a call's own response from its `result`, which may also hold those of parallel calls."""
     responses = responses_in(call.get("result"))
     own = [response for response in responses if response.get("id") == call.get("id")] or responses
     body = own[0].get("response") if own else {"output": visible_text(call.get("result"))}

@@ -19,7 +19,7 @@ from shadowd.transcripts.readers.values import (
 
 class MessagesReader(Reader):
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(
             record.get("role") in ("user", "assistant")
             and ("content" in record or "tool_calls" in record)
@@ -42,7 +42,7 @@ class MessagesReader(Reader):
             case "tool" | "function":
                 self._result(record.get("tool_call_id") or record["name"], record, "content")
             case "system" | "developer":
-                self.needs_prompt = False  # The task may be in it.
+                self.needs_prompt = False  # The system prompt may contain the task.
                 turns.instruct(text_of(record["content"]))
             case "summary":
                 turns.compact(text_of(record["content"]))
@@ -51,7 +51,8 @@ class MessagesReader(Reader):
             case kind if kind in OUTPUTS:
                 self._result(record["call_id"], record, "output")
             case None if "messages" in record:
-                # A request's other fields. Each request is a conversation of its own.
+                # This record holds a request's other fields. Each request is a separate
+                # conversation.
                 turns.branch(0)
                 system = text_of(record.get("system") or record.get("instructions"))
                 turns.describe(model=record.get("model"), system_prompt=system)

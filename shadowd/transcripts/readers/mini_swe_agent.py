@@ -20,7 +20,7 @@ from shadowd.transcripts.readers.values import (
 )
 
 _SUBMIT = re.compile(r"COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT|MINI_SWE_AGENT_FINAL_OUTPUT")
-# The most specific first: an agent told to use one of those may quote `bash` blocks in its prose.
+# The most specific fence comes first, since an agent that uses it may also quote `bash` blocks.
 _FENCES = (
     (re.compile(r"```mswea_bash_command[ \t\r]*\n"), "\n```"),
     (re.compile(r"<mswea_bash_command>"), "</mswea_bash_command>"),
@@ -38,7 +38,7 @@ class MiniSweAgentReader(Reader):
         self._has_task = False
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         if str(head[0].get("trajectory_format")).startswith("mini-swe-agent"):
             return True
         contents = [str(record.get("content")) for record in head if "role" in record]
@@ -109,7 +109,7 @@ class MiniSweAgentReader(Reader):
 
 
 def _only_command(text: str) -> tuple[str, str] | None:
-    """The prose and the command. With several commands, the agent is refused and none is run."""
+    """Split a reply into prose and command. If it has several commands, none was run."""
     for opening, closing in _FENCES:
         start = opening.search(text)
         end = text.find(closing, start.end()) if start else -1

@@ -1,4 +1,4 @@
-"""What `opencode export` prints: the session's `info`, then messages made of parts."""
+"""Reads the output of `opencode export`: the session's `info`, then messages made of parts."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ class OpencodeReader(Reader):
         self._first_kept: object = None
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any("info" in record and "parts" in record for record in head)
 
     def _read(self, record: JsonObject) -> None:
@@ -41,7 +41,7 @@ class OpencodeReader(Reader):
             self._first_kept = part.get("tail_start_id")
         texts = [part for part in blocks_of(parts, "text") if not part.get("ignored")]
         ours = any((part.get("metadata") or {}).get("shadowd") for part in texts)
-        # Beside typed text, the synthetic parts are the contents of the files that it mentions.
+        # In a typed prompt, the synthetic parts are the contents of the files that it mentions.
         typed = [part for part in texts if not part.get("synthetic")]
         if typed and not ours:
             self._turns.prompt(text_of(typed), info.get("id"))

@@ -1,4 +1,4 @@
-"""The parts of Gemini's API, and the shell tool's output, which Gemini CLI and Qwen Code share."""
+"""Reads Gemini API parts and shell tool output, which Gemini CLI and Qwen Code share."""
 
 import json
 import re
@@ -12,7 +12,7 @@ _SHELL = "run_shell_command"
 _WRAPPER = ("<untrusted_context>\n", "\n</untrusted_context>")
 _OUTPUT = re.compile(r"^(?:Output|Stdout): ", re.MULTILINE)
 _TRAILER = ("Background PIDs", "Signal", "Exit Code")
-# What follows it in a prompt is the text of the files that the prompt mentions.
+# In a prompt, this line is followed by the contents of the files that the prompt mentions.
 _FILES = "--- Content from referenced files ---"
 
 
@@ -22,7 +22,7 @@ def parts_of(content: Any) -> list[JsonObject]:
 
 
 def visible_text(content: Any) -> str:
-    """The visible text: no thoughts, and no image data."""
+    """Join the text of the parts, leaving out thoughts and image data."""
     return "".join(
         "[image]" if "inlineData" in part or "fileData" in part else part.get("text", "")
         for part in parts_of(content)
@@ -60,7 +60,7 @@ def add_result(turns: Turns, response: JsonObject, status: object = None) -> Non
 
 
 def _split_output(text: str, failed: bool) -> tuple[str, int | None]:
-    """The body and the exit code. The process ids would make equal results look different."""
+    """Return a shell result's body and exit code, without the process ids, which always differ."""
     start = _OUTPUT.search(text) if text.startswith(("Command: ", "Output: ", "Stdout: ")) else None
     if not start:
         return text, None

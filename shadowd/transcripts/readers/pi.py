@@ -31,7 +31,7 @@ class PiReader(Reader):
         self._last_id: object = None
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(
             (record.get("type") == "session" and "cwd" in record)
             or (record.get("type") == "message" and isinstance(record.get("message"), dict))
@@ -127,7 +127,8 @@ class PiReader(Reader):
             turns.end_turn(final=stop != "toolUse")
 
     def _read_result(self, message: JsonObject) -> None:
-        """A script's calls take its place, unless it failed or some of them went unrecorded."""
+        """Read a tool result. A code-mode script is replaced by the calls that it made, unless it
+        failed or some of them were not recorded."""
         turns, turn = self._turns, self._turns.open
         call_id, failed = str(message["toolCallId"]), message.get("isError")
         text = text_of(message.get("content"))
@@ -145,7 +146,8 @@ class PiReader(Reader):
             self._read_nested_results(inner, text)
 
     def _read_nested_results(self, calls: Sequence[JsonObject], printed: str) -> None:
-        """Their outputs are not recorded. What the script printed goes to its last command."""
+        """Add results for a script's calls. Pi records no output for them, so the last command gets
+        whatever the script printed."""
         last = ([call for call in calls if "command" in call["arguments"]] or calls)[-1]
         for call in calls:
             if call["status"] != "unfinished":

@@ -1,4 +1,4 @@
-"""Qwen Code's chats: rows like Claude Code's, which hold the parts of Gemini's API."""
+"""Reads Qwen Code's chats, whose rows resemble Claude Code's and hold Gemini API parts."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ class QwenReader(Reader):
         self._last_prompt = 0
 
     @staticmethod
-    def claims(head: Sequence[JsonObject]) -> bool:
+    def recognizes(head: Sequence[JsonObject]) -> bool:
         return any(
             "systemPayload" in record
             or (isinstance(record.get("message"), dict) and "parts" in record["message"])
@@ -41,7 +41,7 @@ class QwenReader(Reader):
                 turns.describe(model=record.get("model"))
                 turns.say(text, calls)
             case "user" | "tool_result" if responses := responses_in(parts):
-                # The status is of one call, though the row may answer several.
+                # A row has only one status, so it is ignored if the row answers several calls.
                 outcome = (record.get("toolCallResult") or {}) if len(responses) == 1 else {}
                 for response in responses:
                     add_result(turns, response, outcome.get("status"))

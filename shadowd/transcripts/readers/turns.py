@@ -1,8 +1,8 @@
-"""Puts what a reader finds into the protocol's order.
+"""Puts the messages that a reader finds into the order that the protocol requires.
 
 Hosts write one model call as several records, mixed with tool results and injected text. The
 protocol wants one assistant message, its results, then `turn_end`. So a turn is held until it is
-over, and text injected meanwhile follows it, which is also when the agent saw it.
+over. Text that was injected meanwhile follows the turn, which is also when the agent saw it.
 """
 
 import re
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from shadowd.domain.types import JsonObject
 
-# About a million tokens: no agent has more than that in view.
+# This is about a million tokens, which is as much as any agent's context holds.
 _MAX_CHARS = 4_000_000
 _MAX_PROMPT_CHARS = 2_000_000
 _MAX_MARKS = 50_000
@@ -22,9 +22,10 @@ LEFT_OUT = {"role": "summary", "content": "Earlier messages are left out."}
 
 
 class MessageTree:
-    """A tree of messages, of bounded size. A position is a message's number, and 0 is the root.
+    """The newest messages, kept because a compaction or a branch may refer back to them.
 
-    Prompts say what the work is for, so they have room of their own and outlive the rest.
+    A position is a message's number, and 0 is the root. Prompts have a size limit of their own, so
+    that they are kept for longer than other messages.
     """
 
     def __init__(self) -> None:
@@ -35,10 +36,10 @@ class MessageTree:
         self._marks: OrderedDict[object, tuple[int, int]] = OrderedDict()
         self._marked_tip = 0
         self._prompts: OrderedDict[int, tuple[int, JsonObject, int]] = OrderedDict()
-        """Like the nodes, but each one's parent is the prompt before it."""
+        """The prompts, stored like `_nodes`, but with the previous prompt as the parent."""
         self._prompt_chars = 0
         self._prompt_at: dict[int, int] = {}
-        """For each recent position, the last prompt on the way to it."""
+        """Maps each recent position to the latest prompt on the path that leads to it."""
 
     def add(self, message: JsonObject) -> None:
         size = _MESSAGE_OVERHEAD + len(message["content"])
@@ -53,7 +54,7 @@ class MessageTree:
             self._chars -= self._nodes.pop(self._count - len(self._nodes) + 1)[2]
 
     def mark(self, *record_ids: object) -> None:
-        """Note that these records gave the messages added since the last mark."""
+        """Link these record ids to the messages that were added since the previous call."""
         for record_id in record_ids:
             self._marks[record_id] = (self._marked_tip, self.tip)
         self._marked_tip = self.tip
@@ -69,12 +70,12 @@ class MessageTree:
         return span[0] if span else None
 
     def since(self, record_id: object) -> list[JsonObject]:
-        """The messages from that record on."""
+        """Return the messages from that record up to the tip."""
         span = self._marks.get(record_id)
         return self._walk(span[0])[0] if span else []
 
     def move_to(self, position: int) -> list[JsonObject]:
-        """Continue from there. Returns the messages that lead to it."""
+        """Make a position the tip, and return the messages that lead to it."""
         self.tip = self._marked_tip = position
         messages, reached = self._walk(0)
         return [LEFT_OUT, *self._prompts_up_to(reached), *messages] if reached else messages
@@ -108,7 +109,7 @@ class MessageTree:
 
 
 _HOLDS_ENVELOPE = re.compile(r"(?:<|&lt;)shadow-report\b")
-# Far more than any model call holds. A file whose turn never ends must not fill the memory.
+# A turn is ended after this many items, so that one that never ends cannot fill the memory.
 _MAX_HELD = 1000
 
 
@@ -141,7 +142,8 @@ def holds_envelope(text: str) -> bool:
 
 
 def user_message(text: str, *, typed: bool) -> dict[str, Any]:
-    """A person may ask about an envelope, so typed text is an echo only if it is nothing else."""
+    """Build a user message with its origin. A person may quote a Shadow's report, so typed text
+    counts as coming from a Shadow only if it is nothing but a report."""
     if typed:
         bare = text.strip()
         echoed = bare.startswith("<shadow-report") and bare.endswith("</shadow-report>")
@@ -168,7 +170,7 @@ class Turns:
         self._events.append(Event(method, params, self.at))
 
     def describe(self, **setting: object) -> None:
-        """Pass on whichever of `cwd`, `model` and `system_prompt` are news."""
+        """Emit those of `cwd`, `model` and `system_prompt` that have changed."""
         news = {
             name: value
             for name, value in setting.items()
@@ -183,11 +185,11 @@ class Turns:
         return "cwd" in self._setting
 
     def start_midway(self) -> None:
-        """The file lacks the session's beginning, so no check may infer what never happened."""
+        """Mark the session's start as missing, so that checks do not assume a full history."""
         self._send(Event("message", LEFT_OUT, self.at))
 
     def instruct(self, text: str) -> None:
-        """The first system message is the system prompt, and later ones are notes."""
+        """Add a system message. The first is the system prompt, and later ones are notes."""
         if "system_prompt" in self._setting or holds_envelope(text):
             self.note(text)
         else:
@@ -214,7 +216,8 @@ class Turns:
             self._send(event)
 
     def say(self, text: str, calls: Iterable[JsonObject] = (), final: bool | None = None) -> None:
-        """Add to the model call in progress, or start one. `final` is what the host said of it."""
+        """Add text and tool calls to the open turn, or start one. `final` is the host's own verdict
+        on whether this is the final answer."""
         self._end_if_overfull()
         turn = self.open = self.open or OpenTurn(self.at)
         turn.at, turn.final = self.at, final
@@ -245,7 +248,7 @@ class Turns:
             self.end_turn()
 
     def end_unprompted(self) -> None:
-        """The agent goes on, so its last text was no answer, unless a note woke it."""
+        """End a turn that the agent continues from. It is not final, unless a note follows."""
         self.end_turn(final=None if self.open and self.open.notes else False)
 
     def end_turn(self, final: bool | None = None) -> None:
@@ -257,7 +260,7 @@ class Turns:
             self._close(turn, Event("turn_end", {"final": final}, _end_time(turn)))
 
     def fail(self) -> None:
-        """The model call ended in an error."""
+        """End the open turn with an error."""
         if self.open:
             self._close(self.open, Event("turn_end", {"outcome": "error"}, self.at))
 
@@ -269,7 +272,7 @@ class Turns:
             self._events.append(event)
 
     def mark(self, record_id: object) -> None:
-        """Name the record just read, so that a later one can refer back to it."""
+        """Remember the id of the record just read, so that a later record can refer back to it."""
         if not isinstance(record_id, (str, int)):
             return
         if self.open:
@@ -292,7 +295,7 @@ class Turns:
             self.emit("history", {"reason": "branch", "messages": self.context.move_to(position)})
 
     def rewind(self, row: JsonObject, *, before: int) -> bool:
-        """Branch at the row's `parentUuid`, if that lies before this position."""
+        """Branch at the row's `parentUuid` and return True, if it is earlier than `before`."""
         self.end_turn()
         if "parentUuid" not in row:
             return False

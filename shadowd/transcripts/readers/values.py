@@ -1,4 +1,4 @@
-"""The spellings of text, time, models and tool calls that the formats share."""
+"""Reads the text, times, model names and tool calls that several transcript formats share."""
 
 import json
 import math
@@ -23,7 +23,7 @@ _MILLISECONDS_FROM = 1e11  # As seconds, this would be the year 5138.
 
 
 def text_of(content: Any) -> str:
-    """The visible text of a string or a list of blocks: no thinking, and no image data."""
+    """Return the text of a string or a list of blocks, without thinking or image data."""
     if isinstance(content, str):
         return content
     if content is None:
@@ -50,7 +50,7 @@ def blocks_of(content: Any, kind: str) -> list[JsonObject]:
 
 
 def tool_call(call_id: object, name: object, arguments: Any) -> JsonObject:
-    """Arguments that are no JSON object, such as a patch, become the one argument `input`."""
+    """Build a tool call. Arguments that are not a JSON object go under the key `input`."""
     if not isinstance(name, str):
         raise TypeError("a tool call has no name")
     if isinstance(arguments, str):
@@ -89,7 +89,7 @@ def seconds(moment: object) -> float | None:
         if isinstance(moment, int | float) and math.isfinite(moment):
             return moment / 1000 if moment > _MILLISECONDS_FROM else moment
     except (ValueError, OverflowError, OSError):
-        pass  # Only the pace depends on it, so a bad time does not cost the record.
+        pass  # Times only set the pace of a replay, so the record is still read.
     return None
 
 
