@@ -31,8 +31,6 @@ class Records:
         """How many lines were not one whole record."""
         self.syntax_error: str | None = None
         """The first syntax error, which may explain why no format was recognized."""
-        self.chars = 0
-        """How much has been read line by line."""
         self._stream = stream
         self._unpacked: Unpacked | None = None
 
@@ -103,7 +101,6 @@ class Records:
 
     def _lines(self, text: io.TextIOWrapper) -> Iterator[str]:
         while line := text.readline(MAX_LINE_CHARS + 1):
-            self.chars += len(line)
             if len(line) > MAX_LINE_CHARS and not line.endswith("\n"):
                 self.damaged += 1
                 while line and not line.endswith("\n"):

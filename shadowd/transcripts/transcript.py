@@ -57,7 +57,6 @@ def detect(head: Sequence[JsonObject]) -> str | None:
 STDIN = Path("-")
 # A few records usually identify the format, but many bookkeeping rows may come first.
 _HEAD_SIZES = (8, 40, 400)
-_RECORDS_AT_ONCE, _CHARS_AT_ONCE = 300, 1 << 20
 _FIX = "Name a whole session of a supported host, or turn this one into protocol events."
 
 
@@ -66,14 +65,7 @@ class UnknownFormatError(InvalidInputError):
 
 
 class Transcript:
-    def __init__(
-        self,
-        records: Records,
-        stream: Iterator[JsonObject],
-        name: str = "-",
-        *,
-        is_live: bool = False,
-    ) -> None:
+    def __init__(self, records: Records, stream: Iterator[JsonObject], name: str = "-") -> None:
         head: list[JsonObject] = []
         for size in _HEAD_SIZES:
             head += islice(stream, size - len(head))
@@ -87,7 +79,6 @@ class Transcript:
         self.checksum = zlib.crc32(ascii(head).encode())
         """A checksum of the first records, independent of encoding and compression."""
         self._name = name
-        self._is_live = is_live
         self._records = records
         self._stream = chain(head, stream)
         self._reader = FORMATS[found]()
@@ -103,21 +94,14 @@ class Transcript:
         return fault and f"{self._name}: {fault}, so only its beginning was read."
 
     def events(self) -> Iterator[Event]:
-        return chain.from_iterable(self._stretches(1))
-
-    def stretches(self) -> Iterator[list[Event]]:
-        """Some hundreds of events at a time, so that one stage's code stays in the CPU's caches."""
-        return self._stretches(1 if self._is_live else _RECORDS_AT_ONCE)
-
-    def _stretches(self, most_records: int) -> Iterator[list[Event]]:
-        feed, audit = self._reader.feed, Audit(self._reader)
-        while records := self._next_records(most_records):
-            events = [event for record in records for event in feed(record)]
-            audit.watch(records, events)
-            yield events
+        audit = Audit(self._reader)
+        for record in self._stream:
+            events = self._reader.feed(record)
+            audit.watch(record, events)
+            yield from events
         events = self._reader.finish()
-        audit.watch((), events)
-        yield events
+        audit.watch({}, events)
+        yield from events
         if fault := audit.fault():
             is_no_session = audit.is_empty and not self._records.fault
             raise (UnknownFormatError if is_no_session else InvalidInputError)(self._explain(fault))
@@ -132,15 +116,6 @@ class Transcript:
         start = f"{self._name}: it looks like the format `{self.format}`, but {fault}."
         return f"{start} {cause[0].upper()}{cause[1:]}"
 
-    def _next_records(self, most: int) -> list[JsonObject]:
-        records = []
-        enough = self._records.chars + _CHARS_AT_ONCE
-        for record in islice(self._stream, most):
-            records.append(record)
-            if self._records.chars > enough:
-                break
-        return records
-
 
 @contextmanager
 def open_transcript(path: Path, name: str | None = None) -> Iterator[Transcript]:
@@ -153,7 +128,7 @@ def open_transcript(path: Path, name: str | None = None) -> Iterator[Transcript]
     records = Records(stream)
     name = name or str(path)
     with stream, closing(_read(records, name)) as reading:
-        yield Transcript(records, reading, name, is_live=is_live(path))
+        yield Transcript(records, reading, name)
 
 
 def _read(records: Records, name: str) -> Generator[JsonObject, None, None]:

@@ -68,12 +68,6 @@ def test_a_raw_tab_or_half_an_emoji_does_not_cost_its_line(tmp_path, written, me
     assert (events[6].params["content"], skipped) == (meant, 0)
 
 
-def test_long_lines_are_not_read_hundreds_at_a_time(tmp_path):
-    path = t.write_lines(tmp_path / "a", t.events("x" * 2_000_000) * 5)
-    with open_transcript(path) as transcript:
-        assert max(map(len, transcript.stretches())) < 3 * len(t.events())
-
-
 def test_a_line_past_the_limit_is_skipped(tmp_path, monkeypatch):
     monkeypatch.setattr(records, "MAX_LINE_CHARS", 1000)
     clean, _ = read(t.write_story(tmp_path / "clean", t.pi))

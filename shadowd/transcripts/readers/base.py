@@ -86,12 +86,11 @@ class Audit:
         """Whether the agent seems to have done nothing at all."""
         return not (self._written_as or self._found & {"assistant", "tool"})
 
-    def watch(self, records: Iterable[JsonObject], events: Iterable[Event]) -> None:
+    def watch(self, record: JsonObject, events: Iterable[Event]) -> None:
         found = self._found
         if self._reader.is_verbatim or found >= {"prompt", "call"}:
             return
-        for record in records:
-            self._written_as = self._written_as or _call_in(record)
+        self._written_as = self._written_as or _call_in(record)
         for method, params, _ in events:
             if method == "history" and params["messages"]:
                 found.add("summary")
