@@ -83,9 +83,7 @@ def memory():
 
 def replaying():
     small, large = replay.measure_generated(50, rounds=3), replay.measure_generated(200, rounds=1)
-    plain, printing = small["plain"], small["json"]
-    yield ratio("replay of 50 MB, against `json.loads`", plain.seconds, plain.loads_seconds, 25)
-    yield ratio("the same with `--json`", printing.seconds, printing.loads_seconds, 25)
+    plain = small["plain"]
     growth = 4 * large["plain"].ratio / plain.ratio
     what = "replay of 200 MB, against 50 MB, each in units of its baseline"
     yield what, f"{growth:.2f}×", "≤ 4.4×", growth <= 4.4

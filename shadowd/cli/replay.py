@@ -178,9 +178,7 @@ def _show_requests(sources: Sequence[TranscriptFile], plan: "ReplayPlan", as_jso
             for note in notes:
                 click.echo(plain(f"{result.file}: {tally.name} makes no request. {note}"), err=True)
 
-    unlogged = tuple(replace(shadow, debug=False) for shadow in plan.catalog.shadows)
-    catalog = replace(plan.catalog, shadows=unlogged)
-    dry = replace(plan, catalog=catalog, models=keeper, in_turn=True)
+    dry = replace(plan.dry_run(keeper), in_turn=True)
     return 0 if _each_file(sources, dry, show, after=keeper.requests.clear) else 2
 
 

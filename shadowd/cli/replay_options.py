@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -15,13 +14,10 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import count, plain
 from shadowd.domain.usage import dollars
 from shadowd.offline.replay import models
-from shadowd.offline.replay.batch import replay_all
+from shadowd.offline.replay.batch import estimate_cost
 from shadowd.offline.replay.driver import ReplayPlan
-from shadowd.offline.replay.inputs import TranscriptFile
+from shadowd.offline.replay.inputs import TranscriptFile, choose_shadows
 from shadowd.providers import prices
-
-if TYPE_CHECKING:
-    from shadowd.offline.replay.driver import ReplayPlan
 
 shadow_option = click.option(
     "--shadow",
@@ -43,10 +39,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Call models without
 
 def make_plan(
     home: Home, cwd: Path | None, references: Sequence[str], *, is_dry: bool = False
-) -> "ReplayPlan":
-    from shadowd.offline.replay.driver import ReplayPlan
-    from shadowd.offline.replay.inputs import choose_shadows
-
+) -> ReplayPlan:
     catalog = choose_shadows(home, cwd, references, is_dry=is_dry)
     for problem in catalog.problems:
         level = "" if problem.level is Level.INFO else f"{problem.level.title()}: "
@@ -62,24 +55,8 @@ def approved(
     yes: bool,
 ) -> ReplayPlan:
     """The plan with its models. Unless `yes`, the sources are read once for the estimate."""
-    may_spend = yes or ask(_estimate(sources, plan, cache))
+    may_spend = yes or ask(estimate_cost(sources, plan, cache))
     return replace(plan, models=models.real(cache, may_spend=may_spend))
-
-
-def _estimate(
-    sources: Sequence[TranscriptFile], plan: ReplayPlan, cache: models.ReplyCache | None
-) -> models.Estimate:
-    """A dry run, so that triggers, rolls and budgets count as they will."""
-    estimate = models.Estimate()
-    unlogged = tuple(replace(shadow, debug=False) for shadow in plan.catalog.shadows)
-    dry = ReplayPlan(
-        home=plan.home,
-        catalog=replace(plan.catalog, shadows=unlogged),
-        cwd=plan.cwd,
-        models=models.metered(plan.catalog.config, estimate, cache),
-    )
-    replay_all(sources, dry, lambda _source, _result: None, activity="Estimating")
-    return estimate
 
 
 def ask(estimate: models.Estimate) -> bool:

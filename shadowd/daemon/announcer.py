@@ -1,4 +1,4 @@
-"""A session's notices, on their way to the host and the journal."""
+"""Passes a session's notices and reports on to the host and the journal."""
 
 from collections.abc import Sequence
 
@@ -59,7 +59,7 @@ class Announcer:
         return {"state": self._status_line.line.state, "text": self.status_line}
 
     def update_status_line(self, event: Event, effects: Sequence[Effect]) -> None:
-        """Once the event's own notices have been announced."""
+        """Send the host the status line if the event has changed it."""
         if self._status_line.follow(event, effects):
             head = self._head(self._view.epoch)
             news = {**head, "kind": "status_line", **self.status_line_data}
@@ -96,7 +96,7 @@ class Announcer:
         }
 
     def dismissed(self, item: InboxItem) -> None:
-        """The store knows already, and a deleted report must not be written to it again."""
+        """Tell only the host, because a deleted report must not be written to the store again."""
         self._tell_host(notices.ReportMoved(item.report, ReportState.DISMISSED, item.reason))
 
     def warn_once(self, problem: Problem) -> None:
@@ -107,7 +107,7 @@ class Announcer:
             self.announce(problem)
 
     def files_changed(self, problems: tuple[Problem, ...]) -> None:
-        """What went wrong in runs may have been mended too, and is told again if it was not."""
+        """Announce new problems in the files. Warnings from runs may then be given again."""
         known, self._file_problems = self._file_problems, problems
         self._file_is_broken = any(problem.level is Level.ERROR for problem in problems)
         self._run_problems.clear()

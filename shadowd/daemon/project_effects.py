@@ -1,4 +1,4 @@
-"""Takes the snapshots that a session's core asks for. However one fails, the core is answered."""
+"""Carries out the effects that read the project: snapshots, and probes of quoted passages."""
 
 import importlib
 import time
@@ -25,7 +25,7 @@ from shadowd.runs.context import RunServices
 if TYPE_CHECKING:
     from shadowd.project.tracker import Tracker
 
-# The tracker gives up on git sooner. This is for a disk that does not answer.
+# Git has a shorter time limit of its own. This one covers a disk that does not answer.
 _SNAPSHOT_SECONDS = 60
 _PROBE_SECONDS = 2
 _MEANWHILE = "Reviews go on, with only the changes that the agent's edit calls show."
@@ -39,14 +39,14 @@ class Snapshots:
         self._root: Path | None = None
         self._tracker: Tracker | None = None
         self._taking = trio.CancelScope()
-        self._has_told = False
+        self._has_warned = False
 
     @property
     def differ(self) -> Differ | None:
         return self._tracker.diff if self._tracker else None
 
     def follow(self, catalog: Catalog, feed: _Feed) -> None:
-        """Start, stop or move, as the session's folder and config now have it."""
+        """Switch snapshots on or off, or to another repository, to match the folder and config."""
         config, root = catalog.config, catalog.project_root
         if not (config.enabled and config.snapshots and root and top_of(root)):
             root = None
@@ -87,8 +87,8 @@ class Snapshots:
             log_bug(error)
             trouble = SnapshotError(f"A snapshot failed on a bug ({type(error).__name__}).")
         await trio.lowlevel.checkpoint_if_cancelled()
-        if trouble and not self._has_told and not isinstance(trouble, NoRepositoryError):
-            self._has_told = True
+        if trouble and not self._has_warned and not isinstance(trouble, NoRepositoryError):
+            self._has_warned = True
             self._warn(Problem(Level.WARNING, f"{trouble} {_MEANWHILE}"))
         if trouble and trouble.lasting:
             if self._tracker:
@@ -99,7 +99,8 @@ class Snapshots:
 
     async def _observe(self, effect: TakeSnapshot, asked_at: float, root: Path) -> Observation:
         if self._tracker is None:
-            # Not behind the SDKs' loading: the first snapshot must come before the first edit.
+            # This avoids `load`, which may be busy with an SDK while the agent makes its first
+            # edit.
             module = await trio.to_thread.run_sync(
                 importlib.import_module, "shadowd.project.tracker", abandon_on_cancel=True
             )

@@ -1,4 +1,4 @@
-"""The daemon on stdio, from its start to one of its four ends.
+"""Runs the daemon on stdin and stdout, for `shadowd serve`.
 
 At the end of input it drains, and on `shutdown` it drains as asked. On a signal, or when stdout
 has no reader left, it stops at once.
@@ -35,7 +35,7 @@ from shadowd.runs.runner import Preloader
 from shadowd.store.store import Store
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, n)]
-_LAST_WORDS_SECONDS = 0.1
+_FINAL_FLUSH_SECONDS = 0.1
 _STALLED_READER_SECONDS = 30
 
 
@@ -49,13 +49,13 @@ async def serve(home: Home, *, seed: int | None, recorder: Recorder | None) -> N
                 home, connection, seed=seed, recorder=recorder, dropped=lambda: connection.dropped
             ) as daemon:
                 await _first_of(
-                    partial(_work, daemon, connection, writer),
+                    partial(_serve_and_drain, daemon, connection, writer),
                     signals.__anext__,
                     writer.gone.wait,
                 )
             writer.corked = False
             writer.flush()
-            with trio.move_on_after(_LAST_WORDS_SECONDS):
+            with trio.move_on_after(_FINAL_FLUSH_SECONDS):
                 await writer.wait_below(1)
             plumbing.cancel_scope.cancel()
 
@@ -115,13 +115,13 @@ def _working_directory() -> str | None:
         return None
 
 
-async def _work(daemon: Daemon, connection: Connection, writer: Output) -> None:
+async def _serve_and_drain(daemon: Daemon, connection: Connection, writer: Output) -> None:
     async with trio.open_nursery() as waiting_requests:
         listen = partial(
             connection.serve,
             waiting_requests,
             dict.fromkeys(HANDLERS, partial(handle, daemon)),
-            on_bad_notification=partial(_complain, daemon),
+            on_bad_notification=partial(_report_bad_notification, daemon),
             after_frame=daemon.services.background.run_deferred,
         )
         await _first_of(listen, daemon.closed.wait)
@@ -135,7 +135,7 @@ async def _work(daemon: Daemon, connection: Connection, writer: Output) -> None:
             break
 
 
-def _complain(daemon: Daemon, request: Request, error: RpcError) -> None:
+def _report_bad_notification(daemon: Daemon, request: Request, error: RpcError) -> None:
     named = request.params.get("session_id") if isinstance(request.params, dict) else None
     message = mask(f"The notification {request.method[:100]!r} was not carried out. {error}")
     session_id = named[:1024] if isinstance(named, str) else DEFAULT_SESSION

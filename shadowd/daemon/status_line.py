@@ -1,4 +1,4 @@
-"""The person's one line: what is being reviewed, what was, or why nothing was."""
+"""Works out the status line: what is being reviewed, what was, or why nothing was."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -31,75 +31,75 @@ _DUE = (*_WAITED, *_REFUSED)
 
 
 @dataclass(slots=True)
-class _Prompt:
+class _SincePrompt:
     """What has happened since the person's latest prompt."""
 
     decisions: dict[str, Decision] = field(default_factory=dict)
-    """By Shadow, the latest since its last run. One that found it due outlasts the rest."""
+    """The latest decision for each Shadow id. "Due to run" is kept until the Shadow has run."""
     ended: dict[str, notices.RunEnded] = field(default_factory=dict)
-    """Each Shadow's latest run."""
+    """The end of each Shadow's latest run."""
     shown: dict[str, Sequence[Change]] = field(default_factory=dict)
-    """By run: its diff, which may reach back to earlier prompts."""
+    """The changes that each run was shown, which may include some from earlier prompts."""
     files: set[str] = field(default_factory=set)
     reviewed_seq: int = 0
     reports: dict[str, bool] = field(default_factory=dict)
-    """By short id: whether it went to the agent."""
+    """For each report's short id, whether the report went to the agent."""
     usage: Usage = field(default_factory=Usage)
     has_answer: bool = False
     is_left_over: bool = False
-    """It holds the runs that this prompt cut short, which are told of until a turn ends."""
+    """Whether this holds runs that the new prompt cancelled. They are shown until a turn ends."""
 
 
 class StatusLine:
     def __init__(self, view: SessionView) -> None:
         self._view = view
         self._epoch = 0
-        self._prompt = _Prompt()
+        self._prompt = _SincePrompt()
         self.line = review_line.WATCHING
 
     def follow(self, event: events.Event, effects: Sequence[Effect]) -> bool:
-        """Says whether the line has changed."""
+        """Update the line after an event, and return whether it has changed."""
         if type(event) is events.Closed:
             return False
         view, before = self._view, self.line
-        is_news = type(event) in (events.PauseSet, events.Configured, events.MuteSet)
+        may_differ = type(event) in (events.PauseSet, events.Configured, events.MuteSet)
         if opens := view.epoch != self._epoch:
-            self._epoch, self._prompt, is_news = view.epoch, _Prompt(), True
+            self._epoch, self._prompt, may_differ = view.epoch, _SincePrompt(), True
         elif self._prompt.is_left_over and type(event) is events.TurnEnded:
-            self._prompt, is_news = _Prompt(reports=self._prompt.reports), True
+            self._prompt, may_differ = _SincePrompt(reports=self._prompt.reports), True
         for effect in effects:
-            is_news |= self._hear(effect)
+            may_differ |= self._record(effect)
         self._prompt.is_left_over |= opens and bool(self._prompt.ended)
         self._prompt.has_answer |= view.agent_has_answered
-        # While the agent works, only a model's or a command's run has anything to add.
-        if is_news or not view.agent_is_working or before.state is not ReviewState.WATCHING:
+        # While the agent works, most events cannot change the line, so it is not worked out again.
+        if may_differ or not view.agent_is_working or before.state is not ReviewState.WATCHING:
             self.line = self._work_out() or before
         return self.line != before
 
-    def _hear(self, effect: Effect) -> bool:
+    def _record(self, effect: Effect) -> bool:
         prompt = self._prompt
         match effect:
             case notices.Scheduled():
                 for ruling in effect.rulings:
-                    is_owed = prompt.decisions.get(ruling.shadow_id) in _DUE
+                    is_due = prompt.decisions.get(ruling.shadow_id) in _DUE
                     if ruling.decision is Decision.STARTED:
                         continue
-                    if not is_owed or ruling.decision in (*_DUE, Decision.UNCHANGED):
+                    if not is_due or ruling.decision in (*_DUE, Decision.UNCHANGED):
                         prompt.decisions[ruling.shadow_id] = ruling.decision
             case notices.RunStarted(run):
                 prompt.decisions.pop(run.shadow_id, None)
-                return self._reviews(run.shadow_id)
+                return self._is_review(run.shadow_id)
             case StartRun(Run(id=run_id, view=Record(changes=changes))) if changes:
                 prompt.shown[run_id] = changes
             case notices.RunEnded():
-                self._hear_end(effect)
-                return self._reviews(effect.run.shadow_id)
+                self._record_end(effect)
+                return self._is_review(effect.run.shadow_id)
             case notices.ReportMoved(report, state, reason) if reason is not Reason.DUPLICATE:
                 prompt.reports[report.short_id] = state is not ReportState.INBOX
                 return True
         return False
 
-    def _hear_end(self, ended: notices.RunEnded) -> None:
+    def _record_end(self, ended: notices.RunEnded) -> None:
         prompt, run = self._prompt, ended.run
         shown = prompt.shown.pop(run.id, ())
         prompt.ended[run.shadow_id] = ended
@@ -110,12 +110,12 @@ class StatusLine:
             prompt.files.update(changed_paths(shown))
             prompt.reviewed_seq = max(prompt.reviewed_seq, run.captured_through_seq)
 
-    def _reviews(self, shadow_id: str) -> bool:
+    def _is_review(self, shadow_id: str) -> bool:
         shadow = self._view.shadows.get(shadow_id)
         return shadow is None or not shadow.part.is_instant
 
     def _work_out(self) -> ReviewLine | None:
-        """None while the outcome is a moment away, as when a check or a snapshot is under way."""
+        """Returns None to keep the current line while a check or a snapshot is finishing."""
         view, prompt = self._view, self._prompt
         if not view.config.enabled:
             return review_line.not_due("shadowd is switched off")
@@ -123,7 +123,7 @@ class StatusLine:
             return review_line.reviewing(reviewers)
         if view.paused:
             return review_line.not_due("paused")
-        has_run = any(self._reviews(shadow_id) for shadow_id in prompt.ended)
+        has_run = any(self._is_review(shadow_id) for shadow_id in prompt.ended)
         is_over = not view.agent_is_working and (prompt.has_answer or view.agent_was_aborted)
         if not (is_over or has_run or prompt.reports):
             return review_line.WATCHING
@@ -154,7 +154,7 @@ class StatusLine:
         )
 
     def _gaps(self, runs: Sequence[tuple[Shadow, notices.RunEnded]]) -> Iterator[str]:
-        """The reviews that were due and did not happen, for which silence must not pass."""
+        """Say why each review that was due did not happen, so the work is not called clean."""
         for shadow, ended in runs:
             # A check that was cancelled catches up at the next turn.
             is_cancelled = (
@@ -166,11 +166,11 @@ class StatusLine:
         for shadow_id, decision in self._prompt.decisions.items():
             if decision in _REFUSED:
                 yield review_line.why_not_started(decision)
-            elif self._was_turned_away(shadow_id, decision):
+            elif self._was_refused_between_turns(shadow_id, decision):
                 yield review_line.why_not_started(self._view.spent_budget or Decision.RUN_BUDGET)
 
-    def _was_turned_away(self, shadow_id: str, decision: Decision) -> bool:
-        """Between turns, once a snapshot showed a change. No ruling tells of that."""
+    def _was_refused_between_turns(self, shadow_id: str, decision: Decision) -> bool:
+        """Whether a budget refused the Shadow between turns, which no decision announces."""
         view, shadow = self._view, self._view.shadows.get(shadow_id)
         if not (view.budget_stops_runs or view.models_are_blocked):
             return False
@@ -194,14 +194,14 @@ class StatusLine:
         wanted = [s for s in view.shadows.values() if s.enabled and not s.part.is_instant]
         if not wanted:
             return "no model Shadow is on"
-        heard = [shadow for shadow in wanted if shadow.id not in view.muted]
-        if not heard:
+        unmuted = [shadow for shadow in wanted if shadow.id not in view.muted]
+        if not unmuted:
             return "muted"
         if any(s.needs_model and end.outcome is Outcome.NOT_RELEVANT for s, end in runs):
             return "nothing relevant"
-        if any(shadow.waits_for_change for shadow in heard):
+        if any(shadow.waits_for_change for shadow in unmuted):
             return "no watched file changed" if has_changes else "nothing changed"
-        return review_line.why_not_started(self._prompt.decisions.get(heard[0].id))
+        return review_line.why_not_started(self._prompt.decisions.get(unmuted[0].id))
 
 
 def _gave_verdict(ended: notices.RunEnded) -> bool:

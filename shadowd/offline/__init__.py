@@ -1,1 +1,1 @@
-"""The engine without a host: replaying a recorded session, and reviewing a change."""
+"""The commands that need no host: replaying a recorded session, and reviewing a change."""

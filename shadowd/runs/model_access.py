@@ -1,7 +1,7 @@
 """Opens the model for a run, and counts every request however that request ends.
 
-A request is written down at an estimate before it is sent, and settled when its usage is known.
-So one that is cancelled, cut or orphaned by a killed daemon stays counted.
+A request is recorded at an estimate before it is sent, and settled when its usage is known.
+So a request stays counted if it is cancelled or cut off, or if the daemon is killed.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -44,7 +44,7 @@ class ModelAccess:
         inherited: bool,
         agent: str | None = None,
     ) -> Model:
-        """Open a model, which the caller must wrap in `CountedModel`. `agent` is the agent's."""
+        """Open a model for `CountedModel` to wrap. `agent` names the main agent's model."""
         if blocked := context.catalog.models_blocked:
             raise RunError(Reason.MODEL_UNAVAILABLE, blocked)
         config, traits = context.catalog.config, context.traits
@@ -92,7 +92,7 @@ class CountedModel:
     async def _ask_once(
         self, request: ModelRequest, on_start: Callable[[], None], attempt: Attempt
     ) -> Reply:
-        """Of a model that does its own retrying, all that is known is whether it began."""
+        """Ask a model that retries by itself. A request that fails before it begins is free."""
         begun = False
 
         def begin() -> None:
@@ -106,14 +106,16 @@ class CountedModel:
             attempt.was_refused = not begun
             raise
 
-    async def _count(self, given: int, send: Callable[[Attempt], Awaitable[Reply]]) -> Reply:
-        def unfinished(heard: Usage) -> Usage:
-            output = max(heard.output or 0, ASSUMED_OUTPUT_TOKENS)
-            known = replace(heard, output=0)
-            return self._estimate(replace(known if known.tokens else Usage(given), output=output))
+    async def _count(self, input_tokens: int, send: Callable[[Attempt], Awaitable[Reply]]) -> Reply:
+        def unfinished(so_far: Usage) -> Usage:
+            output = max(so_far.output or 0, ASSUMED_OUTPUT_TOKENS)
+            known = replace(so_far, output=0)
+            return self._estimate(
+                replace(known if known.tokens else Usage(input_tokens), output=output)
+            )
 
-        def in_flight(heard: Usage) -> None:
-            self._spending.write(self._settled + unfinished(heard), in_flight=True)
+        def in_flight(so_far: Usage) -> None:
+            self._spending.write(self._settled + unfinished(so_far), in_flight=True)
             self._on_usage(self._spending.usage)
 
         attempt = Attempt(in_flight)
@@ -121,26 +123,28 @@ class CountedModel:
         try:
             in_flight(Usage())
             if self._config.daily_budget_usd is not None and unfinished(Usage()).estimated_usd:
-                await self._spending.secure(self._config.daily_budget_usd)
+                await self._spending.check_budget(self._config.daily_budget_usd)
             try:
                 reply = await send(attempt)
             except BilledError as error:
-                usage = self._completed(Reply(text="", usage=error.usage), given)
+                usage = self._completed(Reply(text="", usage=error.usage), input_tokens)
                 raise
             except BaseException:
                 usage = Usage() if attempt.was_refused else unfinished(attempt.usage)
                 raise
-            usage = self._completed(reply, given)
+            usage = self._completed(reply, input_tokens)
             return replace(reply, usage=usage)
         finally:
             self._settle(usage)
 
-    def _completed(self, reply: Reply, given: int) -> Usage:
+    def _completed(self, reply: Reply, input_tokens: int) -> Usage:
         usage = reply.usage
         if usage.tokens:
-            unknown = usage.cost_usd is None
-            return replace(usage, estimated_usd=self._estimate(usage).estimated_usd * unknown)
-        guess = self._estimate(Usage(given, max(_output_tokens(reply), ASSUMED_OUTPUT_TOKENS)))
+            usd = self._estimate(usage).estimated_usd if usage.cost_usd is None else 0.0
+            return replace(usage, estimated_usd=usd)
+        guess = self._estimate(
+            Usage(input_tokens, max(_output_tokens(reply), ASSUMED_OUTPUT_TOKENS))
+        )
         return usage + (replace(guess, estimated_usd=0) if usage.cost_usd else guess)
 
     def _estimate(self, usage: Usage) -> Usage:

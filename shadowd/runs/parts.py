@@ -1,4 +1,4 @@
-"""Cuts a diff into parts, each of which a model is shown whole."""
+"""Cuts a large diff into parts, each of which fits whole in one request to a model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,12 +9,12 @@ from shadowd.runs.model.briefing import CHANGES_TOKENS
 from shadowd.runs.model.diff import LINE_TOKENS, hunk_lines
 from shadowd.runs.model.prompt_text import BYTES_PER_TOKEN, estimate_tokens
 
-# Both stay under what a briefing gives to the diff.
+# These two limits keep a part within the room that a briefing has for the diff.
 _MOST_TOKENS = CHANGES_TOKENS * 9 // 10
 _SHARE_OF_WINDOW = 0.2
 _FILE_TOKENS = 80
 _DELETED_FILE_TOKENS = 400
-# A briefing leaves out the middle of a longer line.
+# A briefing would leave out the middle of any line that is longer than this.
 _LINE_BYTES = LINE_TOKENS * BYTES_PER_TOKEN - 20
 
 
@@ -23,7 +23,7 @@ class DiffPart:
     files: tuple[FileDiff, ...]
     tokens: int
     cut: tuple[str, ...] = ()
-    """The files of which other parts have the rest."""
+    """The paths of the files whose diff continues in another part."""
 
 
 def room_for(context_window: int) -> int:
@@ -31,11 +31,11 @@ def room_for(context_window: int) -> int:
 
 
 def in_parts(files: Sequence[FileDiff], room: int) -> list[DiffPart]:
-    """In the order given, so that a folder's files stay together. Only a large file is cut."""
+    """Fill parts of `room` tokens in the order given. Only a file too large for one part is cut."""
     parts: list[DiffPart] = []
     for file in files:
         pieces = list(_pieces(file, room - _FILE_TOKENS))
-        cut = (file.path,) * (len(pieces) > 1)
+        cut = (file.path,) if len(pieces) > 1 else ()
         for piece, tokens in pieces:
             tokens += _FILE_TOKENS
             has_room = parts and parts[-1].tokens + tokens <= room
@@ -56,7 +56,8 @@ def _pieces(file: FileDiff, room: int) -> Iterator[tuple[FileDiff, int]]:
         if hunks and size + tokens > room:
             yield replace(file, hunks=tuple(hunks)), size
             hunks, size = [], 0
-            # The top of a new file is searched for a generator's mark, and this is not the top.
+            # The first lines of an added file are searched for a "generated" marker. Later pieces
+            # count as modified, so that their first lines are not.
             if file.status is FileStatus.ADDED:
                 file = replace(file, status=FileStatus.MODIFIED)
         hunks.append(hunk)
@@ -78,7 +79,7 @@ def _within(hunk: Hunk, room: int) -> Iterator[Hunk]:
 
 
 def _folded(line: Line) -> Iterator[Line]:
-    """A long line that is new comes as several, which share its number."""
+    """Split a long added line into several lines that all have its line number."""
     text = line.text
     if line.sign is not Sign.ADDED or len(text.encode(errors="replace")) <= _LINE_BYTES:
         yield line

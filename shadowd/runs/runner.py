@@ -56,7 +56,7 @@ def _module(kind: ShadowKind) -> ModuleType:
 class SessionRunner:
     """Carries out the runs that a session's core starts, and feeds their results back to it.
 
-    The jobs have no deadline, because the core times a session's runs and then calls for `stop`.
+    The jobs have no deadline, because the core itself ends a run that takes too long.
     """
 
     def __init__(self) -> None:
@@ -86,7 +86,7 @@ class _SessionRun:
         self._job = Job(on_progress=lambda progress: feed(events.RunProgressed(run.id, progress)))
 
     def perform_inline(self) -> None:
-        """Most checks take microseconds, which is less than a task and a thread would cost."""
+        """Run a brief check on the event loop, which is cheaper than a task and a thread."""
         try:
             result = _module(self._run.shadow.kind).perform_inline(self._run, self._context)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Today's spending, across all daemons that share the store."""
+"""Tracks what has been spent on models today, across all daemons that share the store."""
 
 from contextlib import suppress
 from datetime import date
@@ -19,7 +19,7 @@ _WAIT_SECONDS = 0.05
 
 
 class Spending:
-    """Our own is counted here, so that it is in force without a look at the store."""
+    """This daemon's spending is counted in memory. That of others is read from the store."""
 
     def __init__(self, store: Store | None) -> None:
         self.store = store
@@ -34,8 +34,8 @@ class Spending:
 
     @property
     def settled(self) -> float:
-        """Without the estimates of our own requests that are still being answered."""
-        self._turn_day()
+        """Today's total, without the estimates for this daemon's unanswered requests."""
+        self._reset_on_new_day()
         return self._own + self._others
 
     @property
@@ -46,22 +46,26 @@ class Spending:
         self._in_flight[tab] = usd
 
     def settle(self, tab: "RunSpending", usd: float) -> None:
-        self._turn_day()
+        self._reset_on_new_day()
         self._in_flight.pop(tab, None)
         self._own += usd
 
     async def refresh(self) -> None:
-        """A slow store leaves the last figure in force, rather than the host waiting."""
+        """Read what other daemons have spent. If the store is slow, keep the previous figure."""
         patience = _FIRST_WAIT_SECONDS if self._read_at == -inf else _WAIT_SECONDS
         with trio.move_on_after(patience), suppress(UnavailableError):
             await self.read()
         self._read_at = trio.current_time()
 
     async def read(self) -> None:
-        """Once it returns, all that was noted before is on disk. Raises `UnavailableError`."""
+        """Read what other daemons have spent.
+
+        When this returns, every earlier cost is on disk. It raises `UnavailableError` if the store
+        fails.
+        """
         if (store := self.store) is None:
             return
-        self._turn_day()
+        self._reset_on_new_day()
         day = self._day
         others = await store.query(lambda db: spent_by_others(db, store.daemon, midnight(day)))
         if store.failure:
@@ -69,13 +73,13 @@ class Spending:
         if day == self._day:
             self._others = others
 
-    def _turn_day(self) -> None:
+    def _reset_on_new_day(self) -> None:
         if (day := date.today()) != self._day:
             self._day, self._own, self._others = day, 0, 0
 
 
 class RunSpending:
-    """One run's part of the spending."""
+    """Records one run's usage in today's spending and in the store."""
 
     def __init__(
         self, spending: Spending, session: SessionLabel, run_id: str, shadow_id: str
@@ -87,7 +91,7 @@ class RunSpending:
         self.usage = Usage()
 
     def write(self, usage: Usage, *, in_flight: bool) -> None:
-        """`usage` is the run's whole, with the estimate for a request that is `in_flight`."""
+        """`usage` is the run's total. If `in_flight`, it includes an estimate for one request."""
         self.usage = usage
         added = usage.counted_usd - self._settled_usd
         if in_flight:
@@ -98,10 +102,10 @@ class RunSpending:
         if store := self._spending.store:
             store.note_cost(self._session, RunCost(*self._ids, usage))
 
-    async def secure(self, budget: float) -> None:
-        """Raises `RunError` unless what was written is on disk, and the budget allows the request.
+    async def check_budget(self, budget: float) -> None:
+        """Raise `RunError` unless the estimate is on disk and the budget allows the request.
 
-        A run that has paid for something may go on, since the runner then gives it one last turn.
+        A run that has already spent money may go on, because the model loop gives it one last turn.
         """
         if self._spending.store is None:
             return
@@ -112,7 +116,7 @@ class RunSpending:
                 Reason.MODEL_UNAVAILABLE,
                 f"No model is asked, since daily_budget_usd needs the store. {error}",
             ) from None
-        # The run was started on the last figure known, which a slow store leaves out of date.
+        # The budget is checked again, because the run may have started on an outdated figure.
         if not self._settled_usd and self._spending.settled >= budget:
             message = "Today's daily_budget_usd is spent. Raise it, or wait for tomorrow."
             raise RunError(Reason.MODEL_UNAVAILABLE, message)

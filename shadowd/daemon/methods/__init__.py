@@ -56,7 +56,7 @@ HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {
     "shutdown": lifecycle.shutdown,
     "rpc.discover": lifecycle.discover,
 }
-# A batch that is handed over in a reply would vanish if nobody gets that reply.
+# These replace the usual handlers for notifications, which have no reply to carry a batch.
 _UNANSWERED: dict[str, Callable[[Daemon, Any], object]] = {
     "drain": conversation.drain_unanswered,
     "inbox_send": inbox.inbox_send_unanswered,
@@ -112,7 +112,7 @@ def _invalid(problems: list[dict[str, str]]) -> RpcError:
 
 
 def _translate(error: errors.ShadowdError) -> RpcError:
-    # It may repeat whatever the host sent as an id.
+    # The message is cut and masked, because it may quote anything that the host sent as an id.
     message = mask(str(error)[: 10 * _MAX_MESSAGE_CHARS])[:_MAX_MESSAGE_CHARS]
     if isinstance(error, errors.InvalidInputError):
         return _invalid([{"field": error.field, "problem": message}])

@@ -1,4 +1,4 @@
-"""`/shadow`: a few fixed commands, and anything else as a request to the main agent."""
+"""The `/shadow` command. Text that is not a known subcommand is passed on to the main agent."""
 
 import re
 import sqlite3
@@ -44,6 +44,7 @@ _QUOTED = re.compile(r"""(["'])(.*)\1|“(.*)”""", re.DOTALL)
 
 
 async def feedback(daemon: Daemon, params: CommandParams, rest: str | None) -> CommandResult:
+    """This is no protocol method, so that an agent's tool cannot give feedback for the person."""
     live = daemon.session(params.session_id)
     if rest is None or rest.lower() == "list":
         project = live.announcer.label.project

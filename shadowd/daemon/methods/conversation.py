@@ -1,4 +1,4 @@
-"""The events of the main agent's conversation, and handing reports back into it."""
+"""The methods that report the agent's conversation, and that hand reports back into it."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -29,9 +29,9 @@ _T = TypeVar("_T")
 def message(daemon: Daemon, params: MessageParams) -> SeqResult:
     live = daemon.session(params.session_id)
     if params.role == "user":
-        # So that a changed level of disclosure holds from the first message of a task.
+        # A change to `argument_disclosure` must apply from the first message of a task.
         live.reload()
-        discovery.follow(daemon, live)
+        discovery.start_if_enabled(daemon, live)
     for sanitized in _sanitize(live, params):
         live.feed(sanitized)
     return {"seq": live.view.seq, "epoch": live.view.epoch}
@@ -51,7 +51,7 @@ def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:
             "hold_seconds": answer_in(effects, float) or 0,
         }
 
-    return knowing_spending(daemon, live, end)
+    return with_fresh_spending(daemon, live, end)
 
 
 def abort(daemon: Daemon, params: SessionParams) -> AbortResult:
@@ -76,7 +76,7 @@ def drain(daemon: Daemon, params: DrainParams, *, takes: bool = True) -> DrainRe
         batches = [batch_data(live.id, batch) for batch in done.batches]
         return {"quiet": done.quiet, "running": list(done.running), "batches": batches}
 
-    # Checks that the last turn started are brief, and belong to what is ready.
+    # The last turn's checks are brief, so they run now and their reports are included.
     daemon.services.background.run_deferred()
     outcome = live.drain(seconds, takes=takes)
     if isinstance(outcome, DrainDone):
@@ -98,8 +98,8 @@ def report_ack(daemon: Daemon, params: AckParams) -> Empty:
     return {}
 
 
-def knowing_spending(daemon: Daemon, live: LiveSession, act: Callable[[], _T]) -> _T | Later:
-    """Under a daily budget, what may start depends on what other daemons have spent."""
+def with_fresh_spending(daemon: Daemon, live: LiveSession, act: Callable[[], _T]) -> _T | Later:
+    """Call `act`. Under a daily budget, first read what other daemons have spent today."""
     spending = daemon.services.spending
     if live.catalog.config.daily_budget_usd is None or not spending.is_stale:
         return act()

@@ -26,7 +26,7 @@ def prepare(daemon: Daemon, params: PrepareParams) -> PrepareResult | Later:
     nothing: PrepareResult = {"suggestions": [], "actions": [], "context": ""}
     live = daemon.session(params.session_id)
     live.reload()
-    discovery = follow(daemon, live)
+    discovery = start_if_enabled(daemon, live)
     waiting = discovery.prepare(params.prompt) if discovery else None
     if waiting is None:
         return nothing
@@ -64,8 +64,8 @@ def tool_search(daemon: Daemon, params: ToolSearchParams) -> Later:
     return Later(wait)
 
 
-def follow(daemon: Daemon, live: LiveSession) -> "Discovery | None":
-    """The session's discovery if it prepares prompts, which from then on hears every event."""
+def start_if_enabled(daemon: Daemon, live: LiveSession) -> "Discovery | None":
+    """Return the session's discovery, started if need be, or None if prediction is off."""
     config = live.catalog.config.discovery
     wanted = config.capability_prediction or config.action_prediction
     return _discovery(daemon, live) if wanted else None
@@ -73,7 +73,7 @@ def follow(daemon: Daemon, live: LiveSession) -> "Discovery | None":
 
 def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
     if live.discovery is None:
-        # Only its small state machine: that loads the rest in a thread.
+        # These two modules are small, and they import the rest of discovery in a thread.
         from shadowd.discovery.model_task import DaemonLink
         from shadowd.discovery.session import Discovery
 

@@ -1,4 +1,4 @@
-"""The inbox. Its methods wait for the store, and later messages wait for them."""
+"""The inbox methods. Each waits for the store, and the host's later messages wait for it."""
 
 import sqlite3
 from collections.abc import Callable
@@ -41,7 +41,7 @@ def inbox_update(daemon: Daemon, params: InboxUpdateParams) -> Later:
 
 def inbox_send(daemon: Daemon, params: InboxSendParams) -> Later:
     async def wait() -> BatchData:
-        # Claimed in the store first, so that two daemons cannot both send it.
+        # The report is marked as sent in the store first, so that two daemons cannot both send it.
         item = await _ask_about(
             daemon, params, lambda inbox: inbox.move(params.report_id, ReportState.SENT)
         )
@@ -60,7 +60,7 @@ def inbox_send_unanswered(_daemon: Daemon, _params: InboxSendParams) -> None:
 async def _ask_about(
     daemon: Daemon, params: InboxSendParams, act: Callable[[Inbox], InboxItem]
 ) -> InboxItem:
-    """An id from the project's listing needs no `scope`, unless another open session owns it."""
+    """Act on one report. With no `scope`, that can be any that no other open session owns."""
     scope = params.scope if "scope" in params.model_fields_set else None
     item = await _ask(daemon, params.session_id, scope, act)
     for live in daemon.sessions.values():

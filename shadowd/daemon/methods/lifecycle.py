@@ -1,4 +1,4 @@
-"""The beginning and end of the daemon and of its sessions."""
+"""The methods that start and end the daemon and its sessions."""
 
 import os
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Reading definitions and config, and proposing changes to them."""
+"""The methods that read definitions and config, and that propose changes to them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,7 +56,7 @@ def management_tools(_daemon: Daemon, _params: NoParams) -> wire.ToolsResult:
 
 
 def _cwd(daemon: Daemon, params: SessionParams) -> Path | None:
-    """Looking at the files opens no session."""
+    """The session's folder, or else the daemon's own. This does not open a session."""
     live = daemon.sessions.get(params.session_id)
     cwd = live.view.setting.cwd if live else daemon.resources.default_cwd
     return None if cwd is None else Path(cwd)

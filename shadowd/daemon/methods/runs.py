@@ -1,8 +1,8 @@
-"""Starting, stopping and looking at runs."""
+"""The methods that start, stop and list runs."""
 
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
-from shadowd.daemon.methods.conversation import answer_in, knowing_spending
+from shadowd.daemon.methods.conversation import answer_in, with_fresh_spending
 from shadowd.intake.intake import clean_text
 from shadowd.protocol.events import estimate_data, finished_run_data, run_data, usage_data
 from shadowd.protocol.jsonrpc import Later
@@ -67,4 +67,4 @@ def _start(daemon: Daemon, session_id: str, event: events.Event) -> RunIdResult 
     def start() -> RunIdResult:
         return {"run_id": answer_in(live.feed(event), str) or ""}
 
-    return knowing_spending(daemon, live, start)
+    return with_fresh_spending(daemon, live, start)

@@ -1,1 +1,1 @@
-"""Recorded sessions through the live engine: readers, the driver and scoring."""
+"""`shadowd replay` and `shadowd eval`, which run Shadows over recorded sessions."""

@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from tempfile import TemporaryFile
 from typing import IO, TypeAlias, cast
 
@@ -13,13 +14,14 @@ from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.types import JsonObject
 from shadowd.offline.replay.driver import Replayed, ReplayPlan, replay
 from shadowd.offline.replay.inputs import TranscriptFile
+from shadowd.offline.replay.models import Estimate, ReplyCache, metered
 from shadowd.protocol.framing import encode
 from shadowd.views.progress import progress_bar
 
 Result: TypeAlias = Replayed | InvalidInputError
-# Each runs up to `max_parallel_shadows` at once, and providers limit the rate.
+# Each file has up to `max_parallel_shadows` runs at once, and providers limit the request rate.
 _FILES_AT_ONCE = 4
-# How far the others may get ahead of a slow file, since each holds a result until its turn.
+# Results wait in memory for a slow earlier file, so only this many files may get ahead of it.
 _FILES_AHEAD = 64
 
 
@@ -54,7 +56,7 @@ def replay_all(
     activity: str = "Replaying",
     prints_notifications: bool = False,
 ) -> None:
-    """A file's notifications are printed together, just before its result is handed over."""
+    """Call `on_result` for each file in order, after printing that file's notifications."""
     waits = (plan.needs_model or plan.speed is not None) and not plan.in_turn
     ahead = trio.Semaphore(_FILES_AHEAD if waits else 1)
     running = trio.CapacityLimiter(_FILES_AT_ONCE)
@@ -107,6 +109,17 @@ def replay_all(
             raise _first(group) from None
 
 
+def estimate_cost(
+    sources: Sequence[TranscriptFile], plan: ReplayPlan, cache: ReplyCache | None
+) -> Estimate:
+    """Make a dry run, in which triggers, rolls and budgets work as they will in the real one."""
+    estimate = Estimate()
+    dry = plan.dry_run(metered(plan.catalog.config, estimate, cache))
+    dry = replace(dry, speed=None, keeps_everything=False)
+    replay_all(sources, dry, lambda _source, _result: None, activity="Estimating")
+    return estimate
+
+
 def _first(error: BaseException) -> BaseException:
-    """Nurseries wrap errors, and Ctrl-C or a closed pipe must come out as itself."""
+    """Unwrap a nursery's exception group, so that callers can catch Ctrl-C or a closed pipe."""
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,4 +1,4 @@
-"""One transcript's replay: a daemon of its own, and what came of it."""
+"""Replays one transcript on a daemon of its own, and collects the result."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
@@ -79,11 +79,11 @@ class ReplayListener(NoHost):
 
     @property
     def timelines(self) -> list[Timeline]:
-        """One for each session, and at least one."""
+        """One timeline for each session, or a single empty one if there was no session."""
         return list(self._timelines.values()) or [Timeline(self._title)]
 
     def introduce(self, shadows: Sequence[Shadow]) -> None:
-        """So that a Shadow goes by its name even if it never runs."""
+        """Remember the Shadows' names, so that a timeline can name one that never runs."""
         self._names = {shadow.id: shadow.name for shadow in shadows}
 
     def notify(self, method: str, params: JsonObject, *, droppable: bool = False) -> None:
@@ -105,12 +105,12 @@ class ReplayPlan:
     catalog: Catalog = field(default_factory=Catalog)
     cwd: Path | None = None
     speed: float | None = None
-    """How much faster than recorded; None waits for the runs after each turn."""
+    """How many times faster than recorded to play. With None, each turn waits for its runs."""
     exact: bool = False
     """Check a recording against the core, and run no Shadow."""
     models: ModelSource | None = None
     prompt: int | None = None
-    """Review only this one, counted from 1."""
+    """The number of the only prompt to review, counted from 1."""
     in_turn: bool = False
     """Replay one file after another, even if there are models to wait for."""
     keeps_everything: bool = False
@@ -120,6 +120,11 @@ class ReplayPlan:
     def needs_model(self) -> bool:
         return any(shadow.enabled and shadow.needs_model for shadow in self.catalog.shadows)
 
+    def dry_run(self, models: ModelSource) -> "ReplayPlan":
+        """The same plan with models that send nothing, and with no debug logs."""
+        unlogged = tuple(replace(shadow, debug=False) for shadow in self.catalog.shadows)
+        return replace(self, catalog=replace(self.catalog, shadows=unlogged), models=models)
+
 
 @frozen
 class Replayed:
@@ -127,9 +132,9 @@ class Replayed:
     format: str
     counts: EventCounts
     timelines: list[Timeline]
-    """One for each session in the file."""
+    """One timeline for each session in the file."""
     difference: str | None
-    """Where an exact replay first decided otherwise than the recording."""
+    """Describes the first decision of an exact replay that differs from the recording."""
     warning: str | None = None
 
     @property
@@ -153,7 +158,7 @@ class Replayed:
 async def replay(
     source: TranscriptFile, plan: ReplayPlan, notify: Notify | None, on_turn: Callable[[], None]
 ) -> Replayed:
-    """`notify` gets what `serve` would send. Raises `InvalidInputError` for an unreadable file."""
+    """Replay a file, or raise `InvalidInputError`. `notify` gets what `serve` would send a host."""
     counts, difference, warning = EventCounts(), None, None
     listener = ReplayListener(source.name, notify, complete=plan.keeps_everything)
     listener.introduce(plan.catalog.shadows)

@@ -1,4 +1,4 @@
-"""How often Shadows disturb good sessions and flag bad ones."""
+"""`shadowd eval`: scores how often Shadows disturb passing sessions and flag failing ones."""
 
 import csv
 import io
@@ -31,7 +31,7 @@ class Labelled:
 
 
 def read_labels(table: Path, folder: Path) -> list[Labelled]:
-    """Raises `InvalidInputError`, naming the line, rather than leave a session out."""
+    """Read the table of passed and failed sessions. A bad row raises `InvalidInputError`."""
     labelled: dict[Path, Labelled] = {}
     for line, name, label in _rows(table):
         place = f"{table}:{line}"
@@ -95,7 +95,7 @@ class Share:
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """Wilson's, at 95%, which unlike the normal one holds up near 0 and for few files."""
+        """The 95% Wilson interval, which stays accurate for shares near 0 and for few files."""
         if (share := self.value) is None:
             return None
         pull = _Z**2 / self.of
@@ -123,9 +123,9 @@ class Scores:
 
 
 def score(sessions: Sequence[Labelled], results: Sequence[Mapping[str, Totals]]) -> Scores:
-    """A session counts as hit once a report would have reached its agent.
+    """Score each Shadow. A session is flagged or disturbed if a report would have been sent.
 
-    One on which every run failed or was refused was never reviewed, and so counts neither way.
+    A session in which every run failed or was refused was never reviewed, so it is left out.
     """
 
     def share(shadow_ids: Sequence[str], *, passed: bool) -> Share:

@@ -1,4 +1,4 @@
-"""From the paths on a command line to the transcripts behind them."""
+"""Turns a replay's command line into the transcripts to read and the Shadows to run."""
 
 import os
 import shutil
@@ -29,7 +29,7 @@ class TranscriptFile:
     name: str
     path: Path
     in_folder: bool = False
-    """Nobody named it, so it is no error if it turns out to hold no session."""
+    """Whether the file was found in a folder. Such a file is skipped if it holds no session."""
 
 
 def find_sources(paths: Iterable[Path]) -> list[TranscriptFile]:
@@ -48,7 +48,7 @@ def find_sources(paths: Iterable[Path]) -> list[TranscriptFile]:
 
 
 def rereadable(source: TranscriptFile, scratch: Path) -> TranscriptFile:
-    """A pipe can be read only once, so its content is put into `scratch`."""
+    """Copy a pipe's content into `scratch`, so that it can be read twice. A file is left alone."""
     if source.path != STDIN and (source.path.is_file() or not source.path.exists()):
         return source
     with (
@@ -83,17 +83,17 @@ _NO_FILES = "Without --cwd no file is looked at, which limits {}."
 def choose_shadows(
     home: Home, cwd: Path | None, references: Sequence[str], *, is_dry: bool = False
 ) -> Catalog:
-    """The named ones, else those that a live session would have, else the starters.
+    """Choose the named Shadows, or else those of a live session, or else the starters.
 
-    Nobody asked for the starter that costs money, so it joins only a replay that calls no model.
+    The starter that uses a model costs money, so it is included only in a dry run.
     """
     catalog = Library(home).catalog(cwd)
-    # The notes are about switching shadowd on, and asking for a replay has just done that.
+    # Problems at INFO level say how to switch shadowd on, which a replay does not need.
     problems = [problem for problem in catalog.problems if problem.level is not Level.INFO]
     shadows = catalog.shadows
     if references:
         ids = {shadow.id for shadow in (*shadows, *gallery_shadows())}
-        found = (_find(reference, catalog, home) for reference in _unfolded(references, ids))
+        found = (_find(reference, catalog, home) for reference in _expand_folders(references, ids))
         shadows = tuple({shadow.id: replace(shadow, enabled=True) for shadow in found}.values())
     elif not shadows:
         shadows = tuple(s for s in gallery_shadows(STARTERS) if s.part.is_instant or is_dry)
@@ -111,8 +111,8 @@ def _needs_files(shadow: Shadow) -> bool:
     return Sight.RULES in shadow.model_part.sees
 
 
-def _unfolded(references: Sequence[str], ids: Container[str]) -> Iterator[str]:
-    """A folder stands for the definitions in it, unless a Shadow has its name."""
+def _expand_folders(references: Sequence[str], ids: Container[str]) -> Iterator[str]:
+    """Replace each folder with the definition files in it, unless its name is a Shadow's id."""
     for reference in references:
         folder = os.path.expanduser(reference)
         if reference in ids or not os.path.isdir(folder):
@@ -129,7 +129,7 @@ def _find(reference: str, catalog: Catalog, home: Home) -> Shadow:
     for shadow in catalog.shadows:
         if shadow.id == reference:
             return shadow
-    # Trying the gallery's Shadow in place of the person's broken one would mislead them.
+    # If the person's own definition is broken, running the gallery's instead would mislead them.
     for problem in catalog.problems:
         if problem.level is Level.ERROR and Path(problem.path or "").stem == reference:
             raise InvalidInputError(str(problem))

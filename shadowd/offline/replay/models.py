@@ -1,4 +1,4 @@
-"""What replay puts between a run and its model: a cache of replies, and a dry run's meter."""
+"""Stand-ins for a replay's models, which cache replies, estimate costs or keep requests."""
 
 import hashlib
 import json
@@ -20,19 +20,18 @@ from shadowd.domain.runs import Run
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
 from shadowd.providers import prices
-from shadowd.providers.prices import listed_window
 from shadowd.providers.routes import assumed_window, model_config
 from shadowd.runs.context import ModelSource
 from shadowd.runs.model.prompt_text import estimate_tokens
 
 _REPLY = TypeAdapter(Reply)
-# A little thinking, and a short report or none.
+# The estimate allows for a little thinking and a short report.
 _ASSUMED_OUTPUT_TOKENS = 300
 
 
 @dataclass(slots=True)
 class Estimate:
-    """For each model, the runs that would be paid for and their first requests."""
+    """For each model, how many runs would be paid for, and the usage of their first requests."""
 
     runs: Counter[str] = field(default_factory=Counter)
     usage: dict[str, Usage] = field(default_factory=lambda: defaultdict(Usage))
@@ -75,7 +74,7 @@ class _Unapproved(_Wrapped):
 
 
 class ReplyCache:
-    """One file for each reply, named after all that the model was shown."""
+    """Keeps each reply in a file that is named after a hash of the model and the request."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -96,14 +95,14 @@ class ReplyCache:
             log().warning("reply_not_cached", folder=str(self.folder), cause=error.strerror)
 
     def _path(self, model: str, request: ModelRequest) -> Path:
-        # Where blocks end depends on which other Shadows ran, and means nothing to the model.
+        # The blocks are joined, because their boundaries depend on which other Shadows ran.
         shown = asdict(request) | {"blocks": "".join(request.blocks), "model": model}
         digest = hashlib.sha256(json.dumps(shown, sort_keys=True).encode()).hexdigest()
         return self.folder / f"{digest}.json"
 
 
 class _Cached(_Wrapped):
-    """A reused reply keeps its usage, so that the figures say what the Shadow costs to run."""
+    """Answers from the cache if it can. A cached reply keeps its usage, so costs stay realistic."""
 
     def __init__(self, model: Model, cache: ReplyCache) -> None:
         super().__init__(model)
@@ -167,25 +166,27 @@ class ShownRequest:
 
 
 class RequestKeeper:
-    """A `ModelSource`. Each run ends in silence, and so counts as a completed review."""
+    """The `ModelSource` of `--show-request`. It keeps each first request and sends nothing."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self.requests: list[ShownRequest] = []
 
     async def __call__(self, run: Run, _open_model: Callable[[], Awaitable[Model]]) -> Model:
-        window = await trio.to_thread.run_sync(self._window, run.model or "")
+        window = await trio.to_thread.run_sync(context_window, run.model or "", self._config)
         return _Unsent(run, window, self.requests)
 
-    def _window(self, name: str) -> int:
-        stated = model_config(name, self._config).context_window
-        return stated or (name and listed_window(name, self._config)) or assumed_window(name)
+
+def context_window(name: str, config: Config) -> int:
+    """Look up a model's context window without opening the model. This may block."""
+    stated = model_config(name, config).context_window
+    return stated or (name and prices.listed_window(name, config)) or assumed_window(name)
 
 
 class _Unsent:
-    def __init__(self, run: Run, context_window: int, requests: list[ShownRequest]) -> None:
+    def __init__(self, run: Run, window: int, requests: list[ShownRequest]) -> None:
         self.name = run.model or "the model"
-        self.context_window = context_window
+        self.context_window = window
         self._run = run
         self._requests = requests
 
@@ -194,7 +195,7 @@ class _Unsent:
 
     async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
         on_start()
-        # A later request depends on what the model would have said.
+        # Only the first request is kept, since later ones depend on what the model would say.
         if not request.exchanges:
             run = self._run
             shown = ShownRequest(run.shadow.id, run.model, run.captured_through_seq, request)

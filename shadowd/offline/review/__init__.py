@@ -1,1 +1,1 @@
-"""`shadowd review`: the Shadows, once over a diff and with no agent. Start at `plan.py`."""
+"""`shadowd review`, which runs Shadows once over a diff. Start reading at `plan.py`."""

@@ -1,4 +1,4 @@
-"""Which Shadows review a branch, and by whose config."""
+"""Chooses the Shadows and the config for a review."""
 
 import os
 from collections.abc import Container
@@ -23,14 +23,14 @@ from shadowd.domain.types import frozen
 from shadowd.offline.review.result import Gap
 from shadowd.project.branch import Branch, CommitFiles
 
-# The other built-in checks judge what an agent said and did.
+# Only these built-in checks work on a diff alone. The others need an agent's messages and calls.
 _CHECKS_OF_A_DIFF = ("secret-leak", "test-tampering")
 
 
 @frozen(kw_only=True)
 class Lineup:
     catalog: Catalog
-    """With just the Shadows that take part, each set to run on the answer."""
+    """The catalog, reduced to the Shadows that take part in the review."""
     root: Path
     skipped: dict[str, str]
     gaps: tuple[Gap, ...]
@@ -38,17 +38,17 @@ class Lineup:
 
 
 class _WithStarters(Library):
-    """So that an empty home reviews too, and a layer's changes to a starter hold there."""
+    """A library that adds the starter Shadows that the home lacks, so an empty home can review."""
 
-    lent: frozenset[str] = frozenset()
-    """The paths of those that the home lacks."""
+    added: frozenset[str] = frozenset()
+    """The paths of the starters that were added."""
 
     def home_snapshot(self) -> FolderContents:
         home = super().home_snapshot()
         present = by_id(home.definitions)
         files = Folder(os.path.dirname(gallery.__file__)).snapshot().files
         lacking = {f"{name}.md": files[f"{name}.md"] for name in STARTERS if name not in present}
-        self.lent = frozenset(source.path for source in lacking.values())
+        self.added = frozenset(source.path for source in lacking.values())
         return replace(home, files={**lacking, **home.files})
 
 
@@ -64,16 +64,16 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
         root, fix = catalog.project_root or top, "Review them with `shadowd trust`."
         layer = library.layer_snapshot(path) if path else FolderContents("")
 
-    # A layer that is not in force is the one thing that a catalog says of the folder itself.
-    told = [problem for problem in catalog.problems if problem.level is not Level.INFO]
+    # A problem whose path is the layer's folder always means that the layer is not trusted.
+    problems = [problem for problem in catalog.problems if problem.level is not Level.INFO]
     gaps = []
     if layer.failure:
         gaps.append(Gap(f"{layer.path}: {layer.failure}"))
-    elif not layer.is_empty and any(problem.path == layer.path for problem in told):
+    elif not layer.is_empty and any(problem.path == layer.path for problem in problems):
         where = os.path.relpath(layer.path, top)
         gaps.append(Gap(f"The Shadows and config in {where} are not trusted as they are. {fix}"))
-    told = [problem for problem in told if problem.path != layer.path]
-    errors = [p for p in told if p.level is Level.ERROR or str(p) == catalog.models_blocked]
+    problems = [problem for problem in problems if problem.path != layer.path]
+    errors = [p for p in problems if p.level is Level.ERROR or str(p) == catalog.models_blocked]
     gaps += (Gap(str(problem)) for problem in errors)
     if catalog.models_blocked and not gaps:
         gaps.append(Gap(catalog.models_blocked))
@@ -84,15 +84,15 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
 
     shadows, skipped = [], {}
     for shadow in catalog.shadows:
-        if _is_spare(shadow, catalog, library.lent):
+        if _is_unneeded_starter(shadow, catalog, library.added):
             continue
-        if why := _why_not(shadow):
+        if why := _why_skipped(shadow):
             skipped[shadow.id] = why
         elif not (shadow.needs_model and catalog.models_blocked):
             shadows.append(_for_review(shadow, model))
     config = replace(
         catalog.config,
-        # A request that was cut to fit would pass for a review of all of it.
+        # A request must not be trimmed to fit, or unread code would be counted as reviewed.
         on_overflow=Overflow.FAIL,
         frugal_model=None if model else catalog.config.frugal_model,
     )
@@ -103,12 +103,12 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
         root=root,
         skipped=skipped,
         gaps=tuple(gaps),
-        warnings=tuple(str(problem) for problem in told if problem not in errors),
+        warnings=tuple(str(problem) for problem in problems if problem not in errors),
     )
 
 
 def _layer_of_base(files: CommitFiles, top: Path, prefix: str) -> tuple[Path, FolderContents]:
-    """The nearest one, and its folder. What the work tree has plays no part in finding it."""
+    """Find the nearest project layer in the base commit, and the folder that it belongs to."""
     here = PurePosixPath(prefix)
     for folder in (here, *here.parents):
         for name in LAYER_FOLDERS:
@@ -131,17 +131,17 @@ def _read_layer(files: CommitFiles, folder: str, path: str) -> FolderContents:
     return FolderContents.of(path, contents)
 
 
-def _is_spare(shadow: Shadow, catalog: Catalog, lent: Container[str]) -> bool:
-    """A starter that nobody defined, and that has no work here or whose work another does."""
-    if catalog.origins[shadow.id].path not in lent:
+def _is_unneeded_starter(shadow: Shadow, catalog: Catalog, added: Container[str]) -> bool:
+    """Whether this is an added starter that cannot review a diff, or that another Shadow covers."""
+    if catalog.origins[shadow.id].path not in added:
         return False
     others = [other for other in catalog.shadows if other is not shadow]
     if shadow.check:
-        return bool(_why_not(shadow)) or any(other.check == shadow.check for other in others)
-    return any(other.needs_model and not _why_not(other) for other in others)
+        return bool(_why_skipped(shadow)) or any(other.check == shadow.check for other in others)
+    return any(other.needs_model and not _why_skipped(other) for other in others)
 
 
-def _why_not(shadow: Shadow) -> str | None:
+def _why_skipped(shadow: Shadow) -> str | None:
     if not shadow.enabled:
         return "is disabled"
     if not matches_model(shadow, None):
@@ -164,6 +164,6 @@ def _for_review(shadow: Shadow, model: str | None) -> Shadow:
     shadow = replace(shadow, activation_tools=())
     if not shadow.needs_model:
         return shadow
-    # There are no edit calls, so the diff is all that tells of the work.
+    # A review has no edit calls to show, so every model must be shown the diff.
     sees = tuple(sight for sight in Sight if sight in (*shadow.model_part.sees, Sight.CHANGES))
     return shadow.with_fields(sees=sees, run_with_model=model or shadow.model_part.run_with_model)

@@ -1,4 +1,4 @@
-"""Finds the lines that a report quotes or cites. It reads files."""
+"""Finds the lines that a report quotes or cites, in the diff or in the project's files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.model.quoted_lines import occurrences
 
 _AROUND = 2
-# `a.py:3`, `a.py:3-5`, `a.ts(3,1)` and `"a.py", line 3`, or just a name in backticks.
+# This matches `a.py:3`, `a.py:3-5`, `a.ts(3,1)`, `"a.py", line 3`, or a name in backticks.
 _CITATION = re.compile(
     r"`(?P<quoted>[^`\n]{1,300}?)(?::(?P<at>\d{1,7}))?`"
     r"|(?<![\w./\\@+-])(?P<path>[\w./\\@+-]++)(?::|\(|\", line )(?P<line>\d{1,7})(?!\w)"
@@ -19,7 +19,7 @@ _CITATION = re.compile(
 
 
 class Locator:
-    """It takes paths from `root`, and gives them with `prefix` in front."""
+    """Takes paths that are relative to `root`, and returns places with `prefix` in front."""
 
     def __init__(self, root: Path, prefix: str, files: Sequence[FileDiff]) -> None:
         self._root = root
@@ -28,7 +28,10 @@ class Locator:
         self._workspace = LocalWorkspace(str(root))
 
     def cited(self, text: str) -> list[Place]:
-        """A name with no line counts only for a changed file."""
+        """The places that the text cites.
+
+        A path with no line number counts only if its file changed.
+        """
         places = {}
         for found in _CITATION.finditer(text):
             number = int(found["at"] or found["line"] or 0)
@@ -38,13 +41,13 @@ class Locator:
         return sorted(filter(None, places.values()), key=lambda place: place.start is None)
 
     def quoted(self, evidence: Evidence, cited: Sequence[Place]) -> Place | None:
-        """Where the text is there several times: the cited place, or else a changed one."""
+        """Locate a quote. Of several matches, prefer a cited place, and then a changed line."""
         path = evidence.path and self._known(evidence.path)
         if path:
             found = [*self._in_diff(path, evidence.quote)]
             found += self._matches(path, self._lines(path), evidence.quote)
         else:
-            # A quote from a prompt has a `seq`. One of removed lines has nothing.
+            # A quote with neither a path nor a `seq` is of removed lines, so search every diff.
             names = self._diffs if evidence.seq is None else ()
             found = [place for name in names for place in self._in_diff(name, evidence.quote)]
 

@@ -1,4 +1,4 @@
-"""All that is settled before anything runs or is spent: who reads what, and what nobody will."""
+"""Plans a review before anything is spent: which Shadows read which files, and what is left out."""
 
 import shutil
 import tomllib
@@ -18,14 +18,14 @@ from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.intake.intake import clean_text
-from shadowd.offline.replay.models import Estimate
+from shadowd.offline.replay.models import Estimate, context_window
 from shadowd.offline.review.lineup import choose
 from shadowd.offline.review.result import Gap, Review
 from shadowd.project.branch import Branch, CommitRules
 from shadowd.project.git import has_attributes_file
 from shadowd.providers import prices
 from shadowd.providers.logins import LoginKind, login_for, program_of
-from shadowd.providers.routes import assumed_window, model_config, resolve
+from shadowd.providers.routes import resolve
 from shadowd.runs.model.diff import is_generated, shown_path, why_only_listed
 from shadowd.runs.model.extra_context import marked_as_generated
 from shadowd.runs.model.prompt_text import estimate_tokens, fair_share, shorten
@@ -34,7 +34,7 @@ from shadowd.runs.parts import DiffPart, in_parts, room_for
 WORDING = tomllib.loads(
     package_files("shadowd.offline.review").joinpath("prompts.toml").read_text("utf-8")
 )
-# The protocol, the tools, the assignment and a rule file; then a short report or none.
+# A run's usage besides the diff: its instructions, tools and one rule file, and a short reply.
 _ASSUMED = Usage(input=3500, output=300)
 _NO_MODEL = (
     "No model is named, and there is no agent whose model it could use. Add --model PROVIDER/ID "
@@ -61,19 +61,19 @@ _UNREADABLE = {
 
 @frozen(kw_only=True)
 class ReviewPlan:
-    """The paths in `files` and `parts` start at `root`, as a Shadow's do."""
+    """What a review will do. The paths in `files` and `parts` are relative to `root`."""
 
     branch: Branch
     catalog: Catalog
     root: Path
     prefix: str
-    """From the top of the work tree to `root`."""
+    """The path from the top of the work tree to `root`."""
     messages: Sequence[str]
     files: Sequence[FileDiff]
     parts: Sequence[DiffPart]
     room: int
     outline: Review
-    """What is known of the result already."""
+    """The parts of the result that are known before any run."""
 
     @property
     def rules(self) -> CommitRules | None:
@@ -84,7 +84,7 @@ class ReviewPlan:
         return [s for s in self.catalog.shadows if s.needs_model and is_due(s, part.files)]
 
     def prompt(self, number: int) -> str:
-        """For the models that read this part, counted from 1."""
+        """Describe the change to the models that read this part. Parts are counted from 1."""
         part, lines = self.parts[number - 1], [WORDING["opening"]]
         if len(self.parts) > 1:
             lines.append(WORDING["part"].format(number=number, count=len(self.parts)))
@@ -154,7 +154,7 @@ def make_plan(
             left_out[prefix + file.path] = "has a git filter"
             if changes_attributes and paths.is_code(file.path):
                 hidden_code.append(prefix + file.path)
-        elif omission := _lack(file, generated):
+        elif omission := _why_unreadable(file, generated):
             unreadable.setdefault(omission, []).append(prefix + file.path)
         elif not reviewers:
             continue
@@ -163,11 +163,11 @@ def make_plan(
         else:
             shown.append(file)
     gaps += (Gap(_UNREADABLE[why], files=tuple(names)) for why, names in unreadable.items())
-    # Otherwise a branch could pass unread by giving its own code a filter.
+    # This is a gap, or else a branch could hide its code from review by giving it a git filter.
     if hidden_code:
         gaps.append(Gap(_NEW_FILTER, files=tuple(hidden_code)))
     models = {config.model_for(shadow) for shadow in reviewers} | {config.frugal_model}
-    room = min((room_for(_window(name, config)) for name in models if name), default=0)
+    room = min((room_for(context_window(name, config)) for name in models if name), default=0)
     parts = in_parts(shown, room)
     return ReviewPlan(
         branch=branch,
@@ -203,7 +203,8 @@ def names_of(file: FileDiff) -> list[str]:
 
 def _why_no_model(name: str | None, config: Config) -> str | None:
     if not name:
-        return _NO_MODEL + " --model cli/codex needs no key." * bool(shutil.which(LoginKind.CODEX))
+        hint = " --model cli/codex needs no key." if shutil.which(LoginKind.CODEX) else ""
+        return _NO_MODEL + hint
     try:
         if login := login_for(name, config, HostTraits(), inherited=False, agent=None):
             program_of(login)
@@ -227,8 +228,8 @@ def _from_root(file: FileDiff, prefix: str) -> FileDiff:
     return replace(file, path=file.path.removeprefix(prefix), old_path=old_path)
 
 
-def _lack(file: FileDiff, generated: Container[str]) -> Omission | None:
-    """Why a file that a reviewer would want to read cannot be read."""
+def _why_unreadable(file: FileDiff, generated: Container[str]) -> Omission | None:
+    """Say why a file cannot be read, or return None if it can be or need not be."""
     if file.status is FileStatus.DELETED or file.path in generated or is_generated(file.path):
         return None
     if file.omission is Omission.BINARY and not paths.is_code(file.path):
@@ -242,8 +243,3 @@ def _why_not_shown(
     if not any(is_due(shadow, [file]) for shadow in reviewers):
         return "watched by no model Shadow"
     return _NEVER_SHOWN.get(why_only_listed(file, generated) or "")
-
-
-def _window(name: str, config: Config) -> int:
-    stated = model_config(name, config).context_window
-    return stated or prices.listed_window(name, config) or assumed_window(name)

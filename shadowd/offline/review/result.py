@@ -1,4 +1,4 @@
-"""What a review comes to. Paths start at the top of the work tree."""
+"""The result of a review. Its paths are relative to the top of the work tree."""
 
 from dataclasses import field
 from enum import StrEnum, auto
@@ -20,26 +20,30 @@ class Status(StrEnum):
 class Place:
     path: str
     start: int | None = None
-    """The first line as the file is now, or for removed lines the one that follows them."""
+    """The number of the first line in the current file.
+
+    For removed lines, that of the next line.
+    """
     end: int | None = None
     quoted: tuple[Line, ...] = ()
     excerpt: tuple[Line, ...] = ()
-    """The quoted lines with those around them."""
+    """The quoted lines together with the lines around them."""
 
     def __str__(self) -> str:
         if self.start is None:
             return self.path
-        return f"{self.path}:{self.start}" + f"-{self.end}" * (self.end != self.start)
+        lines = self.start if self.end == self.start else f"{self.start}-{self.end}"
+        return f"{self.path}:{lines}"
 
 
 @frozen(kw_only=True)
 class Remark:
-    """A finding or a hint, in its place."""
+    """A finding or a hint, with the places in the code that it is about."""
 
     shadow: Shadow
     text: str
     output: str = ""
-    """A failed command's telling lines."""
+    """The key lines of a failed command's output."""
     places: tuple[Place, ...] = ()
     quotes: tuple[str, ...] = ()
     """The evidence that is not code, such as a rule or a commit message."""
@@ -47,7 +51,7 @@ class Remark:
     severity: float | None = None
     data: object = None
     report_id: str | None = None
-    """The short one, which `shadowd feedback` takes."""
+    """The report's short id, which `shadowd feedback` takes."""
     fingerprint: str = ""
 
 
@@ -66,7 +70,7 @@ class Review:
     merge_base: str | None = None
     head: str | None = None
     prefix: str = ""
-    """From the top of the work tree, where all paths here start, to the project's root."""
+    """The path from the top of the work tree to the project's root."""
     files: tuple[str, ...] = ()
     parts: int = 0
     ran: tuple[Shadow, ...] = ()
@@ -76,7 +80,7 @@ class Review:
     left_out: dict[str, str] = field(default_factory=dict)
     """The files that no model is meant to read, each with the reason."""
     skipped: dict[str, str] = field(default_factory=dict)
-    """The same for the Shadows that had no part in it."""
+    """The ids of the Shadows that did not take part, each with the reason."""
     warnings: tuple[str, ...] = ()
     usage: Usage = Usage()
 

@@ -1,4 +1,4 @@
-"""One run of a command Shadow: whether it is needed, and what its failure tells the agent."""
+"""Runs a Shadow that has a `command`, and turns a failure into a report for the agent."""
 
 import os
 import re
@@ -36,7 +36,7 @@ from shadowd.store.history import last_silent
 _OUTPUT_CHARS = 3000
 _FILES_SHOWN = 12
 _STORE_SECONDS = 1
-# What differs between two runs of the same failure.
+# This matches output that differs between two runs of the same failure, such as timings.
 _INCIDENTAL = re.compile(
     r"""\d[\d.]{0,20}\ ?(?:[mnµ]?s|sec\w{0,4}|min\w{0,4}|[KMG]i?B)\b | \[\ *\d+%\] | \(cached\)
     | \d{4}[-/]\d\d[-/]\d\d | \d\d?(?::\d\d){1,2}(?:\.\d+)?  # dates and times
@@ -72,7 +72,7 @@ async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
     if not finished.exit_code:
         return RunResult(Outcome.SILENT)
     output = await in_thread(partial(key_lines, finished.output, _OUTPUT_CHARS))
-    # The same exit code may come from a typo in a script that the agent has just changed.
+    # If the output names a changed file, the agent broke a script and the command did start.
     if could_not_start(finished) and not any(f"{path}:" in output for path in changed):
         raise _cannot_start(run, output.rpartition("\n")[2])
 
@@ -106,7 +106,7 @@ def _as_typed(command: str, files: Sequence[str]) -> str:
 
 
 def _agents_last_run(facts: Facts, command: str) -> Step | None:
-    """The agent's latest run of this very command, if that passed."""
+    """Return the agent's own latest run of exactly this command, if that run passed."""
     for step in steps_before(facts.entries, len(facts.entries)):
         if step.call.command.removesuffix("2>&1").split() == command.split():
             result = step.result
@@ -116,12 +116,12 @@ def _agents_last_run(facts: Facts, command: str) -> Step | None:
 
 
 def _still_holds(own_run: Step, run: Run) -> bool:
-    """It was run in the same place, and nothing has changed since."""
+    """Whether the agent's run was in the project's root, and no file has changed since."""
     assert isinstance(run.view, Facts)
     facts, setting = run.view, run.setting
     if setting.cwd is None or os.path.realpath(setting.cwd) != setting.root:
         return False
-    # Only a snapshot can show that a later tool changed nothing.
+    # Without snapshots, any later call that could change a file is assumed to have done so.
     later = facts.entries[own_run.at + 1 :] if not facts.has_snapshots else ()
     if any(entry.call and entry.call.may_change_files for entry in later):
         return False
@@ -137,7 +137,7 @@ async def _last_pass(context: RunContext, shadow_id: str) -> float | None:
 
 
 def _history(passed_at: float | None, own_run: Step | None, changed: Sequence[str]) -> str:
-    """The answer to "that was failing before"."""
+    """Say when the command last passed, so the agent can tell whether it caused the failure."""
     if own_run:
         return f"It last passed when you ran it (#{own_run.seq})."
     if passed_at is None:
@@ -147,7 +147,7 @@ def _history(passed_at: float | None, own_run: Step | None, changed: Sequence[st
 
 
 def _identity(output: str) -> str:
-    """Tests that run side by side fail in any order."""
+    """A hash that identifies a failure. Lines are sorted, since parallel tests end in any order."""
     lines = {" ".join(_INCIDENTAL.sub("", line).split()) for line in output.split("\n")}
     return digest("\n".join(sorted(lines)))
 
