@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
 
 from shadowd.definitions.catalog import firing_rate
@@ -31,7 +30,6 @@ from shadowd.hosts.install import Launch
 from shadowd.hosts.registry import HOSTS
 from shadowd.providers.prices import cost, unpriced_warning
 from shadowd.store import activity
-from shadowd.store.costs import midnight
 from shadowd.store.database import reading
 
 _WITHOUT_SNAPSHOTS = "Shadows see only the agent's edit calls, and lost work cannot be restored."
@@ -120,12 +118,11 @@ class Diagnosis:
         ]
 
     def _read_store(self) -> StoredActivity:
-        since = midnight(date.today())
         try:
             with reading(self._home.state_dir) as db:
                 return StoredActivity(
-                    today=activity.spent_since(db, since),
-                    today_here=activity.spent_since(db, since, self.root),
+                    today=activity.spent_today(db),
+                    today_here=activity.spent_today(db, self.root),
                     last_session=activity.last_session(db, self.root),
                     failures=activity.failures(db, self.root),
                     inbox=activity.inbox_count(db, self.root),

@@ -255,9 +255,9 @@ class LastSession:
     runs: int
 
 
-def spent_since(db: sqlite3.Connection, since: float, project: str | None = None) -> Usage:
-    """Return the dollars spent, as the daily budget counts them, without the tokens."""
-    usage = TotalsQuery(db, Period(since), project).spending().usage
+def spent_today(db: sqlite3.Connection, project: str | None = None) -> Usage:
+    """Return the dollars spent today, as the daily budget counts them, without the tokens."""
+    usage = TotalsQuery(db, Period.last_days(1), project).spending().usage
     return Usage(cost_usd=usage.cost_usd or 0.0, estimated_usd=usage.estimated_usd)
 
 
