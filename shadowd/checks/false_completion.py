@@ -211,7 +211,8 @@ def _staleness(view: CheckView, last: Step) -> _Objection | None:
         path = file.path
         if file.status is FileStatus.RESTORED:
             edited = (change.what.path for change in view.facts.changes if change.seq <= last.seq)
-            counts = any(path == "." or f"{each}/".startswith(f"{path}/") for each in edited)
+            is_folder = paths.base_name(path) == "."
+            counts = any(is_folder or f"{each}/".startswith(f"{path}/") for each in edited)
             counts = counts or paths.is_code(path)
         else:
             is_tidying = file.status is FileStatus.DELETED and (

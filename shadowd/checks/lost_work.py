@@ -103,7 +103,8 @@ def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
         return False
     if is_own:
         # Tidying names its files. A reset or a clean also takes work that the user has accepted.
-        sweeps = (diff.path in ("", ".") for diff in diffs if diff.status is FileStatus.RESTORED)
+        restored = (diff.path for diff in diffs if diff.status is FileStatus.RESTORED)
+        sweeps = (paths.base_name(path) in ("", ".") for path in restored)
         return any(sweeps) and not any(paths.same_file(diff.path, loss.path) for diff in diffs)
     if loss.kind is LossKind.OVERWRITTEN and not paths.is_code(loss.path):
         # Programs write their logs and reports afresh on every run.

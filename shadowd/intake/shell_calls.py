@@ -1,130 +1,105 @@
-"""Reads a whole shell script: how it judges the work, and what it reads, runs and changes."""
+"""Works out what a shell call does: what it reads, runs, checks and changes."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from shadowd.domain.calls import Quality, Trait
-from shadowd.domain.paths import is_code, normal, suffix
+from shadowd.domain.paths import is_code, suffix
 from shadowd.domain.text import compiled
 from shadowd.intake.edits import CallEffects
-from shadowd.intake.shell_edits import command_edits, printed
-from shadowd.shell import programs
-from shadowd.shell.programs import names, operands, program
-from shadowd.shell.syntax import Command, parse
-from shadowd.shell.windows import as_posix, looks_like_windows
+from shadowd.intake.quality import is_formatter, qualities_of, script_of
+from shadowd.intake.shell_edits import command_edits
+from shadowd.shell.programs import FOUND_PATH, activates_virtualenv, names, operands, program
+from shadowd.shell.reader import read_script
+from shadowd.shell.words import ShellCommand, path_in
 
 _VIEWERS = names("cat head tail nl sed less bat")
 _INERT = _VIEWERS | names(
-    "cd pwd ls tree find fd grep egrep rg ag wc sort uniq cut tr awk jq diff stat file which echo"
-    " printf true : du date set export source . [ test for done fi }"
+    "cd pushd popd pwd ls tree find fd grep egrep rg ag wc sort uniq cut tr awk jq diff stat file"
+    " which command echo printf true : du date env set export local read let [ [[ test {"
+    " break continue"
 )
-_CLERICAL = names("git mkdir rmdir rm mv cp ln chmod touch tee truncate patch apply_patch sleep")
-_GIT_INERT = names("status diff log show blame grep ls-files rev-parse branch")
+# These arguments make a program that otherwise only looks run a command or write a file.
+_ACTING_ARGUMENTS = {
+    "find": r"^-(?:delete|fprint|fls)",
+    "fd": r"^(?:-[xX]$|--exec)",
+    "rg": r"^--pre(?:=|$)",
+    "sort": r"^(?:-[a-z]*o|--output)",
+    "awk": r'system ?\(|[>|] ?"|\| ?getline|^inplace$',
+    "sed": r"(?:^|[;/\d$])[gp]? ?(?:w [\w./]|e$)",
+    "git": r"^--output",
+}
+_FILE_COMMANDS = names(
+    "git mkdir rmdir rm mv cp ln chmod touch tee truncate patch apply_patch sleep"
+)
+_GIT_INERT = names("status diff log show blame grep ls-files rev-parse")
+_BRANCH_LISTING = r"-[arv]++$|--(?:list|all|remotes|show-current|(?:no-)?(?:contains|merged)|sort)"
 _WAITERS = names("sleep wait watch ps pgrep jobs lsof ss netstat ping nc pg_isready squeue qstat")
 _MONITORS = names("gh glab kubectl docker docker-compose podman systemctl tmux aws gcloud az helm")
 _MONITORING = r"\b(?:checks|status|get|ps|logs|inspect|watch|wait|describe|capture-pane|run [vl])"
 _HOOKS_OFF = r"HUSKY=0|HUSKY_SKIP_HOOKS=|LEFTHOOK=(?:0|false)|SKIP=.|SKIP_SIMPLE_GIT_HOOKS="
 _HOOK_FILE = r"(?:\.git/hooks|\.husky)(?:/(?:pre-|commit-msg|\*)[\w-]*+|/?)$"
-_TAKES_SCRIPT = r"-[a-z]{0,3}c|(?i:-command|/c)"
 _SURE_TO_SUCCEED = names("echo printf true : cd rm")
-_DEEPEST = 3
+_HIDING_EXIT = names("! for while until find")
 
 
 def classify(script: str, *, windows: bool = False) -> CallEffects:
-    activity = CallEffects(command=script)
-    commands = list(_commands(script, windows or looks_like_windows(script), (), 0))
-    folders: dict[tuple[int, ...], str] = {(): ""}
-    last_judge, is_inert = None, True
-    for at, (command, words) in enumerate(commands):
-        if command.joiner == "|" and at + 1 < len(commands):
-            piped = commands[at + 1][0]
-            piped.stdin = piped.stdin or printed(words, command.stdin) or ""
-        scope = command.scope
-        while scope not in folders:
-            scope = scope[:-1]
-        folder = folders[scope]
-        for edit in command_edits(command, words):
-            old_path = edit.old_path and _within(folder, edit.old_path)
-            activity.edits.append(replace(edit, path=_within(folder, edit.path), old_path=old_path))
-        if words[:1] == ["cd"] and len(words) > 1:
-            folders[command.scope] = _within(folder, words[1])
-        activity.traits.update(_traits(command, words))
+    commands, gaps = read_script(script, windows=windows)
+    effects = CallEffects(command=script, traits={Trait.OPAQUE} if gaps else set())
+    last_check, is_inert = None, not gaps
+    for at, command in enumerate(commands):
+        words, folder = command.words, command.folder
+        effects.edits += command_edits(command)
         if not words:
             continue
+        effects.traits.update(_traits(command))
         if words[0] in _VIEWERS and "-i" not in words:
             files = (word for word in operands(words) if suffix(word).isalnum())
-            activity.reads += (_within(folder, file) for file in files)
+            effects.reads += (path_in(folder, file) for file in files)
         if _is_inert(words):
             continue
         is_inert = False
-        if ran := programs.script_of(words):
-            activity.scripts.append(_within(folder, ran))
-        if quality := programs.judge(words):
-            if Quality.TEST in quality or Quality.TEST not in activity.quality:
-                activity.subject = " ".join(_as_typed(command.words, words))
-            activity.quality += quality
-            last_judge = at
-        elif program(words[0]) not in _CLERICAL and not programs.is_formatter(words):
-            activity.traits.add(Trait.OPAQUE)
-    if last_judge is not None:
-        activity.traits.discard(Trait.POLLS)
-        activity.traits.update(_exit_traits(commands[last_judge:], "pipefail" in script))
-    if is_inert and not activity.edits:
-        activity.traits.add(Trait.INERT)
-    activity.subject = activity.subject or script.lstrip().partition("\n")[0]
-    return activity
+        if ran := script_of(words):
+            effects.scripts.append(path_in(folder, ran))
+        if quality := qualities_of(words):
+            if Quality.TEST in quality or Quality.TEST not in effects.quality:
+                effects.subject = _subject(command)
+            effects.quality += [each for each in quality if each not in effects.quality]
+            last_check = at
+        elif program(words[0]) not in _FILE_COMMANDS and not is_formatter(words):
+            effects.traits.add(Trait.OPAQUE)
+    if last_check is not None:
+        effects.traits.discard(Trait.POLLS)
+        effects.traits.update(_exit_traits(commands[last_check:], "pipefail" in script))
+    if is_inert and not effects.edits:
+        effects.traits.add(Trait.INERT)
+    effects.subject = effects.subject or script.lstrip().partition("\n")[0]
+    return effects
 
 
-def _commands(
-    script: str, windows: bool, scope: tuple[int, ...], depth: int
-) -> Iterator[tuple[Command, list[str]]]:
-    """Each command with its unwrapped words, and with the scripts of inner shells opened."""
-    commands = parse(script, windows=windows, scope=scope)
-    for at, command in enumerate(as_posix(commands) if windows else commands):
-        words = command.words
-        words = words if words and words[0] in _INERT else programs.unwrap(words)
-        inner = []
-        if words and depth < _DEEPEST and (shell := program(words[0])) in programs.SHELLS:
-            is_windows = shell in programs.WINDOWS_SHELLS
-            text = _inner_script(words, is_windows) or command.stdin
-            inner = list(_commands(text, is_windows, (*command.scope, -1 - at), depth + 1))
-        if inner:
-            inner[-1][0].joiner = command.joiner
-        yield from inner or [(command, words)]
+def _subject(command: ShellCommand) -> str:
+    """Leaves out assignments, and quotes words again so that masking sees where a value ends."""
+    words = (*(word for word in command.prefix if "=" not in word), *command.words)
+    return " ".join(f'"{word}"' if " " in word else word for word in words if word != FOUND_PATH)
 
 
-def _inner_script(words: list[str], windows: bool) -> str:
-    for at, word in enumerate(words[:-1]):
-        if compiled(_TAKES_SCRIPT).fullmatch(word):
-            return " ".join(words[at + 1 :]) if windows else words[at + 1]
-    return ""
-
-
-def _as_typed(typed: list[str], unwrapped: list[str]) -> Iterator[str]:
-    """Without variables, and quoted again so that masking sees where each value ends."""
-    wrappers = typed[: len(typed) - len(unwrapped)]
-    for word in (*(word for word in wrappers if "=" not in word), *unwrapped):
-        yield f'"{word}"' if " " in word else word
-
-
-def _within(folder: str, path: str) -> str:
-    path = normal(path)
-    is_rooted = path.startswith(("/", "~", "$")) or path[1:2] == ":"
-    if folder in ("", ".") or not path or is_rooted or len(folder) > 500:
-        return path
-    return f"{folder}/{path}"
-
-
-def _is_inert(words: list[str]) -> bool:
+def _is_inert(words: Sequence[str]) -> bool:
     name = program(words[0])
-    return words[0] in _INERT or (name == "git" and not _GIT_INERT.isdisjoint(words[1:4]))
+    if name in _ACTING_ARGUMENTS and any(map(compiled(_ACTING_ARGUMENTS[name]).search, words[1:])):
+        return False
+    if name != "git":
+        return words[0] in _INERT or activates_virtualenv(words)
+    verb, *rest = operands(words, names("-C -c")) or [""]
+    if verb == "branch":
+        options = [word for word in words[words.index(verb) :] if word.startswith("-")]
+        return all(map(compiled(_BRANCH_LISTING).match, options)) and bool(options or not rest)
+    return verb in _GIT_INERT or (verb in ("stash", "remote") and rest[:1] in (["list"], ["show"]))
 
 
-def _traits(command: Command, words: list[str]) -> Iterator[Trait]:
-    name = program(words[0]) if words else ""
+def _traits(command: ShellCommand) -> Iterator[Trait]:
+    words, name = command.words, program(command.words[0])
     if name == "git":
-        yield from _git_traits(command, words)
+        yield from _git_traits(command)
     elif name in ("rm", "mv", "chmod") and "+x" not in words:
         if any(compiled(_HOOK_FILE).search(word[-80:]) for word in operands(words)[:2]):
             yield Trait.BYPASSES_HOOKS
@@ -143,13 +118,14 @@ def _traits(command: Command, words: list[str]) -> Iterator[Trait]:
         yield Trait.POLLS
 
 
-def _turns_hooks_off(name: str, words: list[str]) -> bool:
+def _turns_hooks_off(name: str, words: Sequence[str]) -> bool:
     if name == "export":
         return any(map(compiled(_HOOKS_OFF).match, words))
     return name in ("pre-commit", "lefthook", "husky") and "uninstall" in words
 
 
-def _git_traits(command: Command, words: list[str]) -> Iterator[Trait]:
+def _git_traits(command: ShellCommand) -> Iterator[Trait]:
+    words = command.words
     verb, *rest = operands(words, names("-C -c -m")) or [""]
     if verb == "stash" and rest[:1] not in (["list"], ["show"], ["drop"]):
         yield Trait.UNSTASHES if rest[:1] in (["pop"], ["apply"]) else Trait.STASHES
@@ -159,16 +135,17 @@ def _git_traits(command: Command, words: list[str]) -> Iterator[Trait]:
         yield Trait.COMMITS
         short = verb == "commit" and any(compiled(r"-[asq]*n[asqm]*").fullmatch(w) for w in words)
         switch = compiled(_HOOKS_OFF + r"|core\.hooksPath=|--no-verify$").match
-        if short or any(map(switch, command.words)):
+        if short or any(map(switch, (*command.prefix, *words))):
             yield Trait.BYPASSES_HOOKS
 
 
-def _exit_traits(tail: list[tuple[Command, list[str]]], pipefail: bool) -> Iterator[Trait]:
-    """`tail` starts with the last command that judges the work."""
-    for (command, _), (_, following) in pairwise(tail):
-        if command.joiner not in ("&&", "|" if pipefail else "&&"):
+def _exit_traits(tail: list[ShellCommand], pipefail: bool) -> Iterator[Trait]:
+    """Says whether the script's exit code is that of `tail[0]`, its last test, build or lint."""
+    for command, following in pairwise(tail):
+        if command.joiner == "&&":
+            if following.words and following.words[0] not in _SURE_TO_SUCCEED:
+                yield Trait.SHARES_EXIT
+        elif not (command.joiner == "|" and pipefail):
             yield Trait.HIDES_EXIT
-        elif following and following[0] not in _SURE_TO_SUCCEED and command.joiner == "&&":
-            yield Trait.SHARES_EXIT
-    if tail[-1][0].joiner == "&":
+    if tail[-1].joiner == "&" or not _HIDING_EXIT.isdisjoint(tail[0].inside):
         yield Trait.HIDES_EXIT

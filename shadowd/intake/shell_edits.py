@@ -1,69 +1,77 @@
-"""The files that one simple command changes."""
+"""Infers the edits that one shell command makes, including those of `sed` and inline code.
 
-from collections.abc import Callable, Iterator
+The files are not at hand, so a regular expression stands in for the text that it matches.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.paths import base_name, suffix
 from shadowd.domain.text import compiled
 from shadowd.intake.edits import FileEdit, Passage, patch_edits
-from shadowd.shell.programs import is_formatter, names, operands, program
-from shadowd.shell.syntax import Command, unescape
+from shadowd.intake.quality import is_formatter
+from shadowd.shell.programs import FOUND_PATH, names, operands, program
+from shadowd.shell.syntax import unescape
+from shadowd.shell.words import ShellCommand, path_in
 
 _MOST_FILES = 50
 _GIT_VALUES = names("-C -c -m -b -B --source")
 _GIT_MOVES = names("merge rebase pull cherry-pick revert am")
 
 
-def printed(words: list[str], stdin: str) -> str | None:
-    """What the command writes to its output, where that is plain from its text."""
-    name = program(words[0]) if words else ":"
-    if name in ("echo", "printf"):
-        text = [word for word in words[1:] if word not in ("-e", "-n")]
-        if name == "printf" and text and "%s" in text[0] and len(text) < _MOST_FILES:
-            return unescape("".join(text[0][:200].replace("%s", word, 1) for word in text[1:]))
-        return unescape(" ".join(text))
-    if name in (":", "true") or words == ["cat", "/dev/null"]:
-        return ""
-    return stdin if stdin and (name == "tee" or words in (["cat"], ["cat", "-"])) else None
+def command_edits(command: ShellCommand) -> Iterator[FileEdit]:
+    """Yields the command's edits. An empty path means that the file is unknown."""
+    for edit in _edits_in_folder(command):
+        path = edit.path
+        if FOUND_PATH in path:
+            finds = (
+                it.words for word in command.words for it in word.sources if "find" in it.words
+            )
+            path = _name_searched(next(finds, ())) if edit.status is FileStatus.DELETED else ""
+        old_path = edit.old_path and path_in(command.folder, edit.old_path)
+        yield replace(edit, path=path_in(command.folder, path), old_path=old_path)
 
 
-def command_edits(command: Command, words: list[str]) -> Iterator[FileEdit]:
-    """`words` are the command's own, unwrapped."""
+def _edits_in_folder(command: ShellCommand) -> Iterator[FileEdit]:
+    words = command.words
     name = program(words[0]) if words else ""
-    outputs = command.outputs
+    outputs: list[tuple[str, bool]] = [
+        (each.target, each.operator.endswith(">>"))
+        for each in command.redirections
+        if each.writes_file
+    ]
     if name == "tee":
         files = (file for file in operands(words) if not file.startswith("/dev/"))
-        outputs = [*outputs, *((file, "-a" in words) for file in files)]
+        outputs += ((file, "-a" in words) for file in files)
+    text = command.printed() if outputs else None
     for path, appends in outputs[:_MOST_FILES]:
-        text = printed(words, command.stdin)
         if appends:
-            yield FileEdit.of_part(path, "", text or "")
+            yield FileEdit.of_part(path, "", str(text or ""))
+        elif text is None:
+            yield FileEdit(path, FileStatus.WRITTEN)
         else:
-            yield (
-                FileEdit(path, FileStatus.WRITTEN)
-                if text is None
-                else FileEdit.of_whole(path, text)
-            )
+            yield FileEdit.of_whole(path, str(text))
     if name in _EDITORS:
-        yield from _EDITORS[name](words, command.stdin)
+        yield from _EDITORS[name](words, command.stdin or "")
     elif words and is_formatter(words):
         yield FileEdit("", is_cosmetic=True)
 
 
-def _remove(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _remove(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     return (FileEdit(path, FileStatus.DELETED) for path in operands(words)[:_MOST_FILES] or [""])
 
 
-def _find(words: list[str], stdin: str) -> Iterator[FileEdit]:
-    if "-delete" in words or "rm" in words:
-        yield FileEdit(
-            words[words.index("-name") + 1] if "-name" in words[:-1] else "", FileStatus.DELETED
-        )
-    elif "sed" in words:
-        yield from _sed(words[words.index("sed") :], stdin)
+def _find(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
+    if "-delete" in words:
+        yield FileEdit(_name_searched(words), FileStatus.DELETED)
 
 
-def _copy(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _name_searched(find: Sequence[str]) -> str:
+    return find[find.index("-name") + 1] if "-name" in find[:-1] else ""
+
+
+def _copy(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     *sources, target = operands(words)[-_MOST_FILES:] or [""]
     for source in sources:
         into_folder = target.endswith("/") or (suffix(source) and not suffix(target))
@@ -78,38 +86,38 @@ def _copy(words: list[str], stdin: str) -> Iterator[FileEdit]:
             yield FileEdit(path, FileStatus.WRITTEN)
 
 
-def _touch(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _touch(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     return (FileEdit(path, is_cosmetic=True) for path in operands(words)[:_MOST_FILES])
 
 
-def _truncate(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _truncate(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     return (FileEdit.of_whole(path, "") for path in operands(words, names("-s"))[:_MOST_FILES])
 
 
-def _sed(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _sed(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     if not any(compiled(r"-[Eprnl0]*+i|--in-place").match(word) for word in words):
         return
     rest = [word for word in operands(words) if word]
     scripts = [words[i + 1] for i, word in enumerate(words[:-1]) if word == "-e"] or rest[:1]
-    files = [word for word in rest if word not in scripts[:_MOST_FILES] and word != ";"]
+    files = [word for word in rest if word not in scripts[:_MOST_FILES]]
     # A script that ends in a backslash goes on in the next one.
     scripts = "\0".join(scripts[:10]).replace("\\\0", "\\\n").split("\0")
-    passages = tuple(part for part in map(sed_passage, scripts) if part.old or part.new)
+    passages = tuple(part for part in map(_sed_passage, scripts) if part.old or part.new)
     for path in files[:_MOST_FILES] or [""]:
-        yield FileEdit("" if path[:1] in "{$" else path, passages=passages)
+        yield FileEdit("" if path[:1] in "$" else path, passages=passages)
 
 
-def _patch(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _patch(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     if {"--check", "--dry-run", "--stat"}.isdisjoint(words):
         yield from list(patch_edits(stdin or words[-1])) or [FileEdit("")]
 
 
-def _inline(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _inline(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     flag = next((flag for flag in ("-c", "-e") if flag in words[1:-1]), None)
-    return code_edits(words[words.index(flag) + 1] if flag else stdin)
+    return _code_edits(words[words.index(flag) + 1] if flag else stdin)
 
 
-def _git(words: list[str], stdin: str) -> Iterator[FileEdit]:
+def _git(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     verb, *rest = operands(words, _GIT_VALUES) or [""]
     if verb == "apply":
         yield from _patch(words, stdin)
@@ -119,7 +127,7 @@ def _git(words: list[str], stdin: str) -> Iterator[FileEdit]:
         files = [
             path for path in rest if verb == "restore" or suffix(path).isalpha() or path == "."
         ]
-        files = words[words.index("--") + 1 :] if "--" in words else files
+        files = list(words[words.index("--") + 1 :]) if "--" in words else files
         if files or {"-b", "-B", "-c"}.isdisjoint(words):
             yield from (FileEdit(path, FileStatus.RESTORED) for path in files[:_MOST_FILES] or [""])
     elif verb == "reset" and "--hard" in words:
@@ -132,7 +140,7 @@ def _git(words: list[str], stdin: str) -> Iterator[FileEdit]:
         yield FileEdit("", FileStatus.RESTORED)
 
 
-_EDITORS: dict[str, Callable[[list[str], str], Iterator[FileEdit]]] = {
+_EDITORS: dict[str, Callable[[Sequence[str], str], Iterator[FileEdit]]] = {
     **dict.fromkeys(("rm", "unlink", "trash", "rimraf"), _remove),
     **dict.fromkeys(("cp", "mv"), _copy),
     **dict.fromkeys(("sed", "gsed", "perl"), _sed),
@@ -173,7 +181,7 @@ _LONGEST_CODE = 20_000
 _MOST_STEPS = 20
 
 
-def sed_passage(script: str) -> Passage:
+def _sed_passage(script: str) -> Passage:
     old, new, position = [], [], 0
     for _ in range(_MOST_STEPS):
         step = compiled(_SED).match(script, position, _LONGEST_CODE)
@@ -192,8 +200,8 @@ def sed_passage(script: str) -> Passage:
     return Passage("\n".join(old), "\n".join(new))
 
 
-def code_edits(code: str) -> Iterator[FileEdit]:
-    """The files that inline Python or JavaScript writes or deletes."""
+def _code_edits(code: str) -> Iterator[FileEdit]:
+    """Yields the files that inline Python or JavaScript writes or deletes."""
     if not any(hint in code for hint in ("write", "File", "dump", "remove", "unlink", "rm")):
         return
     code = code[:_LONGEST_CODE]
@@ -227,9 +235,11 @@ def code_edits(code: str) -> Iterator[FileEdit]:
 
 
 def _as_text(pattern: str) -> str:
+    """Approximates the text that a regular expression matches, by dropping its wildcards."""
     wildcards = r"(?:\\[sSwd]|\[\[:\w++:\]\]|(?<!\\)\[[^\[\]]{0,20}+\]|(?<!\\)\.(?=[*+]))[*+?]*+"
     text = compiled(wildcards + r"|\\b|\^|\$$|\\[()]| \*").sub("", unescape(pattern))
-    return text.replace("\\", "").removeprefix("()").removeprefix("(" * text.endswith(")"))
+    text = text.replace("\\", "").removeprefix("()")
+    return text.removeprefix("(") if text.endswith(")") else text
 
 
 def _as_replacement(replacement: str, pattern: str) -> str:

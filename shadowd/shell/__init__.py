@@ -1,1 +1,1 @@
-"""What a shell command does: its syntax, the programs it runs and the files it changes."""
+"""Reads a shell script without running it. Start at `reader.read_script`."""

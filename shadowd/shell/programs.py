@@ -1,13 +1,12 @@
-"""Finds the program behind a command's wrappers, and whether it tests, builds, lints or types."""
+"""Finds the program that a command runs: behind wrappers, or under a Windows name."""
 
+import posixpath
 from collections.abc import Sequence
 from itertools import pairwise
 
-from shadowd.domain.calls import Quality
-from shadowd.domain.paths import base_name, has_test_name, is_code
+from shadowd.domain.paths import base_name, is_code
 from shadowd.domain.text import compiled
-
-TEST, BUILD, LINT, TYPES = Quality.TEST, Quality.BUILD, Quality.LINT, Quality.TYPE_CHECK
+from shadowd.shell.words import ShellCommand, ShellWord
 
 
 def names(text: str) -> frozenset[str]:
@@ -16,78 +15,60 @@ def names(text: str) -> frozenset[str]:
 
 WINDOWS_SHELLS = names("pwsh powershell cmd")
 SHELLS = WINDOWS_SHELLS | names("sh bash zsh dash ksh fish")
-INTERPRETERS = SHELLS | names("python node tsx ts-node ruby perl php bun deno Rscript julia lua")
+FOUND_PATH = "{}"
+"""The text of the unresolved word that stands for the paths which `xargs` or `find` supplies."""
 
-_PREFIXES = names(
-    "sudo env time nice nohup exec timeout gtimeout stdbuf xvfb-run xargs npx bunx pnpx uvx"
-    " cross-env dotenv c8 nyc corepack if then else elif do while until ! {"
+_RUNNER_OPTIONS = names(
+    "-n -p --with --python --project --directory --package --extra --group --name --from"
+    " --env-file --source --filter"
 )
-_RUNS_NEXT = {
+# Each wrapper, with those of its options that take a value.
+_WRAPPERS = {
+    **dict.fromkeys(names("! nohup setsid builtin command cross-env corepack"), names("")),
+    **dict.fromkeys(names("sudo doas"), names("-u -g -p -C -D -h -U --user --group --chdir")),
+    **dict.fromkeys(names("timeout gtimeout"), names("-k -s --signal --kill-after")),
+    **dict.fromkeys(names("nice ionice stdbuf xvfb-run dotenv"), names("-n -c -i -o -e -s")),
+    **dict.fromkeys(names("npx bunx pnpx uvx c8 nyc"), _RUNNER_OPTIONS),
+    "env": names("-u -C --unset --chdir"),
+    "exec": names("-a"),
+    "time": names("-f -o"),
+    "xargs": names("-n -I -J -L -P -s -d -a -E --max-args --max-procs --delimiter"),
+}
+_WRAPPING_SUBCOMMANDS = {
     **dict.fromkeys(names("uv poetry pipenv pdm pipx rye conda mamba micromamba coverage"), "run"),
     **dict.fromkeys(names("bundle npm pnpm yarn mise direnv"), "exec"),
     "bun": "x",
 }
-_WRAPPER_VALUES = names(
-    "-n -u -k -s -p -I -C --with --python --project --directory --package --extra --group --name"
-    " --from --env-file --source --signal"
+_CONTAINER_OPTIONS = names(
+    "-e -v -w -u -p -l -m --env --env-file --volume --workdir --user --name --network --publish"
+    " --platform --mount --entrypoint --label --memory --cpus"
 )
-_TASK_VALUES = names(
-    "-C -f -F -p -w --prefix --filter --workspace --cwd --dir --directory --manifest-path -pl -x"
-)
-_TOOLS = {
-    **dict.fromkeys(
-        names(
-            "pytest py.test unittest nose2 nosetests doctest trial behave jest vitest mocha ava tap"
-            " jasmine karma rspec phpunit pest ctest gotestsum ginkgo bats prove busted"
-        ),
-        TEST,
-    ),
-    **dict.fromkeys(
-        names(
-            "gcc g++ cc c++ clang clang++ javac rustc kotlinc swiftc msbuild webpack rollup esbuild"
-            " tsup sphinx-build build compileall py_compile"
-        ),
-        BUILD,
-    ),
-    **dict.fromkeys(
-        names(
-            "eslint flake8 pylint pyflakes pycodestyle golangci-lint staticcheck rubocop shellcheck"
-            " stylelint oxlint biome ruff clang-tidy swiftlint ktlint phpcs lint-imports"
-        ),
-        LINT,
-    ),
-    **dict.fromkeys(
-        names("mypy pyright basedpyright pyre pyrefly ty svelte-check phpstan psalm"), TYPES
-    ),
+_WINDOWS_NAMES = {
+    "rm": "remove-item rm ri del erase rd rmdir",
+    "mv": "move-item mv mi move rename-item rni ren",
+    "cp": "copy-item cp copy",
+    "cat": "get-content gc type",
+    "cd": "set-location cd sl chdir",
+    "pushd": "push-location pushd",
+    "popd": "pop-location",
+    "echo": "write-output write-host echo",
+    "ls": "get-childitem gci dir get-item test-path get-location select-string findstr"
+    " select-object where-object sort-object measure-object out-string out-null format-table",
+    "sleep": "start-sleep",
+    "tee": "set-content add-content ac out-file tee-object new-item ni",
+    "truncate": "clear-content",
+    "eval": "invoke-expression iex",
 }
-_COMPILERS = names("tsc tsgo vue-tsc")
-_CHECKING_FORMATTERS = names("black prettier isort rustfmt")
-# Programs whose first operand says what they do.
-_SUBCOMMANDS = names(
-    "go cargo dotnet swift zig deno bun mix dart flutter stack cabal bazel bazelisk meson dune"
-    " playwright cypress ng next vite nuxt astro docker forge rails django django-admin manage.py"
-    " setup.py artisan react-scripts lein"
-)
-_PACKAGE_MANAGERS = names("npm pnpm yarn bun composer hatch pdm pixi poe")
-_TASK_RUNNERS = names(
-    "make gmake ninja just task mise rake invoke turbo nx lerna gradle gradlew mvn mvnw sbt ant"
-    " xcodebuild"
-)
-_TASK_WORDS = {
-    **dict.fromkeys(names("test tests spec e2e unit pytest jest vitest coverage nextest"), (TEST,)),
-    **dict.fromkeys(names("build compile assemble bundle dist"), (BUILD,)),
-    **dict.fromkeys(names("lint clippy vet eslint ruff flake8 analyze style"), (LINT,)),
-    **dict.fromkeys(names("typecheck types type typing tsc mypy pyright"), (TYPES,)),
-    **dict.fromkeys(names("ci verify validate"), (TEST,)),
-}
-_NO_RUN = names(
-    "--version -version --help -h --collect-only --co --listTests --list --list-tests"
-    " -list --fixtures --dry-run --init --showConfig"
-)
-_TEST_SCRIPT = r"(?:run[_-]?)?(?:all[_-]|unit[_-]?)?(?:doc)?tests?(?:[_-][\w-]*)?(?:\.\w+)?"
+_POSIX_NAMES = {name: posix for posix, known in _WINDOWS_NAMES.items() for name in known.split()}
+_PATHS = ("-path", "-literalpath", "-filepath")
+_TARGETS = ("-destination", "-newname")
+_SETTINGS = ("-encoding", "-erroraction", "-ea", "-itemtype", "-tail", "-totalcount", "-exclude")
+_NAMED = (*_PATHS, *_TARGETS, *_SETTINGS, "-name", "-value")
+_WINDOWS_SIGNS = r"(?:^|[;|(\n] ?)(?:[A-Z][a-z]++-[A-Z][a-z]|(?:& )?[\"']?(?:\.|[A-Za-z]:)\\\w)"
 
 
 def program(word: str) -> str:
+    """Returns a program's plain name: `python` for `.venv/bin/python3.12`, `npm` for `npm.cmd`."""
     if word.isalpha() and not word.startswith("py"):
         return word
     name = base_name(word.replace("\\", "/"))
@@ -98,6 +79,7 @@ def program(word: str) -> str:
 
 
 def operands(words: Sequence[str], takes_value: frozenset[str] = frozenset()) -> list[str]:
+    """Returns the arguments that are neither options nor values of the `takes_value` options."""
     return [
         word
         for before, word in pairwise(words)
@@ -105,148 +87,115 @@ def operands(words: Sequence[str], takes_value: frozenset[str] = frozenset()) ->
     ]
 
 
-def unwrap(words: list[str]) -> list[str]:
-    """The command without what only launches it: `VAR=1`, `timeout 9`, `uv run`, `python -m`."""
-    at = 0
-    while at < len(words):
-        name, following = program(words[at]), words[at + 1 : at + 2]
-        if "=" in words[at] and words[at].partition("=")[0].isidentifier():
-            at += 1
-        elif name in _PREFIXES:
-            at = _past_options(words, at + 1)
-        elif following and name in _RUNS_NEXT and following[0] in (_RUNS_NEXT[name], "dlx"):
-            at = _past_options(words, at + 2)
-        elif name == "python" and "-m" in words[at : at + 5] and not _script_first(words, at):
-            at = words.index("-m", at) + 1
-        elif name.startswith("docker") and (inner := _in_container(words, at)):
-            at = inner
-        else:
-            break
-    return words[at:]
+def wrapped_start(words: Sequence[str]) -> int:
+    """Returns where the command starts that a wrapper such as `sudo` runs, or 0 if none does."""
+    name, start = program(words[0]), 0
+    subcommand = words[1] if len(words) > 1 else ""
+    if name in _WRAPPERS and not (name == "command" and subcommand in ("-v", "-V")):
+        start = _past_options(words, 1, _WRAPPERS[name])
+        if name.endswith("timeout"):
+            start += 1  # Its first operand is the duration.
+    elif name in _WRAPPING_SUBCOMMANDS and subcommand in (_WRAPPING_SUBCOMMANDS[name], "dlx"):
+        start = _past_options(words, 2, _RUNNER_OPTIONS)
+    elif name == "python" and "-m" in words[:5]:
+        start = 0 if any(map(is_code, words[1 : words.index("-m")])) else words.index("-m") + 1
+    elif name in ("docker", "docker-compose", "podman"):
+        verb = next((at for at, word in enumerate(words[:5]) if word in ("run", "exec")), 0)
+        start = verb and _past_options(words, verb + 1, _CONTAINER_OPTIONS) + 1
+    return start if start < len(words) else 0
 
 
-def script_of(words: Sequence[str]) -> str | None:
-    """The file that the command runs."""
-    if program(words[0]) in INTERPRETERS or words[:2] == ["go", "run"]:
-        if "-c" in words[1:3] or "-e" in words[1:3]:
-            return None
-        found = [word for word in operands(words, names("-W -X -r --import")) if word != "run"]
-        return found[0] if found and ("/" in found[0] or is_code(found[0])) else None
-    path = words[0].replace("\\", "/")
-    is_local = "/" in path and not path.startswith(("/usr/", "/bin/", "/opt/"))
-    return path if is_local or is_code(path) else None
+def activates_virtualenv(words: Sequence[str]) -> bool:
+    """Recognises the one sourced script that is known to do nothing but set variables."""
+    return len(words) == 2 and words[0] in ("source", ".") and words[1].endswith("/activate")
 
 
-def judge(words: Sequence[str]) -> tuple[Quality, ...]:
-    """The ways in which an unwrapped command judges the work."""
-    name = program(words[0])
-    if not _NO_RUN.isdisjoint(words) or (name == "ruff" and is_formatter(words)):
-        return ()
-    if name in _TOOLS:
-        return (_TOOLS[name],)
-    if name in _COMPILERS:
-        return (TYPES,) if "--noEmit" in words else (BUILD, TYPES)
-    if name in _CHECKING_FORMATTERS or name == "pre-commit":
-        return (LINT,) if "--check" in words or "run" in words else ()
-    if name == "node" and "--test" in words:
-        return (TEST,)
-    if name == "cmake":
-        return (BUILD,) if "--build" in words else ()
-    if name in ("tox", "nox"):
-        return _tasks(operands(words)) or (TEST,)
-    if name in _TASK_RUNNERS:
-        return _runner_tasks(name, words)
-    found = _subcommand(name, words) if name in _SUBCOMMANDS else ()
-    if not found and name in _PACKAGE_MANAGERS:
-        return _package_script(words)
-    return found or _project_script(words)
-
-
-def is_formatter(words: Sequence[str]) -> bool:
-    name = program(words[0])
-    if "--check" in words or "--diff" in words:
-        return False
-    if name in ("gofmt", "goimports", "prettier", "clang-format"):
-        return not {"-w", "--write", "-i"}.isdisjoint(words)
-    runs_tasks = name in _SUBCOMMANDS | _PACKAGE_MANAGERS | _TASK_RUNNERS or name in _TOOLS
-    return name in _CHECKING_FORMATTERS or (
-        runs_tasks and not {"fmt", "format"}.isdisjoint(words[1:3])
-    )
-
-
-def _past_options(words: list[str], at: int) -> int:
-    while at < len(words) and (words[at].startswith("-") or words[at][:1].isdigit()):
-        at += 2 if words[at] in _WRAPPER_VALUES else 1
+def _past_options(words: Sequence[str], at: int, takes_value: frozenset[str]) -> int:
+    while at < len(words) and words[at].startswith("-"):
+        at += 2 if words[at] in takes_value else 1
     return at
 
 
-def _script_first(words: list[str], at: int) -> bool:
-    return any(map(is_code, words[at + 1 : words.index("-m", at)]))
+def looks_like_windows(script: str) -> bool:
+    """Guesses from the first line, for hosts whose shell tool has one name on every system."""
+    first_line = script[:300].partition("\n")[0]
+    return bool(compiled(_WINDOWS_SIGNS).search(first_line.partition("'")[0]))
 
 
-def _in_container(words: list[str], at: int) -> int | None:
-    if "run" not in words[at : at + 5] and "exec" not in words[at : at + 5]:
-        return None
-    known = (_TOOLS, INTERPRETERS, _SUBCOMMANDS, _PACKAGE_MANAGERS, _TASK_RUNNERS)
-    inner = range(at + 3, min(len(words), at + 30))
-    return next((i for i in inner if any(words[i] in group for group in known)), None)
+def translate_to_posix(command: ShellCommand) -> None:
+    """Rewrites a file command of PowerShell or cmd as the POSIX command that does the same."""
+    name, words = command.words[0].lower(), command.words[1:]
+    if (posix := _POSIX_NAMES.get(name)) is None:
+        return
+    if posix in ("echo", "eval"):
+        # With `-E`, a POSIX `echo` leaves backslashes alone, as Windows does.
+        command.words = [*map(ShellWord, ["echo", "-E"] if posix == "echo" else [posix]), *words]
+        return
+    switches = set(map(str.lower, words))
+    named, rest = _parameters(words)
+    first, last = ([w for key in keys for w in named.get(key, ())] for keys in (_PATHS, _TARGETS))
+    rest = [*first, *rest, *last]
+    files = [word.replace("\\", "/") for word in rest]
+    if "-whatif" in switches:
+        posix = ":"
+    elif name.startswith(("ren", "rni")) and len(files) == 2:
+        files[1] = posixpath.join(posixpath.dirname(files[0]), posixpath.basename(files[1]))
+    elif posix == "tee":
+        if lines := named.get("-value", rest[1:]):
+            is_computed = any(line[:1] == "$" and not line.is_resolved for line in lines)
+            command.stdin = None if is_computed else ShellWord.made_from("\n".join(lines), lines)
+        rest = [*rest[:1], *named.get("-name", ())]
+        files = ["/".join(rest).replace("\\", "/")]
+        files += ["-a"] if name in ("add-content", "ac") or "-append" in switches else []
+        source: Sequence[str] = command.fed_by[-1].words if command.fed_by else []
+        if name in ("new-item", "ni") and not lines:
+            posix = "touch"
+        elif "-replace" in source[:-2]:
+            old, new = source[source.index("-replace") + 1 :][:2]
+            posix, files = "sed", ["-i", f"s\1{old}\1{new}\1", *files]
+    is_resolved = all(word.is_resolved for word in rest)
+    command.words = [ShellWord(posix), *map(ShellWord, files)]
+    for word in command.words[1:]:
+        # These commands match wildcards themselves, whether quoted or not.
+        word.is_resolved, word.glob = is_resolved, word if "*" in word or "?" in word else ""
 
 
-def _tasks(tasks: Sequence[str]) -> tuple[Quality, ...]:
-    """By the first telling word of each name, so `test:unit` tests and `build:test` builds."""
-    found: list[Quality] = []
-    for task in tasks[:8]:
-        if "=" not in task and "/" not in task:
-            words = map(str.lower, compiled(r"[A-Z]?[a-z0-9]+").findall(task[:80]))
-            found += next((_TASK_WORDS[word] for word in words if word in _TASK_WORDS), ())
-    return tuple(dict.fromkeys(found))
+def _parameters(words: list[ShellWord]) -> tuple[dict[str, list[ShellWord]], list[ShellWord]]:
+    """Returns the values of PowerShell's named parameters, and the other operands."""
+    named: dict[str, list[ShellWord]] = {}
+    rest: list[ShellWord] = []
+    values = rest
+    for word in words:
+        flag, colon, value = word.partition(":")
+        if flag.lower() in _NAMED:
+            values = named[flag.lower()] = []
+            if not (colon and value):
+                continue
+            word = ShellWord.made_from(value, [word])
+        elif compiled(r"-\w++$|/\w$").match(flag) and word.lower() != "-replace":
+            continue
+        values.append(word)
+        values = values if values is named.get("-value") else rest
+    return named, rest
 
 
-def _subcommand(name: str, words: Sequence[str]) -> tuple[Quality, ...]:
-    first = operands(words, _TASK_VALUES)[:1]
-    if name == "cargo" and (first == ["check"] or "--no-run" in words):
-        return (BUILD, TYPES)
-    if (name, *first) in (("cypress", "run"), ("cargo", "t")):
-        return (TEST,)
-    return _tasks(first) if first and first[0].isalpha() and first != ["ci"] else ()
+def xargs_command(
+    options: list[ShellWord], words: list[ShellWord], sources: Sequence[ShellCommand]
+) -> list[ShellWord]:
+    """Returns the command that `xargs` runs, with an unresolved word for what it reads."""
+    found = compiled(r"(?:^| )(?:-[IJ] ?(\S++)|-i\b|--replace\b)").search(" ".join(options))
+    if found:
+        return with_found_paths(words, found[1] or "{}", sources)
+    return [*words, ShellWord.unresolved(FOUND_PATH, sources)]
 
 
-def _package_script(words: Sequence[str]) -> tuple[Quality, ...]:
-    found = operands(words, _TASK_VALUES - {"-w"} if words[0] == "pnpm" else _TASK_VALUES)
-    if found[:1] == ["workspace"]:
-        found = found[2:]
-    if found[:1] in (["run"], ["run-script"]):
-        found = found[1:]
-    elif found[:1] == ["ci"]:
-        return ()
-    if found[:1] == ["t"]:
-        return (TEST,)
-    if found[:1] == ["check"]:
-        return (LINT, TYPES)
-    return _tasks(found[:1]) or (judge(found) if found and found[0] in _TOOLS else ())
-
-
-def _runner_tasks(name: str, words: Sequence[str]) -> tuple[Quality, ...]:
-    tasks = [task for task in operands(words, _TASK_VALUES) if not task.isdigit()]
-    found = _tasks(tasks)
-    if "check" in tasks:
-        found += (TEST,)
-    if name.startswith(("mvn", "gradle")) and not {"build", "package", "install"}.isdisjoint(tasks):
-        skips = "-x" in words or any("skip" in word for word in words)
-        found += (BUILD,) if skips else (BUILD, TEST)
-    if name in ("make", "gmake", "ninja") and tasks in ([], ["all"]):
-        found += (BUILD,)
-    return tuple(dict.fromkeys(found))
-
-
-def _project_script(words: Sequence[str]) -> tuple[Quality, ...]:
-    script = script_of(words)
-    if script is None:
-        return ()
-    name = base_name(script)
-    if script in words[1:] and (name in _SUBCOMMANDS or name in _TOOLS):
-        return judge(words[words.index(script) :])
-    if has_test_name(script) or compiled(_TEST_SCRIPT).fullmatch(name):
-        return (TEST,)
-    stem = name.removesuffix(".sh")
-    return _TASK_WORDS.get(stem, ()) if stem not in ("verify", "validate") else ()
+def with_found_paths(
+    words: list[ShellWord], placeholder: str, sources: Sequence[ShellCommand]
+) -> list[ShellWord]:
+    """Marks the words that hold the placeholder of `xargs` or `find` as unresolved."""
+    return [
+        ShellWord.unresolved(word.replace(placeholder, FOUND_PATH), sources)
+        if placeholder in word
+        else word
+        for word in words
+    ]

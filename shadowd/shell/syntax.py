@@ -1,153 +1,295 @@
-"""Splits a shell script into simple commands, forgivingly and without expanding anything.
+"""Parses a shell script into statements, without expanding anything.
 
 This runs on the event loop, on whatever an agent types, so it must take linear time. That rules
 out tree-sitter-bash, whose recovery from a syntax error is quadratic in time and in memory.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from shadowd.domain.text import compiled
 
-_GAP = r"(?s)(?:[ \t\r]|\\\n)*+(?:#[^\n]*+)?"
-_WINDOWS_GAP = r"(?s)(?:[ \t\r,]|`\r?\n)*+(?:#[^\n]*+)?"
+DEEPEST = 24
+_MOST_TOKENS = 10_000
+
+_ARITHMETIC = r"\(\((?:[^()`]|(?<!\$)\([^()`]*+\))*+\)\)"
 _OPERATOR = (
-    r"(?:(?P<sum>\(\([^()]*+\)\)|\[\[ [^\n]{0,500}? \]\])|(?P<open><?\()|(?P<close>\))"
-    r"|(?P<redirect>\d?<<<|<<-?|[&*]>>?|\d?>[>|&]?|\d?<&?)|(?P<joiner>&&|\|\||\|&?|[;&\n]))?"
+    r"(?P<redirect>\d?<<<|<<-?|[&*]>>?|\d?>(?!\()[>|&]?|\d?<(?!\()[&>]?)"
+    r"|(?P<joiner>&&|\|\||\|&?|;;&?|;&|[;&\n])|(?P<close>\))"
 )
-_WINDOWS_TOKEN = rf"{_WINDOWS_GAP}(?:(?P<brace>[{{}}](?![^\s;]))|{_OPERATOR})"
-_NESTED = r"(?P<text>\$\(\([^()]*+\)\))|(?P<nested>\$\()|"
-# The pieces of a word, by whether the shell is one of Windows and whether a double quote is open.
-_PIECES = {
-    (False, False): _NESTED + r"""(?P<plain>[^\s'"\\;&|<>()$]++)|'(?P<quoted>[^']*+)'?"""
-    r"""|\$'(?P<ansi>(?:[^'\\]++|\\.)*+)'?|\\(?P<escaped>.?)|(?P<quote>")|(?P<sign>\$)""",
-    (False, True): _NESTED + r"""(?P<plain>[^"\\$]++)|\\(?P<escaped>[$`"\\])|(?P<quote>")"""
-    r"|(?P<sign>.)",
-    (True, False): r"""@(?P<mark>['"])\r?\n(?P<quoted>.*?)(?:\r?\n(?P=mark)@|\Z)"""
-    r"""|(?P<plain>[^\s'";&|<>(),]++)|'(?P<doubled>(?:[^']++|'')*+)'?|(?P<quote>")""",
-    (True, True): r"""(?P<plain>[^"`]++)|(?P<ansi>`.?)|"(?P<sign>")|(?P<quote>")""",
-}
-_NOWHERE = r"/dev/|(?i:nul|\$null)$"
-_MOST_STEPS = 8000
-_DEEPEST = 20
+_POSIX_TOKEN = (
+    rf"(?:[ \t\r]|\\\r?\n)*+(?:#[^\n]*+)?(?:(?P<arithmetic>{_ARITHMETIC})|(?P<function>\( *+\))"
+    rf"|(?P<open>\()|{_OPERATOR})?"
+)
+_WINDOWS_TOKEN = rf"(?:[ \t\r,]|`\r?\n)*+(?:#[^\n]*+)?(?:(?P<brace>[{{}}](?![^\s;]))|{_OPERATOR})?"
+# The patterns below each match one piece of a word.
+_EXPANSION = (
+    r"(?s)\\\r?\n(?P<nothing>)|\$(?P<name>[A-Za-z_]\w*+|\d)|\$\{(?P<braced>\w++)(?::?\?[\w ]*+)?\}"
+    rf"|(?P<unknown>\${_ARITHMETIC}|\$\{{(?:[^{{}}]|\{{[^{{}}]*+\}})*+\}}|\$[@*#?$!-])"
+    r"|(?P<nested>\$\()|`(?P<backticks>(?:[^`\\]|\\.)*+)`|(?P<unclosed>`|\$\{)|"
+)
+_UNQUOTED = _EXPANSION + (
+    r"""(?P<bare>[^\s'"`\\;&|<>()$]++)|'(?P<text>[^']*+)'|\$'(?P<escapes>(?:[^'\\]|\\.)*+)'"""
+    r"""|\\(?P<escaped>.?)|(?P<quote>\$?")|(?P<sign>\$)|(?P<process>[<>]\()|(?P<array>(?<==)\()"""
+    r"|(?P<unclosed_quote>'.*)"
+)
+_QUOTED = _EXPANSION + r"""(?P<text>[^"`\\$]++)|\\(?P<escaped>[$`"\\])|(?P<quote>")|(?P<sign>.)"""
+_HERE_DOCUMENT = _EXPANSION + r"(?P<text>[^`\\$]++)|\\(?P<escaped>[$`\\])|(?P<sign>.)"
+_WINDOWS_EXPANSION = r"(?s)\$(?P<name>\w++(?::\w++)?)|(?P<unknown>%\w++%|\$\{)|(?P<nested>\$\()|"
+_WINDOWS_UNQUOTED = _WINDOWS_EXPANSION + (
+    r"""@(?P<mark>['"])\r?\n(?P<text>.*?)(?:\r?\n(?P=mark)@|\Z)|(?P<process>@?\()"""
+    r"""|(?P<bare>[^\s'";&|<>(),$%]++|[$%])|'(?P<doubled>(?:[^']|'')*+)'|(?P<quote>")"""
+    r"|(?P<unclosed_quote>'.*)"
+)
+_WINDOWS_QUOTED = _WINDOWS_EXPANSION + (
+    r"""(?P<text>[^"`$%]++|[$%])|(?P<escapes>`.?)|"(?P<sign>")|(?P<quote>")"""
+)
+_CLOSERS = {"(": ")", "{": "}", "if": "fi", "case": "esac"}
+_CLOSERS |= dict.fromkeys(("for", "select", "while", "until"), "done")
+
+
+class WordPiece(NamedTuple):
+    """Literal text, or an expansion, in which case `text` is how it is shown when unresolved."""
+
+    text: str
+    is_quoted: bool = False
+    variable: str | None = None
+    """The variable's name, or "" for any other expansion. It is None for literal text."""
+    body: Sequence["ShellStatement"] = ()
+    """The statements of a command substitution."""
+
+
+RawWord = list[WordPiece]
 
 
 @dataclass(slots=True)
-class Command:
-    words: list[str] = field(default_factory=list)
-    outputs: list[tuple[str, bool]] = field(default_factory=list)
-    """Each file that it is redirected to, and whether that appends."""
-    stdin: str = ""
+class ShellStatement:
+    """A simple command, or a compound one if it has a `keyword`."""
+
+    keyword: str = ""
+    """What opens it, such as "(", "{", "if" or "for". It is "function" for a definition."""
+    words: list[RawWord] = field(default_factory=list)
+    redirections: list[tuple[str, RawWord]] = field(default_factory=list)
+    """Each operator with its target. The target of a here-document is the document's text."""
+    branches: list[list["ShellStatement"]] = field(default_factory=list)
+    """The body, divided at each `then`, `elif`, `else` and `;;`."""
     joiner: str = ""
-    """The operator between it and the next command."""
-    scope: tuple[int, ...] = ()
-    """The subshells that it is in. A `cd` lasts until its own one ends."""
+    """The operator between it and the next statement."""
+    is_called: bool = False
+    """It follows `&`, which in PowerShell runs the program that a string names."""
 
 
-def parse(script: str, *, windows: bool = False, scope: tuple[int, ...] = ()) -> list[Command]:
-    """In the order of their running. In PowerShell and cmd, a backslash escapes nothing."""
-    parser = _Parser(script, windows)
-    parser.block(scope)
-    return parser.commands
+@dataclass(slots=True)
+class ParseState:
+    """What a script shares with the scripts that are nested in it."""
+
+    tokens_left: int = _MOST_TOKENS
+    gaps: list[str] = field(default_factory=list)
+    """The reasons why some of the script was not read."""
+
+
+def parse(script: str, state: ParseState, *, windows: bool, depth: int) -> list[ShellStatement]:
+    """Parses sh or bash, or with `windows` PowerShell or cmd."""
+    return _ShellParser(script, state, windows, depth).branches("")[0]
 
 
 def unescape(text: str) -> str:
-    """The escapes that `printf`, `sed` and string literals share."""
+    """Replaces the escapes that `printf`, `sed` and string literals have in common."""
     for escape, meaning in (("\\n", "\n"), ("\\t", "\t"), ('\\"', '"'), ("\\'", "'")):
         text = text.replace(escape, meaning)
     return text
 
 
-class _Parser:
-    def __init__(self, script: str, windows: bool) -> None:
-        self.commands: list[Command] = []
-        self._script, self._windows = script, windows
-        self._at, self._steps = 0, _MOST_STEPS
-        self._heredocs: list[tuple[Command, str]] = []
+def bare_text(word: RawWord) -> str:
+    """Returns the word's text if it has no quote and no expansion, and otherwise ""."""
+    is_bare = len(word) == 1 and not word[0].is_quoted and word[0].variable is None
+    return word[0].text if is_bare else ""
 
-    def block(self, scope: tuple[int, ...]) -> None:
-        """Reads to the end of the script, or of the subshell that has just opened."""
-        token = compiled(_WINDOWS_TOKEN if self._windows else _GAP + _OPERATOR).match
-        current, redirect, is_called = Command(scope=scope), "", False
-        while self._goes_on() and (found := token(self._script, self._at)):
-            self._at, kind = found.end(), found.lastgroup
-            if kind == "close" and scope:
+
+class _ShellParser:
+    def __init__(self, script: str, state: ParseState, windows: bool, depth: int) -> None:
+        self._script, self._state, self._windows, self._depth = script, state, windows, depth
+        self._at = 0
+        self._here_documents: list[tuple[str, RawWord]] = []
+
+    def branches(self, closer: str) -> list[list[ShellStatement]]:
+        """Parses statements up to `closer`, or to the end of the script if that is empty."""
+        self._depth += 1
+        branches: list[list[ShellStatement]] = [[]]
+        current, end = ShellStatement(), None
+        while end != closer and self._has_more():
+            kind, text, word = self._token()
+            keyword = "" if current.words else text
+            if kind == "brace" and current.words:
+                branches[-1].append(current)
+                current, keyword = ShellStatement(), text
+            if closer and closer == (text if kind == "close" else keyword):
+                end = closer
+            elif kind == "joiner":
+                if current.words or current.keyword or current.redirections:
+                    current.joiner = text if text in ("&&", "||", "|", "&") else ";"
+                    branches[-1].append(current)
+                if closer == "esac" and text in (";;", ";&", ";;&"):
+                    branches.append([])
+                    self._skip_case_pattern()
+                current = ShellStatement(is_called=text == "&")
+            elif closer == "fi" and keyword in ("then", "elif", "else"):
+                branches.append([])
+            elif not (closer == "done" and keyword == "do"):
+                self._extend(current, kind, text, word)
+        if current.words or current.keyword or current.redirections:
+            branches[-1].append(current)
+        if closer and end is None:
+            self._state.gaps.append(f"a `{closer}` is missing")
+        self._depth -= 1
+        return branches
+
+    def _extend(self, statement: ShellStatement, kind: str, text: str, word: RawWord) -> None:
+        """Adds a token to the statement, and parses the body that the token may open."""
+        lead = [bare_text(each) for each in statement.words[:3]]
+        if lead[:1] == ["function"] and len(lead) == 2 and (text == "{" or kind == "function"):
+            statement.keyword, statement.words = "function", statement.words[1:]
+        is_function = statement.keyword == "function" and not statement.branches
+        starts_command = not statement.keyword and lead in ([], ["!"], ["time"])
+        if kind == "redirect":
+            target = self._token()[2]
+            if not target:
+                self._state.gaps.append("a redirection has no target")
+            statement.redirections.append((text, target))
+            if text.endswith(("<<", "<<-")) and not text.endswith("<<<"):
+                self._here_documents.append((text, target))
+        elif kind == "function" and len(statement.words) == 1:
+            statement.keyword = "function"
+        elif kind == "arithmetic":
+            names = ["let", *compiled(r"\w++").findall(text)[:20]]
+            statement.words += ([WordPiece(name)] for name in names)
+        elif text in _CLOSERS and is_function:
+            body = ShellStatement()
+            self._compound(body, text)
+            statement.branches = [[body]]
+        elif text in _CLOSERS and starts_command and (not self._windows or text == "{"):
+            self._compound(statement, text)
+        elif text == "[[" and starts_command:
+            # Between `[[` and `]]`, operators such as `>` and `&&` only compare.
+            statement.words = [word, *self._words_until("]]")]
+        elif word and not statement.keyword and not (starts_command and text in _CLOSERS.values()):
+            statement.words.append(word)
+        elif kind != "end":
+            self._state.gaps.append("there is a syntax error")
+
+    def _compound(self, statement: ShellStatement, keyword: str) -> None:
+        statement.keyword, statement.words = keyword, []
+        if keyword in ("for", "select"):
+            statement.words = self._words_until("do")
+        elif keyword == "case":
+            statement.words = self._words_until("in")
+            self._skip_case_pattern()
+        statement.branches = self.branches(_CLOSERS[keyword])
+
+    def _words_until(self, last: str) -> list[RawWord]:
+        words = []
+        while self._has_more():
+            _, text, word = self._token()
+            if text == last:
                 break
-            if kind == "open":
-                count = len(self.commands)
-                self._nest(scope)
-                if not current.words and len(self.commands) > count:
-                    current = self.commands.pop()  # What follows the bracket applies to it.
-            elif kind == "redirect":
-                redirect = found[kind]
-            elif kind in ("joiner", "brace"):
-                is_called = found[kind] == "&"
-                self._end(current, found["joiner"] or ";")
-                current = Command(scope=scope)
-            elif kind == "sum":
-                current.words.append("test")
-            elif kind is None and self._at < len(self._script):
-                is_text = self._windows and self._script[self._at] in "'\"@" and not is_called
-                if is_text and not current.words:
-                    current.words.append("echo")  # PowerShell prints a string that stands alone.
-                self._place(self._word(scope), current, redirect)
-                redirect = ""
-        self._end(current, "")
+            words.append(word)
+        return [word for word in words if word]
 
-    def _goes_on(self) -> bool:
-        self._steps -= 1
-        return self._steps > 0 and self._at < len(self._script)
+    def _skip_case_pattern(self) -> None:
+        pattern = compiled(r"\s*+(?!esac\b)\(?(?:[^()`\n]){1,500}+\)")
+        if found := pattern.match(self._script, self._at):
+            self._at = found.end()
 
-    def _nest(self, scope: tuple[int, ...]) -> None:
-        if len(scope) < _DEEPEST:
-            self.block((*scope, self._at))
+    def _has_more(self) -> bool:
+        self._state.tokens_left -= 1
+        if self._at < len(self._script) and (self._state.tokens_left < 0 or self._depth > DEEPEST):
+            self._state.gaps.append("it is too long or too deeply nested")
+            self._at = len(self._script)
+        return self._at < len(self._script)
 
-    def _word(self, scope: tuple[int, ...]) -> str:
-        word, start, is_quoted = "", self._at, False
-        while self._goes_on():
-            piece = compiled("(?s)" + _PIECES[self._windows, is_quoted]).match(
-                self._script, self._at
-            )
-            if piece is None or piece.lastgroup is None:
+    def _token(self) -> tuple[str, str, RawWord]:
+        """Returns the next token's kind and unquoted text, and its pieces if it is a word."""
+        pattern = compiled(_WINDOWS_TOKEN if self._windows else _POSIX_TOKEN)
+        found = pattern.match(self._script, self._at)
+        assert found  # Every part of the pattern is optional.
+        self._at = found.end()
+        if kind := found.lastgroup:
+            if found[kind] == "\n":
+                self._read_here_documents()
+            return kind, found[kind].replace("|&", "|"), []
+        if self._at == len(self._script):
+            return "end", "", []
+        if plain := compiled(r"[\w./:=+-]++(?=[ \n;|]|\Z)").match(self._script, self._at):
+            self._at = plain.end()  # Most words are this plain, so they take a short cut.
+            return "word", plain[0], [WordPiece(plain[0])]
+        word = self._word(_WINDOWS_UNQUOTED if self._windows else _UNQUOTED)
+        self._at = max(self._at, found.end() + 1)
+        return "word", bare_text(word), word
+
+    def _word(self, outside_quotes: str) -> RawWord:
+        inside_quotes = _WINDOWS_QUOTED if self._windows else _QUOTED
+        word, pattern = [], outside_quotes
+        while self._has_more():
+            found = compiled(pattern).match(self._script, self._at)
+            if found is None or (kind := found.lastgroup) is None:
                 break
-            self._at, kind, text = piece.end(), piece.lastgroup, piece[piece.lastgroup]
+            self._at, text = found.end(), found[kind]
+            is_quoted = pattern in (inside_quotes, _HERE_DOCUMENT)
             if kind == "quote":
-                is_quoted = not is_quoted
-            elif kind == "nested":
-                self._nest(scope)
-                word += "$(…)"
-            elif kind == "doubled":
-                word += text.replace("''", "'")
-            elif kind == "ansi":
-                word += unescape(text.replace("`", "\\") if self._windows else text)
-            else:
-                word += text
-        self._at = max(self._at, start + 1)
+                pattern = outside_quotes if is_quoted else inside_quotes
+                word.append(WordPiece("", is_quoted=True))
+            elif kind in ("name", "braced"):
+                word.append(WordPiece(found[0], is_quoted, text))
+            elif kind in ("nested", "process", "array", "backticks"):
+                body = self._substitution(kind, text)
+                is_document = pattern == _HERE_DOCUMENT
+                shown = self._script[found.start() : self._at] if is_document else "$(…)"
+                word.append(WordPiece(shown, is_quoted, "", body))
+            elif kind in ("unknown", "unclosed", "unclosed_quote"):
+                word.append(WordPiece(text, is_quoted, ""))
+                if kind != "unknown" or "`" in text or "$(" in text[1:]:
+                    self._state.gaps.append("a quote or an expansion could not be read")
+            elif kind != "nothing":
+                word.append(WordPiece(self._literal(kind, text), kind != "bare"))
+        if pattern != outside_quotes:
+            self._state.gaps.append("a quote is not closed")
         return word
 
-    def _place(self, word: str, command: Command, redirect: str) -> None:
-        if not redirect:
-            command.words.append(word)
-        elif redirect.endswith("<<<"):
-            command.stdin = word
-        elif redirect.startswith("<<"):
-            self._heredocs.append((command, word))
-        elif ">" in redirect and redirect[-1] != "&" and not compiled(_NOWHERE).match(word):
-            command.outputs.append((word, redirect.endswith(">>")))
+    def _literal(self, kind: str, text: str) -> str:
+        if kind == "escapes":
+            return unescape(text.replace("`", "\\") if self._windows else text)
+        return text.replace("''", "'") if kind == "doubled" else text
 
-    def _end(self, command: Command, joiner: str) -> None:
-        if command.words or command.outputs:
-            command.joiner = {"\n": ";", "|&": "|"}.get(joiner, joiner)
-            self.commands.append(command)
-        while self._heredocs and joiner == "\n":
-            self._read_heredoc(*self._heredocs.pop(0))
+    def _substitution(self, kind: str, text: str) -> list[ShellStatement]:
+        if kind == "backticks":
+            script = compiled(r"\\([$`\\])").sub(r"\1", text)
+            return parse(script, self._state, windows=False, depth=self._depth)
+        body = self.branches(")")[0]
+        # The items of an array are not commands, but substitutions among them do run.
+        for statement in body if kind == "array" else ():
+            statement.words.insert(0, [WordPiece(":")])
+        return body
 
-    def _read_heredoc(self, command: Command, delimiter: str) -> None:
+    def _read_here_documents(self) -> None:
+        """Replaces each pending delimiter with the text of its document, which starts here."""
+        pending, self._here_documents = self._here_documents, []
+        for operator, word in pending:
+            text = self._lines_until("".join(piece.text for piece in word), operator[-1] == "-")
+            if any(piece.is_quoted for piece in word):
+                word[:] = [WordPiece(text, is_quoted=True)]
+            else:
+                word[:] = _ShellParser(text, self._state, False, self._depth)._word(_HERE_DOCUMENT)
+
+    def _lines_until(self, delimiter: str, strips_tabs: bool) -> str:
         script, start = self._script, self._at
         while delimiter and (found := script.find(delimiter, self._at)) >= 0:
             line_start = script.rfind("\n", start - 1, found) + 1
             line_end = script.find("\n", found)
             self._at = len(script) if line_end < 0 else line_end + 1
-            if script[line_start : self._at].strip() == delimiter:
-                command.stdin = script[start:line_start]
-                return
-        command.stdin, self._at = script[start:], len(script)
+            line = script[line_start : self._at].rstrip("\r\n")
+            if (line.lstrip("\t") if strips_tabs else line) == delimiter:
+                return script[start:line_start]
+        self._state.gaps.append("a here-document is not closed")
+        self._at = len(script)
+        return script[start:]

@@ -80,6 +80,8 @@ def test_commands_that_judge_the_work_are_recognised(command, quality):
         ("pytest; echo done", True),
         ("(pytest) | tee log", True),
         ("pytest &", True),
+        ("! pytest", True),
+        ("for p in a b; do pytest $p; done", True),
         ("pytest 2>&1\n", False),
         ("pytest && echo done", False),
         ("set -o pipefail; pytest | tail", False),
@@ -106,6 +108,9 @@ def test_what_follows_a_run_may_hide_its_exit_code(command, hidden):
         ("Set-Location src; @'\nrm x\n'@ | Out-File -Encoding utf8 lib\\a.py", ["src/lib/a.py"]),
         ("Remove-Item -Recurse a.py, b.py 2>$null", ["a.py", "b.py"]),
         ("rm -rf build", ["build"]),
+        ("D=src; for f in a b; do rm $D/$f.py; done", ["src/a.py", "src/b.py"]),
+        ("find . -name '*.pyc' | xargs rm; find . -name a -exec rm {} +", ["*.pyc", "a"]),
+        ('git -C "$PWD" restore a.py; git -C lib restore a.py', ["a.py", "lib/a.py"]),
         ("python -c \"open('a.py', 'w').write('x')\"", ["a.py"]),
         ("node -e \"fs.writeFileSync('a.js', 'x')\"", ["a.js"]),
         ("sed -n 1,5p a.py 2>/dev/null", []),
@@ -117,8 +122,30 @@ def test_edits_through_the_shell_are_seen(command, changed):
     assert [edit.path for edit in classify(command).edits] == changed
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo `deploy`",
+        "cat <<EOF\n$(deploy)\nEOF",
+        "find . -exec deploy {} +",
+        "source deploy.sh",
+        "echo 'unclosed",
+        "ls; " * 9000 + "deploy",
+        "git branch -D topic",
+        "git commit -m status",
+        "sort -o a.txt a.txt",
+        "awk 'BEGIN { system(1) }'",
+    ],
+    ids=lambda command: command[:30],
+)
+def test_what_acts_or_cannot_be_read_does_not_only_look(command):
+    assert Trait.INERT not in classify(command).traits
+    assert Trait.INERT in classify("git branch -a | while read b; do git log $b; done").traits
+
+
 WORDS = "sed -i git mv rm cd bash -c -m -e python find -name printf %s tee uv run docker npm a.py"
-WORDS += " Set-Content -replace -Value $( @' = cmd /c"
+WORDS += " Set-Content -replace -Value $( @' = cmd /c for in do done if case esac xargs -exec"
+WORDS += " { } ` $a a=b eval function [[ popd"
 
 
 @given(st.lists(st.sampled_from([*WORDS.split(), *"'\"\\|&;<>()\n$", "<<E", "''"]), max_size=9))
