@@ -115,13 +115,13 @@ def named_credentials(text: str, lowered: str, stems: Iterable[str]) -> Iterator
                 if near and is_random(near[1]):
                     yield Credential(*near.span(1), label)
             if separator := compiled(_SEPARATOR).match(text, position):
-                assignment = _Assignment(name, head, separator, level, label)
+                assignment = _SecretName(name, head, separator, level, label)
                 for start, position in assignment.secrets():
                     yield Credential(start, position, label)
                 position = max(position, assignment.resume_at)
 
 
-class _Assignment:
+class _SecretName:
     """One occurrence of a secret's name, with the text before it and the separator after it."""
 
     def __init__(
