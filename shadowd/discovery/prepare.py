@@ -178,7 +178,7 @@ class Preparation:
     done: list[FinishedAction] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     """The actions that were not carried out, each with the reason."""
-    sightings: dict[str, SeenVersion] = field(default_factory=dict)
+    files_read: dict[str, SeenVersion] = field(default_factory=dict)
 
     @property
     def context(self) -> str:
@@ -220,7 +220,7 @@ async def prepare(task: PreparationTask, advisor: Advisor) -> Preparation:
         room -= len(text.encode())
         preparation.done.append(FinishedAction(action, text))
         if isinstance(action, ReadAction) and version:
-            preparation.sightings[task.key(action.path)] = version
+            preparation.files_read[task.key(action.path)] = version
     return preparation
 
 

@@ -1,7 +1,7 @@
-"""Discovery for one session: one preparation for each prompt, void once that prompt is past.
+"""Discovery for one session. Each prompt gets one preparation, cancelled when the prompt ends.
 
-A method is called in the order of the host's messages, decides at once what is to be done, and
-returns the part that waits. The modules that do the work are loaded only then, in a thread.
+`prepare` and `search` decide what to do synchronously, in the order of the host's messages, and
+return an async function that does the slow part. That function imports the heavy modules.
 """
 
 import importlib
@@ -36,10 +36,10 @@ _BUDGETS = {
 
 
 @dataclass(slots=True)
-class _Attempt:
+class _PrepareRequest:
     prompt: str
-    announced: bool
-    """Whether the prompt's `message` has arrived."""
+    message_arrived: bool
+    """Whether the host has also sent this prompt as a `message`. `prepare` may come first."""
     model_task: ModelTask | None = None
     result: "Preparation | None" = None
     done: trio.Event = field(default_factory=trio.Event)
@@ -51,14 +51,14 @@ class Discovery:
         self._link = link
         self._seen = SeenFiles()
         self._catalog: CapabilityCatalog | None = None
-        self._attempt: _Attempt | None = None
+        self._attempt: _PrepareRequest | None = None
         self._searches: set[ModelTask] = set()
         self._prompt: str | None = None
-        """The start of the prompt that the agent is on."""
-        self._unasked = False
+        """The `_prompt_key` of the prompt that the agent is working on."""
+        self._prepare_not_called = False
 
     def observe(self, event: events.Event) -> None:
-        """Hears each event after the session has handled it."""
+        """Called with each event, after the core has handled it."""
         match event:
             case AgentMessage() if self._view.config.discovery.action_prediction:
                 self._seen.record_calls(event.calls, self._view.setting.cwd or "")
@@ -67,37 +67,39 @@ class Discovery:
             case events.TurnEnded():
                 self._end_turn()
             case Prompt():
-                self._hear_prompt(event.text)
+                self._on_prompt(event.text)
             case events.Aborted():
-                self._void(Reason.USER_TURN_ABORTED, searches_too=True)
+                self._cancel(Reason.USER_TURN_ABORTED, searches_too=True)
             case events.HistoryReplaced():
                 self._seen = SeenFiles()
                 if event.reason is not events.HistoryReason.COMPACTION:
-                    self._void(Reason.HISTORY_REPLACED, searches_too=True)
+                    self._cancel(Reason.HISTORY_REPLACED, searches_too=True)
             case events.PauseSet(paused=True):
-                self._void(Reason.SHADOW_PAUSED)
+                self._cancel(Reason.SHADOW_PAUSED)
             case events.Configured() if not event.config.enabled:
-                self._void(Reason.CANCELLED, searches_too=True)
+                self._cancel(Reason.CANCELLED, searches_too=True)
             case events.Closed():
-                self._void(event.reason, searches_too=True)
+                self._cancel(event.reason, searches_too=True)
 
     def prepare(self, prompt: str) -> Callable[[], Awaitable["Preparation | None"]] | None:
-        """None if the answer is nothing, and is known at once. Asking again shares the answer."""
+        """Start preparing a prompt, or return None to skip it. Repeated calls share a result."""
         if not self._predicts:
             return None
-        self._unasked = False
+        self._prepare_not_called = False
         if self._attempt and self._attempt.prompt == prompt:
-            return partial(_outcome, self._attempt) if self._attempt.model_task else None
-        self._void(Reason.SUPERSEDED)
-        self._attempt = attempt = _Attempt(prompt, announced=_start(prompt) == self._prompt)
-        if obstacle := self._obstacle(attempt):
-            self._tell(f"This prompt was not prepared: {obstacle}.")
+            return partial(_wait_for_result, self._attempt) if self._attempt.model_task else None
+        self._cancel(Reason.SUPERSEDED)
+        self._attempt = attempt = _PrepareRequest(
+            prompt, message_arrived=_prompt_key(prompt) == self._prompt
+        )
+        if reason := self._reason_to_skip(attempt):
+            self._log(f"This prompt was not prepared: {reason}.")
             return None
         attempt.model_task = ModelTask("prepare", self._view, self._link)
         return partial(self._prepare, attempt, attempt.model_task)
 
     def search(self, query: str, limit: int) -> Callable[[], Awaitable[tuple["Found", str | None]]]:
-        """What was found, and why no model was used if one should have been."""
+        """Start a search. It returns the matches, and the reason if no model could be used."""
         config = self._view.config
         model_task = None
         if config.enabled and (config.discovery.model or config.discovery.capability_prediction):
@@ -110,46 +112,48 @@ class Discovery:
         acts = config.discovery.action_prediction and config.discovery.max_suggested_actions > 0
         return config.enabled and (config.discovery.capability_prediction or acts)
 
-    def _obstacle(self, attempt: _Attempt) -> str | None:
+    def _reason_to_skip(self, attempt: _PrepareRequest) -> str | None:
         if self._view.paused:
             return "the session is paused"
-        if attempt.announced and self._view.agent_was_aborted:
+        if attempt.message_arrived and self._view.agent_was_aborted:
             return "it was aborted"
         return None if attempt.prompt.strip() else "it has no text"
 
-    def _hear_prompt(self, text: str) -> None:
-        self._prompt = _start(text)
+    def _on_prompt(self, text: str) -> None:
+        self._prompt = _prompt_key(text)
         attempt = self._attempt
-        if attempt and not attempt.announced and _start(attempt.prompt) == self._prompt:
-            attempt.announced = True
+        if attempt and not attempt.message_arrived and _prompt_key(attempt.prompt) == self._prompt:
+            attempt.message_arrived = True
         else:
-            self._void(Reason.USER_MESSAGE_RECEIVED, searches_too=True)
-            self._unasked = True
+            self._cancel(Reason.USER_MESSAGE_RECEIVED, searches_too=True)
+            self._prepare_not_called = True
 
     def _end_turn(self) -> None:
         self._seen.end_turn()
-        if self._unasked and self._predicts:
-            self._tell("This prompt was not prepared: the host did not call `prepare`.")
-        self._unasked = False
+        if self._prepare_not_called and self._predicts:
+            self._log("This prompt was not prepared: the host did not call `prepare`.")
+        self._prepare_not_called = False
         if not self._view.agent_is_working:
-            self._void(Reason.SUPERSEDED)
+            self._cancel(Reason.SUPERSEDED)
             self._prompt = None
 
-    def _void(self, reason: Reason, *, searches_too: bool = False) -> None:
+    def _cancel(self, reason: Reason, *, searches_too: bool = False) -> None:
         if self._attempt and self._attempt.model_task:
             self._attempt.model_task.cancel(reason)
         self._attempt = None
         for model_task in self._searches if searches_too else ():
             model_task.cancel(reason)
 
-    async def _prepare(self, attempt: _Attempt, model_task: ModelTask) -> "Preparation | None":
+    async def _prepare(
+        self, attempt: _PrepareRequest, model_task: ModelTask
+    ) -> "Preparation | None":
         try:
             attempt.result = await self._try_preparing(attempt, model_task)
         except RunError as error:
             what = (
                 "was dropped" if model_task.cancelled_for else f"failed: {str(error).rstrip('.')}"
             )
-            self._tell(
+            self._log(
                 f"This prompt was not prepared: its preparation {what} "
                 f"({error.reason}; {model_task.cost}).",
                 Level.INFO if model_task.cancelled_for else Level.WARNING,
@@ -159,16 +163,17 @@ class Discovery:
         return attempt.result
 
     async def _try_preparing(
-        self, attempt: _Attempt, model_task: ModelTask
+        self, attempt: _PrepareRequest, model_task: ModelTask
     ) -> "Preparation | None":
         view, prompt = self._view, attempt.prompt
         spent = await self._link.spent()
-        # Ahead of its message, the tokens on the count are those of the prompt before.
-        if spent and (attempt.announced or spent is Decision.DAILY_BUDGET):
-            self._tell(f"This prompt was not prepared: {_BUDGETS[spent]}.")
+        # Until the prompt's `message` arrives, the token budget still counts the previous prompt,
+        # so only the daily budget applies.
+        if spent and (attempt.message_arrived or spent is Decision.DAILY_BUDGET):
+            self._log(f"This prompt was not prepared: {_BUDGETS[spent]}.")
             return None
         config, recent = view.config.discovery, view.recent_entries
-        if recent and _start(recent[-1].text) == _start(prompt):
+        if recent and _prompt_key(recent[-1].text) == _prompt_key(prompt):
             recent = recent[:-1]
         catalog = await self._load_catalog(view.setting)
         from shadowd.discovery.prepare import PreparationTask, prepare
@@ -182,12 +187,12 @@ class Discovery:
             scope=self._link.scope(),
         )
         if not catalog.all and not task.action_budget:
-            self._tell("This prompt was not prepared: there are no capabilities to choose from.")
+            self._log("This prompt was not prepared: there are no capabilities to choose from.")
             return None
         preparation = await model_task.run(partial(prepare, task))
-        for path, sighting in preparation.sightings.items():
-            self._seen.add(path, sighting)
-        self._tell(f"This prompt was prepared: {preparation.summary} ({model_task.cost}).")
+        for path, version in preparation.files_read.items():
+            self._seen.add(path, version)
+        self._log(f"This prompt was prepared: {preparation.summary} ({model_task.cost}).")
         return preparation
 
     async def _search(
@@ -208,7 +213,7 @@ class Discovery:
                 except RunError as failure:
                     error = f"{failure.reason}: {failure}"
                 how = f"fell back to shared words: {error}" if error else "asked a model"
-                self._tell(f"tool_search {how} ({model_task.cost}).")
+                self._log(f"tool_search {how} ({model_task.cost}).")
             return found or await in_thread(lambda: by_words(catalog, query)), error
         finally:
             self._searches -= {model_task}
@@ -225,15 +230,15 @@ class Discovery:
         self._catalog = catalog = await in_thread(load)
         return catalog
 
-    def _tell(self, message: str, level: Level = Level.INFO) -> None:
+    def _log(self, message: str, level: Level = Level.INFO) -> None:
         self._link.tell(Problem(level, mask(message)))
 
 
-async def _outcome(attempt: _Attempt) -> "Preparation | None":
+async def _wait_for_result(attempt: _PrepareRequest) -> "Preparation | None":
     await attempt.done.wait()
     return attempt.result
 
 
-def _start(prompt: str) -> str:
-    """Equal for a `prepare`'s prompt and its `message`, which intake has masked and may cut."""
+def _prompt_key(prompt: str) -> str:
+    """Match a prompt in `prepare` with its `message`, which is masked and may be truncated."""
     return mask(prompt[:4000]).strip()[:1000]
