@@ -251,3 +251,14 @@ def test_an_overlay_does_not_outlive_a_damaged_home_file_of_another_name(
     catalog = configure({})
     assert [shadow.id for shadow in catalog.shadows] == running
     assert any("may be an overlay of" in problem.message for problem in catalog.problems)
+
+
+def test_a_review_that_a_changed_layer_had_made_a_check_stays_off(
+    configure, library, define, layer
+):
+    define("a", "run_with_model: local/m")
+    overlay = define("a", "check: stuck-loop", folder=layer)
+    assert configure({}, {}).shadows[0].kind == "check"
+    overlay.unlink()
+    (shadow,) = library.catalog(layer.parent).shadows
+    assert (shadow.enabled, shadow.part.run_with_model) == (False, "local/m")
