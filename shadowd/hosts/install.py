@@ -1,7 +1,7 @@
-"""Putting an adapter into a host, and taking it out.
+"""The plans and files with which a host's adapter is installed and removed.
 
-An installer only looks and plans. Its plan holds what is still to be done, so an installed host
-gives an empty plan: that one fact is `--dry-run`, a safe second run, and `doctor`'s check.
+A plan holds only the steps that are still needed, so an up-to-date host has an empty plan.
+`--dry-run`, a safe second install and `doctor`'s check of the adapter all rely on that.
 """
 
 import json
@@ -28,7 +28,7 @@ _COMMAND_SECONDS = 120
 
 @frozen
 class Launch:
-    """How a host starts shadowd, whatever its PATH."""
+    """The Python and the home folder with which a host starts shadowd, whatever its PATH is."""
 
     python: str
     home: Path | None = None
@@ -52,7 +52,7 @@ class WriteFile:
     path: Path
     text: str
     private: bool = False
-    """It holds a secret, so only its owner may read it."""
+    """True if the file holds a secret, so that only its owner may read it."""
 
     def __str__(self) -> str:
         return f"write {self.path}"
@@ -69,7 +69,7 @@ class WriteFile:
 
 @frozen
 class RemovePath:
-    """A file, or a folder that is shadowd's alone."""
+    """Removes a file, or a folder that holds only shadowd's files."""
 
     path: Path
 
@@ -89,7 +89,7 @@ class RemovePath:
 
 @frozen
 class RunCommand:
-    """One of the host's own commands. The installer lists it only when it is needed."""
+    """Runs one of the host's commands. A plan includes it only when it is needed."""
 
     argv: tuple[str, ...]
     pending: bool = True
@@ -108,11 +108,11 @@ InstallStep = WriteFile | RemovePath | RunCommand
 class InstallPlan:
     steps: tuple[InstallStep, ...]
     left_to_do: tuple[str, ...] = ()
-    """What only the person can do. `install` and `doctor` both show it."""
+    """Tasks that only the person can do. `install` and `doctor` both show them."""
 
     @classmethod
     def of(cls, steps: Iterable[InstallStep], left_to_do: Iterable[str] = ()) -> "InstallPlan":
-        """Leaves out the steps that would change nothing."""
+        """Make a plan without the steps that would change nothing."""
         return cls(tuple(step for step in steps if step.pending), tuple(left_to_do))
 
     def apply(self) -> None:
@@ -126,7 +126,7 @@ class InstallPlan:
 
 
 def missing_host(command: str) -> list[str]:
-    """For `left_to_do`: an adapter may well be installed before its host."""
+    """Return a task for `left_to_do` if the host itself is not installed yet."""
     return [] if shutil.which(command) else [f"Install the host: `{command}` is not on PATH."]
 
 
@@ -150,7 +150,7 @@ def output_of(argv: Sequence[str]) -> str:
 
 
 def read_host_json(path: Path) -> dict[str, Any]:
-    """A host's JSON settings. A file that cannot be read is never written over."""
+    """Read a host's JSON settings. An unreadable file raises, so it is never overwritten."""
     try:
         content = path.read_bytes()
         settings = json.loads(content) if content.strip() else {}
@@ -166,7 +166,7 @@ def read_host_json(path: Path) -> dict[str, Any]:
 def write_host_json(
     path: Path, settings: dict[str, Any], *, private: bool = False
 ) -> list[WriteFile]:
-    """No step when the file already means the same, so that its layout is left alone."""
+    """Plan to write the settings, unless the file already has the same values."""
     if settings == read_host_json(path):
         return []
     return [
@@ -179,7 +179,11 @@ _EXPORT = "export default "
 
 
 def adapter_files(package: str, launch: Launch) -> dict[str, str]:
-    """The text of each file, by its path in the adapter's folder."""
+    """Return the files of a JavaScript adapter, by their paths in the adapter's folder.
+
+    Each adapter gets a copy of the shared client, so that it can still report a problem after
+    shadowd's Python environment is gone.
+    """
     client = files("shadowd.hosts") / "javascript"
     prompts = _texts(files("shadowd.hosts") / "prompts", ".txt")
     installed = {
@@ -197,7 +201,7 @@ def adapter_files(package: str, launch: Launch) -> dict[str, str]:
 
 
 def mirror(folder: Path, texts: Mapping[str, str], *, private: bool = False) -> list[InstallStep]:
-    """The steps that leave `folder` holding these files and no others."""
+    """Return the steps that make `folder` hold exactly these files."""
     wanted = {folder / name: text for name, text in texts.items()}
     stale = sorted(path for path in folder.rglob("*") if path.is_file() and path not in wanted)
     return [

@@ -46,7 +46,7 @@ async def test_the_bridge_starts_three_daemons_for_each_prompt():
         supervisor = Supervisor(nursery, [sys.executable, "-c", ""], "tester")
         session = BridgeSession(supervisor, "s")
         for _prompt in range(2):
-            session.tell([Event("message", {"role": "user", "origin": "user", "content": "Go."})])
+            session.send([Event("message", {"role": "user", "origin": "user", "content": "Go."})])
             for _start in range(3):
                 assert await supervisor.daemon().request("status", {}) is None
             assert supervisor.daemon() is None

@@ -1,7 +1,7 @@
-"""One ACP session: its events go to the daemon, and advice comes back as a steer or a follow-up.
+"""Follows one ACP session, and gives the agent its reports as steering or as follow-up prompts.
 
-An editor shows a turn only while its `session/prompt` is unanswered. So the agent's response is
-withheld during the review, and follow-ups run under it as if the agent had never stopped.
+An editor shows a turn only while its `session/prompt` is unanswered. So the proxy withholds the
+agent's response during the review, and runs follow-ups as if the agent had never stopped.
 """
 
 import itertools
@@ -28,7 +28,7 @@ class _PendingRequest:
 class Peer:
     def __init__(self, output: Output) -> None:
         self.output = output
-        # No editor can guess these, so its own ids never need rewriting.
+        # A random prefix keeps these ids apart from the editor's, so no id needs rewriting.
         prefix = f"shadowd-{secrets.token_hex(8)}"
         self._ids = (f"{prefix}-{number}" for number in itertools.count(1))
         self._asked: dict[object, _PendingRequest] = {}
@@ -37,7 +37,7 @@ class Peer:
         self.output.write(framing.encode({"jsonrpc": "2.0", **message}) + b"\n")
 
     async def request(self, method: str, params: JsonObject) -> JsonObject:
-        """The whole response, with its `result` or its `error`."""
+        """Send a request from the proxy, and return the whole response, even if it is an error."""
         request_id = next(self._ids)
         asked = self._asked[request_id] = _PendingRequest()
         self.send({"id": request_id, "method": method, "params": params})
@@ -45,7 +45,7 @@ class Peer:
         return asked.response
 
     def claim(self, response: JsonObject) -> bool:
-        """Whether it answers a request of ours."""
+        """Take the response if it answers one of the proxy's own requests, and say if it did."""
         if asked := self._asked.pop(response["id"], None):
             asked.response = response
             asked.done.set()
@@ -62,23 +62,23 @@ _CARRY_SECONDS = 1
 
 @dataclass(slots=True, eq=False)
 class EditorPrompt:
-    """A `session/prompt` of the editor's that is still unanswered."""
+    """A `session/prompt` request from the editor that has not been answered yet."""
 
     id: object
     withheld: bytes | None = None
     working: bool = True
-    """Whether the agent is, on this prompt or on a follow-up."""
+    """True while the agent works on this prompt or on a follow-up."""
     cancelled: bool = False
 
 
 @dataclass(slots=True)
 class Peers:
-    """What the sessions of one connection share."""
+    """The editor and the agent, which all sessions of one connection share."""
 
     nursery: trio.Nursery
     editor: Peer
     agent: Peer
-    steers: bool = False
+    supports_steering: bool = False
 
 
 class Conversation:
@@ -90,10 +90,10 @@ class Conversation:
         self._updates = Updates()
         self._replayed: list[Event] | None = None
         self._to_show: list[str] = []
-        self._speaking: object = None
-        """Which message of the agent's is being streamed."""
-        self._may_carry = False
-        session.on_report = self._hear_of_report
+        self._streaming: object = None
+        """Identifies the agent message that is being streamed, or None between messages."""
+        self._may_have_late_reports = False
+        session.on_report = self._on_report
 
     def begin_replay(self) -> None:
         self.release()
@@ -101,43 +101,43 @@ class Conversation:
 
     def end_replay(self) -> None:
         if self._replayed:
-            self.session.recall([*self._replayed, *self._updates.finish()])
+            self.session.load_history([*self._replayed, *self._updates.finish()])
         self._updates, self._replayed = Updates(), None
 
-    def join_midway(self) -> None:
-        """Without this, a check would take what it cannot see for never having happened."""
-        self.session.recall([Event("message", {"role": "summary", "content": _UNSEEN})])
+    def mark_history_missing(self) -> None:
+        """Mark the earlier messages as missing, so that checks do not assume there were none."""
+        self.session.load_history([Event("message", {"role": "summary", "content": _UNSEEN})])
 
-    def hear_update(self, update: JsonObject) -> None:
+    def on_update(self, update: JsonObject) -> None:
         if self._replayed is not None:
             self._replayed += self._updates.feed(update)
             return
         kind = update["sessionUpdate"]
         if kind in ("agent_message_chunk", "agent_thought_chunk", "tool_call"):
-            # Our words wait for the end of the agent's, so as not to land in mid-sentence.
+            # Our notices wait until the agent's message ends, so they never split a sentence.
             message = None if kind == "tool_call" else (kind, update.get("messageId"))
-            if message != self._speaking:
-                self._speaking = None
+            if message != self._streaming:
+                self._streaming = None
             self._show()
-            self._speaking = message
+            self._streaming = message
         if kind != "user_message_chunk":
-            self.session.tell(self._updates.feed(update))
+            self.session.send(self._updates.feed(update))
 
-    def hear_prompt(self, request_id: object, blocks: list[JsonObject]) -> EditorPrompt:
+    def on_prompt(self, request_id: object, blocks: list[JsonObject]) -> EditorPrompt:
         self.release()
-        self.hear_person(blocks)
+        self.on_user_message(blocks)
         if self.session.left_reviewing:
             self._to_show += self.session.take_line()
         self.prompt = EditorPrompt(request_id)
         return self.prompt
 
-    async def carry(self, request: JsonObject) -> bool:
-        """Sends the agent a prompt together with the reports that came late, if there are any."""
+    async def send_with_late_reports(self, request: JsonObject) -> bool:
+        """Forward the prompt with any late reports added. Return False if nothing was sent."""
         blocks = request["params"]["prompt"]
-        # An agent would take the report for a command's argument.
-        if not self._may_carry or prompt_text(blocks).startswith("/"):
+        # A report added to a slash command would be read as the command's argument.
+        if not self._may_have_late_reports or prompt_text(blocks).startswith("/"):
             return False
-        self._may_carry, advice = False, None
+        self._may_have_late_reports, advice = False, None
         with trio.move_on_after(_CARRY_SECONDS):
             advice = await self.session.take()
         if advice is None:
@@ -147,22 +147,22 @@ class Conversation:
         self._link.agent.send({**request, "params": params})
         return True
 
-    def hear_person(self, blocks: list[JsonObject]) -> None:
+    def on_user_message(self, blocks: list[JsonObject]) -> None:
         if self.prompt and not self.prompt.working:
             self.release()
         typed = Event("message", user_message(prompt_text(blocks), typed=True))
-        self.session.tell([*self._updates.finish(), typed])
+        self.session.send([*self._updates.finish(), typed])
 
-    def hear_cancel(self) -> None:
+    def on_cancel(self) -> None:
         if prompt := self.prompt:
             prompt.cancelled = True
-            # An agent at work still has updates to send, which must come before the response.
+            # A working agent still has updates to send, and those must precede the response.
             if not prompt.working:
                 self.release(_CANCELLED)
-        self.session.tell([Event("abort", {})])
+        self.session.send([Event("abort", {})])
 
     def withholds(self, prompt: EditorPrompt, response: JsonObject, line: bytes) -> bool:
-        """Whether the agent's response is to wait for a review."""
+        """Start a review if the agent has answered, and say whether its response must wait."""
         if prompt is not self.prompt:
             return False
         if not self._end_turn(prompt, response):
@@ -174,7 +174,7 @@ class Conversation:
         return True
 
     def release(self, result: JsonObject | None = None) -> None:
-        """Answers a withheld prompt: as the agent did, unless given another `result`."""
+        """Send the editor the withheld response, or `result` in its place if that is given."""
         self._show()
         prompt, self.prompt = self.prompt, None
         if prompt and prompt.withheld:
@@ -184,15 +184,15 @@ class Conversation:
                 self._link.editor.send({"id": prompt.id, "result": result})
 
     def _end_turn(self, prompt: EditorPrompt, response: JsonObject) -> bool:
-        """Whether the agent stopped because it had answered."""
-        prompt.working, self._speaking = False, None
-        self.session.tell(self._updates.finish())
+        """Record the end of the agent's turn. Return True if it ended with an answer."""
+        prompt.working, self._streaming = False, None
+        self.session.send(self._updates.finish())
         reason = _result(response).get("stopReason")
         if prompt.cancelled or reason == "cancelled":
-            self.session.tell([Event("abort", {})])
+            self.session.send([Event("abort", {})])
             return False
         if reason != "end_turn":
-            self.session.tell([Event("turn_end", {"outcome": "error"})])
+            self.session.send([Event("turn_end", {"outcome": "error"})])
         return reason == "end_turn"
 
     async def _review(self, prompt: EditorPrompt) -> None:
@@ -204,7 +204,7 @@ class Conversation:
             self.release(result)
 
     async def _follow_up(self, prompt: EditorPrompt) -> JsonObject | None:
-        """For as long as there is advice. Returns the result of a follow-up that was cut short."""
+        """Send follow-ups until no advice is left. If one is cut short, return its result."""
         while prompt is self.prompt and (advice := await self.session.review()):
             if prompt is not self.prompt:
                 self.session.drop(advice)
@@ -218,13 +218,13 @@ class Conversation:
                 return _CANCELLED if prompt.cancelled else _result(response) or None
         return None
 
-    def _hear_of_report(self) -> None:
-        self._may_carry = True
+    def _on_report(self) -> None:
+        self._may_have_late_reports = True
         self._link.nursery.start_soon(self._steer)
 
     async def _steer(self) -> None:
         prompt = self.prompt
-        if not (self._link.steers and prompt and prompt.working):
+        if not (self._link.supports_steering and prompt and prompt.working):
             return
         if not (advice := await self.session.take()):
             return
@@ -234,8 +234,8 @@ class Conversation:
             self._injected(advice)
             return
         self.session.drop(advice)
-        # After a refusal, later advice waits for the answer rather than being lost the same way.
-        self._link.steers = "error" not in response
+        # If the agent refuses steering, later advice waits for its answer instead.
+        self._link.supports_steering = "error" not in response
 
     def _params(self, advice: Advice) -> JsonObject:
         return {"sessionId": self._id, "prompt": [{"type": "text", "text": advice.text}]}
@@ -248,7 +248,7 @@ class Conversation:
         self._show()
 
     def _show(self) -> None:
-        if self._speaking or not self.prompt:
+        if self._streaming or not self.prompt:
             return
         texts, self._to_show = [*self.session.take_notices(), *self._to_show], []
         for text in texts:
@@ -256,7 +256,7 @@ class Conversation:
 
 
 def show(editor: Peer, session_id: str, text: str, **fields: str) -> None:
-    """As a quotation in the thread."""
+    """Show text in the editor's thread as a quotation, with its Markdown escaped."""
     quoted = _MARKDOWN.sub(r"\\\g<0>", text).replace("\n", "\n> ")
     content = {"type": "text", "text": f"\n\n> {quoted}\n\n"}
     update = {"sessionUpdate": "agent_message_chunk", "content": content, **fields}

@@ -1,4 +1,4 @@
-"""Which of the passing messages concern which session."""
+"""Reads the messages that pass through the proxy, and routes each to its session."""
 
 import uuid
 from collections.abc import Callable
@@ -23,29 +23,29 @@ class Observer:
         self._conversations: dict[str, Conversation] = {}
         self._prompts: dict[object, tuple[Conversation, EditorPrompt]] = {}
         self._on_result: dict[object, Callable[[Any], None]] = {}
-        self._understands = True
-        self._told_of_version: set[str] = set()
+        self._is_known_version = True
+        self._warned_sessions: set[str] = set()
 
-    async def keeps_editors(self, message: JsonObject, _line: bytes) -> bool:
-        """Hears a message of the editor's. True if the agent was sent it with something added."""
-        if self._understands:
-            self._hear_editor(message)
+    async def intercept_from_editor(self, message: JsonObject, _line: bytes) -> bool:
+        """Handle a message from the editor. Return True if it has already been forwarded."""
+        if self._is_known_version:
+            self._on_editor_message(message)
         match message:
             case {"method": "session/prompt", "params": {"sessionId": str(session_id)}}:
-                if self._understands:
-                    return await self._conversations[session_id].carry(message)
-                self._tell_of_version(session_id)
+                if self._is_known_version:
+                    return await self._conversations[session_id].send_with_late_reports(message)
+                self._warn_of_version(session_id)
         return False
 
-    def _tell_of_version(self, session_id: str) -> None:
-        """Once in each session, as it starts to work, since an editor may hide our stderr."""
-        if session_id not in self._told_of_version:
-            self._told_of_version.add(session_id)
+    def _warn_of_version(self, session_id: str) -> None:
+        """Warn once in each session's thread, since an editor may hide our stderr."""
+        if session_id not in self._warned_sessions:
+            self._warned_sessions.add(session_id)
             notice = marked(f"shadowd: No Shadows run in this session: {_OTHER_VERSION}.")
-            # Version 2 requires the id.
+            # ACP version 2 requires a `messageId` on every message chunk.
             show(self._link.editor, session_id, notice, messageId=f"shadowd-{uuid.uuid4()}")
 
-    def _hear_editor(self, message: JsonObject) -> None:
+    def _on_editor_message(self, message: JsonObject) -> None:
         match message:
             case {"method": "initialize", "id": id}:
                 self._on_result[id] = self._initialized
@@ -56,20 +56,20 @@ class Observer:
             case {"method": "$/cancel_request", "params": {"requestId": id}}:
                 self._cancel_request(id)
             case {"method": method, "params": {"sessionId": str(session_id)} as params}:
-                self._hear_in_session(method, message.get("id"), session_id, params)
+                self._on_session_message(method, message.get("id"), session_id, params)
 
-    async def keeps_agents(self, message: JsonObject, line: bytes) -> bool:
-        """Hears a message of the agent's. True if it is not to be passed on, or not yet."""
+    async def intercept_from_agent(self, message: JsonObject, line: bytes) -> bool:
+        """Handle a message from the agent. Return True if it must not be forwarded now."""
         match message:
             case {"method": "session/update", "params": {"sessionId": id, "update": update}}:
                 if conversation := self._conversations.get(id):
                     _describe_model(conversation, update)
-                    conversation.hear_update(update)
+                    conversation.on_update(update)
             case {"id": id} if "method" not in message:
                 if waiting := self._prompts.pop(id, None):
                     return waiting[0].withholds(waiting[1], message, line)
-                if hear := self._on_result.pop(id, None):
-                    hear(message.get("result"))
+                if on_result := self._on_result.pop(id, None):
+                    on_result(message.get("result"))
                 return self._link.agent.claim(message)
         return False
 
@@ -77,18 +77,18 @@ class Observer:
         for conversation in self._conversations.values():
             conversation.release()
 
-    def _hear_in_session(
+    def _on_session_message(
         self, method: str, request_id: object, session_id: str, params: JsonObject
     ) -> None:
         if method == "session/prompt":
             prompted = self._conversation(session_id)
-            self._prompts[request_id] = prompted, prompted.hear_prompt(request_id, params["prompt"])
+            self._prompts[request_id] = prompted, prompted.on_prompt(request_id, params["prompt"])
         elif (conversation := self._conversations.get(session_id)) is None:
             return
         elif method == STEERING:
-            conversation.hear_person(params["prompt"])
+            conversation.on_user_message(params["prompt"])
         elif method == "session/cancel":
-            conversation.hear_cancel()
+            conversation.on_cancel()
         elif method == "session/set_config_option":
             self._on_result[request_id] = partial(_describe_model, conversation)
         elif method == "session/set_model":
@@ -101,18 +101,18 @@ class Observer:
         for session_id, conversation in self._conversations.items():
             if (prompt := conversation.prompt) and prompt.id == request_id:
                 if prompt.withheld and prompt.working:
-                    # The agent knows the follow-up under another id.
+                    # The follow-up has another request id, so cancel the whole session's turn.
                     cancel = {"method": "session/cancel", "params": {"sessionId": session_id}}
                     self._link.agent.send(cancel)
-                conversation.hear_cancel()
+                conversation.on_cancel()
 
     def _initialized(self, result: object) -> None:
         match result:
             case {"protocolVersion": version} if version != _VERSION:
-                self._understands = False
+                self._is_known_version = False
                 log().warning("no_shadows_run", cause=_OTHER_VERSION)
             case {"_meta": {"steering": {"supported": True}}}:
-                self._link.steers = True
+                self._link.supports_steering = True
 
     def _opened(self, method: str, params: JsonObject, result: JsonObject | None) -> None:
         is_new = method in ("session/new", "session/fork")
@@ -121,7 +121,7 @@ class Observer:
             conversation = self._conversation(session_id)
             conversation.end_replay()
             if method != "session/new" and not is_known:
-                conversation.join_midway()
+                conversation.mark_history_missing()
             conversation.session.describe(cwd=params.get("cwd"))
             _describe_model(conversation, result)
             conversation.session.open()

@@ -1,4 +1,4 @@
-"""The agent's process, and the lines that pass between it and the editor."""
+"""Starts the ACP agent, and relays lines between it and the editor."""
 
 import contextlib
 import os
@@ -24,11 +24,11 @@ _MAX_BACKLOG = 16 * 1024 * 1024
 _EXIT_SECONDS = 5
 _TERMINATE_SECONDS = 1
 
-_Keeps = Callable[[JsonObject, bytes], Awaitable[bool]]
+_Intercept = Callable[[JsonObject, bytes], Awaitable[bool]]
 
 
 def run_proxy(agent_argv: Sequence[str], daemon_argv: Sequence[str]) -> int:
-    """The agent's exit code, or 0 if it was we who ended it."""
+    """Run the proxy. Return the agent's exit code, or 0 if the proxy had to stop the agent."""
     with _start(agent_argv) as agent:
         try:
             code = trio.run(_proxy, agent, daemon_argv)
@@ -44,7 +44,7 @@ def _start(argv: Sequence[str]) -> "subprocess.Popen[bytes]":
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            # Agents are often started through a wrapper, and must end along with it.
+            # Agents often start through a wrapper, so the whole process group must be stopped.
             start_new_session=True,
         )
     except OSError as error:
@@ -75,7 +75,7 @@ async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -
     async def editor_side(observer: Observer) -> None:
         async with trio.open_nursery() as writing:
             writing.start_soon(to_agent.pump)
-            await _relay(from_editor, to_agent, observer.keeps_editors)
+            await _relay(from_editor, to_agent, observer.intercept_from_editor)
             observer.release_all()
             waiting.relative_deadline = _EXIT_SECONDS
             await to_agent.wait_below(1)
@@ -84,7 +84,7 @@ async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -
         agent_stdin.close()
 
     async def agent_side(observer: Observer) -> None:
-        await _relay(from_agent, to_editor, observer.keeps_agents)
+        await _relay(from_agent, to_editor, observer.intercept_from_agent)
         agent_done.set()
 
     with claim_stdio() as (from_editor, to_editor):
@@ -107,15 +107,15 @@ async def _proxy(agent: "subprocess.Popen[bytes]", daemon_argv: Sequence[str]) -
     return agent.returncode
 
 
-async def _relay(source: Input, sink: Output, keeps: _Keeps) -> None:
-    """Whole lines only, so that a message of ours never lands inside another."""
+async def _relay(source: Input, sink: Output, intercept: _Intercept) -> None:
+    """Copy whole lines to `sink`, so that a message from the proxy never lands inside another."""
     pending = bytearray()
     while data := await source.read():
         *ends, rest = data.split(b"\n")
         for end in ends:
             line = b"".join((pending, end, b"\n"))
             pending.clear()
-            if not await _is_kept(line, keeps):
+            if not await _is_intercepted(line, intercept):
                 sink.write(line)
         pending += rest
         await sink.wait_below(_MAX_BACKLOG)
@@ -123,9 +123,9 @@ async def _relay(source: Input, sink: Output, keeps: _Keeps) -> None:
         sink.write(bytes(pending))
 
 
-async def _is_kept(line: bytes, keeps: _Keeps) -> bool:
-    """Whatever we cannot make sense of is passed on."""
+async def _is_intercepted(line: bytes, intercept: _Intercept) -> bool:
+    """Say whether the observer has taken over this line. A line that cannot be parsed passes."""
     with contained(), contextlib.suppress(RpcError):
         message = framing.decode(line)
-        return isinstance(message, dict) and await keeps(message, line)
+        return isinstance(message, dict) and await intercept(message, line)
     return False

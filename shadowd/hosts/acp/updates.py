@@ -1,7 +1,7 @@
-"""`session/update` notifications as protocol events.
+"""Converts ACP's `session/update` notifications into protocol events.
 
 ACP does not say where one model call ends. A turn is taken to be over when all its tool calls have
-finished, or when something new begins after one has.
+finished, or when new output begins after one of them has finished.
 """
 
 import json
@@ -17,23 +17,23 @@ _FINISHED = ("completed", "failed")
 class Updates:
     def __init__(self) -> None:
         self._turns = Turns()
-        self._said: list[str] = []
+        self._text_chunks: list[str] = []
         self._calls: dict[str, dict[str, Any]] = {}
-        self._typed: list[str] = []
-        self._typed_id: object = None
+        self._prompt_chunks: list[str] = []
+        self._prompt_id: object = None
 
     def feed(self, update: JsonObject) -> list[Event]:
         match update:
             case {"_meta": {"claudeCode": {"parentToolUseId": str()}}}:
-                pass  # A sub-agent's.
+                pass  # Updates from sub-agents are not reviewed.
             case {"sessionUpdate": "user_message_chunk", "content": content}:
-                if update.get("messageId") != self._typed_id:
+                if update.get("messageId") != self._prompt_id:
                     self._end_prompt()
-                self._typed_id = update.get("messageId")
-                self._typed.append(prompt_text([content]))
+                self._prompt_id = update.get("messageId")
+                self._prompt_chunks.append(prompt_text([content]))
             case {"sessionUpdate": "agent_message_chunk", "content": content}:
                 self._begin()
-                self._said.append(text_of(content))
+                self._text_chunks.append(text_of(content))
             case {"sessionUpdate": "agent_thought_chunk"}:
                 self._begin()
             case {"sessionUpdate": "tool_call", "toolCallId": str(call_id)}:
@@ -44,10 +44,10 @@ class Updates:
         return self._turns.take()
 
     def finish(self) -> list[Event]:
-        """What is left once the agent has stopped, without the `turn_end` of its last words."""
+        """Return the remaining events once the agent has stopped, without a final `turn_end`."""
         self._end_prompt()
         self._end_tool_turn()
-        self._say_rest()
+        self._emit_pending()
         events = self._turns.take()
         self._turns.end_turn()
         return events + [event for event in self._turns.take() if event.method != "turn_end"]
@@ -57,19 +57,19 @@ class Updates:
         self._end_tool_turn()
 
     def _end_prompt(self) -> None:
-        """Prompts come as updates only when a loaded session is replayed."""
-        if self._typed:
-            text, self._typed = "".join(self._typed), []
-            self._say_rest()
-            # A report that was carried with a prompt is no part of what the person said.
+        """Emit the prompt collected so far. Prompts arrive as updates only in a loaded session."""
+        if self._prompt_chunks:
+            text, self._prompt_chunks = "".join(self._prompt_chunks), []
+            self._emit_pending()
+            # Split off a report that the proxy added, so that it is not taken as the person's.
             typed, opening, rest = text.rpartition('<shadow-report id="')
             is_carried = typed.strip() and rest.rstrip().endswith("</shadow-report>")
             for part in (typed.rstrip(), opening + rest) if is_carried else (text,):
                 self._turns.prompt(part)
 
-    def _say_rest(self) -> None:
-        if self._said or self._calls:
-            self._say(list(self._calls))
+    def _emit_pending(self) -> None:
+        if self._text_chunks or self._calls:
+            self._emit(list(self._calls))
 
     def _update_call(self, call: dict[str, Any], update: JsonObject) -> None:
         call.update({key: value for key, value in update.items() if value})
@@ -78,12 +78,12 @@ class Updates:
 
     def _end_tool_turn(self) -> None:
         if finished := [id for id, call in self._calls.items() if call.get("status") in _FINISHED]:
-            self._say(finished)
+            self._emit(finished)
             self._turns.end_turn(final=False)
 
-    def _say(self, call_ids: list[str]) -> None:
+    def _emit(self, call_ids: list[str]) -> None:
         calls = {call_id: self._calls.pop(call_id) for call_id in call_ids}
-        text, self._said = "".join(self._said), []
+        text, self._text_chunks = "".join(self._text_chunks), []
         self._turns.say(text, [tool_call(id, _name(c), _arguments(c)) for id, c in calls.items()])
         for call_id, call in calls.items():
             if call.get("status") in _FINISHED:
@@ -93,13 +93,13 @@ class Updates:
 
 
 def prompt_text(blocks: list[JsonObject]) -> str:
-    """An attached file is named, and its body left out as a tool result's would be."""
+    """Return a prompt's text. An attached file contributes its URI, but not its content."""
     parts = (text_of(b) or b.get("uri") or b.get("resource", {}).get("uri") for b in blocks)
     return "\n".join(filter(None, parts))
 
 
 def _name(call: JsonObject) -> object:
-    """ACP's kinds (read, edit, execute…) are also names that the summarizers know."""
+    """Name the tool. ACP's kinds, such as `edit`, will do because the summarizers know them."""
     kind = call.get("kind") if call.get("kind") != "other" else None
     return call.get("name") or kind or call.get("title", "tool")
 
@@ -126,7 +126,7 @@ def _output(call: JsonObject) -> str:
 
 
 def _exit_code(call: JsonObject, output: str) -> object:
-    """ACP has no field for it, so each agent has found its own place."""
+    """Find a command's exit code. ACP has no field for it, so each agent puts it elsewhere."""
     match call:
         case (
             {"rawOutput": {"exit_code": code}}

@@ -1,1 +1,1 @@
-"""What the MCP bridge and the ACP proxy share: a daemon of their own, and its sessions."""
+"""The daemon process and the session client that the MCP bridge and the ACP proxy share."""

@@ -1,7 +1,6 @@
-"""`shadowd serve` as a bridge's child.
+"""Runs `shadowd serve` as a child of the bridge, and restarts it when it fails.
 
-The engine has a process to itself so that the host's connection outlives it: a daemon that dies or
-freezes is replaced, and the agent goes on.
+The daemon has its own process so that a crash or a freeze cannot break the host's connection.
 """
 
 import contextlib
@@ -24,7 +23,7 @@ _TRAITS = {"delivery": "pull", "can_wake": False, "confirms_reports": True}
 
 
 class DaemonProcess:
-    """One process. It can be written to at once, before it has started."""
+    """One daemon process. Messages can be sent before it has started."""
 
     def __init__(self, greeting: JsonObject, listeners: "Listeners") -> None:
         self._stdin, to_daemon = os.pipe()
@@ -42,7 +41,7 @@ class DaemonProcess:
         self._connection.notify(method, params)
 
     async def request(self, method: str, params: JsonObject, wait: float = 0) -> Any:
-        """The result, or None after any failure. `wait` is how long the method itself may take."""
+        """Return the result, or None on failure. `wait` is the time that the method may need."""
         due = max(trio.current_time(), self._started_by) + wait + LIMITS["silence_seconds"]
         with trio.move_on_at(due):
             try:
@@ -78,21 +77,21 @@ class DaemonProcess:
             nursery.start_soon(self._output.pump)
             await self._connection.serve(
                 nursery,
-                {"shadow-event": self._hear},
+                {"shadow-event": self._on_event},
                 on_bad_notification=lambda request, error: None,
                 after_frame=lambda: None,
             )
             self._fail("it exited")
 
-    def _hear(self, event: Request) -> None:
+    def _on_event(self, event: Request) -> None:
         if isinstance(event.params, dict):
-            self._listeners.hear(event.params)
+            self._listeners.dispatch(event.params)
 
     def _fail(self, cause: str) -> None:
         if self.alive:
             self.alive = False
             self._scope.cancel()
-            self._listeners.hear(_stopped(cause))
+            self._listeners.dispatch(_stopped(cause))
 
     async def _stop(self, process: trio.Process) -> None:
         with trio.CancelScope(shield=True):
@@ -113,16 +112,16 @@ def _stopped(cause: str) -> JsonObject:
 
 
 class Listeners(dict[str, Callable[[JsonObject], None]]):
-    """By session id. An event of no known session concerns them all."""
+    """Event handlers by session id. An event without a known session goes to all of them."""
 
-    def hear(self, event: JsonObject) -> None:
+    def dispatch(self, event: JsonObject) -> None:
         own = self.get(event.get("session_id", ""))
         for listener in [own] if own else list(self.values()):
             listener(event)
 
 
 class Supervisor:
-    """Starts a daemon when one is needed, unless the last few did not last."""
+    """Starts a daemon when one is needed, a limited number of times for each prompt."""
 
     def __init__(
         self,
@@ -150,7 +149,7 @@ class Supervisor:
         if self._daemon and self._daemon.alive:
             return self._daemon
         if self._starts_left == 0:
-            self.listeners.hear(_stopped("it keeps failing"))
+            self.listeners.dispatch(_stopped("it keeps failing"))
             return None
         self._starts_left -= 1
         self._daemon = DaemonProcess(self._greeting, self.listeners)
@@ -162,8 +161,8 @@ async def cancel_on_signal(scope: trio.CancelScope) -> None:
     signals = [signal.SIGINT, signal.SIGTERM]
     if sys.platform != "win32":
         signals.append(signal.SIGHUP)
-    # Hosts follow one signal with another, which must not cut short the ending of our children.
-    # So what the receiver puts back when it closes is a handler that does nothing.
+    # Hosts often send a second signal, which must not interrupt our clean-up. The receiver restores
+    # the previous handlers when it closes, so install handlers that do nothing first.
     for number in signals:
         signal.signal(number, lambda *_: None)
     with trio.open_signal_receiver(*signals) as received:

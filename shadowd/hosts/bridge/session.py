@@ -1,4 +1,4 @@
-"""One conversation, as a bridge tells it to whichever daemon is alive."""
+"""Sends one conversation to the current daemon, and resends its history after a restart."""
 
 import math
 import traceback
@@ -15,8 +15,8 @@ from shadowd.hosts import WORDING
 from shadowd.hosts.bridge.daemon import DaemonProcess, Supervisor
 from shadowd.transcripts.readers.turns import Event, MessageTree
 
-_DESCRIPTIONS = ("session_start", "session_update")
-_WORTH_A_LINE = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
+_SETTING_METHODS = ("session_start", "session_update")
+_SHOWN_STATES = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
 
 
 def marked(text: str) -> str:
@@ -26,7 +26,7 @@ def marked(text: str) -> str:
 
 @frozen
 class Advice:
-    """The batches of one `drain`, which reach the agent together."""
+    """The batches of reports that one `drain` returned. They reach the agent together."""
 
     batches: Sequence[JsonObject]
 
@@ -51,11 +51,11 @@ class Advice:
 
 
 class BridgeSession:
-    """Nothing here raises: without a daemon there is simply no advice."""
+    """The client for one session. If no daemon is running, its methods just return no advice."""
 
     def __init__(self, supervisor: Supervisor, session_id: str) -> None:
         self.on_report: Callable[[], None] = lambda: None
-        """Called when `take` may have something new."""
+        """Called when a run has produced a report, so that `take` may return advice."""
         self._supervisor = supervisor
         self._id = session_id
         self._daemon: DaemonProcess | None = None
@@ -66,34 +66,34 @@ class BridgeSession:
         self._notices: list[str] = []
         self._line: str | None = None
         self.left_reviewing = False
-        """The last line that the person saw was of a review that had not ended."""
+        """True if the last status line that was shown said that a review was still running."""
         self._is_reviewing = False
         self._has_lost_a_daemon = False
 
     def open(self) -> None:
-        """The sooner the daemon knows the folder, the sooner it has a snapshot to start from."""
-        self._link()
+        """Start the session now, so that its first snapshot is taken before the agent edits."""
+        self._connect()
 
     def describe(self, **setting: object) -> None:
-        """Passes on what is news."""
-        news = {k: v for k, v in setting.items() if v and self._setting.get(k) != v}
-        self._setting |= news
-        if news:
-            self._notify("session_update", news)
+        """Send the session settings, such as `cwd` and `model`, that have changed."""
+        changed = {k: v for k, v in setting.items() if v and self._setting.get(k) != v}
+        self._setting |= changed
+        if changed:
+            self._notify("session_update", changed)
 
-    def tell(self, events: Iterable[Event]) -> None:
+    def send(self, events: Iterable[Event]) -> None:
         for event in events:
-            if event.method in _DESCRIPTIONS:
+            if event.method in _SETTING_METHODS:
                 self.describe(**event.params)
             else:
                 if event.params.get("origin") == "user":
                     self._supervisor.allow_restarts()
-                self._link()
+                self._connect()
                 self._remember(event)
                 self._notify(event.method, event.params)
 
-    def recall(self, events: Iterable[Event]) -> None:
-        """The conversation so far, which is not to be reviewed again."""
+    def load_history(self, events: Iterable[Event]) -> None:
+        """Replace the history with these earlier events, which will not be reviewed again."""
         self._context, self._daemon = MessageTree(), None
         for event in events:
             self._remember(event)
@@ -110,7 +110,7 @@ class BridgeSession:
         return advice
 
     async def review(self, *, until: float = math.inf, headless: bool = False) -> Advice | None:
-        """Ends the agent's answer, and waits for as long as the daemon asks to hold it."""
+        """Report the agent's final answer, and wait for advice as long as the daemon asks."""
         before = self._interruptions
         if not (ended := await self._ask("turn_end", {"final": True})):
             return None
@@ -121,8 +121,8 @@ class BridgeSession:
         return await self.take(seconds) if before == self._interruptions else None
 
     def confirm(self, advice: Advice) -> None:
-        """As an echo, so that the next daemon too can count the follow-ups."""
-        self.tell([Event("message", {"role": "user", "content": advice.text, "origin": "shadow"})])
+        """Record the advice as a message, so that a restarted daemon also counts the follow-up."""
+        self.send([Event("message", {"role": "user", "content": advice.text, "origin": "shadow"})])
 
     def drop(self, advice: Advice) -> None:
         for batch in advice.batches:
@@ -130,11 +130,11 @@ class BridgeSession:
 
     def end(self) -> None:
         self._notify("session_end", {})
-        if self._supervisor.listeners.get(self._id) == self._hear:
+        if self._supervisor.listeners.get(self._id) == self._on_event:
             del self._supervisor.listeners[self._id]
 
     def warn(self, text: str) -> None:
-        """The person is told each thing once."""
+        """Queue a warning for the person, unless the same one was given before."""
         if text not in self._warned:
             self._warned.add(text)
             self._notices.append(marked(f"shadowd: {text}"))
@@ -144,15 +144,15 @@ class BridgeSession:
         return notices
 
     def take_line(self) -> list[str]:
-        """The status line, if it is news. It stays in the thread, so routine ones are left out."""
+        """Return the status line if it has changed since the last call."""
         line, self._line = self._line, None
         if line is None:
             return []
         self.left_reviewing = self._is_reviewing
         return [marked(line)]
 
-    def _hear(self, event: JsonObject) -> None:
-        if event["kind"] == "status_line" and event["state"] in _WORTH_A_LINE:
+    def _on_event(self, event: JsonObject) -> None:
+        if event["kind"] == "status_line" and event["state"] in _SHOWN_STATES:
             self._line, self._is_reviewing = event["text"], event["state"] == "reviewing"
         elif event["kind"] == "run_finished" and event["outcome"] == "report":
             self.on_report()
@@ -166,17 +166,17 @@ class BridgeSession:
             self.warn(event["message"])
 
     def _notify(self, method: str, params: JsonObject) -> None:
-        """For what only the daemon that knows this session can make sense of."""
+        """Notify the daemon that has this session, if it is still alive. Never start a new one."""
         if self._daemon and self._daemon.alive:
             self._daemon.notify(method, {**params, "session_id": self._id})
 
     async def _ask(self, method: str, params: JsonObject, wait: float = 0) -> Any:
-        daemon = self._link()
+        daemon = self._connect()
         return daemon and await daemon.request(method, {**params, "session_id": self._id}, wait)
 
-    def _link(self) -> DaemonProcess | None:
-        """A daemon that knows the conversation so far."""
-        self._supervisor.listeners[self._id] = self._hear
+    def _connect(self) -> DaemonProcess | None:
+        """Return a running daemon. If it is a new one, send it the session's history first."""
+        self._supervisor.listeners[self._id] = self._on_event
         daemon = self._supervisor.daemon()
         if daemon is not self._daemon:
             self._daemon = daemon
@@ -187,7 +187,7 @@ class BridgeSession:
 
     def _remember(self, event: Event) -> None:
         match event.method:
-            case method if method in _DESCRIPTIONS:
+            case method if method in _SETTING_METHODS:
                 self._setting |= event.params
             case "message":
                 self._context.add(event.params)
@@ -202,12 +202,13 @@ class BridgeSession:
 
 @contextmanager
 def contained(warn: Callable[[str], None] = lambda text: None) -> Iterator[None]:
+    """Turn any error into a warning, so that it cannot break the host's connection."""
     try:
         yield
     except ShadowdError as error:
         warn(str(error))
     except Exception as error:
-        # Only the type and the place: the error's own text may quote the conversation.
+        # Log only the type and the traceback, since the message may quote the conversation.
         kind = type(error).__name__
         log().error(
             "step_skipped", error=kind, at="".join(traceback.format_tb(error.__traceback__))

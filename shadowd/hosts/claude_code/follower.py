@@ -1,7 +1,7 @@
-"""Claude Code through its classic hooks.
+"""Follows a Claude Code session through its classic hooks.
 
-The transcript lags behind the hooks, so prompts, calls and answers come from their payloads. The
-transcript adds what no hook tells: the past, the system prompt, the text beside tool calls,
+The transcript lags behind the hooks, so prompts, tool calls and answers are taken from the hooks.
+The transcript supplies the rest: earlier history, the system prompt, the text beside tool calls,
 compactions, rewinds and interrupts.
 """
 
@@ -36,11 +36,15 @@ class ClaudeFollower(Follower):
         super().__init__(session, transcript)
         self.headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
         self._succeeded: set[str] = set()
-        self._said = ""
-        self._said_before: dict[object, str] = {}
-        """By tool call."""
-        self._lost_prompt = False
-        """The prompt's hook came before we were connected, or before an older abort or rewind."""
+        self._text = ""
+        self._text_before_call: dict[object, str] = {}
+        """The text that the agent wrote before each tool call, by the call's id."""
+        self._is_prompt_missing = False
+        """True if the daemon lacks the current prompt, which must then come from the transcript.
+
+        This happens if its hook fired before we connected, or if an earlier abort or rewind was
+        read only after that hook.
+        """
 
     @staticmethod
     def token_file() -> Path:
@@ -52,33 +56,35 @@ class ClaudeFollower(Follower):
     def session_folder() -> Path:
         return claude_folder() / "projects"
 
-    async def hear(self, hook: Hook) -> bool:
+    async def on_hook(self, hook: Hook) -> bool:
         if hook.text("agent_id"):
             return False
         events = await self._read()
         if self._is_new:
-            self._is_new, self._lost_prompt = False, hook.name != PROMPT
-            # At any other hook, the turn in progress is the one that the hook tells of.
-            self.session.recall(events + (self._reader.finish() if hook.name == PROMPT else []))
+            self._is_new, self._is_prompt_missing = False, hook.name != PROMPT
+            # Other hooks describe the unfinished turn themselves, so it stays out of the history.
+            self.session.load_history(
+                events + (self._reader.finish() if hook.name == PROMPT else [])
+            )
         else:
-            self._pass_on(events)
+            self._send_transcript_events(events)
         self.session.describe(
             cwd=self._cwd(hook), model=model_name("anthropic", hook.text("model"))
         )
         if hook.name == PROMPT:
-            self._hear_prompt(hook.text("prompt"))
+            self._send_prompt(hook.text("prompt"))
         elif hook.name == "PostToolUse":
             self._succeeded.add(hook.text("tool_use_id"))
         elif hook.name == self.steering_hook:
-            self._hear_calls(framing.decode(hook.text("tool_calls").encode()))
+            self._send_calls(framing.decode(hook.text("tool_calls").encode()))
         elif hook.name == STOP:
             answer = {"role": "assistant", "content": hook.text("last_assistant_message")}
-            self.session.tell([Event("message", answer)])
+            self.session.send([Event("message", answer)])
         return True
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         if not self._is_new:
-            self._pass_on(await self._read())
+            self._send_transcript_events(await self._read())
 
     def follow_up(self, text: str) -> JsonObject:
         # Blocking would give the model the text twice, and show it as a failure.
@@ -92,48 +98,48 @@ class ClaudeFollower(Follower):
         # The hook's own `cwd` follows the agent's shell into every subfolder.
         return os.environ.get("CLAUDE_PROJECT_DIR") or hook.text("cwd")
 
-    def _hear_prompt(self, text: str) -> None:
+    def _send_prompt(self, text: str) -> None:
         message = user_message(text, typed=not text.lstrip().startswith("<task-notification>"))
-        self._lost_prompt &= message["origin"] != "user"
-        self.session.tell([Event("message", message)])
+        self._is_prompt_missing &= message["origin"] != "user"
+        self.session.send([Event("message", message)])
 
-    def _hear_calls(self, calls: Sequence[JsonObject]) -> None:
+    def _send_calls(self, calls: Sequence[JsonObject]) -> None:
         turns = Turns()
         for call in calls:
             call_id, body = call["tool_use_id"], text_of(call.get("tool_response"))
             # A call that failed or was refused has no PostToolUse.
             failed = call_id not in self._succeeded
             made = tool_call(call_id, call["tool_name"], call.get("tool_input"))
-            turns.say(self._said_before.get(call_id, ""), [made])
+            turns.say(self._text_before_call.get(call_id, ""), [made])
             exit_code = leading_exit_code(body) if failed else None
             turns.result(call_id, body, is_error=failed, exit_code=exit_code)
         turns.end_turn(final=False)
         self._succeeded.clear()
-        self._said_before.clear()
-        self.session.tell(turns.take())
+        self._text_before_call.clear()
+        self.session.send(turns.take())
 
-    def _pass_on(self, events: Sequence[Event]) -> None:
+    def _send_transcript_events(self, events: Sequence[Event]) -> None:
         last_prompt = max((at for at, event in enumerate(events) if _is_prompt(event)), default=-1)
         for at, event in enumerate(events):
             if event.method in ("session_start", "session_update"):
                 self.session.describe(**{**event.params, "cwd": None})
             elif event.method == "history" or (event.method == "abort" and at > last_prompt):
-                self._lost_prompt |= event.params.get("reason") != "compaction"
-                self.session.tell([event])
-            elif self._lost_prompt and _is_prompt(event):
-                self._hear_prompt(event.params["content"])
+                self._is_prompt_missing |= event.params.get("reason") != "compaction"
+                self.session.send([event])
+            elif self._is_prompt_missing and _is_prompt(event):
+                self._send_prompt(event.params["content"])
 
-    def _notice(self, record: JsonObject) -> None:
+    def _inspect_record(self, record: JsonObject) -> None:
         message = record.get("message")
         if record.get("isSidechain") or not isinstance(message, dict):
             return
         if record.get("type") != "assistant":
-            self._said = ""
+            self._text = ""
             return
         for block in blocks_of(message.get("content"), "text"):
-            self._said += str(block.get("text", ""))
+            self._text += str(block.get("text", ""))
         for block in blocks_of(message.get("content"), "tool_use"):
-            self._said_before[str(block.get("id"))], self._said = self._said, ""
+            self._text_before_call[str(block.get("id"))], self._text = self._text, ""
 
 
 def _is_prompt(event: Event) -> bool:

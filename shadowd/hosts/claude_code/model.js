@@ -1,4 +1,4 @@
-// `shadow-model-call` over Claude Code's own connection to its model.
+// Handles `shadow-model-call` with Claude Code's own connection to its model.
 
 import { Replies, textBlocks, textOf } from "./shared/replies.js";
 
@@ -6,13 +6,13 @@ const MAX_TOKENS = 16384;
 const MARK = { cache_control: { type: "ephemeral" } };
 const EFFORTS = { minimal: "low", off: "low" };
 
-/** @param complete `$.model.complete` */
+/** Returns the handler for model calls. `complete` is Claude Code's `$.model.complete`. */
 export function modelCaller(complete) {
   const replies = new Replies();
 
   return async ({ run_id, model, system, messages, tools, thinking_level }, signal) => {
     const turns = merged(messages.map((each) => replies.find(run_id, each) ?? toApi(each)));
-    // With the system prompt and the shared blocks that makes three marks, of the API's four.
+    // The API allows four cache marks. The system prompt and the shared blocks use two more.
     if (turns.length > 1) Object.assign(turns.at(-1).content.at(-1), MARK);
     const request = {
       model: model.replace(/^anthropic\//, ""),
@@ -78,7 +78,7 @@ function toApi({ role, content, blocks: pieces, tool_calls, tool_call_id, is_err
   return { role, content: blocks };
 }
 
-/** The Messages API wants all the results of one reply in one message, and no empty message. */
+/** Joins adjacent messages of one role and drops empty ones, as the Messages API requires. */
 function merged(messages) {
   const turns = [];
   for (const { role, content } of messages.filter((message) => message.content.length > 0)) {

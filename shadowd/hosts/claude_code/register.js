@@ -1,4 +1,4 @@
-// The Claude Code module. It has no Node: all that is outside it is reached through `$`.
+// The Claude Code plugin module. Node's APIs are not available here, so all I/O goes through `$`.
 
 import { Daemon } from "./shared/daemon.js";
 import { paragraphs, Session } from "./shared/session.js";
@@ -6,8 +6,9 @@ import { agentTools, runAgentTool } from "./shared/tools.js";
 import { modelCaller } from "./model.js";
 
 const OWN_TOOL = "mcp__shadowd__";
-const PEOPLE = ["composer", "sdk", "bridge"];
-// `$.process.send` takes 4 MiB, and a UTF-16 unit is at most 3 bytes.
+const HUMAN_ORIGINS = ["composer", "sdk", "bridge"];
+// Splits a line into pieces that fit the 4 MiB limit of `$.process.send`, at up to 4 bytes a
+// character.
 const PIECE = /[^]{1,1000000}/gu;
 const PAUSE_MS = 500;
 const NOTE_MS = 100;
@@ -21,7 +22,7 @@ let wasCutShort = false;
 let queuedPrompt;
 let hasTools = false;
 let statusLine;
-/** The running daemon's `token`, and where its output goes. */
+/** The running daemon's process `token`, and the callbacks for its output and exit. */
 let child;
 
 export function register(on) {
@@ -35,7 +36,7 @@ export function register(on) {
         const timer = $.clock.after(ms, action);
         return () => timer.cancel();
       },
-      // Claude Code puts the plugin's name first.
+      // Claude Code already prefixes each log line with the plugin's name.
       tell: (text) => $.ui.log(text.replace(/^shadowd: /, "")),
     });
     host = {
@@ -44,11 +45,11 @@ export function register(on) {
         statusLine = text;
         $.ui.invalidate("ui.render");
       },
-      // From a timer, so that it stands below the report.
+      // The delay makes the note appear below the report.
       note(text) {
         if (!isHeadless) $.clock.after(NOTE_MS, () => text.split("\n").forEach((l) => $.ui.log(l)));
       },
-      // From a timer, since `/shadow send` brings one inside a command, where no prompt may start.
+      // `/shadow send` delivers a batch during a command, when no prompt may start, so defer it.
       batchArrived: () => $.clock.after(0, () => isHeadless || isWorking || followUp($)),
       callModel: modelCaller((request, options) => $.model.complete(request, options)),
       callTool: (params) => callTool($, params),
@@ -62,7 +63,7 @@ export function register(on) {
     return next(e);
   });
 
-  // `$.ui.status` would draw it as a warning. This is a dim row below the person's own status line.
+  // Draw a dim row below the person's own status line. `$.ui.status` would look like a warning.
   on("ui.render", { component: "StatusLine" }, ($, e, next) => {
     const text = [e.props.text?.trimEnd(), statusLine].filter(Boolean).join("\n");
     return next(statusLine ? { ...e, props: { ...e.props, text } } : e);
@@ -71,15 +72,15 @@ export function register(on) {
   on("prompt.submit", async ($, e, next) => {
     if (e.origin.kind === "plugin" && e.origin.name === $.plugin.name) return next(e);
     await open($);
-    if (!PEOPLE.includes(e.origin.kind)) {
+    if (!HUMAN_ORIGINS.includes(e.origin.kind)) {
       session.message({ role: "user", origin: "host", content: e.text });
       return next(e);
     }
     session.prompt(e.text);
     queuedPrompt = e.turnId ? e.text : undefined;
     if (e.turnId) return next(e);
-    await equip($);
-    const context = await unhurried($, session.prepare(e.text));
+    await exchangeSettings($);
+    const context = await withoutHookTimeout($, session.prepare(e.text));
     return next(context ? { ...e, context: [...(e.context ?? []), context] } : e);
   });
 
@@ -99,7 +100,7 @@ export function register(on) {
     return next(e);
   });
 
-  // The last point at which a note still joins the next request: at `turn.step` it is too late.
+  // This is the last event at which an appended message still joins the next model request.
   on("classic.PostToolBatch", async ($, e, next) => {
     const result = await next(e);
     if (!session || e.agent_id) return result;
@@ -113,17 +114,17 @@ export function register(on) {
     return result;
   });
 
-  // Waiting is done here because by `turn.complete` the terminal already shows the turn as done.
+  // Wait for reviews here, because at `turn.complete` the terminal already shows the turn as done.
   on("classic.Stop", async ($, e, next) => {
     if (session && !e.agent_id) {
-      await unhurried($, session.answered({ isHeadless, signal: next.signal }));
+      await withoutHookTimeout($, session.answered({ isHeadless, signal: next.signal }));
     }
     return next(e);
   });
 
   on("turn.complete", ($, e, next) => {
     if (!session || e.agentId) return next(e);
-    // An agent that stopped without an answer, as on a provider's error, is not to be woken.
+    // Do not wake an agent that stopped without an answer, for example after a provider's error.
     wasCutShort = e.reason !== "answer";
     if (wasCutShort) session.abort();
     isWorking = false;
@@ -151,7 +152,7 @@ export function register(on) {
 
   on("session.load", async ($, e, next) => {
     const result = await next(e);
-    if (result.id && result.id === session?.id) session.history(await visible($), "branch");
+    if (result.id && result.id === session?.id) session.history(await visibleMessages($), "branch");
     else if (result.id) await open($);
     return result;
   });
@@ -165,9 +166,9 @@ export function register(on) {
 
   on("command.run", { command: "shadow" }, async ($, e) => {
     await open($);
-    const { text, guide } = await unhurried($, session.command(e.args));
+    const { text, guide } = await withoutHookTimeout($, session.command(e.args));
     if (guide) {
-      await equip($);
+      await exchangeSettings($);
       session.delegate(e.args);
       // A prompt waits for the command to end, so it cannot be awaited here.
       $.clock.after(0, () => $.prompt.submit({ text: guide }));
@@ -175,8 +176,8 @@ export function register(on) {
     return { text, isTextDisplayOnly: true };
   });
 
-  // These tools write nothing until the person approves a diff, so asking first would be asking
-  // twice. A rule of the person's, or of their organization, still decides.
+  // Skip the default permission prompt, since these tools ask the person to approve a diff anyway.
+  // An explicit rule from the person or their organization still applies.
   on("tool.check", { tool: /^mcp__shadowd__/ }, async ($, e, next) => {
     const verdict = await next(e);
     const { decision, rule, hook, plugin, ceiling } = verdict;
@@ -186,29 +187,29 @@ export function register(on) {
 
   on("tool.run", { tool: /^mcp__shadowd__/ }, async ($, e) => {
     const { tool, tool_use_id, agentId, ...parameters } = e;
-    // Dismissing the dialog rejects.
+    // `$.ui.ask` rejects if the person dismisses the dialog, which counts as "No".
     const ask = async (question, diff) =>
       (await $.ui.ask(`${diff}\n${question}`, ["No", "Yes"]).catch(() => "No")) === "Yes";
     try {
       const name = tool.slice(OWN_TOOL.length);
       const running = runAgentTool(session, name, parameters, isHeadless ? undefined : ask);
-      return { result: JSON.stringify(await unhurried($, running)) };
+      return { result: JSON.stringify(await withoutHookTimeout($, running)) };
     } catch (error) {
       return { deny: error.message };
     }
   });
 }
 
-/** Follows the conversation that Claude Code now holds. `/clear` and `/resume` swap it. */
+/** Opens a session for Claude Code's current conversation, which `/clear` and `/resume` change. */
 async function open($) {
   const id = await $.session.id();
   if (session?.id === id) return;
-  const [cwd, messages] = [await $.session.cwd(), await visible($)];
+  const [cwd, messages] = [await $.session.cwd(), await visibleMessages($)];
   session?.end();
   session = new Session(daemon, id, host, { cwd }, messages);
 }
 
-async function visible($) {
+async function visibleMessages($) {
   return (await $.session.messages()).flatMap(translate);
 }
 
@@ -240,9 +241,9 @@ function followUp($) {
   });
 }
 
-/** Gives the agent shadowd's tools, and the daemon the agent's surroundings. */
-async function equip($) {
-  const tools = hasTools ? [] : await unhurried($, agentTools(session));
+/** Registers shadowd's tools with the agent, and sends the daemon the agent's settings. */
+async function exchangeSettings($) {
+  const tools = hasTools ? [] : await withoutHookTimeout($, agentTools(session));
   for (const { name, description, input_schema } of tools) {
     await $.tool.register({ name, description, inputSchema: input_schema });
   }
@@ -250,11 +251,11 @@ async function equip($) {
   session.update(await inventory($));
 }
 
-/** The system prompt, the tools that a Shadow may be granted, and the capabilities. */
+/** Collects the system prompt, the tools that a Shadow may be granted, and the capabilities. */
 async function inventory($) {
   const { sections } = await $.prompt.compose();
   const tools = (await $.tool.list()).filter(({ name }) => !name.startsWith(OWN_TOOL));
-  // The commands have the descriptions, and the breakdown says which of them are skills.
+  // Only the command list has descriptions, and only the usage breakdown says which are skills.
   const { context } = await $.session.usage({ breakdown: "summary" });
   const listed = new Set(context.breakdown?.skills?.skillFrontmatter.map(({ name }) => name));
   const skills = (await $.command.list()).filter(({ name }) => listed.has(name));
@@ -267,7 +268,7 @@ async function inventory($) {
     cwd: await $.session.cwd(),
     model: `anthropic/${await $.session.model()}`,
     system_prompt: sections.map(({ text }) => text).join("\n\n"),
-    // Claude Code tells a module no tool's schema.
+    // Claude Code does not give modules the tools' schemas.
     tools: tools.map(({ name, description }) => ({
       name,
       description,
@@ -281,7 +282,7 @@ async function inventory($) {
 }
 
 async function callTool($, { name, arguments: input }) {
-  // A module's own call is exempt from the person's rules, so they are consulted first.
+  // Calls from a module bypass the person's permission rules, so check those rules first.
   const { decision, reason } = await $.tool.check({ tool: name, input });
   if (decision !== "allow") {
     return { content: `Not allowed without asking. ${reason ?? ""}`.trim(), is_error: true };
@@ -303,7 +304,7 @@ function spawn($, argv, { onText, onExit }) {
     }
   };
   opened.then(pump).catch((error) => onExit(error.message));
-  // One send at a time, since Claude Code refuses a long queue of them.
+  // Send one piece at a time, since Claude Code refuses a long queue of sends.
   let sent = Promise.resolve();
   return {
     write(line) {
@@ -315,7 +316,7 @@ function spawn($, argv, { onText, onExit }) {
   };
 }
 
-/** Passes on the daemon's next output. False once it has exited. */
+/** Forwards the daemon's next output. Returns false once the daemon has exited. */
 async function read($, { token, onText, onExit }) {
   const { exit, stream, text } = await $.process.read({ token });
   if (exit) onExit(exit.signal ?? `exit status ${exit.code}`);
@@ -324,10 +325,10 @@ async function read($, { token, onText, onExit }) {
 }
 
 /**
- * Awaits the daemon inside a hook. A hook has ten seconds, not counting those in which a `$` call
- * of its own is in flight, so one that waits long helps to read the daemon's output.
+ * Awaits `promise` inside a hook without hitting the hook's ten-second limit. Time spent in a `$`
+ * call does not count, so this keeps one in flight: a sleep, or a read of the daemon's output.
  */
-async function unhurried($, promise) {
+async function withoutHookTimeout($, promise) {
   let isSettled = false;
   const settled = promise.finally(() => (isSettled = true)).catch(() => {});
   const pause = () => Promise.race([settled, $.clock.sleep(PAUSE_MS).catch(() => settled)]);

@@ -1,6 +1,7 @@
-"""Codex brings its rollout file up to date before each hook, so a hook only says when to read.
+"""Follows a Codex session by reading its rollout file, which Codex updates before each hook.
 
-A prompt is the exception: it is written after its hook, which is the one chance to add to it.
+Prompts are the exception. Codex writes one only after its hook, and that hook is the only chance to
+add reports to the prompt, so its text is taken from the hook.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from shadowd.transcripts.host_folders import codex_folder
 from shadowd.transcripts.readers.codex import CodexReader
 from shadowd.transcripts.readers.turns import Event, user_message
 
-_SPOKEN = ("message", "turn_end", "abort")
+_CONVERSATION_METHODS = ("message", "turn_end", "abort")
 
 
 class CodexFollower(Follower):
@@ -27,21 +28,23 @@ class CodexFollower(Follower):
     def __init__(self, session: BridgeSession, transcript: str) -> None:
         super().__init__(session, transcript)
         self._is_sub_agent: bool | None = None
-        """None until the rollout says."""
+        """None until the rollout's first record has been read."""
         self._is_prompt_ahead = False
-        """The daemon has a prompt that the rollout has yet to show."""
+        """True if a prompt was sent from its hook and has not appeared in the rollout yet."""
 
     @staticmethod
     def session_folder() -> Path:
         return codex_folder() / "sessions"
 
-    async def hear(self, hook: Hook) -> bool:
-        events = list(self._news(await self._read()))
+    async def on_hook(self, hook: Hook) -> bool:
+        events = list(self._unsent(await self._read()))
         if self._is_sub_agent or (self._is_sub_agent is None and hook.name == PROMPT):
             return False
-        is_written = _is_prompt(next((e for e in events[::-1] if e.method in _SPOKEN), None))
+        is_written = _is_prompt(
+            next((e for e in events[::-1] if e.method in _CONVERSATION_METHODS), None)
+        )
         if self._is_new and any(event.method in ("turn_end", "abort") for event in events):
-            self.session.recall(events)
+            self.session.load_history(events)
             events = []
         self._is_new = False
         if hook.name == STOP:
@@ -51,36 +54,36 @@ class CodexFollower(Follower):
         elif hook.name == PROMPT and hook.text("prompt") and not is_written:
             events.append(Event("message", user_message(hook.text("prompt"), typed=True)))
             self._is_prompt_ahead = _is_prompt(events[-1])
-        self.session.tell(events)
+        self.session.send(events)
         return True
 
-    async def look(self) -> None:
-        """Codex has a hook for all that matters."""
+    async def poll(self) -> None:
+        """Do nothing, because Codex has a hook for every event that matters."""
 
     def follow_up(self, text: str) -> JsonObject:
         return {"decision": "block", "reason": text}
 
     def injected(self, advice: Advice) -> None:
-        """The rollout's echo confirms it."""
+        """Do nothing. The advice appears in the rollout, which confirms its delivery."""
 
-    def _news(self, events: Sequence[Event]) -> Iterator[Event]:
-        """Without the prompt that its hook told of, or an end of the work before that prompt."""
+    def _unsent(self, events: Sequence[Event]) -> Iterator[Event]:
+        """Skip a prompt that was already sent, and the end of the turn that came before it."""
         for event in events:
             if self._is_prompt_ahead and event.method in ("turn_end", "abort"):
                 continue
-            is_told = self._is_prompt_ahead and _is_prompt(event)
-            if is_told or event.method == "history" or event.params.get("role") == "assistant":
+            was_sent = self._is_prompt_ahead and _is_prompt(event)
+            if was_sent or event.method == "history" or event.params.get("role") == "assistant":
                 self._is_prompt_ahead = False
-            if not is_told:
+            if not was_sent:
                 yield event
 
-    def _notice(self, record: JsonObject) -> None:
+    def _inspect_record(self, record: JsonObject) -> None:
         match record:
             case {"type": "session_meta", "payload": {"source": {"subagent": _}}}:
                 self._is_sub_agent = True
             case {"type": "session_meta", "payload": {"source": source}}:
                 self._is_sub_agent, self.headless = False, source == "exec"
-            # A session may be resumed in the other mode.
+            # A headless session may be resumed interactively, or the other way round.
             case {"payload": {"type": "task_started", "turn_attribution": {"turn_trigger": by}}}:
                 self.headless = by == "exec" or (self.headless and by != "user")
 

@@ -1,4 +1,4 @@
-"""An MCP server in `config.toml`, the hooks that call it in `hooks.json`, and their token."""
+"""Installs an MCP server in Codex's `config.toml`, hooks in `hooks.json`, and their token."""
 
 import re
 import tomllib
@@ -21,7 +21,7 @@ from shadowd.hosts.mcp.hooks import SERVER, hook_groups, token_to_install
 from shadowd.providers.logins import read_codex_config
 from shadowd.transcripts.host_folders import codex_folder
 
-# PreModelRequest is the first hook at which the rollout holds the whole of the last turn.
+# PreModelRequest is the first hook to fire after the previous turn is fully in the rollout.
 _EVENTS = {
     "UserPromptSubmit": ("prompt",),
     **dict.fromkeys(("PreModelRequest", "PostToolUse", "Stop", "Interrupt"), ()),
@@ -33,18 +33,19 @@ _VARIABLES = (
     *("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "JINA_API_KEY", "CONTEXT7_API_KEY"),
     *("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"),
-    # For `codex exec` to find a login in the keyring, and for the project's own commands.
+    # `codex exec` needs these to find its login, and the project's commands need VIRTUAL_ENV.
     *("DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "CODEX_CA_CERTIFICATE", "VIRTUAL_ENV"),
 )
 _REVIEW = (
     "Start `codex` and trust shadowd's hooks when it says that hooks need review (or type /hooks). "
     "Until then Codex skips them without a word."
 )
+_REVIEW_OTHERS = "Codex will ask you to review the hooks that came after shadowd's."
 _BOM = "\ufeff"
 
 
-class _Config:
-    """`config.toml`, with its comments, its order, and its BOM and line ends if it has them."""
+class _ConfigFile:
+    """Edits `config.toml` while keeping its comments, order, BOM and line endings."""
 
     def __init__(self) -> None:
         self._path = codex_folder() / "config.toml"
@@ -69,7 +70,8 @@ class _Config:
         if isinstance(servers := self.table("mcp_servers"), InlineTable):
             servers[SERVER] = server
             return
-        # At the end: tomlkit would put it among dotted keys, where it swallows those that follow.
+        # Append the table as text. tomlkit could insert it among dotted keys, and the keys after it
+        # would then become part of it.
         table = tomlkit.dumps({"mcp_servers": {SERVER: server}})
         self.document = tomlkit.parse(
             f"{tomlkit.dumps(self.document).rstrip()}\n\n{table}".lstrip()
@@ -79,7 +81,9 @@ class _Config:
         if self.document.unwrap() == self._before:
             return []
         text = tomlkit.dumps(self.document).rstrip("\n") + "\n"
-        if _values(tomllib.loads(text)) != _values(self.document.unwrap()):
+        if _without_empty_tables(tomllib.loads(text)) != _without_empty_tables(
+            self.document.unwrap()
+        ):
             raise _unusable(self._path, "has a layout that cannot be edited safely")
         if not text.strip():
             return (
@@ -89,17 +93,17 @@ class _Config:
             )
         if "\r\n" in self._text:
             text = text.replace("\n", "\r\n")
-        return [WriteFile(self._path, _BOM * self._text.startswith(_BOM) + text)]
+        return [WriteFile(self._path, _BOM + text if self._text.startswith(_BOM) else text)]
 
 
 def install(launch: Launch) -> InstallPlan:
-    config, settings = _Config(), _read_hooks()
+    config, settings = _ConfigFile(), _read_hooks()
     _put_server(config, launch)
     token = token_to_install(token_file())
     reviews, unreviewed = config.table("hooks", "state"), False
     for event, group in hook_groups(Codex.name, SERVER, token, _EVENTS).items():
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
-        # In its old place, since Codex knows the person's other hooks by their positions.
+        # Keep our hook where it is, since Codex records its trust in hooks by their positions.
         at, within = next(_our_positions(groups), (len(groups), 0))
         if at == len(groups):
             groups.append({**group, "hooks": [None]})
@@ -109,11 +113,12 @@ def install(launch: Launch) -> InstallPlan:
             reviews.pop(key, None)
         unreviewed |= "trusted_hash" not in reviews.get(key, {})
     steps = [WriteFile(token_file(), token, private=True), _write_hooks(settings), *config.steps()]
-    return InstallPlan.of(steps, [*plans.missing_host(Codex.program), *[_REVIEW] * unreviewed])
+    left = plans.missing_host(Codex.program)
+    return InstallPlan.of(steps, [*left, _REVIEW] if unreviewed else left)
 
 
 def uninstall() -> InstallPlan:
-    config, settings = _Config(), _read_hooks()
+    config, settings = _ConfigFile(), _read_hooks()
     servers, reviews = config.table("mcp_servers"), config.table("hooks", "state")
     if servers.pop(SERVER, None) is not None and not servers:
         del config.document["mcp_servers"]
@@ -133,12 +138,12 @@ def uninstall() -> InstallPlan:
     if any(ours.values()):
         is_empty = settings == {"hooks": {}} and not _hooks_file().is_symlink()
         steps.append(RemovePath(_hooks_file()) if is_empty else _write_hooks(settings))
-    left = ["Codex will ask you to review the hooks that came after shadowd's."] * moved_others
+    left = [_REVIEW_OTHERS] if moved_others else []
     return InstallPlan.of([*steps, *config.steps(), RemovePath(token_file())], left)
 
 
 def installed() -> Launch | None:
-    if not (server := _Config().table("mcp_servers", SERVER)):
+    if not (server := _ConfigFile().table("mcp_servers", SERVER)):
         return None
     try:
         return Launch.from_argv([str(word) for word in (server["command"], *server["args"])])
@@ -146,8 +151,8 @@ def installed() -> Launch | None:
         raise UnavailableError(f"The server `{SERVER}` in Codex's config is damaged.") from error
 
 
-def _put_server(config: _Config, launch: Launch) -> None:
-    """Whatever else the person has set for the server stays, their own variables included."""
+def _put_server(config: _ConfigFile, launch: Launch) -> None:
+    """Add or update our MCP server, keeping any other keys and variables that the person set."""
     source = read_source(str(Home.locate(launch.home).config_file))
     providers = effective_config(read_settings(source).values).providers.values()
     keys = [provider.api_key_env for provider in providers if provider.api_key_env]
@@ -165,14 +170,16 @@ def _put_server(config: _Config, launch: Launch) -> None:
         server.update({key: value for key, value in wanted.items() if server.get(key) != value})
 
 
-def _values(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the tables that hold nothing, which tomlkit may or may not write."""
-    pruned = {key: _values(v) if isinstance(v, Mapping) else v for key, v in table.items()}
+def _without_empty_tables(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the table without its empty subtables, which tomlkit may or may not write."""
+    pruned = {
+        key: _without_empty_tables(v) if isinstance(v, Mapping) else v for key, v in table.items()
+    }
     return {key: value for key, value in pruned.items() if value != {}}
 
 
 def _our_positions(groups: list[Any]) -> Iterator[tuple[int, int]]:
-    """Of the group and within it, since the person may have added hooks of their own to ours."""
+    """Yield (group index, hook index) for our hooks. A group may also hold the person's own."""
     for at, group in enumerate(groups):
         listed = group.get("hooks") if isinstance(group, dict) else None
         for within, hook in enumerate(listed if isinstance(listed, list) else ()):
@@ -182,7 +189,7 @@ def _our_positions(groups: list[Any]) -> Iterator[tuple[int, int]]:
 
 
 def _review_key(event: str, group: int, within: int) -> str:
-    """The name under which Codex records that a hook is trusted."""
+    """Return the key under which Codex records that a hook is trusted."""
     words = re.sub(r"(?<!^)(?=[A-Z])", "_", event).lower()
     return f"{_hooks_file().parent.resolve() / 'hooks.json'}:{words}:{group}:{within}"
 
@@ -196,7 +203,7 @@ def _read_hooks() -> dict[str, Any]:
 
 
 def _write_hooks(settings: dict[str, Any]) -> WriteFile:
-    """It holds the token, so even a file that needs no change is made private."""
+    """Plan to write `hooks.json`. It holds the token, so it is made private even if unchanged."""
     path = _hooks_file()
     changes = plans.write_host_json(path, settings, private=True)
     return changes[0] if changes else WriteFile(path, path.read_bytes().decode(), private=True)

@@ -1,4 +1,4 @@
-// The daemon as a host sees it: started on demand, restarted after a failure, and told about once.
+// Starts the daemon on demand, restarts it after a failure, and warns the person once.
 
 import installed from "./installed.js";
 import { Link, within } from "./link.js";
@@ -17,8 +17,8 @@ export class Daemon {
   #told = new Set();
 
   /**
-   * @param host a Link's platform, and also `name`, `servesModels`, `structuredReplies` and
-   *   `tell(text, level)`, which shows a line to the person.
+   * @param host has `spawn` and `after` (see Link), `name`, `servesModels`, `structuredReplies`,
+   * and `tell(text, level)`, which shows a line to the person.
    */
   constructor(host) {
     this.#host = host;
@@ -33,7 +33,7 @@ export class Daemon {
     return this.#connect()?.request(method, params);
   }
 
-  /** A request that the daemon answers at once, made while the agent waits. It never rejects. */
+  /** Makes a quick request while the agent waits. Resolves to undefined on an error or time-out. */
   promptly(method, params) {
     const answer = this.request(method, params).catch(() => undefined);
     const isStarting = !this.#link?.hasAnswered && !this.#hasFailed;
@@ -86,7 +86,7 @@ export class Daemon {
   }
 
   #lost(cause) {
-    // One that never got as far as answering will do no better a moment later.
+    // A daemon that failed before its first answer would fail again, so wait for the next prompt.
     if (!this.#link.hasAnswered) this.#startsLeft = 0;
     this.#link = undefined;
     for (const session of this.sessions.values()) session.lost();
@@ -101,7 +101,7 @@ export function phrase(name, values) {
   return plain(wording[name].replace(/\{(\w+)\}/g, (_, key) => values[key]));
 }
 
-/** Spells out the characters that could move the cursor, recolour or reorder a line. */
+/** Escapes the characters that could move the cursor, recolour or reorder a line. */
 export function plain(text) {
   return text
     .replaceAll("\r\n", "\n")

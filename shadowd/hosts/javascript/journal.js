@@ -1,8 +1,8 @@
-// The visible context, kept for the daemon's successor, in bounded memory.
+// Keeps the conversation in bounded memory, so that it can be sent to a restarted daemon.
 //
-// The oldest messages go first, but the person's prompts outlast the rest: they hold what was asked.
+// The oldest messages are dropped first. Prompts are kept longer, since they say what was asked.
 
-// About a million tokens: no agent has more than that in view.
+// This is about a million tokens. The Python bridge has the same limits, in `MessageTree`.
 const MAX_CHARS = 4_000_000;
 const MAX_OLD_PROMPT_CHARS = 2_000_000;
 const LEFT_OUT = { role: "summary", content: "Earlier messages are left out." };
@@ -11,7 +11,7 @@ class Queue {
   #entries = new Set();
   #chars = 0;
 
-  /** Gives the entries that no longer fit. */
+  /** Adds an entry, and returns the oldest entries that had to be dropped to fit in `room`. */
   push(entry, room) {
     this.#entries.add(entry);
     this.#chars += entry.chars;
@@ -59,7 +59,7 @@ function isPrompt({ role, origin = "user", content }) {
   return role === "user" && origin === "user" && !holdsResults;
 }
 
-/** The daemon keeps only the fact of an image, and one screenshot could push out a day's work. */
+/** Removes image data, which the daemon ignores and which would fill the journal. */
 function withoutImages(holder) {
   if (holder?.type === "image") return { type: "image" };
   if (!Array.isArray(holder?.content)) return holder;

@@ -1,9 +1,9 @@
-// The line to one `shadowd serve`: framing, requests, and noticing that the daemon is gone.
+// The JSON-RPC connection to one `shadowd serve` process.
 //
-// Nothing here may stall or break the host, so a request to a daemon that fails resolves to
-// undefined. How long an answer may take depends on the daemon's config, so requests have no
-// deadline of their own: while any is open, a silent daemon is pinged, and then given up on.
-// Silence is counted in ticks, not by the clock, so that a laptop's sleep is not taken for it.
+// A failure must not stall or break the host, so a request to a failed daemon resolves to
+// undefined. Requests have no deadline, because the daemon's config decides how long they take.
+// Instead, a silent daemon is pinged while a request is open, and killed if it stays silent.
+// Silence is counted in timer ticks, so that a laptop's sleep does not count.
 
 import installed from "./installed.js";
 
@@ -11,7 +11,7 @@ const { limits, wording } = installed;
 const TICK_MS = 1000;
 const PING_AT_TICK = 2;
 
-/** The daemon answered with an error. Its message is fit to show. */
+/** An error response from the daemon. Its message can be shown to the person. */
 export class Refusal extends Error {}
 
 export class Link {
@@ -80,7 +80,7 @@ export class Link {
       try {
         if (message?.jsonrpc && this.#open) this.#receive(message);
       } catch {
-        // A host's UI may refuse a call at any time, and an error here would end its process.
+        // A host's UI call may throw at any time, and an uncaught error would end the host.
       }
     }
   }
@@ -139,7 +139,7 @@ export class Link {
   }
 }
 
-/** What `promise` gives, or undefined after `ms`. */
+/** Resolves to the result of `promise`, or to undefined after `ms`. */
 export function within(platform, ms, promise) {
   return new Promise((resolve, reject) => {
     const cancel = platform.after(ms, resolve);
@@ -147,7 +147,7 @@ export function within(platform, ms, promise) {
   });
 }
 
-// A Python start-up hook may print to stdout before the daemon runs.
+// Lines that are not JSON are ignored, since a Python start-up hook may print to stdout.
 function parse(line) {
   try {
     return JSON.parse(line);

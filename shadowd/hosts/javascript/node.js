@@ -1,4 +1,4 @@
-// A Link's platform for hosts that run on Node or Bun.
+// The `spawn` and `after` functions that a Link needs, for hosts that run on Node or Bun.
 
 import { spawn } from "node:child_process";
 
@@ -8,7 +8,7 @@ export const node = {
     try {
       child = spawn(command, args, { stdio: ["pipe", "pipe", "ignore"], windowsHide: true });
     } catch (error) {
-      // Node throws some failures, such as ENOTDIR, where it emits the others.
+      // Node throws some spawn failures, such as ENOTDIR, instead of emitting an error event.
       queueMicrotask(() => onExit(error.message));
       return { write() {}, kill() {} };
     }
@@ -17,11 +17,11 @@ export const node = {
       process.off("exit", kill);
       onExit(cause);
     };
-    // A daemon leaves by itself when its host does, but not a frozen one.
+    // A healthy daemon exits when its host does, but a frozen one has to be killed.
     process.on("exit", kill);
     child.on("error", (error) => exited(error.message));
     child.on("close", (code, signal) => exited(signal ?? `exit status ${code}`));
-    // A broken pipe is reported as the exit that caused it.
+    // Ignore a broken pipe, since the `close` event reports the exit that caused it.
     child.stdin?.on("error", () => {});
     child.stdout?.setEncoding("utf8").on("data", onText);
     return { write: (text) => child.stdin?.write(text), kill };

@@ -21,13 +21,13 @@ function key(runId, message) {
   return JSON.stringify([runId, message.tool_calls?.map(({ id }) => id)]);
 }
 
-/** A message's content, which is a string or a list of blocks, as text blocks. */
+/** Converts a message's content, which is a string or a list of blocks, to text blocks. */
 export function textBlocks(content) {
   const blocks = [content ?? []].flat().map((part) => ({ type: "text", text: part.text ?? part }));
   return blocks.filter(({ text }) => text !== "");
 }
 
-/** The text among a reply's blocks. */
+/** Joins the text blocks of a reply. */
 export function textOf(blocks) {
   return blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
 }

@@ -1,4 +1,4 @@
-// One conversation of the host, as the daemon is told of it.
+// Sends one conversation to the daemon, and receives its batches of reports.
 //
 // A batch is held here until the last moment before the agent's next model request. Text handed
 // to a host cannot be taken back, and a new prompt or an interrupt must still discard it.
@@ -24,9 +24,10 @@ export class Session {
   #line = "";
 
   /**
-   * @param host `indicate(text)` for its status line, or else `conclude(text)` for a review's
-   *   outcome; `note(text)` for the person alone; `batchArrived()`; and if it serves them
-   *   `callModel(params, signal)` and `callTool(params)`.
+   * @param host the adapter's callbacks. `batchArrived()` is required, and these are optional:
+   * `indicate(text)` sets the status line, and `conclude(text)` shows a review's outcome.
+   * `note(text)` shows text to the person only.
+   * `callModel(params, signal)` and `callTool(params)` serve the daemon's requests.
    */
   constructor(daemon, id, host, setting, messages) {
     this.id = id;
@@ -51,7 +52,7 @@ export class Session {
     return this.#daemon.promptly(method, { ...params, session_id: this.id });
   }
 
-  /** Sends only what changed: a system prompt is large, and mostly the same. */
+  /** Sends only the settings that changed, since the system prompt is large and rarely changes. */
   update(setting) {
     const changes = Object.entries(setting).filter(
       ([key, value]) => JSON.stringify(value) !== JSON.stringify(this.#setting[key]),
@@ -70,17 +71,18 @@ export class Session {
     this.#isPrepared = false;
   }
 
-  /** What to put in front of the agent before its first request, if anything. */
+  /** Returns the context to add before the agent's first model request, if there is any. */
   async prepare(prompt) {
     if (this.#isPrepared) return undefined;
     this.#isPrepared = true;
-    // `prepare` may rightly take long, so it is not waited for unless the daemon is alive.
+    // `prepare` can take a long time, so first check quickly that the daemon is alive.
     if (!(await this.promptly("get_config"))) return undefined;
     return (await this.#quietly("prepare", { prompt }))?.context || undefined;
   }
 
   message(message) {
-    // In this order, because sending may start a daemon, which is first given the journal.
+    // Send before recording. Sending may start a new daemon, which is given the journal first and
+    // would otherwise get this message twice.
     this.notify("message", message);
     this.#journal.add(message);
   }
@@ -97,8 +99,8 @@ export class Session {
   }
 
   /**
-   * The agent has answered. Waits for the reviews when headless, and otherwise for a gate.
-   * @param signal the person's interrupt, which ends the wait
+   * Reports the agent's final answer. Waits for all reviews in a headless run, and otherwise for as
+   * long as the daemon asks. The person's interrupt, `signal`, ends the wait.
    */
   answered({ isHeadless, signal }) {
     return new Promise((resolve) => {
@@ -118,9 +120,9 @@ export class Session {
   }
 
   /**
-   * The held batches, which the caller must now inject.
-   * @param waking whether that would restart an agent that has answered
-   * @param restate whether the next answer will be printed in place of the last
+   * Returns the held batches, which the caller must now give to the agent.
+   * @param waking true if that would restart an agent that has already answered
+   * @param restate true if the host will print only the agent's next answer
    */
   take({ waking = false, restate = false } = {}) {
     const batches = [];
@@ -143,7 +145,7 @@ export class Session {
     this.#isPrepared = true;
   }
 
-  /** `/shadow TEXT`: gives `text` for the person, and perhaps a `guide` for the agent. */
+  /** Runs `/shadow TEXT`. Returns `text` for the person, and perhaps a `guide` for the agent. */
   async command(text) {
     this.#daemon.allowRestarts();
     const answer = await this.request("command", { text }).catch((error) => ({
@@ -161,7 +163,7 @@ export class Session {
     this.#daemon.sessions.delete(this.id);
   }
 
-  // The rest is called by the Daemon.
+  // The methods below are called by the Daemon.
 
   notified(method, params) {
     if (method === "shadow-event") this.#hear(params);
@@ -178,7 +180,7 @@ export class Session {
   }
 
   lost() {
-    // The next daemon finds these unconfirmed and puts them in the inbox.
+    // These batches were never confirmed, so the next daemon moves them to the inbox.
     this.#held = [];
     this.#line = "";
     this.#host.indicate?.(undefined);
@@ -241,7 +243,7 @@ export class Session {
   }
 }
 
-/** A batch as the person reads it: one paragraph for each report. */
+/** Formats a batch for the person, with one paragraph for each report. */
 export function paragraphs(batch) {
   return batch.reports.map((report) => phrase("report", report));
 }
@@ -250,7 +252,10 @@ function howToAnswer(report) {
   return phrase("how_to_answer", { ...report, command: "/shadow" });
 }
 
-/** Inside the envelope, so that the text is still known for a report in a resumed session. */
+/**
+ * Asks for the whole answer again. The request goes inside the report's tags, so that a resumed
+ * session does not take it for the person's words.
+ */
 function askToRestate(batch) {
   const end = batch.text.lastIndexOf(ENVELOPE_END);
   const text = `${batch.text.slice(0, end)}\n${installed.prompts.restate}\n${ENVELOPE_END}`;

@@ -3,7 +3,7 @@
 import { plain } from "./daemon.js";
 import installed from "./installed.js";
 
-// Claude Code's dialog takes 2,000 characters, and nothing unseen may be approved.
+// A diff is shown in pages, since Claude Code's dialog holds only 2,000 characters.
 const PAGE = /(?:[^\n]{1,100}\n?|\n){1,16}/gu;
 
 const SEARCH = {
@@ -16,15 +16,15 @@ const SEARCH = {
   },
 };
 
-/** Each has `name`, `description` and `input_schema`. None while the daemon is out of reach. */
+/** Lists the tools (`name`, `description`, `input_schema`), or none if the daemon is down. */
 export async function agentTools(session) {
   const answer = await session.promptly("management_tools");
   return answer ? [...answer.tools, SEARCH] : [];
 }
 
 /**
- * Runs one of `agentTools`, and throws what the agent should be told of a failure.
- * @param confirm asks the person `(question, page of the diff)`; absent when there is no person
+ * Runs one of `agentTools`. A failure throws an error whose message is meant for the agent.
+ * @param confirm `(question, diffPage)` asks the person. It is absent in a headless run.
  */
 export async function runAgentTool(session, name, parameters, confirm) {
   const result = await session.request(name, parameters);

@@ -1,4 +1,4 @@
-"""What the bridge needs from each host whose hooks it serves."""
+"""The base class that follows a host's session through its hooks and its transcript."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,19 +17,19 @@ from shadowd.transcripts.readers.base import Reader
 from shadowd.transcripts.readers.turns import Event
 
 
-class Tail:
+class TranscriptTail:
     def __init__(self, path: str, folder: Path) -> None:
         self._path = Path(path)
         self._folder = folder
         self._offset = 0
 
     def records(self) -> Iterator[JsonObject]:
-        """Those written since the last call. Blocks. A half-written line waits for the next."""
+        """Yield the complete lines written since the last call, as records. This blocks."""
         path = self._checked_path()
         if not path.is_file():
             return
         with path.open("rb") as file:
-            # A host that shortens the file is taking rows back, and has said nothing new.
+            # If the host has shortened the file, continue from its new end.
             self._offset = file.seek(min(self._offset, path.stat().st_size))
             for line in file:
                 if not line.endswith(b"\n"):
@@ -43,7 +43,7 @@ class Tail:
                     yield record
 
     def _checked_path(self) -> Path:
-        """Checked at every read, since the file may be made, or made a link, at any time."""
+        """Resolve the path at every read, since the file could be replaced by a link."""
         path = self._path.resolve()
         if not path.is_relative_to(self._folder.resolve()):
             raise InvalidInputError(
@@ -59,14 +59,14 @@ class Follower(ABC):
     """The hook whose added context reaches the agent's next model call."""
     reader_type: ClassVar[type[Reader]]
     mcp_client: ClassVar[str]
-    """What the host calls itself to an MCP server."""
+    """The client name that the host gives in MCP's `initialize`."""
 
     def __init__(self, session: BridgeSession, transcript: str) -> None:
         self.session = session
         self.headless = False
-        """Whether the host ends after this prompt, and prints only the last answer."""
+        """True if the host exits after this prompt, and prints only the last answer."""
         self.lock = trio.Lock()
-        self._tail = Tail(transcript, self.session_folder())
+        self._tail = TranscriptTail(transcript, self.session_folder())
         self._reader = self.reader_type()
         self._is_new = True
 
@@ -79,29 +79,29 @@ class Follower(ABC):
     def session_folder() -> Path: ...
 
     @abstractmethod
-    async def hear(self, hook: Hook) -> bool:
-        """Tells the daemon all but an answer's `turn_end`. False for a session not followed."""
+    async def on_hook(self, hook: Hook) -> bool:
+        """Send the hook's events, except a final `turn_end`. Return False for a sub-agent."""
 
     @abstractmethod
-    async def look(self) -> None:
-        """Called twice a second, for what no hook announces."""
+    async def poll(self) -> None:
+        """Check the transcript for events that have no hook. It is called twice a second."""
 
     @abstractmethod
     def follow_up(self, text: str) -> JsonObject:
-        """The Stop hook's output that gives the agent `text` and one more turn."""
+        """Return the Stop hook's output that gives the agent `text` and one more turn."""
 
     @abstractmethod
     def injected(self, advice: Advice) -> None: ...
 
     @abstractmethod
-    def _notice(self, record: JsonObject) -> None:
-        """Takes from a row what the reader leaves out."""
+    def _inspect_record(self, record: JsonObject) -> None:
+        """Note whatever this host needs from a transcript record that the reader ignores."""
 
     async def _read(self) -> list[Event]:
         def read() -> list[Event]:
             events = []
             for record in self._tail.records():
-                self._notice(record)
+                self._inspect_record(record)
                 events += self._reader.feed(record)
             return events
 

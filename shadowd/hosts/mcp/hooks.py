@@ -1,4 +1,7 @@
-"""A hook: how it is written into a host's settings, and how it arrives."""
+"""The hooks that call `shadowd mcp`: their settings, their payload and their token.
+
+The agent may be able to call the same MCP tool, so a secret token proves that a hook called it.
+"""
 
 import hmac
 import re
@@ -14,7 +17,7 @@ TOOL = "event"
 PROMPT = "UserPromptSubmit"
 STOP = "Stop"
 
-# All that a frozen bridge can cost the agent. Codex allows an interrupt's hook no more than 3 s.
+# These time-outs bound the delay from a frozen bridge. Codex allows Interrupt at most 3 seconds.
 _TIMEOUTS = {STOP: 45, "Interrupt": 3}
 _TIMEOUT = 5
 _COMMON_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd")
@@ -30,7 +33,7 @@ class Hook:
 
     @property
     def seconds(self) -> float:
-        """How long we may take to answer, with a margin before the host gives up."""
+        """The time within which to answer, which is a little less than the host's time-out."""
         return _TIMEOUTS.get(self.name, _TIMEOUT) - 1
 
     def text(self, field: str) -> str:
@@ -41,7 +44,7 @@ class Hook:
 def hook_groups(
     host: str, server: str, token: str, events: Mapping[str, Sequence[str]]
 ) -> dict[str, dict[str, Any]]:
-    """For each event, its entry in a `hooks.json`. `events` names the fields that each adds."""
+    """Return each event's entry for `hooks.json`. `events` lists the extra fields to send."""
     groups = {}
     for event, fields in events.items():
         given = {field: f"${{{field}}}" for field in (*_COMMON_FIELDS, *fields)}
@@ -68,7 +71,7 @@ def stored_token(path: Path) -> str | None:
 
 
 def token_to_install(path: Path) -> str:
-    """The one in use if there is one: a new token would send the hooks back for review."""
+    """Reuse the stored token if there is one. Codex would ask to trust changed hooks again."""
     return stored_token(path) or secrets.token_hex(16)
 
 

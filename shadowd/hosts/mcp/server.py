@@ -1,4 +1,4 @@
-"""As much of the Model Context Protocol as it takes to offer one tool."""
+"""An MCP server with one tool. Hooks call it, and get back advice for the agent."""
 
 import json
 from collections.abc import Sequence
@@ -22,14 +22,14 @@ from shadowd.protocol.streams import claim_stdio
 _FOLLOWERS = {name: kind for name, host in HOSTS.items() if (kind := host.follower())}
 # Neither host tells a running MCP server that a session has ended.
 _MAX_SESSIONS = 16
-_LOOK_SECONDS = 0.5
-# Between the end of a hold and the hook's deadline, for a busy daemon to answer in.
+_POLL_SECONDS = 0.5
+# Stop waiting for reviews this long before the hook's deadline, so a busy daemon can answer.
 _MARGIN_SECONDS = 4
 
 
 @dataclass(slots=True)
 class _HookResult:
-    """The work on a hook is never cut short, but the host may stop waiting for it."""
+    """The result of handling a hook. The handling goes on even if the host stops waiting."""
 
     done: trio.Event = field(default_factory=trio.Event)
     advice: Advice | None = None
@@ -49,17 +49,17 @@ class Bridge:
             for host in _FOLLOWERS
         }
         self._followers: dict[tuple[str, str], Follower] = {}
-        """The least recently heard first."""
-        nursery.start_soon(self._keep_looking)
+        """By session id and transcript, with the least recently used first."""
+        nursery.start_soon(self._keep_polling)
 
     def expect(self, client: str) -> None:
-        """Starts the host's daemon while the person types, so that no prompt waits for it."""
+        """Start the host's daemon early, so that the first prompt does not wait for it."""
         for host, kind in _FOLLOWERS.items():
             if client == kind.mcp_client:
                 self._supervisors[host].daemon()
 
     async def answer(self, hook: Hook) -> JsonObject:
-        """If this is cancelled, any advice goes to the inbox."""
+        """Handle a hook and return its output. If this is cancelled, advice goes to the inbox."""
         follower, outcome = self._follower(hook), _HookResult()
         self._nursery.start_soon(self._work, follower, hook, outcome)
         try:
@@ -92,24 +92,24 @@ class Bridge:
             follower.session.drop(outcome.advice)
         outcome.done.set()
 
-    async def _keep_looking(self) -> None:
+    async def _keep_polling(self) -> None:
         while True:
-            await trio.sleep(_LOOK_SECONDS)
+            await trio.sleep(_POLL_SECONDS)
             if follower := next(reversed(self._followers.values()), None):
                 with contained(follower.session.warn):
                     async with follower.lock:
-                        await follower.look()
+                        await follower.poll()
 
 
 async def _advise(follower: Follower, hook: Hook) -> Advice | None:
     session = follower.session
     until = trio.current_time() + hook.seconds - _MARGIN_SECONDS
     async with follower.lock:
-        if not await follower.hear(hook):
+        if not await follower.on_hook(hook):
             return None
     if hook.name == STOP:
         return await session.review(until=until, headless=follower.headless)
-    # A prompt releases the reports that came too late for the last answer.
+    # A new prompt also collects the reports that came too late for the previous answer.
     return await session.take() if hook.name in (PROMPT, follower.steering_hook) else None
 
 
@@ -120,9 +120,9 @@ def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject
     if hook.name == STOP or (hook.name == PROMPT and session.left_reviewing):
         shown += session.take_line()
     if advice and hook.name == STOP:
-        # Both hosts show a Stop hook's text themselves.
+        # The host displays a Stop hook's text itself, so it is not added to `shown`.
         output = follower.follow_up(
-            _asking_again(advice.text) if follower.headless else advice.text
+            _with_restate_request(advice.text) if follower.headless else advice.text
         )
     elif advice:
         output = added_context(hook.name, advice.text)
@@ -133,7 +133,7 @@ def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject
     return {**output, "systemMessage": "\n".join(shown)} if shown else output
 
 
-def _asking_again(text: str) -> str:
+def _with_restate_request(text: str) -> str:
     request = (files("shadowd.hosts") / "prompts/restate.txt").read_text("utf-8")
     return with_request(text, request.strip())
 
@@ -143,7 +143,7 @@ _TOOL = {
     "name": TOOL,
     "description": "For the host's hooks only. A call from the agent does nothing.",
     "inputSchema": {"type": "object", "properties": {}},
-    # Hosts that know this key keep the tool from their model.
+    # Hosts that understand this key hide the tool from their model.
     "_meta": {"ui": {"visibility": ["app"]}},
 }
 _REFUSAL = (
@@ -202,7 +202,7 @@ class _McpServer:
 
 
 async def serve(daemon_argv: Sequence[str]) -> None:
-    """Until the host closes our input."""
+    """Serve MCP on stdio until the host closes our input."""
     with claim_stdio() as (reader, writer):
         connection = Connection(reader, writer, cancel_method=_CANCELLED)
         async with trio.open_nursery() as nursery:

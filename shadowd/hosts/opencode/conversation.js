@@ -1,20 +1,20 @@
-// One opencode session: its events become the daemon's, and batches become its messages.
+// Sends one opencode session's events to the daemon, and gives the agent its reports.
 
 import { Session } from "./shared/session.js";
 import { headless } from "./headless.js";
 
 export class Conversation {
   #client;
-  /** The person's last message, whose agent and model a report must not change. */
+  /** The person's last message. Reports are sent with the same agent and model settings. */
   #asked;
-  /** The assistant message now being written, and what of it the daemon has been told. */
+  /** The assistant message being written, and which of its parts the daemon has been sent. */
   #turn;
   #isIdle = true;
   #hasAnswered = false;
   #isRewound = false;
   #systemPrompt;
   #howToAnswer;
-  /** Settles once the last answer's reviews are in, if it is their place to be waited for. */
+  /** A promise that resolves when the wait for the last answer's reviews is over. */
   reviewed;
 
   static async open(daemon, client, models, { id, directory }, toast) {
@@ -31,7 +31,7 @@ export class Conversation {
     };
     const messages = await visible(client, id);
     conversation.session = new Session(daemon, id, host, { cwd: directory }, messages);
-    // A daemon that was still starting would take its first snapshot after the first edit.
+    // Wait for the daemon to start, or its first snapshot could come after the first edit.
     await conversation.session.promptly("get_config");
     return conversation;
   }
@@ -48,7 +48,8 @@ export class Conversation {
     else this.session.message({ role: "user", origin: "host", content: textOf(parts) });
   }
 
-  // Titles and summaries have system prompts too. Only the next hook says whose it was.
+  // Title and summary requests have system prompts too, so keep this until `requesting` confirms
+  // that it belongs to the main agent.
   sawSystemPrompt(text) {
     this.#systemPrompt = text;
   }
@@ -62,7 +63,7 @@ export class Conversation {
     if (batches.length > 0) await this.send(batches, { noReply: true });
   }
 
-  /** Resolves when the agent has answered, unless `noReply`. */
+  /** Sends batches as a message. Unless `noReply` is set, resolves when the agent has answered. */
   send(batches, options) {
     const { agent, model, system, format, variant = model?.variant } = this.#asked ?? {};
     const text = batches.map((batch) => batch.text).join("\n\n");
@@ -87,7 +88,7 @@ export class Conversation {
   #sawMessage({ id, summary, time, finish, error }) {
     if (summary) return;
     if (!time.completed && !finish && this.#turn?.id !== id) {
-      this.#turn = { id, told: new Set(), hasCalls: false };
+      this.#turn = { id, sent: new Set(), hasCalls: false };
       this.#hasAnswered = false;
     }
     if (!time.completed || this.#turn?.id !== id) return;
@@ -100,8 +101,8 @@ export class Conversation {
     const turn = this.#turn;
     if (part.messageID !== turn?.id || (part.type === "text" && !part.time?.end)) return;
     for (const [index, message] of translatePart(part).entries()) {
-      if (turn.told.has(`${part.id} ${index}`)) continue;
-      turn.told.add(`${part.id} ${index}`);
+      if (turn.sent.has(`${part.id} ${index}`)) continue;
+      turn.sent.add(`${part.id} ${index}`);
       turn.hasCalls ||= part.type === "tool";
       this.session.message(message);
     }
@@ -109,16 +110,16 @@ export class Conversation {
 
   #sawStatus(status) {
     this.#isIdle = status === "idle";
-    // Idle is also announced twice, and after a compaction.
+    // Ignore an idle event without a turn: opencode repeats it, and sends one after compaction.
     if (!this.#isIdle || !this.#turn) return;
     this.#turn = undefined;
-    // An agent that stopped without an answer, by an interrupt or an error, is not to be woken.
+    // Do not wake an agent that was stopped by an interrupt or an error.
     if (!this.#hasAnswered) return void this.session.abort();
     this.reviewed = this.session.answered({ isHeadless: Boolean(headless) });
     this.#wakeIfIdle();
   }
 
-  /** One toast replaces another, and the line changes just as a report arrives. */
+  /** Adds the feedback hint to a status toast, which would otherwise replace the hint's toast. */
   #withAnswers(line) {
     return [line, this.#howToAnswer].filter(Boolean).join("\n");
   }
@@ -140,7 +141,7 @@ export function isOurs(part) {
   return Boolean(part.metadata?.shadowd);
 }
 
-/** The session's messages since its last summary. */
+/** Returns the session's messages since its last summary. */
 async function visible(client, id) {
   const { data = [] } = await client.session.messages({ path: { id } });
   const start = data.findLastIndex(({ info }) => info.summary === true && !info.error);

@@ -1,6 +1,6 @@
-// `opencode run` stops listening when its agent first goes idle, and no hook before that can tell
-// an answer from text that a tool call will follow. It does wait for `dispose`, so follow-ups
-// happen there, with this file doing what `run` no longer does: printing, and refusing to ask.
+// Runs follow-ups in `opencode run`. That command stops listening when the agent first goes idle,
+// and no earlier hook can recognise a final answer. It does wait for `dispose`, so follow-ups run
+// there, and this file prints their answers and rejects their permission requests.
 
 class Headless {
   #isFinishing = false;
@@ -34,5 +34,5 @@ function print(part) {
 const isRun = process.argv.includes("run");
 const isInteractive = ["--interactive", "-i"].some((flag) => process.argv.includes(flag));
 
-/** Undefined wherever a person may be present. */
+/** Defined only in a non-interactive `opencode run`. */
 export const headless = isRun && !isInteractive ? new Headless() : undefined;

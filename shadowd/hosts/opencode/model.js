@@ -1,11 +1,12 @@
-// `shadow-model-call` over opencode's own connection: one child session for each call.
+// Handles `shadow-model-call` with opencode's own connection, in a child session for each call.
 //
 // opencode attaches only its own tools to a request, so the daemon asks for a structured reply.
 
 import installed from "./shared/installed.js";
 import { textOf } from "./shared/replies.js";
 
-// Built in, hidden, and without tools. One of our own would be forgotten as `opencode run` ends.
+// This built-in agent is hidden and has no tools. A custom agent would be unloaded while `opencode
+// run` exits, when reviews may still be running.
 const AGENT = "summary";
 const STOPS = { length: "max_tokens", "content-filter": "refusal" };
 const ONLY_THE_REPLY = [
@@ -15,33 +16,33 @@ const ONLY_THE_REPLY = [
 
 export class Models {
   #client;
-  /** The daemon's request, by child session. */
+  /** The daemon's request, by the id of the child session that serves it. */
   #calls = new Map();
-  /** opencode gets a structured reply by forcing a tool call, which some models refuse. */
+  /** The models that refused the forced tool call with which opencode gets a structured reply. */
   #unforceable = new Set();
 
   constructor(client) {
     this.#client = client;
   }
 
-  /** In place of opencode's prompt, its notes on the folder, and the rule files. */
+  /** In our child sessions, replaces opencode's whole system prompt with the Shadow's. */
   replaceSystem(sessionID, system) {
     const call = this.#calls.get(sessionID);
     if (call) system.splice(0, system.length, call.system);
   }
 
-  /** opencode's key is the session's id, which is new for each call. */
+  /** Sets a stable cache key. opencode would use the session id, which is new for each call. */
   keepCacheKey(sessionID, options) {
     const call = this.#calls.get(sessionID);
     if (call && options.promptCacheKey) options.promptCacheKey = `shadowd-${call.cache_key}`;
   }
 
-  /** @param current the main agent's `{providerID, modelID}` */
+  /** Makes one model call. `current` is the main agent's `{providerID, modelID}`. */
   async call(params, current, signal) {
     try {
       return await this.#call(params, current, signal);
     } catch (error) {
-      // `opencode run` stops every session once its agent has answered.
+      // `opencode run` aborts every session once its agent has answered, so retry once.
       if (signal.aborted || error.cause !== "MessageAbortedError") throw error;
       return this.#call(params, current, signal);
     }
@@ -59,8 +60,8 @@ export class Models {
         this.#unforceable.add(params.model);
       }
     }
-    const told = [system, installed.prompts.reply_schema, JSON.stringify(schema)].join("\n\n");
-    return this.#ask({ ...params, system: told }, model, undefined, signal);
+    const withSchema = [system, installed.prompts.reply_schema, JSON.stringify(schema)].join("\n\n");
+    return this.#ask({ ...params, system: withSchema }, model, undefined, signal);
   }
 
   async #find(name, current) {
@@ -89,7 +90,7 @@ export class Models {
     this.#calls.set(path.id, params);
     signal.addEventListener("abort", abort);
     try {
-      // opencode marks its last two messages for the cache, so the shared part is one of its own.
+      // opencode caches at message ends, so the part that Shadows share is sent separately.
       const { blocks } = params.messages[0];
       const shared = blocks.findIndex(({ cache }) => cache) + 1;
       if (shared) await send(blocks.slice(0, shared), { noReply: true });
@@ -103,7 +104,7 @@ export class Models {
 }
 
 function translate({ info: { error, structured, finish, tokens, cost }, parts }) {
-  // That error only says that the model answered in words.
+  // A StructuredOutputError only means that the model answered in plain text.
   if (error && error.name !== "StructuredOutputError") throw failure(error);
   const content = structured === undefined ? textOf(parts) : JSON.stringify(structured);
   return {

@@ -16,7 +16,7 @@ export async function shadowd({ client, directory }) {
     return { ...loaded.get(directory), event: undefined, dispose: undefined };
 
   const conversations = new Map();
-  // One toast replaces another, so each repeats the warnings that have not had their time yet.
+  // A new toast replaces the old one, so it repeats any warning that has not expired yet.
   let warnings = [];
   const tell = (text, variant) => {
     if (headless) return void process.stderr.write(`${text}\n`);
@@ -26,12 +26,12 @@ export async function shadowd({ client, directory }) {
     client.tui.showToast({ body: { message, variant, duration: TOAST_MS } }).catch(() => {});
   };
   const toast = (message) => headless || tell(message, "info");
-  // It starts with the first prompt: opencode also loads plugins only to list its sessions.
+  // The daemon starts at the first prompt, since opencode also loads plugins to list sessions.
   const traits = { name: "opencode", servesModels: true, structuredReplies: true };
   const daemon = new Daemon({ ...node, ...traits, tell });
   const models = new Models(client);
 
-  /** Undefined for a sub-agent's session. */
+  /** Returns the session's conversation, or undefined for a sub-agent's session. */
   async function conversationOf(id) {
     if (!conversations.has(id)) {
       const { data } = await client.session.get({ path: { id } });
@@ -55,7 +55,7 @@ export async function shadowd({ client, directory }) {
       if (command !== "shadow") return;
       const answer = await (await conversationOf(sessionID))?.session.command(text);
       if (answer) tell(answer.guide ? NO_MANAGEMENT : answer.text, "info");
-      // The only way to keep a command from going to the model.
+      // Throwing is the only way to keep opencode from sending the command to the model.
       throw new Error("shadowd has answered /shadow.");
     },
 
@@ -93,7 +93,7 @@ export async function shadowd({ client, directory }) {
     },
   };
 
-  /** An error in a hook would fail the agent's turn. */
+  /** Wraps a hook so that an error becomes a warning, and does not fail the agent's turn. */
   function harmless(hook) {
     return async (...args) => {
       try {

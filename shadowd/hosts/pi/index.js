@@ -28,7 +28,7 @@ export default function shadowd(pi) {
     });
     const host = {
       indicate: (text) => ctx.ui.setStatus("shadowd", text && dim(ctx, text)),
-      // From a timer, so that it stands below the report.
+      // The delay makes the note appear below the report.
       note: (text) => ctx.hasUI && setTimeout(() => isOpen && ctx.ui.notify(text, "info"), NOTE_MS),
       batchArrived: () => wakeIfIdle(ctx),
       callModel: modelCaller(ctx),
@@ -57,14 +57,14 @@ export default function shadowd(pi) {
   });
 
   pi.on("message_end", ({ message }) => {
-    // `input` has told of the user's messages, and `take` of the reports.
+    // User messages were already sent by the `input` handler, and reports by `session.take`.
     if (message.role === "user" || message.customType === REPORT) return;
-    // And `tool_result` of the nested calls.
+    // Nested calls were already sent by the `tool_result` handler.
     const rest = { ...message, nestedCalls: undefined };
     for (const translated of translate(rest)) session.message(translated);
   });
 
-  // A call that a `codemode` script makes is in no message, and its output is told only here.
+  // Tool calls made by a `codemode` script have no message, so their output is only seen here.
   pi.on("tool_result", ({ parentToolCallId, toolCallId, toolName, input, content, isError }) => {
     if (!parentToolCallId) return;
     const call = { type: "toolCall", id: toolCallId, name: toolName, arguments: input };
@@ -72,7 +72,7 @@ export default function shadowd(pi) {
     session.message({ role: "toolResult", toolCallId, toolName, content, isError });
   });
 
-  // Waiting is done here and not in `agent_before_settle`, which Esc cannot cut short.
+  // Wait for reviews here, because Esc cannot interrupt a wait in `agent_before_settle`.
   pi.on("turn_end", async (event, ctx) => {
     const { signal } = ctx;
     if (event.outcome === "aborted" || signal?.aborted) return undefined;
@@ -90,7 +90,7 @@ export default function shadowd(pi) {
   });
 
   pi.on("agent_settled", (event, ctx) => {
-    // An agent that stopped without an answer, as on a provider's error, is not to be woken.
+    // Do not wake an agent that stopped without an answer, for example after a provider's error.
     if (event.aborted || isUnanswered) session.abort();
     else wakeIfIdle(ctx);
   });
@@ -183,7 +183,7 @@ function visible(ctx) {
   return ctx.sessionManager.buildSessionProjection().messages.flatMap(translate);
 }
 
-/** The daemon reads Pi's own messages, once it is told whose the custom ones are. */
+/** Gives custom messages an origin. The daemon reads Pi's other messages as they are. */
 function translate(message) {
   if (message.role === "system" || message.customType === CONTEXT) return [];
   if (message.role !== "custom") return [message];

@@ -1,4 +1,4 @@
-// `shadow-model-call` over Pi's own connection to its model.
+// Handles `shadow-model-call` with Pi's own connection to its model.
 
 import { Replies, textBlocks, textOf } from "./shared/replies.js";
 
@@ -21,7 +21,7 @@ export function modelCaller(ctx) {
     const options = {
       signal,
       reasoning: thinks ? thinking_level : undefined,
-      // Pi's cache key. Runs share it, so no thread's state may be kept under it.
+      // Pi uses this as its cache key. Runs share it, so continuation must be turned off.
       sessionId: `shadowd-${cache_key}`,
       disableContinuation: true,
       onPayload: markSharedBlocks,
@@ -58,7 +58,7 @@ export function modelCaller(ctx) {
   };
 }
 
-/** A bare id is looked for at the main agent's provider. */
+/** Finds a model by name, first at the main agent's provider and then as PROVIDER/ID. */
 function find({ model: current, modelRegistry }, name) {
   if (!name || name === `${current?.provider}/${current?.id}`) return current;
   const [provider, ...id] = name.split("/");
@@ -68,7 +68,7 @@ function find({ model: current, modelRegistry }, name) {
   return model;
 }
 
-/** Pi marks the last block, which is one run's own. Other runs share the blocks before it. */
+/** Moves Pi's cache mark from the last block to the one before it, which other runs share. */
 function markSharedBlocks(payload) {
   const blocks = payload.messages?.at(-1)?.content;
   if (!Array.isArray(blocks) || payload.messages.some(({ role }) => role === "assistant")) return;
