@@ -6,7 +6,7 @@ from shadowd.cli.console import home_option
 from shadowd.definitions.home import Home
 
 
-# Everything from the agent's name on is the agent's, with or without `--`.
+# Every argument from the agent's name onwards is passed to the agent, with or without `--`.
 @click.command("acp", context_settings={"allow_interspersed_args": False})
 @home_option
 @click.argument("agent", nargs=-1, required=True, metavar="-- AGENT...")

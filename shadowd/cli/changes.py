@@ -1,4 +1,4 @@
-"""`shadowd enable`, `disable` and `config`. Typing the command is the confirmation."""
+"""`shadowd enable`, `disable` and `config`. They apply changes without asking again."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -128,7 +128,7 @@ def apply(changes: ChangeProposals, proposed: Iterable[ProposedChange]) -> None:
 
 
 def note_if_inert(library: Library, scope: Scope) -> None:
-    """Say so if what was just written to the project's layer has no effect."""
+    """Warn if a change that was just written to the project's folder has no effect yet."""
     layer = library.project(Path()).layer
     if scope is not Scope.PROJECT or layer is None:
         return
@@ -151,7 +151,7 @@ def _switch(library: Library, ids: tuple[str, ...], here: bool, scope: Scope, *,
         _switch_here(library, on=on)
         return
     changes = ChangeProposals(library)
-    # All are proposed before any is applied, so that one mistyped id changes nothing.
+    # Propose every change before applying any, so that one mistyped id changes nothing.
     apply(
         changes,
         [

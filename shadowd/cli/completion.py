@@ -1,4 +1,4 @@
-"""`shadowd completion`, and what the shell is offered for Shadows and settings."""
+"""`shadowd completion`, and the functions that complete Shadow ids and setting names."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import is_dataclass
@@ -39,7 +39,7 @@ def completion_command(ctx: click.Context, shell: str) -> None:
 
 
 def shadow_ids(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
-    """Nothing from a project that is not trusted is put on a command line."""
+    """Complete Shadow ids. Those of an untrusted project are never offered."""
     given = ctx.find_root().params.get("home")
     home = Home.locate(Path(given)) if given else ctx.params.get("home") or Home.locate(None)
     return _starting(typed, (shadow.id for shadow in Library(home).catalog(Path()).shadows))
@@ -57,7 +57,7 @@ def shadows_or_files(
 
 
 def setting_words(ctx: click.Context, _param: click.Parameter, typed: str) -> list[str]:
-    """The KEY of `shadowd config`, and then its VALUE if there are only a few."""
+    """Complete the KEY of `shadowd config`, and then its VALUE if that is a flag or an enum."""
     action, before = ctx.params.get("action"), list(ctx.params.get("words") or ())
     keys = dict(_keys(Shadow if ctx.params.get("shadow") else Config))
     if not before and action != "show":
@@ -81,7 +81,8 @@ def _values(kind: Any) -> list[str]:
         return ["true", "false"]
     if isinstance(kind, type) and issubclass(kind, Enum):
         return [member.value for member in kind]
-    # An optional or a list has the values of its first type.
+    # For `X
+    # None` or a list of X, offer the values of X.
     return _values(next(iter(get_args(kind)))) if get_args(kind) else []
 
 

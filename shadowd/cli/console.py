@@ -1,4 +1,4 @@
-"""The options and the JSON output that the commands share."""
+"""The options, prompts and printing that the commands share."""
 
 import json
 import sys
@@ -44,7 +44,7 @@ def _this_project(home: Home) -> str:
 
 
 def print_json(data: object) -> None:
-    """One line of ASCII, so that no terminal or pipe can misread it."""
+    """Print JSON as one line of ASCII, which is safe in any terminal encoding."""
     click.echo(json.dumps(data))
 
 
@@ -52,12 +52,12 @@ _COLOURS = {Level.INFO: "cyan", Level.WARNING: "yellow", Level.ERROR: "red"}
 
 
 def can_ask() -> bool:
-    """Python has no `sys.stdin` if it was started with that closed."""
+    """Say whether stdin is a terminal. `sys.stdin` is None if it was closed at start-up."""
     return sys.stdin is not None and sys.stdin.isatty()
 
 
 def at_terminal() -> bool:
-    """For a question about what was printed, which the person must have seen."""
+    """Say whether the person can both read our output and answer a question about it."""
     return can_ask() and sys.stdout.isatty()
 
 

@@ -1,4 +1,4 @@
-"""`shadowd list` and `shadowd validate`."""
+"""`shadowd list`, `validate` and `trust`."""
 
 import difflib
 from itertools import islice
@@ -200,7 +200,7 @@ def _lines(source: Source) -> list[str]:
 
 def _quote(lines: list[str], *, is_diff: bool) -> None:
     for line in lines:
-        # The margin keeps a file from passing its text off as ours.
+        # The margin stops a file's text from being mistaken for shadowd's own output.
         colour = _COLOURS.get(line[:1]) if is_diff else None
         click.secho(f"  | {visible(line.expandtabs(4))}", fg=colour)
 
@@ -221,7 +221,7 @@ def _show_powers(library: Library, layer: FolderContents, before: FolderContents
 
 
 def _shadows(library: Library, layer: FolderContents) -> list[Shadow]:
-    """Those that the layer defines or changes, also if a broken config would hold them back."""
+    """Return the Shadows that the project defines or changes, even if its config is broken."""
     layers = {Scope.USER: library.home_snapshot().definitions, Scope.PROJECT: layer.definitions}
     resolved = resolve_draft(library, layers, layer.files.get(CONFIG_FILE))
     return [s for s in resolved.shadows if Scope.PROJECT in resolved.origins[s.id].sources.values()]

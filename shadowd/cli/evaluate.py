@@ -59,7 +59,7 @@ def eval_command(
         from shadowd.offline.replay.models import ReplyCache
 
         for source in sources:
-            # An unreadable file stops the eval, so it must do so before any is paid for.
+            # An unreadable file stops the eval, so find any before paying for a model.
             with open_transcript(source.path) as transcript:
                 deque(transcript.events(), maxlen=0)
         plan = approved(sources, plan, ReplyCache(home.state_dir / _CACHE_FOLDER), yes=yes)

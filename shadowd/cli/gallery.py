@@ -121,7 +121,7 @@ def add_command(
 
 
 def explain_cost(home: Home, *, with_privacy: bool) -> None:
-    """Say what the starters send and cost, and how to make that less."""
+    """Print what the starter Shadows send and cost, and the commands that lower the cost."""
     catalog = Library(home).catalog(None)
     config = catalog.config
     click.echo("\nThe checks use no model and cost nothing.")
@@ -270,14 +270,14 @@ def _not_yet_defined(
     layer = project.layer if project.layer_owner == project.root else None
     own = by_id(library.layer_snapshot(layer).definitions) if layer else {}
     commands = {claims[0].fields.get("command") for claims in (*home.values(), *own.values())}
-    # Under the id of a home Shadow, a file would be its overlay.
+    # A project file with the id of a home Shadow would override it, so use another id.
     apart = [replace(each, id=f"project-{each.id}") if each.id in home else each for each in found]
     return [each for each in apart if each.id not in own and each.command not in commands]
 
 
 def _add(proposal: Proposal, library: Library, project: ProjectFolders) -> str:
     if project.layer_owner != project.root:
-        # A layer above the repository serves other projects too.
+        # A `.shadowd` folder above the repository is shared with other projects, so make one here.
         layer = os.path.join(project.root, LAYER_FOLDER)
         try:
             os.makedirs(layer, exist_ok=True)

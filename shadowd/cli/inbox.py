@@ -30,7 +30,7 @@ def inbox_command(
         recover(db, home.state_dir)
         inbox = Inbox(db, project)
         if action:
-            # All are looked up first, so that one mistyped id leaves the others untouched.
+            # Look up every report first, so that one mistyped id changes nothing.
             found = [inbox.find(report_id) for report_id in dict.fromkeys(report_ids)]
             items = [ACTIONS[action](inbox, item.report.id) for item in found]
         else:

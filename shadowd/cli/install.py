@@ -67,7 +67,7 @@ def _carry_out(plan: InstallPlan, *, dry_run: bool, yes: bool) -> bool:
 
 
 def _say_which_models(host: str, home: Home, *, with_starters: bool) -> None:
-    """Nothing is written to the config for this, since other hosts may share it."""
+    """Print how this host reaches each model. The config is left alone, as hosts share it."""
     catalog = Library(home).catalog(None)
     default = catalog.config.default_shadow_model
     names = [catalog.config.model_for(s) for s in catalog.shadows if s.enabled and s.needs_model]

@@ -14,7 +14,7 @@ from shadowd.domain.errors import InvalidInputError, ShadowdError
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-# By heading: the command NAME, the module that holds its `NAME_command`, and its line in the help.
+# The commands under each help heading, as NAME: (the module with `NAME_command`, its help line).
 SECTIONS = {
     "Every day": {
         "status": ("status", "Show what runs here, today's cost, and what is in the way."),
@@ -59,7 +59,7 @@ _COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in sec
 
 class _LazyGroup(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> Any:
-        # A console or a pipe may not take Unicode. The protocol writes bytes, and JSON is ASCII.
+        # Replace characters that the console cannot encode. The protocol and JSON are unaffected.
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")
         return super().main(*args, **kwargs)
@@ -85,7 +85,7 @@ class _LazyGroup(click.Group):
                 formatter.write_dl([(name.ljust(width), it[1]) for name, it in section.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        """Click's own would import every command for its help."""
+        """Complete command names without importing every command, as Click's version would."""
         from click.shell_completion import CompletionItem
 
         names = (name for name in _COMMANDS if name.startswith(incomplete))
@@ -96,7 +96,7 @@ class _LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        """Click suggests only among the commands that are loaded."""
+        """Suggest similar names for a mistyped command. Click knows only the loaded commands."""
         if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
             from difflib import get_close_matches
 

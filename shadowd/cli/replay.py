@@ -108,7 +108,7 @@ def replay_command(
     if page:
         from shadowd.views.page import check_destination
 
-        # Before the replay, which may cost money.
+        # Check this before the replay, which may cost money.
         check_destination(page)
 
     from shadowd.offline.replay.driver import ReplayPlan
@@ -190,7 +190,7 @@ def _each_file(
     prints_notifications: bool = False,
     after: Callable[[], None] = lambda: None,
 ) -> bool:
-    """Returns whether there was a session, and no file that could not be read."""
+    """Replay each file. Return True if there was at least one, and all could be read."""
     from shadowd.offline.replay.batch import replay_all
 
     were_read: list[bool] = []

@@ -1,4 +1,4 @@
-"""`shadowd report` and `shadowd convert`."""
+"""`shadowd ui`, `report` and `convert`, which show past sessions."""
 
 import sqlite3
 import threading
@@ -21,7 +21,7 @@ from shadowd.transcripts.transcript import open_transcript
 from shadowd.views.timeline import Timeline
 
 _RECENT = 10
-# A session is in memory whole, and a browser has its limits too.
+# This limits the memory that one session takes, both here and in the browser.
 _MAX_TURNS = 5000
 
 
@@ -131,11 +131,11 @@ def ui_command(no_open: bool, port: int | None, home: Home) -> None:
             "Keep this link to yourself: it can change your Shadows. Ctrl-C stops.", err=True
         )
         if not no_open:
-            # Other users can read a browser's command line, so it gets a private file instead.
+            # Other users can read a browser's command line, so pass the link in a private file.
             page = Path(folder, "open.html")
             page.touch(0o600)
             page.write_text(f'<meta http-equiv="refresh" content="0;url={url}">', "utf-8")
-            # Opening some browsers lasts until they are closed.
+            # Use a thread, since `webbrowser.open` can block until the browser is closed.
             threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
 
     with TemporaryDirectory(prefix="shadowd-ui-") as folder:
