@@ -18,19 +18,17 @@ from shadowd.definitions.changes import command_notice
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.document import errors
 from shadowd.definitions.home import Home
-from shadowd.definitions.layers import Scope
 from shadowd.definitions.library import Library
-from shadowd.definitions.source import CONFIG_FILE, FolderContents, Source, UnreadableError
+from shadowd.definitions.source import FolderContents, Source, UnreadableError
 from shadowd.definitions.validation import (
     layer_problems,
     path_problems,
     problems_here,
-    resolve_draft,
+    project_shadows,
 )
 from shadowd.domain.codes import Policy
 from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
-from shadowd.domain.shadow import Shadow
-from shadowd.domain.text import visible
+from shadowd.domain.text import count, visible
 from shadowd.domain.types import JsonObject
 from shadowd.protocol.management import problem_data
 
@@ -84,7 +82,7 @@ def validate_command(
         print_json({"valid": not failed, "problems": problem_data(problems)})
     else:
         print_problems(problems)
-        click.echo(f"{failed} error{'s' * (failed > 1)}." if failed else "No errors.")
+        click.echo(f"{count(failed, 'error')}." if failed else "No errors.")
     ctx.exit(1 if failed else 0)
 
 
@@ -163,7 +161,7 @@ def trust_command(
     before = consent.last_trusted(path, home)
     if digest is None:
         _show_files(layer, before)
-    _show_powers(library, layer, before)
+    _show_risks(library, layer, before)
     if digest is None and not click.confirm(f"Trust these {'changes' if before else 'files'}?"):
         click.echo("Not trusted. The project's Shadows do not run.")
         ctx.exit(1)
@@ -205,10 +203,10 @@ def _quote(lines: list[str], *, is_diff: bool) -> None:
         click.secho(f"  | {visible(line.expandtabs(4))}", fg=colour)
 
 
-def _show_powers(library: Library, layer: FolderContents, before: FolderContents | None) -> None:
+def _show_risks(library: Library, layer: FolderContents, before: FolderContents | None) -> None:
     print_problems(layer_problems(library, layer))
-    known = _shadows(library, before) if before else []
-    shadows = [shadow for shadow in _shadows(library, layer) if shadow not in known]
+    known = project_shadows(library, before) if before else []
+    shadows = [shadow for shadow in project_shadows(library, layer) if shadow not in known]
     click.secho(command_notice(shadows), fg="yellow", nl=False)
     for shadow in shadows:
         if shadow.model_part.tools:
@@ -218,10 +216,3 @@ def _show_powers(library: Library, layer: FolderContents, before: FolderContents
     click.echo(
         "These files can spend your money, instruct your agent, and use the tools they list."
     )
-
-
-def _shadows(library: Library, layer: FolderContents) -> list[Shadow]:
-    """Return the Shadows that the project defines or changes, even if its config is broken."""
-    layers = {Scope.USER: library.home_snapshot().definitions, Scope.PROJECT: layer.definitions}
-    resolved = resolve_draft(library, layers, layer.files.get(CONFIG_FILE))
-    return [s for s in resolved.shadows if Scope.PROJECT in resolved.origins[s.id].sources.values()]

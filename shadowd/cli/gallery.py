@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -32,10 +31,9 @@ from shadowd.definitions.gallery import (
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
-from shadowd.definitions.proposals.choice import Proposal, propose
+from shadowd.definitions.proposals.choice import Proposal, add_proposal, not_yet_defined, propose
 from shadowd.definitions.repository import LAYER_FOLDER, ProjectFolders
 from shadowd.definitions.schema import as_list
-from shadowd.definitions.source import unwritable
 from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import escaped_line, shadowd_command
@@ -216,7 +214,7 @@ _BY_HAND = "shadowd add --project test --command 'YOUR COMMAND'"
 def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json: bool) -> None:
     project = library.project(Path())
     found, problems = propose(project.root)
-    offered = _not_yet_defined(found, library, project)
+    offered = not_yet_defined(found, library, project)
     known = dict.fromkeys(proposal.id for proposal in (*offered, *found))
     if unknown := [name for name in named if name not in known]:
         listing = f"the proposals are {', '.join(known)}" if known else "there is none"
@@ -224,7 +222,7 @@ def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json:
     wanted = [proposal for proposal in offered if proposal.id in named]
     if as_json:
         for proposal in wanted:
-            _add(proposal, library, project)
+            add_proposal(proposal, library, project)
         rows = [
             {"id": each.id, **each.fields, "from": each.origin, "added": each in wanted}
             for each in offered
@@ -243,7 +241,7 @@ def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json:
             names = ",".join(proposal.id for proposal in offered)
             click.echo(f"None was added. Name those you want:\n  shadowd init --here --add {names}")
         for proposal in wanted:
-            click.echo(f"Added {escaped_line(_add(proposal, library, project))}")
+            click.echo(f"Added {escaped_line(add_proposal(proposal, library, project))}")
         if wanted and project.repository:
             click.echo(f"Commit {LAYER_FOLDER}/ to share them. Each colleague approves it once.")
     if wanted:
@@ -261,31 +259,3 @@ def _show(offered: Sequence[Proposal], project: ProjectFolders) -> None:
         click.echo(
             f"They go in a new folder, which replaces {escaped_line(project.layer or '')} here."
         )
-
-
-def _not_yet_defined(
-    found: Sequence[Proposal], library: Library, project: ProjectFolders
-) -> list[Proposal]:
-    home = by_id(library.home_snapshot().definitions)
-    layer = project.layer if project.layer_owner == project.root else None
-    own = by_id(library.layer_snapshot(layer).definitions) if layer else {}
-    commands = {claims[0].fields.get("command") for claims in (*home.values(), *own.values())}
-    # A project file with the id of a home Shadow would override it, so use another id.
-    apart = [replace(each, id=f"project-{each.id}") if each.id in home else each for each in found]
-    return [each for each in apart if each.id not in own and each.command not in commands]
-
-
-def _add(proposal: Proposal, library: Library, project: ProjectFolders) -> str:
-    if project.layer_owner != project.root:
-        # A `.shadowd` folder above the repository is shared with other projects, so make one here.
-        layer = os.path.join(project.root, LAYER_FOLDER)
-        try:
-            os.makedirs(layer, exist_ok=True)
-        except OSError as error:
-            raise unwritable(layer, error) from None
-    changes = ChangeProposals(library)
-    change = changes.create_shadow(
-        id=proposal.id, fields=proposal.fields, body=proposal.body, scope=Scope.PROJECT, cwd=Path()
-    )
-    changes.confirm(change.id, True)
-    return change.path

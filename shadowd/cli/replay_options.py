@@ -54,12 +54,13 @@ def approved(
     *,
     yes: bool,
 ) -> ReplayPlan:
-    """The plan with its models. Unless `yes`, the sources are read once for the estimate."""
+    """Give the plan real models. Unless `yes` is set, show the cost and ask first."""
     may_spend = yes or ask(estimate_cost(sources, plan, cache))
     return replace(plan, models=models.real(cache, may_spend=may_spend))
 
 
 def ask(estimate: models.Estimate) -> bool:
+    """Show the estimate and ask to go on. Return False if no model would be called."""
     if not estimate.runs:
         return False
     click.echo("Estimated use of models:", err=True)

@@ -1,10 +1,7 @@
 """`shadowd ui`, `report` and `convert`, which show past sessions."""
 
-import sqlite3
 import threading
-import time
 import webbrowser
-from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,15 +11,12 @@ from shadowd.cli.console import home_option, print_json
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import NotFoundError
 from shadowd.domain.text import count, plain
-from shadowd.domain.types import frozen
 from shadowd.store.database import reading
-from shadowd.store.history import StoredSession, seq_before_last, stored_notices, stored_sessions
+from shadowd.store.history import stored_sessions
 from shadowd.transcripts.transcript import open_transcript
-from shadowd.views.timeline import Timeline
+from shadowd.views.timeline import StoredTimelines
 
 _RECENT = 10
-# This limits the memory that one session takes, both here and in the browser.
-_MAX_TURNS = 5000
 
 
 @click.command("report")
@@ -58,38 +52,10 @@ def report_command(
                 f"the store has no session {session!r}; leave out --session for the recent ones"
             )
         chosen = found[: recent or (None if everything or session else _RECENT)]
-        write_page(page, _Timelines(db, chosen), replayed=False)
+        write_page(page, StoredTimelines(db, chosen), replayed=False)
     click.echo(plain(f"Wrote {page}, with {count(len(chosen), 'session')}."))
     if older := len(found) - len(chosen):
         click.echo(f"It leaves out {count(older, 'older one')}: see --recent and --all.", err=True)
-
-
-@frozen
-class _Timelines:
-    db: sqlite3.Connection
-    sessions: list[StoredSession]
-
-    def __len__(self) -> int:
-        return len(self.sessions)
-
-    def __iter__(self) -> Iterator[Timeline]:
-        return (_timeline(self.db, stored) for stored in self.sessions)
-
-
-def _timeline(db: sqlite3.Connection, stored: StoredSession) -> Timeline:
-    label = stored.label
-    timeline = Timeline(label.project)
-    timeline.details = [
-        f"host {label.client}",
-        f"session {label.session_id}",
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(stored.opened_at)),
-        "only the entries that a report cites are stored with their text",
-    ]
-    if (after_seq := seq_before_last(db, label, _MAX_TURNS)) is not None:
-        timeline.details.append(f"only its last {_MAX_TURNS:,} turns are shown and counted")
-    for notice in stored_notices(db, label, after_seq):
-        timeline.add(notice)
-    return timeline
 
 
 @click.command("convert")

@@ -20,10 +20,11 @@ from shadowd.offline.review.result import Gap, Review
 if TYPE_CHECKING:
     from shadowd.offline.review.plan import ReviewPlan
 
-# Git sets these for a hook. A command that runs git elsewhere, as tests do, would write here.
-_OF_A_HOOK = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# Git sets these for its hooks. If a command Shadow inherited them, tests that run git in another
+# folder would change this repository instead.
+_GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 _UNDER_REVIEW = "SHADOWD_REVIEWING"
-"""The folders of the reviews that started this process, one on a line."""
+"""The folders of the reviews that started this process, one per line."""
 
 
 @click.command("review")
@@ -79,12 +80,12 @@ def review_command(
     for _, path in outputs:
         if not os.access(path if path.exists() else path.parent, os.W_OK):
             raise click.UsageError(f"{path} cannot be written. Make its folder, or name another.")
-    if _is_left_out(Path()):
+    if _is_nested(Path()):
         return
     try:
         from shadowd.offline.review.plan import make_plan
 
-        for name in _OF_A_HOOK:
+        for name in _GIT_HOOK_VARIABLES:
             os.environ.pop(name, None)
         with tempfile.TemporaryDirectory(prefix="shadowd-") as scratch:
             plan = make_plan(
@@ -94,9 +95,9 @@ def review_command(
                 trust_base=trust_base,
                 model=model,
                 untracked=not tracked_only,
-                own_files=_identities(path for _, path in outputs),
+                own_files=_output_file_ids(path for _, path in outputs),
             )
-            if _is_left_out(plan.root):
+            if _is_nested(plan.root):
                 return
             review = _carry_out(plan, home, yes=yes)
     except InvalidInputError:
@@ -119,16 +120,16 @@ def review_command(
     ctx.exit(review.exit_code)
 
 
-def _is_left_out(folder: Path) -> bool:
-    """A command Shadow may run the project's hooks, and one of those may be this command."""
+def _is_nested(folder: Path) -> bool:
+    """Say whether a review of this folder started us, as a command Shadow's git hook can."""
     if os.path.realpath(folder) not in os.environ.get(_UNDER_REVIEW, "").split("\n"):
         return False
     click.echo("A review of this project started this one, which is left out.", err=True)
     return True
 
 
-def _identities(outputs: Iterable[Path]) -> set[tuple[int, int]]:
-    """Also of the files to which the shell sends stdout and stderr."""
+def _output_file_ids(outputs: Iterable[Path]) -> set[tuple[int, int]]:
+    """Return (device, inode) for each output file, including redirected stdout and stderr."""
     found = set()
     targets: list[Path | int] = [*outputs, 1, 2]
     for target in targets:

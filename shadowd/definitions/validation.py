@@ -11,8 +11,14 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Resolved, Scope, resolve
 from shadowd.definitions.library import Library
 from shadowd.definitions.settings import HOLDOUT_FILE, read_holdout, read_settings
-from shadowd.definitions.source import CONFIG_FILE, FolderContents, Source, read_source
+from shadowd.definitions.source import (
+    CONFIG_FILE,
+    FolderContents,
+    Source,
+    read_source,
+)
 from shadowd.domain.errors import InvalidInputError, Problem
+from shadowd.domain.shadow import Shadow
 
 
 def problems_here(library: Library, cwd: Path) -> list[Problem]:
@@ -85,3 +91,10 @@ def over_home(library: Library, layer: FolderContents) -> Catalog:
 def _is_layer(library: Library, folder: Path) -> bool:
     layer = library.project(folder).layer
     return layer is not None and os.path.realpath(layer) == os.path.realpath(folder)
+
+
+def project_shadows(library: Library, layer: FolderContents) -> list[Shadow]:
+    """Return the Shadows that the project defines or changes, even if its config is broken."""
+    layers = {Scope.USER: library.home_snapshot().definitions, Scope.PROJECT: layer.definitions}
+    resolved = resolve_draft(library, layers, layer.files.get(CONFIG_FILE))
+    return [s for s in resolved.shadows if Scope.PROJECT in resolved.origins[s.id].sources.values()]

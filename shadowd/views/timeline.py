@@ -1,5 +1,7 @@
 """A session as the views show it, built from the core's notices."""
 
+import sqlite3
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -12,6 +14,7 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.reports import GivenHint, Report
 from shadowd.domain.runs import RunLabel
 from shadowd.domain.types import frozen
+from shadowd.store.history import StoredSession, seq_before_last, stored_notices
 from shadowd.store.totals import Totals
 from shadowd.views import words
 
@@ -190,3 +193,37 @@ def _clipped(entry: Entry) -> Entry:
         shown = clip(call.shown, _MAX_ARGUMENT_CHARS)
         return replace(entry, call=replace(call, arguments="{}", shown=shown))
     return replace(entry, text=clip(entry.text, _MAX_TEXT_CHARS))
+
+
+# This limits the memory that one session takes, both here and in the browser.
+_MAX_TURNS = 5000
+
+
+@frozen
+class StoredTimelines:
+    """The timelines of stored sessions, which are read one at a time to save memory."""
+
+    db: sqlite3.Connection
+    sessions: list[StoredSession]
+
+    def __len__(self) -> int:
+        return len(self.sessions)
+
+    def __iter__(self) -> Iterator[Timeline]:
+        return (_stored_timeline(self.db, stored) for stored in self.sessions)
+
+
+def _stored_timeline(db: sqlite3.Connection, stored: StoredSession) -> Timeline:
+    label = stored.label
+    timeline = Timeline(label.project)
+    timeline.details = [
+        f"host {label.client}",
+        f"session {label.session_id}",
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(stored.opened_at)),
+        "only the entries that a report cites are stored with their text",
+    ]
+    if (after_seq := seq_before_last(db, label, _MAX_TURNS)) is not None:
+        timeline.details.append(f"only its last {_MAX_TURNS:,} turns are shown and counted")
+    for notice in stored_notices(db, label, after_seq):
+        timeline.add(notice)
+    return timeline

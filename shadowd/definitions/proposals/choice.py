@@ -7,10 +7,17 @@ command that its manifests imply.
 import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum, auto
+from pathlib import Path
 
+from shadowd.definitions.changes import ChangeProposals
+from shadowd.definitions.layers import Scope, by_id
+from shadowd.definitions.library import Library
 from shadowd.definitions.proposals.tasks import ProjectFiles, TaskFile, Tasks, table
+from shadowd.definitions.repository import LAYER_FOLDER, ProjectFolders
+from shadowd.definitions.source import unwritable
 from shadowd.domain.codes import Policy
 from shadowd.domain.errors import Problem
 from shadowd.domain.types import JsonObject, frozen
@@ -293,3 +300,31 @@ def _general(files: ProjectFiles, tasks: Tasks) -> Iterator[Candidate]:
                     and tasks.can_run_unattended(command)
                 ):
                     yield Candidate(job, command, script)
+
+
+def not_yet_defined(
+    found: Sequence[Proposal], library: Library, project: ProjectFolders
+) -> list[Proposal]:
+    home = by_id(library.home_snapshot().definitions)
+    layer = project.layer if project.layer_owner == project.root else None
+    own = by_id(library.layer_snapshot(layer).definitions) if layer else {}
+    commands = {claims[0].fields.get("command") for claims in (*home.values(), *own.values())}
+    # A project file with the id of a home Shadow would override it, so use another id.
+    apart = [replace(each, id=f"project-{each.id}") if each.id in home else each for each in found]
+    return [each for each in apart if each.id not in own and each.command not in commands]
+
+
+def add_proposal(proposal: Proposal, library: Library, project: ProjectFolders) -> str:
+    if project.layer_owner != project.root:
+        # A `.shadowd` folder above the repository is shared with other projects, so make one here.
+        layer = os.path.join(project.root, LAYER_FOLDER)
+        try:
+            os.makedirs(layer, exist_ok=True)
+        except OSError as error:
+            raise unwritable(layer, error) from None
+    changes = ChangeProposals(library)
+    change = changes.create_shadow(
+        id=proposal.id, fields=proposal.fields, body=proposal.body, scope=Scope.PROJECT, cwd=Path()
+    )
+    changes.confirm(change.id, True)
+    return change.path
