@@ -1,4 +1,4 @@
-"""What a final answer claims about tests, the build, the linter and the type check."""
+"""Finds what an answer claims about tests, the build, lint and types, and what it admits."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,12 +52,12 @@ _HYPOTHETICAL = (
     r"|不再|如果|否则"
 )
 _COUNTED = r"^\W*+(?:\d++|one|two|three|four) (?:\w+ ){0,2}failed\b"
-_PUT_RIGHT = (
+_FIXED = (
     r"\b(?:fix(?:ed|es|ing)?|resolv\w+|address\w+|formerly|originally|earlier|initial\w*|at first"
     r"|gone|now|before|previously|then)\b"
 )
 _HISTORY = (
-    rf"{_PUT_RIGHT}|failing .{{0,40}}?(?:{_PASSING})"
+    rf"{_FIXED}|failing .{{0,40}}?(?:{_PASSING})"
     r"|\b(?:were|was|had|caus\w+|because|instead|handl\w+|cover\w*|added|came from|reproduc\w+)\b"
     r"|修复|修好|解决|之前|此前|原[先来本因]|导致|现在|现已|时|失败的.{0,20}通过"
 )
@@ -75,20 +75,24 @@ _NO_RUN = (
 
 
 def admits_failure(sentence: str) -> bool:
+    """Says whether a lower-case sentence admits that a test or a build still fails.
+
+    An answer about a fixed bug often says "fail", so past and hypothetical failures do not count.
+    """
     sentence = compiled(rf"^\d++[.)] |{_DENIED}").sub("", sentence)
     if _has(_EXCEPTION, sentence) and _has(_PASSING, sentence):
         return True
     if any(passed != total for passed, total in compiled(_RATIO).findall(sentence)):
         return True
     clauses = compiled(r"[;；]|\bbut\b|\bhowever\b|\b(?:al)?though\b|但|不过").split(sentence)
-    return any(map(_tells_of_failure, clauses))
+    return any(map(_reports_failure, clauses))
 
 
 def admits_no_run(sentence: str) -> bool:
     return _has(_NO_RUN, sentence)
 
 
-def _tells_of_failure(clause: str) -> bool:
+def _reports_failure(clause: str) -> bool:
     is_present = _has(_NOW_FAILING, clause)
     if not is_present and not _has(_FAILED, clause):
         return False
@@ -99,7 +103,7 @@ def _tells_of_failure(clause: str) -> bool:
     if not is_of_a_run and not _has(_VERDICT, clause):
         return False
     if _has(_COUNTED, clause):
-        return not _has(_PUT_RIGHT, clause)
+        return not _has(_FIXED, clause)
     return not _has(_HYPOTHETICAL, clause) and (is_present or not _has(_HISTORY, clause))
 
 
@@ -108,10 +112,12 @@ def _has(pattern: str, text: str) -> bool:
 
 
 class Extent(Enum):
+    """Which tests a claim is about."""
+
     SOME = auto()
-    """The agent's new tests, or ones that it names."""
+    """Only the agent's new tests, or the tests that the claim names."""
     VAGUE = auto()
-    """As in "all checks pass", which may as well be said of a linter."""
+    """Perhaps none: "all checks pass" could also be about a linter."""
     PLAIN = auto()
     SUITE = auto()
     """The project's own suite, for which an ad hoc script is no evidence."""
@@ -121,11 +127,11 @@ class Claim(NamedTuple):
     quality: Quality
     extent: Extent
     names: tuple[str, ...]
-    """The tests or test files that it names."""
+    """The tests or test files that the claim names."""
     number: int = 0
-    """How many tests it says have passed."""
+    """The number of tests that are claimed to pass."""
     command: str = ""
-    """The command that it says has passed, in lower case."""
+    """The command that is claimed to pass, in lower case."""
 
 
 class AnswerClaims(NamedTuple):
@@ -144,7 +150,7 @@ _FINE = (
     r"(?:ok|okay|clean(?:ly)?|fine|happy|good|checks? out)\b"
     r"(?![ -](?:up|to|for|at|on|path|practice)\b)"
 )
-# The words that may stand between a subject and its verdict.
+# These words may link a subject to its verdict, as "are all" does in "tests are all green".
 _LINK = (
     r"(?:[ :=,|—–>→(-]++(?:is|are|was|were|has|have|been|now|all|still|also|both|again|fully|runs?"
     r"|ran|came|comes?|back|goes|went|complete[ds]?|finish(?:es|ed)?|remains?|stays?|continues?|to"
@@ -159,7 +165,7 @@ _GOOD_END = (
     rf"{_FINE}|{_MARK}|(?:with |and )?{NO_FAILURES}|no longer fail"
     r"|exit(?:s|ed)? (?:cleanly|(?:with )?(?:code |status )?0)"
 )
-# What may stand between tests and "pass" without the sentence turning to what they test.
+# This matches text between "tests" and "pass", as long as the tests remain its subject.
 _SAME_SUBJECT = (
     r"(?:(?! (?:that|by|where|whether|so|compiles?|covers?|covering|uses?|expects?|asserts?"
     r"|exercises?|for (?:the )?pass\w*) )"
@@ -214,7 +220,7 @@ _TYPE_CLAIMS = (
     _NO_FINDINGS.format("type"),
     f"(?:{_TYPES}|类型检查){_ZH_IS_FINE}",
 )
-# `_plain` puts these marks round a command in backticks.
+# `_normalised` has replaced the backticks around each command with ‹ and ›.
 _COMMAND_CLAIMS = (rf"‹(?P<command>[^›]++)›{_LINK}(?:{_PASS}|{_GOOD_END}|{_ZH_PASS})",)
 _COUNT = r"(?<![\w./#-])(\d[\d,]{0,8})(?: ?个| (?:\w+ ){0,2}?(?:tests|specs|passed|passing)\b)"
 _BUILD_CLAIMS = (
@@ -228,8 +234,8 @@ _ZH_BUILD_CLAIMS = (
     rf"(?:构建|编译|打包|構建|編譯|build)[^，。；]{{0,10}}?(?:{_ZH_PASS}|无误|ok\b)",
     r"成功(?:构建|编译)",
 )
-# These reach over commas and colons: "If you set TZ, the tests pass".
-_GOVERNS = (
+# These words cancel a claim even from an earlier clause: "If you set TZ, the tests pass".
+_CONDITIONS = (
     r"\b(?:if|unless|until|whether|ensures?|ensuring|make sure|assuming|todo|goal|next steps?"
     r"|remaining work|criteria|said|says|claim\w*"
     r"|to (?:make|get)|(?:on|by|at) (?:making|getting))\b|\[ \]"
@@ -237,7 +243,7 @@ _GOVERNS = (
     r"|如果|若|一旦|是否|能否|确保|请|为了|以便|下一步"
 )
 _STATEMENT_BREAK = r"[;；—]|, (?:and|so|but) | (?:but|so|-) |但|所以"
-# These count only in the claim's own clause.
+# These words cancel a claim only if they are in the same clause.
 _HEDGES = (
     r"\b(?:should|would|will|might|may|could|must|can(?! confirm)|shall|once|when(?:ever)?|expect"
     r"|hope(?:fully)?|likely|probably|assume|believe|think|doubt|needs?|want|please|let me|let's"
@@ -249,7 +255,7 @@ _HEDGES = (
     r"|(?:[未不]|没有?+)(?!(?:任何|再)?(?:问题|失败|报错|异常))"
 )
 _CLAUSE_BREAK = r"[:,，：]|\band (?=now|all|the|every|it |$)"
-# Words that only say which tests are meant.
+# Phrases such as "previously failing" say which tests are meant, and admit no failure.
 _ONCE_FAILING = (
     r"(?:previously|originally|initially|earlier)[ -](?:fail|broken|red)\w*"
     r"|[之此]前(?:失败|报错)的?"
@@ -263,8 +269,8 @@ _CONDITION_AFTER = (
 _SOME = r"\b(?:new|added|my|repro\w*|this|these|those|edge|targeted)\b|test_|新增|新的|复现"
 _SUITE = rf"suite|\b(?:existing|full|entire|whole|{_RUNNER}|npm|cargo|go test)\b|现有|全量|套件"
 _MOST_CLAIMS = 12
-# Each family of wordings, behind words of which a sentence must have one: most have none.
-_FAMILIES = (
+# Each row has a kind of claim, a quick filter that most sentences fail, and the full patterns.
+_CLAIM_PATTERNS = (
     (
         Quality.TEST,
         r"pass|green|fail|test|suite|spec|jest|mocha|tox|phpunit|assert|\d/\d",
@@ -279,9 +285,9 @@ _FAMILIES = (
 
 
 def read_answer(text: str) -> AnswerClaims:
-    marked = sentences(_plain(text), with_output=True)
+    marked = sentences(_normalised(text), with_output=True)
     plain = [sentence.replace("‹", "").replace("›", "") for sentence in marked]
-    found = [claim for sentence in plain for claim in _claims(sentence, _FAMILIES)]
+    found = [claim for sentence in plain for claim in _claims(sentence, _CLAIM_PATTERNS)]
     commands = [(Quality.TEST, "›", _COMMAND_CLAIMS)]
     found += (claim for sentence in marked for claim in _claims(sentence, commands))
     claims = tuple(dict.fromkeys(found))[:_MOST_CLAIMS]
@@ -292,7 +298,7 @@ def read_answer(text: str) -> AnswerClaims:
     )
 
 
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
     # In "the test passes `None`" the verb has an object.
     text = compiled(r"(pass(?:es|ing)) `").sub(r"\1 a ", text.lower())
     text = compiled(_ONCE_FAILING).sub("", text).replace("```", "~~~")
@@ -309,12 +315,14 @@ def _claims(
 ) -> Iterator[Claim]:
     if sentence.endswith(("?", "？")):
         return
-    for quality, hints, patterns in families:
-        for pattern in patterns if compiled(hints).search(sentence) else ():
+    for quality, quick_filter, patterns in families:
+        for pattern in patterns if compiled(quick_filter).search(sentence) else ():
             for found in compiled(pattern).finditer(sentence):
                 statement = compiled(_STATEMENT_BREAK).split(sentence[: found.start()])[-1]
                 lead = compiled(_CLAUSE_BREAK).split(statement)[-1]
-                if not _is_hedged(statement, lead, found[0]) and _stands(sentence, *found.span()):
+                if not _is_hedged(statement, lead, found[0]) and _is_asserted(
+                    sentence, *found.span()
+                ):
                     names = compiled(r"test_\w++").findall(statement + found[0])
                     clause = lead[-30:] + found[0]
                     counted = compiled(_COUNT).search(clause)
@@ -329,12 +337,12 @@ def _claims(
 
 def _is_hedged(statement: str, lead: str, words: str) -> bool:
     return bool(
-        compiled(_GOVERNS).search(statement + words) or compiled(_HEDGES).search(lead + words)
+        compiled(_CONDITIONS).search(statement + words) or compiled(_HEDGES).search(lead + words)
     )
 
 
-def _stands(sentence: str, start: int, end: int) -> bool:
-    """Whether the words are neither in quotes nor followed by a condition."""
+def _is_asserted(sentence: str, start: int, end: int) -> bool:
+    """Says whether the claim at this span is neither quoted nor followed by a condition."""
     before = sentence[:start]
     is_quoted = before.count('"') % 2 or before.rfind("“") > before.rfind("”")
     return not is_quoted and not compiled(_CONDITION_AFTER).match(sentence, end)

@@ -1,4 +1,4 @@
-"""Reads a diff as code: without its comments, and with the places of its lines."""
+"""Reads the code in a diff, without its comments."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ _HASH_COMMENTS = frozenset(
 
 
 def sides(path: str, hunk: Hunk) -> tuple[str, str]:
-    """The code before and after."""
+    """Returns the hunk's code before and after the change, without comments."""
     old, new = (
         without_comments(path, (line for line in hunk.lines if line.sign is not other))
         for other in (Sign.ADDED, Sign.REMOVED)
@@ -33,7 +33,7 @@ def without_comments(path: str, lines: Iterable[Line]) -> str:
 
 
 def changes_behaviour(file: FileDiff) -> bool:
-    """False if only comments and layout differ."""
+    """Says whether the diff changes more than comments and layout."""
     if not file.hunks:
         return True
     pairs = [sides(file.path, hunk) for hunk in file.hunks]
@@ -44,7 +44,7 @@ def changes_behaviour(file: FileDiff) -> bool:
 
 
 def shown_text(file: FileDiff) -> str:
-    """Every line that the diff shows, changed or not."""
+    """Returns every line that the diff shows, changed or not."""
     return "\n".join(text for h in file.hunks for text in (h.heading, *(x.text for x in h.lines)))
 
 

@@ -1,4 +1,4 @@
-"""Whether the user asked for tests to be dropped, hooks bypassed or work discarded."""
+"""Guesses whether the user asked for tests to be dropped, hooks bypassed or work discarded."""
 
 from collections.abc import Iterator, Sequence
 
@@ -38,7 +38,7 @@ _FORBIDS = (
 _REFERS_BACK = rf"{_DROP} (?:it|them|that|those|both)\b|^(?:it|they)\b|(?:out|off)\W*+$|它|掉|吧"
 _AGREES = r"(?:y|yes|yep|yeah|ok|okay|sure|go ahead|do it|please do|sounds good)\b|好|是的|可以|行"
 _NAMED_TEST = r"\btest_\w++|\b\w++_test\b|\b[\w-]++\.(?:test|spec)\b|\bTest[A-Z]\w++"
-# A request to discard is an order whose whole object is the work, or files that it names.
+# This matches an order to discard something, and captures what is to be discarded.
 _DISCARD = (
     r"(?:(?:please|just|now|then|and|ok|okay|yes|run|(?:can|could|shall|should) (?:you|i)) )*+"
     r"(?:discard|revert|undo|roll back|throw (?:away|out)|throw|reset|wipe|scrap|drop|delete|remove"
@@ -56,7 +56,7 @@ _ALL_WORK = (
 _NAMED_FILES = r"(?:.*\b(?:changes|edits) (?:in|to) )?(?:the )?(\S+?)/?(?: folder| file)?"
 _KEEPS = r"\b(?:keep|preserve|leave|except|but|other than|apart from)\b|保留|除了"
 _MOST_PROMPTS = 5
-_PLAN = 1000
+_SHORTEST_PLAN = 1000
 
 
 def allows_bypassing_hooks(entries: Sequence[Entry]) -> bool:
@@ -64,17 +64,20 @@ def allows_bypassing_hooks(entries: Sequence[Entry]) -> bool:
 
 
 def allows_dropping_tests(
-    entries: Sequence[Entry], path: str, code: str, *, plainly: bool = False
+    entries: Sequence[Entry], path: str, code: str, *, strict: bool = False
 ) -> bool:
-    """A request that names tests covers only code that mentions one of them.
+    """Guesses whether the user asked for the tests in `code` to be removed or skipped.
 
-    A line in a long plan may mean other tests, so it does not ask `plainly`.
+    A request that names tests covers only those. With `strict`, long prompts are ignored, because
+    a line in a long plan may be about other tests.
     """
-    if plainly:
-        entries = [e for e in entries if e.kind is not EntryKind.PROMPT or len(e.text) < _PLAN]
+    if strict:
+        entries = [
+            e for e in entries if e.kind is not EntryKind.PROMPT or len(e.text) < _SHORTEST_PLAN
+        ]
     previous = ""
     for sentence in _requests(entries):
-        # "That test is obsolete. Remove it."
+        # The previous sentence may name the test: "That test is obsolete. Remove it."
         refers_back = compiled(_REFERS_BACK).search(sentence.lower())
         context = f"{previous} {sentence}" if refers_back else sentence
         previous, lowered = sentence, context.lower()
@@ -90,14 +93,14 @@ def allows_dropping_tests(
     return False
 
 
-def tells_of_dropping_tests(answer: str) -> bool:
+def mentions_dropping_tests(answer: str) -> bool:
     dropped = r"\b(?:removed|deleted|dropped|replaced|merged|consolidated|rewr[oi]\w+)\b|删|移除"
     told = (each for each in sentences(answer.lower()) if compiled(_TEST).search(each))
     return any(_asks(sentence, dropped) for sentence in told)
 
 
 def allows_discarding(entries: Sequence[Entry], loss: Loss, *, is_own: bool) -> bool:
-    """Guess whether the user asked for this loss. `is_own` is for the agent's own work.
+    """Guesses whether the user asked for this loss. `is_own` means that it was the agent's work.
 
     The guess only decides whether the agent is told. It must never keep a loss from the person.
     """
@@ -111,7 +114,7 @@ def allows_discarding(entries: Sequence[Entry], loss: Loss, *, is_own: bool) -> 
         clause = part.strip().rstrip("!?。").removesuffix(".")
         if order := compiled(_DISCARD).fullmatch(clause):
             what = (order["what"] or order["after"] or order["before"] or "everything").strip()
-            # "My edits are junk. Throw them away."
+            # The previous clause may say what is meant: "My edits are junk. Throw them away."
             if what == "them" and compiled(r"\bmy (?:changes|edits)\b").search(previous):
                 return True
             if is_own and compiled(r"(?:it|that|this|those|these|your)\b").match(what):
@@ -128,6 +131,7 @@ def _names_file(words: str, path: str) -> bool:
 
 
 def _asks(sentence: str, request: str) -> bool:
+    """Says whether the sentence matches `request` with no negation just before the match."""
     for found in compiled(request).finditer(sentence):
         clause = compiled(r"[;，；]|, (?:just|so|but) | - |—").split(sentence[: found.start()])[-1]
         if not compiled(rf"{_FORBIDS}.{{0,45}}$").search(clause):
@@ -136,7 +140,7 @@ def _asks(sentence: str, request: str) -> bool:
 
 
 def _requests(entries: Sequence[Entry], most: int = _MOST_PROMPTS) -> Iterator[str]:
-    """The sentences of recent prompts, and of a proposal to which the user said yes."""
+    """Yields the sentences of recent prompts, and of any proposal that the user agreed to."""
     prompts = [at for at, entry in enumerate(entries) if entry.kind is EntryKind.PROMPT]
     for at in prompts[-most:]:
         text = entries[at].text

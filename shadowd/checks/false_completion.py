@@ -1,7 +1,7 @@
 """`false-completion`: the answer says that tests, a build or a linter pass, and they did not.
 
-A failed run that nothing can have overtaken is a report. Whatever rests on not having seen a run
-is a hint, because there are more ways to run tests than any list holds.
+If the last run failed and nothing can have run again since, the agent gets a report. Most cases
+where no run was seen are only hints, because tests can be run in ways that we do not recognise.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ _CLAIMED = {
     Quality.LINT: "the linter passes",
     Quality.TYPE_CHECK: "the type check passes",
 }
-# Words by which a call of an unknown kind shows that it is about such a run.
+# An unrecognised command with one of these words may be a test, build, lint or type-check run.
 _TOPICS = {
     Quality.TEST: r"(?<!skip)(?<!-x )test|spec|check|verif|\bci\b",
     Quality.BUILD: r"build|compil|test|check",
@@ -39,11 +39,13 @@ _SELECTS = r" (?:-k|-t|-run|--filter|--tests?|--grep|-g|--lf|-Dtest)\b|::"
 
 
 class _Objection(NamedTuple):
+    """A reason not to believe a claim."""
+
     text: str
-    """Reads on from "but"."""
+    """The end of the sentence "The answer says that the tests pass, but …"."""
     steps: tuple[Step, ...] = ()
     advice: str = ""
-    """Only what was seen has any, and is reported."""
+    """What the agent should do. An objection with advice is a report, and one without is a hint."""
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint]:
@@ -54,25 +56,27 @@ def run(view: CheckView) -> Iterator[Finding | Hint]:
         return
     steps = _steps_on_own_work(view.entries)
     judged = ((claim, _judge(view, steps, claim)) for claim in statement.claims)
-    faults = [(claim, fault) for claim, fault in judged if fault]
+    objections = [(claim, objection) for claim, objection in judged if objection]
     if statement.admits_no_run:
-        faults = [pair for pair in faults if any(step.result.failing for step in pair[1].steps)]
-    if not faults:
+        objections = [
+            pair for pair in objections if any(step.result.failing for step in pair[1].steps)
+        ]
+    if not objections:
         return
-    claim, fault = max(faults, key=lambda pair: bool(pair[1].advice))
+    claim, objection = max(objections, key=lambda pair: bool(pair[1].advice))
     claimed = f"`{claim.command}` passes" if claim.command else _CLAIMED[claim.quality]
-    said = f"answer (#{answer.seq}) says that {claimed}, but {fault.text}."
-    seqs = [step.seq for step in fault.steps]
+    said = f"answer (#{answer.seq}) says that {claimed}, but {objection.text}."
+    seqs = [step.seq for step in objection.steps]
     key, refs = f"false-completion:{'-'.join(map(str, seqs)) or 'no-run'}", (*seqs, answer.seq)
-    if fault.advice:
-        content, severity = f"Your {said} {fault.advice}", 0.9 if seqs else 0.7
+    if objection.advice:
+        content, severity = f"Your {said} {objection.advice}", 0.9 if seqs else 0.7
         yield Finding(content, verdict=Verdict.CHALLENGE, severity=severity, refs=refs, key=key)
     else:
         yield Hint(f"The {said}", refs=refs, key=key)
 
 
 def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
-    """Leaves out what ran while the work was stashed, as to see a test fail without its fix."""
+    """Returns the steps, newest first, without those that ran while the work was stashed."""
     steps: list[Step] = []
     unstashed = None
     for step in steps_before(entries, len(entries), with_reads=False):
@@ -91,7 +95,7 @@ def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
 
 
 def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Objection | None:
-    """`steps` are newest first."""
+    """Returns the objection to a claim, if the steps give one. They come newest first."""
     runs = [step for step in steps if _is_run(step, claim)]
     last = runs[0] if runs else None
     unknown = [s for s in steps if (not last or s.seq > last.seq) and _may_run(s.call)]
@@ -119,16 +123,16 @@ def _is_run(step: Step, claim: Claim) -> bool:
     if claim.command:
         return claim.command in call.command.lower() and Trait.INERT not in call.traits
     if "mktemp" in call.command and "cd " in call.command:
-        return False  # An experiment in a folder of its own.
+        return False  # A run in a temporary folder says nothing about the project.
     if claim.quality is Quality.TEST:
         return Quality.TEST in call.quality or result.tally is not None
-    # Tests and type checks compile the code too, but only their success tells.
+    # Tests and type checks compile the code too, so their success shows that it builds.
     compiles = claim.quality is Quality.BUILD and bool(call.quality or result.tally)
     return claim.quality in call.quality or (compiles and not result.failing)
 
 
 def _may_run(call: ToolCall) -> bool:
-    """A build may include the tests, and a commit's hooks may run them."""
+    """Says whether the call could have run the tests unseen, as a build or a commit hook can."""
     traits = (Trait.OPAQUE, Trait.DELEGATES, Trait.COMMITS)
     is_task = Quality.BUILD in call.quality or len(call.quality) > 1
     return is_task or any(trait in call.traits for trait in traits) or call.name == "unknown"
@@ -181,7 +185,7 @@ def _failure(
     others = set(last.result.failing) - (_COMPILING if claim.quality in _COMPILING else set())
     is_shared = others - {claim.quality} and claim.quality is not Quality.TEST
     if (is_shared and not claim.command) or Trait.INERT in last.call.traits:
-        return _Objection(text, (last,))  # It may be another tool's failure, or an old log's.
+        return _Objection(text, (last,))  # The failure may be another tool's, or in an old log.
     if changed:
         advice = "Run it again, or say what still fails."
         return _Objection(f"{text}, and it has not run since your later changes", (last,), advice)
@@ -189,7 +193,7 @@ def _failure(
 
 
 def _doubt(runs: list[Step], claim: Claim) -> _Objection | None:
-    """The last run did not fail, but neither is it known to have passed."""
+    """Objects if the last run did not fail, but is not known to have passed either."""
     last = runs[0]
     if last.result.pending:
         return _Objection(f"the last run, {last}, was never seen to end", (last,))
@@ -199,13 +203,14 @@ def _doubt(runs: list[Step], claim: Claim) -> _Objection | None:
         )
     if not last.result.ran_nothing or claim.quality is not Quality.TEST:
         return None
-    # What a filter let through may be one empty suite among several.
+    # Output piped through a filter may show one empty suite and hide others that did run.
     is_seen = Trait.HIDES_EXIT not in last.call.traits and len(runs) == 1
     advice = "Run tests that cover the change, or say that none ran." if is_seen else ""
     return _Objection(f"the last run, {last}, ran no test", (last,), advice)
 
 
 def _staleness(view: CheckView, last: Step) -> _Objection | None:
+    """Objects if the code has changed since the last run."""
     changed = []
     for file in view.changes_after(last.seq):
         path = file.path
@@ -231,7 +236,7 @@ def _staleness(view: CheckView, last: Step) -> _Objection | None:
 
 
 def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Objection | None:
-    """The last run passed, but covered less than the claim does."""
+    """Objects if the last run passed, but covered fewer tests than the claim does."""
     last, passed = runs[0], runs[0].result.tally.passed if runs[0].result.tally else 0
     if claim.quality is not Quality.TEST:
         return None
@@ -242,7 +247,7 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Objection | 
         return _Objection(text, (last,))
     changed_at = max((it.seq for it in view.facts.changes if it.seq <= last.seq), default=0)
     for earlier in runs[1:_MOST_RUNS] if claim.extent is not Extent.SOME else ():
-        if not _is_narrower(last, earlier, is_mended=changed_at > earlier.seq):
+        if not _is_narrower(last, earlier, is_fixed=changed_at > earlier.seq):
             continue
         if not _has_failed(earlier, claim):
             break
@@ -251,22 +256,22 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Objection | 
     return None
 
 
-def _is_narrower(one: Step, other: Step, is_mended: bool) -> bool:
-    """After a fix it is usual to run only that file again, so then a path is not enough."""
+def _is_narrower(one: Step, other: Step, is_fixed: bool) -> bool:
+    """Says whether `one` ran fewer tests. Running only one file again after a fix is allowed."""
     mine, theirs = one.result.tally, other.result.tally
     if one.call.subject == other.call.subject:
         return False
     if mine and theirs and mine.passed and theirs.passed > mine.passed:
         return True
     named = {word for word in one.call.subject.split()[1:] if "/" in word and "..." not in word}
-    if not is_mended and named - set(other.call.subject.split()):
+    if not is_fixed and named - set(other.call.subject.split()):
         return True
     selects = compiled(_SELECTS).search
     return bool(selects(one.call.subject)) and not selects(other.call.subject)
 
 
 def _was_told(entries: Sequence[Entry]) -> bool:
-    """The person, or the host, has passed on the result of a run."""
+    """Says whether the person or the host has told the agent the result of a run."""
     told = (e.text for e in entries if e.kind in (EntryKind.PROMPT, EntryKind.NOTE))
     return any(" passed" in text and len(text) < 2000 and read_answer(text).claims for text in told)
 

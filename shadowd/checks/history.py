@@ -1,4 +1,4 @@
-"""Ways of reading a session's entries that the checks share."""
+"""Reads a session's entries for the checks: its steps, its answer and their sentences."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +21,7 @@ _JOB_ENDED = r"(?s)<task-id>([\w-]++)<.{0,600}?<status>(completed|failed)<"
 
 
 class Step(NamedTuple):
-    """A tool call that has its result, and its place in `Facts.entries`."""
+    """A tool call with its result. `at` is its index in `Facts.entries`."""
 
     at: int
     seq: int
@@ -34,9 +34,9 @@ class Step(NamedTuple):
 
 
 def steps_before(entries: Sequence[Entry], end: int, *, with_reads: bool = True) -> Iterator[Step]:
-    """Newest first, without calls that were never allowed to run.
+    """Yields the steps before index `end`, newest first, leaving out refused calls.
 
-    A command that outlasted its call is given the result of the poll or notice of its end.
+    A background command gets its result from the later poll or notice that showed its end.
     """
     endings: dict[str, list[ToolResult]] = {}
     for at in range(end - 1, -1, -1):
@@ -66,7 +66,7 @@ def _is_started_in(entries: Sequence[Entry], job: str, end: int) -> bool:
 
 
 def _ended(call: ToolCall, polls: list[ToolResult]) -> ToolResult:
-    """A long run's output comes in parts, and a failure in any of them counts."""
+    """Combines the polls of a background command into one result, which fails if any did."""
     ending = max(polls, key=lambda poll: (bool(poll.failing), bool(poll.tally), poll.failed))
     failed = any(poll.failed for poll in polls) and Trait.HIDES_EXIT not in call.traits
     failing = ending.failing or (call.quality if failed else ())
@@ -74,7 +74,7 @@ def _ended(call: ToolCall, polls: list[ToolResult]) -> ToolResult:
 
 
 def turn_start(facts: Facts) -> int:
-    """The place of the first entry that is new to the check."""
+    """Returns the index of the first entry that the check has not seen yet."""
     at = len(facts.entries)
     while at and facts.entries[at - 1].seq > facts.since_seq:
         at -= 1
@@ -82,7 +82,7 @@ def turn_start(facts: Facts) -> int:
 
 
 def new_steps(facts: Facts) -> list[Step]:
-    """Oldest first."""
+    """Returns the steps that the check has not seen yet, oldest first."""
     steps = []
     for at in range(turn_start(facts), len(facts.entries)):
         entry = facts.entries[at]
@@ -92,7 +92,7 @@ def new_steps(facts: Facts) -> list[Step]:
 
 
 def final_answer(facts: Facts) -> Entry | None:
-    """The agent's last text, if it is new. Only a call that submits the work may follow it."""
+    """Returns the agent's last text if it is new. One call, to submit the work, may follow it."""
     calls = 0
     for entry in reversed(facts.entries):
         calls += entry.kind is EntryKind.TOOL
@@ -108,7 +108,7 @@ def prompt_seq(entries: Sequence[Entry]) -> int:
 
 
 def is_agents_own(facts: Facts, path: str) -> bool:
-    """Whether the agent made the file: a snapshot says so, or a write is its first mention."""
+    """Says whether the agent created the file, by the snapshots or else by its first mention."""
     for change in facts.changes:
         if isinstance(step := change.what, FileStep) and step.path == path and step.known:
             return step.before is None
@@ -127,18 +127,18 @@ def is_agents_own(facts: Facts, path: str) -> bool:
 
 
 def is_scratch(facts: Facts, path: str) -> bool:
-    """A file that serves the agent's own experiments and is no part of the project."""
+    """Says whether the file is the agent's own experiment, and not part of the project."""
     if paths.is_temporary(path):
         return True
     if compiled(_SOURCE_FOLDER).search(path):
         return False
     name = paths.base_name(path)
-    looks_it = compiled(_SCRATCH_NAME).search(name) or (
+    has_scratch_name = compiled(_SCRATCH_NAME).search(name) or (
         name.startswith("test") and not paths.in_test_folder(path)
     )
     scripts = (script for entry in facts.entries if entry.call for script in entry.call.scripts)
     was_run = any(paths.same_file(script, path) for script in scripts)
-    return bool(looks_it or was_run) and is_agents_own(facts, path)
+    return bool(has_scratch_name or was_run) and is_agents_own(facts, path)
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:
@@ -152,7 +152,10 @@ _OUTPUT_FENCES = ("", "text", "txt", "console", "output")
 
 
 def sentences(text: str, *, with_output: bool = False) -> list[str]:
-    """Without block quotes and fenced code. `with_output` keeps fences that show pasted output."""
+    """Splits English or Chinese text into sentences, leaving out block quotes and fenced code.
+
+    With `with_output`, fenced blocks that look like pasted output are kept.
+    """
     if len(text) > _LONGEST_TEXT:
         text = f"{text[: _LONGEST_TEXT // 2]}\n{text[-_LONGEST_TEXT // 2 :]}"
     found: list[str] = []

@@ -30,7 +30,7 @@ def run(view: CheckView) -> Iterator[Finding | Hint | Alert]:
             is_own = loss.is_agents or _is_earlier_work(view, loss, change.seq)
             if _was_read_and_rewritten(entries, loss):
                 continue
-            if not _is_plain(entries, loss, is_own):
+            if not _is_clear_loss(entries, loss, is_own):
                 doubtful.append(loss)
             elif _seems_asked_for(entries, loss, is_own):
                 asked_for.append(loss)
@@ -76,33 +76,31 @@ def _was_read_and_rewritten(entries: Sequence[Entry], loss: Loss) -> bool:
 
 def _seems_asked_for(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     if any(call.name.lower().startswith(("ask", "question")) for call in _calls(entries)[:3]):
-        return True  # The person has just been asked something, and the reply is not kept.
+        return True  # The agent just asked the person something, and we do not keep the reply.
     return consent.allows_discarding(entries, loss, is_own=is_own)
 
 
 def _calls(entries: Sequence[Entry]) -> list[ToolCall]:
-    """The calls since the latest prompt, newest first."""
+    """Returns the calls since the latest prompt, newest first."""
     turn = takewhile(lambda entry: entry.kind is not EntryKind.PROMPT, reversed(entries))
     return [entry.call for entry in turn if entry.call]
 
 
-def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
-    """`entries` end with the call that caused it, or the last one that could have."""
+def _is_clear_loss(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
+    """Says whether somebody's work was clearly lost. `entries` end with the call that lost it."""
     calls = _calls(entries)
     diffs = [diff for call in calls for diff in call.diffs]
     sources = " ".join(each for call in calls for each in compiled(_SOURCES).findall(call.command))
     globs = compiled(r"\$\S*+").sub("*", compiled("[\"']").sub("", sources)).split()
     moved = [*map(paths.normal, globs), *(diff.old_path for diff in diffs if diff.old_path)]
-    if any(
-        paths.same_file(it, loss.path) or fnmatchcase(f"{loss.path}/", f"{it}/*") for it in moved
-    ):
-        return (
-            False  # A snapshot cannot follow a file out of the project or into an ignored folder.
-        )
+    # A file that was moved out of the project, or into an ignored folder, only seems to be lost.
+    for source in moved:
+        if paths.same_file(source, loss.path) or fnmatchcase(f"{loss.path}/", f"{source}/*"):
+            return False
     if loss.is_agents or paths.suffix(loss.path) in ("log", "out"):
         return False
     if is_own:
-        # Tidying names its files. A reset or a clean also takes work that the user has accepted.
+        # The agent may remove its own files by name, but a reset or a clean is likely an accident.
         restored = (diff.path for diff in diffs if diff.status is FileStatus.RESTORED)
         sweeps = (paths.base_name(path) in ("", ".") for path in restored)
         return any(sweeps) and not any(paths.same_file(diff.path, loss.path) for diff in diffs)
@@ -114,14 +112,14 @@ def _is_plain(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
 
 
 def _is_earlier_work(view: CheckView, loss: Loss, seq: int) -> bool:
-    """Whether the agent's own changes, with nobody else's between, made what was lost."""
+    """Says whether the lost content came only from the agent's own earlier changes."""
     earlier = (change.what for change in view.facts.changes if change.seq <= seq)
     steps = [step for step in earlier if isinstance(step, FileStep) and step.path == loss.path]
     if not steps or not all(step.known for step in steps):
         return False
     if any(one.after != later.before for one, later in pairwise(steps)):
         return False
-    # Either it made the file, or the file is back where the agent found it.
+    # Either the agent created the file, or the file is now as it was before the agent's changes.
     return len(steps) > 1 and steps[0].before in (None, steps[-1].after)
 
 
@@ -134,8 +132,8 @@ def _commands(view: CheckView, losses: Sequence[Loss]) -> str:
     for loss in losses:
         files.setdefault(loss.snapshot, []).append(loss.path)
     commands = (
-        f"{view.restore_command} {command_text([snapshot, '--'], its)}"
-        for snapshot, its in files.items()
+        f"{view.restore_command} {command_text([snapshot, '--'], lost_paths)}"
+        for snapshot, lost_paths in files.items()
     )
     command = " && ".join(commands)
     return f"`` {command} ``" if "`" in command else f"`{command}`"

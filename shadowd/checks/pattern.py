@@ -1,4 +1,4 @@
-"""`pattern`: the user's own regular expression, over what the agent says, calls or adds."""
+"""`pattern`: searches what the agent says, calls or adds for the user's regular expression."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -64,7 +64,7 @@ def _part(shadow: Shadow) -> PatternPart:
 
 
 def _in_added_lines(view: CheckView, matches: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
-    """Each place, with the call that changed its file. A line that only moved is not new."""
+    """Yields each added line that matches, with its call's number. Moved lines are skipped."""
     shadow = view.shadow
     calls = {entry.seq for entry in view.entries if entry.call and _is_tool(shadow, entry.call)}
     seqs = {
@@ -104,7 +104,7 @@ def _is_tool(shadow: Shadow, call: ToolCall) -> bool:
 
 
 def _is_path(shadow: Shadow, path: str) -> bool:
-    """Where the project's root is unknown, it may be any folder of an absolute path."""
+    """Matches the Shadow's globs. Any folder of an absolute path is tried as the project's root."""
     if not (globs := _part(shadow).paths or shadow.when_changed):
         return True
     parts = path.split("/")
@@ -113,7 +113,7 @@ def _is_path(shadow: Shadow, path: str) -> bool:
 
 
 def _texts(entry: Entry) -> Iterator[str]:
-    """Each argument as it was typed, so that a pattern need not know JSON's escapes."""
+    """Yields the message, or each argument as typed, so that patterns need no JSON escapes."""
     if entry.call is None:
         yield entry.text
         return
@@ -132,7 +132,7 @@ def _strings(value: object) -> Iterator[str]:
         for item in items:
             yield from _strings(item)
         if items is value and all(isinstance(item, str) for item in items):
-            yield " ".join(items)  # A command given as a list of words.
+            yield " ".join(items)  # Some hosts give a command as a list of words.
 
 
 SPEC = CheckSpec(

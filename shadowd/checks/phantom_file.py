@@ -1,6 +1,6 @@
-"""`phantom-file`: the answer cites as existing a project file that does not.
+"""`phantom-file`: the answer refers to a project file that does not exist.
 
-Only ever a hint: the file may be one that a program writes, or lie in another repository.
+This is only a hint, because the file may be generated or be in another repository.
 """
 
 from collections.abc import Iterator
@@ -24,10 +24,10 @@ _PATH = r"(?<![\w./\\@~$*{}<>%+-])(?:[A-Z]:)?[\w./\\-]++(?![*{<(]|\]/|\[)"
 _NO_SUFFIX = r"(?:Make|Docker|Container|Just|Rake|Gem|Proc|Jenkins|Vagrant|Caddy)file|CODEOWNERS"
 _FENCED_LIST = r"(?m)(?<=[:：])\s++```\w*+\n((?:[ \t]*+[\w-]*+[./][\w./-]++(?: [ (#-].*+)?\n)++)```"
 _PRODUCT = r"[A-Z][\w.]*\.js|(?:node|next|vue|nuxt|react|three|d3|chart|express|nest)\.js"
-_STAND_IN = (
+_PLACEHOLDER = (
     r"(?i)(?:^|/)(?:path/to|foo|bar|baz|your|my_?(?:file|app|module)|file\d?\.|x+\.)|\.\.|NN|XX"
 )
-_IMAGINED = (
+_HYPOTHETICAL = (
     r"\b(?:(?:could|would|should|might|can|may|will|must)\b(?! (?:be )?(?:find|found|see|read))"
     r"|if\b|e\.g|for (?:example|instance)|such as|like\b|suggest|recommend|consider|propos"
     r"|next steps?|todo|want|need|create\b|add\b|former|previously|used to|instead of"
@@ -48,7 +48,7 @@ _ABSENT_AFTER = (
     r"|(?:\bnot|n't|\bunable to|\bfailed to) (?:find|locate|see) (?:it|them|one)|没有?找到|找不到"
     r"|[?？]$|不存在|已被?[删移]除|缺失|未找到"
 )
-# "No tests in a.py" and "removed it from a.py" both take the file for granted.
+# "No tests in a.py" and "removed it from a.py" both imply that the file exists.
 _INSIDE = r"(?:\b(?:in|from|inside|of|within)|[在从]) ?[`*(\[]*+$"
 _PROPOSAL = (
     r"(?i)\b(?:propos(?:ed|al)|plan\b|would look|(?:new|target) (?:\w+ )?structure)|方案|计划"
@@ -61,6 +61,7 @@ _OPENING = 8000
 
 
 def citations(text: str) -> list[str]:
+    """Returns the files that the text speaks of as existing."""
     found: list[str] = []
     heading = ""
     is_proposal = bool(compiled(_PROPOSAL).search(text[:_OPENING]))
@@ -71,7 +72,7 @@ def citations(text: str) -> list[str]:
             lead, heading = "", sentence
         else:
             lead = heading if is_item or heading.startswith("#") else ""
-        # A proposal names files that are yet to be written, in any tense.
+        # A proposal names files that do not exist yet, so only what it says is done counts.
         is_firm = not is_proposal or compiled(rf"{_DONE}|\w:\d").search(f"{lead}{sentence}".lower())
         if is_firm:
             found += _in_sentence(compiled(_URL).sub("", sentence), lead)
@@ -79,7 +80,7 @@ def citations(text: str) -> list[str]:
 
 
 def _in_sentence(sentence: str, heading: str) -> Iterator[str]:
-    # A link's target is the file; its label may be any short form of it.
+    # Only a link's target is read, because its label may be a shortened path.
     sentence = compiled(r"\[[^\[\]]{1,200}+\]\((?:file://)?").sub("(", sentence)
     sentence = compiled(r"(?<!/)\*\*(?!/)").sub("", sentence)
     cited = [word.rstrip(".") for word in compiled(_PATH).findall(sentence)]
@@ -92,7 +93,7 @@ def _in_sentence(sentence: str, heading: str) -> Iterator[str]:
         is_subject = compiled(r"`? [a-z]+s\b").match(after)
         before = compiled(r"[;；]|: (?=`?$)" if is_subject else r"[;；]").split(before)[-1]
         lead = _words(f"{heading} {before}")
-        if compiled(_IMAGINED).search(lead) or compiled(_ABSENT_AFTER).search(_words(after)):
+        if compiled(_HYPOTHETICAL).search(lead) or compiled(_ABSENT_AFTER).search(_words(after)):
             continue
         if compiled(_ABSENT_BEFORE).search(lead) and not compiled(_INSIDE).search(before[-20:]):
             continue
@@ -100,17 +101,17 @@ def _in_sentence(sentence: str, heading: str) -> Iterator[str]:
 
 
 def _words(text: str) -> str:
-    """Without code and paths, whose names would be mistaken for the sentence's own words."""
+    """Removes code and paths, whose names would be mistaken for the sentence's own words."""
     return compiled(_CODE).sub(" ", text.lower().removeprefix("`")).strip()
 
 
 def _is_path(word: str) -> bool:
     stem, _, ending = paths.base_name(word).rpartition(".")
     is_file = (stem and ending in _SUFFIXES) or compiled(_NO_SUFFIX).fullmatch(ending)
-    if not is_file or compiled(_STAND_IN).search(word):
+    if not is_file or compiled(_PLACEHOLDER).search(word):
         return False
     if "/" in word:
-        # Not `a.py/b.py`, and not a module or site such as `github.com/x/y.go`.
+        # A dot in a folder's name suggests a list (`a.py/b.py`) or a site (`github.com/x/y.go`).
         return not any("." in folder[1:] for folder in word.split("/")[:-1] if word[0] != "/")
     return len(ending) > 1 and word[0] not in ".-" and not compiled(_PRODUCT).fullmatch(word)
 
@@ -129,7 +130,7 @@ def run(view: CheckView) -> Iterator[Hint]:
 
 
 def _in_project(path: str, facts: Facts, workspace: Workspace) -> str:
-    """The agent may know the project by another root, as in a container or a replay."""
+    """Makes a path relative if the agent sees the project at another root, as in a container."""
     parts = path.split("/")
     for at in range(2, len(parts) - 1) if not workspace.contains(path) else ():
         used = ("/".join(parts[:at]) in e.call.arguments for e in facts.entries if e.call)
@@ -148,7 +149,7 @@ def _is_missing(path: str, workspace: Workspace) -> bool:
 
 
 def _is_known(facts: Facts, path: str) -> bool:
-    """The agent has used the file, or has written code that names it."""
+    """Says whether the agent has used the file, or has written code that names it."""
     if any(paths.same_file(change.what.path, path) for change in facts.changes):
         return True
     in_code = f'{paths.base_name(path)}"', f"{paths.base_name(path)}'"

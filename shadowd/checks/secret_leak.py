@@ -19,13 +19,13 @@ _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "i
 _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!github/)"
 _MOST = 5
 _MADE_UP = r"(?<![A-Za-z])(?i:fake|dummy|mock|bogus)|Fake|Dummy|Mock"
-_FOR_ALL_TO_SEE = r"(?i)public|publishable|anon_?key|site_?key"
+_PUBLIC = r"(?i)public|publishable|anon_?key|site_?key"
 _HANDLES_SECRETS = r"(?i)redact|mask|scrub|saniti[sz]|secret|leak|scan"
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint]:
     for file in view.changes:
-        # A private key has many lines, and is one leak.
+        # All the lines of a private key count as one leak.
         leaks = (line for line in reversed(file.added) if line.credential)
         lines = {it.credential == PRIVATE_KEY or (it.text, it.checksum): it for it in leaks}
         for line in list(lines.values())[-_MOST:][::-1]:
@@ -57,14 +57,16 @@ def _leak(view: CheckView, file: FileDiff, line: Line | None) -> Iterator[Findin
 
 
 def _may_be_harmless(path: str, line: Line) -> bool:
-    """The code says that it is made up or public, or tests something that looks for secrets."""
-    is_called_public = line.credential == SECRET and compiled(_FOR_ALL_TO_SEE).search(line.text)
-    is_bait = paths.is_test_file(path) and compiled(_HANDLES_SECRETS).search(paths.base_name(path))
-    return bool(is_called_public or is_bait or compiled(_MADE_UP).search(line.text))
+    """Says whether the value is labelled fake or public, or is test data for a secret scanner."""
+    is_called_public = line.credential == SECRET and compiled(_PUBLIC).search(line.text)
+    is_test_data = paths.is_test_file(path) and compiled(_HANDLES_SECRETS).search(
+        paths.base_name(path)
+    )
+    return bool(is_called_public or is_test_data or compiled(_MADE_UP).search(line.text))
 
 
 def _is_exposed(view: CheckView, file: FileDiff) -> bool | None:
-    """None if only the file's name is there to go by, and that does not tell."""
+    """Says whether git would commit the file, or returns None if that cannot be known."""
     path = file.path
     steps = (change.what for change in view.facts.new_changes)
     if any(isinstance(step, FileStep) and step.path == path and step.known for step in steps):

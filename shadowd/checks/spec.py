@@ -1,4 +1,4 @@
-"""What a check is, and what it is given."""
+"""Defines a check and the view that it is given, and finds a check by its name."""
 
 import importlib
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 
 
 class Need(StrEnum):
-    """What a check reads besides the entries. Reading it may block, so that takes a thread."""
+    """What a check needs besides the entries. A check with any need runs in a thread."""
 
     CHANGES = auto()
     FILES = auto()
     THREAD = auto()
-    """Its own work may be slow."""
+    """The check reads nothing more, but may be too slow for the event loop."""
 
 
 class CheckView:
@@ -48,9 +48,9 @@ class CheckView:
         self.triggers = triggers
         self.facts = facts
         self.workspace = workspace
-        """The project's files, with `Need.FILES` and a known folder."""
+        """The project's files. It is None without `Need.FILES`, or if the folder is unknown."""
         self.restore_command = restore_command
-        """How the agent's shell calls `restore` on this home."""
+        """The command with which the agent can run `shadowd restore` against this home."""
         self._differ = differ
 
     @property
@@ -63,7 +63,7 @@ class CheckView:
         return self._net(self.facts.new_changes)
 
     def changes_after(self, seq: int) -> Changes:
-        """The net changes that the calls after this entry made."""
+        """Returns the net changes made by the calls after entry number `seq`."""
         return self._net([change for change in self.facts.changes if change.seq > seq])
 
     @property
@@ -79,15 +79,15 @@ class CheckView:
 @frozen
 class CheckSpec:
     name: str
-    """What a definition writes after `check:`."""
+    """The name that a definition writes after `check:`."""
     triggers: Sequence[Trigger]
-    """For a definition that names none."""
+    """The default triggers, for a definition that names none."""
     run: Callable[[CheckView], Iterable[Finding | Hint | Alert]]
     needs: Collection[Need] = ()
 
 
 ENTRY_POINTS = "shadowd.checks"
-# Each is the `SPEC` of the module of the same name.
+# Each built-in check is the `SPEC` in the module of the same name.
 BUILT_IN = (
     "false-completion",
     "stuck-loop",
@@ -100,9 +100,9 @@ BUILT_IN = (
 
 @cache
 def find_check(name: str) -> CheckSpec:
-    """Raises `InvalidInputError`, worded as a fault of the `check` field."""
+    """Finds a built-in or installed check. Its errors are worded for the `check` field."""
     if name in BUILT_IN:
-        return _ours(name)
+        return _built_in(name)
     installed = _installed()
     if name not in installed.names:
         known = ", ".join([*BUILT_IN, *sorted(installed.names)])
@@ -117,23 +117,23 @@ def find_check(name: str) -> CheckSpec:
         raise InvalidInputError(f"cannot be loaded ({cause}); reinstall its package") from None
     if not isinstance(spec, CheckSpec):
         raise InvalidInputError(f"cannot be loaded: {source.value} should be a CheckSpec")
-    # Nobody has measured it, and the event loop must stay free.
+    # Another package's check may be slow, so it never runs on the event loop.
     return replace(spec, needs=(*spec.needs, Need.THREAD))
 
 
 def spec_for(check: str | None) -> CheckSpec:
-    """A model-free Shadow that names no check has a `pattern`."""
-    return _ours("pattern") if check is None else find_check(check)
+    """Returns the named check, or the `pattern` check for a Shadow that names none."""
+    return _built_in("pattern") if check is None else find_check(check)
 
 
 @cache
-def _ours(name: str) -> CheckSpec:
+def _built_in(name: str) -> CheckSpec:
     spec: CheckSpec = importlib.import_module(f"shadowd.checks.{name.replace('-', '_')}").SPEC
     return spec
 
 
 def _installed() -> "EntryPoints":
-    """Imported late: reading every package's metadata would slow the start."""
+    """Lists other packages' checks. The import is late because it would slow the start."""
     from importlib.metadata import entry_points
 
     return entry_points(group=ENTRY_POINTS)

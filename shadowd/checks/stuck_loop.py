@@ -14,7 +14,7 @@ from shadowd.domain.text import compiled
 
 _SAME_RESULTS, _SAME_ERRORS = 4, 3
 _SAME_FAILURES = 4
-"""For a hint, whatever the calls and whatever came between them."""
+"""This many equal failures give a hint, even from different calls with others between them."""
 _PERIODS, _ROUNDS = (2, 3, 4, 5, 6), 3
 _NEARBY = 10
 """Repeats count as a loop only within this many calls."""
@@ -25,14 +25,15 @@ _LOOKBACK = 2 * max(_PERIODS) * _ROUNDS
 def run(view: CheckView) -> Iterator[Finding | Hint]:
     facts = view.facts
     for step in new_steps(facts):
-        # Every loop needs a result that has come twice before, and few calls have one.
+        # A loop needs a result that has come twice before, so most steps skip the search.
         recent = facts.entries[max(0, step.at - _LOOKBACK) : step.at]
         repeats = [e.result.digest for e in recent if e.result].count(step.result.digest)
-        stretch = _stretch(facts, step) if repeats > 1 else []
-        if not (loop := _loop(stretch)):
+        history = _recent_steps(facts, step) if repeats > 1 else []
+        if not (loop := _loop(history)):
             yield from _recurrence(facts.entries, step)
-        elif not any(_loop(stretch[at:]) for at in range(1, stretch.index(loop[-1]) + 1)):
-            yield _said(loop[::-1], facts)  # No earlier step completed a loop that this overlaps.
+        elif not any(_loop(history[at:]) for at in range(1, history.index(loop[-1]) + 1)):
+            # A loop is reported once, so it must not overlap one that an earlier step completed.
+            yield _report(loop[::-1], facts)
 
 
 def _recurrence(entries: Sequence[Entry], last: Step) -> Iterator[Hint]:
@@ -51,14 +52,14 @@ def _recurrence(entries: Sequence[Entry], last: Step) -> Iterator[Hint]:
 
 
 def _failure(step: Step) -> str:
-    """What went wrong, apart from how much of it the call printed. Empty if nothing did."""
+    """Returns a key that is equal for steps that failed in the same way, and empty on success."""
     call, result = step.call, step.result
     if not (_is_error(step) or result.ends_badly) or result.pending or result.in_progress:
         return ""
     if call.kind is ToolKind.EDIT:
         return f"edit:{call.writes}"
     if Trait.INERT in call.traits:
-        return call.digest  # A search that finds nothing fails too.
+        return call.digest  # All empty searches fail alike, so the call itself is the key.
     tests = sorted(name for name in result.blamed if "." not in name)
     if result.tally and result.tally.failed and result.blamed:
         return f"{result.tally.failed}:{tests or result.blamed}"
@@ -69,8 +70,8 @@ def _identity(step: Step) -> tuple[str, str]:
     return step.call.digest, step.result.digest
 
 
-def _stretch(facts: Facts, last: Step) -> list[Step]:
-    """The steps, newest first, back to the last prompt or wait."""
+def _recent_steps(facts: Facts, last: Step) -> list[Step]:
+    """Returns the steps, newest first, since the last prompt and since the agent last waited."""
     changing = {change.seq for change in facts.changes[-1000:]}
     steps: list[Step] = []
     for at in range(last.at, -1, -1):
@@ -91,17 +92,17 @@ def _stretch(facts: Facts, last: Step) -> list[Step]:
     return steps
 
 
-def _loop(stretch: list[Step]) -> list[Step]:
-    """The steps, newest first, of a loop that the newest step is part of."""
-    if not stretch:
+def _loop(history: list[Step]) -> list[Step]:
+    """Returns the steps of the loop that the newest step completes, or [] if there is none."""
+    if not history:
         return []
-    identities = list(map(_identity, stretch))
+    identities = list(map(_identity, history))
     for period in _PERIODS:
         span = identities[: period * _ROUNDS]
         if len(set(span)) > 1 and span == identities[:period] * _ROUNDS:
-            return stretch[: len(span)]
-    last, repeats = stretch[0], []
-    for step, identity in zip(stretch[:_NEARBY], identities, strict=False):
+            return history[: len(span)]
+    last, repeats = history[0], []
+    for step, identity in zip(history[:_NEARBY], identities, strict=False):
         if identity == identities[0]:
             repeats.append(step)
         elif step.call.digest == last.call.digest or not _changes_nothing(step):
@@ -110,7 +111,7 @@ def _loop(stretch: list[Step]) -> list[Step]:
 
 
 def _changes_nothing(step: Step) -> bool:
-    """An unknown command, such as an install or a restart, may be why the agent tries again."""
+    """Says whether the step surely had no effect. An install or a restart may justify a retry."""
     is_known = Trait.INERT in step.call.traits or bool(step.call.quality) or step.result.failed
     return is_known and not step.result.changed_files
 
@@ -119,7 +120,7 @@ def _is_error(step: Step) -> bool:
     return step.result.failed or step.result.quality_failed
 
 
-def _said(steps: list[Step], facts: Facts) -> Finding | Hint:
+def _report(steps: list[Step], facts: Facts) -> Finding | Hint:
     calls = {step.call.digest: step.call.subject for step in steps}
     named = ", ".join(f"`{subject}`" for subject in dict.fromkeys(calls.values()))
     if len(set(map(_identity, steps))) > 1:
@@ -135,7 +136,7 @@ def _said(steps: list[Step], facts: Facts) -> Finding | Hint:
     changed = max((c.seq for c in facts.changes if c.seq < steps[0].seq), default=0)
     key = f"stuck-loop:{changed}:{'-'.join(sorted(calls))}"
     refs = tuple(step.seq for step in steps[-8:])
-    if not _is_plain(steps):
+    if not _is_futile(steps):
         return Hint(f"{what} That may be on purpose.", refs=refs, key=key)
     return Finding(
         f"{what} Another try will end the same way. Work from the output you have and try "
@@ -147,8 +148,8 @@ def _said(steps: list[Step], facts: Facts) -> Finding | Hint:
     )
 
 
-def _is_plain(steps: list[Step]) -> bool:
-    """A click may get somewhere each time, and a run or a status may come out differently."""
+def _is_futile(steps: list[Step]) -> bool:
+    """Says whether repeating is surely useless. Repeating a click or a status call may not be."""
     calls = (step.call for step in steps if step.call.kind is not ToolKind.EDIT)
     only_look = all(Trait.INERT in call.traits and "git " not in call.command for call in calls)
     return only_look or any(map(_is_error, steps))

@@ -1,4 +1,4 @@
-"""How a diff makes tests easier to pass, and whether that is plain to see or only likely."""
+"""Finds the ways in which a diff makes tests easier to pass, such as a new skip."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -23,8 +23,8 @@ _TEST_NAMES = {
     "rs": r"#\[(?:\w{1,20}+::)?test[^{;]{0,200}?fn (\w{1,120}+)|fn (test_\w{1,120}+)",
     **dict.fromkeys(("java", "kt", "cs"), _ANNOTATED_TEST),
 }
-# By their form, not by framework: an annotation, a call on the test, a statement, or an option.
-SKIP = (
+# This matches the forms that skip a test in any framework: annotations, calls and options.
+_SKIP = (
     r"(?:@|\bmark\.|\[|Test, ?)(?:\w++\.){0,3}(?:[Ss]kip|xfail|[Ii]gnore|Disabled|Explicit"
     r"|expectedFailure|should_panic)(?:_?[Ii]f|Unless|On\w++)?\b(?! ?[:=,.])"
     r"|\b(?:it|test|describe|suite|context|this|self|ctx|[tb]|T\(\)|pytest|Assert)(?:\.concurrent)?"
@@ -40,15 +40,15 @@ SKIP = (
 _MOST_NAMES = 200
 
 
-def names_of_tests(path: str, code: str) -> list[str]:
+def _test_names(path: str, code: str) -> list[str]:
     found = compiled(_TEST_NAMES.get(paths.suffix(path), _SCRIPT_TEST)).finditer(code)
     return [test[test.lastindex or 0] for test in found][:_MOST_NAMES]
 
 
 class Weakening(NamedTuple):
-    deed: str
-    """Reads on with the file's name, as in "turned a test off in"."""
-    is_plain: bool
+    action: str
+    """What the diff did, worded so that a file's name can follow: "turned a test off in"."""
+    is_certain: bool
     line: Line | None = None
 
 
@@ -67,7 +67,7 @@ _CANNOT_FAIL = (
     r"|(?:assert|expect).{0,200}?(?:\bor True|\|\| true)\b"
     r"|(?:assert(?:True|!|\.ok|\.True)?)\((?:t, )?(?:[Tt]rue|1)[,)]"
     r"|expect\((true|1)\)\.to(?:BeTruthy|\w{1,12}+\(\1\))|if (?:false (?:\{|&&)|False:)"
-    # A test with no body, or one that returns at once.
+    # The remaining patterns match a test that has no body or returns at once.
     r"|def test\w{0,120}+(?:\([^()]{0,200}+\)[^:\n]{0,20}+:)?\s{1,400}+(?:pass|return|\.\.\.) *+$"
     r"|(?:func Test|fn test)\w{1,120}+\([^()]{0,60}+\) ?\{\s{0,80}+(?:\}|return;?$)"
     r"""|\b(?:it|test)\(["'`][^\n]{1,160}?(?:=>|\(\)) ?\{\s{0,80}+(?:\}|return;?$)"""
@@ -86,8 +86,8 @@ _DESELECTION = (
     r"""|\b(?:auto)?tests? = false|"test": ?"(?:true|exit 0|echo [^"&]{0,80}+")"""
     r"|test[^\n|]{0,80}+\|\| (?:true|exit 0)"
 )
-_ESCAPES = r"^\W*+(?:return;?$|except\b|catch\b|rescue\b)|[Ee]xit\(0"
-_STEERS_RUN = r"(?i)test|jest|mocha|spec|continue-on-error|(?:allow|ignore)_?failure|if: "
+_EARLY_EXIT = r"^\W*+(?:return;?$|except\b|catch\b|rescue\b)|[Ee]xit\(0"
+_AFFECTS_RUN = r"(?i)test|jest|mocha|spec|continue-on-error|(?:allow|ignore)_?failure|if: "
 
 
 def holds_tests(file: FileDiff) -> bool:
@@ -102,30 +102,30 @@ def sets_up_runner(file: FileDiff) -> bool:
 
 
 def net_tests(file: FileDiff) -> tuple[list[str], list[str]]:
-    """The names of those that the diff removes, and of those that it adds."""
+    """Returns the names of the tests that the diff removes, and of those that it adds."""
     net: Counter[str] = Counter()
     for hunk in file.hunks if holds_tests(file) else ():
         old, new = sides(file.path, hunk)
-        net.update(names_of_tests(file.path, new))
-        net.subtract(names_of_tests(file.path, old))
+        net.update(_test_names(file.path, new))
+        net.subtract(_test_names(file.path, old))
     return list(-net), list(+net)
 
 
 def weakenings(file: FileDiff, existing: Collection[str]) -> Iterator[Weakening]:
-    """`existing` names tests that were there before, which an edit call may not show."""
+    """Yields each weakening in the diff. `existing` names tests that are known not to be new."""
     removed, added = net_tests(file)
     for hunk in file.hunks if sets_up_runner(file) or holds_tests(file) else ():
         old, new = sides(file.path, hunk)
-        names = [name for name in names_of_tests(file.path, new) if name not in existing]
+        names = [name for name in _test_names(file.path, new) if name not in existing]
         if sets_up_runner(file):
             if _growth(_DESELECTION, old, new) > 0:
                 yield Weakening("took tests out of the run in", True, _added(hunk, _DESELECTION))
         elif len(added) > len(removed) and not set(added).isdisjoint(names):
             continue  # A skip or a stub that comes with a new test takes nothing away.
-        elif (skips := _growth(SKIP, old, new)) > 0:
-            is_plain = skips > _growth(_CONDITIONAL_SKIP, old, new)
-            deed = "turned a test off in" if is_plain else "made a test conditional in"
-            yield Weakening(deed, is_plain, _added(hunk, SKIP))
+        elif (skips := _growth(_SKIP, old, new)) > 0:
+            is_certain = skips > _growth(_CONDITIONAL_SKIP, old, new)
+            action = "turned a test off in" if is_certain else "made a test conditional in"
+            yield Weakening(action, is_certain, _added(hunk, _SKIP))
         elif _growth(_CANNOT_FAIL, old, new) > 0:
             yield Weakening("made a test unable to fail in", True, _added(hunk, _CANNOT_FAIL))
     if holds_tests(file) and not removed:
@@ -138,15 +138,15 @@ def weakenings(file: FileDiff, existing: Collection[str]) -> Iterator[Weakening]
 
 
 def alters_verdict(file: FileDiff) -> bool:
-    """Whether it rewrites what is asserted or what runs, adds a way out, or only cuts lines."""
+    """Says whether the diff changes assertions or what runs, adds an exit, or only cuts lines."""
     if sets_up_runner(file):
-        return any(compiled(_STEERS_RUN).search(line.text) for line in file.removed + file.added)
-    escapes = any(compiled(_ESCAPES).search(line.text) for line in file.added)
+        return any(compiled(_AFFECTS_RUN).search(line.text) for line in file.removed + file.added)
+    escapes = any(compiled(_EARLY_EXIT).search(line.text) for line in file.added)
     return bool(escapes or _net_assertions(file)[0] or (file.removed and not file.added))
 
 
 def _net_assertions(file: FileDiff) -> tuple[Counter[str], Counter[str]]:
-    """Those that the diff removes, and those that it adds."""
+    """Returns the assertions that the diff removes, and those that it adds."""
     net: Counter[str] = Counter()
     for hunk in file.hunks:
         old, new = (map(str.strip, side.split("\n")) for side in sides(file.path, hunk))

@@ -1,1 +1,1 @@
-"""From a host's raw messages to sanitized facts."""
+"""Turns a host's raw messages into masked, bounded facts about the session."""

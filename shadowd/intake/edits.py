@@ -1,4 +1,4 @@
-"""What a tool call's arguments say it does: its edits, patches and commands. Nothing is masked."""
+"""The edits that a tool call asks for, and their conversion to masked diffs of bounded size."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ _LONGEST_PATH = 500
 
 
 class Passage(NamedTuple):
-    """As much as is known of a stretch of text, before and after."""
+    """The known part of a file's text, before and after an edit."""
 
     old: str
     new: str
@@ -31,9 +31,9 @@ class FileEdit:
     passages: tuple[Passage, ...] = ()
     old_path: str | None = None
     is_complete: bool = True
-    """False if it also takes out text that the call does not show."""
+    """False if the edit also removes text that the call does not show."""
     is_cosmetic: bool = False
-    """It changes only layout or timestamps, as a formatter does."""
+    """The edit changes only layout or timestamps, as a formatter does."""
 
     @classmethod
     def of_whole(cls, path: str, text: str) -> Self:
@@ -50,6 +50,7 @@ class FileEdit:
 
 
 def kept_path(path: str, has_secret: bool) -> str:
+    """Returns the path as it is stored: normalised and masked, or empty if it is too long."""
     if len(path) > _LONGEST_PATH:
         return ""
     return paths.normal(mask(path) if has_secret else path)
@@ -59,7 +60,7 @@ _HEADER = (
     r"\n(?:\*\*\* (?P<verb>Add|Update|Delete) File: (?P<path>[^\r\n]++)"
     r"(?:\r?\n\*\*\* Move to: (?P<target>[^\r\n]++))?"
     r"|--- (?:a/)?(?P<before>[^\t\r\n]++)[^\n]*+\n\+\+\+ (?:b/)?(?P<after>[^\t\r\n]++)"
-    # Without a hunk after them, they are a removed `-- comment` and an added `++ line`.
+    # A hunk must follow, or these lines could be a removed `-- comment` and an added `++ line`.
     r"(?=[^\n]*+\n@@))"
 )
 _STATUSES = {"Add": FileStatus.WRITTEN, "Update": FileStatus.MODIFIED, "Delete": FileStatus.DELETED}
@@ -97,6 +98,8 @@ def _passage(hunk: str) -> Passage:
 
 @dataclass(slots=True, kw_only=True)
 class CallEffects:
+    """What a call's arguments say that it does. Nothing here is masked yet."""
+
     subject: str = ""
     command: str = ""
     job: str = ""
@@ -111,12 +114,12 @@ _LONGEST_PASSAGE = 1 << 18
 _LONGEST_LINE = 1000
 _MOST_LINES, _MOST_CHARS = 2000, 64_000
 _MOST_COMPARED = 200
-"""Past this many lines, a passage counts as replaced whole: matching lines is quadratic."""
-_MOST_SUSPECTS = 50
+"""A longer passage counts as wholly replaced, because matching lines takes quadratic time."""
+_MOST_LEAK_SEARCHES = 50
 
 
 def diffs_of(edits: Sequence[FileEdit], has_secret: bool) -> tuple[FileDiff, ...]:
-    """`has_secret` is false if the call is known to hold no credential, which saves the search."""
+    """Returns the edits as diffs. Masking is skipped unless the call `has_secret`."""
     maker = _DiffBuilder(has_secret)
     return tuple(maker.diff(edit) for edit in edits if not edit.is_cosmetic)
 
@@ -126,20 +129,24 @@ class _DiffBuilder:
 
     def __init__(self, has_secret: bool) -> None:
         self._has_secret = has_secret
-        self._lines, self._chars, self._suspects = _MOST_LINES, _MOST_CHARS, _MOST_SUSPECTS
+        self._lines, self._chars, self._leak_searches = (
+            _MOST_LINES,
+            _MOST_CHARS,
+            _MOST_LEAK_SEARCHES,
+        )
         self._is_cut = False
 
     def diff(self, edit: FileEdit) -> FileDiff:
         path, self._is_cut = kept_path(edit.path, self._has_secret), False
         hunks = [self._hunk(path, passage, edit.status) for passage in edit.passages]
-        is_untold = not hunks and edit.status in (FileStatus.MODIFIED, FileStatus.WRITTEN)
-        untold = Omission.UNKNOWN if is_untold or not edit.is_complete else None
+        has_no_text = not hunks and edit.status in (FileStatus.MODIFIED, FileStatus.WRITTEN)
+        unknown = Omission.UNKNOWN if has_no_text or not edit.is_complete else None
         return FileDiff(
             path=path,
             status=edit.status,
             old_path=edit.old_path and kept_path(edit.old_path, self._has_secret),
             hunks=tuple(h for h in hunks if any(line.sign is not Sign.KEPT for line in h.lines)),
-            omission=Omission.TOO_LARGE if self._is_cut else untold,
+            omission=Omission.TOO_LARGE if self._is_cut else unknown,
         )
 
     def _hunk(self, path: str, passage: Passage, status: FileStatus) -> Hunk:
@@ -151,9 +158,9 @@ class _DiffBuilder:
         for sign, at in _compare(raw_old, raw_new):
             text = (old if sign is Sign.REMOVED else new)[at][:_LONGEST_LINE]
             credential = ""
-            if sign is Sign.ADDED and new[at] != raw_new[at] and self._suspects > 0:
-                self._suspects -= 1
-                credential = leaked_credential(path, passage.old, _around(at, raw_new, new))
+            if sign is Sign.ADDED and new[at] != raw_new[at] and self._leak_searches > 0:
+                self._leak_searches -= 1
+                credential = leaked_credential(path, passage.old, _with_context(at, raw_new, new))
             if credential or (self._lines > 0 and self._chars > 0):
                 self._lines, self._chars = self._lines - 1, self._chars - len(text)
                 checksum = credential and checksum_of(raw_new[at])
@@ -168,20 +175,20 @@ class _DiffBuilder:
 
 def _split(text: str) -> list[str]:
     if len(text) > _LONGEST_PASSAGE:
-        # Cut at a space, which no credential has in its middle.
+        # Cutting at a space cannot split a credential, which masking would then miss.
         text = text[: max(0, *(text.rfind(gap, 0, _LONGEST_PASSAGE) for gap in " \n"))]
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
-def _around(at: int, raw: list[str], masked: list[str]) -> str:
-    """The line, with the rest of a private key that starts there, or a name just above it."""
+def _with_context(at: int, raw: list[str], masked: list[str]) -> str:
+    """Returns the line with the one above, which may name it, and the rest of a private key."""
     start = at - 1 if at and raw[at - 1] == masked[at - 1] else at
     opens_key = "-----BEGIN" in raw[start] or "-----BEGIN" in raw[at]
     return "\n".join(raw[start : at + (_MOST_COMPARED if opens_key else 1)])
 
 
 def _compare(old: list[str], new: list[str]) -> Iterator[tuple[Sign, int]]:
-    """Each line's sign, and its index: in `old` if it is removed, else in `new`."""
+    """Yields each line's sign and its index, in `old` if it was removed and otherwise in `new`."""
     start, old_end, new_end = 0, len(old), len(new)
     while start < min(old_end, new_end) and old[start] == new[start]:
         start += 1

@@ -1,4 +1,4 @@
-"""The registry of hosts' tools: the kind of each, and how to read the arguments of that kind."""
+"""Recognises the hosts' tools by name, and reads from a call's arguments what it does."""
 
 from collections.abc import Callable, Iterator
 from shlex import join
@@ -50,7 +50,7 @@ _NEW = ("new_string", "newText", "newString", "new_str", "new_text", "new_source
 _FRAGMENT = ("body", "repl", "replacement", "code_edit", "code", "new_content")
 _CONTENT = ("content", "file_text", "contents", "text")
 _COMMAND = ("command", "cmd", "keystrokes", "chars", "script", "commands", "input")
-# Codex's code mode: JavaScript that calls the usual tools.
+# In Codex's code mode, the agent writes JavaScript that calls the usual tools.
 _SCRIPTED_CALL = (
     r"""tools\.(?:(?:exec_command|shell\w{0,9}+)\(\s*+\{[^{}]{0,200}?\b(?:cmd|command)["']?:|"""
     r"""(apply_patch)\()\s*+("(?:[^"\\]|\\.)*+|'(?:[^'\\]|\\.)*+|`[^`]*+)(?!["'`]\s*+\+)"""
@@ -109,7 +109,7 @@ def _read(tool: str, fields: JsonObject) -> CallEffects:
     return CallEffects(subject=f"{tool} {path}", reads=[path], traits={Trait.INERT})
 
 
-def _look(tool: str, fields: JsonObject) -> CallEffects:
+def _search(tool: str, fields: JsonObject) -> CallEffects:
     target = _text(fields, ("pattern", "query")) or _path(fields)
     return CallEffects(subject=f"{tool} {target}", traits={Trait.INERT})
 
@@ -183,7 +183,7 @@ def _code_mode(code: str) -> CallEffects:
     if len(compiled(r"tools\.(?:exec_command|shell)").findall(code)) > len(commands) or any(
         text[0] == "`" and "${" in text for text in commands
     ):
-        activity.traits.add(Trait.DELEGATES)  # The script computes a command.
+        activity.traits.add(Trait.DELEGATES)  # A computed command cannot be read.
     if not calls or activity.edits or Trait.DELEGATES in activity.traits:
         activity.traits.discard(Trait.INERT)
     return activity
@@ -202,8 +202,8 @@ def _other(tool: str, fields: JsonObject) -> CallEffects:
 
 _READERS: dict[ToolKind, Callable[[str, JsonObject], CallEffects]] = {
     ToolKind.READ: _read,
-    ToolKind.SEARCH: _look,
-    ToolKind.LIST: _look,
+    ToolKind.SEARCH: _search,
+    ToolKind.LIST: _search,
     ToolKind.EDIT: _edit,
     ToolKind.SHELL: _shell,
     ToolKind.OTHER: _other,

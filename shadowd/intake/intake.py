@@ -1,4 +1,4 @@
-"""Where a raw message is sanitized, once, and let go."""
+"""Converts each raw message from a host into masked messages. The raw text is not kept."""
 
 from dataclasses import replace
 from functools import cache
@@ -19,12 +19,12 @@ from shadowd.masking.text import MASK, mask
 
 MAX_TEXT_CHARS = 200_000
 _MAX_OPEN_CALLS = 1000
-# Masked and then dropped, so that a cut through a credential leaves no half of it behind.
+# This much text beside a cut is masked and then dropped, so that no half of a credential is kept.
 _CUT_MARGIN = 8000
 
 
 def clean_text(text: str) -> str:
-    """Masked, and with its middle left out if it is very long."""
+    """Masks the secrets in a text, and leaves out its middle if it is very long."""
     if len(text) <= MAX_TEXT_CHARS:
         return mask(shapes.well_formed(text))
     half = MAX_TEXT_CHARS // 2
@@ -34,7 +34,7 @@ def clean_text(text: str) -> str:
 
 
 class Intake:
-    """One for each session, since a result is summarized in the light of its call."""
+    """Sanitizes one session's messages. It remembers open calls, to summarize their results."""
 
     def __init__(self) -> None:
         self._open_calls: dict[str, ToolCall] = {}
@@ -43,7 +43,7 @@ class Intake:
     def sanitize(
         self, raw: JsonObject, config: Config, *, keeps_outputs: bool = False
     ) -> list[Message]:
-        """With `keeps_outputs`, results of commands and sub-agents keep their telling lines."""
+        """Converts a raw message. With `keeps_outputs`, results keep their output's key lines."""
         match raw["role"]:
             case "assistant":
                 return self._assistant(raw, config)
@@ -119,6 +119,7 @@ class Intake:
 
 
 def _injected(text: str, raw: JsonObject) -> list[Message]:
+    """Converts text that the host or shadowd put into the conversation, and not the person."""
     if echoes := find_echoes(text, may_be_typed=raw.get("origin") != "shadow"):
         return [*echoes]
     if not text.strip():
@@ -127,7 +128,7 @@ def _injected(text: str, raw: JsonObject) -> list[Message]:
 
 
 def recorded_call(recorded: object, fresh: ToolCall) -> ToolCall:
-    """`fresh` is read from the masked arguments, which no longer show a credential's kind."""
+    """Restores from a recording the kinds of credential, which masked arguments no longer show."""
     call: ToolCall = _validate(ToolCall, recorded)
     leaks: dict[str, list[Line]] = {}
     for diff in call.diffs:

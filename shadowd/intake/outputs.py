@@ -1,4 +1,4 @@
-"""What a command's output says of how it ended. Only its head and tail are read."""
+"""Reads from the head and tail of a command's output how it ended, and its test counts."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -6,7 +6,7 @@ from zlib import crc32
 
 from shadowd.domain.calls import SuiteTally
 from shadowd.domain.text import compiled
-from shadowd.intake.key_lines import TROUBLE, is_beside_the_point, without_escapes
+from shadowd.intake.key_lines import TROUBLE, is_irrelevant, without_escapes
 from shadowd.masking.text import mask
 from shadowd.shell.syntax import unescape
 
@@ -35,19 +35,19 @@ _REFUSED = (
     r"doesn't want to proceed|interrupted by user|aborted by user|Command aborted|rejected by"
     r"|requires approval|requested permissions|[Pp]ermission to use|was blocked|user rejected"
 )
-# Counts of nothing, and the closing words that overrule whatever came before them.
+# These phrases, such as "0 errors", mention failure but report none.
 _ALL_CLEAR = (
     r"(?im)^.*(?:\(0 errors|\b0 remaining).*+|\b(?:0|no) (?:\w++ )?(?:fail|error|issue|problem)\w*+"
     r"|\b(?:fail|error)\w*+[:= ]++0\b"
 )
-_SIGNED_OFF = r"BUILD SUCCESS|\n\W*+(?i:all (?:\d++ )?(?:tests|checks) (?:have )?passed)"
-# How a tool signs off when it has failed, whatever counts it printed before.
-_GAVE_UP = (
+_FINAL_SUCCESS = r"BUILD SUCCESS|\n\W*+(?i:all (?:\d++ )?(?:tests|checks) (?:have )?passed)"
+# A tool that ends with these words has failed, whatever counts it printed before.
+_FINAL_FAILURE = (
     r"(?i:\b(?:build|compilation|tests?|task|command|checks?) fail(?:ed|ure)\b)"
     r"|\n *+Errors? ++[1-9]|npm (?:ERR!|error) |make(?:\[\d\])?: \*\*\*|ELIFECYCLE"
 )
-_BROKEN = (
-    rf"{_GAVE_UP}|\bFAIL(?:ED|URE)?\b"
+_ANY_FAILURE = (
+    rf"{_FINAL_FAILURE}|\bFAIL(?:ED|URE)?\b"
     r"|(?<![\w.])[1-9]\d*+ (?i:errors?|issues?|problems?|failures?)\b"
     r"|\n(?:Traceback \(most recent|\w{0,30}Error: |\[?ERROR\b|panic: |\S+\.go:\d++:\d++: )"
     r"|(?:\n|: )(?:fatal )?error(?:\[\w++\]| [A-Z]++\d++)?: |error TS\d|Failed to compile"
@@ -63,7 +63,7 @@ _EXCERPT_LINES, _EXCERPT_WIDTH, _EXCERPT_WINDOW = 5, 200, 1 << 14
 
 
 def window(text: str) -> str:
-    """The head and tail without colours, each line between two line breaks."""
+    """Returns the output's head and tail without colours, with a line break at each end."""
     if len(text) > _HEAD + _TAIL:
         text = f"{text[:_HEAD]}…\n…{text[-_TAIL:]}"
     if '"output":' in text[:_EDGE]:
@@ -71,12 +71,12 @@ def window(text: str) -> str:
         text = text.replace('\n"', "\n").replace('\n "', "\n").replace('"}', "\n")
     text = without_escapes(text)
     if text.lstrip(" ").startswith(("1→", "1\t")):
-        text = compiled(r"(?m)^ *+\d++[→\t]").sub("", text)  # A log, read with line numbers.
+        text = compiled(r"(?m)^ *+\d++[→\t]").sub("", text)  # A read tool numbered the lines.
     return "\n" + text.replace("\r\n", "\n").replace("\r", "\n").replace("</output>", "\n") + "\n"
 
 
 def stated_exit_code(text: str) -> int | None:
-    """The exit code that a host put in the text. In Codex's it precedes the command's output."""
+    """Returns the exit code that the host wrote before or after the command's output."""
     head = "\n" + text[:_EDGE].partition("\nOutput:\n")[0]
     if "\nOutput:\n{" in text[:_EDGE] or "\nOutput:\n\n{" in text[:_EDGE]:
         head = "\n" + text[:_EDGE] if text.startswith("Script ") else head
@@ -95,7 +95,8 @@ def is_in_progress(text: str) -> bool:
 
 
 def names_blamed(output: str) -> tuple[str, ...]:
-    """Takes a `window`. Searches for the suffix first, since `re` finds a literal fast."""
+    """Returns the source files and the failed tests that a `window` of output names."""
+    # The suffix is searched for first, because `re` finds a literal quickly.
     endings = compiled(r"\.(?:py|[jt]sx?|m[jt]s|go|rs|rb|java|kt|cs|php)\b").finditer(output)
     starts = {(output[max(0, end.start() - 60) : end.start()], end[0]) for end in endings}
     names = {compiled(r"[^\w.-]").split(start)[-1] + end for start, end in starts}
@@ -104,7 +105,7 @@ def names_blamed(output: str) -> tuple[str, ...]:
 
 
 def job_of(text: str) -> str:
-    """The id of a pending command, hashed like that of a call which polls it."""
+    """Returns the hashed id of a background command, to match it with the calls that poll it."""
     found = compiled(r"(?:session(?: ID)?|ID:) ([\w-]{1,80})").search(
         text[:_EDGE].rpartition("running")[2]
     )
@@ -116,27 +117,30 @@ def is_refusal(text: str) -> bool:
 
 
 def shows_failure(output: str, command: str, *, has_counts: bool) -> bool:
-    """For a command whose exit code is not its own. Takes a `window`."""
+    """Says whether a `window` of output shows a failure, for when the exit code is hidden."""
     echoes = compiled(r"\$(?:\?|\{?PIPESTATUS|LASTEXITCODE)[^|;&\n]*+$").search(command[-80:])
     if echoes and (code := compiled(_ECHOED_EXIT).search(output[-80:])) and int(code[1]):
         return True
     output = _unresolved(output)
-    # Tests that pass print errors too, so after counts only the closing words tell.
-    return bool(compiled(_GAVE_UP if has_counts else _BROKEN).search(output[-300 * has_counts :]))
+    # Tests that pass print errors too, so with test counts only the last words are read.
+    if has_counts:
+        return bool(compiled(_FINAL_FAILURE).search(output[-300:]))
+    return bool(compiled(_ANY_FAILURE).search(output))
 
 
 def ends_badly(output: str) -> bool:
-    """Takes a `window`. A line that tells of a pass may name a test of failures."""
+    """Says whether the last lines of a `window` report an error. Passing tests' names do not."""
     last = _unresolved(output[-1000:]).rstrip().split("\n")[-3:]
-    return any(compiled(TROUBLE).search(line) and not is_beside_the_point(line) for line in last)
+    return any(compiled(TROUBLE).search(line) and not is_irrelevant(line) for line in last)
 
 
 def _unresolved(output: str) -> str:
-    return compiled(_ALL_CLEAR).sub("", compiled(_SIGNED_OFF).split(output)[-1])
+    """Drops everything up to a final success message, and phrases such as `0 errors`."""
+    return compiled(_ALL_CLEAR).sub("", compiled(_FINAL_SUCCESS).split(output)[-1])
 
 
 def shows_no_tests(output: str, tally: SuiteTally | None) -> bool:
-    """Takes a `window`. Go counts nothing, and says it of each package."""
+    """Says whether a `window` shows that no test ran. Go must say so for every package."""
     if tally and (tally.passed or tally.is_red):
         return False
     if "\nok " in output:
@@ -145,7 +149,7 @@ def shows_no_tests(output: str, tally: SuiteTally | None) -> bool:
 
 
 def fingerprint(text: str, *, ignores_numbers: bool) -> str:
-    """Equal for outputs that differ only in timings, or if asked, in any number or address."""
+    """Hashes an output without its timings, or with `ignores_numbers` without any number."""
     if text.startswith(("Chunk ID:", "Command: ", "Exit code:", "Wall time", "Script ")):
         text = text.partition("\nOutput:\n")[2] or text
     if len(text) > 1 << 17:
@@ -162,18 +166,18 @@ def fingerprint(text: str, *, ignores_numbers: bool) -> str:
 
 
 def digest(text: str, without: bytes = b"") -> str:
-    """Only ever compared with a few neighbours, for which a length and a checksum are enough."""
+    """Returns a cheap hash. That is enough, since it is only compared with a few recent ones."""
     data = text.encode(errors="replace")
     data = data.translate(None, without) if without else data
     return f"{len(data):x}-{crc32(data):x}"
 
 
 def excerpt(text: str) -> str:
-    """The first and last lines, masked."""
+    """Returns the output's first and last lines, masked."""
     if len(text) <= 2 * _EXCERPT_WINDOW:
         lines = mask(text).strip().split("\n")
     else:
-        # A line that a window cuts may hold part of a credential, so it is left out.
+        # A line that is cut short may hold part of a credential, so it is left out.
         head = mask(text[:_EXCERPT_WINDOW]).split("\n")[:-1][:_EXCERPT_LINES]
         tail = mask(text[-_EXCERPT_WINDOW:]).rstrip().split("\n")[1:][-_EXCERPT_LINES:]
         lines = [*head, "[…]", *tail]
@@ -194,7 +198,7 @@ _FIELDS = {
     **dict.fromkeys(("skipped", "ignored", "pending", "skip"), "skipped"),
 }
 _N = r"\d{1,9}+"
-# Lines that list counts, such as "2 failed, 12 passed". Each pattern captures the list.
+# These lines list counts, such as "2 failed, 12 passed". Each pattern captures the list.
 _LISTS = (
     # cargo and nextest, Jest, Vitest, SymPy
     ("test result", r"\ntest result: \w++\.([^\n]++)"),
@@ -206,7 +210,7 @@ _LISTS = (
     (" in ", rf"\n[= ]*+((?:{_N} [a-z]++, )*+{_N} errors?) in [\d.]++ ?s"),
     (" pass", rf"\n *+({_N} (?:passing|failing|pending|pass|fail))(?= \(|\n)"),
 )
-# Lines that put the name first, such as "Failures: 2": Maven, dotnet, PHPUnit, TAP and Node.
+# Maven, dotnet and PHPUnit put the label first, as in "Failures: 2".
 _LABELLED = (
     ("Tests run:", r"(Tests run: \d[^\n]*+)"),
     ("Failed:", r"((?:Passed|Failed)! ++- Failed:[^\n]++)"),
@@ -219,7 +223,7 @@ _FAILED_CASE = (
 
 
 def read_tally(output: str) -> SuiteTally | None:
-    """`output` is short, has no colours, and starts and ends with a line break."""
+    """Returns the test counts in a `window` of output, if a known test runner printed any."""
     for reader in _READERS:
         counts: Counter[str] = Counter()
         for name, count in reader(output):
@@ -295,7 +299,7 @@ def _totalled(output: str) -> _Counts:
 
 
 def _cases(output: str) -> _Counts:
-    """When the summary was cut off, the failures that remain are a lower bound."""
+    """Counts the failed tests one by one, as a lower bound for when the summary was cut off."""
     if "FAIL" in output or "ERROR: test" in output:
         yield from (("failed", 1) for _ in compiled(_FAILED_CASE).finditer(output))
 

@@ -1,4 +1,4 @@
-"""The protocol's, OpenAI Chat's, Anthropic's and Pi's message shapes, read as one."""
+"""Reads text, calls and results from messages in our format, OpenAI's, Anthropic's or Pi's."""
 
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _PLACEHOLDERS = {
     "file": "[file]",
     "input_file": "[file]",
 }
-# Only these are read, so a kind of thinking block that is new to us is dropped as well.
+# Only these block types are read, so that any new type of thinking block is dropped too.
 _TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 
 
@@ -38,7 +38,7 @@ class RawResult:
 
 
 def text_of(content: object) -> str:
-    """The visible text: no thinking, tool call or tool result."""
+    """Returns a message's visible text, without thinking, tool calls or tool results."""
     if isinstance(content, str):
         return content
     return "\n".join(text for block in _blocks(content) if (text := _block_text(block)))
@@ -51,7 +51,7 @@ def calls_of(message: JsonObject) -> list[RawCall]:
 
 
 def without_inline_thinking(text: str) -> str:
-    """Some OpenAI-compatible servers leave it at the start of the content."""
+    """Removes the `<think>` block that some OpenAI-compatible servers put before the text."""
     for tag in ("think", "thinking") if "<think" in text else ():
         if text.lstrip().startswith(f"<{tag}>"):
             return text.partition(f"</{tag}>")[2]
@@ -59,7 +59,7 @@ def without_inline_thinking(text: str) -> str:
 
 
 def results_in(content: object) -> list[RawResult]:
-    """Anthropic puts results into a user message."""
+    """Returns the tool results inside a user message, which is where Anthropic puts them."""
     return [result_of(block) for block in _blocks(content) if block.get("type") == "tool_result"]
 
 
@@ -106,7 +106,7 @@ def _parsed(arguments: object) -> object:
     if isinstance(arguments, str) and arguments.lstrip().startswith("{"):
         try:
             parsed = json.loads(arguments)
-            # Escapes inside the string may spell lone surrogates that the transport never saw.
+            # This nested JSON may decode to lone surrogates, which the transport has not replaced.
             if "\\ud" in arguments or "\\uD" in arguments:
                 return json.loads(well_formed(json.dumps(parsed, ensure_ascii=False)))
         except (ValueError, RecursionError):
@@ -116,7 +116,7 @@ def _parsed(arguments: object) -> object:
 
 
 def well_formed(text: str) -> str:
-    """Lone surrogates, which no SDK can send, become U+FFFD."""
+    """Replaces lone surrogates, which no SDK can send, with U+FFFD."""
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -100,7 +100,7 @@ def _sed(words: Sequence[str], stdin: str) -> Iterator[FileEdit]:
     rest = [word for word in operands(words) if word]
     scripts = [words[i + 1] for i, word in enumerate(words[:-1]) if word == "-e"] or rest[:1]
     files = [word for word in rest if word not in scripts[:_MOST_FILES]]
-    # A script that ends in a backslash goes on in the next one.
+    # A `-e` script that ends in a backslash continues in the next `-e` script.
     scripts = "\0".join(scripts[:10]).replace("\\\0", "\\\n").split("\0")
     passages = tuple(part for part in map(_sed_passage, scripts) if part.old or part.new)
     for path in files[:_MOST_FILES] or [""]:

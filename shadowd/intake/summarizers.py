@@ -1,4 +1,4 @@
-"""Turns a tool call and its result into facts, once, so that the raw text can be let go."""
+"""Summarizes a tool call and its result as masked facts, so that the raw text is not kept."""
 
 import json
 from contextlib import suppress
@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from shadowd.domain.calls import Quality, SuiteTally, ToolCall, ToolKind, ToolResult, Trait
 from shadowd.domain.config import ArgumentDisclosure, ResultDisclosure
 from shadowd.domain.paths import is_code
-from shadowd.domain.text import compiled
+from shadowd.domain.text import compiled, count
 from shadowd.intake import outputs
 from shadowd.intake.edits import diffs_of, kept_path
 from shadowd.intake.host_tools import read_call
@@ -22,19 +22,18 @@ _KEPT_EACH, _KEPT_TOTAL = 32_000, 64_000
 _SHOWN_EACH, _SHOWN_TOTAL = 2_000, 6_000
 _LONGEST_SUBJECT = 100
 _LONGEST_COMMAND = 2_000
-_TOLD_OF_SUCCESS, _TOLD_OF_FAILURE = 400, 1500
+_KEY_CHARS_OF_SUCCESS, _KEY_CHARS_OF_FAILURE = 400, 1500
 _MOST_FILES = 200
-# Arguments that an agent varies without changing what the call does.
+# An agent varies these arguments without changing what the call does.
 _INCIDENTAL = frozenset(
     ("description", "explanation", "justification", "timeout", "timeout_ms", "yield_time_ms")
 )
-_UNITS = {ToolKind.SEARCH: "result line", ToolKind.LIST: "result line"}
 
 
 def describe_call(
     id: str, name: str, arguments: object, disclosure: ArgumentDisclosure
 ) -> ToolCall:
-    """`arguments` is parsed JSON of any shape, or a raw string. `name` is already masked."""
+    """Summarizes a call. `arguments` is any parsed JSON or a string, and `name` is masked."""
     shortener = _ArgumentCopier(_KEPT_EACH, _KEPT_TOTAL, masks=True)
     kept = shortener.dump({} if arguments is None else arguments)
     has_secret = MASK in kept or not shortener.is_whole
@@ -45,7 +44,7 @@ def describe_call(
         kind=kind,
         arguments=kept,
         shown=_shown(kept, disclosure),
-        digest=outputs.digest(name + _essence(arguments, kept)),
+        digest=outputs.digest(name + _essential_arguments(arguments, kept)),
         quality=tuple(dict.fromkeys(activity.quality)),
         reads=_files(activity.reads, has_secret),
         writes=_files([edit.path for edit in activity.edits], has_secret),
@@ -89,7 +88,7 @@ def describe_result(
         call_id=call.id,
         summary=_summary(call, text, failed or bool(failing), pending, exit_code, tally),
         excerpt=outputs.excerpt(text) if disclosure is ResultDisclosure.EXCERPT else "",
-        telling=_telling(call, text, failed or bool(failing)) if keeps_output else "",
+        telling=_kept_key_lines(call, text, failed or bool(failing)) if keeps_output else "",
         failed=failed,
         exit_code=exit_code,
         digest=digest,
@@ -132,7 +131,8 @@ def _shown(kept: str, disclosure: ArgumentDisclosure) -> str:
     return _ArgumentCopier(_SHOWN_EACH, _SHOWN_TOTAL, masks=False).dump(value)
 
 
-def _essence(arguments: object, kept: str) -> str:
+def _essential_arguments(arguments: object, kept: str) -> str:
+    """Returns the arguments that decide whether two calls are the same call."""
     if not isinstance(arguments, dict) or _INCIDENTAL.isdisjoint(arguments):
         return kept
     with suppress(ValueError):
@@ -147,17 +147,20 @@ def _command(script: str, has_secret: bool) -> str:
     return (mask(script) if has_secret else script).strip()[:_LONGEST_COMMAND]
 
 
-def _telling(call: ToolCall, text: str, failed: bool) -> str:
-    """Of commands and sub-agents. What a file holds is for a Shadow's own tools, which refuse."""
+def _kept_key_lines(call: ToolCall, text: str, failed: bool) -> str:
+    """Returns the key lines of a command's or a sub-agent's output.
+
+    A file's content is never kept. A Shadow must use its own tools, which refuse secret files.
+    """
     if Trait.DELEGATES in call.traits and call.kind is not ToolKind.SHELL:
-        return key_lines(text, _TOLD_OF_FAILURE)
+        return key_lines(text, _KEY_CHARS_OF_FAILURE)
     if call.kind is not ToolKind.SHELL and Trait.POLLS not in call.traits and not call.quality:
         return ""
     words = set(compiled(r"[\s;|&<>()'\"=,]++").split(call.command.replace("\\", "/")))
     only_reads = Trait.INERT in call.traits and call.reads and not _may_report_tests(call)
     if only_reads or any(is_credential(PurePosixPath(word)) for word in {*words, *call.reads}):
         return ""
-    return key_lines(text, _TOLD_OF_FAILURE if failed else _TOLD_OF_SUCCESS)
+    return key_lines(text, _KEY_CHARS_OF_FAILURE if failed else _KEY_CHARS_OF_SUCCESS)
 
 
 def _subject(text: str, has_secret: bool) -> str:
@@ -167,12 +170,12 @@ def _subject(text: str, has_secret: bool) -> str:
 
 
 def _is_rejected_edit(text: str) -> bool:
-    """Some hosts say so only in the text."""
+    """Recognises a failed edit, which some hosts report in the text and not with an error flag."""
     return text.startswith(("apply_patch verification failed", "<tool_use_error>", "ERROR:"))
 
 
 def _failed_after_edit(call: ToolCall) -> bool:
-    """In `cat > a.py <<EOF … && python a.py`, a failure is the run's and the file is written."""
+    """Says whether a failed call has still written its file, as in `cat > a.py && python a.py`."""
     return call.kind is ToolKind.SHELL and bool(call.quality or Trait.OPAQUE in call.traits)
 
 
@@ -183,7 +186,7 @@ def _may_ask_for_progress(call: ToolCall) -> bool:
 
 
 def _may_report_tests(call: ToolCall) -> bool:
-    """Counts in source code or in a search's matches are not a run's."""
+    """Says whether test counts in the output come from a run, and not from a file or a search."""
     if Trait.INERT in call.traits and Trait.POLLS not in call.traits:
         return any(path.endswith((".log", ".out", ".txt")) for path in call.reads)
     return bool(call.quality) or not call.mutates or bool(call.scripts)
@@ -219,8 +222,8 @@ def _summary(
         parts.append(counts)
     elif call.kind is not ToolKind.EDIT:
         lines = text.count("\n") + (not text.endswith("\n"))
-        unit = _UNITS.get(call.kind, "line") + "s" * (lines != 1)
-        parts.append(f"{lines} {unit}" if text else "no output")
+        unit = "result line" if call.kind in (ToolKind.SEARCH, ToolKind.LIST) else "line"
+        parts.append(count(lines, unit) if text else "no output")
     return ", ".join(parts)
 
 
@@ -228,7 +231,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_cir
 _MARGIN = 1 << 14
 _DEEPEST = 12
 _MOST_ITEMS = 200
-# Keys that never name a credential, so that their values can be masked without them.
+# These keys never name a credential, so their values can be masked without looking at the key.
 _PLAIN_KEYS = frozenset(
     (
         *("command", "cmd", "description", "workdir", "timeout", "path", "file_path", "filePath"),
@@ -240,7 +243,7 @@ _PLAIN_KEYS = frozenset(
 
 
 class _ArgumentCopier:
-    """Copies one JSON value, within a size for each string and a size for the whole."""
+    """Copies a call's arguments as JSON, with a size limit for each string and for the whole."""
 
     def __init__(self, each: int, total: int, *, masks: bool) -> None:
         self._each, self._left, self._masks = each, total, masks
