@@ -88,7 +88,7 @@ def test_a_long_diff_is_cut_but_keeps_a_credential():
         ("bash", {"command": "grep URL .env; ./serve"}, False),
     ],
 )
-def test_only_commands_and_sub_agents_keep_their_telling_lines(name, arguments, is_kept):
+def test_only_commands_and_sub_agents_keep_their_key_lines(name, arguments, is_kept):
     how = {"is_error": False, "exit_code": 0, "disclosure": ResultDisclosure.SUMMARY}
     result = describe_result(call(name, arguments), f"said {KEY}", keeps_output=True, **how)
     assert result.telling == "said [REDACTED]" * is_kept

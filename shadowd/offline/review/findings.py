@@ -127,7 +127,7 @@ def _is_plain_tampering(remark: Remark, plan: ReviewPlan) -> bool:
         return False
     names = {place.path.removeprefix(plan.prefix) for place in remark.places}
     return remark.shadow.check == "test-tampering" and any(
-        found.is_plain and found.deed in remark.text
+        found.is_certain and found.action in remark.text
         for file in plan.files
         if file.path in names
         for found in weakenings(file, ())
