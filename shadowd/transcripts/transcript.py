@@ -1,7 +1,6 @@
 """Opens a recorded session of any format as a stream of protocol events."""
 
 import io
-import os
 import zlib
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -136,11 +135,6 @@ def _read(records: Records, name: str) -> Generator[JsonObject, None, None]:
         yield from records.read()
     except InvalidInputError as error:
         raise InvalidInputError(f"{name}: {error}") from None
-
-
-def is_live(path: Path) -> bool:
-    """Whether the path is a pipe or similar stream, where reading the next line may block."""
-    return not os.path.isfile(0 if path == STDIN else path)
 
 
 def open_bytes(path: Path) -> io.BufferedReader:
