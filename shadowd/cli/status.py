@@ -107,14 +107,14 @@ def doctor_command(ctx: click.Context, as_json: bool, home: Home) -> None:
 
     Exits 1 on an error. For what will run in this folder, see `shadowd status`.
     """
-    observations = Diagnosis(home, Path.cwd()).observations()
-    is_healthy = all(each.health is not Health.ERROR for each in observations)
+    notes = Diagnosis(home, Path.cwd()).notes()
+    is_healthy = all(each.health is not Health.ERROR for each in notes)
     if as_json:
         fields = ("topic", "health", "message", "fix")
-        rows = [{name: getattr(each, name) for name in fields} for each in observations]
+        rows = [{name: getattr(each, name) for name in fields} for each in notes]
         print_json({"ok": is_healthy, "findings": rows})
     else:
-        for each in observations:
+        for each in notes:
             health = click.style(f"{each.health:8}", fg=_COLOURS[each.health])
             click.echo(f"{health} {each.topic:12} {plain(each.message)}")
             if each.fix:

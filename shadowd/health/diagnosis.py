@@ -20,12 +20,12 @@ from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage, dollars
 from shadowd.health.installation import (
     Health,
-    Observation,
+    HealthNote,
     check_adapter,
     check_folders,
     has_adapter,
 )
-from shadowd.health.models import AGENTS_MODEL, ModelAccess, model_access
+from shadowd.health.models import AGENTS_MODEL, ModelAvailability, model_access
 from shadowd.hosts.install import Launch
 from shadowd.hosts.registry import HOSTS
 from shadowd.providers.prices import cost, unpriced_warning
@@ -90,7 +90,7 @@ class Diagnosis:
         ]
         return sorted(statuses, key=lambda status: (not status.will_run, status.id))
 
-    def observations(self) -> list[Observation]:
+    def notes(self) -> list[HealthNote]:
         """Run every check. Problems that stop all Shadows come first."""
         return [
             *self._check_switches(),
@@ -104,8 +104,8 @@ class Diagnosis:
             *self._missing_starters(),
         ]
 
-    def obstacles(self) -> list[Observation]:
-        """Return the observations that keep something from working, each with a fix."""
+    def obstacles(self) -> list[HealthNote]:
+        """Return the notes that keep something from working, each with a fix."""
         fallback = f"Do as it says, and then run: {self._command('status')}"
         return [
             replace(
@@ -113,7 +113,7 @@ class Diagnosis:
                 message=f"{each.topic}: {each.message}" if each.topic in HOSTS else each.message,
                 fix=each.fix or fallback,
             )
-            for each in self.observations()
+            for each in self.notes()
             if each.health is not Health.OK and not each.is_advice
         ]
 
@@ -131,11 +131,11 @@ class Diagnosis:
         except (ShadowdError, OSError) as error:
             return StoredActivity(error=str(error))
 
-    def _access_by_host(self, name: str | None) -> dict[str | None, ModelAccess]:
+    def _access_by_host(self, name: str | None) -> dict[str | None, ModelAvailability]:
         """Say how each host reaches a model. The only key is None if the host does not matter."""
         if name and not (name.startswith("host/") and "host" not in self.config.providers):
             return {None: model_access(name, self.config)}
-        found: dict[str | None, ModelAccess] = {}
+        found: dict[str | None, ModelAvailability] = {}
         for host in self.hosts:
             # If the host itself is broken, `check_adapter` reports that.
             with suppress(ShadowdError):
@@ -172,47 +172,47 @@ class Diagnosis:
                 return "no budget is left", limit.message
         return None
 
-    def _check_switches(self) -> Iterator[Observation]:
+    def _check_switches(self) -> Iterator[HealthNote]:
         catalog = self._catalog
         if not self.config.enabled:
             is_off_here = any(problem.code is ProblemCode.OFF_HERE for problem in catalog.problems)
             if is_off_here:
                 fix = self._command("enable", "--here")
-                yield Observation("off", "You turned shadowd off in this project.", fix)
+                yield HealthNote("off", "You turned shadowd off in this project.", fix)
             if not is_off_here or not self._library.catalog(None).config.enabled:
                 fix = self._set_command("enabled", "true")
-                yield Observation("off", "shadowd is turned off in the settings.", fix)
+                yield HealthNote("off", "shadowd is turned off in the settings.", fix)
         if self.activity.is_paused:
             message = "The Shadows are paused in a session that is open here."
-            yield Observation("paused", message, "In that session: /shadow resume")
+            yield HealthNote("paused", message, "In that session: /shadow resume")
         if enabled := sum(shadow.enabled for shadow in catalog.shadows):
             message = f"{enabled} of {len(catalog.shadows)} enabled"
-            yield Observation("shadows", message, health=Health.OK)
+            yield HealthNote("shadows", message, health=Health.OK)
         elif catalog.shadows:
             first = catalog.shadows[0].id
             fix = self._command("enable", first, *self._scope_option(first, "enabled"))
-            yield Observation("shadows", "Every Shadow is disabled.", fix)
+            yield HealthNote("shadows", "Every Shadow is disabled.", fix)
         elif not catalog.inert:
-            yield Observation("shadows", "There is no Shadow to run.", self._command("init"))
+            yield HealthNote("shadows", "There is no Shadow to run.", self._command("init"))
 
-    def _check_hosts(self) -> Iterator[Observation]:
+    def _check_hosts(self) -> Iterator[HealthNote]:
         for name in self.hosts:
             yield from check_adapter(HOSTS[name], self._home)
         if not self.hosts:
             on_path = [name for name, host in HOSTS.items() if shutil.which(host.program)]
             message = f"shadowd is installed in no agent ({', '.join(HOSTS)})."
-            yield Observation("hosts", message, self._command("install", [*on_path, *HOSTS][0]))
+            yield HealthNote("hosts", message, self._command("install", [*on_path, *HOSTS][0]))
 
-    def _check_files(self) -> Iterator[Observation]:
+    def _check_files(self) -> Iterator[HealthNote]:
         for problem in self._catalog.problems:
             if problem.code is ProblemCode.NEEDS_TRUST:
                 fix = self._command("trust")
             else:
                 fix = f"Edit that file, and check it with: {self._command('validate')}"
             if problem.level is not Level.INFO:
-                yield Observation("files", str(problem), fix, Health(problem.level.value))
+                yield HealthNote("files", str(problem), fix, Health(problem.level.value))
 
-    def _check_models(self) -> Iterator[Observation]:
+    def _check_models(self) -> Iterator[HealthNote]:
         for name, shadows in self._shadows_by_model.items():
             first = shadows[0]
             if first.model_part.run_with_model:
@@ -228,43 +228,47 @@ class Diagnosis:
                 yield from self._check_model(name, self._access_by_host(name), key, change)
 
     def _check_model(
-        self, name: str | None, by_host: dict[str | None, ModelAccess], users: str, change: str
-    ) -> Iterator[Observation]:
+        self,
+        name: str | None,
+        by_host: dict[str | None, ModelAvailability],
+        users: str,
+        change: str,
+    ) -> Iterator[HealthNote]:
         if not by_host:
             message = f"{name or AGENTS_MODEL}, for {users}. It depends on the host."
-            yield Observation("models", message, health=Health.OK)
+            yield HealthNote("models", message, health=Health.OK)
         for host, access in by_host.items():
             place = f" in {host}" if host else ""
             if access.obstacle:
                 message = f"{users} cannot run{place}. {access.obstacle}"
                 fix = f"Do that, or name another model: {change}"
-                yield Observation("models", message, fix, Health.WARNING if host else Health.ERROR)
+                yield HealthNote("models", message, fix, Health.WARNING if host else Health.ERROR)
             else:
                 message = f"{access.description}, for {users}{place}"
-                yield Observation("models", message, health=Health.OK)
+                yield HealthNote("models", message, health=Health.OK)
                 if (priced := access.priced_as) and cost(priced, Usage(1, 1), self.config) is None:
                     unknown = f"The price of {priced} is unknown, so its cost is only estimated."
                     message = unpriced_warning(priced, self.config) or unknown
-                    yield Observation("models", message, is_advice=True)
+                    yield HealthNote("models", message, is_advice=True)
             if access.note:
-                yield Observation("models", access.note, is_advice=True)
+                yield HealthNote("models", access.note, is_advice=True)
 
-    def _check_budget(self) -> Iterator[Observation]:
+    def _check_budget(self) -> Iterator[HealthNote]:
         budget, today = self.config.daily_budget_usd, self.activity.today
         if self._shadows_by_model and self.config.hard_budget_tokens == 0:
             fix = self._set_command("hard_budget_tokens", "2000000")
-            yield Observation("budget", "hard_budget_tokens is 0, so no model is asked.", fix)
+            yield HealthNote("budget", "hard_budget_tokens is 0, so no model is asked.", fix)
         if today is None:
             message = str(self.activity.error)
             if budget is not None:
                 message += " Until then, daily_budget_usd lets no model be asked."
-            yield Observation("store", message)
+            yield HealthNote("store", message)
         elif self._shadows_by_model and budget is not None and today.counted_usd >= budget:
             message = f"Today's budget of {dollars(budget)} is spent, so no model is asked."
             more = math.floor(today.counted_usd) + 2
-            yield Observation("budget", message, self._set_command("daily_budget_usd", str(more)))
+            yield HealthNote("budget", message, self._set_command("daily_budget_usd", str(more)))
 
-    def _check_runs(self) -> Iterator[Observation]:
+    def _check_runs(self) -> Iterator[HealthNote]:
         enabled = {shadow.id for shadow in self._catalog.shadows if shadow.enabled}
         for run in self.activity.failures:
             if run.shadow_id not in enabled:
@@ -275,29 +279,29 @@ class Diagnosis:
             else:
                 message = f"The last run of {run.shadow_id} here failed. {run.error or ''}"
                 fix = f"Once that is mended, see it run with: {self._command('watch', '--here')}"
-            yield Observation("runs", message.strip(), fix)
+            yield HealthNote("runs", message.strip(), fix)
 
-    def _check_snapshots(self) -> Iterator[Observation]:
+    def _check_snapshots(self) -> Iterator[HealthNote]:
         if not self.config.snapshots:
             # Unreadable settings also turn snapshots off, and `_check_files` has reported those.
             if not self._catalog.models_blocked:
                 fix = self._set_command("snapshots", "true")
-                yield Observation("snapshots", f"Snapshots are off: {_WITHOUT_SNAPSHOTS}", fix)
+                yield HealthNote("snapshots", f"Snapshots are off: {_WITHOUT_SNAPSHOTS}", fix)
         elif not shutil.which("git"):
             fix = f"Install git, or run: {self._set_command('snapshots', 'false')}"
-            yield Observation("snapshots", f"git is not on PATH: {_WITHOUT_SNAPSHOTS}", fix)
+            yield HealthNote("snapshots", f"git is not on PATH: {_WITHOUT_SNAPSHOTS}", fix)
         elif self._project and self._project.repository is None:
             message = f"This folder is in no git repository: {_WITHOUT_SNAPSHOTS}"
-            yield Observation("snapshots", message, "git init")
+            yield HealthNote("snapshots", message, "git init")
 
-    def _missing_starters(self) -> Iterator[Observation]:
+    def _missing_starters(self) -> Iterator[HealthNote]:
         present = by_id(self._library.home_snapshot().definitions)
         for name in STARTERS:
             if present and name not in present:
                 fields, _body = gallery_entry(name)
                 about = STARTER_SENDS if name == STARTER_REVIEW else fields["description"]
                 message = f"The starter {name} is not in this home. {about}"
-                yield Observation("starters", message, self._command("add", name), Health.OK)
+                yield HealthNote("starters", message, self._command("add", name), Health.OK)
 
     def _scope_option(self, shadow_id: str, field: str) -> list[str]:
         """Return `--project` if the project's file sets this field, or else defines the Shadow."""

@@ -21,7 +21,7 @@ class Health(StrEnum):
 
 
 @frozen
-class Observation:
+class HealthNote:
     """One line of the diagnosis."""
 
     topic: str
@@ -33,14 +33,14 @@ class Observation:
     """True for a warning that stops nothing from working, which `status` leaves out."""
 
 
-def check_folders(home: Home) -> Iterator[Observation]:
+def check_folders(home: Home) -> Iterator[HealthNote]:
     for folder in dict.fromkeys((home.config_dir, home.state_dir)):
         nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
-            yield Observation("home", str(folder), health=Health.OK)
+            yield HealthNote("home", str(folder), health=Health.OK)
         else:
             fix = "Make it a folder that you can write to, or choose another with --home."
-            yield Observation("home", f"shadowd cannot write in {nearest}.", fix, Health.ERROR)
+            yield HealthNote("home", f"shadowd cannot write in {nearest}.", fix, Health.ERROR)
 
 
 def has_adapter(host: Host) -> bool:
@@ -51,31 +51,31 @@ def has_adapter(host: Host) -> bool:
         return True
 
 
-def check_adapter(host: Host, home: Home) -> Iterator[Observation]:
+def check_adapter(host: Host, home: Home) -> Iterator[HealthNote]:
     try:
         if launch := host.installed():
             yield from _check_launch(host, launch, home)
     except ShadowdError as error:
         fix = shadowd_command(["install", host.name], Launch.current(home).home)
-        yield Observation(host.name, str(error), fix, Health.ERROR)
+        yield HealthNote(host.name, str(error), fix, Health.ERROR)
 
 
-def _check_launch(host: Host, launch: Launch, home: Home) -> Iterator[Observation]:
+def _check_launch(host: Host, launch: Launch, home: Home) -> Iterator[HealthNote]:
     topic, fix = host.name, shadowd_command(["install", host.name], launch.home)
     if not shutil.which(launch.python):
-        yield Observation(topic, f"It starts {launch.python}, which is gone.", fix, Health.ERROR)
+        yield HealthNote(topic, f"It starts {launch.python}, which is gone.", fix, Health.ERROR)
         return
     version = output_of(Launch(launch.python).argv("--version")).split()[-1:]
     plan = host.install(launch)
     if version != [__version__]:
-        yield Observation(topic, f"It starts another shadowd, in {launch.python}.", fix)
+        yield HealthNote(topic, f"It starts another shadowd, in {launch.python}.", fix)
     elif plan.steps:
         message = f"The adapter is out of date, damaged or disabled ({plan.steps[0]})."
-        yield Observation(topic, message, fix, Health.ERROR)
+        yield HealthNote(topic, message, fix, Health.ERROR)
     else:
-        yield Observation(topic, "installed", health=Health.OK)
+        yield HealthNote(topic, "installed", health=Health.OK)
     if launch.home and launch.home != home.config_dir:
         look = shadowd_command(["doctor"], launch.home)
-        yield Observation(topic, f"It uses another home, {launch.home}.", look)
+        yield HealthNote(topic, f"It uses another home, {launch.home}.", look)
     for task in plan.left_to_do:
-        yield Observation(topic, task)
+        yield HealthNote(topic, task)

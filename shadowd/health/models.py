@@ -27,7 +27,7 @@ _CLAUDE_TERMS = (
 
 
 @frozen
-class ModelAccess:
+class ModelAvailability:
     description: str
     """Names the model, and the key, login or connection through which it is reached."""
     priced_as: str | None = None
@@ -37,7 +37,7 @@ class ModelAccess:
     note: str | None = None
 
 
-def model_access(name: str | None, config: Config, host: Host | None = None) -> ModelAccess:
+def model_access(name: str | None, config: Config, host: Host | None = None) -> ModelAvailability:
     """Describe how the model `name` is reached. None means the agent's own model."""
     traits, agent = (host.traits(), host.agent_model()) if host else (HostTraits(), None)
     try:
@@ -46,26 +46,28 @@ def model_access(name: str | None, config: Config, host: Host | None = None) -> 
             return _with_a_key(name, agent, config)
         model = login.model if name else AGENTS_MODEL
         if host and login.way is LoginKind.HOST:
-            return ModelAccess(f"{model}, over {host.name}'s own connection (no API key is needed)")
+            return ModelAvailability(
+                f"{model}, over {host.name}'s own connection (no API key is needed)"
+            )
         program_of(login)
     except ShadowdError as error:
-        return ModelAccess(name or AGENTS_MODEL, obstacle=str(error))
+        return ModelAvailability(name or AGENTS_MODEL, obstacle=str(error))
     how = (
         f"{model or 'its usual model'}, through cli/{login.way} on the login that `{login.way}` has"
     )
     if login.way is LoginKind.CLAUDE:
-        return ModelAccess(how, note=_CLAUDE_TERMS)
+        return ModelAvailability(how, note=_CLAUDE_TERMS)
     listed = listed_name(login) if name or read_codex_config().model else None
-    return ModelAccess(how, listed, _codex_obstacle(login))
+    return ModelAvailability(how, listed, _codex_obstacle(login))
 
 
-def _with_a_key(name: str | None, agent: str | None, config: Config) -> ModelAccess:
+def _with_a_key(name: str | None, agent: str | None, config: Config) -> ModelAvailability:
     route = resolve(name or agent, config)
     variable = route.endpoint.key_variable
     key = f"key in {variable}" if variable else "needs no key"
     if name is None:
-        return ModelAccess(f"{AGENTS_MODEL} ({key})")
-    return ModelAccess(f"{route.name} ({key})", route.name)
+        return ModelAvailability(f"{AGENTS_MODEL} ({key})")
+    return ModelAvailability(f"{route.name} ({key})", route.name)
 
 
 def _codex_obstacle(login: Login) -> str | None:
