@@ -69,7 +69,8 @@ def test_install_asks_for_the_hook_review_until_it_is_done(make_host):
     assert "hooks need review" in host.told
     host.ready = "Hooks need review"
     terminal = host.open_terminal()
-    terminal.press("2", "Enter")
+    terminal.press_until("2", lambda screen: "› 2. Trust all" in screen)
+    terminal.press("Enter")
     host.wait_until(lambda: "trusted_hash" in host.config_file.read_text(), "the review")
     host.install()
 

@@ -30,10 +30,27 @@ class Terminal:
         wait_until(lambda: condition(self.screen()) or self.press(key), self.screen)
 
     def submit(self, text):
-        """Enter follows only once the text is drawn, or the UI would take both for a paste."""
+        """Types a line, and returns once the UI has taken it.
+
+        A busy UI takes keys that arrive together for a paste, so each step waits until it is drawn.
+        Only the cursor's line counts, since the same words may already be elsewhere on the screen.
+        """
+        typed = text.strip()
         self._tmux("send-keys", "-l", text)
-        self.wait_for(text.strip())
+        wait_until(
+            lambda: typed in self._cursor_line(),
+            lambda: f"{typed!r} is not in the input box:\n{self.screen()}",
+        )
         self.press("Enter")
+        wait_until(
+            lambda: typed not in self._cursor_line(),
+            lambda: f"{typed!r} stays in the input box:\n{self.screen()}",
+        )
+
+    def _cursor_line(self):
+        shown = self._tmux("display-message", "-p", "#{cursor_y}", ";", "capture-pane", "-p")
+        row, *lines = shown.split("\n")
+        return lines[int(row)]
 
     def _tmux(self, *arguments):
         # The socket's path is relative because an absolute one may be over the length limit.
