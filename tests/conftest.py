@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.daemon import HomeFolder, Host
+from tests.support.fork_server import ForkServer
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
@@ -61,9 +62,22 @@ def needs_memory_cap(memory_cap):
         pytest.skip("memory cannot be capped on this system")
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with contextlib.closing(ForkServer()) as server:
+        yield server
+
+
 @pytest.fixture
-def home(tmp_path):
-    return HomeFolder(tmp_path / "home")
+def forks(request, fork_server):
+    """What starts shadowd for this test, or None if it is to start afresh."""
+    is_end_to_end = request.path.parent.name == "e2e"
+    return None if is_end_to_end else fork_server
+
+
+@pytest.fixture
+def home(tmp_path, forks):
+    return HomeFolder(tmp_path / "home", forks)
 
 
 @pytest.fixture
@@ -73,14 +87,15 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def spawn(home, project):
+def spawn(home, project, forks):
     """Starts real daemons on `home`, in `project`. None of them may meet a bug of its own."""
     with contextlib.ExitStack() as stack:
         hosts = []
 
         def start(*arguments, cwd=project, env=None):
-            hosts.append(stack.enter_context(Host(home.path, *arguments, cwd=cwd, env=env)))
-            return hosts[-1]
+            host = Host(home.path, *arguments, cwd=cwd, env=env, forks=forks)
+            hosts.append(stack.enter_context(host))
+            return host
 
         yield start
         for host in hosts:

@@ -35,8 +35,9 @@ class RpcFailure(Exception):
 
 
 class HomeFolder:
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, forks=None):
         self.path = path
+        self._forks = forks
         self._config = {}
         path.mkdir(parents=True, exist_ok=True)
 
@@ -50,23 +51,26 @@ class HomeFolder:
         self._config |= keys
         (self.path / "config.json").write_text(json.dumps(self._config), encoding="utf-8")
 
-    def cli(self, *arguments, **options):
-        command = [sys.executable, "-m", "shadowd", *map(str, arguments), "--home", str(self.path)]
+    def cli(self, *arguments, cwd=None, env=None, **options):
+        arguments = [*map(str, arguments), "--home", str(self.path)]
+        common = {"cwd": cwd, "env": os.environ if env is None else env, "timeout": PATIENCE}
+        if self._forks and self._forks.suits(common["env"]) and not options:
+            return self._forks.run(arguments, **common)
+        command = [sys.executable, "-m", "shadowd", *arguments]
         options.setdefault("stdin", subprocess.DEVNULL)
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **options)
+        return subprocess.run(command, capture_output=True, text=True, **common, **options)
 
 
 class Host:
-    def __init__(self, home: Path, *arguments, cwd=None, env=None, program=SERVE):
+    def __init__(self, home: Path, *arguments, cwd=None, env=None, program=SERVE, forks=None):
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = subprocess.Popen(
-            [*program, "--home", str(home), *map(str, arguments)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._stderr,
-            cwd=cwd,
-            env=os.environ | (env or {}),
-        )
+        arguments = ["--home", str(home), *map(str, arguments)]
+        common = {"stderr": self._stderr, "cwd": cwd, "env": os.environ | (env or {})}
+        if forks and forks.suits(common["env"]):
+            self.process = forks.start(["serve", *arguments], **common)
+        else:
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            self.process = subprocess.Popen([*program, *arguments], **pipes, **common)
         self.received = []
         self._taken = set()
         self._changed = threading.Condition()
