@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.hosts.support.sandbox import HOSTS
 from tests.support.daemon import HomeFolder, Host
 from tests.support.fork_server import ForkServer
 
@@ -35,6 +36,13 @@ def _no_real_keys_or_home(monkeypatch, tmp_path_factory):
         if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "JINA_", "CONTEXT7_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SHADOWD_HOME", str(tmp_path_factory.mktemp("default-home")))
+
+
+@pytest.fixture(autouse=True)
+def _installed_programs(request, monkeypatch):
+    """Only the tests that ask for them find the programs of `scripts/install-hosts`."""
+    if any(map(request.node.get_closest_marker, ("hosts", "node", "programs"))):
+        monkeypatch.setenv("PATH", str(HOSTS / "bin"), prepend=os.pathsep)
 
 
 @pytest.fixture(autouse=True)

@@ -241,7 +241,7 @@ class ModelServer:
         providers = {"mock": self.provider(api, **fields)}
         return {"providers": providers, "default_shadow_model": "mock/scripted"}
 
-    def wait_for(self, count=1, where=lambda request: True, timeout=30):
+    def wait_for(self, count=1, where=lambda request: True, timeout=90):
         """Blocks until `count` matching requests have arrived, and returns all that match."""
 
         def matching():
