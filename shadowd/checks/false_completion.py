@@ -16,7 +16,8 @@ from shadowd.domain.calls import Quality, ToolCall, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.findings import Finding
+from shadowd.domain.reports import Hint
 from shadowd.domain.text import compiled
 from shadowd.intake.summarizers import describe_tally
 

@@ -13,7 +13,8 @@ from shadowd.domain.calls import ToolCall, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
-from shadowd.domain.reports import Alert, Finding, Hint
+from shadowd.domain.findings import Finding
+from shadowd.domain.reports import Alert, Hint
 from shadowd.domain.snapshots import FileStep, Loss, LossKind
 from shadowd.domain.text import command_text, compiled
 

@@ -11,8 +11,8 @@ from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Reason, Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import RunError
+from shadowd.domain.findings import Finding
 from shadowd.domain.paths import path_matcher
-from shadowd.domain.reports import Finding
 from shadowd.domain.shadow import PatternPart, SearchIn, Shadow
 
 TIMEOUT_SECONDS = 1.0

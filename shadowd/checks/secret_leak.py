@@ -8,7 +8,8 @@ from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, FileStatus, Line
 from shadowd.domain.codes import Trigger, Verdict
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.findings import Finding
+from shadowd.domain.reports import Hint
 from shadowd.domain.snapshots import FileStep
 from shadowd.domain.text import compiled
 from shadowd.masking.credential_files import is_credential

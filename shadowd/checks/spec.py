@@ -12,8 +12,9 @@ from shadowd.domain.changes import Changes
 from shadowd.domain.codes import Trigger
 from shadowd.domain.entries import Entry, Facts
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.findings import Finding
 from shadowd.domain.ports import Workspace
-from shadowd.domain.reports import Alert, Finding, Hint
+from shadowd.domain.reports import Alert, Hint
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.snapshots import Loss
 from shadowd.domain.types import frozen

@@ -9,7 +9,8 @@ from shadowd.checks.spec import CheckSpec, CheckView
 from shadowd.domain.calls import ToolKind, Trait
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.findings import Finding
+from shadowd.domain.reports import Hint
 from shadowd.domain.text import compiled
 
 _SAME_RESULTS, _SAME_ERRORS = 4, 3

@@ -28,7 +28,8 @@ from shadowd.domain.calls import Quality, Trait
 from shadowd.domain.changes import Changes, FileDiff, FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.domain.reports import Finding, Hint
+from shadowd.domain.findings import Finding
+from shadowd.domain.reports import Hint
 from shadowd.domain.text import compiled
 
 _LEFTOVER = r"^\.|^_(?!_tests)|te?mp|out|build|cache|data|fixture|snapshot|result|report|cover"

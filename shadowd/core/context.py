@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from hashlib import blake2s
 
 from shadowd.core.agent import Agent
 from shadowd.core.change_log import ChangeLog
@@ -52,6 +53,11 @@ class SessionContext:
     def new_id(self, prefix: str) -> str:
         self._ids += 1
         return f"{prefix}-{self.nonce}{self._ids:x}"
+
+    def new_report_id(self) -> str:
+        """It ends in a checksum, so that a slip in typing a short id names no other report."""
+        start = self.new_id("r")
+        return f"{start}{blake2s(start.encode(), digest_size=3).hexdigest()}"
 
     def write(self, message: Message) -> None:
         if entries := self.trajectory.add(message):

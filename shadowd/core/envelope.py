@@ -73,7 +73,7 @@ def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
 
 def _section(report: Report, *, is_earlier: bool) -> str:
     label = f"[{' '.join(report.name.split())}]{_EARLIER if is_earlier else ''}"
-    return _harmless(f"\n\n{label}\n{report.finding.content}")
+    return _harmless(f"\n\n{label}\n{report.advice.content}")
 
 
 def _harmless(text: str) -> str:

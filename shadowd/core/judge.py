@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from shadowd.core.context import SessionContext
-from shadowd.core.novelty import Fingerprint, is_low_value
 from shadowd.domain.codes import Level, Reason
 from shadowd.domain.errors import Problem
-from shadowd.domain.reports import Finding, Hint, Report
+from shadowd.domain.findings import Finding
+from shadowd.domain.reports import Hint, Report
+from shadowd.findings.identity import is_same
+from shadowd.findings.wording import is_low_value
 
 REPEATS_BEFORE_COOLDOWN = 3
 MAX_HINTS_PER_PROMPT = 64
@@ -20,7 +22,7 @@ _SENT_ONCE_KEPT = 256
 class _SentFinding:
     """A finding that was sent to the agent, with the wordings in which Shadows have repeated it."""
 
-    wordings: list[Fingerprint]
+    wordings: list[Finding]
     sent: dict[str, bool] = field(default_factory=dict)
     """For each report that was sent with it, by id: whether the report reviewed a final answer."""
 
@@ -55,15 +57,13 @@ class Judge:
         }
 
     def objection(self, report: Report, *, on_answer: bool) -> Reason | None:
-        if report.finding.once:
-            if (report.shadow_id, report.finding.key) in self._sent_once:
+        if report.advice.once:
+            if (report.shadow_id, report.advice.key) in self._sent_once:
                 return Reason.DUPLICATE
-        elif (said := self._find(Fingerprint.of(report))) and not (
-            on_answer and len(said.sent) == 1
-        ):
+        elif (said := self._find(report.advice)) and not (on_answer and len(said.sent) == 1):
             return Reason.DUPLICATE
         # Only a model's report can be empty chatter. A report with a key comes from a check.
-        if report.finding.key is None and is_low_value(report):
+        if report.advice.key is None and is_low_value(report.advice):
             return Reason.LOW_VALUE
         counted = sum(not on_answer for said in self._sent for on_answer in said.sent.values())
         if not on_answer and counted >= self._context.config.max_reports_per_prompt:
@@ -71,20 +71,18 @@ class Judge:
         return None
 
     def note_sent(self, report: Report, *, on_answer: bool) -> None:
-        fingerprint = Fingerprint.of(report)
-        if (said := self._find(fingerprint)) is None:
-            self._sent.append(said := _SentFinding([fingerprint]))
+        if (said := self._find(report.advice)) is None:
+            self._sent.append(said := _SentFinding([report.advice]))
         said.sent[report.id] = on_answer
-        if report.finding.once:
-            self._sent_once[report.shadow_id, report.finding.key] = None
+        if report.advice.once:
+            self._sent_once[report.shadow_id, report.advice.key] = None
             if len(self._sent_once) > _SENT_ONCE_KEPT:
                 del self._sent_once[next(iter(self._sent_once))]
 
     def note_duplicate(self, report: Report) -> None:
-        fingerprint = Fingerprint.of(report)
-        if (said := self._find(fingerprint)) and len(said.wordings) < _WORDINGS_KEPT:
-            said.wordings.append(fingerprint)
-        if fingerprint.key:
+        if (said := self._find(report.advice)) and len(said.wordings) < _WORDINGS_KEPT:
+            said.wordings.append(report.advice)
+        if report.advice.key is not None:
             return
         self._repeats[report.shadow_id] += 1
         if self._repeats[report.shadow_id] == REPEATS_BEFORE_COOLDOWN:
@@ -94,10 +92,10 @@ class Judge:
 
     def forget(self, report: Report) -> None:
         """Forget a report that the host failed to deliver, so that it may be sent again."""
-        self._sent_once.pop((report.shadow_id, report.finding.key), None)
+        self._sent_once.pop((report.shadow_id, report.advice.key), None)
         for said in self._sent:
             said.sent.pop(report.id, None)
         self._sent = [said for said in self._sent if said.sent]
 
-    def _find(self, fingerprint: Fingerprint) -> _SentFinding | None:
-        return next((s for s in self._sent if any(map(fingerprint.repeats, s.wordings))), None)
+    def _find(self, advice: Finding) -> _SentFinding | None:
+        return next((s for s in self._sent if any(is_same(advice, it) for it in s.wordings)), None)

@@ -136,13 +136,13 @@ class Ledger:
         self._may_wake.clear()
 
     def _as_shadows_see(self, report: Report) -> str:
-        content = report.finding.content
-        if report.finding.key:
+        content = report.advice.content
+        if report.advice.key:
             # Remove the command's output. Other Shadows get outputs only if they ask for them.
             content = content.partition("\n```\n")[0]
         # A check's report quotes commands and paths, which this setting hides from models.
         if self._context.config.argument_disclosure is ArgumentDisclosure.REDACTED:
-            content = re.sub(r"`[^`]*`", "`…`", content) if report.finding.key else content
+            content = re.sub(r"`[^`]*`", "`…`", content) if report.advice.key else content
         return f"[{report.name}] {content}"
 
     def _expire(self, handed: _SentBatch) -> None:

@@ -7,14 +7,14 @@ from itertools import chain
 from shadowd.core.context import SessionContext
 from shadowd.core.effects import Probe
 from shadowd.core.ledger import Ledger
-from shadowd.core.marks import Marks
-from shadowd.core.novelty import Fingerprint
 from shadowd.core.runs import ActiveRun
 from shadowd.domain.codes import Policy, Reason, ReportState, Trigger
 from shadowd.domain.entries import Entry, Facts, Record
+from shadowd.domain.findings import Finding
 from shadowd.domain.notices import ReportMade, ReportMoved
-from shadowd.domain.reports import Batch, Finding, Report
+from shadowd.domain.reports import Batch, Report
 from shadowd.domain.shadow import Shadow
+from shadowd.findings.identity import is_marked, is_same
 
 # This limits the memory used when a host that should ask for reports never does.
 MAX_WAITING = 256
@@ -35,7 +35,7 @@ class WaitingReport:
 
     @property
     def quotes_files(self) -> bool:
-        return any(evidence.path for evidence in self.report.finding.evidence)
+        return any(evidence.path for evidence in self.report.advice.evidence)
 
     @property
     def is_carried_failure(self) -> bool:
@@ -48,7 +48,7 @@ class Outbox:
     def __init__(self, context: SessionContext, ledger: Ledger) -> None:
         self._context = context
         self._ledger = ledger
-        self._marks = Marks()
+        self._marks: tuple[Report, ...] = ()
         self.waiting: list[WaitingReport] = []
         self._carried: list[WaitingReport] = []
         """Reports kept for the next prompt, because the agent had stopped and could not be woken.
@@ -68,17 +68,17 @@ class Outbox:
             failing = {name for entry in cited if entry.result for name in entry.result.blamed}
             finding = replace(finding, failing=tuple(sorted(failing)))
         report = Report(
-            id=context.new_id("r"),
+            id=context.new_report_id(),
             shadow_id=run.shadow.id,
             name=run.shadow.name,
             run_id=run.id,
             captured_through_seq=run.captured_through_seq,
-            finding=finding,
+            advice=replace(finding, shadow_id=run.shadow.id),
         )
         context.emit(ReportMade(report, cited))
         floor = run.shadow.min_severity
         floor = context.config.min_severity if floor is None else floor
-        if self._marks.covers(report):
+        if is_marked(report.advice, self._marks):
             self._to_inbox(report, Reason.MARKED_WRONG)
         elif finding.severity is not None and finding.severity < floor:
             self._to_inbox(report, Reason.BELOW_SEVERITY)
@@ -104,8 +104,10 @@ class Outbox:
             self._to_inbox(waiting.report, reason)
 
     def mark_wrong(self, reports: Iterable[Report]) -> None:
-        self._marks.replace(reports)
-        self._withdraw(Reason.MARKED_WRONG, lambda waiting: self._marks.covers(waiting.report))
+        self._marks = tuple(reports)
+        self._withdraw(
+            Reason.MARKED_WRONG, lambda waiting: is_marked(waiting.report.advice, self._marks)
+        )
 
     def mute(self, shadow_id: str) -> None:
         self._withdraw(Reason.MUTED, lambda w: w.shadow.id == shadow_id and not w.manual)
@@ -175,10 +177,7 @@ class Outbox:
             report = waiting.report
             self.waiting.remove(waiting)
             # Never send two duplicates in one batch.
-            fingerprint = Fingerprint.of(report)
-            twice = any(
-                fingerprint.repeats(Fingerprint.of(other)) for other in chain(*passed.values())
-            )
+            twice = any(is_same(report.advice, other.advice) for other in chain(*passed.values()))
             if reason := Reason.DUPLICATE if twice else self.objection(waiting):
                 if reason is Reason.DUPLICATE:
                     ledger.judge.note_duplicate(report)
@@ -208,7 +207,7 @@ class Outbox:
 
 
 def _most_severe_first(waiting: WaitingReport) -> tuple[float, str]:
-    severity = waiting.report.finding.severity
+    severity = waiting.report.advice.severity
     return -(0.5 if severity is None else severity), waiting.report.shadow_id
 
 

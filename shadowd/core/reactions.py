@@ -73,8 +73,8 @@ class Reactions:
 def _acts_on(message: AgentMessage, report: Report) -> bool:
     """It edits a file that the report names, or restores from the snapshot that it names."""
     restores = (_RESTORE.search(call.command) for call in message.calls)
-    if any(found and found[1] in report.finding.content for found in restores):
+    if any(found and found[1] in report.advice.content for found in restores):
         return True
-    cited = " ".join([report.finding.content, *(e.path or "" for e in report.finding.evidence)])
+    cited = " ".join([report.advice.content, *(e.path or "" for e in report.advice.evidence)])
     names = (path.rpartition("/")[2] for call in message.calls for path in call.writes)
     return any(name and name in cited for name in names)

@@ -136,7 +136,7 @@ def _stale(reports: Sequence[Report], cwd: str) -> tuple[str, ...]:
         for report in reports
         if not all(
             contains_quote(workspace.read(evidence.path) or "", evidence.quote)
-            for evidence in report.finding.evidence
+            for evidence in report.advice.evidence
             if evidence.path
         )
     )

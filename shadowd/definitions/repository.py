@@ -43,6 +43,17 @@ def in_main_tree(path: str, *, needs_proof: bool) -> str:
     return path
 
 
+def branch_of(folder: str) -> str:
+    """The branch that is checked out there. It is empty for a detached HEAD or no repository."""
+    if (top := top_of(folder)) is None:
+        return ""
+    dot_git = os.path.join(top, ".git")
+    git_dir = dot_git if os.path.isdir(dot_git) else _named_in(dot_git, "gitdir:") or dot_git
+    source = read_source(os.path.join(git_dir, "HEAD"))
+    head = source.data.decode(errors="replace").strip() if source else ""
+    return head.partition("ref: refs/heads/")[2]
+
+
 def top_of(folder: str | Path) -> str | None:
     """The top of the work tree that a folder is in."""
     return next(filter(is_top, ancestry(str(folder))), None)

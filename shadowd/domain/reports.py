@@ -1,52 +1,14 @@
-"""What a Shadow finds, and the batches in which that reaches a host."""
+"""Reports, which carry what a Shadow finds, and the batches in which they reach a host."""
 
-from dataclasses import KW_ONLY
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, replace
 from enum import StrEnum, auto
-from typing import Any
 
-from shadowd.domain.changes import Line
-from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
+from shadowd.domain.codes import Delivery, Reason, ReportState
+from shadowd.domain.findings import Finding
 from shadowd.domain.types import frozen
 
 REPORT_TOOL_NAME = "report_to_main"
-
-
-@frozen
-class QuotedLines:
-    """The lines of the agent's diff that a finding quotes, with a few lines of context."""
-
-    path: str
-    lines: tuple[Line, ...]
-    quoted: tuple[int, ...]
-    """The indexes in `lines` of the quoted lines."""
-
-
-@frozen
-class Evidence:
-    """A verified quote from the file `path`, the entry `seq`, or else the agent's rules."""
-
-    quote: str
-    path: str | None = None
-    seq: int | None = None
-    diff: QuotedLines | None = None
-    """The quote in its diff, to show to the person. It is sent to no agent and no model."""
-
-
-@frozen
-class Finding:
-    content: str
-    _: KW_ONLY
-    verdict: Verdict | None = None
-    severity: float | None = None
-    refs: tuple[int, ...] = ()
-    evidence: tuple[Evidence, ...] = ()
-    data: Any = None
-    key: str | None = None
-    """Identifies the fault that a check found. Two findings with the same key are duplicates."""
-    once: bool = False
-    """If true, a finding with this `key` is sent once in the session, and never repeated."""
-    failing: tuple[str, ...] = ()
-    """For a check: the tests and files that the failed runs in its `refs` name."""
 
 
 @frozen
@@ -83,7 +45,10 @@ class Report:
     name: str
     run_id: str
     captured_through_seq: int
-    finding: Finding
+    advice: Finding
+    """All that the report says. If it has findings, this is those together."""
+    findings: tuple[Finding, ...] = ()
+    """Its findings, worst first. Advice that names no place in the project has none."""
 
     @property
     def short_id(self) -> str:
@@ -117,7 +82,23 @@ class InboxItem:
 def short_id(report_id: str) -> str:
     """A short id that a person can type. It is the end of the full id, where a session's ids
     differ."""
-    return f"r-{report_id.removeprefix('r-')[-6:]}"
+    return f"{report_id[:2]}{report_id[2:][-6:]}"
+
+
+def advice_of(findings: Sequence[Finding]) -> Finding:
+    """What a report with these findings says. The worst one must come first."""
+    if len(findings) == 1:
+        return findings[0]
+    texts = (f"{each.title}\n{each.content}".strip() for each in findings)
+    return replace(
+        findings[0],
+        id="",
+        title="",
+        content="\n\n".join(f"{number}. {text}" for number, text in enumerate(texts, 1)),
+        refs=tuple(dict.fromkeys(seq for each in findings for seq in each.refs)),
+        evidence=tuple(dict.fromkeys(quote for each in findings for quote in each.evidence)),
+        locations=tuple(location for each in findings for location in each.locations),
+    )
 
 
 class Mark(StrEnum):

@@ -5,8 +5,9 @@ from dataclasses import field
 
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
+from shadowd.domain.findings import Finding, Settlement
 from shadowd.domain.host import AgentEnvironment
-from shadowd.domain.reports import Alert, Feedback, Finding, Hint
+from shadowd.domain.reports import Alert, Feedback, Hint
 from shadowd.domain.shadow import Shadow, ShadowKind
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
@@ -29,6 +30,8 @@ class Run:
     timeout_seconds: float = 120
     marked_wrong: tuple[Feedback, ...] = ()
     """This Shadow's reports that the person marked wrong in this project, newest first."""
+    open_findings: tuple[Finding, ...] = ()
+    """This Shadow's open findings in this work tree, worst first. It may settle no others."""
 
 
 @frozen
@@ -70,3 +73,4 @@ class RunResult:
     error: str | None = None
     hints: tuple[Hint, ...] = ()
     alerts: tuple[Alert, ...] = ()
+    settlements: tuple[Settlement, ...] = ()

@@ -4,8 +4,10 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from shadowd.domain.changes import Sign
 from shadowd.domain.codes import Delivery, Reason, ReportState, Verdict
-from shadowd.domain.reports import Batch, Evidence, InboxItem, Report
+from shadowd.domain.findings import Evidence, Finding, FindingState, Location
+from shadowd.domain.reports import Batch, InboxItem, Report
 
 
 class EvidenceData(TypedDict, total=False):
@@ -14,6 +16,36 @@ class EvidenceData(TypedDict, total=False):
     quote: str
     path: str
     seq: int
+
+
+class LocationData(TypedDict):
+    """`path` starts at the project's root. `removed` says that the change removed quoted lines."""
+
+    path: str
+    line: int | None
+    end_line: int | None
+    quote: str
+    removed: bool
+
+
+class FindingData(TypedDict):
+    """One fault. `why` is the reason that was given when it was settled. A `minor` one is below
+    `min_severity`, and `sent` says whether an agent has been given it."""
+
+    id: str
+    shadow_id: str
+    name: str
+    title: str
+    content: str
+    verdict: Verdict | None
+    severity: float | None
+    evidence: list[EvidenceData]
+    locations: list[LocationData]
+    state: FindingState
+    why: str | None
+    minor: bool
+    sent: bool
+    created_at: float
 
 
 class ReportData(TypedDict):
@@ -31,6 +63,7 @@ class ReportData(TypedDict):
     evidence: list[EvidenceData]
     data: Any
     captured_through_seq: int
+    findings: list[FindingData]
 
 
 class BatchData(TypedDict):
@@ -58,7 +91,7 @@ class InboxData(ReportData):
 
 
 def report_data(report: Report) -> ReportData:
-    finding = report.finding
+    finding = report.advice
     return {
         "id": report.id,
         "short_id": report.short_id,
@@ -72,6 +105,36 @@ def report_data(report: Report) -> ReportData:
         "evidence": [_evidence_data(evidence) for evidence in finding.evidence],
         "data": finding.data,
         "captured_through_seq": report.captured_through_seq,
+        "findings": [finding_data(each) for each in report.findings],
+    }
+
+
+def finding_data(finding: Finding) -> FindingData:
+    return {
+        "id": finding.id,
+        "shadow_id": finding.shadow_id,
+        "name": finding.name,
+        "title": finding.heading,
+        "content": finding.content,
+        "verdict": finding.verdict,
+        "severity": finding.severity,
+        "evidence": [_evidence_data(evidence) for evidence in finding.evidence],
+        "locations": [location_data(location) for location in finding.locations],
+        "state": finding.state,
+        "why": finding.why or None,
+        "minor": finding.is_minor,
+        "sent": finding.is_sent,
+        "created_at": finding.created_at,
+    }
+
+
+def location_data(location: Location) -> LocationData:
+    return {
+        "path": location.path,
+        "line": location.start,
+        "end_line": location.end,
+        "quote": "\n".join(line.text for line in location.quoted),
+        "removed": any(line.sign is Sign.REMOVED for line in location.quoted),
     }
 
 

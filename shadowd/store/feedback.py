@@ -9,7 +9,9 @@ from pathlib import Path
 from shadowd.definitions.repository import in_main_tree
 from shadowd.domain.errors import InvalidInputError, NotFoundError
 from shadowd.domain.reports import Feedback, Mark
+from shadowd.findings.states import Happening
 from shadowd.intake.intake import clean_text
+from shadowd.store import findings
 from shadowd.store.database import FILE_NAME, transaction
 from shadowd.store.inbox import full_id
 from shadowd.store.rows import report_of
@@ -19,14 +21,23 @@ MAX_IN_FORCE = 1000
 _BUSY_SECONDS = 0.05
 _OF_REPORT = """
     INSERT OR IGNORE INTO feedback
-    SELECT reports.id, project, '', shadow_id, name, run_id, seq, finding, '', NULL, 0
+    SELECT reports.id, project, '', shadow_id, name, run_id, seq, finding, '', NULL, 0, findings
     FROM reports JOIN sessions ON sessions.id = session WHERE reports.id = ?
+"""
+_OF_FINDING = """
+    INSERT OR IGNORE INTO feedback
+    SELECT id, repository, '', shadow_id, json_extract(finding, '$.name'), '', 0, finding,
+        '', NULL, 0, '[' || finding || ']'
+    FROM findings WHERE id = ?
 """
 _ALL = "SELECT report_id AS id, * FROM feedback"
 
 
 def give(db: sqlite3.Connection, report_id: str, mark: Mark, why: str | None = None) -> Feedback:
-    """Mark a report as useful or wrong. This replaces any earlier feedback on that report."""
+    """Mark a report or a finding as useful or wrong, which replaces any earlier mark on it.
+
+    Marking it wrong dismisses its findings.
+    """
     if why and len(why) > MAX_WHY_CHARS:
         raise InvalidInputError(
             f"The reason has {len(why):,} characters. Keep it to {MAX_WHY_CHARS:,}.", "why"
@@ -35,6 +46,11 @@ def give(db: sqlite3.Connection, report_id: str, mark: Mark, why: str | None = N
     with transaction(db):
         report_id = full_id(db, report_id)
         db.execute(_OF_REPORT, (report_id,))
+        db.execute(_OF_FINDING, (report_id,))
+        if mark is Mark.WRONG:
+            _move_findings(db, report_id, Happening.DISMISSED, why or "")
+        elif _find(db, report_id)["mark"] == Mark.WRONG:
+            _move_findings(db, report_id, Happening.UNDISMISSED)
         db.execute(
             "UPDATE feedback SET repository = ?, mark = ?, why = ?, at = ? WHERE report_id = ?",
             (_repository(_find(db, report_id)["project"]), mark, why, time.time(), report_id),
@@ -47,6 +63,8 @@ def withdraw(db: sqlite3.Connection, report_id: str) -> Feedback:
     db.execute("PRAGMA secure_delete = ON")
     with transaction(db):
         feedback = _feedback_of(_find(db, full_id(db, report_id)))
+        if feedback.mark is Mark.WRONG:
+            _move_findings(db, feedback.report.id, Happening.UNDISMISSED)
         db.execute("DELETE FROM feedback WHERE report_id = ?", (feedback.report.id,))
     return feedback
 
@@ -66,6 +84,13 @@ def given(
         },
     )
     return [_feedback_of(row) for row in rows]
+
+
+def _move_findings(
+    db: sqlite3.Connection, report_id: str, happening: Happening, why: str = ""
+) -> None:
+    for finding in findings.named(db, report_id):
+        findings.move(db, finding, happening, why)
 
 
 def _repository(project: str) -> str:

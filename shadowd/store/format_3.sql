@@ -32,3 +32,34 @@ DROP INDEX costs_by_time;
 CREATE INDEX costs_by_time ON costs (
     at, shadow_id, cost_usd, estimated_usd, estimated_tokens, input, output, cache_read, cache_write
 );
+
+-- A project's findings. Open and dismissed ones are never pruned.
+-- repository: the project's place in the main work tree. session: the one that first found it.
+-- finding: JSON. paths: a JSON list of its files. key: what a check or a command identifies it by.
+-- tree, branch, version, bases: where its code is. findings.py explains them.
+-- report_id: the report that has given it to an agent, or is about to. NULL while it is unsent.
+CREATE TABLE findings (
+    id TEXT PRIMARY KEY,
+    repository TEXT NOT NULL,
+    session TEXT NOT NULL,
+    shadow_id TEXT NOT NULL,
+    at REAL NOT NULL,
+    changed_at REAL NOT NULL,
+    state TEXT NOT NULL,
+    why TEXT NOT NULL DEFAULT '',
+    report_id TEXT,
+    key TEXT,
+    paths TEXT NOT NULL,
+    tree TEXT NOT NULL,
+    branch TEXT NOT NULL,
+    version TEXT NOT NULL,
+    bases TEXT NOT NULL,
+    finding TEXT NOT NULL
+);
+CREATE INDEX findings_by_state ON findings (repository, state);
+CREATE INDEX findings_by_report ON findings (report_id);
+
+-- findings: a JSON list of the report's findings, as they were when the report last moved.
+-- In `feedback`, report_id may now be the id of one finding.
+ALTER TABLE reports ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE feedback ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';

@@ -13,16 +13,17 @@ from shadowd.store.database import transaction
 from shadowd.store.rows import REPORTS, item_of
 from shadowd.store.writes import NEXT_REVISION
 
-_SHORT = re.compile(r"(?:r-)?([0-9a-f]{6,40})")
+_SHORT = re.compile(r"([rf]-)?([0-9a-f]{6,40})")
 _NAMED = 5
 _KNOWN = """
     SELECT id, name FROM reports WHERE id GLOB :glob
     UNION SELECT report_id, name FROM feedback WHERE report_id GLOB :glob
+    UNION SELECT id, json_extract(finding, '$.name') FROM findings WHERE id GLOB :glob
 """
 
 
 def full_id(db: sqlite3.Connection, typed: str) -> str:
-    """Return the full id of the report that a person named by its full or its short id."""
+    """The full id of the report or finding that a person named by a full or a short id."""
     typed = typed.strip()
     if (
         typed.isprintable()
@@ -30,11 +31,11 @@ def full_id(db: sqlite3.Connection, typed: str) -> str:
     ):
         return typed
     short = _SHORT.fullmatch(typed.lower())
-    found = db.execute(_KNOWN, {"glob": f"r-*{short[1]}"}).fetchall() if short else []
+    found = db.execute(_KNOWN, {"glob": f"{short[1] or ''}*{short[2]}"}).fetchall() if short else []
     if not found:
         raise NotFoundError(
-            f"There is no report {typed[:80]!r}. An id looks like r-3fa9c1, and stands beside "
-            "its report in the host, in `shadowd inbox` and in `shadowd watch`."
+            f"There is no report or finding {typed[:80]!r}. An id looks like r-3fa9c1 or f-3fa9c1. "
+            "`shadowd findings`, `shadowd inbox` and `shadowd watch` show them."
         )
     if len(found) > 1:
         named = ", ".join(f"{row['id']} ({row['name']})" for row in found[:_NAMED])

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.changes import Line, Sign
@@ -16,21 +17,15 @@ from shadowd.domain.codes import (
     Verdict,
 )
 from shadowd.domain.entries import Entry, EntryKind
+from shadowd.domain.findings import Evidence, Finding, FindingState, Location, QuotedLines
 from shadowd.domain.notices import Ruling, RunEnded, Scheduled
-from shadowd.domain.reports import (
-    Evidence,
-    Finding,
-    GivenHint,
-    Hint,
-    InboxItem,
-    QuotedLines,
-    Report,
-)
+from shadowd.domain.reports import GivenHint, Hint, InboxItem, Report
 from shadowd.domain.runs import Progress, RunLabel
 from shadowd.domain.shadow import ShadowKind
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
 
+_PLAIN_FIELDS = ("title", "id", "shadow_id", "name", "why", "is_minor", "is_sent", "created_at")
 REPORTS = (
     "SELECT reports.*, key, session_id, project FROM reports"
     " JOIN sessions ON sessions.id = reports.session"
@@ -46,9 +41,9 @@ SUM_OF_USAGE = """
 """
 
 
-def report_of(row: sqlite3.Row) -> Report:
-    stored = json.loads(row["finding"])
-    finding = Finding(
+def finding_of(stored: JsonObject) -> Finding:
+    """Convert a finding's JSON. That of an earlier format has only the first few fields."""
+    return Finding(
         content=stored["content"],
         verdict=stored["verdict"] and Verdict(stored["verdict"]),
         severity=stored["severity"],
@@ -57,14 +52,27 @@ def report_of(row: sqlite3.Row) -> Report:
         data=stored["data"],
         key=stored["key"],
         failing=tuple(stored.get("failing", ())),
+        locations=tuple(map(_location_of, stored.get("locations", ()))),
+        state=FindingState(stored.get("state", FindingState.OPEN)),
+        **{name: stored[name] for name in _PLAIN_FIELDS if name in stored},
     )
+
+
+def stored_finding(row: sqlite3.Row) -> Finding:
+    """Convert a row of `findings`."""
+    current = {"state": row["state"], "why": row["why"], "is_sent": row["report_id"] is not None}
+    return finding_of(json.loads(row["finding"]) | current)
+
+
+def report_of(row: sqlite3.Row) -> Report:
     return Report(
         id=row["id"],
         shadow_id=row["shadow_id"],
         name=row["name"],
         run_id=row["run_id"],
         captured_through_seq=row["seq"],
-        finding=finding,
+        advice=finding_of(json.loads(row["finding"]) | {"shadow_id": row["shadow_id"]}),
+        findings=tuple(map(finding_of, json.loads(row["findings"]))),
     )
 
 
@@ -84,9 +92,17 @@ def item_of(row: sqlite3.Row) -> InboxItem:
 def _evidence_of(stored: JsonObject) -> Evidence:
     diff = stored.get("diff")
     if diff:
-        lines = tuple(Line(Sign(e["sign"]), e["text"], e["number"]) for e in diff["lines"])
-        diff = QuotedLines(diff["path"], lines, tuple(diff["quoted"]))
+        diff = QuotedLines(diff["path"], _lines_of(diff["lines"]), tuple(diff["quoted"]))
     return Evidence(stored["quote"], stored["path"], stored["seq"], diff)
+
+
+def _location_of(stored: JsonObject) -> Location:
+    quoted, excerpt = _lines_of(stored["quoted"]), _lines_of(stored["excerpt"])
+    return Location(stored["path"], stored["start"], stored["end"], quoted, excerpt)
+
+
+def _lines_of(stored: Iterable[JsonObject]) -> tuple[Line, ...]:
+    return tuple(Line(Sign(line["sign"]), line["text"], line["number"]) for line in stored)
 
 
 def hint_of(row: sqlite3.Row) -> GivenHint:

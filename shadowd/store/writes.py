@@ -101,16 +101,37 @@ def _write_report(
     reason: Reason | None,
 ) -> None:
     db.execute(
-        "INSERT INTO reports"
-        " (id, session, holder, at, run_id, shadow_id, name, seq, finding, state, reason, revision)"
-        f" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {NEXT_REVISION}) ON CONFLICT (id) DO UPDATE"
+        "INSERT INTO reports (id, session, holder, at, run_id, shadow_id, name, seq, finding,"
+        " findings, state, reason, revision)"
+        f" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, {NEXT_REVISION}) ON CONFLICT (id) DO UPDATE"
         " SET holder = excluded.holder, state = excluded.state, reason = excluded.reason,"
-        " revision = excluded.revision",
+        " finding = excluded.finding, findings = excluded.findings, revision = excluded.revision",
         (
             *(report.id, session, session, at, report.run_id, report.shadow_id, report.name),
-            *(report.captured_through_seq, _json(asdict(report.finding)), state, reason),
+            *(report.captured_through_seq, _json(asdict(report.advice))),
+            *(_json([asdict(finding) for finding in report.findings]), state, reason),
         ),
     )
+    if report.findings:
+        _note_delivery(db, report, state, reason)
+
+
+def _note_delivery(
+    db: sqlite3.Connection, report: Report, state: ReportState, reason: Reason | None
+) -> None:
+    """Give up the findings that the report had claimed and did not send, and mark those it did."""
+    # A report that the host never confirmed may well have reached the agent.
+    is_unsent = state is ReportState.INBOX and reason is not Reason.UNCONFIRMED
+    kept = [] if is_unsent else [finding.id for finding in report.findings]
+    values = {"report": report.id, "kept": _json(kept)}
+    is_kept = "id IN (SELECT value FROM json_each(:kept))"
+    db.execute(
+        f"UPDATE findings SET report_id = NULL WHERE report_id = :report AND NOT {is_kept}", values
+    )
+    if state is ReportState.SENT:
+        db.execute(
+            f"UPDATE findings SET report_id = :report WHERE report_id IS NULL AND {is_kept}", values
+        )
 
 
 def _outline(entry: Entry) -> tuple[int, str, str | None, str | None, bool | None]:
@@ -143,6 +164,7 @@ _EXPIRED = (
     ("costs", "session, run_id", f"{_OLD} AND at < :midnight"),
     ("reviews", "session, run_id", _OLD),
     ("reports", "rowid", f"{_OLD} AND state != 'waiting' AND (read OR state != 'inbox')"),
+    ("findings", "rowid", "state IN ('fixed', 'gone') AND changed_at < :cutoff"),
     ("fixes", "rowid", f"{_OLD} AND report_id NOT IN (SELECT id FROM reports)"),
     (
         "sessions",

@@ -85,7 +85,7 @@ def report_text(item: InboxItem) -> str:
     fate = whereabouts(item.state, item.reason)
     ids = f"{report.short_id} ({report.id})"
     parts = (_place(item.created_at, item.project), report.name, fate, ids)
-    return plain(f"{' · '.join(parts)}\n{textwrap.indent(report.finding.content, '    ')}")
+    return plain(f"{' · '.join(parts)}\n{textwrap.indent(report.advice.content, '    ')}")
 
 
 def hint_text(stored: "StoredHint") -> str:
@@ -152,7 +152,7 @@ def given_text(feedback: Feedback, program: str) -> str:
     text = f"Marked {report.short_id} from {report.name} as {feedback.mark}."
     if feedback.mark is Mark.WRONG:
         text += f" In {folder(feedback.project)}, reports like it now go to the inbox."
-        if feedback.why and report.finding.key is None:
+        if feedback.why and report.advice.key is None:
             text += " The Shadow will be shown your reason."
         text += f" To undo that: {program} feedback {report.short_id} {WITHDRAW}"
     return plain(text)
@@ -173,7 +173,7 @@ def _item_text(feedback: Feedback) -> str:
     report, day = feedback.report, f"{datetime.fromtimestamp(feedback.at):%b %d}"
     lines = [
         " · ".join((report.short_id, feedback.mark, report.name, folder(feedback.project), day)),
-        one_line(report.finding.content, _REPORT_CHARS),
+        one_line(report.advice.content, _REPORT_CHARS),
     ]
     if feedback.why:
         lines.append(f"Why: {' '.join(feedback.why.split())}")

@@ -129,7 +129,7 @@ def _overview(timeline: Timeline, prefix: str) -> _Overview:
             f"{prefix}-{shown.report.id}",
             card.run.name,
             card.run.captured_through_seq,
-            clip(shown.report.finding.content, 160),
+            clip(shown.report.advice.content, 160),
             shown.was_sent,
         )
         for card in timeline.reporting_cards()

@@ -84,7 +84,7 @@ def _show_card(console: Console, timeline: Timeline, card: RunCard, replayed: bo
         )
         console.print()
         _print_indented(console, heading, 2)
-        finding = shown.report.finding
+        finding = shown.report.advice
         lines = [Text(plain(finding.content))]
         lines += [
             _entry_line(timeline.entries[n], "dim") for n in finding.refs if n in timeline.entries

@@ -10,11 +10,12 @@ from shadowd.domain.changes import FileDiff
 from shadowd.domain.codes import Decision, Outcome, Policy, Reason, ReportState, Trigger
 from shadowd.domain.config import Config
 from shadowd.domain.errors import UnavailableError
+from shadowd.domain.findings import Evidence
 from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Prompt
 from shadowd.domain.notices import RunStarted
 from shadowd.domain.paths import path_matcher
-from shadowd.domain.reports import Evidence, GivenHint, Hint
+from shadowd.domain.reports import GivenHint, Hint
 from shadowd.domain.runs import RunResult
 from shadowd.domain.shadow import Capture, Sight
 from shadowd.domain.snapshots import Author, FileStep, Observation

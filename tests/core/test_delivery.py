@@ -8,10 +8,10 @@ from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Policy, Verdict
 from shadowd.domain.config import ArgumentDisclosure
 from shadowd.domain.errors import LimitError
+from shadowd.domain.findings import Evidence
 from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Echo, Prompt, Summary
 from shadowd.domain.notices import Reacted, ReportMade
-from shadowd.domain.reports import Evidence
 from tests.support.core import Rig, shadow
 
 PULL = HostTraits(pulls=True)

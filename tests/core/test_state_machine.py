@@ -16,10 +16,11 @@ from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.codes import Delivery, Outcome, Policy, Reason, ReportState, Trigger, Verdict
 from shadowd.domain.config import Config
 from shadowd.domain.errors import ShadowdError
+from shadowd.domain.findings import Evidence, Finding
 from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Echo, Prompt, Summary
 from shadowd.domain.notices import ReportMade, ReportMoved, RunEnded, RunStarted
-from shadowd.domain.reports import Batch, Evidence, Finding, Hint
+from shadowd.domain.reports import Batch, Hint
 from shadowd.domain.runs import Progress, RunResult
 from shadowd.domain.shadow import Sight
 from shadowd.domain.snapshots import FileStep, Observation
@@ -168,7 +169,7 @@ class SessionMachine(RuleBasedStateMachine):
             assert batch.wake
             self.follow_ups.add(batch.id)
         for report, run in zip(batch.reports, runs, strict=True):
-            assert report.finding.verdict is not Verdict.CONFIRM
+            assert report.advice.verdict is not Verdict.CONFIRM
             if Trigger.COMPLETION not in run.triggers:
                 self.interruptions.add(report.id)
 

@@ -6,8 +6,9 @@ import pytest
 from shadowd.core.envelope import compose, find_echoes
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.config import Config
+from shadowd.domain.findings import Finding
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
-from shadowd.domain.reports import Finding, Report
+from shadowd.domain.reports import Report
 from shadowd.intake.intake import MAX_TEXT_CHARS, Intake
 
 KEY = "sk-ant-" + "api03-" + "Zx9Qw8Er7Ty6Ui5Op4As3Df2Gh1Jk0Lm"
@@ -74,7 +75,7 @@ def sanitize(*messages):
 def report(content, name="Review"):
     finding = Finding(content=content)
     return Report(
-        id="r", shadow_id="s", name=name, run_id="x", captured_through_seq=1, finding=finding
+        id="r", shadow_id="s", name=name, run_id="x", captured_through_seq=1, advice=finding
     )
 
 

@@ -13,8 +13,8 @@ import pytest
 import trio
 
 from scripts.benchmarks.heavy_store import generate
+from shadowd.domain.findings import Evidence, Finding, QuotedLines
 from shadowd.domain.host import SessionLabel
-from shadowd.domain.reports import Evidence, Finding, QuotedLines
 from shadowd.domain.usage import Usage
 from shadowd.store import database, writes
 from shadowd.store.costs import Period, RunCost, spent_by_others

@@ -8,10 +8,10 @@ from shadowd.core.session import Session
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.codes import Outcome, Trigger
 from shadowd.domain.config import Config
+from shadowd.domain.findings import Finding
 from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Prompt
 from shadowd.domain.notices import ReportMoved, RunEnded, Scheduled
-from shadowd.domain.reports import Finding
 from shadowd.domain.runs import RunResult
 from shadowd.domain.shadow import Shadow
 

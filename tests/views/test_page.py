@@ -3,7 +3,8 @@ import pytest
 from shadowd.domain import notices
 from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, Trigger
 from shadowd.domain.entries import Entry, EntryKind
-from shadowd.domain.reports import Evidence, Finding, Report
+from shadowd.domain.findings import Evidence, Finding
+from shadowd.domain.reports import Report
 from shadowd.domain.runs import Progress, RunLabel
 from shadowd.domain.usage import Usage
 from shadowd.views import words
@@ -22,7 +23,7 @@ def timeline_of(content, *, complete=True):
     prompt = Entry(1, EntryKind.PROMPT, MARKUP)
     finding = Finding(content=content, refs=(1,), evidence=(Evidence(MARKUP, path=MARKUP),))
     report = Report(
-        id="r", shadow_id="review", name=MARKUP, run_id="a", captured_through_seq=1, finding=finding
+        id="r", shadow_id="review", name=MARKUP, run_id="a", captured_through_seq=1, advice=finding
     )
     timeline = Timeline(MARKUP, complete=complete)
     for notice in (

@@ -3,12 +3,11 @@
 import secrets
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import trio
 
-from shadowd.core.marks import Marks
 from shadowd.core.trajectory import make_block
 from shadowd.daemon.daemon import open_store
 from shadowd.definitions.home import Home
@@ -25,6 +24,7 @@ from shadowd.domain.runs import Run, RunLabel, RunResult
 from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.snapshots import FileStep
 from shadowd.domain.usage import Usage
+from shadowd.findings.identity import is_marked
 from shadowd.intake.shapes import well_formed
 from shadowd.offline.review.plan import WORDING, ReviewPlan, names_of
 from shadowd.offline.review.result import Gap
@@ -83,7 +83,7 @@ class ReviewDriver:
             id=secrets.token_hex(6), session_id="review", client="review", project=project
         )
         self._ids = 0
-        self._marks = Marks()
+        self._marks: list[Report] = []
         self.hints: list[tuple[str, Hint]] = []
         """The hints that checks gave, each with the id of its Shadow."""
         self.set_aside: dict[str, Reason] = {}
@@ -178,7 +178,7 @@ class ReviewDriver:
             note = partial(services.store.note, self._label)
             note(job.ended(_label_of(run), result))
         assignment.is_over, assignment.failure = True, _why_unfinished(result)
-        self._marks.replace(f.report for f in services.marked_wrong.read(self._label.project))
+        self._marks = [f.report for f in services.marked_wrong.read(self._label.project)]
         assignment.reports = list(self._collect(run, result, note))
         self._show_progress()
 
@@ -232,9 +232,9 @@ class ReviewDriver:
                 name=shadow.name,
                 run_id=run.id,
                 captured_through_seq=seq,
-                finding=finding,
+                advice=replace(finding, shadow_id=run.shadow.id),
             )
-            if self._marks.covers(report):
+            if is_marked(report.advice, self._marks):
                 self.set_aside[report.id] = Reason.MARKED_WRONG
             elif finding.severity is not None and finding.severity < floor:
                 self.set_aside[report.id] = Reason.BELOW_SEVERITY

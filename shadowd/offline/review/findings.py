@@ -41,7 +41,7 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
         if why := driver.set_aside.get(report.id):
             hints += (replace(it, text=f"{it.text} (Set aside: {reason(why)}.)") for it in remarks)
         else:
-            (hints if report.finding.verdict is Verdict.CONFIRM else findings).extend(remarks)
+            (hints if report.advice.verdict is Verdict.CONFIRM else findings).extend(remarks)
     for shadow_id, hint in driver.hints:
         remark = _of_hint(hint, shadows[shadow_id], locator)
         if _is_plain_tampering(remark, plan):
@@ -68,7 +68,7 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
 
 
 def _of_report(report: Report, shadow: Shadow, locator: Locator) -> list[Remark]:
-    finding, text, output = report.finding, report.finding.content, ""
+    finding, text, output = report.advice, report.advice.content, ""
     if shadow.command is not None and (found := _OUTPUT.fullmatch(text)):
         text, output = found.groups()
     text = text if shadow.needs_model else _for_a_person(text)

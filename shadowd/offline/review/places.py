@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shadowd.domain.changes import FileDiff, Line, Sign
-from shadowd.domain.reports import Evidence
+from shadowd.domain.findings import Evidence
 from shadowd.offline.review.result import Place
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.model.quoted_lines import occurrences

@@ -17,7 +17,7 @@ from shadowd.domain.change_log import changed_paths
 from shadowd.domain.codes import Outcome, Reason, Trigger, Verdict
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import RunError, UnavailableError
-from shadowd.domain.reports import Finding
+from shadowd.domain.findings import Finding
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import FILES
 from shadowd.domain.text import ago

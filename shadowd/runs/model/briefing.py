@@ -226,7 +226,7 @@ class BriefingBuilder:
         return say("hint", name=given.name, seq=given.seq, text=text)
 
     def _marked_wrong(self, feedback: Feedback) -> str:
-        report = self._masked_line(feedback.report.finding.content, _MARKED_REPORT_TOKENS)
+        report = self._masked_line(feedback.report.advice.content, _MARKED_REPORT_TOKENS)
         why = self._masked_line(feedback.why or say("no_reason"), _REASON_TOKENS)
         return say("marked", report=report, why=why)
 

@@ -9,8 +9,8 @@ from shadowd.core.trajectory import render_entry
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, Sign
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.findings import Evidence
 from shadowd.domain.ports import Workspace
-from shadowd.domain.reports import Evidence
 from shadowd.runs.model.briefing import Briefing
 from shadowd.runs.model.diff import hunk_lines
 from shadowd.runs.model.prompt_text import HELD_OUT

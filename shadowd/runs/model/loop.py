@@ -9,7 +9,7 @@ from shadowd.domain.codes import Outcome, Reason, Stage
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import Reply, Response, Stop, ToolOutput, ToolUse
 from shadowd.domain.errors import InvalidInputError, RunError
-from shadowd.domain.reports import Finding
+from shadowd.domain.findings import Finding
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.text import one_line

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from shadowd.domain import paths
 from shadowd.domain.changes import Changes, FileDiff, Hunk, Line, Sign
-from shadowd.domain.reports import Evidence, Finding, QuotedLines
+from shadowd.domain.findings import Evidence, Finding, QuotedLines
 
 _CONTEXT = 2
 _MAX_LINES = 30

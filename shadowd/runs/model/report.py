@@ -9,8 +9,8 @@ from pydantic_core import from_json
 
 from shadowd.domain.codes import Verdict
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.findings import Evidence, Finding
 from shadowd.domain.ports import Workspace
-from shadowd.domain.reports import Evidence, Finding
 from shadowd.domain.shadow import Shadow
 from shadowd.masking.text import mask, scrubbed
 from shadowd.runs.model.briefing import Briefing

@@ -12,7 +12,8 @@ from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Sign
 from shadowd.domain.config import ArgumentDisclosure, Config
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.reports import Evidence, GivenHint, Hint
+from shadowd.domain.findings import Evidence
+from shadowd.domain.reports import GivenHint, Hint
 from shadowd.domain.shadow import Capture, Sight
 from shadowd.project.rule_files import DiskSource
 from shadowd.project.workspace import LocalWorkspace

@@ -1,7 +1,7 @@
 import pytest
 
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Verdict
-from shadowd.domain.reports import Evidence, Finding
+from shadowd.domain.findings import Evidence, Finding
 from shadowd.domain.shadow import Sight
 from shadowd.domain.usage import Usage
 from tests.support.model_server import APIS, Answer, Call, HttpError, call, report

@@ -1,7 +1,7 @@
 import pytest
 
 from shadowd.domain.changes import Changes, FileDiff, Hunk, Line, Sign
-from shadowd.domain.reports import Evidence, Finding
+from shadowd.domain.findings import Evidence, Finding
 from shadowd.runs.model.quoted_lines import with_quoted_lines
 
 DIFF = (

@@ -1,11 +1,11 @@
-"""Decides whether a report has any substance, and whether it repeats an earlier one."""
+"""Judges a model's words: whether they have any substance, and whether two texts are alike."""
 
 import re
 from functools import lru_cache
 from itertools import accumulate, chain
 
 from shadowd.domain.codes import Verdict
-from shadowd.domain.reports import Evidence, Report
+from shadowd.domain.findings import Evidence, Finding
 from shadowd.domain.types import frozen
 
 _NAME = re.compile(r"\b(?:\w*[a-z0-9](?:_[A-Za-z0-9]|[A-Z][a-z])\w*|(?<!\.)\w+(?=\())", re.ASCII)
@@ -103,8 +103,9 @@ _EXTENSIONS = (
     "svelte|sh|sql|html|s?css|md|rst|txt|json|ya?ml|toml|ini|cfg|xml|tf|proto|gradle|lock"
 )
 _PATH = re.compile(
-    rf"(?<![\w./-])((?:[\w.-]*/)*[\w.-]+\.(?:{_EXTENSIONS}))(?![\w(])(?::(\d+))?", re.ASCII
+    rf"(?<![\w./-])((?:[\w.-]*/)*[\w.-]+\.(?:{_EXTENSIONS}))(?![\w(])(?::(\d{1, 9}))?", re.ASCII
 )
+_ENTRY_NUMBER = re.compile(r"#\d+")
 _CLAUSE_END = re.compile(r"[.!?;,]\s|[。！？；，\n]| (?:and|but|so|which|because) ")
 
 # Two reports are duplicates if the Dice coefficient of their terms reaches this value. A lower one
@@ -114,13 +115,14 @@ _ALIKE_ON_SHARED_GROUND = 0.4
 _FRAME_WEIGHT = 1.5
 # If two reports open with the same clause of at least this many words, they are duplicates.
 _WHOLE_CLAIM = 4
+_NEARBY_LINES = 10
 
 
-def is_low_value(report: Report) -> bool:
+def is_low_value(finding: Finding) -> bool:
     """Whether the report only confirms the work, or is only filler such as "looks good"."""
-    if report.finding.verdict is Verdict.CONFIRM:
+    if finding.verdict is Verdict.CONFIRM:
         return True
-    return is_filler(report.finding.content[:_COMPARED_CHARS])
+    return is_filler(finding.content[:_COMPARED_CHARS])
 
 
 @frozen
@@ -128,27 +130,33 @@ class Fingerprint:
     """The parts of a report that are compared to find duplicates: its terms, files, names and
     quotes."""
 
-    key: tuple[str, str] | None
     terms: tuple[str, ...]
     clause_ends: tuple[int, ...]
     """The index in `terms` at which each clause ends."""
     files: frozenset[str]
+    lines: frozenset[tuple[str, int]]
     names: frozenset[str]
     grounds: frozenset[str]
 
     @classmethod
-    def of(cls, report: Report) -> "Fingerprint":
-        finding = report.finding
-        key = None if finding.key is None else (report.shadow_id, finding.key)
-        return _fingerprint(key, finding.content[:_COMPARED_CHARS], finding.evidence, finding.refs)
+    def of(cls, finding: Finding) -> "Fingerprint":
+        return _fingerprint(finding.content[:_COMPARED_CHARS], finding.evidence, finding.refs)
 
-    def repeats(self, other: "Fingerprint") -> bool:
-        if self.key and other.key:
-            return self.key == other.key
-        if _diverge(self.files, other.files) or _diverge(self.names, other.names):
+    def repeats(self, other: "Fingerprint", *, same_place: bool = False) -> bool:
+        if _diverge(self.names, other.names):
             return False
-        alike = _ALIKE_ON_SHARED_GROUND if self.grounds & other.grounds else _ALIKE
-        return self._likeness(other) >= alike
+        if not same_place and (_diverge(self.files, other.files) or self._cites_elsewhere(other)):
+            return False
+        is_near = same_place or self.grounds & other.grounds
+        return self._likeness(other) >= (_ALIKE_ON_SHARED_GROUND if is_near else _ALIKE)
+
+    def _cites_elsewhere(self, other: "Fingerprint") -> bool:
+        """Whether both cite lines, and all of those are far apart."""
+        return bool(self.lines and other.lines) and all(
+            file != its_file or abs(line - its_line) > _NEARBY_LINES
+            for file, line in self.lines
+            for its_file, its_line in other.lines
+        )
 
     def _likeness(self, other: "Fingerprint") -> float:
         pairs = zip(self.terms, other.terms, strict=False)
@@ -165,12 +173,10 @@ class Fingerprint:
 
 
 # This is cached because a report is compared several times before it is sent.
-@lru_cache(maxsize=64)
-def _fingerprint(
-    key: tuple[str, str] | None, text: str, evidence: tuple[Evidence, ...], refs: tuple[int, ...]
-) -> Fingerprint:
+@lru_cache(maxsize=2048)
+def _fingerprint(text: str, evidence: tuple[Evidence, ...], refs: tuple[int, ...]) -> Fingerprint:
     places = [(path.rpartition("/")[2], line) for path, line in _PATH.findall(text)]
-    prose = _PATH.sub(" ", text)
+    prose = _PATH.sub(" ", _ENTRY_NUMBER.sub("", text))
     grounds = {f"{file}:{line}" for file, line in places if line}
     grounds |= {" ".join(each.quote.split()) for each in evidence}
     # Citing the same single entry proves nothing, since one large edit may have several faults.
@@ -178,10 +184,10 @@ def _fingerprint(
         grounds.add(str(sorted(refs)))
     clauses = [terms_of(clause) for clause in _CLAUSE_END.split(prose.strip())]
     return Fingerprint(
-        key,
         tuple(chain.from_iterable(clauses)),
         tuple(accumulate(map(len, clauses))),
         frozenset(file for file, _ in places),
+        frozenset((file, int(line)) for file, line in places if line),
         frozenset(names_in(prose)),
         frozenset(grounds),
     )

@@ -1,0 +1,76 @@
+"""What a work tree holds now, as far as findings need to know. Every method blocks."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+
+from shadowd.definitions.repository import branch_of, in_main_tree, top_of
+from shadowd.domain.errors import ToolError
+from shadowd.project.access import Project
+from shadowd.project.files import MAX_FILE_BYTES, read_bytes
+from shadowd.project.git import Git, SnapshotError
+from shadowd.project.workspace import LocalWorkspace
+
+_GIT_SECONDS = 2
+
+
+class TreeFiles:
+    """Reads each file once. A file's version is the id that git would give its content."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._content = cache(self._read)
+        self.text = cache(self._text)
+        """A file's masked text, or None. It may be a file that git ignores, so only search it."""
+
+    @cached_property
+    def repository(self) -> str:
+        """The name that all work trees of the project share."""
+        return self.root and in_main_tree(self.root, needs_proof=True)
+
+    @cached_property
+    def branch(self) -> str:
+        return branch_of(self.root) if self.root else ""
+
+    def version(self, path: str) -> str:
+        """It is empty if there is no such file."""
+        content = self._content(path)
+        return "" if content is None else _blob_id("sha1", content)
+
+    def is_one_of(self, path: str, versions: Iterable[str]) -> bool:
+        if (content := self._content(path)) is None:
+            return "" in versions
+        # Git may have turned LF into CRLF when it checked the file out.
+        spellings = {content, content.replace(b"\r\n", b"\n")}
+        return any(
+            version == _blob_id("sha256" if len(version) == 64 else "sha1", spelling)
+            for version in versions
+            for spelling in spellings
+        )
+
+    def committed_version(self, path: str) -> str:
+        """The file's version in the latest commit. This alone starts a process."""
+        with suppress(SnapshotError, OSError, ValueError):
+            if top_of(self.root):
+                question = ("rev-parse", "--verify", "-q", f"HEAD:./{path}")
+                answer = Git(_GIT_SECONDS).run(*question, cwd=Path(self.root), highest_code=1)
+                return answer.decode().strip()
+        return ""
+
+    def _text(self, path: str) -> str | None:
+        return LocalWorkspace(self.root).read(path, even_ignored=True)
+
+    def _read(self, path: str) -> bytes | None:
+        """A folder, a credential file or a file that cannot be read counts as empty."""
+        project = Project(self.root)
+        with suppress(OSError, ToolError):
+            if not project.resolve(path).exists():
+                return None
+            return read_bytes(project.readable(path, even_ignored=True), MAX_FILE_BYTES)
+        return b""
+
+
+def _blob_id(algorithm: str, content: bytes) -> str:
+    return hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()

@@ -1,0 +1,334 @@
+"""The findings of all projects. The store is what two daemons agree on, so it decides whether a
+finding is new, and which report may send it.
+
+A finding shows in a work tree that holds its code: its file has the quoted lines, or is the version
+that last held the fault. It also shows in its *home*, the work tree and branch that held it last,
+because an edit of the quoted lines may not be a fix. Only at home can it be seen to be gone.
+"""
+
+import json
+import secrets
+import sqlite3
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+from shadowd.domain.errors import NotFoundError
+from shadowd.domain.findings import Finding, FindingState, Settlement, worst_first
+from shadowd.domain.snapshots import FileStep
+from shadowd.findings.identity import is_same
+from shadowd.findings.quotes import contains_quote, relocated
+from shadowd.findings.states import VERDICTS, Happening, after
+from shadowd.project.tree_files import TreeFiles
+from shadowd.store.database import transaction
+from shadowd.store.inbox import full_id
+from shadowd.store.rows import stored_finding
+
+_UNSETTLED = "state IN ('open', 'gone')"
+_MAX_RENAMES = 200
+_FINDINGS_OF_REPORT = """
+    SELECT findings FROM reports WHERE id = :id
+    UNION SELECT findings FROM feedback WHERE report_id = :id
+"""
+
+
+@dataclass(slots=True)
+class _Row:
+    finding: Finding
+    tree: str
+    branch: str
+    version: str
+    """The version of the first location's file that last held the fault."""
+    bases: list[str]
+    """The versions of that file from before the faulty change."""
+    changed_at: float
+
+    @property
+    def path(self) -> str | None:
+        return self.finding.locations[0].path if self.finding.locations else None
+
+
+class ProjectFindings:
+    """The findings as one work tree sees them. Make a new one for each use: it caches the files."""
+
+    def __init__(self, db: sqlite3.Connection, root: str, scope: str | None = None) -> None:
+        """`scope` keeps these findings apart from the rest of the repository's, as in a replay."""
+        self._db = db
+        self._files = TreeFiles(root)
+        self._repository = scope or self._files.repository
+
+    def listed(self, *, settled_too: bool = False, changed: Collection[str] = ()) -> list[Finding]:
+        """The open findings that show here, worst first, and then the settled ones, newest first.
+
+        If a finding's file is missing, it is looked for in the `changed` files.
+        """
+        shown = [row.finding for row in self._select(_UNSETTLED) if self._refresh(row, changed)]
+        found = sorted((it for it in shown if it.state is FindingState.OPEN), key=worst_first)
+        if settled_too:
+            found += (
+                row.finding for row in self._select("state != 'open' ORDER BY changed_at DESC")
+            )
+        return found
+
+    def for_run(self, shadow_id: str, steps: Sequence[FileStep]) -> list[Finding]:
+        """The findings that a Shadow may settle in a run over these changes.
+
+        Besides its open ones, these are the ones whose code the changes have just replaced.
+        """
+        replaced = {(step.path, step.before) for step in steps if step.after}
+        changed = {step.path for step in steps}
+        found = []
+        for row in self._select(f"{_UNSETTLED} AND shadow_id = ?", shadow_id):
+            was_here = (row.path, row.version) in replaced
+            if (self._refresh(row, changed) and row.finding.state is FindingState.OPEN) or was_here:
+                found.append(row.finding)
+        return sorted(found, key=worst_first)
+
+    def record(
+        self,
+        findings: Sequence[Finding],
+        settlements: Iterable[Settlement],
+        *,
+        shadow_id: str,
+        session: str,
+        started_at: float,
+        bases: Mapping[str, Sequence[str]],
+    ) -> tuple[list[Finding], list[Finding]]:
+        """Store what a run found and settled. Returns its findings as stored, and those it settled.
+
+        A repeat comes back with the id and the state of the finding that it repeats. A verdict
+        that was given after the run had started is newer than the run's, and is not overruled.
+        """
+        settled = []
+        with transaction(self._db):
+            for settlement in settlements:
+                for row in self._select("id = ? AND shadow_id = ?", settlement.id, shadow_id):
+                    is_newer = (
+                        row.finding.state is FindingState.OPEN and row.changed_at > started_at
+                    )
+                    happening = None if is_newer else VERDICTS.get(settlement.state)
+                    if happening and (
+                        moved := move(self._db, row.finding, happening, settlement.why)
+                    ):
+                        settled.append(moved)
+            own = {finding.id for finding in settled}
+            stored = [self._add(it, session, started_at, own, bases) for it in findings]
+        return stored, settled
+
+    def claim(self, report_id: str, findings: Iterable[Finding]) -> list[Finding]:
+        """Reserve findings for the report that is about to send them, and return them as they are
+        now. `is_sent` is then true only for those that another report has taken."""
+        current = []
+        with transaction(self._db):
+            for finding in findings:
+                self._db.execute(
+                    "UPDATE findings SET report_id = ? WHERE id = ? AND state = 'open'"
+                    " AND report_id IS NULL",
+                    (report_id, finding.id),
+                )
+                query = "SELECT state, report_id FROM findings WHERE id = ?"
+                state, holder = self._db.execute(query, (finding.id,)).fetchone() or ("open", None)
+                is_taken = holder not in (report_id, None)
+                current.append(replace(finding, state=FindingState(state), is_sent=is_taken))
+        return current
+
+    def _add(
+        self,
+        finding: Finding,
+        session: str,
+        started_at: float,
+        just_settled: Collection[str],
+        bases: Mapping[str, Sequence[str]],
+    ) -> Finding:
+        files, now = self._files, time.time()
+        new = _Row(self._relocated(finding), files.root, files.branch, "", [], now)
+        if new.path is not None:
+            new.version, new.bases = files.version(new.path), list(bases.get(new.path, ()))
+        old = self._repeated_by(new.finding)
+        if old is None:
+            new.finding = replace(new.finding, id=self._unused_id(), created_at=now)
+            self._db.execute(
+                "INSERT INTO findings (id, repository, session, shadow_id, at, changed_at, state,"
+                " paths, finding, tree, branch, version, bases)"
+                " VALUES (?, ?, ?, ?, ?, ?, 'open', '', '', '', '', '', '')",
+                (new.finding.id, self._repository, session, finding.shadow_id, now, now),
+            )
+            return self._save(new)
+        is_outdated = old.changed_at > started_at and old.finding.id not in just_settled
+        reopened = None if is_outdated else move(self._db, old.finding, Happening.FOUND)
+        kept = reopened or old.finding
+        is_better_told = not kept.is_sent and (kept.is_minor or not finding.is_minor)
+        is_own = kept.shadow_id == finding.shadow_id
+        new.finding = replace(
+            new.finding,
+            id=kept.id,
+            state=kept.state,
+            is_sent=kept.is_sent,
+            created_at=kept.created_at,
+        )
+        if reopened or (
+            kept.state is FindingState.OPEN and (is_better_told or (is_own and kept.key))
+        ):
+            new.bases = new.bases if reopened or new.path != old.path else old.bases
+            self._save(new)
+        return new.finding
+
+    def _repeated_by(self, finding: Finding) -> _Row | None:
+        if finding.key is not None or not finding.locations:
+            rows = self._select("shadow_id = ? AND key IS ?", finding.shadow_id, finding.key)
+        else:
+            rows = self._select(
+                "key IS NULL AND EXISTS (SELECT 1 FROM json_each(paths) WHERE value IN"
+                " (SELECT value FROM json_each(?)))",
+                json.dumps([location.path for location in finding.locations]),
+            )
+        same = []
+        for row in rows:
+            # An open finding that only another work tree or branch holds is a fault of its own.
+            is_elsewhere = row.finding.state is FindingState.OPEN and not self._refresh(row)
+            if not is_elsewhere and is_same(finding, self._relocated(row.finding)):
+                same.append(row)
+        order = [FindingState.DISMISSED, FindingState.OPEN, FindingState.FIXED, FindingState.GONE]
+        return min(same, key=lambda row: order.index(row.finding.state), default=None)
+
+    def _refresh(self, row: _Row, changed: Collection[str] = ()) -> bool:
+        """Compare an open or gone finding with the files. Returns whether it shows here."""
+        files, before = self._files, replace(row)
+        is_own_tree = row.tree == files.root
+        if row.path is None:
+            return is_own_tree
+        quote = row.finding.locations[0].quote
+        if quote and is_own_tree and not files.version(row.path):
+            self._follow_rename(row, quote, changed)
+        path = row.path
+        version = files.version(path)
+        is_at_home = is_own_tree and (row.branch == files.branch or not quote)
+        if files.is_one_of(path, row.bases) or (row.version and not version):
+            happening = Happening.THROWN_AWAY
+            if not is_at_home:
+                return False
+        elif (
+            version == row.version
+            or (quote and contains_quote(files.text(path) or "", quote))
+            or (is_at_home and row.finding.state is FindingState.OPEN)
+        ):
+            happening = Happening.BROUGHT_BACK
+        else:
+            return False
+        if happening is Happening.BROUGHT_BACK:
+            if version != row.version:
+                row.finding = self._relocated(row.finding)
+            if is_own_tree or row.finding.state is FindingState.GONE:
+                row.tree, row.branch, row.version = files.root, files.branch, version
+                if row != before:
+                    self._save(row)
+        row.finding = move(self._db, row.finding, happening) or row.finding
+        return True
+
+    def _follow_rename(self, row: _Row, quote: str, changed: Collection[str]) -> None:
+        for path in sorted(changed)[:_MAX_RENAMES]:
+            is_same_file = self._files.version(path) == row.version
+            if is_same_file or contains_quote(self._files.text(path) or "", quote):
+                moved = (
+                    replace(location, path=path) if location.path == row.path else location
+                    for location in row.finding.locations
+                )
+                row.finding = replace(row.finding, locations=tuple(moved))
+                return
+
+    def _relocated(self, finding: Finding) -> Finding:
+        locations = (
+            relocated(location, self._files.text(location.path) or "")
+            if location.quote
+            else location
+            for location in finding.locations
+        )
+        return replace(finding, locations=tuple(locations))
+
+    def _save(self, row: _Row) -> Finding:
+        finding = row.finding
+        self._db.execute(
+            "UPDATE findings SET shadow_id = ?, key = ?, paths = ?, finding = ?, tree = ?,"
+            " branch = ?, version = ?, bases = ? WHERE id = ?",
+            (
+                finding.shadow_id,
+                finding.key,
+                json.dumps([location.path for location in finding.locations]),
+                json.dumps(asdict(finding)),
+                *(row.tree, row.branch, row.version, json.dumps(row.bases), finding.id),
+            ),
+        )
+        return finding
+
+    def _select(self, condition: str, *values: object) -> list[_Row]:
+        query = f"SELECT * FROM findings WHERE repository = ? AND {condition}"
+        return [
+            _Row(
+                stored_finding(row),
+                *(row["tree"], row["branch"], row["version"]),
+                json.loads(row["bases"]),
+                row["changed_at"],
+            )
+            for row in self._db.execute(query, (self._repository, *values)).fetchall()
+        ]
+
+    def _unused_id(self) -> str:
+        while True:
+            finding_id = new_id()
+            if not self._db.execute(
+                "SELECT 1 FROM findings WHERE id = ?", (finding_id,)
+            ).fetchone():
+                return finding_id
+
+
+def new_id() -> str:
+    return f"f-{secrets.token_hex(3)}"
+
+
+def move(
+    db: sqlite3.Connection, finding: Finding, happening: Happening, why: str = ""
+) -> Finding | None:
+    """Change a finding's state by the table. Returns None if that changes nothing."""
+    state = after(finding.state, happening)
+    if state is finding.state:
+        return None
+    # A fault that a Shadow finds anew is news for the agent. One that only came back is not.
+    is_news = happening is Happening.FOUND
+    changed = db.execute(
+        "UPDATE findings SET state = :state, why = :why, changed_at = :now,"
+        " report_id = CASE WHEN :is_news THEN NULL ELSE report_id END"
+        " WHERE id = :id AND state = :was",
+        {"id": finding.id, "was": finding.state, "state": state}
+        | {"why": why, "now": time.time(), "is_news": is_news},
+    )
+    moved = replace(finding, state=state, why=why, is_sent=finding.is_sent and not is_news)
+    return moved if changed.rowcount else None
+
+
+def named(db: sqlite3.Connection, typed: str) -> list[Finding]:
+    """The finding with this id, or all findings of the report with this full or short id."""
+    wanted = full_id(db, typed)
+    row = db.execute(_FINDINGS_OF_REPORT, {"id": wanted}).fetchone()
+    ids = [each["id"] for each in json.loads(row[0])] if row else [wanted]
+    query = "SELECT * FROM findings WHERE id IN (SELECT value FROM json_each(?))"
+    return sorted(map(stored_finding, db.execute(query, (json.dumps(ids),))), key=worst_first)
+
+
+def dismiss(db: sqlite3.Connection, typed: str, why: str = "") -> list[Finding]:
+    """Dismiss what `named` finds, and return it. `why` must be masked."""
+    return _answer(db, typed, Happening.DISMISSED, why)
+
+
+def reopen(db: sqlite3.Connection, typed: str) -> list[Finding]:
+    """Undo `dismiss`."""
+    return _answer(db, typed, Happening.UNDISMISSED, "")
+
+
+def _answer(db: sqlite3.Connection, typed: str, happening: Happening, why: str) -> list[Finding]:
+    with transaction(db):
+        if not (found := named(db, typed)):
+            raise NotFoundError(
+                f"Report {typed} names no place in the project, so it has no findings. "
+                f"To answer it, run `shadowd feedback {typed} wrong`."
+            )
+        return [move(db, finding, happening, why) or finding for finding in found]
