@@ -103,7 +103,7 @@ _EXTENSIONS = (
     "svelte|sh|sql|html|s?css|md|rst|txt|json|ya?ml|toml|ini|cfg|xml|tf|proto|gradle|lock"
 )
 _PATH = re.compile(
-    rf"(?<![\w./-])((?:[\w.-]*/)*[\w.-]+\.(?:{_EXTENSIONS}))(?![\w(])(?::(\d{1, 9}))?", re.ASCII
+    rf"(?<![\w./-])((?:[\w.-]*/)*[\w.-]+\.(?:{_EXTENSIONS}))(?![\w(])(?::(\d{{1,9}}))?", re.ASCII
 )
 _ENTRY_NUMBER = re.compile(r"#\d+")
 _CLAUSE_END = re.compile(r"[.!?;,]\s|[。！？；，\n]| (?:and|but|so|which|because) ")
