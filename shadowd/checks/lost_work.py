@@ -15,8 +15,8 @@ from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.findings import Finding
 from shadowd.domain.reports import Alert, Hint
-from shadowd.domain.snapshots import FileStep, Loss, LossKind
-from shadowd.domain.text import command_text, compiled
+from shadowd.domain.snapshots import FileStep, Loss, LossKind, restore_line
+from shadowd.domain.text import code_span, compiled
 
 _SOURCES = r"(?i)\b(?:mv|cp|rsync|move-item|copy-item) ([^;&|\n]{1,500}) [^\s;&|]"
 
@@ -132,12 +132,8 @@ def _commands(view: CheckView, losses: Sequence[Loss]) -> str:
     files: dict[str, list[str]] = {}
     for loss in losses:
         files.setdefault(loss.snapshot, []).append(loss.path)
-    commands = (
-        f"{view.restore_command} {command_text([snapshot, '--'], lost_paths)}"
-        for snapshot, lost_paths in files.items()
-    )
-    command = " && ".join(commands)
-    return f"`` {command} ``" if "`" in command else f"`{command}`"
+    commands = (restore_line(view.restore_command, name, its) for name, its in files.items())
+    return code_span(" && ".join(commands))
 
 
 def _key(losses: Sequence[Loss]) -> str:

@@ -23,7 +23,7 @@ _ADOPTION = re.compile(
     r"说得对|确实|采纳|我漏了",
     re.IGNORECASE,
 )
-_RESTORE = re.compile(r"shadowd restore .{0,500}?\b([0-9a-f]{7,40}) -- ")
+_RESTORE = re.compile(r"shadowd restore .{0,500}?\b([0-9a-f]{7,40}) --")
 
 
 @dataclass(slots=True)

@@ -1,8 +1,12 @@
 """The core's requests for snapshots, and the answers. These hold no file contents."""
 
+from collections.abc import Sequence
 from enum import StrEnum, auto
 
+from shadowd.domain.text import command_text
 from shadowd.domain.types import frozen
+
+_MOST_CHARS_OF_NAMES = 200
 
 
 class Author(StrEnum):
@@ -65,3 +69,10 @@ class Observation:
     """The paths in the request's `edited` that the snapshot cannot see, such as ignored files."""
     by_others: tuple[str, ...] = ()
     """The paths that others changed."""
+
+
+def restore_line(program: str, snapshot: str, names: Sequence[str] = ()) -> str:
+    """The command that restores these files. For none, or a long list, it restores everything."""
+    if not names or sum(len(name) + 1 for name in names) > _MOST_CHARS_OF_NAMES:
+        return f"{program} {snapshot} --all"
+    return f"{program} {command_text([snapshot, '--'], names)}"

@@ -49,6 +49,11 @@ def visible(text: str) -> str:
     )
 
 
+def code_span(text: str) -> str:
+    """Mark text as code in Markdown, even if it has a backtick."""
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
+
+
 def count(number: int, noun: str) -> str:
     """Write a number with its noun, such as "1 run" or "2,000 runs"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,12 +4,14 @@ The project's own git folder is only asked for names and settings. A command tha
 index runs in a private git folder, whose config names no filter, hook or file monitor.
 """
 
+import hashlib
 import os
 import posixpath
 import shutil
 import subprocess
 import time
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from shadowd.definitions.repository import top_of
@@ -55,6 +57,10 @@ class Git:
         if process := self._process:
             process.kill()
 
+    @property
+    def is_out_of_time(self) -> bool:
+        return self._deadline.passed()
+
     def check_time(self) -> None:
         """Raises if stopped or out of time. Call it in long loops: it also releases the GIL."""
         if self._stopped:
@@ -84,10 +90,11 @@ class Git:
             for name, value in os.environ.items()
             if not name.startswith("GIT_") or name in _WHERE_SETTINGS_ARE
         }
+        own = _safe_directories() if env is None else {**_ISOLATED, **env}
         with subprocess.Popen(
             [os.path.abspath(program), *arguments],
             cwd=cwd,
-            env={**inherited, "LC_ALL": "C", **({} if env is None else {**_ISOLATED, **env})},
+            env={**inherited, "LC_ALL": "C", **own},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -104,8 +111,25 @@ class Git:
         self.check_time()
         if not 0 <= process.returncode <= highest_code:
             said = mask(" ".join(errors.decode(errors="replace").split()))[:400]
-            raise SnapshotError(f"`git {arguments[0]}` failed: {said or process.returncode}")
+            command = next(it for it in arguments if not it.startswith("-") and "=" not in it)
+            raise SnapshotError(f"`git {command}` failed: {said or process.returncode}")
         return output
+
+
+def _safe_directories() -> dict[str, str]:
+    """The `safe.directory` settings in the environment. Any other there could name a program."""
+    count = os.environ.get("GIT_CONFIG_COUNT", "")
+    numbers = range(min(int(count), len(os.environ)) if count.isdecimal() else 0)
+    folders = [
+        os.environ.get(f"GIT_CONFIG_VALUE_{number}", "")
+        for number in numbers
+        if os.environ.get(f"GIT_CONFIG_KEY_{number}", "").lower() == "safe.directory"
+    ]
+    settings = {"GIT_CONFIG_COUNT": str(len(folders))}
+    for number, folder in enumerate(folders):
+        settings[f"GIT_CONFIG_KEY_{number}"] = "safe.directory"
+        settings[f"GIT_CONFIG_VALUE_{number}"] = folder
+    return settings
 
 
 @frozen(kw_only=True)
@@ -140,10 +164,46 @@ class Repository:
 
 
 def name_from(prefix: str, path: str) -> str:
-    """Makes `path` relative to the folder `prefix`. Both are relative to the work tree's top."""
+    """Makes `path` relative to the folder `prefix`. Both are relative to the work tree's top.
+
+    An absolute path stays as it is.
+    """
+    if os.path.isabs(path):
+        return path
     if path.startswith(prefix):
         return path[len(prefix) :]
     return posixpath.relpath(f"/{path}", f"/{prefix}")
+
+
+def git_dir_of(top: Path) -> Path:
+    """A work tree's git folder. In a linked work tree or a submodule, the file `.git` names it."""
+    dot_git = top / ".git"
+    with suppress(OSError):
+        if dot_git.is_file():
+            named = os.fsdecode(dot_git.read_bytes().removeprefix(b"gitdir:").strip())
+            return (top / named).resolve()
+    return dot_git
+
+
+def marks_of(top: Path) -> list[str]:
+    """Values that stay the same when a work tree is moved, and differ for any other checkout."""
+    git_dir, marks = git_dir_of(top), []
+    # Git writes these files once, when it makes a repository or a linked work tree.
+    for name in ("description", "commondir"):
+        with suppress(OSError):
+            status = (git_dir / name).stat()
+            marks.append(f"{status.st_mtime_ns}-{status.st_ino}")
+    with suppress(OSError), (git_dir / "logs/HEAD").open("rb") as reflog:
+        if first_entry := reflog.readline(1000):
+            marks.append(hashlib.sha256(first_entry).hexdigest()[:16])
+    return marks
+
+
+def ask_git_folder(git: Git, git_dir: Path, *arguments: str, stdin: bytes = b"") -> list[str]:
+    """Runs a command on refs or objects in a real git folder, with no hook or file monitor."""
+    options = ("-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+    output = git.run(*options, f"--git-dir={git_dir}", *arguments, cwd=git_dir, stdin=stdin)
+    return os.fsdecode(output).split("\n")[:-1]
 
 
 def personal_folder() -> Path:

@@ -71,9 +71,9 @@ _attributes_by_top: dict[Path, _Attributes] = {}
 class Ignores:
     """Answers questions for the length of one tool call. Raises `ToolError` if git fails."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, git: Git | None = None) -> None:
         self._root = root
-        self._git = Git(_SECONDS)
+        self._git = git or Git(_SECONDS)
         self._trees: dict[Path, _Tree] = {}
         self._tops: dict[Path, Path] = {}
 

@@ -12,7 +12,7 @@ from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.project.git import SnapshotError, read_if_there
 from shadowd.project.objects import Objects, Version, is_lfs_pointer, same_content
-from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN
+from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN, exact_mode
 from shadowd.project.status import GitStatus, StatusEntry
 
 MAX_UNCOMMITTED_BYTES = 250_000_000
@@ -31,6 +31,8 @@ class SnapshotFile:
     """The content on disk. For a file that may not be copied, see `is_withheld`."""
     committed: Version
     mode: str = PLAIN
+    saved_mode: str = PLAIN
+    """The mode to restore the file with. Unlike git's, it has the exact permissions."""
     stamp: tuple[int, ...] = ()
     """The file's times, size and inode, which let the next snapshot skip reading it.
 
@@ -227,7 +229,8 @@ def _capture_file(
         except OSError:
             return replace(entry, version=_withheld_version(status))
         version = objects.store.put(content)
-    return replace(entry, version=version, mode=mode, stamp=stamp)
+    saved_mode = LINK if mode == LINK else exact_mode(status.st_mode)
+    return replace(entry, version=version, mode=mode, saved_mode=saved_mode, stamp=stamp)
 
 
 def _equals_commit(objects: Objects, listed: StatusEntry, status: os.stat_result) -> bool:

@@ -2,7 +2,9 @@
 
 File contents are loose git objects. A snapshot that can be restored is a small JSON file that lists
 them. Every write is atomic, so daemons share the store without a lock. There are no refs: `prune`
-removes whatever has an mtime older than `KEPT_DAYS`.
+goes by each file's mtime.
+
+The JSON is format 2. Format 1 has no `format`, `marks`, `refs` or `left_out`, and only git's modes.
 """
 
 import hashlib
@@ -11,24 +13,40 @@ import os
 import re
 import secrets
 import shutil
+import stat
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from enum import StrEnum, auto
 from pathlib import Path
+from typing import BinaryIO, TypeAlias
 
 from shadowd.atomic import replacing
 from shadowd.domain.types import frozen
-from shadowd.project.git import config_file
+from shadowd.project.git import config_file, marks_of
 
+FORMAT = 2
 KEPT_DAYS = 7
 MAX_STORE_BYTES = 1_000_000_000
+"""The room for the copies that every snapshot makes."""
+MAX_PROMISED_BYTES = 2_000_000_000
+"""The separate room for copies whose restore command someone has been given."""
 MAX_FILE_BYTES = 5_000_000
 LINK, EXECUTABLE, PLAIN = "120000", "100755", "100644"
 _DAY = 86_400
 _PRUNE_SECONDS = 600
 _BLOCK_BYTES = 4096
+_CHUNK_BYTES = 2**20
+_NO_WAITING = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
+
+SavedFile: TypeAlias = tuple[str, str]
+"""A (mode, version). The mode is git's, or four octal digits if the exact permissions are known.
+
+A folder has its permissions and an empty version.
+"""
 
 
 class Occasion(StrEnum):
@@ -37,11 +55,31 @@ class Occasion(StrEnum):
     PROMPT = auto()
     LOSS = auto()
     RESTORE = auto()
+    GUARD = auto()
+    STAGED = auto()
+
+
+@frozen
+class SavedRef:
+    """A branch, tag, stash or detached HEAD. Its commits are in a pack among the saved files."""
+
+    git_dir: str
+    name: str
+    commit: str
+    message: str = ""
+
+    @property
+    def is_stash(self) -> bool:
+        return self.name == "refs/stash"
+
+    @property
+    def label(self) -> str:
+        return f"stash-{self.commit[:7]}" if self.is_stash else self.name.split("/", 2)[-1]
 
 
 @frozen(kw_only=True)
 class Saved:
-    """Files that `shadowd restore` can bring back."""
+    """What `shadowd restore` can bring back. A path is relative to `top`, or else absolute."""
 
     name: str
     time: float
@@ -49,8 +87,13 @@ class Saved:
     top: str
     prefix: str
     object_format: str
-    files: Mapping[str, tuple[str, str] | None]
-    """Maps each path, relative to `top`, to its (mode, version), or None if it did not exist."""
+    files: Mapping[str, SavedFile | None]
+    """A file that did not exist has None."""
+    refs: Sequence[SavedRef] = ()
+    left_out: Sequence[str] = ()
+    """The paths and commits that the person was told could not be copied."""
+    marks: Sequence[str] = ()
+    """These recognise the work tree if it is moved. See `marks_of`."""
 
 
 class SnapshotStore:
@@ -88,9 +131,45 @@ class SnapshotStore:
         # deleted.
         blob = b"blob %d\0%b" % (len(content), content)
         version = hashlib.new(self._format, blob).hexdigest()
-        if not self.mark_used(version):
+        if not (self.mark_used(version) and self.has(version)):
             self._file(version).parent.mkdir(0o700, exist_ok=True)
             self.write(self._file(version), zlib.compress(blob, 1))
+        return version
+
+    def put_file(self, file: Path, check_time: Callable[[], None] = lambda: None) -> SavedFile:
+        """Copies a file or link of any size, and reads the copy back. Raises `OSError` if not."""
+        status = file.lstat()
+        if stat.S_ISLNK(status.st_mode):
+            mode, version = LINK, self.put(os.fsencode(os.readlink(file)))
+        else:
+            mode = exact_mode(status.st_mode)
+            with open(file, "rb", opener=lambda name, how: os.open(name, how | _NO_WAITING)) as it:
+                version = self._put_stream(it, status.st_size, check_time)
+        if not self.has(version):
+            raise OSError(f"the copy of {file} is not the same as the file")
+        return mode, version
+
+    def _put_stream(self, source: BinaryIO, size: int, check_time: Callable[[], None]) -> str:
+        header, draft = b"blob %d\0" % size, self.scratch / secrets.token_hex(8)
+        digest = hashlib.new(self._format, header)
+        # Compressing a large file would take longer than the agent may be kept waiting.
+        packer = zlib.compressobj(1 if size <= MAX_FILE_BYTES else 0)
+        try:
+            with open(draft, "xb", opener=lambda name, how: os.open(name, how, 0o600)) as copy:
+                copy.write(packer.compress(header))
+                while size:
+                    check_time()
+                    if not (chunk := source.read(min(size, _CHUNK_BYTES))):
+                        raise OSError(f"{source.name} changed while it was being copied")
+                    size -= len(chunk)
+                    digest.update(chunk)
+                    copy.write(packer.compress(chunk))
+                copy.write(packer.flush())
+            version = digest.hexdigest()
+            self._file(version).parent.mkdir(0o700, exist_ok=True)
+            draft.replace(self._file(version))
+        finally:
+            draft.unlink(missing_ok=True)
         return version
 
     def mark_used(self, version: str) -> bool:
@@ -99,35 +178,81 @@ class SnapshotStore:
             os.utime(self._file(version))
         except FileNotFoundError:
             return False
-        return True
+        return self.lists(version)
+
+    def lists(self, version: str) -> bool:
+        """Whether there seems to be a copy. Only `has` is sure."""
+        try:
+            return self._file(version).stat().st_size > 0
+        except FileNotFoundError:
+            return False
 
     def has(self, version: str) -> bool:
-        return self._file(version).exists()
-
-    def get(self, version: str) -> bytes | None:
+        """Whether there is a copy, and it has the right hash. A damaged copy is deleted."""
+        digest = hashlib.new(self._format)
         try:
-            return zlib.decompress(self._file(version).read_bytes()).partition(b"\0")[2]
-        except (FileNotFoundError, zlib.error):
-            return None
+            for chunk in self._blob(version):
+                digest.update(chunk)
+        except FileNotFoundError:
+            return False
+        except (zlib.error, EOFError):
+            digest = hashlib.new(self._format)
+        if digest.hexdigest() != version:
+            self._file(version).unlink(missing_ok=True)
+        return digest.hexdigest() == version
+
+    def content(self, version: str) -> Iterator[bytes]:
+        """Reads a version in pieces. Check it with `has` first."""
+        chunks = self._blob(version)
+        yield next(chunks).partition(b"\0")[2]
+        yield from chunks
+
+    def _blob(self, version: str) -> Iterator[bytes]:
+        unpacker = zlib.decompressobj()
+        with self._file(version).open("rb") as stream:
+            while not unpacker.eof:
+                packed = unpacker.unconsumed_tail or stream.read(_CHUNK_BYTES)
+                if not (chunk := unpacker.decompress(packed, _CHUNK_BYTES)) and not packed:
+                    raise EOFError
+                yield chunk
 
     def save(
-        self, occasion: Occasion, prefix: str, files: Mapping[str, tuple[str, str] | None]
+        self,
+        occasion: Occasion,
+        prefix: str,
+        files: Mapping[str, SavedFile | None],
+        refs: Sequence[SavedRef] = (),
+        left_out: Sequence[str] = (),
     ) -> str:
         """Records the files as a snapshot that can be restored, and returns its name."""
         fields = {
+            "format": FORMAT,
             "occasion": occasion,
             "top": str(self._top),
             "prefix": prefix,
             "object_format": self._format,
             "files": files,
+            "refs": [asdict(ref) for ref in refs],
+            "left_out": left_out,
+            "marks": marks_of(self._top),
         }
         data = json.dumps(fields, sort_keys=True).encode()
         name = hashlib.sha256(data).hexdigest()[:10]
         self.write(self.folder / "saved" / f"{name}.json", data)
         return name
 
+    def flush(self, name: str, versions: Iterable[str]) -> None:
+        """Waits until a snapshot and its copies are on the disk, where a power cut spares them."""
+        for file in (self.folder / "saved" / f"{name}.json", *map(self._file, versions)):
+            with file.open("rb+") as stream:
+                os.fsync(stream.fileno())
+
     def _file(self, version: str) -> Path:
         return self.objects / version[:2] / version[2:]
+
+
+def exact_mode(st_mode: int) -> str:
+    return f"{stat.S_IMODE(st_mode):04o}"
 
 
 class SharedEditLog:
@@ -163,41 +288,78 @@ class SharedEditLog:
         return paths
 
 
-def saved_snapshots(state_dir: Path, name: str | None = None) -> Iterator[Saved]:
+def saved_snapshots(state_dir: Path, name: str | None = None, since: float = 0) -> Iterator[Saved]:
     if name is not None and not re.fullmatch("[0-9a-f]+", name):
         return
     for file in (state_dir / "snapshots").glob(f"*/saved/{name or '*'}.json"):
         with suppress(OSError, ValueError):
+            if (written := file.stat().st_mtime) < since:
+                continue
             fields = json.loads(file.read_bytes())
+            if fields.pop("format", 1) > FORMAT:
+                continue
             fields["occasion"] = Occasion(fields["occasion"])
             fields["files"] = {path: it and tuple(it) for path, it in fields["files"].items()}
-            yield Saved(name=file.stem, time=file.stat().st_mtime, **fields)
+            fields["refs"] = [SavedRef(**ref) for ref in fields.get("refs", ())]
+            yield Saved(name=file.stem, time=written, **fields)
+
+
+def store_of(state_dir: Path, saved: Saved) -> SnapshotStore:
+    return SnapshotStore(state_dir, Path(saved.top), saved.object_format)
 
 
 def prune(state_dir: Path) -> None:
     """Deletes old snapshots of all projects, unless some daemon has done so recently."""
-    stores, started = state_dir / "snapshots", time.time()
+    stores, started = state_dir.absolute() / "snapshots", time.time()
     stamp = stores / "pruned"
-    if stamp.exists() and started - stamp.stat().st_mtime < _PRUNE_SECONDS:
+    if stamp.exists() and 0 <= started - stamp.stat().st_mtime < _PRUNE_SECONDS:
         return
     stamp.touch(0o600)
     oldest = started - KEPT_DAYS * _DAY
     _remove_older(stores.glob("*/scratch/*"), started - _DAY)
     _remove_older(stores.glob("*/edits/*"), started - _DAY)
     _remove_older(stores.glob("*/"), oldest)
-    files = []
-    for folder in (*stores.glob("*/objects/??"), *stores.glob("*/saved")):
-        with suppress(FileNotFoundError):
-            for file in list(os.scandir(folder)):
-                status = file.stat()
-                files.append((status.st_mtime, max(status.st_size, _BLOCK_BYTES), file.path))
-    total = 0
-    for used, size, path in sorted(files, reverse=True):
-        total += size
-        if used < oldest or total > MAX_STORE_BYTES:
+    promised = _promised_files(state_dir, oldest)
+    rooms: dict[bool, dict[Path, list[_Stored]]] = defaultdict(lambda: defaultdict(list))
+    for store in stores.glob("*/"):
+        for file in (*store.glob("objects/??/*"), *store.glob("saved/*")):
             with suppress(FileNotFoundError):
-                if os.stat(path).st_mtime == used:
-                    os.unlink(path)
+                status = file.stat()
+                size = max(status.st_size, _BLOCK_BYTES)
+                rooms[file in promised][store].append((status.st_mtime, size, file))
+    _make_room(list(rooms[False].values()), MAX_STORE_BYTES, oldest)
+    _make_room(list(rooms[True].values()), MAX_PROMISED_BYTES, 0)
+
+
+_Stored: TypeAlias = tuple[float, int, Path]
+"""A file in a store: (when it was last used, its size, its path)."""
+
+
+def _promised_files(state_dir: Path, since: float) -> set[Path]:
+    """The files in the stores that a restore command, given to someone, depends on."""
+    files = set()
+    for saved in saved_snapshots(state_dir, since=since):
+        if saved.occasion is not Occasion.PROMPT:
+            store = store_of(state_dir, saved)
+            files.add(store.folder / "saved" / f"{saved.name}.json")
+            files.update(store.objects / it[1][:2] / it[1][2:] for it in saved.files.values() if it)
+    return files
+
+
+def _make_room(projects: list[list[_Stored]], room: int, oldest: float) -> None:
+    """Shares the room evenly among the projects, and deletes each one's oldest files beyond it."""
+    projects.sort(key=lambda files: sum(size for _, size, _ in files))
+    for number, files in enumerate(projects):
+        # The small projects come first, and leave what they do not need to the larger ones.
+        share, total = room // (len(projects) - number), 0
+        for used, size, file in sorted(files, reverse=True):
+            total += size
+            if used >= oldest and total <= share:
+                room -= size
+                continue
+            with suppress(FileNotFoundError):
+                if file.stat().st_mtime == used:
+                    file.unlink()
 
 
 def _remove_older(paths: Iterable[Path], oldest: float) -> None:

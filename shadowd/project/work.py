@@ -43,7 +43,7 @@ def work_in(snapshot: TreeSnapshot, path: str) -> UncommittedWork | None:
     if not (entry := snapshot.files.get(path)):
         return None
     if snapshot.is_uncommitted(path) and entry.version and not is_withheld(entry.version):
-        mode, version = entry.mode, entry.version
+        mode, version = entry.saved_mode, entry.version
     elif entry.staged:
         mode, version = entry.staged
     else:

@@ -1,12 +1,16 @@
+import hashlib
 import json
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import zlib
 
 import pytest
 
+from shadowd.domain.errors import NotFoundError
+from shadowd.project import restoring, snapshot_store
 from tests.support.repository import Repository
 from tests.support.tracking import Session
 
@@ -58,7 +62,7 @@ def test_named_files_come_back_from_any_folder_and_that_can_be_undone(repo, lose
     ]
     assert not (repo.path / "left").exists()
     assert Repository(repo.path / ".git").fingerprint() == git_folder
-    assert restore(*shlex.split(done.stdout.partition("To undo:")[2])[2:]).returncode == 0
+    assert restore(*undo_of(done)).returncode == 0
     assert repo.git("status", "--porcelain") == "M b.py"
     assert repo.read("b.py") == "b = 3\n"
 
@@ -103,12 +107,79 @@ def test_nothing_is_written_if_one_file_cannot_be(repo, lose, restore, tmp_path)
     assert (repo.read("b.py"), repo.read("app/a.py")) == ("b = 1\n", "a = 1\n")
 
 
-def test_without_files_it_only_lists(repo, lose, restore):
+def test_without_files_it_only_lists(repo, home, lose, restore):
     repo.write({"b.py": "b = 2\n"})
     name = lose()
-    assert "nothing to restore" in restore().stdout
+    assert "nothing to restore" in restore(cwd=home.path).stdout
+    assert f"b.py (in {repo.path})" in restore().stdout
     assert name in restore(cwd=repo.path / "app").stdout
     listed = json.loads(restore("--json", cwd=repo.path).stdout)["snapshots"]
     assert (name, "loss", ["b.py"]) in [(it["name"], it["occasion"], it["files"]) for it in listed]
     assert restore(name).stdout.startswith("b.py\n")
     assert repo.read("b.py") == "b = 1\n"
+
+
+@pytest.fixture
+def lost(repo, lose):
+    repo.write({"b.py": "b = 2\n", "n.py": "n = 1\n"})
+    (repo.path / "b.py").chmod(0o600)
+    return lose()
+
+
+def undo_of(done):
+    return shlex.split(done.stdout.partition("To undo:")[2])[2:]
+
+
+def test_it_keeps_the_mode_and_says_what_it_did_and_where(repo, lost, restore, tmp_path):
+    other = Repository.create(tmp_path / "other", {"b.py": "other\n"})
+    done = restore(lost, "--all", cwd=other.path)
+    assert f"Restored n.py in {repo.path}\n" in done.stdout
+    assert ((repo.path / "b.py").stat().st_mode, other.read("b.py")) == (0o100600, "other\n")
+    assert restore(*undo_of(done), cwd=repo.path).stdout.startswith("Restored b.py\nDeleted n.py\n")
+
+
+@pytest.mark.parametrize("damage", [b"", b"x", zlib.compress(b"blob 6\0b = 9\n")])
+def test_a_damaged_copy_is_never_relied_on(repo, home, lost, damage):
+    def spoil(content):
+        version = hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
+        (objects,) = home.path.glob("snapshots/*/objects")
+        (objects / version[:2]).mkdir(exist_ok=True)
+        (objects / version[:2] / version[2:]).write_bytes(damage)
+
+    repo.write({"b.py": "b = 3\n"})
+    spoil(b"b = 3\n")
+    done = restoring.restore(home.path, restoring.find_saved(home.path, lost), ["b.py"])
+    restoring.restore(home.path, restoring.find_saved(home.path, done.undo), None)
+    spoil(b"b = 2\n")
+    with pytest.raises(NotFoundError, match="damaged"):
+        restoring.restore(home.path, restoring.find_saved(home.path, lost), None)
+    assert repo.read("b.py") == "b = 3\n"
+
+
+def test_it_follows_a_project_that_has_moved(repo, lost, restore, tmp_path):
+    moved = Repository(repo.path.rename(tmp_path / "moved"))
+    other = Repository.create(tmp_path / "other", {"b.py": "other\n"})
+    assert "--into" in restore(lost, "b.py", cwd=other.path).stderr
+    assert lost in restore(cwd=moved.path).stdout
+    restore(lost, "b.py", cwd=moved.path / "app")
+    assert (moved.read("b.py"), other.read("b.py")) == ("b = 2\n", "other\n")
+
+
+def test_a_reported_loss_outlasts_a_full_store(repo, home, lost, tmp_path, monkeypatch):
+    Session(Repository.create(tmp_path / "other").path, home.path).prompt()
+    monkeypatch.setattr(snapshot_store, "MAX_STORE_BYTES", 0)
+    os.utime(home.path / "snapshots/pruned", (0, 0))
+    snapshot_store.prune(home.path)
+    restoring.restore(home.path, restoring.find_saved(home.path, lost), None)
+    assert repo.read("b.py") == "b = 2\n"
+
+
+def test_a_restore_that_is_killed_leaves_nothing_in_the_project(repo, home, lost):
+    script = (
+        "import os, runpy; replace = os.replace\n"
+        "os.replace = lambda a, b: os._exit(9) if str(b).endswith('b.py') else replace(a, b)\n"
+        "runpy.run_module('shadowd', run_name='__main__')"
+    )
+    command = [sys.executable, "-c", script, "restore", "--home", home.path, lost, "b.py"]
+    assert subprocess.run(command).returncode == 9
+    assert repo.git("status", "--porcelain") == ""

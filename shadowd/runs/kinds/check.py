@@ -1,20 +1,16 @@
 """Runs a Shadow that names a check, either a built-in one or one from another package."""
 
-import shutil
-import sys
 from dataclasses import replace
-from functools import cache
 
 import trio
 
 from shadowd.checks import Alert, CheckSpec, CheckView, Finding, Hint, Need
 from shadowd.checks.spec import spec_for
-from shadowd.definitions.home import Home
 from shadowd.domain.codes import Outcome
 from shadowd.domain.entries import Facts
 from shadowd.domain.runs import Run, RunResult
-from shadowd.domain.text import command_text
 from shadowd.intake.intake import clean_text
+from shadowd.project.restoring import restore_program
 from shadowd.runs.context import RunContext
 from shadowd.runs.jobs import Job
 
@@ -56,7 +52,7 @@ def _apply(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
         run.view,
         differ=context.differ if Need.CHANGES in spec.needs else None,
         workspace=workspace,
-        restore_command=_restore_command(context.services.home),
+        restore_command=restore_program(context.services.home),
     )
     try:
         found = list(spec.run(view))
@@ -73,11 +69,3 @@ def _apply(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
     alerts = tuple(Alert(clean_text(a.text)) for a in found if isinstance(a, Alert))
     outcome = Outcome.REPORT if findings else Outcome.SILENT
     return RunResult(outcome, findings, hints=hints, alerts=alerts)
-
-
-@cache
-def _restore_command(home: Home) -> str:
-    """The `restore` command for the agent's shell, which may not have our PATH or our home."""
-    program = ["shadowd"] if shutil.which("shadowd") else [sys.executable, "-P", "-m", "shadowd"]
-    where = ["--home", str(home.state_dir)] if home.state_dir == home.config_dir else []
-    return command_text([*program, "restore", *where])
