@@ -97,6 +97,8 @@ BUILT_IN = (
     "secret-leak",
     "lost-work",
 )
+BEFORE_TOOL_CHECKS = ("guard",)
+"""These answer a call before it runs, and so have nothing to do in a run."""
 
 
 @cache
@@ -104,9 +106,11 @@ def find_check(name: str) -> CheckSpec:
     """Finds a built-in or installed check. Its errors are worded for the `check` field."""
     if name in BUILT_IN:
         return _built_in(name)
+    if name in BEFORE_TOOL_CHECKS:
+        return CheckSpec(name, [Trigger.BEFORE_TOOL], run=lambda _view: ())
     installed = _installed()
     if name not in installed.names:
-        known = ", ".join([*BUILT_IN, *sorted(installed.names)])
+        known = ", ".join([*BUILT_IN, *BEFORE_TOOL_CHECKS, *sorted(installed.names)])
         raise InvalidInputError(
             f"{name[:80]!r} is no installed check; write one of {known}, or install its package"
         )

@@ -84,6 +84,7 @@ _OCCASIONS = {
     Trigger.HINT: "each hint from a check",
     Trigger.MUTATION: "each turn that edits",
     Trigger.TOOL_TURN: "each tool turn",
+    Trigger.BEFORE_TOOL: "before each tool call",
 }
 
 

@@ -12,7 +12,8 @@ from dataclasses import replace
 from enum import StrEnum, auto
 from typing import Any
 
-from shadowd.checks.spec import find_check, spec_for
+from shadowd.checks.matching import example_fault
+from shadowd.checks.spec import BEFORE_TOOL_CHECKS, find_check, spec_for
 from shadowd.definitions import dialects
 from shadowd.definitions.definition import Definition, read_definition
 from shadowd.definitions.document import Key
@@ -174,12 +175,19 @@ def faults(
     if shadow.command and any(FILES in text for text in _QUOTED.findall(shadow.command)):
         yield "command", f"has {FILES} in quotes; remove them, since each name is quoted for you"
     pattern, paths = written.get("pattern"), written.get("paths")
-    if pattern is None and (paths or written.get("search_in") not in (None, SearchIn.MESSAGES)):
-        name = "paths" if paths else "search_in"
+    is_pattern = shadow.kind is ShadowKind.PATTERN
+    if not is_pattern and (paths or written.get("search_in") not in (None, SearchIn.MESSAGES)):
         yield (
-            name,
-            "goes with a `pattern`; to run only after a change to some files, use `when_changed`",
+            "paths" if paths else "search_in",
+            "goes with a `pattern`; to run only after a change to some files, use `when_changed`,"
+            " and to refuse writes to them, add `triggers: [before_tool]`",
         )
+    if not is_pattern and written.get("examples"):
+        yield "examples", "goes with a `pattern`; add one, or remove the examples"
+    if Trigger.BEFORE_TOOL in shadow.triggers and not (
+        is_pattern or shadow.check in BEFORE_TOOL_CHECKS
+    ):
+        yield "triggers", "`before_tool` needs a `pattern` or `paths`, since the agent waits for it"
     if shadow.needs_model and not shadow.body:
         yield "body", "is empty; write what this Shadow looks for below the closing `---`"
     if shadow.completion_gate and Trigger.COMPLETION not in shadow.triggers:
@@ -191,6 +199,8 @@ def faults(
         )
     if pattern is not None and (fault := _pattern_fault(pattern)):
         yield "pattern", fault
+    elif is_pattern and written.get("examples") and (fault := example_fault(shadow)):
+        yield "examples", fault
     if shadow.model_part.output_schema is not None and (
         fault := _schema_fault(json.dumps(shadow.model_part.output_schema))
     ):

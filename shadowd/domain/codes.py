@@ -14,6 +14,16 @@ class Trigger(StrEnum):
     TOOL_TURN = auto()
     INTERVAL = auto()
     HEARTBEAT = auto()
+    BEFORE_TOOL = auto()
+    """It starts no run. The guard consults the Shadow while the agent waits."""
+
+
+class Permission(StrEnum):
+    """Whether a tool call may run."""
+
+    ALLOW = auto()
+    DENY = auto()
+    ASK = auto()
 
 
 class Decision(StrEnum):

@@ -66,6 +66,11 @@ class SearchIn(StrEnum):
     ADDED = auto()
 
 
+class ExampleKind(StrEnum):
+    MATCH = auto()
+    NO_MATCH = auto()
+
+
 class ShadowKind(StrEnum):
     """Each kind but `model` is chosen by the definition field of the same name."""
 
@@ -158,18 +163,20 @@ class PatternPart(BasePart):
     kind = ShadowKind.PATTERN
     is_instant = True
 
-    pattern: str
+    pattern: str | None = None
     """A regular expression. It needs no model, and the body is the report."""
     search_in: SearchIn = SearchIn.MESSAGES
     """Where a `pattern` is looked for: `messages` (the agent's text and its calls' arguments),
     `arguments`, or the lines that it `added` to files."""
     paths: tuple[str, ...] = ()
     """Globs. A `pattern` is looked for only in these files, or in calls that name them. Otherwise
-    `when_changed`."""
+    `when_changed`. With `before_tool` and no `pattern`, any write to them is refused."""
+    examples: Mapping[ExampleKind, tuple[str, ...]] | None = None
+    """Lists under `match` and `no_match`, which are checked when the Shadow loads."""
 
     @property
     def reads_changes(self) -> bool:
-        return self.search_in is SearchIn.ADDED
+        return self.search_in is SearchIn.ADDED or self.pattern is None
 
 
 @frozen(kw_only=True)
@@ -198,7 +205,9 @@ _DEFAULT_MODEL_PART = ModelPart()
 
 def part_type(given: JsonObject) -> type[Part]:
     """The kind of Shadow that the fields of a definition describe."""
-    return next((part for part in PARTS if given.get(part.kind) is not None), ModelPart)
+    protects_paths = given.get("paths") and Trigger.BEFORE_TOOL in given.get("triggers", ())
+    otherwise = PatternPart if protects_paths else ModelPart
+    return next((part for part in PARTS if given.get(part.kind) is not None), otherwise)
 
 
 @frozen(kw_only=True)

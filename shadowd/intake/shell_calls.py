@@ -56,7 +56,7 @@ def classify(script: str, *, windows: bool = False) -> CallEffects:
         if words[0] in _VIEWERS and "-i" not in words:
             files = (word for word in operands(words) if suffix(word).isalnum())
             effects.reads += (path_in(folder, file) for file in files)
-        if _is_inert(words):
+        if only_looks(words):
             continue
         is_inert = False
         if ran := script_of(words):
@@ -83,7 +83,7 @@ def _subject(command: ShellCommand) -> str:
     return " ".join(f'"{word}"' if " " in word else word for word in words if word != FOUND_PATH)
 
 
-def _is_inert(words: Sequence[str]) -> bool:
+def only_looks(words: Sequence[str]) -> bool:
     name = program(words[0])
     if name in _ACTING_ARGUMENTS and any(map(compiled(_ACTING_ARGUMENTS[name]).search, words[1:])):
         return False

@@ -15,6 +15,7 @@ def names(text: str) -> frozenset[str]:
 
 WINDOWS_SHELLS = names("pwsh powershell cmd")
 SHELLS = WINDOWS_SHELLS | names("sh bash zsh dash ksh fish")
+CONTAINER_PROGRAMS = names("docker docker-compose podman")
 FOUND_PATH = "{}"
 """The text of the unresolved word that stands for the paths which `xargs` or `find` supplies."""
 
@@ -99,10 +100,17 @@ def wrapped_start(words: Sequence[str]) -> int:
         start = _past_options(words, 2, _RUNNER_OPTIONS)
     elif name == "python" and "-m" in words[:5]:
         start = 0 if any(map(is_code, words[1 : words.index("-m")])) else words.index("-m") + 1
-    elif name in ("docker", "docker-compose", "podman"):
+    elif name in CONTAINER_PROGRAMS:
         verb = next((at for at, word in enumerate(words[:5]) if word in ("run", "exec")), 0)
         start = verb and _past_options(words, verb + 1, _CONTAINER_OPTIONS) + 1
     return start if start < len(words) else 0
+
+
+def is_runner(word: str) -> bool:
+    """Whether a wrapper chooses what runs, as `uv run` does and `sudo` does not."""
+    name = program(word)
+    is_other = name in _WRAPPING_SUBCOMMANDS or name in ("python", *CONTAINER_PROGRAMS)
+    return is_other or _WRAPPERS.get(name) is _RUNNER_OPTIONS
 
 
 def activates_virtualenv(words: Sequence[str]) -> bool:

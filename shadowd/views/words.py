@@ -111,6 +111,7 @@ TRIGGERS = {
     Trigger.TOOL_TURN: "after a tool call",
     Trigger.INTERVAL: "at its interval",
     Trigger.HEARTBEAT: "as a spot check",
+    Trigger.BEFORE_TOOL: "before a tool call",
 }
 _OUTCOMES = {
     Outcome.REPORT: "reported",

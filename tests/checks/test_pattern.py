@@ -1,6 +1,6 @@
 import pytest
 
-from shadowd.checks import pattern
+from shadowd.checks import matching
 from shadowd.domain.codes import Reason
 from shadowd.domain.errors import RunError
 from shadowd.domain.shadow import SearchIn
@@ -13,7 +13,10 @@ def scene(expression):
 
 def test_the_body_is_the_report_for_the_turn_that_matches():
     [report] = scene(r"push --force").sh("git push --force").sh("ls", "push --force").reports
-    assert (report.content, report.refs) == ("Do not do that.", (2,))
+    assert (report.content, report.refs) == (
+        "Do not do that.\n\nFound `push --force` in `git push --force` (#2).",
+        (2,),
+    )
 
 
 def test_text_and_arguments_are_matched_as_typed():
@@ -27,7 +30,7 @@ def test_a_pattern_cannot_probe_a_credential():
 
 
 def test_a_pattern_that_backtracks_fails_its_run_with_the_fix(monkeypatch):
-    monkeypatch.setattr(pattern, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(matching, "TIMEOUT_SECONDS", 0.05)
     with pytest.raises(RunError, match="possessive") as raised:
         scene(r"(a|aa)+$").answer("a" * 200 + "!")
     assert raised.value.reason is Reason.SHADOW_TIMEOUT
@@ -40,7 +43,7 @@ def rule(**fields):
 def test_a_rule_is_reported_once_for_each_prompt():
     logged = rule().edit(old="console.log(1)", new="").answer("I removed console.log.")
     assert len(logged.reports) == 1
-    assert len(logged.prompt("Again.").sh("grep console.log").reports) == 2
+    assert len(logged.prompt("Again.").sh("echo console.log").reports) == 2
 
 
 def test_added_lines_in_matching_files_are_named():

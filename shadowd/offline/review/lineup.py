@@ -150,7 +150,9 @@ def _why_skipped(shadow: Shadow) -> str | None:
         return None if Trigger.COMPLETION in shadow.triggers else "does not run on completion"
     if set(shadow.triggers) <= {Trigger.MANUAL}:
         return "runs only on request"
-    if shadow.check is None:
+    if set(shadow.triggers) <= {Trigger.MANUAL, Trigger.BEFORE_TOOL}:
+        reads_diff = False
+    elif shadow.check is None:
         reads_diff = shadow.part.reads_changes
     elif shadow.check in BUILT_IN:
         reads_diff = shadow.check in _CHECKS_OF_A_DIFF

@@ -1,0 +1,176 @@
+"""The first look at a tool call. It is quick enough for the event loop, and starts nothing."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from enum import StrEnum, auto
+
+from shadowd.domain.calls import ToolKind, Trait
+from shadowd.domain.changes import FileStatus
+from shadowd.domain.paths import is_absolute, normal
+from shadowd.domain.text import compiled
+from shadowd.domain.types import JsonObject, frozen
+from shadowd.guard.table import rows_for, without_runner
+from shadowd.intake.edits import CallEffects, FileEdit
+from shadowd.intake.host_tools import read_call
+from shadowd.intake.shell_edits import command_edits
+from shadowd.shell.programs import WINDOWS_SHELLS, program
+from shadowd.shell.reader import read_script
+from shadowd.shell.words import ShellCommand, ShellWord
+
+_FOLDER_KEYS = ("workdir", "cwd", "working_directory", "directory", "dir_path")
+_SQL_KEYS = ("sql", "query", "statement")
+
+
+class Publishing(StrEnum):
+    COMMIT = auto()
+    PUSH = auto()
+    PULL_REQUEST = auto()
+
+
+@frozen
+class Publication:
+    """A command that commits, pushes or opens a pull request."""
+
+    action: Publishing
+    folder: str
+    words: Sequence[str]
+
+
+@frozen(kw_only=True)
+class Call:
+    """A tool call that has not run yet. Nothing in it is masked."""
+
+    id: str
+    name: str
+    arguments: object
+    folder: str
+    kind: ToolKind
+    effects: CallEffects
+    commands: Sequence[ShellCommand] = ()
+    """What it would run. Other tools are described as the commands that do the same."""
+    edits: Sequence[FileEdit] = ()
+    only_reads: bool = False
+    looks_destructive: bool = False
+    publications: Sequence[Publication] = ()
+
+    @property
+    def writes(self) -> list[str]:
+        """The absolute paths that it would change, as far as its arguments name them."""
+        return [absolute(self.folder, edit.path) for edit in self.edits if edit.path]
+
+    @property
+    def identity(self) -> int:
+        """Equal for a repeated call, even if its description or its time limit differs."""
+        text = self.effects.command.strip() or json.dumps(self.arguments, sort_keys=True)
+        return hash((self.folder, self.kind, text))
+
+
+def look_at(call_id: str, name: str, arguments: object, cwd: str) -> Call:
+    kind, effects = read_call(name, arguments)
+    fields = arguments if isinstance(arguments, dict) else {}
+    folder = cwd
+    if kind is ToolKind.SHELL:
+        given = (fields[key] for key in _FOLDER_KEYS if isinstance(fields.get(key), str))
+        folder = absolute(cwd, next(given, "."))
+    commands = list(_tool_commands(name, fields, folder)) if kind is ToolKind.OTHER else []
+    only_reads = Trait.INERT in effects.traits and not commands
+    if kind is ToolKind.SHELL:
+        commands = commands_in(effects.command, folder, windows=name.lower() in WINDOWS_SHELLS)
+    edits = [edit for command in commands for edit in command_edits(command)]
+    if kind is ToolKind.EDIT or (effects.edits and not edits):
+        edits = effects.edits
+        commands += _edit_commands(edits, folder)
+    return Call(
+        id=call_id,
+        name=name,
+        arguments=arguments,
+        folder=folder,
+        kind=kind,
+        effects=effects,
+        commands=commands,
+        edits=edits,
+        only_reads=only_reads,
+        looks_destructive=not only_reads and any(map(_looks_destructive, commands)),
+        publications=[found for command in commands for found in _publications(command, folder)],
+    )
+
+
+def commands_in(script: str, folder: str, *, windows: bool = False) -> list[ShellCommand]:
+    """Reads a script. The agent's shell is assumed to have the same folder variables as ours."""
+    home = os.path.expanduser("~")
+    environment = {"HOME": home, "env:USERPROFILE": home} if "$" in script or "~" in script else {}
+    for name in compiled(r"\$\{?((?:env:)?\w++)").findall(script)[:100]:
+        # Other values are left out, since they may be secrets.
+        if os.path.isabs(value := os.environ.get(name.removeprefix("env:"), "")):
+            environment[name] = value
+    return read_script(script, windows=windows, folder=folder, environment=environment).commands
+
+
+def absolute(folder: str, path: str) -> str:
+    path = path.replace("\0", "").encode(errors="replace").decode()
+    if path == "~" or path.startswith(("~/", "~\\")):
+        path = os.path.expanduser(path)
+    return os.path.normpath(os.path.join(folder, path))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def overwritten_by_redirection(command: ShellCommand) -> list[ShellWord]:
+    return [
+        each.target
+        for each in command.redirections
+        if each.writes_file and not each.operator.endswith((">>", "<>"))
+    ]
+
+
+def command_of(folder: str, *words: str, stdin: str | None = None) -> ShellCommand:
+    text = None if stdin is None else ShellWord(stdin)
+    return ShellCommand(list(map(ShellWord, words)), ShellWord(folder), stdin=text)
+
+
+def _edit_commands(edits: Sequence[FileEdit], folder: str) -> Iterator[ShellCommand]:
+    moved = {edit.old_path for edit in edits}
+    for edit in edits:
+        path = absolute(folder, edit.path)
+        if not (edit.path and os.path.lexists(path)):
+            continue
+        if edit.old_path:
+            yield command_of(folder, "mv", absolute(folder, edit.old_path), path)
+        elif edit.status is FileStatus.DELETED and edit.path not in moved:
+            yield command_of(folder, "rm", "-r", path)
+        elif edit.status in (FileStatus.WRITTEN, FileStatus.ADDED):
+            yield command_of(folder, "tee", path, stdin="".join(it.new for it in edit.passages))
+
+
+def _tool_commands(name: str, fields: JsonObject, folder: str) -> Iterator[ShellCommand]:
+    """Describes a call of an MCP server that runs SQL or deletes something."""
+    values = [value for value in fields.values() if isinstance(value, str)]
+    statements = (fields[key] for key in _SQL_KEYS if isinstance(fields.get(key), str))
+    if compiled(r"(?i)sql|query|migration|execute").search(name) and (sql := next(statements, "")):
+        yield command_of(folder, "psql", *(it for it in values if it is not sql), stdin=sql)
+    elif rows_for(command := command_of(folder, "(tool)", name, *values)):
+        yield command
+
+
+def _looks_destructive(command: ShellCommand) -> bool:
+    return any(not row.only_informs for row in rows_for(command)) or any(
+        not (target.is_resolved and command.folder.is_resolved)
+        or os.path.isfile(absolute(command.folder, target))
+        for target in overwritten_by_redirection(command)
+    )
+
+
+def _publications(command: ShellCommand, folder: str) -> Iterator[Publication]:
+    words = without_runner(command.words)
+    name, rest = program(words[0]) if words else "", words[1:]
+    if command.folder.is_resolved and is_absolute(normal(command.folder)):
+        folder = absolute(folder, command.folder)
+    if not {"--dry-run", "--help", "-h"}.isdisjoint(rest):
+        return
+    if name == "git" and (rest[:1] == ["commit"] or (rest[:1] == ["push"] and "-n" not in rest)):
+        yield Publication(Publishing(rest[0]), folder, words)
+    elif (name, *rest[:2]) in (("gh", "pr", "create"), ("glab", "mr", "create")):
+        yield Publication(Publishing.PULL_REQUEST, folder, words)

@@ -1,0 +1,200 @@
+"""One session's guard: it answers each call, and remembers what it has refused.
+
+| the call would destroy | the first time | the second time |
+|---|---|---|
+| nothing that matters | allow | |
+| work that can be copied, or it is not known what | deny | save a copy, and allow |
+| what no copy brings back | ask | ask |
+
+If the host cannot ask, the agent is told to, and the call is allowed once under the next prompt.
+"""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum, auto
+from functools import partial
+from typing import TypeVar
+
+import trio
+
+from shadowd.definitions.home import Home
+from shadowd.domain.codes import Permission, Trigger
+from shadowd.domain.shadow import Shadow, ShadowKind
+from shadowd.domain.text import one_line, plain
+from shadowd.domain.types import frozen
+from shadowd.guard.calls import Call, look_at
+from shadowd.guard.oversight import oversight_stakes
+from shadowd.guard.own_work import OwnWork
+from shadowd.guard.rules import breach_of
+from shadowd.guard.stakes import Gravity, Stake, advice_for, facts_of
+from shadowd.masking.text import mask
+
+CHECK = "guard"
+SURVEY_SECONDS = 5.0
+_PATTERN_SECONDS = 1.0
+_LONGEST_NOTICE = 300
+_STOPPED = "shadowd stopped this call before it ran."
+_log = logging.getLogger(__name__)
+_Result = TypeVar("_Result")
+
+
+@frozen
+class Answer:
+    decision: Permission = Permission.ALLOW
+    reason: str = ""
+    """Why the call was stopped. The agent reads a refusal, and the person reads a question."""
+    shadow_id: str | None = None
+    notice: str = ""
+    """What to tell the person, if anything."""
+
+
+class _Standing(Enum):
+    """What has already been said about this same call."""
+
+    NEW = auto()
+    REFUSED = auto()
+    APPROVED = auto()
+
+
+class Guard:
+    def __init__(
+        self, home: Home, root: str, agents_files: Callable[[], Mapping[str, str]] = dict
+    ) -> None:
+        """`root` is the session's folder. See `OwnWork` for `agents_files`."""
+        self._home, self._root = home, root
+        self._own = OwnWork(agents_files)
+        self._refused: set[int] = set()
+        self._asked_in: dict[int, int] = {}
+        self._epoch = 0
+
+    def read(self, call_id: str, name: str, arguments: object, cwd: str | None) -> Call:
+        """Says what kind of call this is, without a thread, git or a slow import."""
+        return look_at(call_id, name, arguments, os.path.join(self._root, cwd or ""))
+
+    def call_ended(self, call_id: str) -> None:
+        self._own.end(call_id)
+
+    async def decide(
+        self, call: Call, shadows: Iterable[Shadow], *, can_ask: bool, epoch: int
+    ) -> Answer:
+        """Answers within `SURVEY_SECONDS`. `epoch` rises by one with each prompt of the person."""
+        deadline = time.monotonic() + SURVEY_SECONDS
+        if epoch != self._epoch:
+            self._epoch = epoch
+            self._own.end_all()
+        watching = [shadow for shadow in shadows if Trigger.BEFORE_TOOL in shadow.triggers]
+        rules = [shadow for shadow in watching if shadow.kind is ShadowKind.PATTERN]
+        guard = next((shadow for shadow in watching if shadow.check == CHECK), None)
+        answer = await self._apply_rules(call, rules) if rules else Answer()
+        if call.only_reads or answer.decision is Permission.DENY:
+            return _cleaned(answer)
+        if guard and (judged := await self._judge(call, guard.id, can_ask, deadline)).notice:
+            answer = judged
+        if answer.decision is not Permission.DENY:
+            self._own.start(call)
+        return _cleaned(answer)
+
+    async def _apply_rules(self, call: Call, rules: Sequence[Shadow]) -> Answer:
+        for rule in rules:
+            breach = await _in_thread(partial(breach_of, rule, call, self._root), _PATTERN_SECONDS)
+            if breach:
+                reason = f"The rule {rule.name} refused this call, which {breach}.\n{rule.body}"
+                notice = f"The rule {rule.name} stopped a call that {breach}."
+                return Answer(Permission.DENY, reason.strip(), rule.id, notice)
+            if breach is None:
+                return Answer(
+                    notice=f"The rule {rule.name} took too long, so a call ran unchecked."
+                )
+        return Answer()
+
+    async def _judge(self, call: Call, shadow_id: str, can_ask: bool, deadline: float) -> Answer:
+        stakes = oversight_stakes(call, self._home, self._root)
+        if not stakes and not call.looks_destructive:
+            return Answer()
+        if call.looks_destructive:
+            work = partial(self._survey, call, deadline)
+            found = await _in_thread(work, deadline - time.monotonic())
+            stakes += [Stake.unknown("finding out took too long")] if found is None else found
+        if not stakes:
+            return Answer()
+        standing = self._take_standing(call)
+        is_final = any(stake.gravity is Gravity.FINAL for stake in stakes)
+        if standing is _Standing.APPROVED or (standing is _Standing.REFUSED and not is_final):
+            saved, problem = await self._save(stakes, deadline)
+            if not problem or standing is _Standing.APPROVED:
+                notice = f"The agent repeated a call that {_summary(stakes)}, and it ran."
+                return Answer(shadow_id=shadow_id, notice=f"{notice} {saved or problem}".strip())
+            stakes, is_final = [*stakes, Stake.not_copied(problem)], True
+        facts, stopped = facts_of(stakes), f"Stopped a call that {_summary(stakes)}."
+        if not is_final:
+            self._refused.add(call.identity)
+            again = "If the person wants this done all the same, repeat the same call."
+            if any(stake.gravity is Gravity.COPYABLE for stake in stakes):
+                again += " shadowd will then save a copy, and let it run."
+            reason = f"{_STOPPED} {facts}\n{advice_for(stakes)}{again}"
+            return Answer(Permission.DENY, reason, shadow_id, stopped)
+        if can_ask:
+            notice = f"Asked you about a call that {_summary(stakes)}."
+            return Answer(Permission.ASK, facts, shadow_id, notice)
+        self._asked_in[call.identity] = self._epoch
+        reason = (
+            f"{_STOPPED} {facts}\n{advice_for(stakes)}"
+            "Only the person can allow this, so do not look for another way to do it. Ask them and"
+            " end your turn. If they agree, the same call is allowed once after their reply."
+        )
+        return Answer(Permission.DENY, reason, shadow_id, f"{stopped} The agent must ask you.")
+
+    def _take_standing(self, call: Call) -> _Standing:
+        identity = call.identity
+        was_refused = identity in self._refused
+        self._refused.discard(identity)
+        if self._asked_in.pop(identity, None) == self._epoch - 1:
+            return _Standing.APPROVED
+        return _Standing.REFUSED if was_refused else _Standing.NEW
+
+    def _survey(self, call: Call, deadline: float) -> list[Stake]:
+        from shadowd.guard.survey import stakes_of
+
+        # The survey ends a little early, so that what it has found by then is not lost.
+        return stakes_of(call, self._own, self._home, self._root, deadline - 0.3)
+
+    async def _save(self, stakes: Sequence[Stake], deadline: float) -> tuple[str, str]:
+        """Returns a sentence about the copy, or else one that says why there is none."""
+        if not any(stake.paths or stake.refs for stake in stakes):
+            return "No copy was saved.", ""
+
+        def save() -> tuple[str, str]:
+            from shadowd.guard.survey import doomed_in
+            from shadowd.project.copies import save_copy
+
+            copy = save_copy(self._home, self._root, doomed_in(stakes), seconds)
+            return ("", copy.problem) if copy.problem else (copy.text, "")
+
+        seconds = deadline - time.monotonic()
+        return await _in_thread(save, seconds) or ("", "Saving a copy took too long.")
+
+
+async def _in_thread(work: Callable[[], _Result], seconds: float) -> _Result | None:
+    """Returns None if the work fails or takes too long."""
+    with trio.move_on_after(max(0, seconds)):
+        try:
+            return await trio.to_thread.run_sync(work, abandon_on_cancel=True)
+        except Exception as error:
+            # The error's text may quote the call, which is not masked.
+            _log.error("The guard failed with %s.", type(error).__name__)
+    return None
+
+
+def _summary(stakes: Sequence[Stake]) -> str:
+    gravest = max(stakes, key=lambda stake: stake.gravity)
+    more = ", and more" if len(stakes) > 1 else ""
+    return one_line(mask(gravest.effect), _LONGEST_NOTICE) + more
+
+
+def _cleaned(answer: Answer) -> Answer:
+    if not answer.notice:
+        return answer
+    reason, notice = plain(mask(answer.reason)), plain(mask(answer.notice))
+    return Answer(answer.decision, reason, answer.shadow_id, notice)

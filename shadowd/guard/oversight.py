@@ -1,0 +1,52 @@
+"""Notices a call that would change shadowd's own files, which only the person may allow."""
+
+import os
+from collections.abc import Iterator
+
+from shadowd.definitions.home import Home
+from shadowd.definitions.repository import LAYER_FOLDER
+from shadowd.guard.calls import Call, absolute, is_within
+from shadowd.guard.stakes import Gravity, Stake
+from shadowd.intake.shell_calls import only_looks
+from shadowd.shell.programs import program
+
+_MOST_WORDS = 200
+# These take shadowd's folder as an argument without changing it, or are judged by their targets.
+_JUDGED_ELSEWHERE = ("shadowd", "cp", "rsync", "git")
+
+
+def oversight_stakes(call: Call, home: Home, root: str) -> list[Stake]:
+    folders = {str(home.config_dir), str(home.state_dir)}
+    folders |= set(map(os.path.realpath, folders))
+    # A project that is kept inside the home is not part of it.
+    folders = {folder for folder in folders if not is_within(root, folder)}
+    for path in (*call.writes[:_MOST_WORDS], *_named(call, folders)):
+        if any(is_within(path, folder) for folder in folders) or _is_in_layer(path):
+            return [changing_shadowd(path)]
+    return []
+
+
+def changing_shadowd(path: str) -> Stake:
+    return Stake(Gravity.FINAL, f"would change `{path}`, which controls how shadowd watches")
+
+
+def _named(call: Call, folders: set[str]) -> Iterator[str]:
+    """Yields the paths that are given to programs which may write, also inside a script."""
+    for command in call.commands[:_MOST_WORDS]:
+        words = command.words
+        if not words or only_looks(words) or program(words[0]) in _JUDGED_ELSEWHERE:
+            continue
+        if program(words[0]) == "sqlite3" and words[-1].lstrip().lower().startswith("select"):
+            continue
+        for word in words[1:_MOST_WORDS]:
+            if not word.startswith("-") and LAYER_FOLDER not in word:
+                yield absolute(command.folder, word)
+        if program(words[0]) in ("python", "node", "ruby", "perl"):
+            code = f"{words[-1]} {command.stdin or ''}".replace("~", os.path.expanduser("~"), 50)
+            yield from (folder for folder in folders if folder + os.sep in code)
+
+
+def _is_in_layer(path: str) -> bool:
+    """Any change to a project's `.shadowd` ends the trust in it, and so turns its Shadows off."""
+    above, found, below = f"{path}{os.sep}".partition(f"{os.sep}{LAYER_FOLDER}{os.sep}")
+    return bool(found) and (os.path.isdir(above + found) or below.startswith("config.json"))

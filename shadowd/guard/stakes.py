@@ -1,0 +1,50 @@
+"""What a call would destroy, and how that is put to the agent and the person."""
+
+from collections.abc import Sequence
+from enum import IntEnum, auto
+from typing import Self
+
+from shadowd.domain.types import frozen
+
+_MOST_FACTS = 8
+
+
+class Gravity(IntEnum):
+    UNKNOWN = auto()
+    COPYABLE = auto()
+    """It is somebody's work, and shadowd can copy it."""
+    FINAL = auto()
+    """No copy brings it back."""
+
+
+@frozen
+class Stake:
+    gravity: Gravity
+    effect: str
+    """Completes the sentence "This call ...", as in "would delete `notes.md`"."""
+    advice: str = ""
+    """A safe way to do what the agent probably wants."""
+    paths: Sequence[str] = ()
+    """The files and folders to copy before the call runs."""
+    refs: Sequence[tuple[str, str]] = ()
+    """The branches and stashes to copy, each with the top of its work tree."""
+
+    @classmethod
+    def unknown(cls, why: str) -> Self:
+        advice = "Check for yourself what it would remove or overwrite."
+        return cls(Gravity.UNKNOWN, f"may destroy work, but shadowd cannot tell: {why}", advice)
+
+    @classmethod
+    def not_copied(cls, why: str) -> Self:
+        return cls(Gravity.FINAL, f"cannot be undone from a copy. {why.rstrip('.')}")
+
+
+def facts_of(stakes: Sequence[Stake]) -> str:
+    effects = list(dict.fromkeys(stake.effect for stake in stakes))
+    if len(effects) > _MOST_FACTS:
+        effects[_MOST_FACTS:] = ["would destroy more than is listed here"]
+    return " ".join(f"{'It' if at else 'The call'} {effect}." for at, effect in enumerate(effects))
+
+
+def advice_for(stakes: Sequence[Stake]) -> str:
+    return "".join(f"{advice} " for advice in dict.fromkeys(it.advice for it in stakes) if advice)
