@@ -4,22 +4,22 @@ An edit call says what the agent meant to change, and a snapshot shows what real
 calls wait for the next snapshot, and enter the log only for files that it could not see.
 """
 
-import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from shadowd.core.effects import Effect, TakeSnapshot
-from shadowd.domain import paths
+from shadowd.core.running_calls import RunningCalls, from_root
+from shadowd.domain.calls import ToolKind
 from shadowd.domain.change_log import Change
 from shadowd.domain.changes import FileDiff
 from shadowd.domain.entries import Entry
 from shadowd.domain.host import AgentEnvironment
-from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
+from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, Period, SnapshotRequest
 
 # The log's size limit. An edit call counts its lines, and a change from a snapshot counts as one.
 MAX_LOG_SIZE = 150_000
 _EDIT_CALL_SIZE = 150
-_MAX_WAITING = 3
+_MAX_SKIPPED = 200
 
 
 @dataclass(slots=True)
@@ -39,16 +39,22 @@ class _PendingSnapshot:
     seq: int
     at: float
 
-    def merge_earlier(self, earlier: "_PendingSnapshot") -> None:
-        """Merge an earlier request into this one, when snapshots fall behind.
+    @property
+    def has_agents_time(self) -> bool:
+        authors = (self.request.author, *(period.author for period in self.request.skipped))
+        return Author.AGENT in authors
 
-        If their authors differ, only the agent's edit calls are counted as the agent's changes.
-        """
+    def merge_earlier(self, earlier: "_PendingSnapshot") -> None:
+        """Merge an earlier request into this one, when snapshots fall behind."""
         first, second = earlier.request, self.request
+        periods = (*first.skipped, Period(first.author, first.then, 0))[-_MAX_SKIPPED:]
         self.request = replace(
             second,
-            author=second.author if first.author is second.author else Author.OTHERS,
             opens_prompt=first.opens_prompt or second.opens_prompt,
+            edited=tuple(dict.fromkeys((*first.edited, *second.edited))),
+            folders=tuple(dict.fromkeys((*first.folders, *second.folders))),
+            makes_work_tree=first.makes_work_tree or second.makes_work_tree,
+            skipped=tuple(replace(it, end=it.end + earlier.at - self.at) for it in periods),
         )
         self.interval.edits[:0] = earlier.interval.edits
         self.interval.last_call = self.interval.last_call or earlier.interval.last_call
@@ -63,6 +69,13 @@ class ChangeLog:
         """The number of changes so far, including those that were dropped from the log."""
         self.asked = 0
         """The number of the newest request for a snapshot."""
+        self.missed_seq = 0
+        """The newest call that could change any file, if a failed snapshot missed its changes."""
+        self.calls = RunningCalls()
+        self.read_until: float | None = None
+        """The end of a turn that only read, while the snapshot after it is put off."""
+        self.timer: float | None = None
+        """When `authorship.on_timer` is due."""
         self._size = 0
         self._interval = _Interval()
         self._pending: list[_PendingSnapshot] = []
@@ -80,9 +93,8 @@ class ChangeLog:
         return self.has_snapshots and not self._last_failed
 
     @property
-    def may_have_changed(self) -> bool:
-        """Whether the agent has called a writing tool since a snapshot was last requested."""
-        return bool(self._interval.last_call)
+    def has_waiting_edits(self) -> bool:
+        return bool(self._interval.edits)
 
     def has_snapshot(self, number: int) -> bool:
         """Whether the snapshot with this number has been taken, or has been given up."""
@@ -102,10 +114,14 @@ class ChangeLog:
         """Called when a tool call starts, and again with its result."""
         if entry.call is None:
             return
-        edits = _edits(entry, setting)
+        edits = _edits(entry, setting, self.calls.cwd_of(entry.call.id))
         if not self.has_snapshots:
             self._add([Change(*edit) for edit in edits])
-        elif edits or entry.call.may_change_files:
+            if self._last_failed and entry.call.may_write and entry.call.kind is not ToolKind.EDIT:
+                self.missed_seq = entry.seq
+            return
+        self.calls.report(entry.call, entry.result, setting)
+        if entry.call.may_write:
             self._interval.edits += edits
             self._interval.last_call = max(self._interval.last_call, entry.seq)
 
@@ -125,11 +141,8 @@ class ChangeLog:
             _PendingSnapshot(self.asked, request, self._interval, seq, now),
             _Interval(),
         )
-        if len(pending) > 1 and _continues(pending[-1].request, request):
+        if len(pending) > 1:
             asked.merge_earlier(pending.pop())
-        elif len(pending) > _MAX_WAITING:
-            oldest = pending.pop(1)
-            pending[1].merge_earlier(oldest)
         pending.append(asked)
         if len(pending) == 1:
             self._take_next()
@@ -143,19 +156,33 @@ class ChangeLog:
             return ()
         asked = self._pending.pop(0)
         edits, seen = asked.interval.edits, observation or Observation()
-        named_at = {diff.path: seq for seq, diff in edits}
+        aliases = dict(seen.aliases)
+        named_at = {aliases.get(diff.path, diff.path): seq for seq, diff in edits}
         last = asked.interval.last_call or asked.seq
         found: list[FileStep | Loss] = [*seen.steps, *seen.losses]
         shown = tuple(Change(named_at.get(what.path, last), what, last) for what in found)
-        unseen = named_at if observation is None else set(observation.unseen)
-        kept = [Change(seq, diff) for seq, diff in edits if diff.path in unseen]
+        unseen = set(seen.unseen)
+        kept = [
+            Change(seq, replace(diff, path=aliases.get(diff.path, diff.path)))
+            for seq, diff in edits
+            if observation is None or diff.path in unseen
+        ]
         self._add(sorted([*shown, *kept], key=lambda change: change.seq))
-        self._known, self._last_failed = number, observation is None
+        self._known, self._last_failed = number, observation is None or bool(seen.trouble)
+        if not self._last_failed:
+            self.missed_seq = 0
+        elif asked.has_agents_time:
+            self.missed_seq = last
         self._take_next()
         return shown
 
     def switch(self, *, on: bool) -> None:
         """Turn snapshots on or off, or move to another work tree. Pending requests are given up."""
+        self._last_failed = bool(self._pending) and not on
+        if self._last_failed and any(asked.has_agents_time for asked in self._pending):
+            self.missed_seq = self._pending[-1].seq
+        self.calls = RunningCalls()
+        self.read_until = self.timer = None
         intervals = [*(asked.interval for asked in self._pending), self._interval]
         self._add([Change(*edit) for interval in intervals for edit in interval.edits])
         self._pending, self._interval, self._known = [], _Interval(), self.asked
@@ -164,7 +191,8 @@ class ChangeLog:
     def _take_next(self) -> None:
         if self._pending:
             asked = self._pending[0]
-            edited = tuple({diff.path: None for _, diff in asked.interval.edits if diff.path})
+            named = (diff.path for _, diff in asked.interval.edits if diff.path)
+            edited = tuple(dict.fromkeys((*asked.request.edited, *named)))
             self._emit(TakeSnapshot(asked.number, replace(asked.request, edited=edited), asked.at))
 
     def _add(self, changes: Sequence[Change]) -> None:
@@ -180,16 +208,14 @@ class ChangeLog:
         self.log = self.log[dropped:]
 
 
-def _continues(earlier: SnapshotRequest, later: SnapshotRequest) -> bool:
-    return earlier.author is earlier.then is later.author and not earlier.opens_prompt
-
-
 def _size(change: Change) -> int:
     hunks = change.what.hunks if isinstance(change.what, FileDiff) else ()
     return _EDIT_CALL_SIZE + sum(len(hunk.lines) for hunk in hunks) if hunks else 1
 
 
-def _edits(entry: Entry, setting: AgentEnvironment) -> list[tuple[int, FileDiff]]:
+def _edits(
+    entry: Entry, setting: AgentEnvironment, cwd: str | None = None
+) -> list[tuple[int, FileDiff]]:
     if not (entry.call and entry.result and entry.result.changed_files):
         return []
     return [
@@ -197,24 +223,9 @@ def _edits(entry: Entry, setting: AgentEnvironment) -> list[tuple[int, FileDiff]
             entry.seq,
             replace(
                 diff,
-                path=_from_root(diff.path, setting),
-                old_path=diff.old_path and _from_root(diff.old_path, setting),
+                path=from_root(diff.path, setting, cwd),
+                old_path=diff.old_path and from_root(diff.old_path, setting, cwd),
             ),
         )
         for diff in entry.call.diffs
     ]
-
-
-def _from_root(path: str, setting: AgentEnvironment) -> str:
-    """The path relative to the project's root. A path outside the project stays absolute."""
-    cwd = setting.recorded_cwd or setting.cwd
-    if cwd is None or not path or path.startswith(("~", "$")):
-        return path
-    root = paths.normal(setting.recorded_cwd or setting.root or cwd).rstrip("/")
-    if paths.has_drive(f"{root}/") and path[:3].lower() == f"/{root[0].lower()}/":
-        path = f"{root[0]}:{path[2:]}"  # Git Bash writes C:/x as /c/x.
-    whole = posixpath.normpath(path if paths.is_absolute(path) else f"{paths.normal(cwd)}/{path}")
-    # Programs on Windows disagree on the case of a drive or a folder.
-    if paths.has_drive(whole) and whole[: len(root)].lower() == root.lower():
-        whole = root + whole[len(root) :]
-    return "." if whole == root else whole.removeprefix(f"{root}/")

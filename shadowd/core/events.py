@@ -3,6 +3,7 @@
 from enum import StrEnum, auto
 from typing import TypeAlias
 
+from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
 from shadowd.domain.host import AgentEnvironment, HostTraits
@@ -37,6 +38,15 @@ class Configured:
 @frozen
 class Described:
     setting: AgentEnvironment
+
+
+@frozen
+class CallStarting:
+    """A call of the agent's, or of a sub-agent's, has been allowed and is about to run."""
+
+    call: ToolCall
+    cwd: str | None = None
+    """The absolute folder in which the call runs, if the host says."""
 
 
 @frozen
@@ -179,6 +189,7 @@ Event: TypeAlias = (
     Message
     | Configured
     | Described
+    | CallStarting
     | TurnEnded
     | Aborted
     | HistoryReplaced

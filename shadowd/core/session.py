@@ -55,6 +55,8 @@ class Session:
         deadlines = self._sender.deadlines
         for active in self._scheduler.runs.active.values():
             deadlines.append(active.deadline)
+        if (timer := self._context.change_log.timer) is not None:
+            deadlines.append(timer)
         return min(deadlines) if deadlines else None
 
     def handle(self, event: events.Event, now: float) -> list[Effect]:
@@ -77,7 +79,9 @@ class Session:
                 self._on_agent(event)
             case ToolResult():
                 context.agent.receive(event)
-                context.write(event)
+                authorship.on_result(context, event)
+            case events.CallStarting():
+                authorship.before_call(context, event)
             case events.TurnEnded():
                 self._end_turn(event)
             case Prompt():
@@ -89,6 +93,7 @@ class Session:
             case Instructions() | Note() | Summary():
                 context.write(event)
             case events.DrainRequested():
+                authorship.after_reading(context)
                 self._sender.add_drain(event)
             case events.RunProgressed():
                 self._scheduler.runs.progress(event.run_id, event.progress)
@@ -151,6 +156,8 @@ class Session:
 
     def _settle(self) -> None:
         scheduler, now = self._scheduler, self._context.now
+        if (timer := self._context.change_log.timer) is not None and timer <= now:
+            authorship.on_timer(self._context)
         if scheduler.runs.active:
             scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
         if scheduler.queue.waiting:
@@ -241,6 +248,8 @@ class Session:
         newest = max((change.seq for change in shown), default=0)
         if newest <= self._mutation_fired_at or self._context.paused:
             return
+        if self._context.agent.turn.mutated:
+            return  # The end of this turn will fire the trigger.
         if self._context.agent.aborted or newest <= self._scheduler.coverage.at_prompt.seq:
             self._scheduler.defer_triggers([Trigger.MUTATION])
         else:

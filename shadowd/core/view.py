@@ -96,6 +96,20 @@ class SessionView:
         return self._context.change_log.has_snapshots
 
     @property
+    def has_missed_changes(self) -> bool:
+        """Whether the agent may have changed files in this prompt that no snapshot has shown."""
+        return self._context.change_log.missed_seq > self._scheduler.coverage.at_prompt.seq
+
+    @property
+    def awaited_snapshot(self) -> int | None:
+        """The number of the newest snapshot that was asked for, unless it has been taken."""
+        change_log = self._context.change_log
+        return None if change_log.is_current else change_log.asked
+
+    def has_snapshot(self, number: int) -> bool:
+        return self._context.change_log.has_snapshot(number)
+
+    @property
     def change_count(self) -> int:
         return self._context.change_log.count
 

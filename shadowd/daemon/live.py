@@ -30,6 +30,7 @@ from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
 from shadowd.runs.context import RunContext, RunServices, remember_keys
 from shadowd.runs.runner import SessionRunner
+from shadowd.runs.work_trees import in_latest_tree
 
 if TYPE_CHECKING:
     from shadowd.discovery.session import Discovery
@@ -91,6 +92,7 @@ class LiveSession:
         self._drains: dict[int, trio.MemorySendChannel[DrainDone]] = {}
         self._drain_tokens = count()
         self._alarm: trio.CancelScope | None = None
+        self._snapshot_ended = trio.lowlevel.ParkingLot()
         self._closed = False
         self.id = session_id
         self.view = self._core.view
@@ -98,7 +100,7 @@ class LiveSession:
         self.catalog = Catalog()
         self.keeps_outputs = False
         self.announcer = Announcer(self._services.host, resources.journal, self.view, label)
-        self._snapshots = Snapshots(self._services, self.announcer.warn_once)
+        self._snapshots = Snapshots(self._services, session_id, self.announcer.warn_once)
         self.discovery: Discovery | None = None
         self.observers = list(resources.observers(self))
         if resources.recorder:
@@ -108,6 +110,25 @@ class LiveSession:
     def has_deadline(self) -> bool:
         """Whether a run is active or a report waits for its batch, since each has a time limit."""
         return self._core.deadline is not None
+
+    @property
+    def awaits_snapshot(self) -> bool:
+        return self.view.awaited_snapshot is not None
+
+    async def snapshot_taken(self) -> None:
+        """Wait until the snapshots asked for so far are taken or given up. Bound this wait."""
+        number = self.view.awaited_snapshot or 0
+        while not self.view.has_snapshot(number):
+            await self._snapshot_ended.park()
+
+    def agents_files(self) -> dict[str, str]:
+        """Maps the absolute path of each file that is wholly the agent's work to its blob id."""
+        return self._snapshots.agents_files()
+
+    @property
+    def work_setting(self) -> AgentEnvironment:
+        """The agent's environment, in the work tree where it last changed a file."""
+        return in_latest_tree(self.view.setting, self.view.changes_since(0))
 
     def run_context(self) -> RunContext:
         return RunContext(
@@ -175,7 +196,7 @@ class LiveSession:
     def close(self, reason: Reason) -> None:
         self.feed(events.Closed(reason))
         self._closed = True
-        self._snapshots.close()
+        self._snapshots.close(may_resume=reason is not Reason.SESSION_ENDED)
         # Observers refer to the session, and that cycle would keep it until the next collection.
         self.observers = []
         if self._alarm:
@@ -217,6 +238,8 @@ class LiveSession:
         for effect in effects:
             if type(effect) is Deliver:
                 _guarded(self.announcer.deliver, effect.batch)
+        if self._snapshot_ended:
+            self._snapshot_ended.unpark_all()
         self._set_alarm()
         return effects
 
@@ -228,9 +251,12 @@ class LiveSession:
             return
         match effect:
             case StartRun(run):
+                if not run.shadow.part.tests_files:
+                    changes = self.view.changes_since(0)
+                    run = replace(run, setting=in_latest_tree(run.setting, changes))
                 self._runner.start(run, self.run_context(), self.feed)
             case Probe(reports):
-                cwd = self.view.setting.cwd
+                cwd = self.work_setting.cwd
                 self._services.background.spawn(partial(answer_probe, reports, cwd, self.feed))
             case TakeSnapshot():
                 self._snapshots.take(effect, self.feed)

@@ -20,6 +20,7 @@ from shadowd.domain.errors import Problem, log_bug
 from shadowd.domain.reports import Report
 from shadowd.domain.snapshots import Observation
 from shadowd.project.git import NoRepositoryError, SnapshotError
+from shadowd.project.work_trees import repositories_below
 from shadowd.runs.context import RunServices
 
 if TYPE_CHECKING:
@@ -33,7 +34,10 @@ _Feed: TypeAlias = Callable[[events.Event], object]
 
 
 class Snapshots:
-    def __init__(self, services: RunServices, warn: Callable[[Problem], None]) -> None:
+    def __init__(
+        self, services: RunServices, session_id: str, warn: Callable[[Problem], None]
+    ) -> None:
+        self._session_id = session_id
         self._services = services
         self._warn = warn
         self._root: Path | None = None
@@ -45,10 +49,19 @@ class Snapshots:
     def differ(self) -> Differ | None:
         return self._tracker.diff if self._tracker else None
 
+    def agents_files(self) -> dict[str, str]:
+        tracker = self._tracker
+        return tracker.agents_files() if tracker else {}
+
     def follow(self, catalog: Catalog, feed: _Feed) -> None:
         """Switch snapshots on or off, or to another repository, to match the folder and config."""
         config, root = catalog.config, catalog.project_root
-        if not (config.enabled and config.snapshots and root and top_of(root)):
+        if not (
+            config.enabled
+            and config.snapshots
+            and root
+            and (top_of(root) or repositories_below(root))
+        ):
             root = None
         if root != self._root:
             self.close()
@@ -67,10 +80,10 @@ class Snapshots:
 
         self._services.background.spawn(take)
 
-    def close(self) -> None:
+    def close(self, *, may_resume: bool = False) -> None:
         self._taking.cancel()
         if self._tracker:
-            self._tracker.close()
+            self._tracker.close(may_resume=may_resume)
         self._root = None
 
     async def _take(self, effect: TakeSnapshot, asked_at: float, feed: _Feed, root: Path) -> None:
@@ -78,11 +91,11 @@ class Snapshots:
         try:
             with trio.fail_after(_SNAPSHOT_SECONDS):
                 observation = await self._observe(effect, asked_at, root)
-            trouble = None
+            trouble = SnapshotError(observation.trouble) if observation.trouble else None
         except SnapshotError as error:
             trouble = error
         except trio.TooSlowError:
-            trouble = SnapshotError(f"A snapshot of {root} took too long.", lasting=True)
+            trouble = SnapshotError(f"A snapshot of {root} took too long.")
         except Exception as error:
             log_bug(error)
             trouble = SnapshotError(f"A snapshot failed on a bug ({type(error).__name__}).")
@@ -105,7 +118,7 @@ class Snapshots:
                 importlib.import_module, "shadowd.project.tracker", abandon_on_cancel=True
             )
             await trio.lowlevel.checkpoint_if_cancelled()
-            self._tracker = module.Tracker(root, self._services.home.state_dir)
+            self._tracker = module.Tracker(root, self._services.home.state_dir, self._session_id)
         assert self._tracker is not None
         observe = partial(self._tracker.observe, effect.request, asked_at)
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)

@@ -139,6 +139,8 @@ class StatusLine:
         seen = [change for change in changes if change.seq <= prompt.reviewed_seq]
         by_model = any(shadow.needs_model for shadow, _ in done)
         gaps = list(self._gaps(runs))
+        if is_over and view.has_missed_changes:
+            gaps.append("a snapshot failed, so changes may have been missed")
         if by_model and is_over and not gaps and len(seen) < len(changes):
             gaps.append("the latest changes came after it")
         return ReviewSummary(

@@ -44,6 +44,8 @@ class Trait(StrEnum):
     STASHES = auto()
     """The call stashes the agent's changes, so a test run after it tests the code without them."""
     UNSTASHES = auto()
+    DETACHES = auto()
+    """The call starts a command or a sub-agent that goes on after the call has returned."""
 
 
 @frozen(kw_only=True)
@@ -87,11 +89,19 @@ class ToolCall:
     """A short masked name for the call that the agent will recognise, such as `pytest -q`."""
     job: str = ""
     """The host's id for the background command that this call polls."""
+    folders: tuple[str, ...] = ()
+    """The other folders that the call works in, as after `cd` or with `git -C`."""
 
     @property
     def may_change_files(self) -> bool:
         """True for every tool except those known to only read, search or list."""
         return self.kind not in (ToolKind.READ, ToolKind.SEARCH, ToolKind.LIST)
+
+    @property
+    def may_write(self) -> bool:
+        """Like `may_change_files`, but also False for a command or tool that only looks."""
+        only_looks = Trait.INERT in self.traits and Trait.DELEGATES not in self.traits
+        return bool(self.diffs) or (self.may_change_files and not only_looks)
 
 
 @frozen(kw_only=True)

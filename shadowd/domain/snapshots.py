@@ -13,20 +13,44 @@ class Author(StrEnum):
     """Who made the changes between two snapshots."""
 
     AGENT = auto()
+    """A call, sub-agent or background job of the agent's ran, which could change any file."""
     OTHERS = auto()
-    """The person, or a command Shadow."""
+    """The person, another session or a command Shadow, except in files that edit calls named."""
+
+
+@frozen
+class Period:
+    """The time between two requests for a snapshot."""
+
+    author: Author
+    then: Author
+    end: float
 
 
 @frozen(kw_only=True)
 class SnapshotRequest:
+    """Paths are relative to the project's root, or else absolute."""
+
     author: Author
     then: Author
-    """Who edits the files after this request. If that is not `author`, files that were written
-    after the request are not counted as `author`'s."""
+    """It is `AGENT` if the agent is about to write, perhaps before this snapshot has been taken."""
     opens_prompt: bool = False
-    """True at a prompt. The uncommitted work in this snapshot is then protected from the agent."""
+    """True at a prompt. All uncommitted work in this snapshot then counts as earlier work."""
+    agent_has_stopped: bool = False
     edited: tuple[str, ...] = ()
-    """The paths that this session's edit calls have named since the snapshot before."""
+    """The files that this session's calls have named since the snapshot before."""
+    about_to_edit: tuple[str, ...] = ()
+    """The files that are named by the call that waits for this snapshot."""
+    folders: tuple[str, ...] = ()
+    """The folders in which all those calls work."""
+    makes_work_tree: bool = False
+    """Whether one of the calls may have made a git work tree."""
+    skipped: tuple[Period, ...] = ()
+    """The earlier requests that were merged into this one, with times relative to it."""
+
+
+ON_ANOTHER_BRANCH = "another branch"
+"""The `tree` of a change that the agent committed on a branch, which it has since left."""
 
 
 @frozen
@@ -38,6 +62,8 @@ class FileStep:
     after: str | None
     known: bool = True
     """False if the file changed but its contents were not saved. The versions then mean nothing."""
+    tree: str = ""
+    """If the file is in another work tree, the project's root there. `path` is relative to it."""
 
 
 class LossKind(StrEnum):
@@ -57,6 +83,8 @@ class Loss:
     lines: int = 0
     is_agents: bool = False
     """True if the lost work was the agent's own, written since the prompt."""
+    folder: str = ""
+    """The work tree or repository that `path` is in, if that is not the session's own."""
 
 
 @frozen(kw_only=True)
@@ -67,8 +95,12 @@ class Observation:
     """The losses that no earlier snapshot reported."""
     unseen: tuple[str, ...] = ()
     """The paths in the request's `edited` that the snapshot cannot see, such as ignored files."""
+    aliases: tuple[tuple[str, str], ...] = ()
+    """For each path in `edited` that lies in another work tree, the path that its steps have."""
     by_others: tuple[str, ...] = ()
     """The paths that others changed."""
+    trouble: str = ""
+    """Why the snapshot of another work tree or repository failed, if one did."""
 
 
 def restore_line(program: str, snapshot: str, names: Sequence[str] = ()) -> str:

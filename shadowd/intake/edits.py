@@ -106,6 +106,7 @@ class CallEffects:
     quality: list[Quality] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     scripts: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
     edits: list[FileEdit] = field(default_factory=list)
     traits: set[Trait] = field(default_factory=set)
 

@@ -12,6 +12,7 @@ from shadowd.intake.edits import CallEffects, FileEdit, Passage, patch_edits
 from shadowd.intake.shell_calls import classify
 from shadowd.shell.programs import WINDOWS_SHELLS
 from shadowd.shell.syntax import unescape
+from shadowd.shell.words import path_in
 
 # Names are compared in lower case, without underscores.
 _NAMES = {
@@ -43,6 +44,8 @@ _PATH = (
     *("path", "file_path", "filePath", "notebook_path", "absolute_path", "target_file", "file"),
     *("relative_path", "pathInProject", "filename", "dir_path", "directory_path"),
 )
+_FOLDER = ("workdir", "cwd", "directory", "dir_path")
+_BACKGROUND = ("run_in_background", "is_background", "background")
 _JOB = ("session_id", "sessionId", "bash_id", "shell_id", "shellId", "task_id")
 _JOB_LOG = r"/tasks/([\w-]++)\.output$"
 _OLD = ("old_string", "oldText", "oldString", "old_str", "old_text", "needle")
@@ -69,6 +72,10 @@ def read_call(name: str, arguments: object) -> tuple[ToolKind, CallEffects]:
     if kind is ToolKind.EDIT and fields.get("command") == "view":
         kind = ToolKind.READ
     activity = _READERS[kind](tool, fields)
+    if folder := _text(fields, _FOLDER + (("path",) if "worktree" in tool else ())):
+        activity.folders = [path_in(folder, each) for each in (".", *activity.folders)]
+    if any(fields.get(key) is True for key in _BACKGROUND) or "spawn" in tool:
+        activity.traits.add(Trait.DETACHES)
     if Trait.POLLS in activity.traits:
         ids = (fields[key] for key in _JOB if isinstance(fields.get(key), str | int))
         activity.job = str(next(ids, ""))

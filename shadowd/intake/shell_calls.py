@@ -50,6 +50,8 @@ def classify(script: str, *, windows: bool = False) -> CallEffects:
     for at, command in enumerate(commands):
         words, folder = command.words, command.folder
         effects.edits += command_edits(command)
+        if folder != "." and folder.is_resolved:
+            effects.folders.append(folder)
         if not words:
             continue
         effects.traits.update(_traits(command))
@@ -98,6 +100,8 @@ def only_looks(words: Sequence[str]) -> bool:
 
 def _traits(command: ShellCommand) -> Iterator[Trait]:
     words, name = command.words, program(command.words[0])
+    if command.joiner == "&":
+        yield Trait.DETACHES
     if name == "git":
         yield from _git_traits(command)
     elif name in ("rm", "mv", "chmod") and "+x" not in words:

@@ -52,6 +52,7 @@ def describe_call(
         diffs=diffs_of(activity.edits[:_MOST_FILES], has_secret),
         command=_command(activity.command, has_secret),
         scripts=_files(activity.scripts, has_secret),
+        folders=_files(activity.folders, has_secret),
         traits=tuple(sorted(activity.traits)),
         subject=_subject(activity.subject or name, has_secret),
         job=activity.job and outputs.digest(activity.job),

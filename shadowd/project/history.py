@@ -8,11 +8,12 @@ of the person's that the agent applies is removed in the same way.
 """
 
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
 from shadowd.domain.types import frozen
-from shadowd.project.git import read_if_there
+from shadowd.project.git import read_if_there, stamp_of
 from shadowd.project.objects import (
     LineDiffer,
     Objects,
@@ -65,6 +66,8 @@ class GitActivity:
 
     commits: tuple[str, ...] = ()
     has_reset: bool = False
+    left_behind: tuple[str, ...] = ()
+    """The tips of the branches that hold commits of the agent's, and that it has switched from."""
 
 
 class History:
@@ -76,26 +79,38 @@ class History:
         self._last_line = b""
         self._read_bytes = 0
         self._agent_commits: dict[str, _Commit] = {}
+        self._left_commits: dict[str, _Commit] = {}
         self._resolved: set[str] = set()
         """Rebased or picked copies of other people's commits, where the agent fixed a conflict."""
         self._foreign_stashes: set[str] = set()
         self._merges_left = 0
 
     def read_reflog(
-        self, old: TreeSnapshot | None, new: TreeSnapshot, *, by_agent: bool
+        self,
+        old: TreeSnapshot | None,
+        new: TreeSnapshot,
+        *,
+        by_agent: bool,
+        made_elsewhere: bool = False,
     ) -> GitActivity:
-        """Reads the new reflog entries, and records their commits as the agent's if `by_agent`."""
+        """Reads the new reflog entries, and records their commits as the agent's if `by_agent`.
+
+        With `made_elsewhere`, the agent may have committed in a work tree that is gone by now.
+        """
         entries = self._new_entries(self._reflog(new))
+        # If the agent merges a branch that it had left, or goes back to it, that is its own change.
+        self._agent_commits |= self._left_commits
+        self._left_commits = {}
         if old is None or not by_agent:
             self._foreign_stashes |= set(new.stashes) - set(old.stashes if old else ())
         if old is None:
             return GitActivity()
         copied = [commit for commit, action in entries if _COPIES_COMMIT.match(action)]
         made = [it for it, action in entries if _CREATES_COMMIT.match(action) and it not in copied]
-        if not self._last_line and new.head and old.head != new.head:
+        if (made_elsewhere or not self._last_line) and new.head and old.head != new.head:
             # Without a reflog, a commit counts as made here if it was authored since `old`.
             found = self._commits(new.head, *([f"^{old.head}"] if old.head else []))
-            made = [name for name, commit in found.items() if commit.time >= int(old.began)]
+            made += [name for name, commit in found.items() if commit.time >= int(old.began)]
         if by_agent:
             self._resolved |= {it for it, action in entries if _RESOLVES_CONFLICT.match(action)}
         commits = (*made, *copied)
@@ -107,7 +122,36 @@ class History:
             self._agent_commits |= {
                 name: it for name, it in found.items() if it.identity in identities
             }
-        return GitActivity(commits, any(action.startswith("reset:") for _, action in entries))
+        has_reset = any(action.startswith("reset:") for _, action in entries)
+        heads = [old.head, *(commit for commit, _ in entries)]
+        left = {heads[at]: None for at, (_, it) in enumerate(entries) if it.startswith("checkout:")}
+        tips = (tip for tip in left if by_agent and tip and self._is_left_behind(tip, new.head))
+        return GitActivity(commits, has_reset, tuple(tips))
+
+    def first_head(self, snapshot: TreeSnapshot) -> str | None:
+        """The commit at which the work tree was made."""
+        first = re.match(rb"\w+ (\w+) ", self._reflog(snapshot))
+        return first[1].decode() if first else snapshot.head
+
+    def has_moved_since(self, moment: float) -> bool:
+        stamp = stamp_of(self._objects.repository.git_dir / "logs/HEAD")
+        return bool(stamp) and moment <= stamp[0] / 1e9 <= time.time()
+
+    def leave(self, tip: str, head: str | None) -> set[str]:
+        """Returns the files that the agent's commits changed on a branch that it has left.
+
+        Those commits then count as other people's, so that leaving them undoes nothing.
+        """
+        left = self._commits(tip, f"^{head or tip}").keys() & self._agent_commits.keys()
+        self._left_commits |= {name: self._agent_commits.pop(name) for name in left}
+        return {change[0] for name in left for change in self._objects.changes_in(name)}
+
+    def _is_left_behind(self, tip: str, head: str | None) -> bool:
+        """Whether this is a commit of the agent's that is on a branch, but not under `head`."""
+        if not (head and tip in self._agent_commits and self._commits(tip, f"^{head}")):
+            return False
+        branches = ("for-each-ref", "--count=1", "--contains", tip, "refs/heads", "refs/remotes")
+        return bool(self._objects.ask_project(*branches))
 
     def agent_changes(
         self, old: TreeSnapshot, new: TreeSnapshot, found: Mapping[str, Difference]

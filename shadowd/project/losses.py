@@ -77,11 +77,23 @@ class LossDetector:
         if files := {it.path: (it.mode, it.version) for it in self._tracked.values()}:
             self._objects.store.save(Occasion.PROMPT, self._objects.repository.prefix, files)
 
-    def record_foreign_changes(self, new: TreeSnapshot, paths: Iterable[str]) -> None:
-        """Updates the tracked work for files that someone other than the agent changed."""
+    @property
+    def agents_files(self) -> list[str]:
+        """The files whose uncommitted work is all the agent's own, from this prompt."""
+        return [path for path, work in self._tracked.items() if work.is_agents]
+
+    @property
+    def files_with_moved_work(self) -> set[str]:
+        return {work.moved_to for work in self._tracked.values() if not work.is_agents}
+
+    def record_foreign_changes(
+        self, new: TreeSnapshot, paths: Iterable[str], stashes: Iterable[str] = ()
+    ) -> None:
+        """Protects the files and stashes that someone other than the agent has changed or made."""
+        self._earlier_stashes.update(stashes)
         for path in paths:
-            if (earlier := self._tracked.pop(path, None)) and (work := work_in(new, path)):
-                work.is_agents = earlier.is_agents
+            self._tracked.pop(path, None)
+            if work := work_in(new, path):
                 self._tracked[path] = work
 
     def find_losses(self, interval: Interval) -> list[Loss]:

@@ -1,10 +1,10 @@
 """Takes and compares snapshots. A snapshot is HEAD, plus a copy of each uncommitted file."""
 
 import os
-import posixpath
 import stat
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -17,7 +17,7 @@ from shadowd.project.status import GitStatus, StatusEntry
 
 MAX_UNCOMMITTED_BYTES = 250_000_000
 _COARSEST_CLOCK_SECONDS = 2
-_FILE_TIME_LAG_SECONDS = 0.02
+FILE_TIME_LAG_SECONDS = 0.02
 """How far the time of a file may lag behind the clock."""
 _WITHHELD = "withheld"
 _NO_WAITING = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
@@ -85,8 +85,7 @@ def take_snapshot(
         if total > MAX_UNCOMMITTED_BYTES:
             raise SnapshotError(
                 f"Over {MAX_UNCOMMITTED_BYTES // 10**6} MB in {repository.top} are uncommitted. "
-                "Commit those files, or have git ignore them.",
-                lasting=True,
+                "Commit those files, or have git ignore them."
             )
         earlier = previous.files.get(each.path) if previous else None
         files[each.path] = _capture_file(objects, each, found, earlier)
@@ -106,9 +105,17 @@ def take_snapshot(
 
 
 def differences(
-    objects: Objects, status: GitStatus, old: TreeSnapshot, new: TreeSnapshot
+    objects: Objects,
+    status: GitStatus,
+    old: TreeSnapshot,
+    new: TreeSnapshot,
+    *,
+    is_on_disk: bool = True,
 ) -> dict[str, Difference]:
-    """The files whose content on disk differs between the two snapshots."""
+    """The files whose content on disk differs between the two snapshots.
+
+    `is_on_disk` is False if `new` describes a branch that is no longer checked out.
+    """
     top, commits = objects.repository.top, objects.changes(old.head, new.head)
     found = {}
     for path in sorted({*commits, *old.files, *new.files}):
@@ -119,7 +126,7 @@ def differences(
         if before == after:
             continue
         on_disk = _file_at(top, path) if after is None or is_withheld(before) else None
-        if on_disk and (after is None or _withheld_version(on_disk) == before):
+        if is_on_disk and on_disk and (after is None or _withheld_version(on_disk) == before):
             continue  # The file is unchanged on disk. It has only become ignored or been committed.
         known = not (
             is_withheld(before) or is_withheld(after) or is_credential(PurePosixPath(path))
@@ -159,7 +166,7 @@ def _no_longer_ignored(
         path
         for path in added
         if found[path].after not in moved
-        and _last_written(top, path) < old.began - _FILE_TIME_LAG_SECONDS
+        and _last_written(top, path) < old.began - FILE_TIME_LAG_SECONDS
     ]
 
 
@@ -170,15 +177,41 @@ def is_withheld(version: Version) -> bool:
     return version is not None and version.startswith(_WITHHELD)
 
 
-def written_since(top: Path, paths: Iterable[str], moment: float) -> set[str]:
-    """The paths that were written or deleted at `moment` or later.
+def written_at(top: Path, path: str) -> float | None:
+    """When the file was last written. None if that lies ahead, because the clock was set back."""
+    written = _last_written(top, path)
+    return written if written <= time.time() else None
 
-    A deletion is dated by its folder's time, which proves nothing if a file there was written too.
-    """
-    late = {path for path in paths if _last_written(top, path) >= moment}
-    written = {path for path in late if os.path.lexists(top / path)}
-    folders_written_to = {posixpath.dirname(path) for path in written}
-    return written | {path for path in late if posixpath.dirname(path) not in folders_written_to}
+
+def read_before(top: Path, paths: Iterable[str], moment: float) -> dict[str, bytes | None]:
+    """Reads those files that have not been written since `moment`. A missing file gives None."""
+    contents: dict[str, bytes | None] = {}
+    for path in paths:
+        if (status := _lstat(top / path)) is None:
+            if _last_written(top, path) < moment:
+                contents[path] = None
+        elif _is_file(status) and status.st_size <= MAX_FILE_BYTES:
+            with suppress(OSError):
+                content = read_file(top / path, status)[1]
+                if _last_written(top, path) < moment:
+                    contents[path] = content
+    return contents
+
+
+def with_contents(
+    objects: Objects, snapshot: TreeSnapshot, contents: Mapping[str, bytes | None]
+) -> TreeSnapshot:
+    """Gives the snapshot's files these contents, apart from files that may not be copied."""
+    files = dict(snapshot.files)
+    for path, content in contents.items():
+        if (
+            snapshot.is_uncommitted(path)
+            and files[path].version
+            and not is_withheld(files[path].version)
+        ):
+            version = None if content is None else objects.store.put(content)
+            files[path] = replace(files[path], version=version, stamp=())
+    return replace(snapshot, files=files)
 
 
 def _last_written(top: Path, path: str) -> float:

@@ -255,39 +255,6 @@ def exact_mode(st_mode: int) -> str:
     return f"{stat.S_IMODE(st_mode):04o}"
 
 
-class SharedEditLog:
-    """Lets the sessions in one work tree tell each other which files their edit calls named.
-
-    Each session appends paths to a file of its own, and reads the files of the others.
-    """
-
-    def __init__(self, store: SnapshotStore) -> None:
-        self._own = store.folder / "edits" / secrets.token_hex(8)
-        self._read: dict[str, int] = {}
-
-    def publish(self, paths: Iterable[str]) -> None:
-        if lines := "".join(f"{json.dumps(path)}\n" for path in paths):
-            with open(self._own, "a", opener=lambda name, how: os.open(name, how, 0o600)) as file:
-                file.write(lines)
-
-    def read_new(self) -> set[str]:
-        """The paths that other sessions have published since the last call."""
-        paths = set()
-        for file in list(os.scandir(self._own.parent)):
-            with suppress(FileNotFoundError):
-                start, size = self._read.get(file.name, 0), file.stat().st_size
-                if file.name == self._own.name or size == start:
-                    continue
-                if size < start:  # The file was pruned and then started again.
-                    start = 0
-                whole = Path(file).read_bytes()[start:].rpartition(b"\n")
-                self._read[file.name] = start + len(whole[0]) + len(whole[1])
-                for line in whole[0].splitlines():
-                    with suppress(ValueError):  # A full disk may have cut the line short.
-                        paths.add(json.loads(line))
-        return paths
-
-
 def saved_snapshots(state_dir: Path, name: str | None = None, since: float = 0) -> Iterator[Saved]:
     if name is not None and not re.fullmatch("[0-9a-f]+", name):
         return

@@ -80,8 +80,7 @@ class GitStatus:
         if output.count(b"\0") > MAX_UNCOMMITTED_FILES:
             raise SnapshotError(
                 f"Over {MAX_UNCOMMITTED_FILES:,} files in {self._repository.top} are uncommitted. "
-                "Commit them, or have git ignore them.",
-                lasting=True,
+                "Commit them, or have git ignore them."
             )
         listed: dict[str, StatusEntry] = {}
         for each in _parse(output):
@@ -160,8 +159,7 @@ class GitStatus:
         if status.st_size > MAX_INDEX_BYTES:
             raise SnapshotError(
                 f"{self._repository.top} has too many files: its git index is over "
-                f"{MAX_INDEX_BYTES // 10**6} MB. A sparse index would be smaller.",
-                lasting=True,
+                f"{MAX_INDEX_BYTES // 10**6} MB. A sparse index would be smaller."
             )
         copy_index(self._repository, self._folder)
         # The copy keeps the index's time, which git uses to decide which files it must read again.

@@ -1,52 +1,52 @@
-"""Tracks a session's work tree: which files changed, who changed them, and what was lost.
+"""Tracks the files that a session's agent works on: what it changed, and what it threw away.
 
-The core asks for a snapshot after the agent's turns, and at every *handover*: a moment, such as a
-new prompt, when the files pass from the person to the agent or back. Each request says who has had
-the files since the previous snapshot, and who has them next. It is answered in four steps.
+The tracker follows the agent into the other work trees of its repository, and into the repositories
+below the project's root. Each has a `SnapshotSeries`, which decides whose each change is.
 
-1. Take a snapshot: the HEAD commit, and a copy of each uncommitted file (`snapshot.py`).
-2. List the files whose content differs from the previous snapshot.
-3. Decide whose change each one is. It belongs to whoever had the files, with three exceptions:
-   - Snapshots are taken in the background, so a file may have been written after the handover.
-     Such a *late* file belongs to whoever has the files next.
-   - A file that only another session's edit calls named is that session's (`SharedEditLog`).
-   - What a pull, a checkout or the person's stash brought in is not the agent's (`history.py`).
-4. Check whether the agent's changes threw away uncommitted work (`losses.py`).
-
-The answer holds only the ids of file versions. `Tracker.diff` turns them into text when needed.
+The answer to a request holds only the ids of file versions. `Tracker.diff` turns them into text.
 """
 
 import errno
 import os
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.changes import FileDiff, Omission
-from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, SnapshotRequest
-from shadowd.masking.credential_files import is_credential
+from shadowd.domain.snapshots import Author, FileStep, Observation, Period, SnapshotRequest
+from shadowd.project import work_trees
 from shadowd.project.diffs import file_diffs, net_spans, status_of
-from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository
-from shadowd.project.history import GitActivity, History
-from shadowd.project.losses import Interval, LossDetector
+from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository, quoted
 from shadowd.project.objects import Objects
-from shadowd.project.snapshot import (
-    Difference,
-    TreeSnapshot,
-    differences,
-    take_snapshot,
-    written_since,
-)
-from shadowd.project.snapshot_store import MAX_FILE_BYTES, SharedEditLog, SnapshotStore, prune
-from shadowd.project.status import GitStatus
+from shadowd.project.series import SnapshotSeries
+from shadowd.project.snapshot import FILE_TIME_LAG_SECONDS
+from shadowd.project.snapshot_store import prune
 
 SNAPSHOT_SECONDS = 30
+MOST_REPOSITORIES = 16
+MOST_WORK_TREES = 4
+"""So many of each are followed unasked. Those that the agent's calls name are always followed."""
 _DIFF_SECONDS = 30
-_UNKNOWN = Difference(None, None, known=False)
 _CACHED_DIFFS = 4
 _MOST_CACHED_LINES = 100_000
+
+
+@dataclass(slots=True)
+class _Followed:
+    series: SnapshotSeries
+    tree: str = ""
+    """For another work tree, the project's root there."""
+    folder: str = ""
+    """For a repository below the project's root, the path to it, with a slash at its end."""
+    is_in_use: bool = True
+    """False for another work tree in which the agent has not worked during this prompt."""
+
+    def shown(self, path: str) -> str:
+        """Converts a path from the work tree's top into the one that the session uses."""
+        return self.folder + self.series.repository.from_root(path)
 
 
 class Tracker:
@@ -55,12 +55,16 @@ class Tracker:
     Paths are relative to `root`. Names that are not UTF-8 are as `os.fsdecode` gives them.
     """
 
-    def __init__(self, root: Path, state_dir: Path) -> None:
+    def __init__(self, root: Path, state_dir: Path, session_id: str = "") -> None:
         self._root = root
         self._state_dir = state_dir
+        self._session_id = session_id
         self._git = Git(SNAPSHOT_SECONDS)
-        self._series: _SnapshotSeries | None = None
-        self._failed_request: tuple[SnapshotRequest, float] | None = None
+        self._own: _Followed | None = None
+        self._followed: dict[Path, _Followed] = {}
+        self._objects: list[Objects] = []
+        """Those of every work tree so far. A diff may need one that has since been removed."""
+        self._asked_at: float | None = None
         self._observing = threading.Lock()
         self._diffing = threading.Lock()
         self._diffs: dict[tuple[FileStep, ...], list[FileDiff]] = {}
@@ -68,21 +72,12 @@ class Tracker:
 
     def observe(self, request: SnapshotRequest, at: float) -> Observation:
         """Takes a snapshot and compares it with the last good one. `at` is the request's time."""
-        if self._failed_request:
-            # The snapshot of the person's changes failed, so this request stands in for it.
-            # Otherwise those changes would be attributed to the agent.
-            failed, failed_at = self._failed_request
-            if request.author is Author.AGENT:
-                request, at = replace(request, author=Author.OTHERS, then=Author.AGENT), failed_at
-            request = replace(request, opens_prompt=request.opens_prompt or failed.opens_prompt)
-        self._failed_request = (request, at) if request.author is Author.OTHERS else None
         try:
             with self._observing:
-                observation = self._observe(request, at)
+                self._git.restart_clock()
+                return self._observe(request, at)
         finally:
             self._clean_up_if_closed()
-        self._failed_request = None
-        return observation
 
     def diff(self, steps: Sequence[FileStep]) -> list[FileDiff]:
         """Combines the steps, oldest first, into diffs. Unreadable files get an `omission`."""
@@ -101,19 +96,63 @@ class Tracker:
                 del self._diffs[next(iter(self._diffs))]
             return list(diffs)
 
-    def close(self) -> None:
+    def agents_files(self) -> dict[str, str]:
+        """The version of each file whose uncommitted content is wholly the agent's.
+
+        The paths are absolute. This never waits, and may be called from any thread.
+        """
+        return {
+            str(top / path): version
+            for top, followed in list(self._followed.items())
+            for path, version in followed.series.agents_files.items()
+        }
+
+    def close(self, *, may_resume: bool = False) -> None:
+        """With `may_resume`, another daemon can take up the prompt that is under way."""
         self._is_closed = True
         self._git.stop()
+        for followed in () if may_resume else list(self._followed.values()):
+            followed.series.kept.forget()
         self._clean_up_if_closed()
 
     def _observe(self, request: SnapshotRequest, at: float) -> Observation:
-        self._git.restart_clock()
+        periods = [replace(it, end=it.end + at) for it in request.skipped]
+        periods.append(Period(request.author, request.then, at))
+        self._follow(request, periods[0].end if self._asked_at is None else self._asked_at)
+        self._asked_at = at
+        edited, upcoming = self._place(request.edited), self._place(request.about_to_edit)
+        for top, followed in self._followed.items():
+            idle = [Period(Author.OTHERS, Author.OTHERS, at)]
+            followed.series.timeline.add(periods if followed.is_in_use else idle, edited[top])
+
+        seen: dict[Path, Observation] = {}
+        trouble = ""
+        for top, followed in list(self._followed.items()):
+            if not (followed.is_in_use or request.opens_prompt):
+                continue
+            try:
+                seen[top] = self._observe_one(followed.series, request, upcoming[top])
+            except SnapshotError as error:
+                is_gone = followed is not self._own and not is_top(top)
+                if followed is self._own and not (error.lasting and len(self._followed) > 1):
+                    raise
+                if is_gone or error.lasting:
+                    del self._followed[top]
+                if not (is_gone or isinstance(error, NoRepositoryError)):
+                    trouble = str(error)
+            if followed.tree and request.agent_has_stopped:
+                followed.is_in_use = followed.series.was_made_by_agent
+        with suppress(OSError):
+            prune(self._state_dir)
+        return replace(self._combine(request, seen, edited), trouble=trouble)
+
+    def _observe_one(
+        self, series: SnapshotSeries, request: SnapshotRequest, upcoming: Iterable[str]
+    ) -> Observation:
         try:
-            self._series = self._series or _SnapshotSeries(self._git, self._root, self._state_dir)
-            return self._series.observe(request, at)
+            return series.observe(request, list(upcoming))
         except (SnapshotError, OSError) as error:
-            if self._series:
-                self._series.status.discard()  # A git that was killed leaves its lock behind.
+            series.status.discard()  # A git that was killed leaves its lock behind.
             if isinstance(error, SnapshotError):
                 raise
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
@@ -123,186 +162,137 @@ class Tracker:
                 f"{fix}, or set `snapshots: false`."
             ) from error
 
+    def _follow(self, request: SnapshotRequest, since: float) -> None:
+        """Starts to follow the work trees that the agent has worked in, or may soon."""
+        root = self._root.resolve()
+        if not self._objects and (own_top := top_of(root)):
+            if not work_trees.is_too_wide(Path(own_top)):
+                self._own = self._add(root, since)
+            elif not work_trees.repositories_below(root):
+                raise SnapshotError(
+                    f"The git repository at {own_top} spans a home folder or a whole disk. "
+                    "Give the project a repository of its own with `git init`.",
+                    lasting=True,
+                )
+        if request.opens_prompt or self._asked_at is None:
+            for top in work_trees.repositories_below(root)[:MOST_REPOSITORIES]:
+                self._follow_top(top, since)
+            for top in self._linked_trees([self._own] if self._own else [])[:MOST_WORK_TREES]:
+                self._follow_top(top, since)
+        for top in self._linked_trees(self._followed.values()) if request.makes_work_tree else ():
+            is_new = work_trees.made_at(top) >= since - FILE_TIME_LAG_SECONDS
+            if is_new and top not in self._followed and (made := self._follow_top(top, since)):
+                made.is_in_use = made.series.was_made_by_agent = True
+        for name in (*request.folders, *request.edited, *request.about_to_edit):
+            folder = top_of(self._absolute(name))
+            if folder and (named := self._follow_top(Path(folder), since)):
+                named.is_in_use = True
+
+    def _linked_trees(self, followed: Iterable[_Followed]) -> list[Path]:
+        shared = {each.series.repository.common_dir.resolve() for each in followed}
+        return [top for folder in shared for top in work_trees.linked_work_trees(folder)]
+
+    def _follow_top(self, top: Path, since: float) -> _Followed | None:
+        """Returns None for a repository that is no part of the project, or that git refuses."""
+        if top in self._followed:
+            return self._followed[top]
+        root = self._root.resolve()
+        twin = next((it for it in self._followed if work_trees.share_repository(it, top)), None)
+        is_own_twin = twin is not None and self._followed[twin] is self._own
+        with suppress(SnapshotError, OSError):
+            if root in top.parents and not is_own_twin:
+                return self._add(top, since, folder=f"{top.relative_to(root).as_posix()}/")
+            if twin:
+                there = top / self._followed[twin].series.repository.prefix
+                there = there if there.is_dir() else top
+                return self._add(there, since, tree=str(there))
+        return None
+
+    def _add(self, root: Path, since: float, *, tree: str = "", folder: str = "") -> _Followed:
+        repository = find_repository(self._git, root)
+        series = SnapshotSeries(self._git, repository, self._state_dir, self._session_id)
+        if self._asked_at is not None:
+            series.timeline.add(
+                [Period(Author.OTHERS, Author.OTHERS, since - FILE_TIME_LAG_SECONDS)]
+            )
+        self._objects.append(series.objects)
+        followed = self._followed[repository.top] = _Followed(series, tree, folder, not tree)
+        return followed
+
+    def _absolute(self, name: str) -> Path:
+        return Path(os.path.realpath(self._root / os.path.expanduser(name.replace("\0", ""))))
+
+    def _place(self, names: Iterable[str]) -> dict[Path, dict[str, str]]:
+        """For each work tree, maps the paths from its top to the names that the calls used."""
+        placed: dict[Path, dict[str, str]] = {top: {} for top in self._followed}
+        made = [top for top, it in self._followed.items() if it.series.was_made_by_agent]
+        for name in names:
+            folder, base = os.path.split(name)
+            # An edit of a link changes either the link or the file that it points to.
+            for file in (self._absolute(folder) / base, self._absolute(name)):
+                if top := next((it for it in file.parents if it in placed), None):
+                    path = file.relative_to(top).as_posix()
+                    # A host may not say that a relative path is now in the agent's own work tree.
+                    is_vague = self._followed[top] is self._own and not os.path.isabs(name)
+                    for each in (top, *(made if is_vague else ())):
+                        placed[each][path] = name
+        return placed
+
+    def _combine(
+        self,
+        request: SnapshotRequest,
+        seen: dict[Path, Observation],
+        edited: dict[Path, dict[str, str]],
+    ) -> Observation:
+        """Joins the observations of several work trees, with the paths that the session uses."""
+        covered = {name for top in seen for name in edited[top].values()}
+        root = self._root.resolve()
+        unseen = {it for it in request.edited if root in self._absolute(it).parents} - covered
+        steps, losses, aliases, by_others = [], [], [], []
+        for top, observation in seen.items():
+            followed, names = self._followed[top], edited[top]
+            place = followed.tree or followed.folder.rstrip("/")
+            from_root = followed.series.repository.from_root
+            for step in observation.steps:
+                tree = step.tree or followed.tree
+                steps.append(replace(step, path=followed.shown(step.path), tree=tree))
+            losses += [replace(loss, folder=place) for loss in observation.losses]
+            unseen.update(names[path] for path in observation.unseen if path in names)
+            if followed.tree:
+                aliases += [(name, from_root(path)) for path, name in names.items()]
+            if followed.is_in_use:
+                by_others += map(followed.shown, observation.by_others)
+        return Observation(
+            steps=tuple(steps),
+            losses=tuple(losses),
+            unseen=tuple(name for name in request.edited if name in unseen),
+            aliases=tuple(aliases),
+            by_others=tuple(by_others),
+        )
+
     def _compare(self, steps: Sequence[FileStep]) -> list[FileDiff]:
         if not steps:
             return []
-        git = Git(_DIFF_SECONDS)
-        repository = self._series.repository if self._series else find_repository(git, self._root)
-        store = SnapshotStore(self._state_dir, repository.top, repository.object_format)
-        store.prepare()
-        return file_diffs(Objects(git, repository, store), steps)
+        if not self._objects:
+            raise SnapshotError("No snapshot has been taken.")
+        first = self._objects[0]
+        first.store.prepare()
+        objects = Objects(Git(_DIFF_SECONDS), first.repository, first.store)
+        folders = {
+            quoted(str(folder)): None
+            for each in self._objects
+            for folder in (each.store.objects, each.repository.common_dir / "objects")
+        }
+        objects.env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.pathsep.join(folders)
+        return file_diffs(objects, steps)
 
     def _cached_lines(self) -> int:
         files = (file for diffs in self._diffs.values() for file in diffs)
         return sum(len(hunk.lines) for file in files for hunk in file.hunks)
 
     def _clean_up_if_closed(self) -> None:
-        """Deletes the private git folder once the tracker is closed and no snapshot is running."""
-        if self._is_closed and self._series and self._observing.acquire(blocking=False):
-            self._series.status.discard()
+        """Deletes the private git folders once the tracker is closed and no snapshot is running."""
+        if self._is_closed and self._observing.acquire(blocking=False):
+            for followed in self._followed.values():
+                followed.series.status.discard()
             self._observing.release()
-
-
-class _SnapshotSeries:
-    """The previous snapshot of a work tree, and all else that is needed to interpret the next."""
-
-    def __init__(self, git: Git, root: Path, state_dir: Path) -> None:
-        self.repository = repository = find_repository(git, root)
-        top = repository.top
-        if top == top.parent or top == Path(os.path.expanduser("~")).resolve():
-            raise SnapshotError(
-                f"The git repository at {top} spans a home folder or a whole disk. "
-                "Give the project a repository of its own with `git init`.",
-                lasting=True,
-            )
-        self._state_dir = state_dir
-        self._store = SnapshotStore(state_dir, top, repository.object_format)
-        self._objects = Objects(git, repository, self._store)
-        self.status = GitStatus(self._objects, state_dir)
-        self._edit_log = SharedEditLog(self._store)
-        self._history = History(self._objects)
-        self._losses = LossDetector(self._objects)
-        self._previous: TreeSnapshot | None = None
-        self._failed_against: TreeSnapshot | None = None
-        self._edited: set[str] = set()
-        self._edited_by_others: set[str] = set()
-
-    def observe(self, request: SnapshotRequest, at: float) -> Observation:
-        names = {name: path for name in request.edited if (path := self.repository.from_top(name))}
-        self._edited.update(names.values())
-        self._store.prepare()
-        self._edit_log.publish(names.values())
-        old, edited_before = self._previous, self._edit_log.read_new()
-        if old:
-            self._edited_by_others |= edited_before
-        new = take_snapshot(self._objects, self.status, old)
-        # An edit that another session made meanwhile may show in this snapshot or in the next.
-        edited_meanwhile = self._edit_log.read_new()
-        self._edited_by_others |= edited_meanwhile
-        if old is None:
-            self._refuse_ignored_root()
-
-        found = self._differences(old, new) if old else {}
-        activity = self._history.read_reflog(old, new, by_agent=request.author is Author.AGENT)
-        late = self._written_after_handover(request, at, new, found)
-        late_by_agent = late if request.then is Author.AGENT else set()
-        if old and request.author is Author.AGENT:
-            steps, others, losses = self._after_agent(old, new, found, late, activity)
-        else:
-            steps, others = self._after_others(old, new, found, late_by_agent)
-            losses = []
-        if request.opens_prompt:
-            before_prompt = old if old and old.ended <= at else None
-            self._losses.start_prompt(new, late_by_agent, before_prompt)
-
-        unseen = self._unseen({it for it in names.values() if not _is_known(steps.get(it))}, new)
-        self._previous, self._edited = new, set()
-        self._edited_by_others = edited_meanwhile - found.keys()
-        with suppress(OSError):
-            prune(self._state_dir)
-        from_root = self.repository.from_root
-        return Observation(
-            steps=tuple(_step(from_root(path), steps[path]) for path in sorted(steps)),
-            losses=tuple(losses),
-            unseen=tuple(name for name, path in names.items() if path in unseen),
-            by_others=tuple(map(from_root, sorted(others))),
-        )
-
-    def _differences(self, old: TreeSnapshot, new: TreeSnapshot) -> dict[str, Difference]:
-        try:
-            return differences(self._objects, self.status, old, new)
-        except SnapshotError:
-            # The old commit may no longer exist, so later comparisons start from `new`. After a
-            # first time-out, `check_time` raises before that, and `old` is tried once more.
-            if self._failed_against is not old:
-                self._failed_against = old
-                self._objects.git.check_time()
-            self._previous = new
-            raise
-
-    def _after_agent(
-        self,
-        old: TreeSnapshot,
-        new: TreeSnapshot,
-        found: Mapping[str, Difference],
-        late: set[str],
-        activity: GitActivity,
-    ) -> tuple[dict[str, Difference], set[str], list[Loss]]:
-        """Returns the agent's changes, the files that others changed, and the lost work."""
-        others = found.keys() & (late | (self._edited_by_others - self._edited))
-        by_agent = {path: it for path, it in found.items() if path not in others}
-        steps = self._history.agent_changes(old, new, by_agent)
-        # Another session's edit call would not restore a file to its committed content, so a file
-        # that is clean again is still checked for work that this agent threw away.
-        by_agent |= {path: found[path] for path in others - late if not new.is_uncommitted(path)}
-        self._losses.record_foreign_changes(new, others - by_agent.keys())
-        interval = Interval(
-            old=old, new=new, by_agent=by_agent, activity=activity, edited=self._edited
-        )
-        return steps, others, self._losses.find_losses(interval)
-
-    def _after_others(
-        self,
-        old: TreeSnapshot | None,
-        new: TreeSnapshot,
-        found: Mapping[str, Difference],
-        late: set[str],
-    ) -> tuple[dict[str, Difference], set[str]]:
-        """Returns the agent's changes, and the files that others changed."""
-        # Only the `late` files can be the agent's. No snapshot shows them as they were at the
-        # handover, so their changes are reported without content.
-        by_agent = late - (self._edited_by_others - self._edited)
-        steps, others = dict.fromkeys(by_agent, _UNKNOWN), found.keys() - by_agent
-        if old:
-            compared = {path: found[path] for path in by_agent & found.keys()}
-            for path in compared.keys() - self._history.agent_changes(old, new, compared).keys():
-                del steps[path]
-        self._losses.record_foreign_changes(new, others)
-        return steps, others
-
-    def _written_after_handover(
-        self, request: SnapshotRequest, at: float, new: TreeSnapshot, found: Iterable[str]
-    ) -> set[str]:
-        """The late files: those written after the time `at`, if the request is a handover."""
-        if request.then is request.author:
-            return set()
-        paths, old = set(found), self._previous
-        if request.then is Author.AGENT and (old is None or old.ended > at):
-            # The previous snapshot also ended after the handover, so the agent's first edits may
-            # be in both snapshots and not among the differences.
-            paths.update(filter(new.is_uncommitted, new.files))
-        return written_since(self.repository.top, paths, at)
-
-    def _refuse_ignored_root(self) -> None:
-        if (prefix := self.repository.prefix) and self.status.ignored({prefix.rstrip("/")}):
-            raise NoRepositoryError(
-                f"The git repository at {self.repository.top} ignores {prefix}.", lasting=True
-            )
-
-    def _unseen(self, paths: set[str], snapshot: TreeSnapshot) -> set[str]:
-        """The edited paths whose change no snapshot shows. Their diff comes from edit calls."""
-        unseen = set(filter(snapshot.is_uncommitted, paths))
-        uncaptured = {path for path in paths - unseen if not self._is_captured(path)}
-        unseen |= uncaptured - self.status.ignored(uncaptured) if uncaptured else set()
-        # Filtered files are left out, so that an edit call does not reveal their content.
-        return unseen - self.status.filtered(unseen)
-
-    def _is_captured(self, path: str) -> bool:
-        """False for what snapshots skip: credentials, nested repositories and huge files."""
-        top, name = self.repository.top, PurePosixPath(path)
-        if is_credential(name) or any((top / it / ".git").exists() for it in name.parents[:-1]):
-            return False
-        try:
-            return (top / path).lstat().st_size <= MAX_FILE_BYTES
-        except OSError:
-            return True
-
-
-def _is_known(difference: Difference | None) -> bool:
-    return difference is not None and difference.known
-
-
-def _step(path: str, difference: Difference) -> FileStep:
-    if difference.known:
-        return FileStep(path, difference.before, difference.after)
-    return FileStep(path, None, None, known=False)

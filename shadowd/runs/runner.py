@@ -17,6 +17,7 @@ from shadowd.providers.loading import load
 from shadowd.runs.context import RunContext, RunServices
 from shadowd.runs.jobs import Job
 from shadowd.runs.kinds import KINDS
+from shadowd.runs.work_trees import command_runs
 
 # These failures repeat on every run until the person does something about them.
 _NEEDS_THE_PERSON = (
@@ -38,7 +39,12 @@ async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
         # An instant kind is quick to import, and must not queue behind the loading of an SDK.
         is_ready = run.shadow.part.is_instant or kind in _modules
         module = _module(kind) if is_ready else await load(partial(_module, kind))
-        result: RunResult = await module.perform(run, context, job)
+        result = RunResult(Outcome.NOT_RELEVANT)
+        for each in command_runs(run, context.catalog) if run.shadow.part.tests_files else [run]:
+            latest: RunResult = await module.perform(each, context, job)
+            if latest.outcome not in (Outcome.SILENT, Outcome.NOT_RELEVANT):
+                return latest
+            result = latest if result.outcome is Outcome.NOT_RELEVANT else result
         return result
 
     try:

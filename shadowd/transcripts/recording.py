@@ -47,6 +47,7 @@ _TYPES: dict[str, type[Any]] = {
     "note": messages.Note,
     "instructions": messages.Instructions,
     "echo": messages.Echo,
+    "call_starting": events.CallStarting,
     "turn_ended": events.TurnEnded,
     "aborted": events.Aborted,
     "history": events.HistoryReplaced,

@@ -173,7 +173,7 @@ def test_a_file_that_is_no_longer_ignored_is_not_new(repo, track):
 def test_another_sessions_edits_are_not_blamed_on_this_one(repo, track):
     one, other = track(repo.path), track(repo.path)
     repo.write({"a.py": changed(1), "b.py": "b = 2\n", "both.py": "x = 1\n"})
-    other.turn("b.py", "both.py")
+    other.edit_call("b.py", "both.py")
     assert [step.path for step in one.turn("both.py").steps] == ["a.py", "both.py"]
     repo.write({"b.py": "b = 3\n"})
     assert [step.path for step in one.turn().steps] == ["b.py"]
@@ -185,7 +185,8 @@ def test_what_is_written_after_a_prompt_is_not_taken_for_the_persons(repo, track
     repo.write({"b.py": "b = 2\n"})
     at = moment()
     repo.write({"a.py": changed(1)})
-    assert [(it.path, it.known) for it in session.prompt(at).steps] == [("a.py", False)]
+    assert session.prompt(at).steps == ()
+    assert [(it.path, it.known) for it in session.turn().steps] == [("a.py", False)]
     repo.git("reset", "--hard")
     assert [loss.path for loss in session.turn().losses if not loss.is_agents] == ["b.py"]
 
@@ -205,7 +206,9 @@ def test_edit_calls_stay_the_witness_only_where_a_snapshot_is_none(repo, track):
     session = track(repo.path)
     files = ("a.py", ".env", "nested/n.py", "ignored/i.py", "ignored/.env", "../outside.py")
     repo.write(dict.fromkeys(files, "y = 2\n"))
-    assert session.turn(*files, "b.py", "early.py").unseen == (".env", "nested/n.py", "early.py")
+    seen = session.turn(*files, "b.py", "early.py")
+    assert seen.unseen == (".env", "early.py")
+    assert [step.path for step in seen.steps if step.known] == ["a.py", "nested/n.py"]
 
 
 def test_paths_start_at_the_projects_root(repo, track):
@@ -221,4 +224,5 @@ def test_an_edit_that_the_snapshot_before_the_prompts_took_in_is_the_agents(repo
     at = moment()
     repo.write({"a.py": changed(1)})
     session.answer(at=at)
-    assert [(it.path, it.known) for it in session.prompt(at).steps] == [("a.py", False)]
+    assert session.prompt(at).steps == ()
+    assert [(it.path, it.known) for it in session.turn().steps] == [("a.py", False)]

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from shadowd.project import snapshot_store, status, tracker
+from shadowd.project import series, snapshot_store, status, tracker
 from shadowd.project.git import NoRepositoryError, SnapshotError
 from shadowd.project.threads import Deadline
 from tests.support.repository import Repository
@@ -267,23 +267,32 @@ def test_a_session_outlives_its_store(repo, home, track):
     assert session.changes() == EDIT
 
 
-def test_a_folder_that_git_does_not_follow_has_no_snapshots(repo, track, tmp_path):
+def test_a_folder_that_git_does_not_follow_has_no_snapshots(repo, track):
     repo.write({".gitignore": "ignored\n", "ignored/a.py": CODE})
-    for folder in (tmp_path, repo.path / "ignored"):
-        with pytest.raises(NoRepositoryError):
-            track(folder)
+    with pytest.raises(NoRepositoryError):
+        track(repo.path / "ignored")
 
 
-@pytest.mark.parametrize("cause", ["PATH", "home folder", "uncommitted"])
+@pytest.mark.parametrize("cause", ["PATH", "home folder"])
 def test_lasting_trouble_names_its_cause(repo, track, monkeypatch, cause):
-    if cause == "uncommitted":
-        monkeypatch.setattr(status, "MAX_UNCOMMITTED_FILES", 1)
-        repo.write({"x": "", "y": ""})
-    else:
-        monkeypatch.setenv("PATH" if cause == "PATH" else "HOME", str(repo.path))
+    monkeypatch.setenv("PATH" if cause == "PATH" else "HOME", str(repo.path))
     with pytest.raises(SnapshotError, match=cause) as raised:
         track(repo.path)
     assert raised.value.lasting
+
+
+def test_snapshots_come_back_once_a_flood_of_files_is_ignored(repo, track, monkeypatch):
+    monkeypatch.setattr(status, "MAX_UNCOMMITTED_FILES", 3)
+    repo.write({"b.py": "b = 2\n"})
+    session = track(repo.path)
+    repo.write({"a.py": changed(3), **{f"deps/{number}": "" for number in range(5)}})
+    with pytest.raises(SnapshotError, match="uncommitted") as raised:
+        session.turn()
+    assert not raised.value.lasting
+    repo.write({".git/info/exclude": "deps/\n"})
+    repo.git("checkout", "b.py")
+    assert [loss.path for loss in session.turn().losses] == ["b.py"]
+    assert session.changes()["a.py"] == EDIT["a.py"]
 
 
 def test_after_a_full_disk_the_persons_edits_are_not_the_agents(repo, track, monkeypatch):
@@ -329,7 +338,7 @@ def test_a_comparison_that_ran_out_of_time_is_tried_once_more(
     repo.write({"a.py": changed(3)})
     for _ in range(slow_turns):
         with monkeypatch.context() as patch:
-            patch.setattr(tracker, "differences", slow)
+            patch.setattr(series, "differences", slow)
             with pytest.raises(SnapshotError, match="took over"):
                 session.turn()
     session.turn()

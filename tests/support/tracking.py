@@ -22,18 +22,26 @@ def moment():
 
 
 class Session:
-    def __init__(self, root, state_dir):
-        self.tracker = Tracker(root, state_dir)
+    def __init__(self, root, state_dir, name=None):
+        self.tracker = Tracker(root, state_dir, name or str(id(self)))
         self.steps = []
 
     def prompt(self, at=None):
         return self._observe(Author.OTHERS, Author.AGENT, at, opens_prompt=True)
 
-    def turn(self, *edited):
-        return self._observe(Author.AGENT, Author.AGENT, None, edited=edited)
+    def before_call(self, *upcoming, at=None, folders=()):
+        return self._observe(
+            Author.OTHERS, Author.AGENT, at, about_to_edit=upcoming, folders=folders
+        )
+
+    def edit_call(self, *edited):
+        return self._observe(Author.OTHERS, Author.OTHERS, None, edited=edited)
+
+    def turn(self, *edited, **fields):
+        return self._observe(Author.AGENT, Author.OTHERS, None, edited=edited, **fields)
 
     def answer(self, *edited, at=None):
-        return self._observe(Author.AGENT, Author.OTHERS, at, edited=edited)
+        return self._observe(Author.AGENT, Author.OTHERS, at, edited=edited, agent_has_stopped=True)
 
     def diffs(self):
         return self.tracker.diff([step for step in self.steps if step.known])

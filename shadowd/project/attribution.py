@@ -1,0 +1,74 @@
+"""Decides whose each changed file is, from who had the files when it was last written."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from shadowd.domain.snapshots import Author, Period
+
+_MOST_PERIODS = 1000
+
+
+@dataclass(slots=True)
+class Attribution:
+    by_agent: set[str] = field(default_factory=set)
+    by_others: set[str] = field(default_factory=set)
+    late: set[str] = field(default_factory=set)
+    """The files that were written after the request. The next snapshot decides whose they are."""
+    mixed: set[str] = field(default_factory=set)
+    """The files that the agent wrote before a snapshot could show what others had done to them."""
+
+
+class Timeline:
+    """Who has had the files since the last good snapshot.
+
+    There are several periods if snapshots fell behind or failed.
+    """
+
+    def __init__(self) -> None:
+        self.periods: list[Period] = []
+        self.edited: set[str] = set()
+        self._folded: set[str] = set()
+
+    @property
+    def has_agents_time(self) -> bool:
+        return any(period.author is Author.AGENT for period in self.periods)
+
+    def add(self, periods: Iterable[Period], edited: Collection[str] = ()) -> None:
+        self.periods = [*self.periods, *periods][-_MOST_PERIODS:]
+        self.edited.update(edited)
+        self._folded.update(path.casefold() for path in edited)
+
+    def attribute(
+        self,
+        into: Attribution,
+        path: str,
+        time: float | None,
+        *,
+        is_deleted: bool,
+        is_claimed: bool,
+    ) -> None:
+        """`time` is None if it is unknown. `is_claimed` says that it is another session's."""
+        period = next((it for it in self.periods if time is None or time < it.end), None)
+        if time is None or (is_deleted and period is None):
+            is_agents = self.has_agents_time
+        elif is_deleted and period:
+            # A deletion is dated by its folder, which may have been written again since.
+            is_agents = any(
+                it.author is Author.AGENT and it.end <= period.end for it in self.periods
+            )
+        else:
+            is_agents = period is not None and period.author is Author.AGENT
+        is_named = self._is_named(path.casefold()) and (period is not None or is_deleted)
+        if is_named or (is_agents and not is_claimed):
+            into.by_agent.add(path)
+        elif period is None and not is_claimed:
+            into.late.add(path)
+        else:
+            into.by_others.add(path)
+        handovers = (it for it in self.periods if it.author is Author.OTHERS is not it.then)
+        if time is not None and any(time >= handover.end for handover in handovers):
+            into.mixed.add(path)
+
+    def _is_named(self, path: str) -> bool:
+        """Whether an edit call named this path, or a folder above it."""
+        return bool(path) and (path in self._folded or self._is_named(path.rpartition("/")[0]))
