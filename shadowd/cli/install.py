@@ -49,6 +49,13 @@ def uninstall_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
         click.echo(f"shadowd is not installed in {host}.")
     elif _carry_out(plan, dry_run=dry_run, yes=yes):
         click.echo(plain(f"Removed from {host}. Your Shadows are still in {home.config_dir}."))
+    if (snapshots := home.state_dir / "snapshots").is_dir():
+        click.echo(
+            plain(
+                f"Copies of your uncommitted files are still in {snapshots}, for "
+                "`shadowd restore`. Delete that folder when you no longer need them."
+            )
+        )
     _show_what_is_left(plan)
 
 

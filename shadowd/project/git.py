@@ -26,6 +26,13 @@ _ISOLATED = {
     "GIT_CONFIG_NOSYSTEM": "1",
 }
 _WHERE_SETTINGS_ARE = ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+_LAYOUT = (
+    "--show-toplevel",
+    "--git-dir",
+    "--git-common-dir",
+    "--show-object-format",
+    "--show-prefix",
+)
 
 
 class SnapshotError(ShadowdError):
@@ -212,23 +219,25 @@ def personal_folder() -> Path:
 
 
 def find_repository(git: Git, root: Path) -> Repository:
-    def ask(question: str) -> str:
-        # Each question gets its own process, because a folder's name may contain a newline.
-        return os.fsdecode(git.run("rev-parse", question, cwd=root)).removesuffix("\n")
+    def ask(*questions: str) -> str:
+        return os.fsdecode(git.run("rev-parse", *questions, cwd=root)).removesuffix("\n")
 
     root = root.resolve()
     if top_of(root) is None:
         raise NoRepositoryError(f"{root} is not in a git repository.", lasting=True)
     try:
-        top = Path(ask("--show-toplevel")).resolve()
+        answers = ask(*_LAYOUT).split("\n")
     except SnapshotError as error:
         raise SnapshotError(str(error), lasting=True) from error
+    if len(answers) != len(_LAYOUT):  # A folder's name contains a newline.
+        answers = list(map(ask, _LAYOUT))
+    top, git_dir, common_dir, object_format, prefix = answers
     return Repository(
-        top=top,
-        git_dir=root / ask("--git-dir"),
-        common_dir=root / ask("--git-common-dir"),
-        object_format="sha256" if ask("--show-object-format") == "sha256" else "sha1",
-        prefix=ask("--show-prefix"),
+        top=Path(top).resolve(),
+        git_dir=root / git_dir,
+        common_dir=root / common_dir,
+        object_format="sha256" if object_format == "sha256" else "sha1",
+        prefix=prefix,
     )
 
 

@@ -7,6 +7,7 @@ import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -39,21 +40,11 @@ _SETTINGS = r"^core\.(excludesfile|attributesfile|ignorecase|precomposeunicode)$
 
 @frozen(kw_only=True)
 class _Attributes:
-    """What git said about a work tree's attributes, cached for later tool calls."""
-
     shared_files: tuple[Path, ...]
     """The attributes files outside the work tree: the repository's, the user's and the system's."""
     head_index: bytes
     """A git index that holds only HEAD's attributes files. Empty if HEAD has none."""
     head_names_filter: bool
-    stamps: dict[Path, tuple[int, ...]]
-    """The state of the files that determine HEAD and the git settings."""
-    expires: float
-    """The stamps miss included config files, so these facts also expire after a while."""
-
-    def is_current(self) -> bool:
-        is_unchanged = all(stamp_of(file) == stamp for file, stamp in self.stamps.items())
-        return is_unchanged and time.monotonic() < self.expires
 
     def may_filter(self, top: Path, paths: list[Path]) -> bool:
         """False if no attributes file that applies to the paths contains the word `filter`."""
@@ -64,8 +55,40 @@ class _Attributes:
         return self.head_names_filter or any(map(_may_name_filter, (*self.shared_files, *own)))
 
 
+@dataclass(kw_only=True, slots=True)
+class _Setup:
+    """What git said about a work tree, cached so that a later tool call starts git only once."""
+
+    repository: Repository
+    settings: dict[str, str]
+    stamps: dict[Path, tuple[int, ...]]
+    """The state of the files that determine HEAD and the git settings."""
+    expires: float
+    """The stamps miss included config files, so these facts also expire after a while."""
+    attributes: _Attributes | None = None
+
+    def is_current(self) -> bool:
+        is_unchanged = all(stamp_of(file) == stamp for file, stamp in self.stamps.items())
+        return is_unchanged and time.monotonic() < self.expires
+
+
 # This is replaced and never changed in place, because several threads use it.
-_attributes_by_top: dict[Path, _Attributes] = {}
+_setups: dict[Path, _Setup] = {}
+
+
+def _setup_of(git: Git, top: Path) -> _Setup:
+    global _setups
+    if not ((found := _setups.get(top)) and found.is_current()):
+        repository, now = _repository(git, top), time.monotonic()
+        found = _Setup(
+            repository=repository,
+            # The stamps are taken first, so that a change made meanwhile outdates the result.
+            stamps={file: stamp_of(file) for file in _head_and_config_files(repository)},
+            settings=read_settings(git, repository, _SETTINGS),
+            expires=now + _REMEMBERED_SECONDS,
+        )
+        _setups = {other: it for other, it in _setups.items() if now < it.expires} | {top: found}
+    return found
 
 
 class Ignores:
@@ -115,20 +138,13 @@ class Ignores:
         if not shutil.which("git"):
             return filtered_by_rules(top, paths)
         try:
-            attributes = self._attributes(top)
+            setup = _setup_of(self._git, top)
+            attributes = setup.attributes = setup.attributes or self._tree(top).read_attributes()
             if not attributes.may_filter(top, paths):
                 return set()
             return self._tree(top).filtered(paths, attributes.head_index)
         except (SnapshotError, OSError) as error:
             raise ToolError(f"Cannot tell which files have a git filter. {error}") from None
-
-    def _attributes(self, top: Path) -> _Attributes:
-        global _attributes_by_top
-        if not ((found := _attributes_by_top.get(top)) and found.is_current()):
-            found, now = self._tree(top).read_attributes(), time.monotonic()
-            kept = {other: it for other, it in _attributes_by_top.items() if now < it.expires}
-            _attributes_by_top = kept | {top: found}
-        return found
 
     def _tree(self, top: Path) -> "_Tree":
         if top not in self._trees:
@@ -154,7 +170,7 @@ class Ignores:
             return ignored_by_rules(top, paths)
         try:
             return self._tree(top).ignored(paths)
-        except SnapshotError as error:
+        except (SnapshotError, OSError) as error:
             raise ToolError(f"Cannot tell which files git ignores. {error}") from None
 
 
@@ -163,8 +179,8 @@ class _Tree:
 
     def __init__(self, git: Git, top: Path) -> None:
         self._git, self._top = git, top
-        self._repository = _repository(git, top)
-        self._settings = read_settings(git, self._repository, _SETTINGS)
+        setup = _setup_of(git, top)
+        self._repository, self._settings = setup.repository, setup.settings
         self._scratch = tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True)
         self._folder = Path(self._scratch.name)
         self._head_index = self._folder / "head-index"
@@ -202,8 +218,6 @@ class _Tree:
         return {named[name] for name in found}
 
     def read_attributes(self) -> _Attributes:
-        # The stamps are taken first, so that a commit made meanwhile outdates the result.
-        stamps = {file: stamp_of(file) for file in _head_and_config_files(self._repository)}
         index, contents = b"", b""
         if entries := self._attributes_files_in_head():
             env = self._env | {"GIT_INDEX_FILE": str(self._head_index)}
@@ -223,8 +237,6 @@ class _Tree:
             ),
             head_index=index,
             head_names_filter=b"filter" in contents,
-            stamps=stamps,
-            expires=time.monotonic() + _REMEMBERED_SECONDS,
         )
 
     def _attributes_files_in_head(self) -> list[str]:
@@ -262,7 +274,7 @@ def _head_and_config_files(repository: Repository) -> list[Path]:
     return [
         *(own / name for name in ("HEAD", "reftable/tables.list", "config.worktree")),
         *(common / name for name in (branch, "packed-refs", "reftable/tables.list", "config")),
-        Path(os.path.expanduser("~/.gitconfig")),
+        Path(os.environ.get("GIT_CONFIG_GLOBAL") or os.path.expanduser("~/.gitconfig")),
         personal_folder() / "config",
     ]
 

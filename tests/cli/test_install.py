@@ -333,3 +333,9 @@ def test_doctor_finds_an_adapter_whose_python_is_gone(user, shadows):
 
     [problem] = problems(exits=1)
     assert "which is gone" in problem["message"]
+
+
+def test_uninstall_says_where_the_copies_of_files_stay(user, shadows):
+    shadowd("install", "pi", "--yes")
+    (shadows / "snapshots").mkdir()
+    assert f"still in {shadows / 'snapshots'}" in shadowd("uninstall", "pi", "--yes")

@@ -9,8 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from shadowd.domain.errors import ToolError
 from shadowd.project import series, snapshot_store, status, tracker
-from shadowd.project.git import NoRepositoryError, SnapshotError
+from shadowd.project.access import Project
+from shadowd.project.git import Git, NoRepositoryError, SnapshotError
 from shadowd.project.threads import Deadline
 from tests.support.repository import Repository
 from tests.support.tracking import CODE, Session, changed, moment
@@ -382,3 +384,37 @@ def test_two_daemons_on_one_folder_each_keep_the_work(repo, home, spawn):
         host.tool_turn("bash", {"command": "git reset --hard"}, "HEAD is now at 1a2b3c4", 0)
     for host in hosts:
         assert "shadowd restore" in json.dumps(host.report())
+
+
+def test_a_safe_directory_in_the_environment_counts(repo, track, monkeypatch, tmp_path):
+    """A container often declares it there, for a checkout that another user owns."""
+    wrapper = tmp_path / "bin/git"
+    wrapper.parent.mkdir()
+    real = shutil.which("git")
+    wrapper.write_text(
+        f'#!/bin/sh\n[ "$GIT_DIR" ] || export GIT_TEST_ASSUME_DIFFERENT_OWNER=1\nexec {real} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}{os.pathsep}{os.environ['PATH']}")
+    with pytest.raises(SnapshotError, match="dubious ownership"):
+        track(repo.path)
+    monkeypatch.setenv("GIT_CONFIG_COUNT", "1")
+    monkeypatch.setenv("GIT_CONFIG_KEY_0", "safe.directory")
+    monkeypatch.setenv("GIT_CONFIG_VALUE_0", str(repo.path))
+    session = track(repo.path)
+    repo.write({"a.py": changed(3)})
+    session.turn()
+    assert session.changes() == EDIT
+
+
+def test_a_later_read_starts_git_once_and_follows_the_settings(repo, tmp_path, monkeypatch):
+    project, started, run = Project(str(repo.path)), [], Git.run
+    project.readable("a.py")
+    monkeypatch.setattr(Git, "run", lambda *given, **how: started.append(1) or run(*given, **how))
+    project.readable("b.py")
+    assert len(started) == 1
+    repo.write({"new.py": ""})
+    (tmp_path / "ignore").write_text("new.py\n")
+    repo.git("config", "core.excludesFile", str(tmp_path / "ignore"))
+    with pytest.raises(ToolError, match="ignored"):
+        project.readable("new.py")
