@@ -85,7 +85,8 @@ class Announcer:
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:
             self.unread.add(notice.report.id)
         event = shadow_event(self._head(epoch), notice)
-        self._host.notify("shadow-event", event, droppable=True)
+        # The notice of a decision may hold the only mention of a restore command.
+        self._host.notify("shadow-event", event, droppable=type(notice) is not notices.CallDecided)
 
     def _head(self, epoch: int) -> EventHead:
         return {

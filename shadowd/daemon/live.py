@@ -33,6 +33,7 @@ from shadowd.runs.runner import SessionRunner
 from shadowd.runs.work_trees import in_latest_tree
 
 if TYPE_CHECKING:
+    from shadowd.daemon.gate import Gate
     from shadowd.discovery.session import Discovery
 
 Observer: TypeAlias = Callable[[events.Event, Sequence[Effect]], None]
@@ -102,6 +103,7 @@ class LiveSession:
         self.announcer = Announcer(self._services.host, resources.journal, self.view, label)
         self._snapshots = Snapshots(self._services, session_id, self.announcer.warn_once)
         self.discovery: Discovery | None = None
+        self.gate: Gate | None = None
         self.observers = list(resources.observers(self))
         if resources.recorder:
             resources.recorder.record(opened.nonce, session_id, trio.current_time(), opened, ())
@@ -198,7 +200,7 @@ class LiveSession:
         self._closed = True
         self._snapshots.close(may_resume=reason is not Reason.SESSION_ENDED)
         # Observers refer to the session, and that cycle would keep it until the next collection.
-        self.observers = []
+        self.observers, self.gate = [], None
         if self._alarm:
             self._alarm.cancel()
 

@@ -12,6 +12,8 @@ class HostTraits:
     pulls: bool = False
     confirms_reports: bool = False
     can_wake: bool = True
+    can_ask: bool = False
+    """The host can ask the person whether a tool call may run."""
     serves_models: bool = False
     structured_replies: bool = False
     """The host's model connection has no tool calls, but can force a reply to fit a JSON schema."""

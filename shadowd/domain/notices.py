@@ -2,7 +2,16 @@
 
 from typing import TypeAlias
 
-from shadowd.domain.codes import Decision, Outcome, Reaction, Reason, ReportState, Trigger
+from shadowd.domain.calls import ToolCall
+from shadowd.domain.codes import (
+    Decision,
+    Outcome,
+    Permission,
+    Reaction,
+    Reason,
+    ReportState,
+    Trigger,
+)
 from shadowd.domain.entries import Entry
 from shadowd.domain.errors import Problem
 from shadowd.domain.reports import GivenHint, Report
@@ -73,6 +82,25 @@ class Reacted:
     reaction: Reaction
 
 
+@frozen
+class CallDecided:
+    """A call was stopped before it ran, or was allowed with something to tell the person."""
+
+    call: ToolCall
+    decision: Permission
+    shadow_id: str | None
+    reason: str
+    text: str
+    """What the person is told. Like the reason, it is masked."""
+
+
+@frozen
+class StillDeciding:
+    call_id: str
+    text: str
+    """Why the call waits, if the person should know."""
+
+
 Notice: TypeAlias = (
     EntriesWritten
     | Scheduled
@@ -81,6 +109,8 @@ Notice: TypeAlias = (
     | ReportMade
     | ReportMoved
     | Reacted
+    | CallDecided
+    | StillDeciding
     | GivenHint
     | Problem
 )

@@ -64,6 +64,11 @@ class Intake:
             case _:
                 return _injected(clean_text(shapes.text_of(raw.get("content"))), raw)
 
+    def masked_call(self, raw: shapes.RawCall, config: Config) -> ToolCall:
+        name = clean_text(raw.name)[:200]
+        call_id = raw.id or self._made_up_id()
+        return describe_call(call_id, name, raw.arguments, config.argument_disclosure)
+
     def _user(self, raw: JsonObject, config: Config, keeps_outputs: bool) -> list[Message]:
         content, origin = raw.get("content"), raw.get("origin")
         results: list[Message] = [
@@ -87,13 +92,11 @@ class Intake:
         return [AgentMessage(text, tuple(self._call(c, config) for c in shapes.calls_of(raw)))]
 
     def _call(self, raw: shapes.RawCall, config: Config) -> ToolCall:
-        name = clean_text(raw.name)[:200]
-        call_id = raw.id or self._made_up_id()
-        call = describe_call(call_id, name, raw.arguments, config.argument_disclosure)
+        call = self.masked_call(raw, config)
         if raw.recorded is not None:
             call = recorded_call(raw.recorded, call)
-        self._open_calls.pop(call_id, None)
-        self._open_calls[call_id] = call
+        self._open_calls.pop(call.id, None)
+        self._open_calls[call.id] = call
         if len(self._open_calls) > _MAX_OPEN_CALLS:
             del self._open_calls[next(iter(self._open_calls))]
         return call

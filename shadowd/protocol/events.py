@@ -11,6 +11,7 @@ from shadowd.domain.codes import (
     Decision,
     Level,
     Outcome,
+    Permission,
     Reason,
     ReportState,
     ReviewState,
@@ -130,6 +131,24 @@ class HintEvent(EventHead):
     text: str
 
 
+class CallDecidedEvent(EventHead):
+    """Show `text` to the person. It comes before the reply to its `before_tool`."""
+
+    kind: Literal["call_decided"]
+    call_id: str
+    decision: Permission
+    shadow_id: str | None
+    text: str
+
+
+class StillDecidingEvent(EventHead):
+    """Sent each second while a `before_tool` waits. If `text` is not empty, it says why."""
+
+    kind: Literal["still_deciding"]
+    call_id: str
+    text: str
+
+
 class StatusLineData(TypedDict):
     """One line for the person, and never for the agent. Its wording may change."""
 
@@ -157,6 +176,8 @@ ShadowEvent: TypeAlias = (
     | RunFinishedEvent
     | ReportEvent
     | HintEvent
+    | CallDecidedEvent
+    | StillDecidingEvent
     | StatusLineEvent
     | DiagnosticEvent
 )
@@ -165,6 +186,8 @@ Announced: TypeAlias = (
     | notices.RunStarted
     | notices.RunEnded
     | notices.ReportMoved
+    | notices.CallDecided
+    | notices.StillDeciding
     | GivenHint
     | Problem
 )
@@ -194,6 +217,17 @@ def shadow_event(head: EventHead, notice: Announced) -> ShadowEvent:
                 "state": notice.state,
                 "reason": notice.reason,
             }
+        case notices.CallDecided():
+            return {
+                **head,
+                "kind": "call_decided",
+                "call_id": notice.call.id,
+                "decision": notice.decision,
+                "shadow_id": notice.shadow_id,
+                "text": notice.text,
+            }
+        case notices.StillDeciding(call_id, text):
+            return {**head, "kind": "still_deciding", "call_id": call_id, "text": text}
         case GivenHint():
             return {**head, "kind": "hint", "shadow_id": notice.shadow_id, "text": notice.hint.text}
         case Problem():

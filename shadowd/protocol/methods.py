@@ -39,6 +39,7 @@ METHODS = {
     "session_start": Method(p.SettingParams, r.EpochResult, "Describe a session."),
     "session_update": Method(p.SettingParams, r.EpochResult, "Change a session's description."),
     "message": Method(p.MessageParams, r.SeqResult, "One message of the conversation."),
+    "before_tool": Method(p.BeforeToolParams, r.BeforeToolResult, "May this tool call run?"),
     "turn_end": Method(p.TurnEndParams, r.TurnEndResult, "A model call and its tools are done."),
     "abort": Method(SessionParams, r.AbortResult, "The person interrupted the agent."),
     "history": Method(p.HistoryParams, r.SeqResult, "Replace the visible context."),

@@ -60,6 +60,9 @@ class InitializeParams(Params):
         description="A batch still unconfirmed when its epoch ends goes to the inbox.",
     )
     can_wake: bool = Field(default=True, description="Whether the host can start a turn by itself.")
+    can_ask: bool = Field(
+        default=False, description="Whether the host asks the person when `before_tool` says `ask`."
+    )
     serves_models: bool = Field(
         default=False, description="Whether the host answers `shadow-model-call`."
     )
@@ -153,6 +156,20 @@ class HostMessage(Params):
 
 class MessageParams(HostMessage, SessionParams):
     """One message, with its fields beside `session_id`."""
+
+
+class BeforeToolParams(SessionParams):
+    """A call of the agent's, or of a sub-agent's, that has not run yet."""
+
+    id: str | int | None = Field(default=None, description="The id that its result will have.")
+    name: str
+    arguments: Any = Field(default=None, description="An object, or its JSON text.")
+    cwd: str | None = Field(
+        default=None, pattern=r"^[^\x00]*$", description="By default the session's."
+    )
+    timeout_seconds: _Seconds | None = Field(
+        default=None, description="How long the host can wait. It shortens the wait of a push."
+    )
 
 
 class TurnEndParams(SessionParams):

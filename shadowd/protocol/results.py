@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from shadowd.domain.codes import Thinking, Trigger
+from shadowd.domain.codes import Permission, Thinking, Trigger
 from shadowd.protocol.events import (
     EstimateData,
     FinishedRunData,
@@ -39,6 +39,14 @@ class SeqResult(EpochResult):
     """`seq` is the number of the newest entry. A tool result adds none."""
 
     seq: int
+
+
+class BeforeToolResult(TypedDict):
+    """The agent reads the `reason` for `deny`. The person reads any other."""
+
+    decision: Permission
+    reason: str
+    shadow_id: str | None
 
 
 class TurnEndResult(EpochResult):

@@ -63,3 +63,18 @@ CREATE INDEX findings_by_report ON findings (report_id);
 -- In `feedback`, report_id may now be the id of one finding.
 ALTER TABLE reports ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE feedback ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';
+
+-- The calls that were stopped before they ran. Every text is masked.
+-- decision: `deny` or `ask`. A row with `allow` is no stop: it tells of a repeated call that ran.
+-- subject: the command, or the files. reason: what the host got. text: what the person was told.
+CREATE TABLE stops (
+    session TEXT NOT NULL,
+    at REAL NOT NULL,
+    shadow_id TEXT,
+    decision TEXT NOT NULL,
+    tool TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE INDEX stops_by_session ON stops (session);

@@ -74,7 +74,7 @@ class Store:
     def note(self, session: SessionLabel, notice: notices.Notice) -> None:
         if isinstance(notice, _ABOUT_REPORTS):
             self._submit(_Note(session, time.time(), notice))
-        elif isinstance(notice, notices.RunStarted | Problem):
+        elif isinstance(notice, notices.RunStarted | notices.StillDeciding | Problem):
             return
         elif not self._in_memory and self._jobs.qsize() < _MAX_QUEUED:
             self._jobs.put(_Note(session, time.time(), notice))

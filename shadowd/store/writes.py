@@ -71,6 +71,12 @@ def write_notice(db: sqlite3.Connection, session: str, at: float, notice: notice
             db.execute(
                 "UPDATE reports SET reaction = ? WHERE id = ?", (notice.reaction, notice.report_id)
             )
+        case notices.CallDecided(call, decision, shadow_id, reason, text):
+            subject = (call.command or ", ".join(call.writes) or call.subject)[:_CITED_CHARS]
+            db.execute(
+                "INSERT INTO stops VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                (session, at, shadow_id, decision, call.name, subject, reason, text),
+            )
         case GivenHint(shadow_id, name, seq, hint):
             db.execute(
                 "INSERT INTO hints VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -161,6 +167,7 @@ _EXPIRED = (
     ("turns", "rowid", _OLD),
     ("runs", "rowid", _OLD),
     ("hints", "rowid", _OLD),
+    ("stops", "rowid", _OLD),
     ("costs", "session, run_id", f"{_OLD} AND at < :midnight"),
     ("reviews", "session, run_id", _OLD),
     ("reports", "rowid", f"{_OLD} AND state != 'waiting' AND (read OR state != 'inbox')"),

@@ -25,6 +25,7 @@ HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {
     "session_start": lifecycle.describe,
     "session_update": lifecycle.describe,
     "message": conversation.message,
+    "before_tool": conversation.before_tool,
     "turn_end": conversation.turn_end,
     "abort": conversation.abort,
     "history": conversation.history,

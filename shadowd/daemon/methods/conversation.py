@@ -1,18 +1,24 @@
 """The methods that report the agent's conversation, and that hand reports back into it."""
 
+import math
+import os
 from collections.abc import Callable
 from typing import TypeVar
 
 from shadowd.core import events
 from shadowd.core.effects import Answer, DrainDone, Effect
 from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.gate import Gate
 from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import RunEnded, RunStarted
+from shadowd.guard.guard import Answer as GuardAnswer
+from shadowd.intake.shapes import calls_of
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.params import (
     AckParams,
+    BeforeToolParams,
     DrainParams,
     HistoryParams,
     HostMessage,
@@ -21,7 +27,14 @@ from shadowd.protocol.params import (
     TurnEndParams,
 )
 from shadowd.protocol.reports import batch_data
-from shadowd.protocol.results import AbortResult, DrainResult, Empty, SeqResult, TurnEndResult
+from shadowd.protocol.results import (
+    AbortResult,
+    BeforeToolResult,
+    DrainResult,
+    Empty,
+    SeqResult,
+    TurnEndResult,
+)
 
 _T = TypeVar("_T")
 
@@ -35,6 +48,32 @@ def message(daemon: Daemon, params: MessageParams) -> SeqResult:
     for sanitized in _sanitize(live, params):
         live.feed(sanitized)
     return {"seq": live.view.seq, "epoch": live.view.epoch}
+
+
+def before_tool(daemon: Daemon, params: BeforeToolParams) -> BeforeToolResult | Later:
+    live = daemon.session(params.session_id)
+    if live.gate is None:
+        live.gate = Gate(live, daemon.services.home)
+        live.observers.append(live.gate.observe)
+    (raw,) = calls_of({"tool_calls": vars(params)})
+    cwd = live.view.setting.cwd
+    if params.cwd:
+        cwd = os.path.normpath(os.path.join(cwd or "", os.path.expanduser(params.cwd)))
+    seconds = math.inf if params.timeout_seconds is None else params.timeout_seconds
+    masked = live.intake.masked_call(raw, live.catalog.config)
+    outcome = live.gate.decide(masked, raw.arguments, cwd, seconds)
+
+    def result(answer: GuardAnswer) -> BeforeToolResult:
+        reason = answer.reason or answer.notice
+        return {"decision": answer.decision, "reason": reason, "shadow_id": answer.shadow_id}
+
+    if isinstance(outcome, GuardAnswer):
+        return result(outcome)
+
+    async def wait() -> BeforeToolResult:
+        return result(await outcome())
+
+    return Later(wait)
 
 
 def turn_end(daemon: Daemon, params: TurnEndParams) -> TurnEndResult | Later:

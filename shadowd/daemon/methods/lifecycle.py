@@ -37,6 +37,7 @@ def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:
         pulls=params.delivery == "pull",
         confirms_reports=params.confirms_reports,
         can_wake=params.can_wake,
+        can_ask=params.can_ask,
         serves_models=params.serves_models,
         structured_replies=params.structured_replies,
         model_program=params.model_program,

@@ -1,0 +1,70 @@
+"""`before_tool`, as a host sees it."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.daemon import RpcFailure
+
+TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
+THEIRS = "def total(prices):\n    return sum(prices)  # the person's own edit\n"
+ALLOWED = {"decision": "allow", "reason": "", "shadow_id": None}
+OVERSIGHT = "shadowd disable guard"
+
+
+@pytest.fixture
+def guard(home):
+    assert home.cli("add", "guard").returncode == 0
+
+
+@pytest.fixture
+def rule(home):
+    home.shadow("no-npm", "Use pnpm.", triggers=["before_tool"], pattern="^npm ")
+
+
+def before(host, command, **params):
+    params = {"id": "c1", "name": "bash", "arguments": {"command": command}} | params
+    return host.call("before_tool", **params)
+
+
+def stops(home):
+    (path,) = home.path.rglob("store.sqlite3")
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("SELECT * FROM stops").fetchall()
+
+
+@pytest.mark.usefixtures("rule")
+def test_a_stop_is_shown_to_the_person_and_stored_without_its_secret(agent, home):
+    host = agent().prompt().host
+    assert before(host, "ls") == before(host, "pnpm install") == ALLOWED
+    answer = before(host, f"npm install --token {TOKEN}")
+
+    assert (answer["decision"], answer["shadow_id"]) == ("deny", "no-npm")
+    assert "Use pnpm." in answer["reason"]
+    (told,) = host.events("call_decided")
+    assert (told["call_id"], told["decision"]) == ("c1", "deny")
+    host.finish()
+    ((_, _, shadow_id, decision, tool, subject, _, text),) = rows = stops(home)
+    assert (shadow_id, decision, tool, text) == ("no-npm", "deny", "bash", told["text"])
+    assert subject.startswith("npm install")
+    assert TOKEN not in json.dumps([rows, host.received])
+
+
+@pytest.mark.usefixtures("rule")
+def test_a_pause_leaves_a_rule_on_and_a_mute_turns_it_off(agent):
+    host = agent().prompt().host
+    host.call("pause")
+    assert before(host, "npm ci")["decision"] == "deny"
+    host.call("command", text="mute no-npm")
+    assert before(host, "npm ci") == ALLOWED
+
+
+@pytest.mark.usefixtures("rule")
+def test_arguments_may_be_json_text_and_only_the_name_is_required(agent):
+    host = agent().host
+    assert before(host, "", arguments='{"command": "npm ci"}', id=7)["decision"] == "deny"
+    assert host.call("before_tool", name="bash") == ALLOWED
+    with pytest.raises(RpcFailure, match="name"):
+        host.call("before_tool")
