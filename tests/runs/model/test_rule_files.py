@@ -1,5 +1,7 @@
 """Which of a project's instruction files a Shadow is given."""
 
+import json
+
 import pytest
 
 from shadowd.project.rule_files import MAX_FILE_BYTES, DiskSource, find_rules
@@ -81,3 +83,75 @@ def test_size_and_number_are_bounded(repository):
     found = rules(repository)
     assert len(found) == 40
     assert len(found["AGENTS.md"].text) <= MAX_FILE_BYTES
+
+
+@pytest.mark.parametrize(
+    ("text", "path"),
+    [
+        ("@node_modules/@acme/r/RULES.md", "node_modules/@acme/r/RULES.md"),
+        ("See @docs/@team/x.md.", "docs/@team/x.md"),
+        ("(@docs/c++.md)", "docs/c++.md"),
+        ("@docs/my\\ rules.md", "docs/my rules.md"),
+        ("**@docs/x.md**", "docs/x.md"),
+    ],
+)
+def test_an_import_is_read_as_the_hosts_read_it(repository, text, path):
+    repository.write({"CLAUDE.md": text, path: "Imported.", ".gitignore": "node_modules"})
+    assert list(rules(repository)) == ["CLAUDE.md", path]
+
+
+def test_comments_and_fences_give_no_rule_and_no_import(repository):
+    text = "One.\n\n<!-- Old rule,\n\nsee @a.md -->\nTwo.\n\n~~~\n@a.md <!-- code -->\n~~~"
+    repository.write({"CLAUDE.md": text, "a.md": "No."})
+    (only,) = rules(repository).values()
+    assert only.text == "One.\n\n\nTwo.\n\n~~~\n@a.md <!-- code -->\n~~~"
+
+
+def test_a_folders_own_claude_rules_apply_to_work_in_it(repository):
+    scoped = "---\npaths: [src/**]\n---\nScoped."
+    repository.write({"pkg/.claude/rules/all.md": "All.", "pkg/.claude/rules/src.md": scoped})
+    assert not rules(repository, ["src/a.py"])
+    assert [rule.text for rule in rules(repository, ["pkg/a.py"]).values()] == ["All."]
+    assert len(rules(repository, ["pkg/src/a.py"])) == 2
+
+
+def test_a_linked_folder_of_rules_is_followed_even_in_a_circle(repository):
+    repository.write({"shared/a.md": "Shared.", ".claude/rules/b.md": "Own."})
+    (repository.path / ".claude/rules/team").symlink_to("../../shared")
+    (repository.path / "shared/again").symlink_to(".")
+    assert list(rules(repository)) == [".claude/rules/b.md", ".claude/rules/team/a.md"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "changed"),
+    [
+        ('["pkg/My App/**"]', "pkg/My App/a.py"),
+        ("\n  - pkg/My App/**", "pkg/My App/a.py"),
+        ('["**/a*/**/b*/**/*.{ts,js}"]', "x/a1/b2/y/c.ts"),
+    ],
+)
+def test_a_glob_may_have_spaces_and_many_wildcards(repository, paths, changed):
+    repository.write({".claude/rules/a.md": f"---\npaths: {paths}\n---\nRule."})
+    assert rules(repository, [changed])
+    assert not rules(repository, ["App/a.py", "pkg/My/a.py"])
+
+
+def test_copilots_instructions_without_a_scope_always_apply(repository):
+    repository.write({".github/instructions/a.instructions.md": "Always."})
+    assert rules(repository)
+
+
+def test_an_override_replaces_agents_md_unless_it_is_empty(repository):
+    repository.write({"AGENTS.md": "Usual.", "AGENTS.override.md": "Mine."})
+    assert list(rules(repository)) == ["AGENTS.override.md"]
+    repository.write({"AGENTS.override.md": "\n"})
+    assert list(rules(repository)) == ["AGENTS.md"]
+
+
+def test_what_claude_code_excludes_is_left_out(repository):
+    globs = ["**/rules/old.md", f"{repository.path.as_posix()}/CLAUDE.md"]
+    settings = json.dumps({"claudeMdExcludes": globs})
+    files = {name: name for name in ("CLAUDE.md", ".claude/rules/old.md", ".claude/rules/new.md")}
+    repository.write(files | {".claude/settings.json": settings})
+    found = find_rules(DiskSource(str(repository.path)), "", [], str(repository.path))
+    assert [rule.path for rule in found] == [".claude/rules/new.md"]
