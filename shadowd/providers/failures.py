@@ -19,7 +19,7 @@ from shadowd.providers.routes import Endpoint, Route
 _OVERFLOW = re.compile(
     "context[_ ](length|window|size|limit)|(prompt|input)( is)? too long|maximum prompt length"
     "|input token count.{0,40}exceeds|request_too_large|prompt exceeds max length"
-    "|exceeded model token limit|range of input length",
+    "|exceeded model token limit|range of input length|input exceeds the maximum length",
     re.IGNORECASE,
 )
 _MARKUP = re.compile(r"<(!doctype|/?(html|head|body|h1|title|div|p|script))\b", re.IGNORECASE)

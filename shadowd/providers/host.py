@@ -18,8 +18,10 @@ from shadowd.domain.usage import Usage
 from shadowd.providers import structured
 from shadowd.providers.api import NO_TEXT, cache_key, parsed_arguments, tool_definition
 from shadowd.providers.failures import Failure, presentable
+from shadowd.providers.logins import Login, LoginKind
 from shadowd.providers.prices import with_cost
-from shadowd.providers.routes import assumed_window, model_config
+from shadowd.providers.routes import model_config
+from shadowd.providers.windows import login_window
 
 _NO_SUCH_MODEL = re.compile(r"no such model|model_not_found|\b404\b")
 _STOPS = {
@@ -83,7 +85,7 @@ class HostModel:
 
     @property
     def context_window(self) -> int:
-        return model_config(self.name, self.config).context_window or assumed_window(self.name)
+        return login_window(Login(LoginKind.HOST, self.name), self.config)
 
     def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
         stated = model_config(self.name, self.config).thinking_levels

@@ -24,7 +24,7 @@ _looked_up: set[str] = set()
 
 
 async def ready(name: str, config: Config) -> None:
-    if name not in _looked_up and not model_config(name, config).price:
+    if name not in _looked_up:
         await load(partial(listed_window, name, config))
 
 

@@ -22,20 +22,20 @@ from shadowd.domain.usage import Usage
 from shadowd.project.process import run_process
 from shadowd.providers import structured
 from shadowd.providers.api import anthropic_usage, token_count
-from shadowd.providers.failures import BilledError, Failure, presentable
+from shadowd.providers.failures import BilledError, Breaker, Failure, presentable
 from shadowd.providers.loading import load
 from shadowd.providers.logins import Login, LoginKind, listed_name, program_of, read_codex_config
 from shadowd.providers.prices import with_cost
-from shadowd.providers.routes import (
-    assumed_window,
-    cloud_login_variables,
-    key_variables,
-    model_config,
-)
+from shadowd.providers.routes import cloud_login_variables, key_variables
+from shadowd.providers.windows import login_window
 
 _OUTPUT_BYTES = 4_000_000
 _LEVELS = (Thinking.LOW, Thinking.MEDIUM, Thinking.HIGH, Thinking.XHIGH)
-_NOT_SIGNED_IN = re.compile(r"\b40[13]\b|log ?in\b|logged in|missing environment variable", re.I)
+_NOT_SIGNED_IN = re.compile(
+    r"\b401\b|\b(log|logged|sign) ?in\b|missing environment variable", re.IGNORECASE
+)
+# Claude Code may suggest a login for a 403 too, although the login worked.
+_FORBIDDEN = re.compile(r"\b403\b")
 
 _CODEX_FEATURES_OFF = (
     *("hooks", "plugins", "apps", "memories", "goals", "tool_suggest", "sleep_tool"),
@@ -84,16 +84,15 @@ class ProgramModel:
     login: Login
     name: str
     config: Config
+    context_window: int
+    breaker: Breaker
 
     @classmethod
-    async def open(cls, login: Login, config: Config) -> "ProgramModel":
+    async def open(cls, login: Login, config: Config, breaker: Breaker) -> "ProgramModel":
         """Create the model, or raise `RunError` if its CLI is not installed."""
         program_of(login)
-        return cls(login, await load(lambda: listed_name(login)), config)
-
-    @property
-    def context_window(self) -> int:
-        return model_config(self.name, self.config).context_window or assumed_window(self.name)
+        name, window = await load(lambda: (listed_name(login), login_window(login, config)))
+        return cls(login, name, config, window, breaker)
 
     def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
         level = next(filter(None, wanted), None)
@@ -102,15 +101,19 @@ class ProgramModel:
         return level if level is None or level in _LEVELS else Thinking.XHIGH
 
     async def reply(self, request: ModelRequest, on_start: Callable[[], None]) -> Reply:
+        self.breaker.check()
         outcome, stderr = await self._run(request)
         if outcome.usage.tokens or not outcome.error:
             on_start()
         if outcome.text is not None:
+            self.breaker.succeeded()
             usage = await with_cost(self.name, outcome.usage, self.config)
             return structured.with_calls(Reply(text=outcome.text, usage=usage), request)
         error = self._failure(outcome.error or stderr or "it gave no answer")
         if outcome.usage.tokens or outcome.usage.cost_usd:
             raise BilledError(error, await with_cost(self.name, outcome.usage, self.config))
+        if error.reason is Reason.PROVIDER_ERROR:
+            self.breaker.failed(error, retry_after=0)
         raise error
 
     async def _run(self, request: ModelRequest) -> tuple[_ProgramResult, str]:
@@ -143,7 +146,7 @@ class ProgramModel:
     def _failure(self, detail: str) -> RunError:
         if Failure(detail).is_overflow:
             reason = Reason.CONTEXT_OVERFLOW
-        elif _NOT_SIGNED_IN.search(detail):
+        elif _NOT_SIGNED_IN.search(detail) and not _FORBIDDEN.search(detail):
             # The detail varies, so it is left out: identical messages are shown only once.
             message = f"{self.login.name} is not signed in. Run `{self.login.way}` and sign in."
             if self.login.way is LoginKind.CODEX:

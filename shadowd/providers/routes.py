@@ -116,11 +116,6 @@ def model_config(name: str, config: Config) -> ModelConfig:
     return entry.models.get(model_id, ModelConfig())
 
 
-def assumed_window(name: str) -> int:
-    """The context window of a model that neither the config nor the price list knows."""
-    return 200_000 if "claude" in name else 128_000
-
-
 def key_variables(config: Config) -> frozenset[str]:
     """Every environment variable that may hold a model's key, login or headers."""
     named = (entry.api_key_env for entry in config.providers.values() if entry.api_key_env)

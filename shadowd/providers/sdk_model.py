@@ -29,7 +29,8 @@ from shadowd.providers.failures import (
 )
 from shadowd.providers.loading import load
 from shadowd.providers.prices import cost, listed_window
-from shadowd.providers.routes import Endpoint, Route, assumed_window, model_config, resolve
+from shadowd.providers.routes import Endpoint, Route, model_config, resolve
+from shadowd.providers.windows import context_window
 
 RETRY_DELAYS = (0.5, 1.5)
 LONGEST_RETRY_AFTER = 10
@@ -40,9 +41,8 @@ _THINKING_WORDS = re.compile("think|reasoning|effort|output_config", re.IGNORECA
 
 @frozen
 class Quirks:
-    """What we have learnt about a model: its context window and the options that it rejects."""
+    """What we have learnt about a model: the options that it rejects."""
 
-    listed_window: int | None
     refused: set[Thinking | OptionalFeature] = field(default_factory=set)
 
 
@@ -74,8 +74,7 @@ class SdkModel:
 
     @property
     def context_window(self) -> int:
-        stated = model_config(self.name, self.config).context_window
-        return stated or self.quirks.listed_window or assumed_window(self.name)
+        return context_window(self.name, self.config)
 
     def thinking_level(self, wanted: Sequence[Thinking | None]) -> Thinking | None:
         stated = model_config(self.name, self.config).thinking_levels
@@ -224,4 +223,5 @@ class Providers:
             with suppress(ImportError):
                 importlib.import_module("anyio._backends._trio")
             self._clients[endpoint] = client, Breaker(endpoint.provider, self._on_problem)
-        self._quirks.setdefault(route, Quirks(listed_window(route.name, config)))
+        listed_window(route.name, config)  # The first lookup imports the price list.
+        self._quirks.setdefault(route, Quirks())

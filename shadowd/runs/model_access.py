@@ -14,11 +14,12 @@ from shadowd.domain.errors import Problem, RunError
 from shadowd.domain.ports import Model
 from shadowd.domain.usage import Usage
 from shadowd.providers import prices
-from shadowd.providers.failures import BilledError
+from shadowd.providers.failures import BilledError, Breaker
 from shadowd.providers.host import HostModel
-from shadowd.providers.logins import LoginKind, login_for
+from shadowd.providers.logins import Login, LoginKind, login_for
 from shadowd.providers.programs import ProgramModel
 from shadowd.providers.sdk_model import Attempt, Providers, SdkModel
+from shadowd.providers.windows import check_whole_prompt
 from shadowd.runs.context import RunContext
 from shadowd.runs.jobs import Job
 from shadowd.runs.model.prompt_text import estimate_tokens
@@ -34,6 +35,8 @@ class ModelAccess:
     def __init__(self, warn: Callable[[Problem], None]) -> None:
         self.providers = Providers(warn)
         self.prefixes = WarmPrefixes()
+        self._warn = warn
+        self._breakers: dict[Login, Breaker] = {}
 
     async def open(
         self,
@@ -52,7 +55,9 @@ class ModelAccess:
         if login is None:
             return await self.providers.model(name, config)
         if login.way is not LoginKind.HOST:
-            return await ProgramModel.open(login, config)
+            breaker = self._breakers.setdefault(login, Breaker(login.name, self._warn))
+            return await ProgramModel.open(login, config, breaker)
+        await prices.ready(login.model or "", config)
         host, session_id = context.services.host, context.session.session_id
         takes_tools = not traits.structured_replies
         return HostModel(host, session_id, run_id, login.model or "", config, takes_tools)
@@ -86,8 +91,11 @@ class CountedModel:
         await prices.ready(self.name, self._config)
         count = partial(self._count, _input_tokens(request))
         if isinstance(self._model, SdkModel):
-            return await self._model.reply(request, on_start, count)
-        return await count(partial(self._ask_once, request, on_start))
+            reply = await self._model.reply(request, on_start, count)
+        else:
+            reply = await count(partial(self._ask_once, request, on_start))
+        check_whole_prompt(self.name, self._config, request, reply.usage)
+        return reply
 
     async def _ask_once(
         self, request: ModelRequest, on_start: Callable[[], None], attempt: Attempt

@@ -211,3 +211,40 @@ def test_a_failed_claude_is_counted_at_what_it_reported(home, spawn, codex):
     assert finished["reason"] == "PROVIDER_ERROR"
     assert (usage["input"], usage["output"], usage["cost_usd"]) == (900, 7000, 0.75)
     assert not usage.get("estimated_tokens")
+
+
+def failed_turn(message):
+    return {"type": "turn.failed", "error": {"message": message}}
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("message", "reason", "words"),
+    [
+        ("Please run /login · API Error: 403 No access to it", "PROVIDER_ERROR", "No access to it"),
+        ("Please log out and sign in again.", "MODEL_UNAVAILABLE", "is not signed in"),
+        ("Input exceeds the maximum length of 1048576 characters", "CONTEXT_OVERFLOW", "1048576"),
+    ],
+)
+def test_a_programs_failure_keeps_its_cause(home, spawn, codex, message, reason, words):
+    home.shadow("critic", triggers=["completion"], run_with_model="cli/codex")
+    codex.prints(failed_turn(message))
+    finished = review(spawn(env=codex.env)).event("run_finished")
+
+    assert finished["reason"] == reason
+    assert words in finished["error"]
+
+
+@posix_only
+def test_a_program_at_its_usage_limit_is_given_a_rest(home, spawn, codex):
+    home.shadow("critic", triggers=["completion"], run_with_model="cli/codex")
+    codex.prints(failed_turn("You have hit your usage limit."))
+    host = review(spawn(env=codex.env))
+    for _ in range(3):
+        host.event("run_finished")
+        (codex.folder / "started").unlink()
+        host.prompt()
+        host.answer()
+
+    assert "usage limit" in host.event("run_finished")["error"]
+    assert not (codex.folder / "started").exists()

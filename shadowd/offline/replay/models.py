@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -19,8 +20,8 @@ from shadowd.domain.ports import Model
 from shadowd.domain.runs import Run
 from shadowd.domain.types import JsonObject, frozen
 from shadowd.domain.usage import Usage
-from shadowd.providers import prices
-from shadowd.providers.routes import assumed_window, model_config
+from shadowd.providers import prices, windows
+from shadowd.providers.logins import named_login
 from shadowd.runs.context import ModelSource
 from shadowd.runs.model.prompt_text import estimate_tokens
 
@@ -179,8 +180,10 @@ class RequestKeeper:
 
 def context_window(name: str, config: Config) -> int:
     """Look up a model's context window without opening the model. This may block."""
-    stated = model_config(name, config).context_window
-    return stated or (name and prices.listed_window(name, config)) or assumed_window(name)
+    with suppress(RunError):  # A name that is wrong is reported when the model is opened.
+        if login := named_login(name, config):
+            return windows.login_window(login, config)
+    return windows.context_window(name, config)
 
 
 class _Unsent:
