@@ -58,8 +58,8 @@ def _look(label: SessionLabel, cwd: str, changed: Collection[str], db: sqlite3.C
     """At the quotes from the changed files or, with none, at all of this session's."""
     if not (reports := recent_quotes(db, label.project)):
         return
+    from shadowd.findings.quotes import contains_quote
     from shadowd.project.workspace import LocalWorkspace
-    from shadowd.runs.model.evidence import contains_quote
 
     workspace = LocalWorkspace(label.project)
     read = cache(partial(workspace.read, even_ignored=True))

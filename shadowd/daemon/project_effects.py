@@ -140,8 +140,8 @@ async def answer_probe(reports: Sequence[Report], cwd: str | None, feed: _Feed) 
 
 
 def _stale(reports: Sequence[Report], cwd: str) -> tuple[str, ...]:
+    from shadowd.findings.quotes import contains_quote
     from shadowd.project.workspace import LocalWorkspace
-    from shadowd.runs.model.evidence import contains_quote
 
     workspace = LocalWorkspace(cwd)
     return tuple(

@@ -28,6 +28,8 @@ class Run:
     inherits_model: bool = False
     """Whether the model is the main agent's, and so may use the host's connection."""
     timeout_seconds: float = 120
+    has_user: bool = True
+    """False in `shadowd review`, which has no agent, and whose prompt is not the person's words."""
     marked_wrong: tuple[Feedback, ...] = ()
     """This Shadow's reports that the person marked wrong in this project, newest first."""
     open_findings: tuple[Finding, ...] = ()

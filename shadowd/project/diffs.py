@@ -206,7 +206,8 @@ def _whole_file_edit(old: bytes, new: bytes) -> list[LineEdit]:
 
 
 _CONTEXT_LINES = 5
-_SHORT_DEFINITION_LINES = 60
+WHOLE_FUNCTION_LINES = 60
+"""An enclosing function of up to this many lines is shown whole. With 0, none is."""
 _HEADING_SEARCH_LINES = 400
 _HEADING_CHARS = 120
 _NEARBY_LINES = 3
@@ -321,7 +322,7 @@ def _enclosing_definition(lines: list[str], changed: range) -> int | None:
 
 def _end_of_short_definition(lines: list[str], opening: int) -> int | None:
     """The end of the definition that starts at `opening`, or None if it is too long to show."""
-    depth, limit = _indent(lines[opening]), opening + _SHORT_DEFINITION_LINES
+    depth, limit = _indent(lines[opening]), opening + WHOLE_FUNCTION_LINES
     for n in range(opening + 1, min(len(lines), limit)):
         line = lines[n][:300]
         if line.strip() and _indent(line) <= depth and not _CONTINUES_SIGNATURE.match(line):

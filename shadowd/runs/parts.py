@@ -12,6 +12,8 @@ from shadowd.runs.model.prompt_text import BYTES_PER_TOKEN, estimate_tokens
 # These two limits keep a part within the room that a briefing has for the diff.
 _MOST_TOKENS = CHANGES_TOKENS * 9 // 10
 _SHARE_OF_WINDOW = 0.2
+_INSTRUCTION_TOKENS = 4000
+_LEAST_TOKENS = 500
 _FILE_TOKENS = 80
 _DELETED_FILE_TOKENS = 400
 # A briefing would leave out the middle of any line that is longer than this.
@@ -27,7 +29,8 @@ class DiffPart:
 
 
 def room_for(context_window: int) -> int:
-    return min(_MOST_TOKENS, int(context_window * _SHARE_OF_WINDOW))
+    share = int((context_window - _INSTRUCTION_TOKENS) * _SHARE_OF_WINDOW)
+    return max(_LEAST_TOKENS, min(_MOST_TOKENS, share))
 
 
 def in_parts(files: Sequence[FileDiff], room: int) -> list[DiffPart]:

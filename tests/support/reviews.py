@@ -1,7 +1,7 @@
 """Runs one model Shadow in this process, through the real SDKs and the real tools."""
 
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shadowd.core.trajectory import make_block
 from shadowd.domain.codes import Trigger
@@ -12,6 +12,7 @@ from shadowd.domain.runs import Progress, Run, RunResult
 from shadowd.domain.shadow import Shadow
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.sdk_model import Providers
+from shadowd.runs.model.extra_context import ExtraContext
 from shadowd.runs.model.loop import review
 from shadowd.runs.model.resources import RunResources, WarmPrefixes
 from shadowd.runs.tools.toolbox import grant
@@ -59,7 +60,7 @@ class Reviewed:
         return finding
 
 
-async def review_with(model, run, config, holdout=(), log=None, prefixes=None):
+async def review_with(model, run, config, holdout=(), log=None, prefixes=None, **extra):
     progress = []
     toolbox = grant(
         run,
@@ -75,7 +76,7 @@ async def review_with(model, run, config, holdout=(), log=None, prefixes=None):
     resources = RunResources(
         model, toolbox, workspace, log, holdout, prefixes or WarmPrefixes(), progress.append
     )
-    result = await review(run, config, resources)
+    result = await review(run, config, replace(resources, extra=ExtraContext(**extra)))
     return Reviewed(result, progress[-1] if progress else Progress())
 
 

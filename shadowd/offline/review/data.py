@@ -7,10 +7,11 @@ from urllib.parse import quote
 
 from shadowd import __version__
 from shadowd.domain.changes import Sign
+from shadowd.domain.findings import Location
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import JsonObject
 from shadowd.offline.review import words
-from shadowd.offline.review.result import Place, Remark, Review
+from shadowd.offline.review.result import Remark, Review
 
 _SARIF_SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -28,6 +29,7 @@ def as_json(review: Review) -> JsonObject:
         "parts": review.parts,
         "findings": [*map(_remark, review.findings)],
         "hints": [*map(_remark, review.hints)],
+        "settled": [*map(asdict, review.settled)],
         "unreviewed": [*map(asdict, review.gaps)],
         "left_out": review.left_out,
         "ran": [shadow.id for shadow in review.ran],
@@ -61,6 +63,9 @@ def as_sarif(review: Review) -> JsonObject:
 
 def _remark(remark: Remark) -> JsonObject:
     return {
+        "id": remark.id,
+        "title": remark.title or None,
+        "already_open": remark.is_old,
         "shadow_id": remark.shadow.id,
         "name": remark.shadow.name,
         "content": remark.text,
@@ -93,7 +98,7 @@ def _result(finding: Remark, review: Review) -> JsonObject:
     # GitHub code scanning rejects a result with no location, so fall back to a changed file.
     ours = [path for path in review.files if path.startswith(review.prefix)]
     watched = [path for path in ours if finding.shadow.watches(path.removeprefix(review.prefix))]
-    first, *others = finding.places or (Place((watched or ours or review.files)[0]),)
+    first, *others = finding.places or (Location((watched or ours or review.files)[0]),)
     return {
         "ruleId": finding.shadow.id,
         "level": "error" if (finding.severity or 0) >= _ERROR_SEVERITY else "warning",
@@ -107,7 +112,7 @@ def _result(finding: Remark, review: Review) -> JsonObject:
     }
 
 
-def _location(place: Place) -> JsonObject:
+def _location(place: Location) -> JsonObject:
     region: dict[str, object] = {"startLine": place.start or 1}
     current = [line.text for line in place.quoted if line.sign is not Sign.REMOVED]
     if current:

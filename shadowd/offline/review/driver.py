@@ -2,6 +2,7 @@
 
 import secrets
 import signal
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,7 @@ from shadowd.domain.changes import FileDiff
 from shadowd.domain.codes import Level, Outcome, Reason, ReportState, Trigger
 from shadowd.domain.entries import Entry, EntryKind, Facts, Record
 from shadowd.domain.errors import Problem
+from shadowd.domain.findings import Finding, FindingState, Settlement
 from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
 from shadowd.domain.notices import Notice, ReportMade, ReportMoved
 from shadowd.domain.reports import GivenHint, Hint, Report
@@ -32,6 +34,7 @@ from shadowd.runs.context import NoHost, RunContext, RunServices, remember_keys
 from shadowd.runs.jobs import Job
 from shadowd.runs.model.prompt_text import shorten
 from shadowd.runs.runner import perform
+from shadowd.store.findings import ProjectFindings
 
 _INTERRUPTED = "The review was interrupted."
 _TOO_MUCH = (
@@ -89,6 +92,10 @@ class ReviewDriver:
         self.set_aside: dict[str, Reason] = {}
         """The ids of reports that the person's settings or feedback hold back, with the reason."""
         self.warnings: dict[str, None] = {}
+        self.started_at = time.time()
+        self.settled: list[Settlement] = []
+        self.still_open: list[Finding] = []
+        """The project's open findings once the runs are over, whichever review made them."""
 
     @property
     def reports(self) -> list[Report]:
@@ -131,7 +138,9 @@ class ReviewDriver:
                 services = RunServices(nursery, home, NoHost(), store, self._warn)
                 async with services.open():
                     await self._run_all(services)
-                    await store.flush()
+                    self.still_open = await store.query(
+                        lambda db: ProjectFindings(db, str(self._plan.root)).listed()
+                    )
 
     async def _run_all(self, services: RunServices) -> None:
         async def work_through(assignments: Iterable[_Assignment]) -> None:
@@ -180,6 +189,7 @@ class ReviewDriver:
         assignment.is_over, assignment.failure = True, _why_unfinished(result)
         self._marks = [f.report for f in services.marked_wrong.read(self._label.project)]
         assignment.reports = list(self._collect(run, result, note))
+        self.settled += result.settlements
         self._show_progress()
 
     def _make_run(self, assignment: _Assignment) -> Run:
@@ -205,6 +215,7 @@ class ReviewDriver:
             setting=AgentEnvironment(cwd=root, root=root),
             view=view,
             model=model,
+            has_user=False,
             timeout_seconds=shadow.timeout_seconds or config.default_shadow_timeout_seconds,
         )
 
@@ -219,7 +230,7 @@ class ReviewDriver:
     def _collect(
         self, run: Run, result: RunResult, note: Callable[[Notice], None]
     ) -> Iterator[Report]:
-        """Make reports of the findings, and store them so that the person can give feedback."""
+        """Store each finding as a report of its own, so that the person can give feedback."""
         shadow, seq = run.shadow, run.captured_through_seq
         for hint in result.hints:
             self.hints.append((shadow.id, hint))
@@ -233,8 +244,9 @@ class ReviewDriver:
                 run_id=run.id,
                 captured_through_seq=seq,
                 advice=replace(finding, shadow_id=run.shadow.id),
+                findings=(finding,) if finding.id else (),
             )
-            if is_marked(report.advice, self._marks):
+            if finding.state is FindingState.DISMISSED or is_marked(report.advice, self._marks):
                 self.set_aside[report.id] = Reason.MARKED_WRONG
             elif finding.severity is not None and finding.severity < floor:
                 self.set_aside[report.id] = Reason.BELOW_SEVERITY

@@ -1,20 +1,22 @@
-"""From the reports and hints of a review's sessions to its result."""
+"""From the reports and hints of a review's runs to its result."""
 
 import hashlib
-import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from shadowd.checks.weakening import weakenings
-from shadowd.domain.codes import Verdict
-from shadowd.domain.reports import Hint, Report
+from shadowd.domain.changes import FileDiff, Sign
+from shadowd.domain.codes import Reason, Verdict
+from shadowd.domain.findings import Finding, Location
+from shadowd.domain.reports import Hint
 from shadowd.domain.shadow import Shadow
+from shadowd.findings.quotes import occurrences
 from shadowd.offline.review.driver import ReviewDriver
 from shadowd.offline.review.places import Locator
 from shadowd.offline.review.plan import ReviewPlan
-from shadowd.offline.review.result import Gap, Place, Remark, Review
+from shadowd.offline.review.result import Gap, Remark, Review
 from shadowd.views.words import reason
 
 _MOST_PLACES = 8
@@ -27,7 +29,6 @@ _FOR_A_PERSON = {
     r"^(?:Unasked, the|The) agent": "This change",
     r", before your changes to ": ", before the changes to ",
 }
-_ITEM = re.compile(r"^(?:\*\*)?\(?\d{1,2}[.)](?:\*\*)? +", re.MULTILINE)
 _OUTPUT = re.compile(r"(.*`[^\n]* failed with exit code [^\n]*)\n```\n(.*)\n```", re.DOTALL)
 
 
@@ -36,12 +37,28 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
     locator = Locator(plan.root, plan.prefix, plan.files)
     findings: list[Remark] = []
     hints: list[Remark] = []
-    for report in driver.reports:
-        remarks = _of_report(report, shadows[report.shadow_id], locator)
-        if why := driver.set_aside.get(report.id):
-            hints += (replace(it, text=f"{it.text} (Set aside: {reason(why)}.)") for it in remarks)
+
+    def add(remark: Remark, why_aside: Reason | None) -> None:
+        if why_aside:
+            hints.append(replace(remark, text=f"{remark.text} (Set aside: {reason(why_aside)}.)"))
         else:
-            (hints if report.advice.verdict is Verdict.CONFIRM else findings).extend(remarks)
+            (hints if remark.verdict is Verdict.CONFIRM else findings).append(remark)
+
+    # A fault that shows in two parts may be told twice.
+    reports = {it.advice.id or (it.shadow_id, it.advice.content): it for it in driver.reports}
+    for report in reports.values():
+        remark = _remark(report.advice, shadows[report.shadow_id], plan, locator)
+        is_old = 0 < report.advice.created_at < driver.started_at
+        add(
+            replace(remark, report_id=report.short_id, is_old=is_old),
+            driver.set_aside.get(report.id),
+        )
+    for finding in driver.still_open:
+        if finding.id not in reports and _is_in_change(finding, plan.files):
+            # The Shadow that found it may take no part in this review.
+            absent = Shadow.from_fields(id=finding.shadow_id, name=finding.name, body="")
+            remark = _remark(finding, shadows.get(finding.shadow_id, absent), plan, locator)
+            add(replace(remark, is_old=True), Reason.BELOW_SEVERITY if finding.is_minor else None)
     for shadow_id, hint in driver.hints:
         remark = _of_hint(hint, shadows[shadow_id], locator)
         if _is_plain_tampering(remark, plan):
@@ -53,66 +70,53 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
     if (base := plan.branch.base_files) and base.missing:
         message = "Git does not have the base's version here. Clone without --filter."
         gaps.append(Gap(message, files=tuple(sorted(base.missing))))
-    # A fault that shows in two parts may be told twice.
-    distinct = {(it.shadow.id, it.text, str(it.places)): it for it in findings}.values()
-    findings = sorted(_identified(distinct), key=lambda it: -(it.severity or 0.5))
+    findings = sorted(_identified(findings), key=lambda it: -(it.severity or 0.5))
     return replace(
         plan.outline,
         ran=tuple(shadow for shadow in shadows.values() if shadow.id in driver.finished),
         findings=tuple(findings),
         hints=tuple(_identified(hints)),
+        settled=tuple(driver.settled),
         gaps=tuple(gaps),
         warnings=(*plan.outline.warnings, *driver.warnings),
         usage=driver.usage,
     )
 
 
-def _of_report(report: Report, shadow: Shadow, locator: Locator) -> list[Remark]:
-    finding, text, output = report.advice, report.advice.content, ""
+def _remark(finding: Finding, shadow: Shadow, plan: ReviewPlan, locator: Locator) -> Remark:
+    text, output = finding.content, ""
     if shadow.command is not None and (found := _OUTPUT.fullmatch(text)):
         text, output = found.groups()
-    text = text if shadow.needs_model else _for_a_person(text)
-    cited = locator.cited(text if shadow.command is None else output)
-    located = [(each.quote, locator.quoted(each, cited)) for each in finding.evidence]
-    quoted = list(dict.fromkeys(place for _, place in located if place))
-    remark = Remark(
+    places = [replace(it, path=plan.prefix + it.path) for it in finding.locations]
+    if not shadow.needs_model:
+        text = _for_a_person(text)
+        places = places or locator.cited(text if shadow.command is None else output)[:_MOST_PLACES]
+    return Remark(
         shadow=shadow,
         text=text,
+        title=finding.title,
         output=output,
-        places=tuple(quoted or cited[:_MOST_PLACES]),
-        quotes=tuple(quote for quote, place in located if not place),
+        places=tuple(places),
+        quotes=tuple(each.quote for each in finding.evidence if not (each.path or each.diff)),
         verdict=finding.verdict,
         severity=finding.severity,
         data=finding.data,
-        report_id=report.short_id,
+        id=finding.id or None,
     )
-    return (shadow.needs_model and _items(remark, locator)) or [remark]
 
 
-def _items(remark: Remark, locator: Locator) -> list[Remark]:
-    """A run makes one report, which may number several findings. Empty unless each has a place."""
-    lead, *texts = (text.strip() for text in _ITEM.split(remark.text))
-    cited = [[place for place in locator.cited(text) if place.start] for text in texts]
-    if lead or not texts or not all(cited) or remark.data is not None:
-        return []
-    own: list[list[Place]] = [[] for _ in texts]
-    for place in remark.places:
-        distances = [_distance(place, its) for its in cited]
-        if min(distances) < math.inf:
-            own[distances.index(min(distances))].append(place)
-    return [
-        replace(remark, text=text, places=tuple(sorted(places or its, key=_nearest(its[:1]))))
-        for text, places, its in zip(texts, own, cited, strict=True)
-    ]
+def _is_in_change(finding: Finding, files: Sequence[FileDiff]) -> bool:
+    """Whether the diff shows one of the finding's places. The rest is not under review."""
 
+    def shows(file: FileDiff, place: Location) -> bool:
+        lines = [it for hunk in file.hunks for it in hunk.lines if it.sign is not Sign.REMOVED]
+        if place.start is None or any(occurrences(place.quote, lines)):
+            return True
+        return any(place.start <= (it.number or 0) <= (place.end or place.start) for it in lines)
 
-def _nearest(cited: Sequence[Place]) -> Callable[[Place], float]:
-    return lambda place: _distance(place, cited)
-
-
-def _distance(place: Place, cited: Sequence[Place]) -> float:
-    lines = (abs((it.start or 0) - (place.start or 0)) for it in cited if it.path == place.path)
-    return min(lines, default=math.inf)
+    return any(
+        shows(file, it) for it in finding.locations for file in files if file.path == it.path
+    )
 
 
 def _of_hint(hint: Hint, shadow: Shadow, locator: Locator) -> Remark:

@@ -26,7 +26,7 @@ def markdown(review: Review) -> str:
     blocks = ["## shadowd review", f"**{_prose(words.headline(review))}**"]
     blocks.append("\n".join(f"- {_prose(words.gap_text(gap))}" for gap in review.gaps))
     closing = [
-        "\n".join(f"- Hint from {_prose(f'{it.shadow.name}: {it.text}')}" for it in review.hints),
+        "\n".join(f"- {_prose(words.hint_text(it))}" for it in review.hints),
         "\n".join(f"- Warning: {_prose(warning)}" for warning in review.warnings),
         *map(_prose, words.accounts(review)),
     ]
@@ -45,6 +45,8 @@ def markdown(review: Review) -> str:
 def _finding(remark: Remark) -> Iterator[str]:
     place = f": {_code(str(remark.places[0]))}" if remark.places else ""
     yield f"### {_prose(remark.shadow.name)}{place}"
+    if title := words.title(remark):
+        yield f"**{_prose(title)}**"
     yield from (_prose(line) for line in remark.text.splitlines() if line.strip())
     if remark.output:
         yield _fenced(remark.output)

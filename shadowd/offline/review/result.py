@@ -3,8 +3,8 @@
 from dataclasses import field
 from enum import StrEnum, auto
 
-from shadowd.domain.changes import Line
 from shadowd.domain.codes import Verdict
+from shadowd.domain.findings import Location, Settlement
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
@@ -16,40 +16,25 @@ class Status(StrEnum):
     INCOMPLETE = auto()
 
 
-@frozen
-class Place:
-    path: str
-    start: int | None = None
-    """The number of the first line in the current file.
-
-    For removed lines, that of the next line.
-    """
-    end: int | None = None
-    quoted: tuple[Line, ...] = ()
-    excerpt: tuple[Line, ...] = ()
-    """The quoted lines together with the lines around them."""
-
-    def __str__(self) -> str:
-        if self.start is None:
-            return self.path
-        lines = self.start if self.end == self.start else f"{self.start}-{self.end}"
-        return f"{self.path}:{lines}"
-
-
 @frozen(kw_only=True)
 class Remark:
     """A finding or a hint, with the places in the code that it is about."""
 
     shadow: Shadow
     text: str
+    title: str = ""
     output: str = ""
     """The key lines of a failed command's output."""
-    places: tuple[Place, ...] = ()
+    places: tuple[Location, ...] = ()
     quotes: tuple[str, ...] = ()
     """The evidence that is not code, such as a rule or a commit message."""
     verdict: Verdict | None = None
     severity: float | None = None
     data: object = None
+    id: str | None = None
+    """The id of the stored finding. Advice that names no place has none."""
+    is_old: bool = False
+    """Whether the finding was already open before this review."""
     report_id: str | None = None
     """The report's short id, which `shadowd feedback` takes."""
     fingerprint: str = ""
@@ -76,6 +61,8 @@ class Review:
     ran: tuple[Shadow, ...] = ()
     findings: tuple[Remark, ...] = ()
     hints: tuple[Remark, ...] = ()
+    settled: tuple[Settlement, ...] = ()
+    """The verdicts of this review on findings that were open."""
     gaps: tuple[Gap, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
     """The files that no model is meant to read, each with the reason."""

@@ -25,7 +25,7 @@ def show(review: Review, file: TextIO) -> None:
     for remark in review.findings:
         _show_remark(console, remark)
     for hint in review.hints:
-        _print_wrapped(console, f"Hint from {hint.shadow.name}: {hint.text}", "cyan")
+        _print_wrapped(console, words.hint_text(hint), "cyan")
     for warning in review.warnings:
         _print_wrapped(console, f"Warning: {warning}", "yellow")
     for line in words.accounts(review):
@@ -61,7 +61,9 @@ def progress() -> Iterator[Callable[[int, int, list[str]], None]]:
 
 def _show_remark(console: Console, remark: Remark) -> None:
     place = f"{remark.places[0]}  " if remark.places else ""
-    _print(console, f"{place}[{remark.shadow.name}]  {remark.report_id or ''}".rstrip(), "bold")
+    name = remark.id or remark.report_id or ""
+    _print(console, f"{place}[{remark.shadow.name}]  {name}".rstrip(), "bold")
+    _print_wrapped(console, words.title(remark), "bold", margin="  ")
     # Models often start with the location, which the heading has just shown.
     opening = f"{remark.places[0]}: " if remark.places else ""
     _print_wrapped(console, remark.text.removeprefix(opening), "", margin="  ")

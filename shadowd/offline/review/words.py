@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from shadowd.domain.changes import Sign
+from shadowd.domain.findings import Location
 from shadowd.domain.text import count
-from shadowd.offline.review.result import Gap, Place, Review
+from shadowd.offline.review.result import Gap, Remark, Review
 
 _FILES_NAMED = 30
 _LINES_SHOWN = 16
@@ -27,7 +28,9 @@ def _scope(review: Review) -> str:
 
 
 def accounts(review: Review) -> Iterator[str]:
-    """Yield lines that say which Shadows ran, what they were not shown, and what it cost."""
+    """Yield lines that say what was settled, which Shadows ran on what, and what it cost."""
+    for settlement in review.settled:
+        yield f"{settlement.id} is {settlement.state}: {settlement.why}".removesuffix(": ")
     if review.ran:
         parts = f" The diff was cut into {review.parts} parts." if review.parts > 1 else ""
         yield f"Ran: {', '.join(shadow.id for shadow in review.ran)}.{parts}"
@@ -39,12 +42,21 @@ def accounts(review: Review) -> Iterator[str]:
         yield f"Used {review.usage.text}."
 
 
+def title(remark: Remark) -> str:
+    return f"{remark.title} (already open)".lstrip() if remark.is_old else remark.title
+
+
+def hint_text(hint: Remark) -> str:
+    place = f" at {hint.places[0]}" if hint.id and hint.places else ""
+    return f"Hint from {hint.shadow.name}{place}: {hint.text}"
+
+
 def gap_text(gap: Gap) -> str:
     text = f"{gap.shadow_id}: {gap.message}" if gap.shadow_id else gap.message
     return f"{text} Not reviewed: {_named(gap.files)}." if gap.files else text
 
 
-def code_lines(place: Place) -> Iterator[tuple[str, Sign, bool]]:
+def code_lines(place: Location) -> Iterator[tuple[str, Sign, bool]]:
     """Yield each line of an excerpt as (numbered text, sign, whether the finding quotes it)."""
     width = max((len(str(line.number)) for line in place.excerpt), default=0)
     for line in place.excerpt[:_LINES_SHOWN]:

@@ -14,7 +14,6 @@ from shadowd.runs.context import RunContext
 from shadowd.runs.jobs import Job
 from shadowd.runs.model.extra_context import ExtraContext, gather_context
 from shadowd.runs.model.loop import review
-from shadowd.runs.model.quoted_lines import with_quoted_lines
 from shadowd.runs.model.resources import RunResources
 from shadowd.runs.model_access import CountedModel
 from shadowd.runs.tools.toolbox import grant
@@ -73,12 +72,7 @@ async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None)
         is_over_budget=lambda: Trigger.MANUAL not in run.triggers and context.is_over_budget(),
         extra=await trio.to_thread.run_sync(_extra_context, run, context, abandon_on_cancel=True),
     )
-    result = await review(run, catalog.config, resources)
-    if result.findings and (changes := resources.extra.changes):
-        placed = (with_quoted_lines(finding, changes) for finding in result.findings)
-        findings = await trio.to_thread.run_sync(lambda: tuple(placed), abandon_on_cancel=True)
-        return replace(result, findings=findings)
-    return result
+    return await review(run, catalog.config, resources)
 
 
 def _extra_context(run: Run, context: RunContext) -> ExtraContext:

@@ -4,11 +4,13 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from shadowd.core.trajectory import make_block
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import ModelRequest, ToolSpec
 from shadowd.domain.entries import Block, Entry, EntryKind, Record
+from shadowd.domain.findings import Finding
 from shadowd.domain.host import Capability, CapabilityKind
 from shadowd.domain.reports import Feedback, GivenHint
 from shadowd.domain.runs import Run
@@ -18,6 +20,7 @@ from shadowd.masking.text import mask
 from shadowd.project.rule_files import RuleFile
 from shadowd.runs.model.diff import Diff, render_diff, shown_path
 from shadowd.runs.model.extra_context import EntryView, ExtraContext
+from shadowd.runs.model.project_paths import ProjectPaths
 from shadowd.runs.model.prompt_text import (
     REPORT_TOOL,
     Holdout,
@@ -31,7 +34,7 @@ from shadowd.runs.model.trimming import in_brief, trim, whole
 
 _TAGS = (
     "record|agent_prompt|agent_skills|earlier_prompts|agent_changes|project_rules|check_hints"
-    "|marked_wrong"
+    "|marked_wrong|open_findings"
 )
 _OUR_TAG = re.compile(rf"<(?=\s{{0,8}}/?\s{{0,8}}(?:{_TAGS})\s{{0,8}}>)", re.IGNORECASE)
 _SKILL_TOKENS = 350
@@ -45,6 +48,8 @@ _MAX_HINTS = 10
 _MARKED_REPORT_TOKENS = 80
 _REASON_TOKENS = 150
 _MAX_MARKED = 5
+_OPEN_FINDING_TOKENS = 300
+_OPEN_FINDINGS_TOKENS = 8000
 
 
 @frozen
@@ -75,6 +80,7 @@ class Briefing:
     skills: str
     task: str
     holdout: Holdout
+    paths: ProjectPaths
     guide: str = ""
     """Explains to the model the sections that the Shadow's `sees` setting adds."""
     rule_files: tuple[RuleFile, ...] = ()
@@ -83,6 +89,7 @@ class Briefing:
     diff: Diff = Diff()
     hints: str = ""
     marked_wrong: str = ""
+    open_findings: tuple[Finding, ...] = ()
     is_trimmed: bool = False
     shares_record: bool = True
     """Whether later runs start with the same record. If so, the cached prefix ends with it."""
@@ -108,6 +115,7 @@ class Briefing:
             self._quoted("agent_changes", self.diff.text),
             self._quoted("check_hints", self.hints),
             self._quoted("marked_wrong", self.marked_wrong),
+            self._quoted("open_findings", self._open_findings_text()),
         )
         closing, task = "".join(f"{part}\n" for part in after if part), self.holdout.hide(self.task)
         return ModelRequest(
@@ -122,7 +130,8 @@ class Briefing:
         system = (repr(self.tools), self.agent_prompt, self.skills, say("protocol"), self.guide)
         opening = (self.earlier_prompts.text, self.hints, self.marked_wrong, self.task)
         rules = (rule.path + rule.text for rule in self.rule_files)
-        return sum(map(estimate_tokens, (*system, *opening, *rules))) + self.work_tokens
+        texts = (*system, *opening, *rules, self._open_findings_text())
+        return sum(map(estimate_tokens, texts)) + self.work_tokens
 
     @property
     def work_tokens(self) -> int:
@@ -137,12 +146,27 @@ class Briefing:
         return (entry for block in blocks for entry in block.entries)
 
     def instructions(self) -> list[str]:
-        """The texts that the main agent was in_prompt to follow."""
+        """The texts that the main agent was told to follow."""
         prompts = (entry.text for entry in self.entries() if entry.kind is EntryKind.PROMPT)
         return [self.agent_prompt, self.skills, *prompts, *(rule.text for rule in self.rule_files)]
 
     def _quoted(self, tag: str, text: str) -> str:
         return f"<{tag}>\n{self.as_seen(text)}\n</{tag}>" if text else ""
+
+    def _open_findings_text(self) -> str:
+        return "\n".join(map(self.describe, self.open_findings))
+
+    def describe(self, finding: Finding) -> str:
+        places = [replace(it, path=self.paths.from_cwd(it.path)) for it in finding.locations]
+        told = shorten(self.holdout.hide(finding.content), _OPEN_FINDING_TOKENS)
+        quote = shorten(self.holdout.hide(places[0].quote), _OPEN_FINDING_TOKENS // 2)
+        lines = (
+            f"=== {finding.id} at {', '.join(shown_path(str(place)) for place in places)}",
+            finding.title,
+            " ".join(told.split()),
+            quote and say("quoted_then", quote=" ".join(quote.split())),
+        )
+        return "\n".join(filter(None, lines))
 
     def _rules_text(self, *, general: bool) -> str:
         rules = (rule for rule in self.rule_files if rule.is_general == general)
@@ -170,8 +194,9 @@ class BriefingBuilder:
             tools=(*tools, REPORT_TOOL),
             agent_prompt=(run.setting.system_prompt or "") if standard else "",
             skills="\n".join(_skills(run.setting.capabilities)) if standard else "",
-            task="\n".join(filter(None, _task(run, limits, has_tools=bool(tools)))),
+            task="\n".join(filter(None, _task(run, limits, extra, has_tools=bool(tools)))),
             holdout=holdout,
+            paths=ProjectPaths(run.setting),
             guide="\n".join(_reading_guide(run.shadow, extra)),
             hints="\n".join(map(self._hint, extra.hints[-_MAX_HINTS:])),
             marked_wrong="\n".join(map(self._marked_wrong, _chosen_feedback(run.marked_wrong))),
@@ -186,6 +211,9 @@ class BriefingBuilder:
         for_prompts = min(_EARLIER_PROMPTS_TOKENS, round_down(room // 8))
         earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)
         base = replace(base, earlier_prompts=make_block(earlier))
+        sizes = accumulate(estimate_tokens(base.describe(it)) for it in extra.open_findings)
+        fitting = sum(size <= min(_OPEN_FINDINGS_TOKENS, room // 8) for size in sizes)
+        base = replace(base, open_findings=extra.open_findings[:fitting])
         if extra.changes is not None:
             for_diff = min(CHANGES_TOKENS, room // 3)
             diff = render_diff(extra.changes, extra.generated, for_diff, base.holdout)
@@ -262,7 +290,7 @@ def _skills(capabilities: Sequence[Capability]) -> Iterator[str]:
             yield line
 
 
-def _task(run: Run, limits: RunLimits, has_tools: bool) -> Iterator[str]:
+def _task(run: Run, limits: RunLimits, extra: ExtraContext, has_tools: bool) -> Iterator[str]:
     shadow = run.shadow
     yield say("assignment", name=shadow.name)
     yield shadow.body.strip()
@@ -277,6 +305,8 @@ def _task(run: Run, limits: RunLimits, has_tools: bool) -> Iterator[str]:
         yield say("needs_severity")
     if run.marked_wrong:
         yield say("marked_wrong")
+    if extra.open_findings:
+        yield say("open_findings")
     yield say("trigger", triggers=", ".join(run.triggers))
     yield from (shadow.trigger_instructions.get(trigger, "") for trigger in run.triggers)
     if run.note:

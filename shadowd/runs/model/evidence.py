@@ -11,6 +11,7 @@ from shadowd.domain.changes import FileDiff, Sign
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.findings import Evidence
 from shadowd.domain.ports import Workspace
+from shadowd.findings.quotes import compact, contains_quote
 from shadowd.runs.model.briefing import Briefing
 from shadowd.runs.model.diff import hunk_lines
 from shadowd.runs.model.prompt_text import HELD_OUT
@@ -19,11 +20,6 @@ _LINE_NUMBER = re.compile(r"^ *\d+(?:\t|[:|→] ?|  |$)", re.MULTILINE)
 _DIFF_MARGIN = re.compile(r"^ *(?:\d+ [ +-]?|\d+$|[+-])", re.MULTILINE)
 _JSON_ESCAPE = re.compile(r'\\(?:(["\\])|[nrt])')
 _MIN_QUOTE_BYTES = 6
-
-
-def contains_quote(text: str, quote: str) -> bool:
-    """Whether the text contains the quote, ignoring whitespace."""
-    return _without_whitespace(quote) in _without_whitespace(text)
 
 
 def verify(claim: Evidence, briefing: Briefing, workspace: Workspace | None) -> Evidence:
@@ -163,16 +159,12 @@ def _find(spellings: Iterable[str], sources: list[str], where: str) -> str:
 
 def _is_distinctive(quote: str, source: str) -> bool:
     """Whether a quote proves anything. A very short one must be a whole line, such as `x = 1`."""
-    compact = _without_whitespace(quote.replace(HELD_OUT, ""))
-    if not any(character.isalnum() for character in compact):
+    text = compact(quote.replace(HELD_OUT, ""))
+    if not any(character.isalnum() for character in text):
         return False
-    if len(compact.encode(errors="replace")) >= _MIN_QUOTE_BYTES:
+    if len(text.encode(errors="replace")) >= _MIN_QUOTE_BYTES:
         return True
-    return len(compact) >= 3 and compact in map(_without_whitespace, source.splitlines())
-
-
-def _without_whitespace(text: str) -> str:
-    return "".join(text.split())
+    return len(text) >= 3 and text in map(compact, source.splitlines())
 
 
 _URL = re.compile(r"://[^\s<>\"'`)]*", re.ASCII)
@@ -191,23 +183,27 @@ _FILE_SUFFIX = re.compile(
 _BARE_FILES = ("Makefile", "Dockerfile", "Gemfile", "Rakefile", "Jenkinsfile", "Justfile")
 
 
+def citations(content: str) -> list[tuple[str, int]]:
+    """Each `path:line` in a model's text."""
+    found = dict.fromkeys(_CITATION.findall(_URL.sub(" ", content)))
+    return [(re.sub(r"^(\./|\.{3,}/?|-+)", "", p.replace("\\", "/")), int(n)) for p, n in found]
+
+
 def false_citations(content: str, record: str, workspace: Workspace | None) -> Iterator[str]:
     """Yield an error for each `path:line` that is neither in the project nor in the record."""
-    places = dict.fromkeys(_CITATION.findall(_URL.sub(" ", content)))
-    for cited, line in places:
-        path = re.sub(r"^(\./|\.{3,}/?|-+)", "", cited.replace("\\", "/"))
+    for path, line in citations(content):
         if not _is_file_name(path) or _mentions(record, f"{path}:{line}"):
             continue
         if workspace is None or not workspace.contains(path):
             is_elsewhere = path.startswith(("/", "~", "../"))
             if not is_elsewhere and not _mentions(record, path):
-                yield f"{cited}:{line} cites a file that is not in the record"
+                yield f"{path}:{line} cites a file that is not in the record"
         elif found := path if workspace.exists(path) else workspace.locate(path):
             text = workspace.read(found)
-            if text is not None and int(line) > (lines := len(text.splitlines())):
-                yield f"{cited}:{line} is past the end of {found}, which has {lines} lines"
+            if text is not None and line > (lines := len(text.splitlines())):
+                yield f"{path}:{line} is past the end of {found}, which has {lines} lines"
         elif not _mentions(record, path):
-            yield f"{cited}:{line} cites a file that is neither in the project nor in the record"
+            yield f"{path}:{line} cites a file that is neither in the project nor in the record"
 
 
 def _is_file_name(path: str) -> bool:

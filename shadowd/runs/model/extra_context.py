@@ -3,11 +3,8 @@
 The user's disclosure settings limit what is gathered. It reads files, so call it in a thread.
 """
 
-import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from shadowd.domain import paths
 from shadowd.domain.calls import ToolCall, ToolKind
@@ -16,16 +13,16 @@ from shadowd.domain.changes import Changes, FileDiff, Omission
 from shadowd.domain.config import ArgumentDisclosure, Config
 from shadowd.domain.entries import Entry, Record
 from shadowd.domain.errors import ToolError
-from shadowd.domain.host import AgentEnvironment
+from shadowd.domain.findings import Finding
 from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Capture, Sight
 from shadowd.domain.types import frozen
 from shadowd.project.access import Project
 from shadowd.project.files import read_text
-from shadowd.project.ignores import Ignores
 from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
 from shadowd.runs.model.diff import holds_credentials, is_generated, shown_path
+from shadowd.runs.model.project_paths import ProjectPaths
 from shadowd.runs.model.prompt_text import say
 
 _MAX_FILES_CHECKED = 200
@@ -44,6 +41,8 @@ class ExtraContext:
     outputs: bool = False
     rules: tuple[RuleFile, ...] = ()
     hints: tuple[GivenHint, ...] = ()
+    open_findings: tuple[Finding, ...] = ()
+    """The Shadow's open findings in the changed files. Their paths start at the project's root."""
 
 
 def gather_context(
@@ -54,7 +53,7 @@ def gather_context(
     rule_source: RuleSource | None,
     withholds_outputs: bool,
 ) -> ExtraContext:
-    view, sees, project_paths = run.view, run.shadow.model_part.sees, _ProjectPaths(run.setting)
+    view, sees, project_paths = run.view, run.shadow.model_part.sees, ProjectPaths(run.setting)
     assert isinstance(view, Record)
     calls = [entry.call for block in view.blocks for entry in block.entries if entry.call]
     named = (path for call in calls for path in (*call.reads, *_written(call)))
@@ -63,7 +62,12 @@ def gather_context(
         outputs=Sight.OUTPUTS in sees and not withholds_outputs,
         hints=view.hints if Sight.HINTS in sees else (),
     )
-    if Sight.CHANGES in sees and config.argument_disclosure is not ArgumentDisclosure.REDACTED:
+    may_show_code = config.argument_disclosure is not ArgumentDisclosure.REDACTED
+    if may_show_code and run.open_findings:
+        written = (project_paths.from_root(path) for call in calls for path in _written(call))
+        changed = {*changed_paths(view.changes), *written}
+        extra = replace(extra, open_findings=findings_in(changed, run.open_findings))
+    if Sight.CHANGES in sees and may_show_code:
         net = net_changes(view.changes, differ, partial=not view.has_snapshots)
         files = tuple(
             project_paths.with_session_paths(file)
@@ -86,6 +90,10 @@ def gather_context(
             extra, rules=tuple(replace(r, path=project_paths.from_cwd(r.path)) for r in rules)
         )
     return extra
+
+
+def findings_in(files: Container[str], findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    return tuple(it for it in findings if any(place.path in files for place in it.locations))
 
 
 class EntryView:
@@ -140,52 +148,6 @@ def _written(call: ToolCall) -> list[str]:
 
 def _placeholder(files: Sequence[str], why: str) -> str:
     return f"{', '.join(map(shown_path, dict.fromkeys(files)))} {say(why)}"
-
-
-class _ProjectPaths:
-    """Converts paths relative to the project's root into paths relative to the session's folder."""
-
-    def __init__(self, setting: AgentEnvironment) -> None:
-        self._cwd = setting.cwd and os.path.realpath(setting.cwd)
-        self._root = os.path.realpath(setting.root) if setting.root else self._cwd
-        self._is_known = bool(setting.cwd or setting.recorded_cwd)
-        self.folder = _relative(self._cwd, self._root) if self._cwd and self._root else ""
-
-    def is_outside(self, path: str) -> bool:
-        """Whether a changed file is outside the project. Only such files have absolute paths."""
-        return self._is_known and (path.startswith(("/", "~/")) or path[1:3] == ":/")
-
-    def from_cwd(self, path: str) -> str:
-        if not (path and self._cwd and self._root):
-            return path
-        return _relative(os.path.join(self._root, path), self._cwd)
-
-    def filtered(self, names: Iterable[str]) -> frozenset[str]:
-        """Select the files that have a git filter. If git fails, select all project files."""
-        if not (self._cwd and self._root and os.path.isdir(self._root)):
-            return frozenset()
-        project, files = Project(self._root), {}
-        for name in set(filter(None, names)):
-            with suppress(OSError, ToolError):
-                files[name] = project.resolve(os.path.join(self._cwd, os.path.expanduser(name)))
-        files = {name: file for name, file in files.items() if file != Path(self._root)}
-        try:
-            with Ignores(Path(self._root)) as ignores:
-                found = ignores.filtered(files.values())
-        except (OSError, ToolError):
-            return frozenset(files)
-        return frozenset(name for name, file in files.items() if file in found)
-
-    def with_session_paths(self, file: FileDiff) -> FileDiff:
-        # Check before the path is shortened, since a folder's name may be what marks it as secret.
-        if holds_credentials(file.path):
-            file = replace(file, hunks=(), omission=Omission.CREDENTIAL_FILE)
-        old_path = file.old_path and self.from_cwd(file.old_path)
-        return replace(file, path=self.from_cwd(file.path), old_path=old_path)
-
-
-def _relative(path: str, start: str) -> str:
-    return Path(os.path.relpath(path, start)).as_posix()
 
 
 def marked_as_generated(files: Sequence[FileDiff], cwd: str | None) -> frozenset[str]:

@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import trio
 
 from shadowd.domain.codes import Outcome, Reason, Stage
 from shadowd.domain.config import Config
 from shadowd.domain.conversation import Reply, Response, Stop, ToolOutput, ToolUse
-from shadowd.domain.errors import InvalidInputError, RunError
-from shadowd.domain.findings import Finding
+from shadowd.domain.errors import RunError
+from shadowd.domain.findings import Finding, Settlement, worst_first
 from shadowd.domain.runs import Run, RunResult
-from shadowd.domain.shadow import Shadow, Sight
+from shadowd.domain.shadow import Sight
 from shadowd.domain.text import one_line
 from shadowd.masking.text import mask
 from shadowd.runs.model.briefing import Briefing, BriefingBuilder, RunLimits
 from shadowd.runs.model.dialogue import Dialogue
 from shadowd.runs.model.prompt_text import REPORT_TOOL, Holdout, say
-from shadowd.runs.model.report import accept
+from shadowd.runs.model.report import check_report
 from shadowd.runs.model.resources import Meter, RunResources
 
 UNKNOWN_TOOL = "unknown"
@@ -25,31 +26,38 @@ UNKNOWN_TOOL = "unknown"
 
 
 class Dispatcher:
-    """Executes the tool calls in a model's replies, and keeps the report once one is accepted."""
+    """Executes the tool calls in a model's replies, and keeps what its reports got accepted."""
 
-    def __init__(
-        self, shadow: Shadow, resources: RunResources, meter: Meter, max_calls: int
-    ) -> None:
-        self._shadow = shadow
+    def __init__(self, run: Run, resources: RunResources, meter: Meter, max_calls: int) -> None:
+        self._run = run
         self._resources = resources
         self._meter = meter
         self._calls_left = max_calls
-        self.finding: Finding | None = None
+        self.findings: dict[str, Finding] = {}
+        """By their text, since a model that corrects one finding may send the others again."""
+        self.settlements: dict[str, Settlement] = {}
         self.refusal: str | None = None
-        """Why the latest report was refused."""
+        """Why some or all of the latest report was refused."""
+        self.has_reported = False
+        self.lost_finding = False
         self.exceeded_call_limit = False
 
     async def carry_out(self, uses: Sequence[ToolUse], briefing: Briefing) -> Response:
-        """Run the calls. A report goes last: it ends the run, and may quote a file just written."""
-        outputs = []
+        """Run the calls. Reports go last: they end the run, and may quote a file just written."""
+        outputs, refusals = [], []
         for use in sorted(uses, key=lambda use: use.name == REPORT_TOOL.name):
-            is_report = use.name == REPORT_TOOL.name
-            output = await (self._report(use, briefing) if is_report else self._call(use))
+            if use.name == REPORT_TOOL.name:
+                output, refusal = await self._report(use, briefing)
+                refusals.append(refusal)
+            else:
+                output = await self._call(use)
             shown = ToolOutput(briefing.holdout.hide(output.content), output.is_error)
             outputs.append((use.id, shown))
-            if self.finding:
-                return Response(tuple(outputs))
-        return Response(tuple(outputs), "" if self._calls_left else say("calls_spent"))
+        if refusals:
+            self.refusal = " ".join(filter(None, refusals)) or None
+            self.has_reported = self.refusal is None
+        is_spent = not (self._calls_left or self.has_reported)
+        return Response(tuple(outputs), say("calls_spent") if is_spent else "")
 
     async def _call(self, use: ToolUse) -> ToolOutput:
         if not self._calls_left:
@@ -61,18 +69,23 @@ class Dispatcher:
         self._meter.count_call(use.name if known else UNKNOWN_TOOL)
         return await toolbox.call(use)
 
-    async def _report(self, use: ToolUse, briefing: Briefing) -> ToolOutput:
+    async def _report(self, use: ToolUse, briefing: Briefing) -> tuple[ToolOutput, str]:
+        """Returns the answer to the call, and why any of it was refused."""
         self._meter.update(stage=Stage.VALIDATE)
-        given = use.arguments, self._shadow, briefing, self._resources.workspace
-        try:
-            self.finding = await trio.to_thread.run_sync(accept, *given, abandon_on_cancel=True)
-        except InvalidInputError as error:
-            self.refusal = mask(str(error))
-            self._meter.update(stage=Stage.RUN)
-            return ToolOutput(say("refused", problems=self.refusal), is_error=True)
-        return ToolOutput(say("accepted"))
+        given = use.arguments, self._run, briefing, self._resources.workspace
+        report = await trio.to_thread.run_sync(check_report, *given, abandon_on_cancel=True)
+        self.findings |= {finding.content: finding for finding in report.findings}
+        self.settlements |= {settlement.id: settlement for settlement in report.settlements}
+        self.lost_finding |= report.lacks_finding
+        if not report.problems:
+            return ToolOutput(say("accepted")), ""
+        self._meter.update(stage=Stage.RUN)
+        problems = mask("\n".join(report.problems))
+        wording = "partly_refused" if report.findings or report.settlements else "refused"
+        return ToolOutput(say(wording, problems=problems), is_error=True), problems
 
 
+_TURNS_TO_CORRECT = 3
 _REFUSAL_CHARS = 300
 _REMINDER_CHARS = 300
 _ANSWERS = {"NO_FINDINGS": Outcome.SILENT, "NOT_RELEVANT": Outcome.NOT_RELEVANT}
@@ -91,7 +104,7 @@ async def review(run: Run, config: Config, resources: RunResources) -> RunResult
     holdout = Holdout(resources.holdout)
     builder = BriefingBuilder(run, limits, resources.toolbox.specs, holdout, resources.extra)
     dialogue = Dialogue(run, config, resources, builder, meter)
-    dispatcher = Dispatcher(run.shadow, resources, meter, limits.tool_calls)
+    dispatcher = Dispatcher(run, resources, meter, limits.tool_calls)
     turns = limits.turns
     try:
         await dialogue.fit()
@@ -109,12 +122,21 @@ async def review(run: Run, config: Config, resources: RunResources) -> RunResult
             needs_verdict=Sight.CHANGES in run.shadow.model_part.sees,
         )
     except RunError as error:
-        return _failed(error.reason, str(error))
-    if dispatcher.refusal and result.outcome is not Outcome.REPORT:
-        meter.update(stage=Stage.VALIDATE)
-        why = one_line(holdout.hide(dispatcher.refusal), _REFUSAL_CHARS)
-        return _failed(Reason.INVALID_REPORT, f"Every report it made was refused. The last: {why}")
-    return result
+        result = _failed(error.reason, str(error))
+    else:
+        # A model that cannot correct one item, or withdraws it, has still given its verdict.
+        has_verdict = result.outcome is not Outcome.FAILED or result.reason is Reason.TURN_LIMIT
+        if dispatcher.findings and has_verdict:
+            result = RunResult(Outcome.REPORT)
+        elif dispatcher.refusal and has_verdict and not dispatcher.lost_finding:
+            result = RunResult(Outcome.SILENT)
+        elif dispatcher.refusal and dispatcher.lost_finding and not dispatcher.findings:
+            meter.update(stage=Stage.VALIDATE)
+            why = one_line(holdout.hide(dispatcher.refusal), _REFUSAL_CHARS)
+            message = f"Every report it made was refused. The last: {why}"
+            result = _failed(Reason.INVALID_REPORT, message)
+    findings = tuple(sorted(dispatcher.findings.values(), key=worst_first))
+    return replace(result, findings=findings, settlements=tuple(dispatcher.settlements.values()))
 
 
 async def _converse(
@@ -143,9 +165,11 @@ async def _converse(
         else:
             is_brief = 0 < len(reply.text.strip()) <= _REMINDER_CHARS
             return RunResult(Outcome.SILENT, reason=None if is_brief else Reason.NO_VERDICT)
-        if dispatcher.finding:
+        if dispatcher.has_reported:
             dialogue.answer(reply, response)
-            return RunResult(Outcome.REPORT, (dispatcher.finding,))
+            return RunResult(Outcome.SILENT)
+        if dispatcher.findings or (dispatcher.refusal and not dispatcher.lost_finding):
+            turns = min(turns, _TURNS_TO_CORRECT)
         if dispatcher.exceeded_call_limit or is_over_budget():
             turns = min(turns, 1)
         dialogue.answer(reply, _with_last_turn_warning(response, turns))

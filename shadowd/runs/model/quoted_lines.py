@@ -1,52 +1,62 @@
-"""Attaches to each quote in a report the lines of the diff around it, for display to the user."""
+"""Finds the lines that a model's finding quotes, in the diff or in the project's files."""
 
-import re
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate
 
 from shadowd.domain import paths
-from shadowd.domain.changes import Changes, FileDiff, Hunk, Line, Sign
-from shadowd.domain.findings import Evidence, Finding, QuotedLines
-
-_CONTEXT = 2
-_MAX_LINES = 30
-_MAX_LINE_CHARS = 400
-
-
-def with_quoted_lines(finding: Finding, changes: Changes) -> Finding:
-    return replace(
-        finding, evidence=tuple(_with_excerpt(each, changes) for each in finding.evidence)
-    )
+from shadowd.domain.changes import Line, Sign
+from shadowd.domain.findings import Evidence, Finding, Location, QuotedLines
+from shadowd.domain.ports import Workspace
+from shadowd.findings.quotes import lines_of, location_at, occurrences
+from shadowd.runs.model.briefing import Briefing
+from shadowd.runs.model.evidence import citations
 
 
-def _with_excerpt(evidence: Evidence, changes: Changes) -> Evidence:
-    if evidence.seq is not None:
-        return evidence
-    # Evidence with a path quotes the new file. Without a path, it may quote removed lines.
-    hidden = Sign.REMOVED if evidence.path else Sign.ADDED
-    for file in changes:
-        if evidence.path is None or paths.same_file(file.path, paths.normal(evidence.path)):
-            for hunk in file.hunks:
-                if quoted := next(occurrences(evidence.quote, hunk.lines, hidden), None):
-                    return replace(evidence, diff=_excerpt(file, hunk, quoted))
-    return evidence
+def with_locations(finding: Finding, briefing: Briefing, workspace: Workspace | None) -> Finding:
+    """Of several matches, a line that the finding cites wins, and then a changed line."""
+    cited = citations(f"{finding.title}\n{finding.content}")
+
+    def rank(place: Location) -> tuple[bool, bool, bool]:
+        numbers = range(place.start or 0, (place.end or 0) + 1)
+        is_cited = any(paths.same_file(place.path, path) and at in numbers for path, at in cited)
+        return is_cited, place.start is not None, _is_changed(place.quoted)
+
+    evidence, locations = [], []
+    for each in finding.evidence:
+        place = max(_matches(each, briefing, workspace), key=rank, default=None)
+        if place and _is_changed(place.excerpt):
+            quoted = tuple(at for at, line in enumerate(place.excerpt) if line in place.quoted)
+            evidence.append(replace(each, diff=QuotedLines(place.path, place.excerpt, quoted)))
+        else:
+            evidence.append(each)
+        if place:
+            locations.append(replace(place, path=briefing.paths.from_root(place.path)))
+    return replace(finding, evidence=tuple(evidence), locations=tuple(dict.fromkeys(locations)))
 
 
-def occurrences(quote: str, lines: Sequence[Line], hidden: Sign | None) -> Iterator[list[int]]:
-    """Yield the line indexes of each match, ignoring whitespace and lines of the `hidden` sign."""
-    shown = [at for at, line in enumerate(lines) if line.sign is not hidden]
-    texts, wanted = ["".join(lines[at].text.split()) for at in shown], "".join(quote.split())
-    ends = list(accumulate(map(len, texts)))
-    for found in re.finditer(re.escape(wanted), "".join(texts)) if wanted else ():
-        yield shown[bisect_right(ends, found.start()) : bisect_right(ends, found.end() - 1) + 1]
+def _matches(
+    evidence: Evidence, briefing: Briefing, workspace: Workspace | None
+) -> Iterator[Location]:
+    """Evidence with a path quotes the new file. Without one, it may quote removed lines."""
+    if evidence.path:
+        path = briefing.paths.from_cwd(briefing.paths.from_root(evidence.path))
+        files, hidden = [it for it in briefing.diff.files if it.path == path], Sign.REMOVED
+    elif evidence.seq is None:
+        files, hidden = [it for it in briefing.diff.files if it.path], Sign.ADDED
+    else:
+        return
+    for file in files:
+        for hunk in file.hunks:
+            for indexes in occurrences(evidence.quote, hunk.lines, hidden):
+                place = location_at(file.path, hunk.lines, indexes)
+                if evidence.path or _is_changed(place.quoted):
+                    yield place
+    if evidence.path:
+        text = (workspace and workspace.read(path)) or ""
+        lines = lines_of("\n".join(briefing.holdout.hide_in_lines(text.split("\n"))))
+        yield from (location_at(path, lines, it) for it in occurrences(evidence.quote, lines))
+        yield Location(path)
 
 
-def _excerpt(file: FileDiff, hunk: Hunk, quoted: list[int]) -> QuotedLines:
-    first = max(quoted[0] - _CONTEXT, 0)
-    shown = hunk.lines[first : quoted[-1] + _CONTEXT + 1][:_MAX_LINES]
-    lines = tuple(Line(line.sign, line.text[:_MAX_LINE_CHARS], line.number) for line in shown)
-    return QuotedLines(
-        file.path, lines, tuple(position - first for position in quoted[:_MAX_LINES])
-    )
+def _is_changed(lines: tuple[Line, ...]) -> bool:
+    return any(line.sign is not Sign.KEPT for line in lines)

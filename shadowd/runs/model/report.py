@@ -1,23 +1,35 @@
-"""The `report_to_main` tool: turns a model's arguments into a verified and masked finding."""
+"""The `report_to_main` tool: turns a model's arguments into verified and masked findings."""
 
 import json
+import re
 from contextlib import suppress
-from typing import Annotated, Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, Json, StringConstraints, ValidationError
 from pydantic_core import from_json
 
 from shadowd.domain.codes import Verdict
+from shadowd.domain.entries import EntryKind
 from shadowd.domain.errors import InvalidInputError
-from shadowd.domain.findings import Evidence, Finding
+from shadowd.domain.findings import Evidence, Finding, FindingState, Settlement
 from shadowd.domain.ports import Workspace
+from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
 from shadowd.masking.text import mask, scrubbed
 from shadowd.runs.model.briefing import Briefing
 from shadowd.runs.model.evidence import false_citations, verify
+from shadowd.runs.model.quoted_lines import with_locations
 from shadowd.runs.tools.tool import field_errors
 
 _MAX_PROBLEMS = 8
+_MAX_ITEMS = 100
+_QUOTED = re.compile(r"""["“«「](.+?)["”»」]|(?<!\w)['‘](.+?)['’](?!\w)""", re.DOTALL)
+# A shorter quote, such as a function's name, says nothing about what the person wants.
+_MIN_WISH_BYTES = 10
+
+_Model = TypeVar("_Model", bound=BaseModel)
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class _Quote(BaseModel):
@@ -26,8 +38,9 @@ class _Quote(BaseModel):
     seq: int | None = None
 
 
-class _ReportArguments(BaseModel):
-    content: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+class _GivenFinding(BaseModel):
+    content: _Text
+    title: str | None = None
     verdict: Verdict | None = None
     severity: float | None = Field(default=None, ge=0, le=1)
     refs: list[int] | None = Field(default=None, max_length=8)
@@ -35,11 +48,75 @@ class _ReportArguments(BaseModel):
     data: Any = None
 
 
-def accept(
-    arguments: str, shadow: Shadow, briefing: Briefing, workspace: Workspace | None
+class _GivenSettlement(BaseModel):
+    id: _Text
+    state: Literal["fixed", "dismissed", "open"]
+    why: str = ""
+
+
+class _ReportArguments(BaseModel, extra="allow"):
+    """The items are checked one by one. Some models send a list as a string of JSON."""
+
+    findings: list[Any] | Json[list[Any]] | None = None
+    settled: list[Any] | Json[list[Any]] | None = None
+
+
+@dataclass(slots=True)
+class CheckedReport:
+    findings: list[Finding] = field(default_factory=list)
+    settlements: list[Settlement] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Why the other items were refused."""
+    lacks_finding: bool = False
+    """Whether a refused item may have been a finding. A refused settlement loses nothing."""
+
+
+def check_report(
+    arguments: str, run: Run, briefing: Briefing, workspace: Workspace | None
+) -> CheckedReport:
+    """Verify each finding and settlement by itself. Call it in a thread."""
+    try:
+        findings, settlements = _items(arguments)
+    except InvalidInputError as error:
+        return CheckedReport(problems=[str(error)], lacks_finding=True)
+    report = CheckedReport()
+    for label, item in findings.items():
+        try:
+            report.findings.append(_finding(item, run.shadow, briefing, workspace))
+        except InvalidInputError as error:
+            report.problems.append(f"{label}{error}")
+    report.lacks_finding = bool(report.problems)
+    for label, item in settlements.items():
+        try:
+            if settlement := _settlement(item, run, briefing):
+                report.settlements.append(settlement)
+        except InvalidInputError as error:
+            report.problems.append(f"{label}{error}")
+    return report
+
+
+def _items(arguments: str) -> tuple[dict[str, object], dict[str, object]]:
+    """The findings and the settlements, each under the label that its refusal would start with."""
+    try:
+        value = _strict_json(arguments)
+    except (ValueError, TypeError) as error:
+        raise _refusal([f"arguments: not valid JSON ({error})"]) from None
+    given = _parsed(_ReportArguments, value)
+    if max(len(given.findings or ()), len(given.settled or ())) > _MAX_ITEMS:
+        raise _refusal([f"arguments: a list may have at most {_MAX_ITEMS} items"])
+    findings = {f"findings.{at}: ": item for at, item in enumerate(given.findings or ())}
+    alone = given.model_extra or {}
+    has_no_list = given.findings is None and given.settled is None
+    # Beside `findings`, a `content` with no evidence is only a summary of them.
+    if has_no_list or (alone.get("content") and (alone.get("evidence") or not findings)):
+        findings[""] = alone
+    return findings, {f"settled.{at}: ": item for at, item in enumerate(given.settled or ())}
+
+
+def _finding(
+    item: object, shadow: Shadow, briefing: Briefing, workspace: Workspace | None
 ) -> Finding:
-    """Verify a report, or raise `InvalidInputError` listing its problems. Call it in a thread."""
-    given = _parse(arguments)
+    given = _parsed(_GivenFinding, item)
     data = (
         given.data if shadow.model_part.output_schema is None else _decoded_data(given.data, shadow)
     )
@@ -57,15 +134,17 @@ def accept(
     if shadow.model_part.require_evidence and not given.evidence:
         problems.append("evidence: at least one exact quote is required")
     record = "\n".join((*briefing.work(), *(rule.path for rule in briefing.rule_files)))
-    problems += (f"content: {text}" for text in false_citations(given.content, record, workspace))
+    for name, text in (("title", given.title or ""), ("content", given.content)):
+        problems += (f"{name}: {it}" for it in false_citations(text, record, workspace))
     if problems:
         raise _refusal(problems)
 
     def clean(text: str) -> str:
         return mask(briefing.holdout.hide(text))
 
-    return Finding(
+    finding = Finding(
         content=clean(given.content),
+        title=" ".join(clean(given.title or "").split()),
         verdict=given.verdict,
         severity=given.severity,
         refs=tuple(dict.fromkeys(given.refs or ())),
@@ -73,15 +152,45 @@ def accept(
         evidence=tuple(Evidence(e.quote, e.path and clean(e.path), e.seq) for e in evidence),
         data=scrubbed(data, clean),
     )
+    return with_locations(finding, briefing, workspace)
 
 
-def _parse(arguments: str) -> _ReportArguments:
+def _settlement(item: object, run: Run, briefing: Briefing) -> Settlement | None:
+    given = _parsed(_GivenSettlement, item)
+    if given.state == "open":
+        return None
+    if all(finding.id != given.id for finding in briefing.open_findings):
+        raise _refusal(["id: <open_findings> has no finding with this id"])
+    if given.state == "dismissed" and not (run.has_user and _quotes_user(given.why, briefing)):
+        raise _refusal(
+            [
+                "why: only the user can dismiss a finding. Copy their exact words from a USER "
+                "entry, in double quotes, or leave it open. Nobody else's words count, and a "
+                "commit message does not"
+            ]
+        )
+    return Settlement(given.id, FindingState(given.state), mask(briefing.holdout.hide(given.why)))
+
+
+def _quotes_user(why: str, briefing: Briefing) -> bool:
+    def words(text: str) -> str:
+        return re.sub(r"\W", "", text.casefold())
+
+    prompts = [words(it.text) for it in briefing.entries() if it.kind is EntryKind.PROMPT]
+    quoted = (double or single for double, single in _QUOTED.findall(why))
+    return any(
+        quote == prompt or (len(quote.encode()) >= _MIN_WISH_BYTES and quote in prompt)
+        for quote in map(words, (why, why.partition(":")[2], *quoted))
+        for prompt in prompts
+        if quote
+    )
+
+
+def _parsed(model: type[_Model], value: object) -> _Model:
     try:
-        return _ReportArguments.model_validate(_strict_json(arguments))
+        return model.model_validate(value)
     except ValidationError as error:
         raise _refusal(field_errors(error)) from None
-    except (ValueError, TypeError) as error:
-        raise _refusal([f"arguments: not valid JSON ({error})"]) from None
 
 
 def _strict_json(text: str) -> object:

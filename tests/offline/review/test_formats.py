@@ -6,7 +6,7 @@ import re
 import jsonschema
 from markdown_it import MarkdownIt
 
-from tests.support.model_server import report
+from tests.support.model_server import call, report
 
 CODE = "def a(x):\n    return x / 0\n\n\ndef b(x):\n    y = 1\n    return x / 0\n"
 HOSTILE = (
@@ -55,14 +55,14 @@ def test_a_fingerprint_outlasts_moved_lines_and_other_words(repo, model, home):
     assert found(CODE, quoting("Not used.", "def b(x):"))[1] != first
 
 
-def test_numbered_findings_get_their_own_lines_even_if_those_read_alike(repo, model, review):
+def test_findings_get_their_own_lines_even_if_those_read_alike(repo, model, review):
     repo.write({"app.py": CODE, "cart.py": "def total(prices):\n    pass\n"})
-    evidence = [
-        {"path": "app.py", "quote": "return x / 0"},
-        {"path": "cart.py", "quote": "return sum(prices)"},
-    ]
-    content = "1. app.py:7 divides by zero.\n\n2. cart.py:2 no longer returns the sum."
-    model.script = report(content, evidence=evidence)
+    quotes = {
+        "app.py:7 divides by zero.": {"path": "app.py", "quote": "return x / 0"},
+        "It no longer returns the sum.": {"path": "cart.py", "quote": "return sum(prices)"},
+    }
+    findings = [{"content": text, "evidence": [quote]} for text, quote in quotes.items()]
+    model.script = call("report_to_main", findings=findings)
     first, second = review()["findings"]
     assert (first["content"], first["locations"][0]["line"]) == ("app.py:7 divides by zero.", 7)
     assert second["locations"] == [
@@ -74,14 +74,6 @@ def test_numbered_findings_get_their_own_lines_even_if_those_read_alike(repo, mo
             "removed": True,
         }
     ]
-
-
-def test_a_quote_from_a_file_that_no_finding_cites_misplaces_none(repo, model, review):
-    repo.write({"app.py": CODE, "other.py": "limit = 10\n"})
-    content = "1. app.py:7 divides by zero.\n\n2. app.py:1 ignores the limit."
-    model.script = report(content, evidence=[{"path": "other.py", "quote": "limit = 10"}])
-    places = [finding["locations"][0] for finding in review()["findings"]]
-    assert [(place["path"], place["line"]) for place in places] == [("app.py", 1), ("app.py", 7)]
 
 
 def test_sarif_pins_a_finding_without_a_place_to_a_file_that_its_shadow_watches(repo, home):

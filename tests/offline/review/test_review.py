@@ -139,6 +139,7 @@ def test_a_review_that_did_not_happen_is_never_clean(
 ):
     repo.write({"cart.py": MEAN})
     model.script = script
+    home.shadow("reviewer", triggers=["completion"])
     home.configure(**config)
     result = review()
     assert (result["exit"], result["status"]) == (3, "incomplete")

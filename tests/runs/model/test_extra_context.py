@@ -20,7 +20,7 @@ from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.model.briefing import BriefingBuilder, RunLimits
 from shadowd.runs.model.extra_context import gather_context
 from shadowd.runs.model.prompt_text import Holdout, estimate_tokens
-from shadowd.runs.model.report import accept
+from shadowd.runs.model.report import check_report
 from tests.support.repository import Repository
 from tests.support.reviews import make_run
 
@@ -201,7 +201,10 @@ def test_a_diff_cannot_close_its_quoting_or_show_a_holdout(brief, tmp_path):
 def verified(briefing, cwd, content="It is wrong.", **evidence):
     arguments = json.dumps({"content": content, "evidence": [evidence]})
     workspace = LocalWorkspace(cwd) if cwd else None
-    return accept(arguments, make_run().shadow, briefing, workspace).evidence[0]
+    checked = check_report(arguments, make_run(), briefing, workspace)
+    if checked.problems:
+        raise InvalidInputError(checked.problems[0])
+    return replace(checked.findings[0].evidence[0], diff=None)
 
 
 @pytest.mark.parametrize("place", [{"path": "src/calc.py"}, {}, {"seq": 2}])

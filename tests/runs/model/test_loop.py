@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Verdict
@@ -19,7 +21,8 @@ async def test_a_shadow_reads_a_file_and_reports(server, project, api):
     )
     done = await reviewed(make_run(setting=project), config_for(server, api))
 
-    assert done.finding == Finding(
+    assert [str(place) for place in done.finding.locations] == ["src/calc.py:2"]
+    assert replace(done.finding, locations=()) == Finding(
         content="src/calc.py:2 subtracts.",
         verdict=Verdict.GAP,
         severity=1,

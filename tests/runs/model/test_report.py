@@ -12,7 +12,7 @@ from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.model.briefing import BriefingBuilder, RunLimits
 from shadowd.runs.model.extra_context import ExtraContext
 from shadowd.runs.model.prompt_text import Holdout
-from shadowd.runs.model.report import accept
+from shadowd.runs.model.report import check_report
 from tests.support.model_server import ModelServer, report
 from tests.support.reviews import config_for, in_turn, make_run, reviewed
 
@@ -30,7 +30,10 @@ def submit(project):
         )
         briefing = material.brief(100_000)
         workspace = LocalWorkspace(project.cwd) if has_files else None
-        return accept(json.dumps({"content": content, **fields}), run.shadow, briefing, workspace)
+        checked = check_report(json.dumps({"content": content, **fields}), run, briefing, workspace)
+        if checked.problems:
+            raise InvalidInputError(checked.problems[0])
+        return checked.findings[0]
 
     return submit
 
