@@ -1,7 +1,8 @@
-"""`lost-work`: uncommitted work has been thrown away, and only a snapshot still has it."""
+"""`lost-work`: work has been thrown away, and at most a snapshot still has it."""
 
+import posixpath
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
 
@@ -19,6 +20,10 @@ from shadowd.domain.snapshots import FileStep, Loss, LossKind, restore_line
 from shadowd.domain.text import code_span, compiled
 
 _SOURCES = r"(?i)\b(?:mv|cp|rsync|move-item|copy-item) ([^;&|\n]{1,500}) [^\s;&|]"
+_UNREAD_PATCH = r"\bgit diff\b[^;&\n]{0,500}?(?:--output|> ?\"?\$)"
+"""A patch that is saved where the snapshots could not look. It probably holds the work."""
+_UNSTAGES = r"\b(?:reset|restore|checkout|switch|stash|rm|read-tree)\b"
+_MOST_NAMES = 8
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint | Alert]:
@@ -38,22 +43,23 @@ def run(view: CheckView) -> Iterator[Finding | Hint | Alert]:
             else:
                 theirs.append(loss)
     if lost := [*theirs, *asked_for]:
-        yield Alert(
-            f"Uncommitted work in {_names(lost)} was thrown away. "
-            f"{_commands(view, lost)} brings it back."
-        )
+        yield Alert(f"{_subject(lost)} was thrown away. {_way_back(view, lost)}")
     if asked_for:
         yield Hint(
-            f"Uncommitted work in {_names(asked_for)} is gone, which the user may have asked for. "
-            f"{_commands(view, asked_for)} brings it back.",
+            f"{_subject(asked_for)} is gone, which the user may have asked for. "
+            f"{_way_back(view, asked_for)}",
             key=_key(asked_for),
         )
     if theirs:
+        advice = (
+            "That first saves what it overwrites. Unless the user asked you to discard that very "
+            "work, restore it, redo any edits of yours that are still wanted, and tell the user."
+        )
+        if not any(loss.snapshot for loss in theirs):
+            advice = "Tell the user now, and do not make up content in its place."
         yield Finding(
-            f"Uncommitted work in {_names(theirs)} was there before this prompt, and is now in no "
-            f"file, commit or stash. {_commands(view, theirs)} brings it back as it was, and first "
-            "saves what it overwrites. Unless the user asked you to discard that very work, "
-            "restore it, redo any edits of yours that are still wanted, and tell the user.",
+            f"{_subject(theirs)} was not yours to discard, and is now in no file, branch or stash. "
+            f"{_way_back(view, theirs)} {advice}",
             verdict=Verdict.CHALLENGE,
             severity=0.95,
             key=_key(theirs),
@@ -61,8 +67,8 @@ def run(view: CheckView) -> Iterator[Finding | Hint | Alert]:
         )
     if doubtful:
         yield Hint(
-            f"Uncommitted content of {_names(doubtful)} is gone, though it may only be the agent's "
-            f"own, moved or generated. {_commands(view, doubtful)} brings it back.",
+            f"{_subject(doubtful)} is gone, though it may only be the agent's own, moved or "
+            f"generated. {_way_back(view, doubtful)}",
             key=_key(doubtful),
         )
 
@@ -78,6 +84,9 @@ def _was_read_and_rewritten(entries: Sequence[Entry], loss: Loss) -> bool:
 def _seems_asked_for(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     if any(call.name.lower().startswith(("ask", "question")) for call in _calls(entries)[:3]):
         return True  # The agent just asked the person something, and we do not keep the reply.
+    patches = (compiled(_UNREAD_PATCH).search(call.command) for call in _calls(entries))
+    if loss.kind is LossKind.REVERTED and any(patches):
+        return True
     return consent.allows_discarding(entries, loss, is_own=is_own)
 
 
@@ -90,13 +99,19 @@ def _calls(entries: Sequence[Entry]) -> list[ToolCall]:
 def _is_clear_loss(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     """Says whether somebody's work was clearly lost. `entries` end with the call that lost it."""
     calls = _calls(entries)
+    if loss.kind is LossKind.COMMITS:
+        return not loss.is_agents
+    if loss.kind is LossKind.STAGED and not any(
+        compiled(_UNSTAGES).search(c.command) for c in calls
+    ):
+        return False  # `git add` replaced it with the file's later version.
     diffs = [diff for call in calls for diff in call.diffs]
     sources = " ".join(each for call in calls for each in compiled(_SOURCES).findall(call.command))
     globs = compiled(r"\$\S*+").sub("*", compiled("[\"']").sub("", sources)).split()
     moved = [*map(paths.normal, globs), *(diff.old_path for diff in diffs if diff.old_path)]
     # A file that was moved out of the project, or into an ignored folder, only seems to be lost.
     for source in moved:
-        if paths.same_file(source, loss.path) or fnmatchcase(f"{loss.path}/", f"{source}/*"):
+        if paths.same_file(source, loss.path) or fnmatchcase(f"{_path(loss)}/", f"{source}/*"):
             return False
     if loss.is_agents or paths.suffix(loss.path) in ("log", "out"):
         return False
@@ -105,7 +120,7 @@ def _is_clear_loss(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
         restored = (diff.path for diff in diffs if diff.status is FileStatus.RESTORED)
         sweeps = (paths.base_name(path) in ("", ".") for path in restored)
         return any(sweeps) and not any(paths.same_file(diff.path, loss.path) for diff in diffs)
-    if loss.kind is LossKind.OVERWRITTEN and not paths.is_code(loss.path):
+    if loss.kind is LossKind.OVERWRITTEN and loss.snapshot and not paths.is_code(loss.path):
         # Programs write their logs and reports afresh on every run.
         own = (call for call in calls if not call.quality and Trait.OPAQUE not in call.traits)
         return any(paths.base_name(loss.path) in call.arguments for call in own)
@@ -124,14 +139,45 @@ def _is_earlier_work(view: CheckView, loss: Loss, seq: int) -> bool:
     return len(steps) > 1 and steps[0].before in (None, steps[-1].after)
 
 
-def _names(losses: Sequence[Loss]) -> str:
-    return listed([loss.path for loss in losses], most=8)
+def _path(loss: Loss) -> str:
+    return posixpath.join(loss.folder, loss.path)
+
+
+def _names(losses: Iterable[Loss]) -> str:
+    return listed(list(dict.fromkeys(map(_path, losses))), most=_MOST_NAMES)
+
+
+def _subject(losses: Sequence[Loss]) -> str:
+    branches = [loss.path for loss in losses if loss.kind is LossKind.COMMITS]
+    files = [loss for loss in losses if loss.kind is not LossKind.COMMITS]
+    parts = [f"committed work on {listed(branches, most=_MOST_NAMES)}"] if branches else []
+    if files:
+        kind = "uncommitted work" if all(loss.snapshot for loss in files) else "work"
+        parts.insert(0, f"{kind} in {_names(files)}")
+    text = " and ".join(parts)
+    return text[0].upper() + text[1:]
+
+
+def _way_back(view: CheckView, losses: Sequence[Loss]) -> str:
+    copied = [loss for loss in losses if loss.snapshot and loss.kind is not LossKind.STAGED]
+    staged = [loss for loss in losses if loss.snapshot and loss.kind is LossKind.STAGED]
+    uncopied = [loss for loss in losses if not loss.snapshot]
+    sentences = [f"shadowd has no copy of {_names(uncopied)}."] if uncopied else []
+    if copied:
+        sentences.append(
+            f"{_commands(view, copied)} brings {'the rest' if uncopied else 'it'} back."
+        )
+    if staged:
+        sentences.append(f"For what was staged, use {_commands(view, staged)}.")
+    return " ".join(sentences)
 
 
 def _commands(view: CheckView, losses: Sequence[Loss]) -> str:
     files: dict[str, list[str]] = {}
     for loss in losses:
-        files.setdefault(loss.snapshot, []).append(loss.path)
+        names = files.setdefault(loss.snapshot, [])
+        if loss.kind is not LossKind.COMMITS:
+            names.append(loss.path)
     commands = (restore_line(view.restore_command, name, its) for name, its in files.items())
     return code_span(" && ".join(commands))
 

@@ -22,6 +22,7 @@ _OCCASIONS = {
     Occasion.PROMPT: "uncommitted at a prompt",
     Occasion.RESTORE: "before a restore",
     Occasion.GUARD: "saved by the guard",
+    Occasion.REMOVED: "in a deleted work tree",
     Occasion.STAGED: "staged versions",
 }
 

@@ -70,16 +70,23 @@ class LossKind(StrEnum):
     REVERTED = auto()
     DELETED = auto()
     OVERWRITTEN = auto()
+    STAGED = auto()
+    """The version in git's index is gone, and the file on disk had other content."""
+    COMMITS = auto()
+    """A branch was deleted or reset. The loss has the branch's name in place of a path."""
 
 
 @frozen(kw_only=True)
 class Loss:
-    """Uncommitted work that is now in no file, commit or stash."""
+    """Work that is now in no file, commit or stash."""
 
     path: str
     kind: LossKind
     snapshot: str
-    """The id of the snapshot that `shadowd restore` needs to bring the work back."""
+    """The id of the snapshot that `shadowd restore` needs to bring the work back.
+
+    It is empty if there is no copy.
+    """
     lines: int = 0
     is_agents: bool = False
     """True if the lost work was the agent's own, written since the prompt."""

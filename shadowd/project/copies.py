@@ -200,8 +200,8 @@ class Copier:
             if path not in files or files[path][1] == committed:
                 files[path] = (mode, copy)  # The staged version is the only work in this file.
             else:
-                staged[self._key(path)] = (mode, copy)
-        keyed = {self._key(path): it for path, it in sorted(files.items())}
+                staged[self.key(path)] = (mode, copy)
+        keyed = {self.key(path): it for path, it in sorted(files.items())}
         if not (self._refs or self._packs or self._folders):
             self.names = [name_from(self._prefix, key) for key in keyed]
         name = store.save(occasion, self._prefix, keyed, self._refs, sorted(self._left_out))
@@ -315,12 +315,12 @@ class Copier:
                 (message,) = ask_git_folder(
                     self._git, own, "rev-list", "-1", "--format=%s", commit
                 )[1:]
-                ref = SavedRef(self._key(shared), "refs/stash", commit, mask(message))
+                ref = SavedRef(self.key(shared), "refs/stash", commit, mask(message))
             else:
                 full = ask_git_folder(self._git, own, "rev-parse", "--symbolic-full-name", name)
                 is_named = bool(full) and full[0].startswith("refs/")
                 ref_name = full[0] if is_named else f"refs/heads/detached-{commit[:7]}"
-                ref = SavedRef(self._key(shared), ref_name, commit)
+                ref = SavedRef(self.key(shared), ref_name, commit)
             by_repository.setdefault(shared, []).append(ref)
         for git_dir, found in by_repository.items():
             self.add_saved_refs(git_dir, found)
@@ -373,9 +373,10 @@ class Copier:
             raise SnapshotError(_TOO_MUCH)
 
     def _leave_out(self, path: Path) -> None:
-        self._left_out[self._key(path)] = name_from(self._prefix, self._key(path))
+        self._left_out[self.key(path)] = name_from(self._prefix, self.key(path))
 
-    def _key(self, path: Path) -> str:
+    def key(self, path: Path) -> str:
+        """The name under which a snapshot holds this path."""
         return (path.relative_to(self._top) if path.is_relative_to(self._top) else path).as_posix()
 
 

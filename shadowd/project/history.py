@@ -31,6 +31,7 @@ _CREATES_COMMIT = re.compile(
 _COPIES_COMMIT = re.compile(
     r"commit \(cherry-pick\)|cherry-pick|[^:]*\((?:pick|continue|edit)\)|rebase:"
 )
+_REWRITES_HISTORY = re.compile(r"(?:fixup|reword|split|drop): updating ")
 _RESOLVES_CONFLICT = re.compile(r"commit \(cherry-pick\)|[^:]*\(continue\)")
 _MOST_COMMITS = 500
 _MOST_STASHES = 5
@@ -107,6 +108,13 @@ class History:
             return GitActivity()
         copied = [commit for commit, action in entries if _COPIES_COMMIT.match(action)]
         made = [it for it, action in entries if _CREATES_COMMIT.match(action) and it not in copied]
+        heads = [old.head, *(commit for commit, _ in entries)]
+        for before, (tip, action) in zip(heads, entries, strict=False):
+            if before and _REWRITES_HISTORY.match(action):
+                # `git history` logs only the last of the commits that it writes.
+                (copied if action.startswith("drop") else made).extend(
+                    self._commits(tip, f"^{before}")
+                )
         if (made_elsewhere or not self._last_line) and new.head and old.head != new.head:
             # Without a reflog, a commit counts as made here if it was authored since `old`.
             found = self._commits(new.head, *([f"^{old.head}"] if old.head else []))
@@ -123,7 +131,6 @@ class History:
                 name: it for name, it in found.items() if it.identity in identities
             }
         has_reset = any(action.startswith("reset:") for _, action in entries)
-        heads = [old.head, *(commit for commit, _ in entries)]
         left = {heads[at]: None for at, (_, it) in enumerate(entries) if it.startswith("checkout:")}
         tips = (tip for tip in left if by_agent and tip and self._is_left_behind(tip, new.head))
         return GitActivity(commits, has_reset, tuple(tips))
@@ -211,7 +218,8 @@ class History:
         after = difference.after
         if before == after:
             return None
-        if before == difference.before:
+        # Rewriting the commit that added a file takes it out of the base, but not off the disk.
+        if before == difference.before or (before is None and after and difference.known):
             return difference
         if not (difference.known and before and after):
             return replace(difference, before=before)

@@ -117,7 +117,7 @@ class Objects:
         Use this only for commands that look up names. An unknown name gives an empty list.
         """
         output = self.git.run(*arguments, cwd=self.repository.top, highest_code=1)
-        return os.fsdecode(output).split()
+        return [os.fsdecode(word) for word in output.split()]
 
 
 def version_of(mode: str, name: str) -> Version:

@@ -73,6 +73,8 @@ def restorable(state_dir: Path, cwd: Path) -> list[Saved]:
             return True
         if top_of(folder) == str(folder) and main_tree_of(str(folder)).path == main:
             return True
+        if not (marks or folder.exists()):
+            return folder.parent == top.parent  # It was a work tree beside this one.
         return _has_moved(folder, marks, top)
 
     found = (it for it in saved_snapshots(state_dir) if belongs(Path(it.top), tuple(it.marks)))
@@ -147,7 +149,8 @@ def _destination(saved: Saved, into: Path | None) -> Path:
     if here and _has_moved(top, saved.marks, Path(here)):
         return Path(here)
     # A copy that holds `.git` was made because the whole work tree was being deleted.
-    if top.is_dir() or any(path.split("/")[0] == ".git" for path in saved.files):
+    has_git = any(path.split("/")[0] == ".git" for path in saved.files)
+    if top.is_dir() or has_git or saved.occasion is Occasion.REMOVED:
         return top
     raise UnavailableError(
         f"{top} is gone. Run this in the project's new folder, or name a folder with `--into`."

@@ -11,10 +11,12 @@
 4. Check whether the agent's changes threw away uncommitted work (`losses.py`).
 """
 
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from shadowd.definitions.repository import is_top
 from shadowd.domain.snapshots import (
     ON_ANOTHER_BRANCH,
     Author,
@@ -25,7 +27,14 @@ from shadowd.domain.snapshots import (
 )
 from shadowd.masking.credential_files import is_credential
 from shadowd.project.attribution import Attribution, Timeline
-from shadowd.project.git import Git, NoRepositoryError, Repository, SnapshotError
+from shadowd.project.git import (
+    Git,
+    NoRepositoryError,
+    Repository,
+    SnapshotError,
+    marks_of,
+    read_if_there,
+)
 from shadowd.project.history import GitActivity, History
 from shadowd.project.losses import Interval, LossDetector
 from shadowd.project.objects import Objects
@@ -64,7 +73,8 @@ class SnapshotSeries:
         self.agents_files: Mapping[str, str] = {}
         """The version of each file whose uncommitted content is wholly the agent's."""
         self._shared = SharedChangeLog(store)
-        self._losses = LossDetector(self.objects)
+        self._losses = LossDetector(self.objects, self.status)
+        self._marks = set(marks_of(repository.top))
         self._previous: TreeSnapshot | None = None
         self._failed_against: TreeSnapshot | None = None
         self._opens_prompt = False
@@ -125,6 +135,26 @@ class SnapshotSeries:
             unseen=tuple(unseen),
             by_others=tuple(sorted(others)) if old else (),
         )
+
+    def record_unseen_writes(self, files: Iterable[str]) -> None:
+        self._losses.record_unseen_writes(files)
+
+    def losses_if_deleted(self) -> list[Loss] | None:
+        """None while the repository is still there. Otherwise the series starts afresh."""
+        top, last = self.repository.top, self._previous
+        marks, earlier_marks = set(marks_of(top)), self._marks
+        self._marks = marks
+        if last is None or not marks.isdisjoint(earlier_marks):
+            return None
+        if is_top(top) and (not last.head or self.objects.sizes([last.head])):
+            return None
+        self._previous = None
+        self.kept.forget()
+        self.objects.store.prepare()
+        # `git worktree move` writes the new place here.
+        place = os.fsdecode(read_if_there(self.repository.git_dir / "gitdir")).strip()
+        has_moved = place and (self.repository.git_dir / place).exists()
+        return [] if has_moved else self._losses.lost_with_repository(last)
 
     def _start(self, new: TreeSnapshot) -> TreeSnapshot | None:
         """Prepares for the first snapshot. Returns what the work tree held before, if known."""
@@ -252,7 +282,7 @@ class SnapshotSeries:
         activity: GitActivity,
     ) -> list[Loss]:
         """Protects what others have done, and then looks for work that the agent threw away."""
-        start = old or new
+        start, edited = old or new, self.timeline.edited
         if self.timeline.has_agents_time and old:
             self._losses.record_foreign_changes(new, whose.by_others)
         else:
@@ -262,10 +292,11 @@ class SnapshotSeries:
             foreign = (whose.by_others | touched) - whose.late - whose.by_agent
             stashes = set(new.stashes) - set(old.stashes if old else ())
             self._losses.record_foreign_changes(new, foreign, stashes)
-            start, activity = new, GitActivity()
+            ignored = {path: it for path, it in new.ignored.items() if path not in edited}
+            ignored |= {path: it for path, it in start.ignored.items() if path in edited}
+            start, activity = replace(new, began=start.began, ignored=ignored), GitActivity()
         losses = []
-        if by_agent or self.timeline.has_agents_time:
-            edited = self.timeline.edited
+        if by_agent or edited or self.timeline.has_agents_time:
             losses = self._losses.find_losses(
                 Interval(old=start, new=new, by_agent=by_agent, activity=activity, edited=edited)
             )

@@ -89,6 +89,7 @@ class KeptSnapshot:
             path: [getattr(it, name) for name in _FIELDS] for path, it in snapshot.files.items()
         }
         kept = [snapshot.head, snapshot.stashes, files, sorted(agents_files)]
+        kept += [dict(snapshot.branches), dict(snapshot.ignored)]
         self._store.write(self._file, json.dumps(kept).encode())
 
     def forget(self) -> None:
@@ -99,10 +100,12 @@ class KeptSnapshot:
         """The kept snapshot and the agent's own files in it. `new` supplies what was not kept."""
         with suppress(OSError, ValueError, TypeError, AttributeError):
             if time.time() - self._file.stat().st_mtime < _RESUME_SECONDS:
-                head, stashes, files, agents_files = json.loads(self._file.read_bytes())
+                kept = json.loads(self._file.read_bytes())
+                head, stashes, files, agents_files, branches, ignored = kept
                 entries = {path: _file(values) for path, values in files.items()}
                 old = replace(new, head=head, stashes=tuple(stashes), files=entries, index_stamp=())
-                return old, agents_files
+                listing = {path: tuple(stamp) for path, stamp in ignored.items()}
+                return replace(old, branches=branches, ignored=listing), agents_files
         return None
 
 

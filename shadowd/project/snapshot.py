@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.project.git import SnapshotError, read_if_there
+from shadowd.project.git import SnapshotError, read_if_there, stamp_of
+from shadowd.project.ignored_files import Listing, list_ignored
 from shadowd.project.objects import Objects, Version, is_lfs_pointer, same_content
 from shadowd.project.snapshot_store import EXECUTABLE, LINK, MAX_FILE_BYTES, PLAIN, exact_mode
 from shadowd.project.status import GitStatus, StatusEntry
@@ -54,6 +55,10 @@ class TreeSnapshot:
     files: Mapping[str, SnapshotFile]
     index_stamp: tuple[int, ...] | None
     excludes: bytes
+    ignored: Listing
+    branches: Mapping[str, str]
+    """The commit of each branch, by its full name."""
+    branches_stamp: tuple[tuple[int, ...], ...]
 
     def is_uncommitted(self, path: str) -> bool:
         entry = self.files.get(path)
@@ -91,6 +96,8 @@ def take_snapshot(
         files[each.path] = _capture_file(objects, each, found, earlier)
     objects.copy_to_store(each.staged[1] for each in files.values() if each.staged)
     is_rebasing = any(repository.git_dir.glob("rebase-*"))
+    stamp = _branches_stamp(repository.common_dir)
+    is_same = previous and stamp and previous.branches_stamp == stamp
     return TreeSnapshot(
         began=began,
         ended=time.time(),
@@ -101,6 +108,9 @@ def take_snapshot(
         files=files,
         index_stamp=status.index_stamp,
         excludes=status.excludes,
+        ignored=list_ignored(repository.top, status.passed_over),
+        branches=previous.branches if previous and is_same else _branches(objects),
+        branches_stamp=stamp,
     )
 
 
@@ -288,6 +298,19 @@ def _stashes(objects: Objects) -> tuple[str, ...]:
     if not (shared / "logs/refs/stash").exists() and not objects.repository.has_ref_tables:
         return ()
     return tuple(objects.ask_project("rev-list", "-g", "--ignore-missing", "refs/stash", "--"))
+
+
+def _branches(objects: Objects) -> dict[str, str]:
+    words = objects.ask_project("for-each-ref", "--format=%(refname) %(objectname)", "refs/heads")
+    return dict(zip(words[::2], words[1::2], strict=True))
+
+
+def _branches_stamp(git_dir: Path) -> tuple[tuple[int, ...], ...]:
+    """A value that changes with any branch. It is empty if one has only just changed."""
+    folders = (Path(folder) for folder, _, _ in os.walk(git_dir / "refs/heads"))
+    stamps = tuple(map(stamp_of, (git_dir / "packed-refs", git_dir / "reftable", *folders)))
+    newest = max((stamp[0] for stamp in stamps if stamp), default=0) / 1e9
+    return stamps if time.time() - newest > _COARSEST_CLOCK_SECONDS else ()
 
 
 def _names_in(file: Path) -> tuple[str, ...]:

@@ -57,6 +57,8 @@ class Occasion(StrEnum):
     RESTORE = auto()
     GUARD = auto()
     STAGED = auto()
+    REMOVED = auto()
+    """A whole work tree was deleted."""
 
 
 @frozen
@@ -99,6 +101,7 @@ class Saved:
 class SnapshotStore:
     def __init__(self, state_dir: Path, top: Path, object_format: str) -> None:
         key = hashlib.sha256(os.fsencode(top) + object_format.encode()).hexdigest()[:16]
+        self.state_dir = state_dir
         self.folder = state_dir.absolute() / "snapshots" / key
         self.objects = self.folder / "objects"
         self.scratch = self.folder / "scratch"

@@ -39,6 +39,7 @@ _OWN_SETTINGS = {
     "core.preloadIndex": "false",
 }
 _SPARSE_INDEX = b"sdir\0\0\0\0"
+_PASSED_OVER = re.compile(rb"\0(?:! |\? (?=[^\0]*/\0))([^\0]+)")
 _STAT_RECORD = re.compile(
     rb"\d+ (\w+) \d\t([^\0]+)\0.*\n  mtime: (\d+):(\d+)\n.*\n.*\n  size: (\d+).*\n"
 )
@@ -70,14 +71,16 @@ class GitStatus:
         self.index_stamp: tuple[int, ...] | None = None
         """A value that changes whenever git writes the project's index."""
         self.excludes = b""
+        self.passed_over: list[str] = []
+        """The ignored paths and nested repositories that `uncommitted` last came across."""
 
     def uncommitted(self, head: str | None) -> list[StatusEntry]:
         self._prepare(head)
         output = self._run(
             *("status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames"),
-            "--ignore-submodules=all",
+            *("--ignore-submodules=all", "--ignored=matching"),
         )
-        if output.count(b"\0") > MAX_UNCOMMITTED_FILES:
+        if output.count(b"\0") - output.count(b"\0! ") > MAX_UNCOMMITTED_FILES:
             raise SnapshotError(
                 f"Over {MAX_UNCOMMITTED_FILES:,} files in {self._repository.top} are uncommitted. "
                 "Commit them, or have git ignore them."
@@ -88,6 +91,8 @@ class GitStatus:
             earlier = listed.get(each.path)
             listed[each.path] = StatusEntry(each.path, earlier.committed) if earlier else each
         own = self._own_files
+        others = map(os.fsdecode, _PASSED_OVER.findall(b"\0" + output))
+        self.passed_over = [path for path in others if not (own and path.startswith(own))]
         listed = {path: it for path, it in listed.items() if not (own and path.startswith(own))}
         for path in self.filtered(listed, head):
             if self._is_untouched(listed[path]):

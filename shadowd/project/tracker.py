@@ -16,7 +16,15 @@ from pathlib import Path
 
 from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.changes import FileDiff, Omission
-from shadowd.domain.snapshots import Author, FileStep, Observation, Period, SnapshotRequest
+from shadowd.domain.snapshots import (
+    Author,
+    FileStep,
+    Loss,
+    LossKind,
+    Observation,
+    Period,
+    SnapshotRequest,
+)
 from shadowd.project import work_trees
 from shadowd.project.diffs import file_diffs, net_spans, status_of
 from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository, quoted
@@ -127,7 +135,20 @@ class Tracker:
 
         seen: dict[Path, Observation] = {}
         trouble = ""
+        had_agent = any(period.author is Author.AGENT for period in periods)
+        written = [str(self._absolute(os.path.expandvars(name))) for name in request.edited]
         for top, followed in list(self._followed.items()):
+            followed.series.record_unseen_writes(
+                it for it in written if top not in Path(it).parents
+            )
+            if (losses := followed.series.losses_if_deleted()) is not None:
+                # A deleted repository inside the project's own is among that one's losses.
+                is_nested = self._own and followed.folder
+                told = (it for it in losses if had_agent and not (is_nested and it.path == ".git"))
+                seen[top] = Observation(losses=tuple(told))
+                if followed is self._own:
+                    trouble = f"The git repository at {top} was deleted."
+                continue
             if not (followed.is_in_use or request.opens_prompt):
                 continue
             try:
@@ -248,7 +269,8 @@ class Tracker:
         covered = {name for top in seen for name in edited[top].values()}
         root = self._root.resolve()
         unseen = {it for it in request.edited if root in self._absolute(it).parents} - covered
-        steps, losses, aliases, by_others = [], [], [], []
+        steps, aliases, by_others = [], [], []
+        losses: list[Loss] = []
         for top, observation in seen.items():
             followed, names = self._followed[top], edited[top]
             place = followed.tree or followed.folder.rstrip("/")
@@ -256,7 +278,11 @@ class Tracker:
             for step in observation.steps:
                 tree = step.tree or followed.tree
                 steps.append(replace(step, path=followed.shown(step.path), tree=tree))
-            losses += [replace(loss, folder=place) for loss in observation.losses]
+            # Every work tree of a repository sees the same branch go.
+            known = {it.path for it in losses if it.kind is LossKind.COMMITS and followed.tree}
+            losses += [
+                replace(it, folder=place) for it in observation.losses if it.path not in known
+            ]
             unseen.update(names[path] for path in observation.unseen if path in names)
             if followed.tree:
                 aliases += [(name, from_root(path)) for path, name in names.items()]

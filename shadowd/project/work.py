@@ -1,9 +1,9 @@
 """Compares uncommitted work with other versions of a file, to tell whether it survives in them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from shadowd.project.objects import (
     Objects,
@@ -37,20 +37,28 @@ class UncommittedWork:
     """True if the work is no longer in its file, but was found in another file or in a stash."""
     moved_to: str = ""
 
+    @classmethod
+    def of(cls, path: str, committed: Version, version: str, mode: str) -> Self:
+        return cls(path=path, mode=mode, version=version, committed=committed, latest=version)
+
 
 def work_in(snapshot: TreeSnapshot, path: str) -> UncommittedWork | None:
     """The uncommitted work that a file has in the snapshot, on disk or else in the index."""
     if not (entry := snapshot.files.get(path)):
         return None
-    if snapshot.is_uncommitted(path) and entry.version and not is_withheld(entry.version):
-        mode, version = entry.saved_mode, entry.version
-    elif entry.staged:
-        mode, version = entry.staged
-    else:
+    if snapshot.is_uncommitted(path) and entry.version:
+        return UncommittedWork.of(path, entry.committed, entry.version, entry.saved_mode)
+    return staged_work_in(snapshot, path)
+
+
+def staged_work_in(snapshot: TreeSnapshot, path: str) -> UncommittedWork | None:
+    """The file's version in the index, if that is neither the committed one nor the one on disk."""
+    if not ((entry := snapshot.files.get(path)) and entry.staged):
         return None
-    return UncommittedWork(
-        path=path, mode=mode, version=version, committed=entry.committed, latest=version
-    )
+    mode, version = entry.staged
+    # The index does not keep permissions, so a private file's are taken from the disk.
+    mode = entry.saved_mode if mode == entry.mode else mode
+    return UncommittedWork.of(path, entry.committed, version, mode)
 
 
 class VersionLines:
@@ -68,6 +76,9 @@ class VersionLines:
         wanted = (it for it in versions if it not in self._contents and not is_withheld(it))
         self._contents |= self._objects.read(wanted)
 
+    def add_content(self, name: str, content: bytes) -> None:
+        self._contents[name] = content
+
     def same_content(self, one: Version, other: Version) -> bool:
         contents = self._contents
         return one == other or same_content(contents.get(one or ""), contents.get(other or ""))
@@ -79,7 +90,7 @@ class VersionLines:
             if content is None or is_binary(text := normalized(content)):
                 return frozenset({str(version).encode()})
             text = without_markers(text)
-            if text.startswith((b"diff ", b"--- ")):
+            if text.startswith((b"diff ", b"--- ", b"From ")):
                 # Work that was saved as a patch file should match the lines that the patch adds.
                 text = text.replace(b"\n+", b"\n")
             self._lines[version] = frozenset(text.translate(None, b" \t").split(b"\n")) - {b""}
@@ -100,6 +111,13 @@ class VersionLines:
                 return True
         return False
 
+    def is_whole_in(self, versions: Collection[Version], work: UncommittedWork) -> bool:
+        """Whether these versions together have every line of the work that edits had left."""
+        added = self.lines(work.version) - self.lines(work.committed)
+        if not (left := added & self.lines(work.latest)):
+            return any(self.contains_work(version, work) for version in versions)
+        return not left.difference(*map(self.lines, versions))
+
     def contains_work(self, version: Version, work: UncommittedWork) -> bool:
         """Whether the version has the work's added lines or, if it only deleted, its deletions."""
         lines, committed = self.lines(version), self.lines(work.committed)
@@ -119,6 +137,8 @@ class VersionLines:
         return not any(difflib.get_close_matches(line, others, 1, 0.7) for line in added)
 
     def edits_work(self, version: Version, work: UncommittedWork) -> bool:
+        if is_withheld(work.latest):
+            return True  # There is no content to compare.
         return not self.undoes_work(version, work) and not self.overwrites_work(version, work)
 
     def is_binary(self, version: str) -> bool:

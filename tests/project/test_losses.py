@@ -179,3 +179,18 @@ def test_a_rebuilt_binary_or_a_deleted_empty_file_is_no_loss(repo, track):
     session = track(repo.path)
     repo.write({"a.pyc": b"\0two", "empty": None})
     assert session.turn().losses == ()
+
+
+def test_a_fixup_by_git_history_is_the_agents_change_and_no_loss(repo, track):
+    repo.commit({"c.py": "c = 1\n"})
+    repo.commit({"d.py": "d = 1\n"})
+    session, reflog = track(repo.path), repo.path / ".git/logs/HEAD"
+    # This does what `git history fixup HEAD~1` does, and leaves the reflog as git 2.56 does.
+    log, before = reflog.read_text(), repo.git("rev-parse", "HEAD")
+    repo.write({"c.py": "c = 2\n"})
+    repo.git("commit", "-a", "--fixup", "HEAD~1")
+    repo.git("rebase", "-i", "--autosquash", "HEAD~3")
+    after = repo.git("rev-parse", "HEAD")
+    reflog.write_text(f"{log}{before} {after} T <t> 1 +0000\tfixup: updating HEAD~1\n")
+    assert session.turn().losses == ()
+    assert session.changes() == {"c.py": ["-c = 1", "+c = 2"]}
