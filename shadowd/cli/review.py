@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # Git sets these for its hooks. If a command Shadow inherited them, tests that run git in another
 # folder would change this repository instead.
 _GIT_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_FILE_FORMATS = ("json", "sarif", "gitlab", "markdown")
 _UNDER_REVIEW = "SHADOWD_REVIEWING"
 """The folders of the reviews that started this process, one per line."""
 
@@ -45,7 +46,7 @@ _UNDER_REVIEW = "SHADOWD_REVIEWING"
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["text", "json", "sarif", "markdown"]),
+    type=click.Choice(["text", *_FILE_FORMATS]),
     default="text",
     show_default=True,
     help="How to print the result.",
@@ -53,10 +54,10 @@ _UNDER_REVIEW = "SHADOWD_REVIEWING"
 @click.option(
     "--output",
     "outputs",
-    type=(click.Choice(["json", "sarif", "markdown"]), click.Path(dir_okay=False, path_type=Path)),
+    type=(click.Choice(_FILE_FORMATS), click.Path(dir_okay=False, path_type=Path)),
     multiple=True,
     metavar="FORMAT FILE",
-    help="Also write the result to a file, as json, sarif or markdown. Repeatable.",
+    help="Also write the result to a file, as json, sarif, gitlab or markdown. Repeatable.",
 )
 @home_option
 @click.pass_context
@@ -87,6 +88,7 @@ def review_command(
 
         for name in _GIT_HOOK_VARIABLES:
             os.environ.pop(name, None)
+        _leave_hook_environment()
         with tempfile.TemporaryDirectory(prefix="shadowd-") as scratch:
             plan = make_plan(
                 home,
@@ -118,6 +120,15 @@ def review_command(
             review = replace(review, gaps=(*review.gaps, gap))
     _print(review, form)
     ctx.exit(review.exit_code)
+
+
+def _leave_hook_environment() -> None:
+    """pre-commit activates the hook's own Python, which lacks what the project's commands need."""
+    own = Path(os.environ.get("VIRTUAL_ENV", ""))
+    if "PRE_COMMIT" in os.environ and own.name.startswith("py_env-"):
+        del os.environ["VIRTUAL_ENV"]
+        folders = (folder for folder in os.get_exec_path() if Path(folder).parent != own)
+        os.environ["PATH"] = os.pathsep.join(folders)
 
 
 def _is_nested(folder: Path) -> bool:
@@ -169,9 +180,10 @@ def _print(review: Review, form: str) -> None:
 
 
 def _formatted(review: Review, form: str) -> str:
-    from shadowd.offline.review.data import as_json, as_sarif
+    from shadowd.offline.review.data import as_code_quality, as_json, as_sarif
     from shadowd.offline.review.markdown import markdown
 
     if form == "markdown":
         return markdown(review)
-    return json.dumps(as_sarif(review) if form == "sarif" else as_json(review))
+    formats = {"json": as_json, "sarif": as_sarif, "gitlab": as_code_quality}
+    return json.dumps(formats[form](review))

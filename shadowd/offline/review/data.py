@@ -1,5 +1,6 @@
-"""Formats a review for programs, as JSON or as SARIF 2.1.0."""
+"""Formats a review for programs, as JSON, SARIF 2.1.0 or GitLab's code quality report."""
 
+import hashlib
 import os
 import re
 from dataclasses import asdict
@@ -17,6 +18,7 @@ _SARIF_SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
 _ERROR_SEVERITY = 0.8
+_MAX_DESCRIPTION = 1024
 
 
 def as_json(review: Review) -> JsonObject:
@@ -49,7 +51,8 @@ def as_sarif(review: Review) -> JsonObject:
         *(("note", f"Hint from {hint.shadow.name}: {hint.text}") for hint in review.hints),
     ]
     invocation = {
-        "executionSuccessful": not review.gaps,
+        # GitHub throws away the results of an unsuccessful run. The gaps are in the notifications.
+        "executionSuccessful": bool(review.findings) or not review.gaps,
         "exitCode": review.exit_code,
         "toolExecutionNotifications": [
             {"level": level, "message": _message(text)} for level, text in notifications
@@ -59,6 +62,31 @@ def as_sarif(review: Review) -> JsonObject:
     results = [_result(finding, review) for finding in review.findings]
     run = {"tool": {"driver": driver}, "invocations": [invocation], "results": results}
     return {"$schema": _SARIF_SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def as_code_quality(review: Review) -> list[JsonObject]:
+    """GitLab's report. It has no place for gaps, so each is an entry: empty must mean clean."""
+    issues = []
+    for finding in review.findings:
+        place = _shown_at(finding, review)
+        severity = "critical" if (finding.severity or 0) >= _ERROR_SEVERITY else "major"
+        issues.append(_issue(finding.shadow.id, finding.text, finding.fingerprint, severity, place))
+    for gap in review.gaps:
+        text = f"The review is incomplete. {words.gap_text(gap)}"
+        fingerprint = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
+        place = Location(next(iter(gap.files or review.files), "."))
+        issues.append(_issue("shadowd", text, fingerprint, "info", place))
+    return issues
+
+
+def _issue(check: str, text: str, fingerprint: str, severity: str, place: Location) -> JsonObject:
+    return {
+        "description": text,
+        "check_name": check,
+        "fingerprint": fingerprint,
+        "severity": severity,
+        "location": {"path": place.path, "lines": {"begin": place.start or 1}},
+    }
 
 
 def _remark(remark: Remark) -> JsonObject:
@@ -90,25 +118,48 @@ def _remark(remark: Remark) -> JsonObject:
 
 
 def _rule(shadow: Shadow) -> JsonObject:
-    description = shadow.description or shadow.name
-    return {"id": shadow.id, "name": shadow.name, "shortDescription": {"text": description}}
+    description = {"text": (shadow.description or shadow.name)[:_MAX_DESCRIPTION]}
+    advice = f"If this finding is wrong, dismiss it, or edit the Shadow '{shadow.id}'."
+    return {
+        "id": shadow.id,
+        "name": shadow.name,
+        "shortDescription": description,
+        "fullDescription": description,
+        "help": {"text": f"{description['text']}\n\n{advice}"},
+    }
+
+
+def _shown_at(finding: Remark, review: Review) -> Location:
+    """Where to show a finding. A pull request shows only those that are on an added line.
+
+    So a finding with no line, or about removed lines, goes to the nearest added line of its file.
+    One with no file goes to a changed file that its Shadow watches.
+    """
+    if finding.places:
+        place = finding.places[0]
+    else:
+        ours = [path for path in review.files if path.startswith(review.prefix)]
+        watched = [it for it in ours if finding.shadow.watches(it.removeprefix(review.prefix))]
+        paths = watched or ours or review.files
+        place = Location(next(filter(review.added_lines.get, paths), paths[0]))
+    is_removed = bool(place.quoted) and all(line.sign is Sign.REMOVED for line in place.quoted)
+    added = review.added_lines.get(place.path)
+    if not added or (place.start and not is_removed):
+        return place
+    nearest = min(added, key=lambda number: abs(number - (place.start or 0)))
+    return Location(place.path, nearest, nearest)
 
 
 def _result(finding: Remark, review: Review) -> JsonObject:
-    # GitHub code scanning rejects a result with no location, so fall back to a changed file.
-    ours = [path for path in review.files if path.startswith(review.prefix)]
-    watched = [path for path in ours if finding.shadow.watches(path.removeprefix(review.prefix))]
-    first, *others = finding.places or (Location((watched or ours or review.files)[0]),)
+    others = finding.places[1:]
     return {
         "ruleId": finding.shadow.id,
         "level": "error" if (finding.severity or 0) >= _ERROR_SEVERITY else "warning",
         "message": _message(f"{finding.text}\n\n{finding.output}".strip()),
-        "locations": [_location(first)],
+        "locations": [_location(_shown_at(finding, review))],
         "relatedLocations": [{"id": at, **_location(it)} for at, it in enumerate(others, 1)],
-        # GitHub reads only `primaryLocationLineHash`; the other key is for other tools.
-        "partialFingerprints": dict.fromkeys(
-            ("primaryLocationLineHash", "shadowd/v1"), finding.fingerprint
-        ),
+        # GitHub's upload step adds `primaryLocationLineHash`, and warns if one is there already.
+        "partialFingerprints": {"shadowd/v1": finding.fingerprint},
     }
 
 

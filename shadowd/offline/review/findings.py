@@ -73,6 +73,7 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
     findings = sorted(_identified(findings), key=lambda it: -(it.severity or 0.5))
     return replace(
         plan.outline,
+        added_lines={plan.prefix + file.path: _added_lines(file) for file in plan.files},
         ran=tuple(shadow for shadow in shadows.values() if shadow.id in driver.finished),
         findings=tuple(findings),
         hints=tuple(_identified(hints)),
@@ -81,6 +82,11 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
         warnings=(*plan.outline.warnings, *driver.warnings),
         usage=driver.usage,
     )
+
+
+def _added_lines(file: FileDiff) -> list[int]:
+    lines = (line for hunk in file.hunks for line in hunk.lines)
+    return [line.number for line in lines if line.sign is Sign.ADDED and line.number]
 
 
 def _remark(finding: Finding, shadow: Shadow, plan: ReviewPlan, locator: Locator) -> Remark:

@@ -57,6 +57,8 @@ class Review:
     prefix: str = ""
     """The path from the top of the work tree to the project's root."""
     files: tuple[str, ...] = ()
+    added_lines: dict[str, list[int]] = field(default_factory=dict)
+    """The numbers of the lines that the change adds to each file."""
     parts: int = 0
     ran: tuple[Shadow, ...] = ()
     findings: tuple[Remark, ...] = ()

@@ -85,7 +85,9 @@ def gather_context(
             generated=marked_as_generated(files, run.setting.cwd),
         )
     if Sight.RULES in sees and rule_source:
-        rules = find_rules(rule_source, project_paths.folder, changed_paths(view.changes))
+        rules = find_rules(
+            rule_source, project_paths.folder, changed_paths(view.changes), run.setting.root or ""
+        )
         extra = replace(
             extra, rules=tuple(replace(r, path=project_paths.from_cwd(r.path)) for r in rules)
         )

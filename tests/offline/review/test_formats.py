@@ -38,8 +38,28 @@ def test_sarif_is_valid_and_says_when_the_run_did_not_finish(repo, model, home, 
     jsonschema.validate(log, json.loads((shared_data / "sarif-schema-2.1.0.json").read_bytes()))
     (run,) = log["runs"]
     assert [where(result) for result in run["results"]] == [("my%20app.py", 1), ("my%20app.py", 6)]
-    assert run["invocations"][0]["executionSuccessful"] is False
+    assert run["invocations"][0]["executionSuccessful"] is True
     assert "absent" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
+
+
+def test_an_unfinished_review_with_no_finding_is_clean_in_no_format(repo, home):
+    repo.write({"app.py": CODE})
+    assert sarif(home, repo)["runs"][0]["invocations"][0]["executionSuccessful"] is False
+    done = home.cli("review", "--yes", "--format", "gitlab", cwd=repo.path)
+    assert "incomplete" in json.loads(done.stdout)[0]["description"]
+
+
+def test_sarif_has_what_code_scanning_needs_to_show_a_finding(repo, model, home):
+    repo.commit({"my app.py": CODE})
+    repo.write({"my app.py": CODE.replace("    y = 1\n", "") + "z = 2\n"})
+    home.shadow("fails", command="exit 1", description="Long. " * 200)
+    model.script = quoting("Still needed.", "y = 1")
+    (run,) = sarif(home, repo)["runs"]
+    assert [where(result) for result in run["results"]] == [("my%20app.py", 7)] * 2
+    assert all("primaryLocationLineHash" not in it["partialFingerprints"] for it in run["results"])
+    for rule in run["tool"]["driver"]["rules"]:
+        assert rule["help"]["text"]
+        assert 0 < len(rule["fullDescription"]["text"]) <= 1024
 
 
 def test_a_fingerprint_outlasts_moved_lines_and_other_words(repo, model, home):

@@ -1,7 +1,9 @@
 """The recipes of docs/guides/teams.md and the hook's entry, run as they are written."""
 
+import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.model_server import report
+from tests.support.repository import Repository
 
 ROOT = Path(__file__).parents[3]
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="the recipes are for sh")
@@ -45,25 +48,77 @@ def test_github_actions(job, tmp_path):
         assert "Divides by zero." in (tmp_path / name).read_text()
 
 
-def test_gitlab_ci(job, tmp_path):
+def test_code_scanning_may_read_the_workflow_run_in_a_private_repository():
+    assert recipe(0)["permissions"]["actions"] == "read"
+
+
+@pytest.mark.programs
+def test_actionlint_accepts_the_workflow(tmp_path):
+    YAML().dump(recipe(0), tmp_path / "shadowd.yml")
+    done = subprocess.run(["actionlint", "shadowd.yml"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
+@pytest.mark.parametrize("is_fork", [False, True])
+def test_gitlab_ci(job, repo, tmp_path, is_fork):
     spec = recipe(1)["shadowd"]
-    script = "\n".join(spec["script"][1:])
-    done = job(script, **spec["variables"], CI_MERGE_REQUEST_TARGET_BRANCH_NAME="main")
-    assert done.returncode == 1
-    assert "Divides by zero." in (tmp_path / "clone" / spec["artifacts"]["paths"][0]).read_text()
+    given = {"CI_MERGE_REQUEST_TARGET_BRANCH_NAME": "main", "CI_MERGE_REQUEST_PROJECT_ID": "1"}
+    given["CI_PROJECT_ID"] = "2" if is_fork else "1"
+    if is_fork:
+        # The fork's own main has the fault, so against that there would be nothing to review.
+        repo.git("clone", "-q", "--bare", ".", str(tmp_path / "parent.git"))
+        repo.git("branch", "-f", "main", "work")
+        given["CI_MERGE_REQUEST_PROJECT_URL"] = str(tmp_path / "parent")
+    assert job("\n".join(spec["script"][1:]), **spec["variables"], **given).returncode == 1
+
+    clone, artifacts = tmp_path / "clone", spec["artifacts"]
+    assert "Divides by zero." in (clone / artifacts["paths"][0]).read_text()
+    (issue,) = json.loads((clone / artifacts["reports"]["codequality"]).read_text())
+    assert issue.pop("fingerprint")
+    assert issue == {
+        "description": "Divides by zero.",
+        "check_name": "change-review",
+        "severity": "major",
+        "location": {"path": "mean.py", "lines": {"begin": 1}},
+    }
 
 
-def test_the_hook_stops_a_commit_and_reads_no_untracked_file(repo, model, home):
-    (hook,) = YAML().load(ROOT / ".pre-commit-hooks.yaml")
-    assert hook["id"] == recipe(2)["repos"][0]["hooks"][0]["id"]
-    script = repo.path / ".git/hooks/pre-commit"
-    script.parent.mkdir(exist_ok=True)
-    script.write_text(f"#!/bin/sh\n{sys.executable} -m {hook['entry']} --home {home.path}\n")
-    script.chmod(0o755)
+def test_pre_commit_installs_the_hook_and_it_stops_a_commit(repo, model, home, tmp_path):
+    source = Repository.create(tmp_path / "source")
+    shutil.copytree(
+        ROOT / "shadowd", source.path / "shadowd", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    for file in (*ROOT.glob("LICENSE*"), "pyproject.toml", "README.md", ".pre-commit-hooks.yaml"):
+        shutil.copy(ROOT / file, source.path)
+    source.commit()
+    config = recipe(2)
+    config["repos"][0].update(repo=str(source.path), rev=source.git("rev-parse", "HEAD"))
+    YAML().dump(config, repo.path / ".pre-commit-config.yaml")
+    repo.commit()
+    # pip builds the hook's environment with no network, and the libraries come from this one.
+    env = os.environ | {
+        "PRE_COMMIT_HOME": str(tmp_path / "pre-commit"),
+        "SHADOWD_HOME": str(home.path),
+        "PYTHONPATH": os.pathsep.join(path for path in sys.path if path.endswith("site-packages")),
+        **dict.fromkeys(("PIP_NO_INDEX", "PIP_NO_DEPS", "PIP_IGNORE_INSTALLED"), "1"),
+        **dict.fromkeys(("PIP_NO_BUILD_ISOLATION", "PIP_COMPILE"), "0"),
+    }
+
+    def run(*command):
+        return subprocess.run(command, cwd=repo.path, env=env, capture_output=True, text=True)
+
+    assert run(sys.executable, "-m", "pre_commit", "install").returncode == 0
+    home.shadow("where", command=f'echo "$PATH $VIRTUAL_ENV" > {tmp_path}/environment')
     repo.write({"cart.py": "mean = total / 0\n", "notes.txt": "PRIVATE\n"})
     model.script = report("Divides by zero.", evidence=[{"path": "cart.py", "quote": "total / 0"}])
-    repo.git("commit", "-am", "Add mean", check=False)
-    assert repo.git("log", "--format=%s") == "Begin"
+    commit = ("git", "-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-am", "Add")
+    refused = run(*commit)
+    assert refused.returncode == 1
+    assert "Divides by zero." in refused.stderr
     assert "PRIVATE" not in model.requests[0].text
+    assert "py_env" not in (tmp_path / "environment").read_text()
+
+    repo.write({"cart.py": "mean = total / count\n"})
     model.script = "NO_FINDINGS"
-    repo.git("commit", "-am", "Add mean")
+    accepted = run(*commit)
+    assert accepted.returncode == 0, accepted.stderr
