@@ -17,7 +17,7 @@ def package(scripts, **more):
 
 def write(project, files):
     for name, text in files.items():
-        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_bytes(text.encode())
         (project / name).chmod(0o755)
 
@@ -203,3 +203,55 @@ def test_trust_shows_the_command_that_an_overlay_switches_on(shadowd, define, la
     shown = at_terminal("trust", answers=["n"])
     assert SANDBOX in shown
     assert r"$ make a\x1b[2K" in shown
+
+
+def workflow(*steps):
+    return {".github/workflows/ci.yml": json.dumps({"jobs": {"ci": {"steps": list(steps)}}})}
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"test_a.py": UNITTEST}, {"test": "python3 -m unittest"}),
+        ({"a.test.js": "require('node:test')"}, {"test": "node --test"}),
+        (
+            {"Cargo.toml": ""}
+            | workflow(
+                {"run": "cargo test --release", "working-directory": "fuzz"},
+                {"run": "cargo test --features ${{ matrix.features }}"},
+                {"run": "cargo clippy --all-targets -- -D warnings"},
+            ),
+            {"test": "cargo test", "lint": "cargo clippy --all-targets -- -D warnings"},
+        ),
+        (
+            {"mypy.ini": "", "uv.lock": "", "Makefile": "all:\n\tpython -m mypy --strict src\n"},
+            {"typecheck": "uv run mypy --strict src"},
+        ),
+        ({"mise-tasks/lint": "#!/bin/sh\nshellcheck *.sh\n"}, {"lint": "mise run lint"}),
+        ({".mise/config.toml": "tasks.lint = 'ruff check'"}, {"lint": "mise run lint"}),
+        (
+            {"pyproject.toml": PYPROJECT, "scripts/test": "ruff check .\n.venv/bin/mypy\npytest\n"},
+            {"test": "./scripts/test"},
+        ),
+        (
+            {"pyproject.toml": PYPROJECT, "scripts/test": "ruff format --check\nuv run mypy\n"},
+            {"test": "./scripts/test", "lint": "ruff check {files}"},
+        ),
+    ],
+)
+def test_it_proposes_what_the_project_itself_runs_and_nothing_twice(project, files, expected):
+    assert proposed(project, files) == expected
+
+
+def test_a_change_in_one_package_runs_only_that_packages_commands(project):
+    files = package({"test": "turbo test"}, workspaces=["packages/*"]) | {"pnpm-lock.yaml": ""}
+    for name, scripts in (("api", {"test": "jest"}), ("web", {"test": "jest"}), ("bare", {})):
+        files[f"packages/{name}/package.json"] = package(scripts)["package.json"]
+    write(project, files)
+
+    def run_for(path):
+        found, _ = propose(str(project))
+        return [each.command for each in found if path_matcher(each.when_changed)(path)]
+
+    assert run_for("packages/api/src/a.ts") == ["cd packages/api && pnpm test"]
+    assert run_for("packages/bare/a.ts") == run_for("shared.ts") == ["pnpm test"]

@@ -4,227 +4,30 @@ A task of the whole project, such as `make test`, is preferred. Otherwise each l
 command that its manifests imply.
 """
 
-import glob
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from enum import StrEnum, auto
 from pathlib import Path
 
 from shadowd.definitions.changes import ChangeProposals
 from shadowd.definitions.layers import Scope, by_id
 from shadowd.definitions.library import Library
-from shadowd.definitions.proposals.tasks import ProjectFiles, TaskFile, Tasks, table
+from shadowd.definitions.proposals.languages import (
+    LANGUAGES,
+    TASK_NAMES,
+    Candidate,
+    Job,
+    named_tasks,
+)
+from shadowd.definitions.proposals.tasks import ProjectFiles, Tasks, table
 from shadowd.definitions.repository import LAYER_FOLDER, ProjectFolders
 from shadowd.definitions.source import unwritable
 from shadowd.domain.codes import Policy
 from shadowd.domain.errors import Problem
+from shadowd.domain.shadow import FILES
 from shadowd.domain.types import JsonObject, frozen
-
-
-class Job(StrEnum):
-    TEST = auto()
-    LINT = auto()
-    TYPECHECK = auto()
-
-
-TASK_NAMES = {
-    Job.TEST: ("test", "tests", "test:ci", "test:run", "test:unit", "test-unit", "unit", "py"),
-    Job.LINT: ("lint", "lint:check", "lint-check", "lint:ci", "check:lint", "linters", "vet"),
-    Job.TYPECHECK: (
-        *("typecheck", "type-check", "type:check", "check-types", "check:types", "test:types"),
-        *("types", "typing", "type", "tsc", "mypy"),
-    ),
-}
-# These test runners watch for changes by default, so each gets the option to run only once.
-_RUN_ONCE = {"vitest": "--run", "react-scripts test": "--watchAll=false", "ng test": "--no-watch"}
-_LOCKS = {
-    "pnpm-lock.yaml": "pnpm",
-    "yarn.lock": "yarn",
-    "bun.lock": "bun",
-    "bun.lockb": "bun",
-    "package-lock.json": "npm",
-    "pnpm-workspace.yaml": "pnpm",
-}
-_RUN_PROGRAM = {"npm": "npx --no-install", "pnpm": "pnpm exec", "yarn": "yarn", "bun": "bun run"}
-_PYTHON = "python" if os.name == "nt" else "python3"
-_FOR_PYTEST = re.compile(r"^(?:(?:import|from) pytest\b|(?:async )?def test)", re.MULTILINE)
-_TEST_FILES_READ = 50
-
-
-@frozen
-class Candidate:
-    job: Job
-    command: str
-    origin: str
-    globs: tuple[str, ...] = ()
-    """Set if the command takes `{files}` and accepts only some of the language's file types."""
-
-
-@frozen
-class Language:
-    name: str
-    manifests: tuple[str, ...]
-    globs: tuple[str, ...]
-    candidates: Callable[[ProjectFiles, Tasks, str], Iterator[Candidate]]
-    """Yields commands, the best first. Its last argument is the first manifest that exists."""
-
-
-def named_tasks(tasks: Tasks, file: TaskFile, prefix: str = "") -> Iterator[Candidate]:
-    for job, names in TASK_NAMES.items():
-        for name in filter(file.scripts.__contains__, names):
-            if tasks.can_run_unattended(command := file.runner.format(name)):
-                yield Candidate(job, prefix + command, file.name)
-
-
-def _javascript(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Candidate]:
-    package = files.data(manifest)
-    manager = str(package.get("packageManager")).partition("@")[0]
-    if manager not in _RUN_PROGRAM:
-        manager = _LOCKS.get(files.first(*_LOCKS) or "", "npm")
-    # `bun test` is Bun's own runner, not the script.
-    test = "bun run test" if manager == "bun" else f"{manager} test"
-    for found in named_tasks(tasks, tasks.by_runner["npm"]):
-        name = found.command.removeprefix("npm run ")
-        yield Candidate(found.job, test if name == "test" else f"{manager} run {name}", manifest)
-    script = tasks.by_runner["npm"].scripts.get("test", "")
-    for program, option in _RUN_ONCE.items():
-        is_simple = re.fullmatch(rf"{program}( -[^&|;]*)?", script)
-        if is_simple and tasks.can_run_unattended(f"{script} {option}"):
-            separator = " --" if manager == "npm" else ""
-            yield Candidate(Job.TEST, f"{test}{separator} {option}", manifest)
-    installed = {*table(package, "dependencies"), *table(package, "devDependencies")}
-    run = _RUN_PROGRAM[manager]
-    if "eslint" in installed:
-        endings = "js,jsx,mjs,cjs,ts,tsx" if "typescript" in installed else "js,jsx,mjs,cjs"
-        yield Candidate(Job.LINT, f"{run} eslint {{files}}", manifest, (f"**/*.{{{endings}}}",))
-    if "typescript" in installed and files.first("tsconfig.json"):
-        checker = "vue-tsc" if "vue-tsc" in installed else "tsc"
-        yield Candidate(Job.TYPECHECK, f"{run} {checker} --noEmit", "tsconfig.json")
-
-
-def _python(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Candidate]:
-    tools = table(files.data("pyproject.toml"), "tool")
-    managers = ("uv", "poetry", "pdm")
-    manager = next((name for name in managers if files.first(f"{name}.lock")), None)
-    manager = manager or next((name for name in managers if name in tools), None)
-    manager = manager or ("pipenv" if files.first("Pipfile") else None)
-    listings = ("pyproject.toml", "Pipfile", "requirements-dev.txt", "requirements.txt")
-
-    def run(command: str) -> str:
-        if manager:
-            return f"{manager} run {command}"
-        return f".venv/bin/{command}" if files.first(f".venv/bin/{command.split()[0]}") else command
-
-    def origin(tool: str, *own_files: str) -> str | None:
-        """The file that configures the tool, or else that depends on it."""
-        sections = {tool, f"tool:{tool}"}
-        mention = re.compile(rf"""(?m)(^|["']){tool}\s*($|["'=<>~\[;])""")
-        found = (
-            files.first(*own_files),
-            "pyproject.toml" if tool in tools else None,
-            *(name for name in ("setup.cfg", "tox.ini") if sections & files.data(name).keys()),
-            *(name for name in listings if mention.search(files.text(name))),
-        )
-        return next(filter(None, found), None)
-
-    sources = ("**/*.py",)
-    yield from named_tasks(tasks, tasks.by_runner["poe"], run("poe").removesuffix("poe"))
-    yield from named_tasks(tasks, tasks.by_runner["pdm"])
-    if place := origin("pytest", "pytest.ini", "conftest.py", "tests/conftest.py"):
-        yield Candidate(Job.TEST, run("pytest"), place)
-    if place := origin("ruff", "ruff.toml", ".ruff.toml"):
-        own = table(tools, "ruff") if place == "pyproject.toml" else {}
-        settings = files.data(place) if place.endswith("ruff.toml") else own
-        options = " --no-fix" if settings.get("fix") else ""
-        if {"exclude", "extend-exclude"} & settings.keys():
-            options += " --force-exclude"
-        yield Candidate(Job.LINT, run(f"ruff check{options} {{files}}"), place, sources)
-    for linter, own_file in (("flake8", ".flake8"), ("pylint", ".pylintrc")):
-        if place := origin(linter, own_file):
-            yield Candidate(Job.LINT, run(f"{linter} {{files}}"), place, sources)
-    if place := origin("mypy", "mypy.ini", ".mypy.ini"):
-        is_ini = place.endswith((".ini", ".cfg"))
-        settings = table(files.data(place) if is_ini else tools, "mypy")
-        if {"files", "packages", "modules"} & settings.keys():
-            yield Candidate(Job.TYPECHECK, run("mypy"), place)
-        yield Candidate(Job.TYPECHECK, run("mypy {files}"), place, sources)
-    if place := origin("pyright", "pyrightconfig.json"):
-        yield Candidate(Job.TYPECHECK, run("pyright"), place)
-    yield from named_tasks(tasks, tasks.by_runner["tox"])
-    if files.first("manage.py"):
-        yield Candidate(Job.TEST, run("python manage.py test"), "manage.py")
-    if found := _implied_by_tests(files):
-        yield Candidate(Job.TEST, run(found[0]), found[1])
-
-
-def _implied_by_tests(files: ProjectFiles) -> tuple[str, str] | None:
-    """Guess the test command from the test files, and return it with one of those files."""
-    for folder in ("tests", "test", "."):
-        names = sorted(glob.glob("test*.py", root_dir=files.path(folder)))[:_TEST_FILES_READ]
-        paths = (os.path.normpath(os.path.join(folder, name)) for name in names)
-        texts = {path: files.text(path) for path in paths}
-        if place := next((path for path in texts if _FOR_PYTEST.search(texts[path])), None):
-            return f"{_PYTHON} -m pytest", place
-        if place := next((path for path in texts if "TestCase" in texts[path]), None):
-            is_found = folder == "." or files.first(f"{folder}/__init__.py")
-            return f"{_PYTHON} -m unittest{'' if is_found else f' discover -s {folder}'}", place
-    return None
-
-
-def _rust(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
-    scope = " --workspace" if "workspace" in files.data(manifest) else ""
-    yield Candidate(Job.TEST, f"cargo test{scope}", manifest)
-    yield Candidate(Job.LINT, f"cargo clippy{scope}", manifest)
-
-
-def _go(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
-    yield Candidate(Job.TEST, "go test ./...", manifest)
-    if place := files.first(".golangci.yml", ".golangci.yaml", ".golangci.toml"):
-        option = " --fix=false" if table(files.data(place), "issues").get("fix") else ""
-        yield Candidate(Job.LINT, f"golangci-lint run{option}", place)
-    yield Candidate(Job.LINT, "go vet ./...", manifest)
-
-
-def _jvm(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
-    program = "mvn" if manifest == "pom.xml" else "gradle"
-    if files.first(f"{program}w"):
-        program = f"{program}w" if os.name == "nt" else f"./{program}w"
-    yield Candidate(Job.TEST, f"{program} test", manifest)
-
-
-def _ruby(files: ProjectFiles, _tasks: Tasks, _manifest: str) -> Iterator[Candidate]:
-    if files.first(".rspec"):
-        yield Candidate(Job.TEST, "bundle exec rspec", ".rspec")
-    if files.first(".rubocop.yml"):
-        command = "bundle exec rubocop --force-exclusion {files}"
-        yield Candidate(Job.LINT, command, ".rubocop.yml", ("**/*.rb",))
-
-
-def _php(_files: ProjectFiles, tasks: Tasks, _manifest: str) -> Iterator[Candidate]:
-    return named_tasks(tasks, tasks.by_runner["composer"])
-
-
-_PYTHON_MANIFESTS = (
-    *("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "ruff.toml"),
-    *(".ruff.toml", "mypy.ini", ".flake8", "Pipfile", "requirements.txt", "requirements-dev.txt"),
-)
-_JVM_MANIFESTS = (
-    *("build.gradle.kts", "build.gradle", "settings.gradle.kts", "settings.gradle", "pom.xml"),
-)
-LANGUAGES = (
-    Language("python", _PYTHON_MANIFESTS, ("**/*.py", "**/*.pyi"), _python),
-    Language(
-        "js", ("package.json",), ("**/*.{js,jsx,mjs,cjs,ts,tsx,mts,cts,vue,svelte}",), _javascript
-    ),
-    Language("rust", ("Cargo.toml",), ("**/*.rs",), _rust),
-    Language("go", ("go.mod",), ("**/*.go",), _go),
-    Language("jvm", _JVM_MANIFESTS, ("**/*.{java,kt,kts,groovy,scala}",), _jvm),
-    Language("ruby", ("Gemfile",), ("**/*.rb",), _ruby),
-    Language("php", ("composer.json",), ("**/*.php",), _php),
-)
-
+from shadowd.shell.programs import names, program, wrapped_start
 
 _BODIES = {
     Job.TEST: "The project's tests fail. Fix what your change broke before you finish.",
@@ -233,15 +36,28 @@ _BODIES = {
 }
 # With no known language, a task runs after a change to any file but documentation.
 _ALL_BUT_PROSE = ("**/*", "!**/*.md", "!**/*.rst")
+_USUAL_PACKAGES = ("*", "packages/*", "apps/*", "services/*", "libs/*")
+# A package's name goes into a command and into globs, so it may hold nothing that they would read.
+_PACKAGE_NAME = re.compile(r"(?!(docs?|examples?|vendor|node_modules)\b)\w[\w.-]*(/\w[\w.-]*)*")
+_WITH_SUBCOMMANDS = names("cargo go ruff golangci-lint python node npm pnpm yarn bun sh bash")
+# A step that has variables, writes reports or picks some of the tests is not for every change.
+_FOR_CI = re.compile(
+    r"[$`<>{(]|cov|report|junit|output|format|json|shard|bench|--no-run|--doc|--ignored"
+    r"|--package|--target|test.* -(?:[kmpo]|run) "
+)
 
 
 @frozen
 class Proposal:
     id: str
+    job: Job
     command: str
     when_changed: tuple[str, ...]
     origin: str
-    body: str
+
+    @property
+    def body(self) -> str:
+        return _BODIES[self.job]
 
     @property
     def fields(self) -> JsonObject:
@@ -250,36 +66,117 @@ class Proposal:
 
 
 def propose(root: str) -> tuple[list[Proposal], list[Problem]]:
+    """In a monorepo each package gets its own commands, and the root's cover only the rest."""
     files = ProjectFiles(root)
+    whole, own = _for_folder(files), []
+    for folder in _packages(files):
+        for each in _for_folder(ProjectFiles(files.path(folder), files)):
+            own.append(
+                replace(
+                    each,
+                    id=f"{each.id}-{re.sub(r'[^A-Za-z0-9]+', '-', folder)}"[:64],
+                    command=f"cd {folder} && {each.command.replace(FILES, '.')}",
+                    when_changed=tuple(_inside(folder, glob) for glob in each.when_changed),
+                    origin=f"{folder}/{each.origin}",
+                )
+            )
+            # A command that takes `{files}` is narrow already, and a package needs no second one.
+            rivals = [it for it in whole if it.job is each.job]
+            if any(FILES in it.command and it.when_changed == each.when_changed for it in rivals):
+                own.pop()
+                continue
+            left_out = tuple(f"!{glob}" for glob in own[-1].when_changed if glob[0] != "!")
+            whole = [
+                replace(it, when_changed=it.when_changed + left_out) if it in rivals else it
+                for it in whole
+            ]
+    return [*whole, *own], list(files.problems.values())
+
+
+def _packages(files: ProjectFiles) -> list[str]:
+    """The members of a workspace, or else the folders with a manifest if the root has none."""
+    workspaces = files.data("package.json").get("workspaces")
+    declared = (
+        table(workspaces).get("packages", workspaces),
+        files.data("pnpm-workspace.yaml").get("packages"),
+        table(files.data("Cargo.toml"), "workspace").get("members"),
+        table(files.data("pyproject.toml"), "tool", "uv", "workspace").get("members"),
+    )
+    globs = [str(glob) for each in declared if isinstance(each, list) for glob in each]
+    manifests = [name for language in LANGUAGES for name in language.manifests]
+    if not files.first(*manifests):
+        globs += _USUAL_PACKAGES
+    return [
+        folder
+        for folder in files.matching(*globs)
+        if _PACKAGE_NAME.fullmatch(folder) and files.first(*(f"{folder}/{it}" for it in manifests))
+    ]
+
+
+def _inside(folder: str, glob: str) -> str:
+    return f"!{folder}/{glob[1:]}" if glob.startswith("!") else f"{folder}/{glob}"
+
+
+def _for_folder(files: ProjectFiles) -> list[Proposal]:
     tasks = Tasks(files)
     general = list(_general(files, tasks))
     languages = {
         language.name: (
-            (*language.globs, manifest),
-            list(language.candidates(files, tasks, manifest)),
+            (*language.globs, *filter(None, [manifest])),
+            list(language.candidates(files, tasks, manifest or language.manifests[0])),
         )
         for language in LANGUAGES
-        if (manifest := files.first(*language.manifests))
+        if (manifest := files.first(*language.manifests)) or files.matching(*language.tests)
     }
     all_globs = tuple(glob for globs, _ in languages.values() for glob in globs) or _ALL_BUT_PROSE
-    proposals = []
+    proposals: list[Proposal] = []
     for job in Job:
         shared = _best(job, general)
         chosen = (
             {"": (all_globs, shared)}
             if shared
             else {
-                name: (globs, found)
+                name: (globs, _with_own_options(found, tasks))
                 for name, (globs, own) in languages.items()
                 if (found := _best(job, own))
             }
         )
+        covered = set().union(*(_tools(each.command, tasks) for each in proposals))
         for name, (globs, best) in chosen.items():
-            shadow_id = f"{job}-{name}" if len(chosen) > 1 else str(job)
-            proposals.append(
-                Proposal(shadow_id, best.command, best.globs or globs, best.origin, _BODIES[job])
-            )
-    return proposals, list(files.problems.values())
+            # A test script may run the linter as well.
+            if not (tools := _tools(best.command, tasks)) or not tools <= covered:
+                shadow_id = f"{job}-{name}" if len(chosen) > 1 else str(job)
+                proposals.append(
+                    Proposal(shadow_id, job, best.command, best.globs or globs, best.origin)
+                )
+    return proposals
+
+
+def _tool(step: str) -> tuple[str, ...]:
+    """The program behind any wrapper, with the subcommand that says what it does."""
+    words = step.split()
+    while words and (start := "=" in words[0] or wrapped_start(words)):
+        words = words[start:]
+    has_subcommand = words and program(words[0]) in _WITH_SUBCOMMANDS
+    return tuple(map(program, words[: 2 if has_subcommand else 1]))
+
+
+def _tools(command: str, tasks: Tasks) -> set[tuple[str, ...]]:
+    return set(map(_tool, tasks.steps(command)))
+
+
+def _with_own_options(found: Candidate, tasks: Tasks) -> Candidate:
+    """Add the options that the project's tasks or CI give the same tool, such as `-D warnings`."""
+    tool = _tool(found.command)
+    if tasks.steps(found.command) != [found.command] or tool[0] in tasks.by_runner:
+        return found
+    for step in tasks.written_steps():
+        if _tool(step) != tool or not tasks.can_run_unattended(step) or _FOR_CI.search(step):
+            continue
+        (head, name, _), own = found.command.partition(tool[-1]), step.partition(tool[-1])[2]
+        if name and own.startswith(" ") and " -" in own:
+            return replace(found, command=head + name + own, globs=())
+    return found
 
 
 def _best(job: Job, candidates: list[Candidate]) -> Candidate | None:
@@ -290,8 +187,8 @@ def _general(files: ProjectFiles, tasks: Tasks) -> Iterator[Candidate]:
     """Yield the tasks and scripts that cover the whole project, whatever its languages."""
     for runner in ("just", "make", "task", "mise"):
         yield from named_tasks(tasks, tasks.by_runner[runner])
-    for job, names in TASK_NAMES.items():
-        for name in names[:2]:
+    for job, task_names in TASK_NAMES.items():
+        for name in task_names[:2]:
             for script in (f"scripts/{name}", f"script/{name}", f"scripts/{name}.sh", f"{name}.sh"):
                 path, command = files.path(script), f"./{script}"
                 if (

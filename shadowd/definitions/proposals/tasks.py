@@ -1,6 +1,7 @@
 """Reads a project's manifests and tasks, and decides whether a task is safe to run unattended."""
 
 import configparser
+import glob
 import os
 import re
 import tomllib
@@ -19,9 +20,15 @@ from shadowd.domain.types import JsonObject, frozen
 
 
 class ProjectFiles:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, monorepo: "ProjectFiles | None" = None) -> None:
         self.root = root
-        self.problems: dict[str, Problem] = {}
+        self.top: ProjectFiles = monorepo or self
+        """For a package of a monorepo, the folder that has the lock file."""
+        self.problems: dict[str, Problem] = monorepo.problems if monorepo else {}
+
+    def matching(self, *patterns: str) -> list[str]:
+        found = (name for each in patterns for name in glob.glob(each, root_dir=self.root))
+        return sorted({os.path.normpath(name).replace(os.sep, "/") for name in found})
 
     def first(self, *names: str) -> str | None:
         return next((name for name in names if os.path.exists(self.path(name))), None)
@@ -121,13 +128,12 @@ class Tasks:
             for name, section in files.data("tox.ini").items()
             if name.startswith("testenv")
         }
-        mise = files.first("mise.toml", ".mise.toml", ".config/mise.toml")
         task = files.first("Taskfile.yml", "Taskfile.yaml", "taskfile.yml", "taskfile.yaml")
         self.by_runner = {
             "just": self._rules("just", files.first("justfile", "Justfile", ".justfile")),
             "make": self._rules("make", files.first("GNUmakefile", "Makefile", "makefile")),
             "task": _listed(task, "task {}", table(files.data(task), "tasks")),
-            "mise": _listed(mise, "mise run {}", table(files.data(mise), "tasks")),
+            "mise": self._mise(),
             "poe": _listed("pyproject.toml", "poe {}", table(pyproject, "poe", "tasks")),
             "pdm": _listed("pyproject.toml", "pdm run {}", table(pyproject, "pdm", "scripts")),
             "tox": _listed("tox.ini", "tox -e {}", tox),
@@ -139,8 +145,38 @@ class Tasks:
 
     def can_run_unattended(self, command: str) -> bool:
         """Whether a command appears to do real work, end by itself and rewrite no files."""
-        steps = list(self._steps(command, set()))
+        steps = self.steps(command)
         return bool(steps) and not any(_UNFIT.search(step) for step in steps)
+
+    def steps(self, command: str) -> list[str]:
+        return list(self._steps(command, set()))
+
+    def written_steps(self) -> Iterator[str]:
+        """Yield the simple commands that the project's tasks and CI jobs run in its root."""
+        for tasks in self.by_runner.values():
+            for script in tasks.scripts.values():
+                yield from self.steps(script) if "cd " not in script else ()
+        for name in self._files.matching(".github/workflows/*.y*ml", ".gitlab-ci.yml"):
+            data = self._files.data(name)
+            for job in map(table, (table(data, "jobs") or data).values()):
+                script = "\n".join(_lines(job.get("steps") or job.get("script"), ""))
+                if "cd " not in script and "defaults" not in job:
+                    yield from self.steps(script)
+
+    def _mise(self) -> TaskFile:
+        """mise merges its config files, and takes each script in a task folder for a task."""
+        files, tasks = self._files, dict[str, Any]()
+        folders = ("mise", ".mise", ".config/mise")
+        configs = files.matching(*(f"{it}{end}.toml" for it in folders for end in ("", "/config")))
+        for name in configs:
+            tasks |= table(files.data(name), "tasks")
+        for folder in ("mise-tasks", ".mise-tasks", *(f"{each}/tasks" for each in folders)):
+            for name in files.matching(f"{folder}/*", f"{folder}/*/*"):
+                if os.path.isfile(files.path(name)):
+                    task = os.path.splitext(name.removeprefix(f"{folder}/"))[0].replace("/", ":")
+                    tasks[task.removesuffix(":_default")] = files.text(name)
+                    configs.append(folder)
+        return _listed(next(iter(configs), None), "mise run {}", tasks)
 
     def _steps(self, script: str, seen: set[str]) -> Iterator[str]:
         """Yield the simple commands that a script runs, including those of what it calls."""
@@ -203,10 +239,10 @@ def _lines(task: Any, runner: str, shape: str = "{}", depth: int = 0) -> Iterato
     elif isinstance(task, list) and depth < 3:
         for item in task[:100]:
             yield from _lines(item, runner, shape, depth + 1)
-    elif isinstance(task, Mapping) and depth < 3:
+    elif isinstance(task, Mapping) and depth < 3 and "working-directory" not in task:
         if task.get("watch") is True:
             yield "watch"
-        for key in ("cmd", "cmds", "run", "shell"):
+        for key in ("cmd", "cmds", "run", "shell", "file"):
             yield from _lines(task.get(key), runner, "{}", depth + 1)
         for key in ("task", "ref", "deps", "depends", "sequence", "composite"):
             yield from _lines(task.get(key), runner, runner, depth + 1)
