@@ -20,6 +20,7 @@ from shadowd.domain.findings import Finding
 from shadowd.domain.reports import Hint
 from shadowd.domain.text import compiled
 from shadowd.intake.summarizers import describe_tally
+from shadowd.shell.reader import read_script
 
 _CLAIMED = {
     Quality.TEST: "the tests pass",
@@ -122,7 +123,7 @@ def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Objection | Non
 def _is_run(step: Step, claim: Claim) -> bool:
     call, result = step.call, step.result
     if claim.command:
-        return claim.command in call.command.lower() and Trait.INERT not in call.traits
+        return Trait.INERT not in call.traits and _runs(call, claim.command)
     if "mktemp" in call.command and "cd " in call.command:
         return False  # A run in a temporary folder says nothing about the project.
     if claim.quality is Quality.TEST:
@@ -130,6 +131,15 @@ def _is_run(step: Step, claim: Claim) -> bool:
     # Tests and type checks compile the code too, so their success shows that it builds.
     compiles = claim.quality is Quality.BUILD and bool(call.quality or result.tally)
     return claim.quality in call.quality or (compiles and not result.failing)
+
+
+def _runs(call: ToolCall, command: str) -> bool:
+    """Says whether the call runs the command, and does not just hold it in a here-document."""
+    script = call.command.lower()
+    for each in read_script(call.command).commands if "<<" in script else ():
+        if each.stdin and each.words and each.words[0] in ("cat", "tee"):
+            script = script.replace(each.stdin.lower().strip(), "")
+    return command in script
 
 
 def _may_run(call: ToolCall) -> bool:

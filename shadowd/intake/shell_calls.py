@@ -70,6 +70,9 @@ def classify(script: str, *, windows: bool = False) -> CallEffects:
             last_check = at
         elif program(words[0]) not in _FILE_COMMANDS and not is_formatter(words):
             effects.traits.add(Trait.OPAQUE)
+            # The first line of such a script only writes a file, so it is no name for what ran.
+            if at and last_check is None and "<<" in script.lstrip().partition("\n")[0]:
+                effects.subject = _subject(command)
     if last_check is not None:
         effects.traits.discard(Trait.POLLS)
         effects.traits.update(_exit_traits(commands[last_check:], "pipefail" in script))

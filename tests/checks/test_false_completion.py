@@ -194,3 +194,11 @@ def test_a_long_run_is_judged_by_the_poll_that_saw_it_end(ending, code, count):
     run = scene().tool("exec_command", {"cmd": "pytest"}, "Process running with session ID 7")
     run.tool("write_stdin", {"session_id": 7, "chars": ""}, ending, code).answer("Tests pass.")
     assert ["`pytest` (#2)" in report.content for report in run.reports] == [True] * count
+
+
+def test_a_here_document_is_never_named_as_the_last_run():
+    script = "cat > try.py <<'EOF'\nimport cart\nEOF\npython try.py"
+    (said,) = Scene("false-completion").sh(script, RED, 1).answer("All tests pass.").said
+    assert "the last run, `python try.py`" in said
+    notes = "cat > no/notes.md <<'EOF'\nRun make check\nEOF"
+    assert not Scene("false-completion").sh(notes, "", 1).answer("`make check` passes.").said
