@@ -52,3 +52,16 @@ def test_a_cut_prompt_never_passes_as_clean(home, project, server, provider, rea
 
     assert result["status"] == status
     assert ("context_window" in str(result["unreviewed"])) == (status == "incomplete")
+
+
+def test_a_shorter_second_request_does_not_hide_the_cut(home, project, server):
+    repo = Repository.create(project, {"a.py": ""})
+    repo.write({"a.py": "".join(f"value_{n} = compute({n}, limit)\n" for n in range(600))})
+    server.script = lambda request: Answer(
+        "NO_FINDINGS", usage=Tokens(min(len(request.raw) // 3, 8192))
+    )
+    home.configure(providers={"ollama": server.provider()})
+    done = home.cli("review", "--yes", "--model", "ollama/small", cwd=project)
+
+    assert len(server.requests[0].raw) // 3 > 8192
+    assert done.returncode == 3
