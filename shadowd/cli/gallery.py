@@ -118,7 +118,7 @@ def add_command(
         note_if_inert(library, scope)
 
 
-def explain_cost(home: Home, *, with_privacy: bool) -> None:
+def explain_cost(home: Home, *, with_privacy: bool, host: str | None = None) -> None:
     """Print what the starter Shadows send and cost, and the commands that lower the cost."""
     catalog = Library(home).catalog(None)
     config = catalog.config
@@ -138,9 +138,7 @@ def explain_cost(home: Home, *, with_privacy: bool) -> None:
     )
     proposals = []
     if model is None:
-        variable = next(filter(os.environ.get, _CHEAP_MODELS), next(iter(_CHEAP_MODELS)))
-        command = f"config set default_shadow_model {_CHEAP_MODELS[variable]}"
-        proposals.append((f"Review with a cheaper model (billed to {variable})", command))
+        proposals.append(_cheaper_model(host))
     if config.daily_budget_usd is None:
         proposals.append(("Stop at $2 a day", "config set daily_budget_usd 2"))
     proposals += [
@@ -152,6 +150,17 @@ def explain_cost(home: Home, *, with_privacy: bool) -> None:
     for purpose, command in proposals:
         line = shadowd_command(command.split(), None if is_usual else home.config_dir)
         click.echo(f"\n{purpose}:\n  {escaped_line(line)}")
+
+
+def _cheaper_model(host: str | None) -> tuple[str, str]:
+    """A purpose and its command. It names a provider only if the key for that is set."""
+    command = "config set default_shadow_model"
+    if host == "claude-code":
+        return "Review with a cheaper model on the same login", f"{command} host/claude-haiku-4-5"
+    if variable := next(filter(os.environ.get, _CHEAP_MODELS), None):
+        purpose = f"Review with a cheaper model (billed to {variable})"
+        return purpose, f"{command} {_CHEAP_MODELS[variable]}"
+    return "Review with a cheaper MODEL on your agent's login", f"{command} host/MODEL"
 
 
 def _report(entries: Sequence[Installed], home: Home, as_json: bool) -> None:

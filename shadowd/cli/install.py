@@ -33,7 +33,7 @@ def install_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
     is_empty = not Library(home).home_snapshot().definitions
     _say_which_models(host, home, with_starters=is_empty)
     if is_empty:
-        _offer_starters(home, dry_run=dry_run, yes=yes)
+        _offer_starters(host, home, dry_run=dry_run, yes=yes)
     _show_what_is_left(plan)
 
 
@@ -87,7 +87,7 @@ def _say_which_models(host: str, home: Home, *, with_starters: bool) -> None:
             click.echo(access.note)
 
 
-def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
+def _offer_starters(host: str, home: Home, *, dry_run: bool, yes: bool) -> None:
     click.echo(plain(f"{home.config_dir} has no Shadow yet."))
     click.echo(f"The starters are {', '.join(STARTERS)}. Only {STARTER_REVIEW} uses a model.")
     click.echo(STARTER_SENDS)
@@ -98,7 +98,7 @@ def _offer_starters(home: Home, *, dry_run: bool, yes: bool) -> None:
         click.echo("You would be offered them.")
     elif yes or (can_ask() and click.confirm("Add them?", default=True)):
         click.echo(f"Added {len(install_starters(home))} Shadows. `shadowd list` shows them.")
-        explain_cost(home, with_privacy=False)
+        explain_cost(home, with_privacy=False, host=host)
     else:
         click.echo("`shadowd init` adds them.")
 

@@ -339,3 +339,10 @@ def test_uninstall_says_where_the_copies_of_files_stay(user, shadows):
     shadowd("install", "pi", "--yes")
     (shadows / "snapshots").mkdir()
     assert f"still in {shadows / 'snapshots'}" in shadowd("uninstall", "pi", "--yes")
+
+
+@pytest.mark.parametrize(
+    ("host", "model"), [("claude-code", "host/claude-haiku-4-5"), ("pi", "host/MODEL")]
+)
+def test_the_tip_for_a_cheaper_model_needs_no_key(user, host, model):
+    assert f"default_shadow_model {model}\n" in shadowd("install", host, "--yes")
