@@ -56,7 +56,6 @@ def _data(shadow_id: str, stats: Totals, first_token_ms: float | None) -> dict[s
         "reasons": stats.reasons,
         "reports": stats.reports,
         "inbox_reasons": stats.inbox_reasons,
-        "reactions": stats.reactions,
         "usage": usage_data(stats.usage),
         "estimate": estimate_data(stats.usage),
         "unpriced_runs": stats.unpriced_runs,

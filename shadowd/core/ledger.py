@@ -9,7 +9,6 @@ from shadowd.core.agent import Move
 from shadowd.core.context import SessionContext
 from shadowd.core.envelope import compose
 from shadowd.core.judge import Judge
-from shadowd.core.reactions import Reactions
 from shadowd.domain.codes import Delivery, Reason, ReportState
 from shadowd.domain.config import ArgumentDisclosure
 from shadowd.domain.errors import NotFoundError
@@ -34,7 +33,6 @@ class Ledger:
         self._context = context
         self._batches: dict[str, _SentBatch] = {}
         self.judge = Judge(context)
-        self.reactions = Reactions(context)
         self._follow_ups = 0
         self._may_wake: dict[str, int] = {}
         """The ids of batches sent to a working agent that may have arrived after it stopped.
@@ -82,7 +80,6 @@ class Ledger:
             context.emit(ReportMoved(report, ReportState.SENT))
             if context.traits.shows_reports:
                 context.write(Echo(self._as_shadows_see(report)))
-                self.reactions.watch(report)
         if len(self._batches) > _BATCHES_KEPT:
             self._expire(self._batches.pop(next(iter(self._batches))))
         return batch
@@ -106,18 +103,16 @@ class Ledger:
         elif handed.batch.id in self._may_wake and not self._context.agent.aborted:
             self._count_late_steer()
 
-    def on_agent_message(self, message: AgentMessage) -> None:
+    def on_agent_message(self) -> None:
         """Note a message from the agent. Call this before the agent's state changes to working."""
         if self._may_wake and not self._context.agent.working:
             self._count_late_steer()
         self._may_wake = {key: left - 1 for key, left in self._may_wake.items() if left > 1}
         self._waking = None
-        self.reactions.observe(message)
 
     def end_epoch(self) -> None:
         for handed in self._batches.values():
             self._expire(handed)
-        self.reactions.end_epoch()
         self.judge.end_epoch()
         self._follow_ups, self._waking = 0, None
         self._may_wake.clear()
@@ -166,7 +161,6 @@ class Ledger:
             self._waking = None
         for report in batch.reports:
             self.judge.forget(report)
-            self.reactions.unwatch(report)
         # The report cannot be removed from the trajectory, so tell the Shadows that it was lost.
         names = ", ".join(report.name for report in batch.reports)
         context.write(Note(f"The last report from {names} did not reach the agent."))

@@ -215,7 +215,7 @@ class Session:
             self._outbox.discard(Reason.SUPERSEDED, lambda waiting: waiting.on_answer)
         if not agent.working:
             self._outbox.take_up_carried()
-        self._ledger.on_agent_message(message)
+        self._ledger.on_agent_message()
         agent.speak(message)
         self._context.write(message)
 
@@ -223,7 +223,6 @@ class Session:
         context, agent = self._context, self._context.agent
         final = event.ok and not agent.called_tool if event.final is None else event.final
         turn = agent.end_turn(final=final, seq=context.trajectory.seq)
-        self._ledger.reactions.end_turn()
         authorship.at_turn_end(context, turn)
         if turn.mutated:
             self._mutation_fired_at = context.trajectory.seq

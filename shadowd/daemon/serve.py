@@ -16,7 +16,6 @@ from shadowd.core import events
 from shadowd.core.effects import Effect
 from shadowd.daemon.daemon import Daemon, open_store
 from shadowd.daemon.dashboards import Presence, answer_dashboards
-from shadowd.daemon.fixes import FixWatcher
 from shadowd.daemon.live import LiveSession, Observer, Recorder, Resources
 from shadowd.daemon.methods import HANDLERS, handle
 from shadowd.definitions.home import Home
@@ -103,7 +102,6 @@ def _observers(store: Store, preloader: Preloader, live: LiveSession) -> list[Ob
     return [
         live.announcer.update_status_line,
         Presence(store, live).observe,
-        FixWatcher(store, live.view, live.announcer).observe,
         preload,
     ]
 

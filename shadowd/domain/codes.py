@@ -115,14 +115,6 @@ class ReportState(StrEnum):
     DISMISSED = auto()
 
 
-class Reaction(StrEnum):
-    """What the main agent seemed to do with a report: a heuristic."""
-
-    ADOPTED = auto()
-    REJECTED = auto()
-    IGNORED = auto()
-
-
 class ReviewState(StrEnum):
     """What the status line says of the work since the person's latest prompt."""
 

@@ -7,7 +7,6 @@ from shadowd.domain.codes import (
     Decision,
     Outcome,
     Permission,
-    Reaction,
     Reason,
     ReportState,
     Trigger,
@@ -77,12 +76,6 @@ class ReportMoved:
 
 
 @frozen
-class Reacted:
-    report_id: str
-    reaction: Reaction
-
-
-@frozen
 class CallDecided:
     """A call was stopped before it ran, or was allowed with something to tell the person."""
 
@@ -108,7 +101,6 @@ Notice: TypeAlias = (
     | RunEnded
     | ReportMade
     | ReportMoved
-    | Reacted
     | CallDecided
     | StillDeciding
     | GivenHint

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from enum import StrEnum, auto
 from pathlib import Path
 
-from shadowd.domain.codes import Reaction, Trigger
+from shadowd.domain.codes import Trigger
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import InboxItem, Mark
 from shadowd.domain.shadow import ShadowKind
@@ -15,7 +15,7 @@ from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.store.costs import Period
 from shadowd.store.live import is_alive
-from shadowd.store.rows import RUNS, SUM_OF_USAGE, item_of, run_of, usage_of
+from shadowd.store.rows import IS_FIXED, RUNS, SUM_OF_USAGE, item_of, run_of, usage_of
 from shadowd.store.totals import TotalsQuery
 
 _CHOSEN = "(SELECT value FROM json_each(:sessions))"
@@ -32,11 +32,10 @@ _SESSIONS = """
     LIMIT :limit + (SELECT count(*) FROM open_sessions)
 """
 _USAGE = f"SELECT {SUM_OF_USAGE} FROM costs WHERE session = ?"
-_REPORTS = """
-    SELECT reports.*, session_id, sessions.project, mark, why, fixes.at AS fixed_at FROM reports
+_REPORTS = f"""
+    SELECT reports.*, session_id, sessions.project, mark, why, {IS_FIXED} AS is_fixed FROM reports
     JOIN sessions ON sessions.id = reports.session
     LEFT JOIN feedback ON feedback.report_id = reports.id
-    LEFT JOIN fixes ON fixes.report_id = reports.id
 """
 # A check runs on every turn, so its run is listed only if it failed or made a report.
 _ENDED = f"""
@@ -96,11 +95,10 @@ class SessionSummary:
 
 @frozen(kw_only=True)
 class ReportRecord:
-    """A stored report, with the agent's reaction, any feedback and whether it was fixed."""
+    """A stored report, with any feedback and whether it was fixed."""
 
     item: InboxItem
     session: str
-    reaction: Reaction | None
     mark: Mark | None
     why: str | None
     is_fixed: bool
@@ -206,10 +204,9 @@ def _report_record(row: sqlite3.Row) -> ReportRecord:
     return ReportRecord(
         item=item_of(row),
         session=row["session"],
-        reaction=row["reaction"] and Reaction(row["reaction"]),
         mark=row["mark"] and Mark(row["mark"]),
         why=row["why"],
-        is_fixed=row["fixed_at"] is not None,
+        is_fixed=bool(row["is_fixed"]),
     )
 
 

@@ -5,7 +5,7 @@ import sqlite3
 from typing import TypeAlias
 
 from shadowd.domain import notices
-from shadowd.domain.codes import Reaction, ReportState
+from shadowd.domain.codes import ReportState
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import GivenHint, InboxItem
@@ -83,8 +83,6 @@ def stored_notices(
         placed.append((row["seq"], notices.ReportMade(item.report, cited)))
         if item.state is not ReportState.WAITING:
             placed.append((row["seq"], notices.ReportMoved(item.report, item.state, item.reason)))
-        if row["reaction"]:
-            placed.append((row["seq"], notices.Reacted(row["id"], Reaction(row["reaction"]))))
     placed[:0] = [(seq, notices.EntriesWritten((entry,))) for seq, entry in entries.items()]
     return [notice for _, notice in sorted(placed, key=lambda pair: pair[0])]
 

@@ -24,7 +24,7 @@ from shadowd.store import database, live, writes
 from shadowd.store.costs import RunCost, write_cost
 
 _T = TypeVar("_T")
-_ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved, notices.Reacted)
+_ABOUT_REPORTS = (notices.ReportMade, notices.ReportMoved)
 # Once the queue is this long, routine notices are dropped, so a stuck disk cannot fill the memory.
 _MAX_QUEUED = 20_000
 _LINGER_SECONDS = 0.1

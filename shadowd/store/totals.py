@@ -10,8 +10,7 @@ from shadowd.domain.codes import BUDGET_REFUSALS, Decision, Outcome, Reason, Rep
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.usage import Usage
 from shadowd.store.costs import Period
-from shadowd.store.fixes import IS_OF_COMMAND, QUOTES_FILE
-from shadowd.store.rows import SUM_OF_USAGE, usage_of
+from shadowd.store.rows import IS_FIXED, SUM_OF_USAGE, usage_of
 
 
 @dataclass(slots=True)
@@ -27,7 +26,6 @@ class Totals:
     reports: Counter[str] = field(default_factory=Counter)
     """The reports, by state."""
     inbox_reasons: Counter[str] = field(default_factory=Counter)
-    reactions: Counter[str] = field(default_factory=Counter)
     hints: int = 0
     usage: Usage = field(default_factory=Usage)
     model_runs: int = 0
@@ -38,7 +36,7 @@ class Totals:
     distinct_reports: int = 0
     """The number of reports without repeats. The fixed and wrong shares are shares of this."""
     fixable: int = 0
-    """The reports that quote a file or come from a command. Only those can be seen to be fixed."""
+    """The reports that have findings. Only those can be fixed."""
     fixed: int = 0
     useful: int = 0
     wrong: int = 0
@@ -164,9 +162,9 @@ _COSTS = f"""
     FROM costs WHERE {_WITHIN} GROUP BY 1
 """
 _REPORTS = f"""
-    state, reason, reaction, (SELECT mark FROM feedback WHERE report_id = id),
-    id IN (SELECT report_id FROM fixes), {QUOTES_FILE} OR {IS_OF_COMMAND}, count(*)
-    FROM reports WHERE {_WITHIN} GROUP BY 1, 2, 3, 4, 5, 6, 7
+    state, reason, (SELECT mark FROM feedback WHERE report_id = id),
+    {IS_FIXED}, findings != '[]', count(*)
+    FROM reports WHERE {_WITHIN} GROUP BY 1, 2, 3, 4, 5, 6
 """
 _RUNS = f"outcome, reason, count(*) FROM runs WHERE {_RUNS_WITHIN} GROUP BY 1, 2, 3"
 
@@ -187,15 +185,11 @@ class TotalsQuery:
         """Total the cost and the reports of each Shadow or project."""
         groups = self._costs(by)
         rows = self._select(f"{by}, {_REPORTS}")
-        for key, state, reason, reaction, mark, is_fixed, is_fixable, count in rows:
+        for key, state, reason, mark, is_fixed, is_fixable, count in rows:
             totals = groups[key]
             totals.reports[state] += count
             if state in (ReportState.INBOX, ReportState.DISMISSED):
                 totals.inbox_reasons[reason] += count
-            if reaction:
-                # The reaction is a guess, so a fix that was seen overrules "ignored".
-                is_overruled = is_fixed and reaction == "ignored"
-                totals.reactions["adopted" if is_overruled else reaction] += count
             # A repeat would count one finding twice, unless the person gave it its own feedback.
             if mark or reason not in (Reason.DUPLICATE, Reason.MARKED_WRONG):
                 totals.distinct_reports += count

@@ -67,10 +67,6 @@ def write_notice(db: sqlite3.Connection, session: str, at: float, notice: notice
             db.execute("UPDATE reports SET cited = ? WHERE id = ?", (cited, notice.report.id))
         case notices.ReportMoved():
             _write_report(db, session, at, notice.report, notice.state, notice.reason)
-        case notices.Reacted():
-            db.execute(
-                "UPDATE reports SET reaction = ? WHERE id = ?", (notice.reaction, notice.report_id)
-            )
         case notices.CallDecided(call, decision, shadow_id, reason, text):
             subject = (call.command or ", ".join(call.writes) or call.subject)[:_CITED_CHARS]
             db.execute(

@@ -242,7 +242,7 @@ def _decision(effect: fx.Effect) -> list[Any] | None:
             return ["hint", effect.shadow_id]
         case fx.DrainDone():
             return ["drained", effect.token, effect.quiet, *map(_batch, effect.batches)]
-        case fx.StartRun() | notices.ReportMade() | notices.Reacted() | Problem():
+        case fx.StartRun() | notices.ReportMade() | Problem():
             return None
 
 

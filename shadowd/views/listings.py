@@ -122,9 +122,6 @@ def stats_text(shadow_id: str, totals: "Totals", first_token_ms: float | None) -
     if totals.wrong_share is not None:
         useful = f", and {totals.useful:,} marked useful" if totals.useful else ""
         rows["marked wrong"] = f"{totals.wrong:,} {of_all} ({totals.wrong_share:.0%}){useful}"
-    if totals.reactions:
-        guesses = ", ".join(f"{name} {n:,}" for name, n in totals.reactions.most_common())
-        rows["the agent"] = f"{guesses} (a guess, from what it did next)"
     if totals.usage.counted_tokens:
         rows["spent"] = totals.usage.text
         if totals.is_cost_incomplete and totals.usage.has_cost:

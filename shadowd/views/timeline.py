@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from shadowd.domain import notices
-from shadowd.domain.codes import Outcome, Reaction, Reason, ReportState
+from shadowd.domain.codes import Outcome, Reason, ReportState
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import Problem
 from shadowd.domain.reports import GivenHint, Report
@@ -27,7 +27,6 @@ class ShownReport:
     report: Report
     state: ReportState = ReportState.WAITING
     reason: Reason | None = None
-    reaction: Reaction | None = None
 
     @property
     def was_sent(self) -> bool:
@@ -36,7 +35,7 @@ class ShownReport:
     def fate(self, replayed: bool) -> str:
         if self.was_sent and replayed:
             return "would reach the agent"
-        return words.whereabouts(self.state, self.reason, self.reaction)
+        return words.whereabouts(self.state, self.reason)
 
 
 @dataclass(slots=True)
@@ -119,8 +118,6 @@ class Timeline:
                 self._add_report(notice)
             case notices.ReportMoved() if notice.report.id in self._reports:
                 self._move_report(self._reports[notice.report.id], notice)
-            case notices.Reacted() if notice.report_id in self._reports:
-                self._reports[notice.report_id].reaction = notice.reaction
             case GivenHint():
                 self._totals(notice.shadow_id).hints += 1
                 self.hints.append(notice)

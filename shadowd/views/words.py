@@ -154,12 +154,11 @@ def ending(outcome: str, why: str | None = None) -> str:
     return outcome_word(outcome, why) + (f": {reason(why)}" if why else "")
 
 
-def whereabouts(state: str, why: str | None = None, reaction: str | None = None) -> str:
-    """Say where a report is and why, and how the agent seems to have reacted to it."""
+def whereabouts(state: str, why: str | None = None) -> str:
+    """Say where a report is and why."""
     if state == ReportState.SENT and why == Reason.NOTIFY:
         return "shown by shadowd review"
-    text = _worded(state, _STATES) + (f": {reason(why)}" if why else "")
-    return f"{text}, and seemingly {reaction}" if reaction else text
+    return _worded(state, _STATES) + (f": {reason(why)}" if why else "")
 
 
 def review_status(review: "ReviewRecord") -> tuple[str, str, str]:

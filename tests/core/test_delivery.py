@@ -11,7 +11,7 @@ from shadowd.domain.errors import LimitError
 from shadowd.domain.findings import Evidence
 from shadowd.domain.host import HostTraits
 from shadowd.domain.messages import AgentMessage, Echo, Prompt, Summary
-from shadowd.domain.notices import Reacted, ReportMade
+from shadowd.domain.notices import ReportMade
 from tests.support.core import Rig, shadow
 
 PULL = HostTraits(pulls=True)
@@ -303,38 +303,6 @@ def test_a_report_from_the_inbox_passes_all_limits():
     rig.report("a")
     rig.feed(events.SendRequested(rig.of(ReportMade)[0].report))
     assert rig.fates == ["sent"]
-
-
-@pytest.mark.parametrize(
-    ("text", "writes", "reaction"),
-    [
-        ("That is a false positive.", (), "rejected"),
-        ("这是误报。", (), "rejected"),
-        ("Good catch, fixing it.", (), "adopted"),
-        ("", ("src/cache.py",), "adopted"),
-        ("Moving on.", ("other.py",), "ignored"),
-    ],
-)
-def test_what_the_agent_did_with_a_report_is_noted(text, writes, reaction):
-    rig = working("a")
-    rig.report("a", "cache.py never invalidates its entries.")
-    for _ in range(4):
-        rig.feed(AgentMessage(text, (ToolCall(id="c", name="edit", writes=writes),)))
-        rig.feed(events.TurnEnded())
-    assert [noted.reaction for noted in rig.of(Reacted)] == [reaction]
-
-
-@pytest.mark.parametrize(
-    ("snapshot", "reaction"), [("26108215de", "adopted"), ("0" * 10, "ignored")]
-)
-def test_running_a_reports_restore_command_adopts_it(snapshot, reaction):
-    rig = working("a")
-    rig.report("a", "`shadowd restore 26108215de -- cart.py` brings it back as it was.")
-    command = f"shadowd restore --home /h {snapshot} -- cart.py"
-    for _ in range(4):
-        rig.feed(AgentMessage("", (ToolCall(id="c", name="bash", command=command),)))
-        rig.feed(events.TurnEnded())
-    assert [noted.reaction for noted in rig.of(Reacted)] == [reaction]
 
 
 def test_a_steer_that_the_agent_worked_past_uses_no_follow_up():

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.model_server import ModelServer, Tokens, report
+from tests.support.model_server import ModelServer, report
 
 FINDING = "total() in cart.py ignores negative prices, so refunds inflate the invoice."
 REWORDED = (
@@ -227,43 +227,6 @@ def test_min_severity_of_the_definition_goes_before_that_of_the_config(home, spa
     home.shadow("critic", triggers=["completion"], min_severity=0)
     model.script = report(FINDING, severity=0.1)
     assert fate(host) == "sent"
-
-
-@pytest.mark.parametrize("snapshots", [True, False])
-def test_a_report_is_fixed_once_its_quoted_lines_change(home, agent, model, snapshots):
-    home.configure(snapshots=snapshots)
-    quoting = report(FINDING, evidence=[{"path": "cart.py", "quote": "return sum(prices)"}])
-    model.script = replace(quoting, usage=Tokens(input=900, output=100))
-    home.shadow("critic", triggers=["completion"], final_response_rounds=1)
-    work = agent().prompt().answer().shell("echo '# more' >>cart.py").answer()
-    say(work.host, "feedback")
-    assert stats(home)["critic"]["fixed_share"] == 0
-    work.shell("sed -i 's/sum(prices)/sum(map(abs, prices))/' cart.py").answer().host.finish()
-    row = stats(home)["critic"]
-    assert (row["fixed_share"], row["usd_per_fixed"]) == (1, pytest.approx(0.01))
-    shown = home.cli("stats").stdout
-    assert "1 of 1 (100%), $0.0100 each" in shown
-    assert shown.endswith("In all: 1,000 tokens, $0.0100\n")
-
-
-def test_a_report_is_not_fixed_if_its_quoted_lines_come_back(home, agent, model):
-    model.script = report(FINDING, evidence=[{"path": "cart.py", "quote": "tax = None"}])
-    home.shadow("critic", triggers=["completion"], final_response_rounds=1)
-    work = agent().prompt().shell("echo 'tax = None' >>cart.py").answer().shell("git stash")
-    say(work.host, "feedback")
-    assert stats(home)["critic"]["fixed"] == 1
-    work.shell("git stash pop").answer().host.finish()
-    assert stats(home)["critic"]["fixed"] == 0
-
-
-def test_seeing_a_fix_does_not_ask_git_what_it_ignores(home, agent, model):
-    """That takes several processes for each file, while every write to the store waits."""
-    home.configure(snapshots=False)
-    model.script = report(FINDING, evidence=[{"path": "new.py", "quote": "tax = None"}])
-    home.shadow("critic", triggers=["completion"], final_response_rounds=1)
-    work = agent().prompt().write("new.py", "tax = None\n").answer()
-    work.write(".gitignore", "new.py\n").write("new.py", "tax = 0\n").answer().host.finish()
-    assert stats(home)["critic"]["fixed"] == 1
 
 
 def test_a_commands_report_is_fixed_once_it_passes_also_in_a_later_session(home, agent):

@@ -4,7 +4,6 @@ import contextlib
 import json
 import sqlite3
 import time
-from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,12 +12,10 @@ import pytest
 import trio
 
 from scripts.benchmarks.heavy_store import generate
-from shadowd.domain.findings import Evidence, Finding, QuotedLines
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.usage import Usage
 from shadowd.store import database, writes
 from shadowd.store.costs import Period, RunCost, spent_by_others
-from shadowd.store.fixes import IS_OF_COMMAND, QUOTES_FILE
 from shadowd.store.store import Store
 from shadowd.store.totals import GroupBy, TotalsQuery, together
 
@@ -192,22 +189,3 @@ async def test_no_retention_forgets_what_was_spent_today(home):
     store.prune(time.time() + 1, 0)
     assert await store.query(left) == (0, 0)
     await store.aclose(5)
-
-
-@pytest.mark.parametrize(
-    ("fields", "expected"),
-    [
-        ({"evidence": (Evidence("x", seq=1), Evidence("x", "a.py"))}, (1, 0)),
-        ({"evidence": (Evidence("x", diff=QuotedLines("a.py", (), ())),)}, (0, 0)),
-        ({"data": {"path": "a.py", "key": "command:lint"}}, (0, 0)),
-        ({"key": "command:lint:1"}, (0, 1)),
-        (None, (0, 0)),
-    ],
-)
-def test_only_a_files_quote_or_a_commands_failure_can_be_seen_fixed(fields, expected):
-    stored = "{damaged"
-    if fields:
-        stored = json.dumps(asdict(Finding("Wrong.", **fields)), separators=(",", ":"))
-    query = f"SELECT {QUOTES_FILE} > 0, {IS_OF_COMMAND} > 0 FROM (SELECT ? AS finding)"
-    with contextlib.closing(sqlite3.connect(":memory:")) as db:
-        assert db.execute(query, (stored,)).fetchone() == expected
