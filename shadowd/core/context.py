@@ -34,6 +34,8 @@ class SessionContext:
     muted: set[str] = field(default_factory=set)
     """The ids of Shadows that run only on request."""
     paused: bool = False
+    has_ended: bool = False
+    """Whether the host has ended the session, so that there is no agent to send to."""
     now: float = 0
     effects: list[Effect] = field(default_factory=list)
     """The effects that the current event has produced so far."""

@@ -57,9 +57,9 @@ class Coverage:
         if outcome is not Outcome.REPORT:
             self._passed[shadow.id] = through
 
-    def is_due(self, shadow: Shadow) -> bool:
-        """Whether a file that the Shadow watches has changed since its last completed run."""
-        changed = changed_paths(self._context.change_log.since(self.of(shadow).changes))
+    def is_due(self, shadow: Shadow, since: Cursor | None = None) -> bool:
+        """Whether a watched file has changed since the cursor, or else the last completed run."""
+        changed = changed_paths(self._context.change_log.since((since or self.of(shadow)).changes))
         if self._context.setting.cwd or self._context.setting.recorded_cwd:
             return any(shadow.watches(path) for path in changed if not is_absolute(path))
         return any(shadow.watches(path.lstrip("/")) for path in changed)

@@ -23,7 +23,8 @@ class Deliver:
 
 @frozen
 class Probe:
-    """Check whether the reports' quotes are still in their files, and answer with `Probed`."""
+    """Check the reports' quotes against the files, claim their findings in the store so that
+    nobody else sends them, and answer with `Probed`."""
 
     reports: tuple[Report, ...]
 

@@ -4,6 +4,8 @@ import html
 import re
 from collections.abc import Container, Sequence
 
+from shadowd.domain.changes import Sign
+from shadowd.domain.findings import Finding, Location, worst_first
 from shadowd.domain.messages import Echo
 from shadowd.domain.reports import Report
 from shadowd.domain.text import plain
@@ -16,6 +18,10 @@ _SHORT_PREAMBLE = "Reviewers' advice, not from the user."
 _EARLIER = " About your earlier work:"
 _CLOSE = "</shadow-report>"
 _CUT = " [… cut]"
+_LEFT_OUT = "\n\n{count} more did not fit. `shadowd findings` lists them."
+_CHARS_KEPT_WHOLE = 1500
+_MOST_LOCATIONS = 4
+_MOST_QUOTED_LINES = 8
 _LONGEST_ECHO = 200_000
 
 _BRACKET = r"(?:<|＜|&(?:amp;)*(?:lt|#0*60|#x0*3c);|(?<!\\)\\++u003c)"
@@ -31,19 +37,35 @@ _REQUEST = re.compile(r"\b(?:this|why|what|fix|explain|ignore|look)\b", re.IGNOR
 
 def compose(
     batch_id: str, reports: Sequence[Report], max_chars: int, earlier: Container[str] = ()
-) -> str:
-    """The text for the agent. Short reports stay whole, and long ones share what room is left."""
+) -> tuple[str, set[str]]:
+    """The text for the agent, worst first, and the ids of the findings that did not fit in it.
+
+    Short sections stay whole, and long ones share what room is left.
+    """
     preamble = _PREAMBLE if max_chars >= 500 else _SHORT_PREAMBLE
     head = f'<shadow-report id="{batch_id}">\n{preamble}'
-    sections = [_section(report, is_earlier=report.id in earlier) for report in reports]
     room = max_chars - len(head) - len(_CLOSE) - 1
+    items = [(each, report) for report in reports for each in report.findings or [report.advice]]
+    sections: list[str] = []
+    left_out: set[str] = set()
+    spare = room - len(_LEFT_OUT)
+    for finding, report in sorted(items, key=lambda item: worst_first(item[0])):
+        section = _section(finding, report.name, is_earlier=report.id in earlier)
+        spare -= min(len(section), _CHARS_KEPT_WHOLE)
+        # A finding can be left out because the list keeps it. Advice would be lost, so it is cut.
+        if spare < 0 and sections and report.findings:
+            left_out.add(finding.id)
+        else:
+            sections.append(section)
+    tail = _LEFT_OUT.format(count=len(left_out)) if left_out else ""
+    room -= len(tail)
     by_length = sorted(range(len(sections)), key=lambda index: len(sections[index]))
     for done, index in enumerate(by_length):
         share = room // (len(sections) - done)
         if len(sections[index]) > share:
             sections[index] = sections[index][: max(share - len(_CUT), 0)] + _CUT
         room -= len(sections[index])
-    return f"{head}{''.join(sections)}\n{_CLOSE}"
+    return f"{head}{''.join(sections)}{tail}\n{_CLOSE}", left_out
 
 
 def with_request(envelope: str, request: str) -> str:
@@ -71,9 +93,23 @@ def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
     return echoes if not may_be_typed or wrapped or all(map(_is_label, outside)) else []
 
 
-def _section(report: Report, *, is_earlier: bool) -> str:
-    label = f"[{' '.join(report.name.split())}]{_EARLIER if is_earlier else ''}"
-    return _harmless(f"\n\n{label}\n{report.advice.content}")
+def _section(finding: Finding, name: str, *, is_earlier: bool) -> str:
+    lines = [f"[{' '.join(name.split())}]{_EARLIER if is_earlier else ''}"]
+    if finding.headline:
+        lines.append(finding.headline)
+    for location in finding.locations[:1]:
+        lines += _quoted(location)
+    lines.append(finding.text)
+    for location in finding.locations[1:_MOST_LOCATIONS]:
+        lines += [f"See also {location}", *_quoted(location)]
+    return _harmless("\n\n" + "\n".join(lines))
+
+
+def _quoted(location: Location) -> list[str]:
+    return [
+        f"> {'(removed) ' if line.sign is Sign.REMOVED else ''}{line.text}"
+        for line in location.quoted[:_MOST_QUOTED_LINES]
+    ]
 
 
 def _harmless(text: str) -> str:

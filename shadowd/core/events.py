@@ -6,6 +6,7 @@ from typing import TypeAlias
 from shadowd.domain.calls import ToolCall
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
+from shadowd.domain.findings import Finding
 from shadowd.domain.host import AgentEnvironment, HostTraits
 from shadowd.domain.messages import Message
 from shadowd.domain.reports import Report
@@ -158,9 +159,12 @@ class SpentToday:
 
 @frozen
 class Probed:
-    """The answer to a `Probe`: the ids of the reports whose quotes are no longer in their files."""
+    """The answer to a `Probe`."""
 
     stale: tuple[str, ...]
+    """The ids of the reports that quote what is no longer in the files, or were not checked."""
+    claimed: tuple[tuple[str, tuple[Finding, ...]], ...] = ()
+    """The id of each report that has findings, with those that still hold, as they are now."""
 
 
 @frozen
@@ -178,6 +182,11 @@ class SnapshotTaken:
 @frozen
 class Ticked:
     """`Session.deadline` has passed."""
+
+
+@frozen
+class Left:
+    """The host has ended the session. `Closed` follows once its `carry` reviews are over."""
 
 
 @frozen
@@ -211,5 +220,6 @@ Event: TypeAlias = (
     | SnapshotsSwitched
     | SnapshotTaken
     | Ticked
+    | Left
     | Closed
 )

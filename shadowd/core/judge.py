@@ -1,7 +1,6 @@
 """Decides whether a report may interrupt the agent: it must be new, useful and within limits."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from shadowd.core.context import SessionContext
@@ -48,23 +47,10 @@ class Judge:
             self._hinted.add(key)
         return is_new
 
-    def keep_only(self, shadow_id: str, findings: Iterable[Finding]) -> None:
-        """Forget a command's earlier failures except these, so that one which returns is sent
-        again."""
-        keys = {finding.key for finding in findings}
-        self._sent_once = {
-            (s, key): None for s, key in self._sent_once if s != shadow_id or key in keys
-        }
-
     def objection(self, report: Report, *, on_answer: bool) -> Reason | None:
-        if report.advice.once:
-            if (report.shadow_id, report.advice.key) in self._sent_once:
-                return Reason.DUPLICATE
-        elif (said := self._find(report.advice)) and not (on_answer and len(said.sent) == 1):
-            return Reason.DUPLICATE
-        # Only a model's report can be empty chatter. A report with a key comes from a check.
-        if report.advice.key is None and is_low_value(report.advice):
-            return Reason.LOW_VALUE
+        # The store decides whether a finding is new, since it knows the other sessions too.
+        if not report.findings and (reason := self._objection_to_advice(report, on_answer)):
+            return reason
         counted = sum(not on_answer for said in self._sent for on_answer in said.sent.values())
         if not on_answer and counted >= self._context.config.max_reports_per_prompt:
             return Reason.REPORT_LIMIT
@@ -96,6 +82,17 @@ class Judge:
         for said in self._sent:
             said.sent.pop(report.id, None)
         self._sent = [said for said in self._sent if said.sent]
+
+    def _objection_to_advice(self, report: Report, on_answer: bool) -> Reason | None:
+        if report.advice.once:
+            if (report.shadow_id, report.advice.key) in self._sent_once:
+                return Reason.DUPLICATE
+        elif (said := self._find(report.advice)) and not (on_answer and len(said.sent) == 1):
+            return Reason.DUPLICATE
+        # Only a model's report can be empty chatter. A report with a key comes from a check.
+        if report.advice.key is None and is_low_value(report.advice):
+            return Reason.LOW_VALUE
+        return None
 
     def _find(self, advice: Finding) -> _SentFinding | None:
         return next((s for s in self._sent if any(is_same(advice, it) for it in s.wordings)), None)

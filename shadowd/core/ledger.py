@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from shadowd.core.agent import Move
@@ -59,13 +59,15 @@ class Ledger:
         prompts."""
         context, agent = self._context, self._context.agent
         batch_id = context.new_id("b")
+        text, left_out = compose(batch_id, reports, context.config.max_batch_chars, earlier)
+        reports = [_as_sent(report, left_out) for report in reports]
         batch = Batch(
             id=batch_id,
             epoch=agent.epoch,
             prompt_id=agent.prompt_id,
             delivery=Delivery.STEER if agent.working else Delivery.FOLLOW_UP,
             wake=wake,
-            text=compose(batch_id, reports, context.config.max_batch_chars, earlier),
+            text=text,
             reports=tuple(reports),
         )
         handed = self._batches[batch_id] = _SentBatch(batch, counted=counts and not agent.working)
@@ -131,10 +133,8 @@ class Ledger:
         self._may_wake.clear()
 
     def _as_shadows_see(self, report: Report) -> str:
-        content = report.advice.content
-        if report.advice.key:
-            # Remove the command's output. Other Shadows get outputs only if they ask for them.
-            content = content.partition("\n```\n")[0]
+        """A command's output is left out. Other Shadows get outputs only if they ask for them."""
+        content = "\n".join(each.content for each in report.findings or [report.advice])
         # A check's report quotes commands and paths, which this setting hides from models.
         if self._context.config.argument_disclosure is ArgumentDisclosure.REDACTED:
             content = re.sub(r"`[^`]*`", "`…`", content) if report.advice.key else content
@@ -164,3 +164,8 @@ class Ledger:
         # The report cannot be removed from the trajectory, so tell the Shadows that it was lost.
         names = ", ".join(report.name for report in batch.reports)
         context.write(Note(f"The last report from {names} did not reach the agent."))
+
+
+def _as_sent(report: Report, left_out: Container[str]) -> Report:
+    findings = (replace(each, is_sent=each.id not in left_out) for each in report.findings)
+    return replace(report, findings=tuple(findings))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
-from shadowd.core.coverage import Coverage
 from shadowd.core.runs import Runs
 from shadowd.domain.codes import Decision, Outcome, Policy, Reason, Trigger
 from shadowd.domain.runs import RunResult
@@ -31,6 +30,8 @@ class QueueEntry:
     """The epoch of the latest trigger. A manual run may start in a later epoch."""
     snapshot: int = 0
     """The number of the snapshot that will show whether a watched file has changed."""
+    earlier_seq: int | None = None
+    """For a `carry` run that has waited past a prompt, the last entry before that prompt."""
 
     def merge(self, triggers: Iterable[Trigger]) -> None:
         self.triggers = sorted({*self.triggers, *triggers}, key=_URGENCY.__getitem__)
@@ -40,7 +41,7 @@ class QueueEntry:
         """Whether this is an automatic review of the latest answer, whose report may reach the
         agent."""
         automatic = self.run_id is None and self.shadow.delivery is not Policy.NOTIFY
-        return automatic and Trigger.COMPLETION in self.triggers
+        return automatic and Trigger.COMPLETION in self.triggers and self.earlier_seq is None
 
     @property
     def order(self) -> tuple[int, int, str]:
@@ -48,19 +49,16 @@ class QueueEntry:
 
 
 class Queue:
-    def __init__(
-        self, context: SessionContext, runs: Runs, budget: Budget, coverage: Coverage
-    ) -> None:
+    def __init__(self, context: SessionContext, runs: Runs, budget: Budget) -> None:
         self._context = context
         self._runs = runs
         self._budget = budget
-        self._coverage = coverage
         self.waiting: dict[str, QueueEntry] = {}
 
     def add(self, shadow: Shadow, triggers: Iterable[Trigger]) -> QueueEntry:
         queued = self.waiting.setdefault(shadow.id, QueueEntry(shadow, []))
         queued.merge(triggers)
-        queued.epoch = self._context.agent.epoch
+        queued.epoch, queued.earlier_seq = self._context.agent.epoch, None
         queued.snapshot = self._context.change_log.asked
         return queued
 
@@ -71,7 +69,7 @@ class Queue:
         for queued in sorted(self.waiting.values(), key=lambda waiting: waiting.order):
             shadow, triggers = queued.shadow, queued.triggers
             manual = queued.run_id is not None
-            if not manual and shadow.waits_for_change and not self._coverage.is_due(shadow):
+            if not manual and shadow.waits_for_change and not self._runs.is_due(shadow):
                 if self._context.change_log.has_snapshot(queued.snapshot):
                     left[shadow.id] = Decision.UNCHANGED
             elif not manual and shadow.needs_model and (refusal := self._budget.refusal(triggers)):
@@ -83,6 +81,7 @@ class Queue:
                     run_id=queued.run_id,
                     note=queued.note,
                     epoch=queued.epoch,
+                    earlier_seq=queued.earlier_seq,
                 )
                 left[shadow.id] = Decision.STARTED
             elif manual or kept < self._context.config.max_queued:
@@ -94,11 +93,13 @@ class Queue:
         return left
 
     def claim_slot(self, shadow: Shadow) -> bool:
-        """Whether the Shadow may start now. This cancels earlier prompts' runs to make room."""
+        """Whether the Shadow may start now. This cancels earlier prompts' runs to make room,
+        except `carry` runs."""
         context, own = self._context, self._runs.of(shadow)
         running = self._runs.in_slots if shadow.needs_model else own
         free = context.config.max_parallel_shadows - len(running)
-        outlived = [a for a in running if a.run.epoch != context.agent.epoch and not a.manual]
+        old = (active for active in running if active.run.epoch != context.agent.epoch)
+        outlived = [active for active in old if not (active.manual or active.is_earlier)]
         others = [active for active in outlived if active not in own]
         lacking = max(0, 1 - free - len(own))
         if lacking > len(others) or any(active not in outlived for active in own):

@@ -38,6 +38,8 @@ class ActiveRun:
     """The last entry of a finished turn. A check's next run sees the later entries again."""
     through: Cursor | None = None
     """How far into the session the run looks. It is None until the run is launched."""
+    is_earlier: bool = False
+    """Whether this is a `carry` run that the agent has gone on without."""
 
     @property
     def manual(self) -> bool:
@@ -70,8 +72,12 @@ class Runs:
         run_id: str | None = None,
         note: str | None = None,
         epoch: int | None = None,
+        earlier_seq: int | None = None,
     ) -> str:
-        """Start a run on the trajectory as it is now. Pass `facts` to share them between checks."""
+        """Start a run on the trajectory as it is now. Pass `facts` to share them between checks.
+
+        With `earlier_seq`, the run is about the changes up to that entry of an earlier prompt.
+        """
         context, manual = self._context, Trigger.MANUAL in triggers
         view: Record | Facts
         if shadow.needs_model:
@@ -81,7 +87,7 @@ class Runs:
             )
         else:
             view = facts or context.trajectory.facts(0)
-        seq, through = context.trajectory.seq, None
+        seq, through = earlier_seq or context.trajectory.seq, None
         snapshot = context.change_log.asked if shadow.reads_changes else 0
         settled_seq = context.agent.turn.since_seq if shadow.part.is_instant else seq
         if not (
@@ -110,13 +116,15 @@ class Runs:
             label,
             context.now,
             context.now + run.timeout_seconds,
-            context.agent.answer if reviews_answer and not manual else None,
+            context.agent.answer if reviews_answer and not (manual or earlier_seq) else None,
             _NO_PROGRESS if shadow.needs_model else _CHECKING,
             snapshot,
             settled_seq,
             through,
+            is_earlier=earlier_seq is not None,
         )
-        self._budget.count_start(shadow, triggers)
+        if earlier_seq is None:
+            self._budget.count_start(shadow, triggers)
         if through:
             context.emit(StartRun(run))
         context.emit(RunStarted(label))
@@ -137,6 +145,29 @@ class Runs:
             else:
                 self._launch(active)
         return ended
+
+    def leave_behind(self) -> None:
+        """The agent goes on, so its `carry` runs are from now on about earlier work."""
+        for active in self.active.values():
+            if active.run.shadow.outlives_prompt:
+                active.is_earlier, active.answer = True, None
+
+    def cancel_outdated_commands(self) -> None:
+        """A command about earlier work goes on until the agent changes a file that it watches."""
+        self.cancel(
+            Reason.SUPERSEDED,
+            lambda active: (
+                active.is_earlier
+                and active.run.shadow.part.tests_files
+                and active.through is not None
+                and self._coverage.is_due(active.run.shadow, active.through)
+            ),
+        )
+
+    def is_due(self, shadow: Shadow) -> bool:
+        """Whether a watched file has a change that no completed run or earlier run covers."""
+        earlier = (active.through for active in self.of(shadow) if active.is_earlier)
+        return self._coverage.is_due(shadow, next(earlier, None))
 
     def progress(self, run_id: str, progress: Progress) -> None:
         if active := self.active.get(run_id):

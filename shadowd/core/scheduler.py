@@ -9,9 +9,9 @@ from shadowd.core.budget import Budget
 from shadowd.core.context import SessionContext
 from shadowd.core.coverage import Coverage
 from shadowd.core.queue import Queue, is_queued
-from shadowd.core.runs import ActiveRun, Runs
+from shadowd.core.runs import Runs
 from shadowd.core.triggers import Heartbeat, matches_model, turn_triggers
-from shadowd.domain.codes import Decision, Reason, Trigger
+from shadowd.domain.codes import Decision, Policy, Reason, Trigger
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import ConflictError, LimitError, NotFoundError, UnavailableError
 from shadowd.domain.notices import Ruling, Scheduled
@@ -24,7 +24,7 @@ class Scheduler:
         self._budget = budget
         self.coverage = Coverage(context)
         self.runs = Runs(context, budget, self.coverage)
-        self.queue = Queue(context, self.runs, budget, self.coverage)
+        self.queue = Queue(context, self.runs, budget)
         self._deferred: dict[str, set[Trigger]] = {}
         """For each check, the triggers of interrupted turns. They fire when the next turn ends."""
         self.seed(seed)
@@ -152,15 +152,31 @@ class Scheduler:
         self.runs.cancel(Reason.CANCELLED, lambda active: active.run.id == run_id)
         self.queue.withdraw(Reason.CANCELLED, lambda waiting, _: waiting.run_id == run_id)
 
-    def cancel_all(self, reason: Reason) -> None:
+    def cancel_all(self, reason: Reason, spare: Callable[[Shadow], bool] = lambda _: False) -> None:
         self._defer_unfinished()
-        self.runs.cancel(reason, lambda _: True)
-        self.queue.withdraw(reason, lambda _, __: True)
+        self.runs.cancel(reason, lambda active: not spare(active.run.shadow))
+        self.queue.withdraw(reason, lambda waiting, _: not spare(waiting.shadow))
 
-    def cancel_automatic(self, reason: Reason, spare: Callable[[ActiveRun], bool]) -> None:
+    def cancel_automatic(self, reason: Reason) -> None:
         self._defer_unfinished()
-        self.runs.cancel(reason, lambda active: not active.manual and not spare(active))
+        self.runs.cancel(reason, lambda active: not active.manual)
         self.queue.withdraw(reason, lambda _, trigger: trigger is not Trigger.MANUAL)
+
+    def on_prompt(self) -> None:
+        """Cancel the automatic runs, but for `carry` runs and `notify` runs that have started."""
+        reason = Reason.USER_MESSAGE_RECEIVED
+        self._defer_unfinished()
+        self.runs.leave_behind()
+        self.runs.cancel(
+            reason,
+            lambda a: not (a.manual or a.is_earlier or a.run.shadow.delivery is Policy.NOTIFY),
+        )
+        self.queue.withdraw(
+            reason, lambda w, trigger: not (trigger is Trigger.MANUAL or w.shadow.outlives_prompt)
+        )
+        for waiting in self.queue.waiting.values():
+            if waiting.run_id is None:
+                waiting.earlier_seq = waiting.earlier_seq or self._context.trajectory.seq
 
     def cancel_reviews(self, *, checks_too: bool) -> None:
         """Cancel the reviews of the agent's latest answer.
@@ -175,6 +191,7 @@ class Scheduler:
             Reason.SUPERSEDED,
             lambda waiting, trigger: (
                 trigger is Trigger.COMPLETION
+                and waiting.earlier_seq is None
                 and (checks_too or (waiting.is_review and waiting.shadow.needs_model))
             ),
         )
@@ -193,7 +210,7 @@ class Scheduler:
                 for a in self.runs.active.values()
                 if a.run.epoch == epoch
             ),
-            *((a.shadow, a.triggers) for a in self.queue.waiting.values()),
+            *((a.shadow, a.triggers) for a in self.queue.waiting.values() if a.epoch == epoch),
         ]
         return any(s.completion_gate and Trigger.COMPLETION in why for s, why in pending)
 

@@ -11,7 +11,7 @@ from shadowd.core.effects import Deliver, DrainDone
 from shadowd.core.events import DrainRequested
 from shadowd.core.outbox import Outbox, WaitingReport
 from shadowd.core.scheduler import Scheduler
-from shadowd.domain.codes import Reason, Trigger
+from shadowd.domain.codes import Trigger
 from shadowd.domain.errors import LimitError
 from shadowd.domain.reports import Batch
 
@@ -38,6 +38,7 @@ class Sender:
         if self._outbox.waiting:
             deadlines += [self._outbox.window_end or -inf, self._held_until]
             deadlines.append(self._outbox.snapshot_deadline or -inf)
+            deadlines.append(self._outbox.findings_deadline or -inf)
         return [deadline for deadline in deadlines if deadline > self._context.now]
 
     def hold(self) -> float:
@@ -72,12 +73,16 @@ class Sender:
         checked_by = self._checked_by()
         due = [d for d, end in self._drains.items() if quiet or max(end, checked_by) <= context.now]
         if context.cannot_reach_agent and not self._drains and context.now >= self._held_until:
-            outbox.carry()
-            outbox.discard(Reason.AGENT_IDLE)
-        ready = self._ready(due)
+            outbox.give_up_on_agent()
+        is_overdue = (outbox.findings_deadline or inf) <= context.now
+        hurried = [d for d in self._drains if is_overdue and d.takes and d not in due]
+        ready = self._ready([*due, *hurried], is_overdue=is_overdue)
         if not outbox.verify(ready):
             return
         batches = outbox.release(ready) if ready else []
+        # These hosts cannot give the agent a batch until their drain returns.
+        if batches and (context.traits.pulls or not context.traits.can_wake):
+            due += hurried
         if not context.traits.pulls:
             for batch in batches:
                 context.emit(Deliver(batch))
@@ -87,10 +92,10 @@ class Sender:
     def _checked_by(self) -> float:
         """The time until which a drain waits for the checks of an answer, even past its timeout.
 
-        A pull host may ask only once, and the checks need a moment for their snapshot.
+        A pull host may ask only once, and the checks need a moment for the files and the store.
         """
         context = self._context
-        if not (context.traits.pulls and context.change_log.has_snapshots):
+        if not context.traits.pulls:
             return -inf
         runs = self._scheduler.runs.active.values()
         starts = (
@@ -98,17 +103,17 @@ class Sender:
         )
         return min(starts, default=-inf) + CHECK_WAIT_SECONDS
 
-    def _ready(self, due: list[DrainRequested]) -> list[WaitingReport]:
+    def _ready(self, due: list[DrainRequested], *, is_overdue: bool) -> list[WaitingReport]:
         context, outbox = self._context, self._outbox
         if not outbox.waiting or (context.traits.pulls and not any(d.takes for d in due)):
             return []
         window_end = outbox.window_end
-        closed = bool(due) or not self._scheduler.runs.active
+        closed = bool(due) or is_overdue or not self._scheduler.runs.active
         closed = closed or any(waiting.earlier for waiting in outbox.waiting)
         closed = closed or (window_end is not None and window_end <= context.now)
-        # The reviews of an answer are sent together, unless the host's wait runs out first.
+        # The reviews of an answer are sent together, unless the host or a finding cannot wait.
         reviewed = not self._scheduler.reviewers() and context.change_log.is_current
-        reviewed = reviewed or any(d.timeout_seconds for d in due)
+        reviewed = reviewed or is_overdue or any(d.timeout_seconds for d in due)
         ready = [w for w in outbox.waiting if (reviewed if w.on_answer else closed)]
         # Once any report is ready, the others that are waiting for the batch window go with it.
         return [w for w in outbox.waiting if reviewed or not w.on_answer] if ready else []

@@ -12,7 +12,7 @@ are ready are sent.
 `change_log` records the agent's changes, and `coverage` how much of them each Shadow has reviewed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from typing import assert_never
@@ -30,12 +30,13 @@ from shadowd.core.sender import Sender
 from shadowd.core.triggers import turn_triggers
 from shadowd.core.view import SessionView
 from shadowd.domain.calls import ToolResult
-from shadowd.domain.codes import Level, Outcome, Policy, Reason, Trigger
+from shadowd.domain.codes import Level, Reason, Trigger
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import Problem
 from shadowd.domain.messages import AgentMessage, Echo, Instructions, Note, Prompt, Summary
 from shadowd.domain.notices import EntriesWritten
 from shadowd.domain.reports import GivenHint, Hint
+from shadowd.domain.shadow import Shadow
 
 
 class Session:
@@ -144,7 +145,12 @@ class Session:
             case events.SpentToday():
                 self._budget.spent_today = event.usd
             case events.Probed():
-                self._outbox.probed(event.stale)
+                self._outbox.probed(event)
+            case events.Left():
+                context.has_ended = True
+                self._scheduler.runs.leave_behind()
+                self._stop(Reason.SESSION_ENDED, lambda s: s.outlives_prompt and s.needs_model)
+                self._ledger.end_epoch()
             case events.Closed():
                 context.change_log.switch(on=False)
                 self._stop(event.reason)
@@ -160,6 +166,7 @@ class Session:
             authorship.on_timer(self._context)
         if scheduler.runs.active:
             scheduler.runs.cancel(Reason.SHADOW_TIMEOUT, lambda active: active.deadline <= now)
+            scheduler.runs.cancel_outdated_commands()
         if scheduler.queue.waiting:
             scheduler.queue.advance()
         while scheduler.runs.active and scheduler.runs.launch_waiting():
@@ -184,15 +191,11 @@ class Session:
             self._outbox.discard(Reason.CANCELLED)
 
     def _on_prompt(self, prompt: Prompt) -> None:
-        self._scheduler.cancel_automatic(
-            Reason.USER_MESSAGE_RECEIVED,
-            spare=lambda active: active.run.shadow.delivery is Policy.NOTIFY,
-        )
+        self._scheduler.on_prompt()
         context = self._context
         self._scheduler.defer_triggers(turn_triggers(context.agent.turn))
         authorship.at_prompt(context)
-        if not context.agent.working:
-            self._outbox.carry()
+        self._outbox.carry()
         self._open_epoch(prompt.id, State.WORKING)
         self._outbox.take_up_carried()
         context.write(prompt)
@@ -211,6 +214,7 @@ class Session:
         if not agent.working:
             self._outbox.carry()
         if agent.answer is not None:
+            self._scheduler.runs.leave_behind()
             self._scheduler.cancel_reviews(checks_too=True)
             self._outbox.discard(Reason.SUPERSEDED, lambda waiting: waiting.on_answer)
         if not agent.working:
@@ -245,7 +249,7 @@ class Session:
         if event.observation and event.observation.by_others:
             self._outbox.on_changes_by_others(event.observation.by_others)
         newest = max((change.seq for change in shown), default=0)
-        if newest <= self._mutation_fired_at or self._context.paused:
+        if newest <= self._mutation_fired_at or self._context.paused or self._context.has_ended:
             return
         if self._context.agent.turn.mutated:
             return  # The end of this turn will fire the trigger.
@@ -258,18 +262,14 @@ class Session:
         if (active := self._scheduler.runs.active.get(event.run_id)) is None:
             return
         self._scheduler.runs.end(active, event.result)
-        shadow = active.run.shadow
-        if shadow.part.tests_files and event.result.outcome in (Outcome.SILENT, Outcome.REPORT):
-            self._ledger.judge.keep_only(shadow.id, event.result.findings)
         for alert in event.result.alerts:
             self._context.emit(Problem(Level.WARNING, alert.text))
         if event.result.hints:
             self._on_hints(active, event.result.hints)
-        for finding in event.result.findings:
-            waiting = self._outbox.admit(active, finding)
+        for waiting in self._outbox.admit(active, event.result.findings):
             # This report will make the agent answer again, so do not pay to review this answer.
-            decisive = waiting and shadow.part.is_instant and waiting.on_answer
-            if waiting and decisive and not self._outbox.objection(waiting):
+            decisive = waiting.shadow.part.is_instant and waiting.on_answer
+            if decisive and not self._outbox.objection(waiting):
                 self._scheduler.cancel_reviews(checks_too=False)
 
     def _on_hints(self, active: ActiveRun, hints: Sequence[Hint]) -> None:
@@ -321,11 +321,11 @@ class Session:
         self._context.paused = paused
         if paused:
             self._outbox.take_up_carried()
-            self._scheduler.cancel_automatic(Reason.SHADOW_PAUSED, spare=lambda _: False)
+            self._scheduler.cancel_automatic(Reason.SHADOW_PAUSED)
             self._outbox.discard(Reason.SHADOW_PAUSED, lambda waiting: not waiting.manual)
 
-    def _stop(self, reason: Reason) -> None:
-        self._scheduler.cancel_all(reason)
+    def _stop(self, reason: Reason, spare: Callable[[Shadow], bool] = lambda _: False) -> None:
+        self._scheduler.cancel_all(reason, spare)
         self._outbox.take_up_carried()
         self._outbox.discard(reason)
         self._sender.interrupt()

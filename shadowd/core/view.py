@@ -64,6 +64,11 @@ class SessionView:
     def paused(self) -> bool:
         return self._context.paused
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether the host has ended the session. Its `carry` reviews may still be running."""
+        return self._context.has_ended
+
     # The agent and its work.
 
     @property

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from shadowd.core import events
 from shadowd.core.effects import DrainDone
 from shadowd.daemon.live import LiveSession, Resources
 from shadowd.definitions.library import Library
@@ -37,6 +38,8 @@ class Daemon:
         self.initialized = False
         self.closed = trio.Event()
         self._library = library
+        self._ended: list[LiveSession] = []
+        """The sessions that the host has ended, and whose `carry` reviews may still run."""
 
     @cached_property
     def changes(self) -> "ChangeProposals":
@@ -59,6 +62,11 @@ class Daemon:
         self.sessions[session_id] = live
         return live
 
+    def end_session(self, session_id: str) -> None:
+        if live := self.sessions.pop(session_id, None):
+            live.feed(events.Left())
+            self._ended = [each for each in (*self._ended, live) if not each.is_closed]
+
     def diagnose(self, problem: Problem, session_id: str) -> None:
         """Tell the host about a problem, without opening a session for it."""
         if live := self.sessions.get(session_id):
@@ -75,7 +83,7 @@ class Daemon:
     async def drain_and_close(self, seconds: float | None) -> None:
         """If `seconds` is None, each session waits for its own `headless_drain_seconds`."""
         async with trio.open_nursery() as nursery:
-            for live in list(self.sessions.values()):
+            for live in [*self.sessions.values(), *self._ended]:
                 configured = live.catalog.config.headless_drain_seconds
                 nursery.start_soon(_drain, live, configured if seconds is None else seconds)
         self.close()
@@ -85,6 +93,8 @@ class Daemon:
         self.closed.set()
         while self.sessions:
             self.sessions.popitem()[1].close(Reason.DAEMON_SHUTDOWN)
+        while self._ended:
+            self._ended.pop().close(Reason.DAEMON_SHUTDOWN)
 
 
 @contextlib.asynccontextmanager

@@ -109,6 +109,10 @@ class LiveSession:
             resources.recorder.record(opened.nonce, session_id, trio.current_time(), opened, ())
 
     @property
+    def is_closed(self) -> bool:
+        return self._closed
+
+    @property
     def has_deadline(self) -> bool:
         """Whether a run is active or a report waits for its batch, since each has a time limit."""
         return self._core.deadline is not None
@@ -141,6 +145,7 @@ class LiveSession:
             warn=self.announcer.warn_once,
             is_over_budget=lambda: self.view.spent_budget is not None,
             differ=self._snapshots.differ,
+            all_changes=partial(self.view.changes_since, 0),
         )
 
     def feed(self, event: events.Event) -> list[Effect]:
@@ -156,7 +161,11 @@ class LiveSession:
             if (wrong := tuple(feedback.report for feedback in marked)) != self._marks_in_core:
                 self._marks_in_core = wrong
                 self._step(events.MarksChanged(wrong))
-        return self._step(event)
+        effects = self._step(event)
+        is_over = self.view.has_ended and not (self.view.running or self.view.queued)
+        if is_over and not self._closed:
+            self.close(Reason.SESSION_ENDED)
+        return effects
 
     def describe(self, setting: AgentEnvironment) -> None:
         """Tell the core about the agent's environment, and about the files that apply there."""
@@ -196,8 +205,10 @@ class LiveSession:
         return wait
 
     def close(self, reason: Reason) -> None:
-        self.feed(events.Closed(reason))
+        if self._closed:
+            return
         self._closed = True
+        self._step(events.Closed(reason))
         self._snapshots.close(may_resume=reason is not Reason.SESSION_ENDED)
         # Observers refer to the session, and that cycle would keep it until the next collection.
         self.observers, self.gate = [], None
@@ -258,8 +269,9 @@ class LiveSession:
                     run = replace(run, setting=in_latest_tree(run.setting, changes))
                 self._runner.start(run, self.run_context(), self.feed)
             case Probe(reports):
-                cwd = self.work_setting.cwd
-                self._services.background.spawn(partial(answer_probe, reports, cwd, self.feed))
+                setting, store = self.work_setting, self._services.store
+                probe = partial(answer_probe, reports, setting, store, self.feed)
+                self._services.background.spawn(probe)
             case TakeSnapshot():
                 self._snapshots.take(effect, self.feed)
             case DrainDone() if effect.token in self._drains:

@@ -1,6 +1,7 @@
 """Carries out the effects that read the project: snapshots, and probes of quoted passages."""
 
 import importlib
+import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,12 +17,17 @@ from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.repository import top_of
 from shadowd.domain.change_log import Differ
 from shadowd.domain.codes import Level
-from shadowd.domain.errors import Problem, log_bug
+from shadowd.domain.errors import Problem, UnavailableError, log_bug
+from shadowd.domain.host import AgentEnvironment
 from shadowd.domain.reports import Report
 from shadowd.domain.snapshots import Observation
+from shadowd.findings.quotes import contains_quote
 from shadowd.project.git import NoRepositoryError, SnapshotError
 from shadowd.project.work_trees import repositories_below
+from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.context import RunServices
+from shadowd.store.findings import ProjectFindings
+from shadowd.store.store import Store
 
 if TYPE_CHECKING:
     from shadowd.project.tracker import Tracker
@@ -124,25 +130,44 @@ class Snapshots:
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
 
 
-async def answer_probe(reports: Sequence[Report], cwd: str | None, feed: _Feed) -> None:
-    """Tell the core which reports are stale, because a passage that they quote has left its file.
+async def answer_probe(
+    reports: Sequence[Report], setting: AgentEnvironment, store: Store | None, feed: _Feed
+) -> None:
+    """Tell the core what still holds of these reports, and claim their findings for them.
 
     A report that cannot be checked in time counts as stale, which safely sends it to the inbox.
     """
-    stale = tuple(report.id for report in reports)
+    answer = events.Probed(tuple(report.id for report in reports))
     try:
-        if cwd is not None:
-            with trio.move_on_after(_PROBE_SECONDS), suppress(OSError, ValueError):
-                stale = await trio.to_thread.run_sync(_stale, reports, cwd, abandon_on_cancel=True)
+        with (
+            trio.move_on_after(_PROBE_SECONDS),
+            suppress(OSError, ValueError, UnavailableError),
+        ):
+            if setting.cwd and setting.root:
+                answer = await _probe(reports, setting.cwd, setting.root, store)
     except Exception as error:
         log_bug(error)
-    feed(events.Probed(stale))
+    feed(answer)
+
+
+async def _probe(
+    reports: Sequence[Report], cwd: str, root: str, store: Store | None
+) -> events.Probed:
+    advice = [report for report in reports if not report.findings]
+    lasting = [report for report in reports if report.findings]
+    stale = await trio.to_thread.run_sync(_stale, advice, cwd, abandon_on_cancel=True)
+    if store is None or not lasting:
+        return events.Probed(stale)
+
+    def claim(db: sqlite3.Connection) -> events.Probed:
+        findings = ProjectFindings(db, root)
+        claimed = ((it.id, tuple(findings.claim(it.id, it.findings))) for it in lasting)
+        return events.Probed(stale, tuple(claimed))
+
+    return await store.query(claim)
 
 
 def _stale(reports: Sequence[Report], cwd: str) -> tuple[str, ...]:
-    from shadowd.findings.quotes import contains_quote
-    from shadowd.project.workspace import LocalWorkspace
-
     workspace = LocalWorkspace(cwd)
     return tuple(
         report.id

@@ -59,7 +59,7 @@ class StatusLine:
 
     def follow(self, event: events.Event, effects: Sequence[Effect]) -> bool:
         """Update the line after an event, and return whether it has changed."""
-        if type(event) is events.Closed:
+        if type(event) is events.Closed or self._view.has_ended:
             return False
         view, before = self._view, self.line
         may_differ = type(event) in (events.PauseSet, events.Configured, events.MuteSet)

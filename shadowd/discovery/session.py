@@ -78,7 +78,7 @@ class Discovery:
                 self._cancel(Reason.SHADOW_PAUSED)
             case events.Configured() if not event.config.enabled:
                 self._cancel(Reason.CANCELLED, searches_too=True)
-            case events.Closed():
+            case events.Left() | events.Closed():
                 self._cancel(event.reason, searches_too=True)
 
     def prepare(self, prompt: str) -> Callable[[], Awaitable["Preparation | None"]] | None:

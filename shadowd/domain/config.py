@@ -209,6 +209,9 @@ class Config:
     """Settings for each model provider, by its name."""
     services: Services = Services()
 
+    def min_severity_for(self, shadow: Shadow) -> float:
+        return self.min_severity if shadow.min_severity is None else shadow.min_severity
+
     def model_for(self, shadow: Shadow) -> str | None:
         """Return the model that a Shadow uses, or None if it uses the main agent's."""
         return shadow.model_part.run_with_model or self.default_shadow_model

@@ -80,6 +80,8 @@ class Finding:
     evidence: tuple[Evidence, ...] = ()
     locations: tuple[Location, ...] = ()
     """The first location is the fault itself, and the others support it."""
+    output: str = ""
+    """What a command printed. The agent and the person get it, and other Shadows do not."""
     data: Any = None
     key: str | None = None
     """Identifies the fault that a check found. Two findings with the same key are duplicates."""
@@ -107,6 +109,16 @@ class Finding:
     def heading(self) -> str:
         """The title as one safe line, or the start of the content if there is no title."""
         return one_line(self.title or self.content.strip().partition("\n")[0], _TITLE_CHARS)
+
+    @property
+    def headline(self) -> str:
+        """Its place and its title, as far as it has them."""
+        return ": ".join(filter(None, (*map(str, self.locations[:1]), self.title)))
+
+    @property
+    def text(self) -> str:
+        """The content, followed by the output in a code block."""
+        return f"{self.content}\n```\n{self.output}\n```" if self.output else self.content
 
 
 @frozen

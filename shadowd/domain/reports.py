@@ -88,13 +88,14 @@ def short_id(report_id: str) -> str:
 def advice_of(findings: Sequence[Finding]) -> Finding:
     """What a report with these findings says. The worst one must come first."""
     if len(findings) == 1:
-        return findings[0]
-    texts = (f"{each.title}\n{each.content}".strip() for each in findings)
+        return replace(findings[0], content=findings[0].text, output="")
+    texts = (f"{each.headline}\n{each.text}".strip() for each in findings)
     return replace(
         findings[0],
         id="",
         title="",
         content="\n\n".join(f"{number}. {text}" for number, text in enumerate(texts, 1)),
+        output="",
         refs=tuple(dict.fromkeys(seq for each in findings for seq in each.refs)),
         evidence=tuple(dict.fromkeys(quote for each in findings for quote in each.evidence)),
         locations=tuple(location for each in findings for location in each.locations),

@@ -311,6 +311,11 @@ class Shadow:
     def reads_changes(self) -> bool:
         return bool(self.when_changed) or self.part.reads_changes
 
+    @property
+    def outlives_prompt(self) -> bool:
+        """Whether a run goes on when the person sends their next prompt."""
+        return self.delivery is Policy.CARRY and not self.part.is_instant
+
     def watches(self, path: str) -> bool:
         return not self.when_changed or path_matcher(self.when_changed)(path)
 

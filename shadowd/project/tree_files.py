@@ -8,6 +8,8 @@ from pathlib import Path
 
 from shadowd.definitions.repository import branch_of, in_main_tree, top_of
 from shadowd.domain.errors import ToolError
+from shadowd.findings.quotes import contains_quote
+from shadowd.masking.text import masked
 from shadowd.project.access import Project
 from shadowd.project.files import MAX_FILE_BYTES, read_bytes
 from shadowd.project.git import Git, SnapshotError
@@ -50,13 +52,18 @@ class TreeFiles:
             for spelling in spellings
         )
 
-    def committed_version(self, path: str) -> str:
-        """The file's version in the latest commit. This alone starts a process."""
+    def committed_version_without(self, path: str, quotes: Iterable[str]) -> str:
+        """The file's version in the latest commit, if that holds none of the quotes.
+
+        This alone starts a process.
+        """
         with suppress(SnapshotError, OSError, ValueError):
             if top_of(self.root):
-                question = ("rev-parse", "--verify", "-q", f"HEAD:./{path}")
-                answer = Git(_GIT_SECONDS).run(*question, cwd=Path(self.root), highest_code=1)
-                return answer.decode().strip()
+                question = ("cat-file", "blob", f"HEAD:./{path}")
+                content = Git(_GIT_SECONDS).run(*question, cwd=Path(self.root))
+                text = masked(content[:MAX_FILE_BYTES].decode(errors="replace"))
+                if not any(contains_quote(text, quote) for quote in quotes):
+                    return _blob_id("sha1", content)
         return ""
 
     def _text(self, path: str) -> str | None:

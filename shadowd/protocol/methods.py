@@ -51,6 +51,7 @@ METHODS = {
     "cancel": Method(p.RunIdParams, r.RunIdResult, "Cancel a run."),
     "retry": Method(p.RunIdParams, r.RunIdResult, "Run a finished run's Shadow again."),
     "status": Method(SessionParams, r.StatusResult, "A session's runs, Shadows and problems."),
+    "findings_list": Method(p.FindingsListParams, r.FindingsResult, "The project's findings."),
     "inbox_list": Method(p.InboxListParams, r.InboxResult, "The reports that were held back."),
     "inbox_update": Method(p.InboxUpdateParams, InboxData, "Read, dismiss or delete a report."),
     "inbox_send": Method(p.InboxSendParams, BatchData, "Hand over a report, past all limits."),
@@ -81,7 +82,7 @@ METHODS = {
     "command": Method(m.CommandParams, m.CommandResult, "Carry out a `/shadow` command."),
     "prepare": Method(d.PrepareParams, d.PrepareResult, "Gather what a prompt is likely to need."),
     "tool_search": Method(d.ToolSearchParams, d.ToolSearchResult, "Look up skills and tools."),
-    "session_end": Method(SessionParams, r.Empty, "Cancel a session's work and forget it."),
+    "session_end": Method(SessionParams, r.Empty, "End a session. Only `carry` reviews go on."),
     "shutdown": Method(p.ShutdownParams, r.Empty, "Reply, then exit."),
     "rpc.discover": Method(NoParams, dict[str, Any], "The OpenRPC document."),
 }

@@ -205,6 +205,12 @@ class RunIdParams(SessionParams):
     run_id: str
 
 
+class FindingsListParams(SessionParams):
+    """With `all`, the settled findings follow the open ones."""
+
+    all: bool = False
+
+
 class InboxListParams(SessionParams):
     scope: Literal["session", "project"] = "session"
 

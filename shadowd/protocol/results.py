@@ -13,7 +13,7 @@ from shadowd.protocol.events import (
     UsageData,
 )
 from shadowd.protocol.management import ProblemData, ToolData
-from shadowd.protocol.reports import BatchData, InboxData
+from shadowd.protocol.reports import BatchData, FindingData, InboxData
 
 
 class Empty(TypedDict):
@@ -100,6 +100,12 @@ class StatusResult(EpochResult):
     status_line: StatusLineData
     muted: list[str]
     dropped_events: int
+
+
+class FindingsResult(TypedDict):
+    """The open findings come first, worst first."""
+
+    findings: list[FindingData]
 
 
 class InboxResult(TypedDict):

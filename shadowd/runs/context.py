@@ -3,14 +3,14 @@
 import contextlib
 import importlib
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 import trio
 
 from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.home import Home
-from shadowd.domain.change_log import Differ
+from shadowd.domain.change_log import Change, Differ
 from shadowd.domain.config import Config
 from shadowd.domain.errors import Problem
 from shadowd.domain.host import HostTraits, SessionLabel
@@ -107,6 +107,8 @@ class RunContext:
     """Turns the run's changes into diffs. It is None if no snapshot has been taken."""
     rule_source: "RuleSource | None" = None
     """Where to read rule files, if not from the work tree."""
+    all_changes: Callable[[], Sequence[Change]] = tuple
+    """The session's changes so far, including those made since the run started."""
 
 
 def remember_keys(config: Config) -> None:

@@ -1,6 +1,7 @@
 """Carries out a run of any kind. However it goes wrong, it ends with a result."""
 
 import importlib
+import time
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -15,6 +16,7 @@ from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import ShadowKind
 from shadowd.providers.loading import load
 from shadowd.runs.context import RunContext, RunServices
+from shadowd.runs.findings import needs_recording, recorded, with_open_findings
 from shadowd.runs.jobs import Job
 from shadowd.runs.kinds import KINDS
 from shadowd.runs.work_trees import command_runs
@@ -41,7 +43,9 @@ async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
         module = _module(kind) if is_ready else await load(partial(_module, kind))
         result = RunResult(Outcome.NOT_RELEVANT)
         for each in command_runs(run, context.catalog) if run.shadow.part.tests_files else [run]:
-            latest: RunResult = await module.perform(each, context, job)
+            started_at, given = time.time(), await with_open_findings(each, context)
+            latest = await module.perform(given, context, job)
+            latest = await recorded(given, context, latest, started_at)
             if latest.outcome not in (Outcome.SILENT, Outcome.NOT_RELEVANT):
                 return latest
             result = latest if result.outcome is Outcome.NOT_RELEVANT else result
@@ -97,7 +101,8 @@ class _SessionRun:
             result = _module(self._run.shadow.kind).perform_inline(self._run, self._context)
         except Exception as error:
             result = self._job.result_of(error)
-        if result is None:
+        # A result that must be stored cannot be finished here. The check is cheap to run again.
+        if result is None or needs_recording(self._run, result):
             self._context.services.background.spawn(self.perform)
         else:
             self._finish(result)

@@ -51,11 +51,10 @@ class _Row:
 class ProjectFindings:
     """The findings as one work tree sees them. Make a new one for each use: it caches the files."""
 
-    def __init__(self, db: sqlite3.Connection, root: str, scope: str | None = None) -> None:
-        """`scope` keeps these findings apart from the rest of the repository's, as in a replay."""
+    def __init__(self, db: sqlite3.Connection, root: str) -> None:
         self._db = db
         self._files = TreeFiles(root)
-        self._repository = scope or self._files.repository
+        self._repository = self._files.repository
 
     def listed(self, *, settled_too: bool = False, changed: Collection[str] = ()) -> list[Finding]:
         """The open findings that show here, worst first, and then the settled ones, newest first.
@@ -117,20 +116,29 @@ class ProjectFindings:
 
     def claim(self, report_id: str, findings: Iterable[Finding]) -> list[Finding]:
         """Reserve findings for the report that is about to send them, and return them as they are
-        now. `is_sent` is then true only for those that another report has taken."""
+        now. `is_sent` is then true only for those that another report has taken.
+
+        An open finding is left out if this work tree no longer has the lines that it quotes.
+        """
         current = []
         with transaction(self._db):
             for finding in findings:
-                self._db.execute(
-                    "UPDATE findings SET report_id = ? WHERE id = ? AND state = 'open'"
-                    " AND report_id IS NULL",
-                    (report_id, finding.id),
-                )
-                query = "SELECT state, report_id FROM findings WHERE id = ?"
-                state, holder = self._db.execute(query, (finding.id,)).fetchone() or ("open", None)
-                is_taken = holder not in (report_id, None)
-                current.append(replace(finding, state=FindingState(state), is_sent=is_taken))
+                for row in self._select("id = ?", finding.id):
+                    is_open = row.finding.state is FindingState.OPEN
+                    if is_open and not (self._refresh(row) and self._has_quotes(finding)):
+                        continue
+                    taken = self._db.execute(
+                        "UPDATE findings SET report_id = :report WHERE id = :id"
+                        " AND state = 'open' AND ifnull(report_id, :report) = :report",
+                        {"report": report_id, "id": finding.id},
+                    )
+                    now = replace(finding, state=row.finding.state, is_sent=not taken.rowcount)
+                    current.append(self._relocated(now))
         return current
+
+    def _has_quotes(self, finding: Finding) -> bool:
+        text = self._files.text
+        return all(contains_quote(text(it.path) or "", it.quote) for it in finding.locations)
 
     def _add(
         self,

@@ -25,7 +25,10 @@ from shadowd.domain.shadow import ShadowKind
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage
 
-_PLAIN_FIELDS = ("title", "id", "shadow_id", "name", "why", "is_minor", "is_sent", "created_at")
+_PLAIN_FIELDS = (
+    *("title", "output", "id", "shadow_id", "name"),
+    *("why", "is_minor", "is_sent", "created_at"),
+)
 REPORTS = (
     "SELECT reports.*, key, session_id, project FROM reports"
     " JOIN sessions ON sessions.id = reports.session"

@@ -114,7 +114,7 @@ def _write_report(
             *(_json([asdict(finding) for finding in report.findings]), state, reason),
         ),
     )
-    if report.findings:
+    if report.findings and state is not ReportState.WAITING:
         _note_delivery(db, report, state, reason)
 
 
@@ -124,7 +124,7 @@ def _note_delivery(
     """Give up the findings that the report had claimed and did not send, and mark those it did."""
     # A report that the host never confirmed may well have reached the agent.
     is_unsent = state is ReportState.INBOX and reason is not Reason.UNCONFIRMED
-    kept = [] if is_unsent else [finding.id for finding in report.findings]
+    kept = [] if is_unsent else [finding.id for finding in report.findings if finding.is_sent]
     values = {"report": report.id, "kept": _json(kept)}
     is_kept = "id IN (SELECT value FROM json_each(:kept))"
     db.execute(

@@ -69,6 +69,7 @@ _TYPES: dict[str, type[Any]] = {
     "snapshots_switched": events.SnapshotsSwitched,
     "snapshot_taken": events.SnapshotTaken,
     "ticked": events.Ticked,
+    "left": events.Left,
     "closed": events.Closed,
 }
 _NAMES = {kind: name for name, kind in _TYPES.items()}

@@ -37,6 +37,7 @@ HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {
     "cancel": runs.cancel,
     "retry": runs.retry,
     "status": runs.status,
+    "findings_list": inbox.findings_list,
     "inbox_list": inbox.inbox_list,
     "inbox_update": inbox.inbox_update,
     "inbox_send": inbox.inbox_send,

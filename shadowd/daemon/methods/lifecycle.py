@@ -8,7 +8,6 @@ import trio
 
 from shadowd import __version__
 from shadowd.daemon.daemon import Daemon
-from shadowd.domain.codes import Reason
 from shadowd.domain.conversation import ToolSpec
 from shadowd.domain.errors import ConflictError
 from shadowd.domain.host import AgentEnvironment, Capability
@@ -58,8 +57,7 @@ def describe(daemon: Daemon, params: SettingParams) -> EpochResult:
 
 
 def session_end(daemon: Daemon, params: SessionParams) -> Empty:
-    if live := daemon.sessions.pop(params.session_id, None):
-        live.close(Reason.SESSION_ENDED)
+    daemon.end_session(params.session_id)
     return {}
 
 

@@ -1,0 +1,148 @@
+"""Gives a run its Shadow's open findings, and stores what the run found and settled.
+
+If the store does not answer, the run goes on without it, and its findings are sent as advice.
+"""
+
+import os
+import sqlite3
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from shadowd.domain.changes import Line, Sign
+from shadowd.domain.errors import UnavailableError
+from shadowd.domain.findings import Evidence, Finding, Location
+from shadowd.domain.reports import Mark
+from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.snapshots import FileStep
+from shadowd.findings.identity import is_marked
+from shadowd.findings.quotes import lines_of, location_at, occurrences
+from shadowd.findings.states import Happening
+from shadowd.findings.wording import is_low_value
+from shadowd.project.tree_files import TreeFiles
+from shadowd.project.workspace import LocalWorkspace
+from shadowd.runs.context import RunContext
+from shadowd.store import feedback
+from shadowd.store.findings import ProjectFindings, move
+
+_LOOKUP_SECONDS = 1
+
+
+async def with_open_findings(run: Run, context: RunContext) -> Run:
+    store, root = context.services.store, run.setting.root
+    if store and root:
+        with trio.move_on_after(_LOOKUP_SECONDS), suppress(UnavailableError):
+            found = await store.query(
+                lambda db: ProjectFindings(db, root).for_run(run.shadow.id, steps_of(run))
+            )
+            return replace(run, open_findings=tuple(found))
+    return run
+
+
+def needs_recording(run: Run, result: RunResult) -> bool:
+    return bool(result.settlements) or any(_lasts(finding, run) for finding in result.findings)
+
+
+async def recorded(
+    run: Run, context: RunContext, result: RunResult, started_at: float
+) -> RunResult:
+    """The result with its lasting findings as stored, and the settlements that took effect."""
+    store, root = context.services.store, run.setting.root
+    if root is None or not needs_recording(run, result):
+        return result
+    advice = [finding for finding in result.findings if not _lasts(finding, run)]
+    floor = context.catalog.config.min_severity_for(run.shadow)
+
+    def prepare() -> tuple[list[Finding], dict[str, list[str]]]:
+        placed = [_completed(it, run, root, floor) for it in result.findings if _lasts(it, run)]
+        return placed, _bases(placed, steps_of(run), TreeFiles(root))
+
+    lasting, bases = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
+    given = {finding.id for finding in run.open_findings}
+    settlements = [each for each in result.settlements if each.id in given]
+
+    def record(db: sqlite3.Connection) -> RunResult:
+        stored, settled = ProjectFindings(db, root).record(
+            lasting,
+            settlements,
+            shadow_id=run.shadow.id,
+            session=context.session.id,
+            started_at=started_at,
+            bases=bases,
+        )
+        # A report that was marked wrong before it had findings still rules out its repeats.
+        wrong = [it.report for it in feedback.given(db, root, Mark.WRONG, feedback.MAX_IN_FORCE)]
+        stored = [
+            (is_marked(it, wrong) and move(db, it, Happening.DISMISSED)) or it for it in stored
+        ]
+        distinct = {finding.id: finding for finding in reversed(stored)}
+        moved = {finding.id for finding in settled}
+        return replace(
+            result,
+            findings=(*reversed(distinct.values()), *advice),
+            settlements=tuple(each for each in settlements if each.id in moved),
+        )
+
+    if store:
+        try:
+            return await store.query(record)
+        except UnavailableError:
+            store.write(record)
+    return replace(result, findings=(*lasting, *advice), settlements=())
+
+
+def steps_of(run: Run) -> list[FileStep]:
+    """The changes that the run looks at and that a snapshot has saved, oldest first."""
+    changes = (change.what for change in run.view.changes)
+    return [what for what in changes if isinstance(what, FileStep) and what.known]
+
+
+def _lasts(finding: Finding, run: Run) -> bool:
+    if finding.key is None and is_low_value(finding):
+        return False
+    has_place = finding.locations or any(each.path or each.diff for each in finding.evidence)
+    return bool(has_place or (run.shadow.part.tests_files and finding.key))
+
+
+def _completed(finding: Finding, run: Run, root: str, floor: float) -> Finding:
+    # The fault is more likely in a changed line than in a quote from elsewhere.
+    quotes = sorted(finding.evidence, key=lambda evidence: evidence.diff is None)
+    found = (_location_of(evidence, run.setting.cwd or root, root) for evidence in quotes)
+    return replace(
+        finding,
+        shadow_id=run.shadow.id,
+        name=run.shadow.name,
+        locations=finding.locations or tuple(dict.fromkeys(filter(None, found))),
+        is_minor=finding.severity is not None and finding.severity < floor,
+    )
+
+
+def _location_of(evidence: Evidence, cwd: str, root: str) -> Location | None:
+    if diff := evidence.diff:
+        return location_at(diff.path, diff.lines, [i for i in diff.quoted if i < len(diff.lines)])
+    if evidence.path is None:
+        return None
+    file = os.path.realpath(os.path.join(cwd, evidence.path))
+    path = Path(os.path.relpath(file, os.path.realpath(root))).as_posix()
+    lines = lines_of(LocalWorkspace(root).read(path) or "")
+    if found := next(occurrences(evidence.quote, lines), None):
+        return location_at(path, lines, found)
+    return Location(path, quoted=tuple(Line(Sign.KEPT, it) for it in evidence.quote.split("\n")))
+
+
+def _bases(
+    findings: Sequence[Finding], steps: Sequence[FileStep], files: TreeFiles
+) -> dict[str, list[str]]:
+    """For the file of each finding, the versions that mean that its change was thrown away."""
+    bases: dict[str, list[str]] = {}
+    places = [finding.locations[0] for finding in findings if finding.locations]
+    for path in {place.path for place in places}:
+        own = [step for step in steps if step.path == path]
+        bases[path] = [own[0].before or ""] if own and own[0].before != own[-1].after else []
+        quotes = [place.quote for place in places if place.path == path]
+        if committed := files.committed_version_without(path, quotes):
+            bases[path].append(committed)
+    return bases
