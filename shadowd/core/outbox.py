@@ -255,8 +255,7 @@ class Outbox:
             return Reason.EVIDENCE_CHANGED
         if finding.is_sent:
             return Reason.DUPLICATE
-        floor = self._context.config.min_severity_for(shadow)
-        if finding.severity is not None and finding.severity < floor:
+        if finding.is_below(self._context.config.min_severity_for(shadow)):
             return Reason.BELOW_SEVERITY
         return None
 

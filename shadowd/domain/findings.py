@@ -110,6 +110,9 @@ class Finding:
         """The title as one safe line, or the start of the content if there is no title."""
         return one_line(self.title or self.content.strip().partition("\n")[0], _TITLE_CHARS)
 
+    def is_below(self, min_severity: float) -> bool:
+        return self.is_minor or (self.severity is not None and self.severity < min_severity)
+
     @property
     def headline(self) -> str:
         """Its place and its title, as far as it has them."""

@@ -5,14 +5,19 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeAlias
 
 from shadowd.definitions.repository import LAYER_FOLDERS
 from shadowd.domain.errors import InvalidInputError, ToolError
 from shadowd.domain.paths import path_matcher
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential, is_in_home_store
+from shadowd.project.files import Text, read_text
 from shadowd.project.ignores import Ignores
 from shadowd.project.threads import Deadline
+
+EarlierText: TypeAlias = Callable[[Path], str | None]
+"""Gives the text to read in place of a file that has changed since, or else None."""
 
 
 @frozen
@@ -21,6 +26,7 @@ class Project:
 
     cwd: str | None
     shadow_folders: tuple[Path, ...] = ()
+    earlier: EarlierText | None = None
 
     def root(self) -> Path:
         if self.cwd is None or not os.path.isdir(self.cwd):
@@ -43,7 +49,7 @@ class Project:
 
     def readable(self, path: str, *, even_ignored: bool = False) -> Path:
         target = self._without_credentials(path)
-        if not os.path.exists(target):
+        if not (os.path.exists(target) or (self.earlier and self.earlier(target))):
             raise ToolError(f"{path} does not exist. Look for it with find or ls.")
         if not even_ignored:
             with Ignores(self.root()) as ignores:
@@ -52,6 +58,11 @@ class Project:
                 if not target.is_dir() and ignores.filtered([target]):
                     raise _filtered(path)
         return target
+
+    def text_of(self, target: Path) -> Text:
+        """Reads a file that `readable` or a `Walk` gave."""
+        earlier = self.earlier(target) if self.earlier else None
+        return read_text(target) if earlier is None else Text(earlier, whole=True)
 
     def writable(self, path: str) -> Path:
         target = self._without_credentials(path)

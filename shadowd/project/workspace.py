@@ -6,8 +6,7 @@ from pathlib import PurePath
 
 from shadowd.domain.errors import ToolError
 from shadowd.masking.text import masked
-from shadowd.project.access import Project, Walk
-from shadowd.project.files import read_text
+from shadowd.project.access import EarlierText, Project, Walk
 from shadowd.project.ignores import Ignores
 from shadowd.project.threads import Deadline
 
@@ -17,8 +16,8 @@ _LOCATE_SECONDS = 2
 class LocalWorkspace:
     """Reads files inside the project only. No method raises."""
 
-    def __init__(self, cwd: str) -> None:
-        self._project = Project(cwd)
+    def __init__(self, cwd: str, earlier: EarlierText | None = None) -> None:
+        self._project = Project(cwd, earlier=earlier)
 
     def contains(self, path: str) -> bool:
         with suppress(OSError, ToolError):
@@ -58,6 +57,7 @@ class LocalWorkspace:
         `even_ignored` skips asking git. Use it only for text that is neither sent nor stored.
         """
         try:
-            return masked(read_text(self._project.readable(path, even_ignored=even_ignored)).text)
+            target = self._project.readable(path, even_ignored=even_ignored)
+            return masked(self._project.text_of(target).text)
         except (OSError, ToolError):
             return None

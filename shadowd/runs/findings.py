@@ -3,27 +3,22 @@
 If the store does not answer, the run goes on without it, and its findings are sent as advice.
 """
 
-import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import trio
 
-from shadowd.domain.changes import Line, Sign
 from shadowd.domain.errors import UnavailableError
-from shadowd.domain.findings import Evidence, Finding, Location
+from shadowd.domain.findings import Finding
 from shadowd.domain.reports import Mark
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.snapshots import FileStep
 from shadowd.findings.identity import is_marked
-from shadowd.findings.quotes import lines_of, location_at, occurrences
 from shadowd.findings.states import Happening
 from shadowd.findings.wording import is_low_value
 from shadowd.project.tree_files import TreeFiles
-from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.context import RunContext
 from shadowd.store import feedback
 from shadowd.store.findings import ProjectFindings, move
@@ -55,12 +50,10 @@ async def recorded(
         return result
     advice = [finding for finding in result.findings if not _lasts(finding, run)]
     floor = context.catalog.config.min_severity_for(run.shadow)
-
-    def prepare() -> tuple[list[Finding], dict[str, list[str]]]:
-        placed = [_completed(it, run, root, floor) for it in result.findings if _lasts(it, run)]
-        return placed, _bases(placed, steps_of(run), TreeFiles(root))
-
-    lasting, bases = await trio.to_thread.run_sync(prepare, abandon_on_cancel=True)
+    lasting = [_completed(it, run, floor) for it in result.findings if _lasts(it, run)]
+    bases = await trio.to_thread.run_sync(
+        _bases, lasting, steps_of(run), TreeFiles(root), abandon_on_cancel=True
+    )
     given = {finding.id for finding in run.open_findings}
     settlements = [each for each in result.settlements if each.id in given]
 
@@ -103,34 +96,12 @@ def steps_of(run: Run) -> list[FileStep]:
 def _lasts(finding: Finding, run: Run) -> bool:
     if finding.key is None and is_low_value(finding):
         return False
-    has_place = finding.locations or any(each.path or each.diff for each in finding.evidence)
-    return bool(has_place or (run.shadow.part.tests_files and finding.key))
+    return bool(finding.locations or (run.shadow.part.tests_files and finding.key))
 
 
-def _completed(finding: Finding, run: Run, root: str, floor: float) -> Finding:
-    # The fault is more likely in a changed line than in a quote from elsewhere.
-    quotes = sorted(finding.evidence, key=lambda evidence: evidence.diff is None)
-    found = (_location_of(evidence, run.setting.cwd or root, root) for evidence in quotes)
-    return replace(
-        finding,
-        shadow_id=run.shadow.id,
-        name=run.shadow.name,
-        locations=finding.locations or tuple(dict.fromkeys(filter(None, found))),
-        is_minor=finding.severity is not None and finding.severity < floor,
-    )
-
-
-def _location_of(evidence: Evidence, cwd: str, root: str) -> Location | None:
-    if diff := evidence.diff:
-        return location_at(diff.path, diff.lines, [i for i in diff.quoted if i < len(diff.lines)])
-    if evidence.path is None:
-        return None
-    file = os.path.realpath(os.path.join(cwd, evidence.path))
-    path = Path(os.path.relpath(file, os.path.realpath(root))).as_posix()
-    lines = lines_of(LocalWorkspace(root).read(path) or "")
-    if found := next(occurrences(evidence.quote, lines), None):
-        return location_at(path, lines, found)
-    return Location(path, quoted=tuple(Line(Sign.KEPT, it) for it in evidence.quote.split("\n")))
+def _completed(finding: Finding, run: Run, floor: float) -> Finding:
+    shadow = run.shadow
+    return replace(finding, shadow_id=shadow.id, name=shadow.name, is_minor=finding.is_below(floor))
 
 
 def _bases(

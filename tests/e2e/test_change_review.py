@@ -107,6 +107,7 @@ def test_a_cancelled_review_leaves_no_hole_and_nothing_is_paid_for_twice(host, r
     act(host, lambda: repository.write({"a.py": "a = 1\n"}))
     host.answer()
     server.wait_for(1)
+    host.call("abort")
     server.script = "NO_FINDINGS"
     for name in "bc":
         prompt(host, f"Now add {name}.")

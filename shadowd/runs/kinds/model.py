@@ -11,6 +11,7 @@ from shadowd.project.rule_files import DiskSource
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.routes import key_variables
 from shadowd.runs.context import RunContext
+from shadowd.runs.earlier_files import text_at_answer
 from shadowd.runs.jobs import Job
 from shadowd.runs.model.extra_context import ExtraContext, gather_context
 from shadowd.runs.model.loop import review
@@ -40,6 +41,7 @@ async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
 
 async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None) -> RunResult:
     services, catalog = context.services, context.catalog
+    earlier = partial(text_at_answer, run, context)
     toolbox = grant(
         run,
         catalog.config,
@@ -49,6 +51,7 @@ async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None)
         shadow_folders=(services.home.config_dir, services.home.state_dir),
         read_only=services.read_only_tools,
         on_problem=context.warn,
+        earlier=earlier,
     )
     models = await services.models()
     open_model = partial(
@@ -64,7 +67,7 @@ async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None)
     resources = RunResources(
         model=CountedModel(model, context, job, run.id, run.shadow.id),
         toolbox=toolbox,
-        workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd),
+        workspace=None if run.setting.cwd is None else LocalWorkspace(run.setting.cwd, earlier),
         log=log,
         holdout=catalog.holdout.get(run.shadow.id, ()) if run.shadow.model_part.holdout else (),
         prefixes=models.prefixes,

@@ -11,7 +11,7 @@ from pydantic import Field
 from shadowd.domain.errors import ToolError
 from shadowd.masking.text import masked
 from shadowd.project.access import Project, Walk, glob_matcher
-from shadowd.project.files import MAX_FILE_BYTES, read_text
+from shadowd.project.files import MAX_FILE_BYTES
 from shadowd.project.threads import Deadline, scan
 from shadowd.runs.tools.tool import PAGE_CHARS, ToolArguments, ToolScope, clipped, tool
 
@@ -89,7 +89,7 @@ class _GrepSearch:
             self._notes["time"] = "[Not all files were searched. Give a narrower path.]"
 
     def _in_file(self, path: Path, name: str) -> Iterator[str]:
-        file = read_text(path)
+        file = self._project.text_of(path)
         if not file.whole:
             self._notes["size"] = f"[Long files such as {name} end at {MAX_FILE_BYTES:,} bytes.]"
         if next(self._matching_lines(file.text, name), None) is None:

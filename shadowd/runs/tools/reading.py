@@ -10,7 +10,7 @@ from pydantic import Field
 from shadowd.domain.errors import ToolError
 from shadowd.masking.text import masked
 from shadowd.project.access import Project, Walk, glob_matcher
-from shadowd.project.files import MAX_FILE_BYTES, read_text
+from shadowd.project.files import MAX_FILE_BYTES
 from shadowd.project.process import run_process
 from shadowd.project.threads import Deadline, in_thread, scan
 from shadowd.runs.tools.tool import PAGE_CHARS, ToolArguments, ToolScope, clipped, tool
@@ -30,7 +30,7 @@ async def read(arguments: _ReadArguments, scope: ToolScope) -> str:
 
 
 def _page(arguments: _ReadArguments, project: Project) -> str:
-    file = read_text(project.readable(arguments.path))
+    file = project.text_of(project.readable(arguments.path))
     if not file.text:
         return "[The file is empty.]"
     lines = masked(file.text).removesuffix("\n").split("\n")

@@ -17,7 +17,7 @@ from shadowd.domain.ports import HostLink, Toolbox
 from shadowd.domain.reports import REPORT_TOOL_NAME
 from shadowd.domain.runs import Run
 from shadowd.domain.types import JsonObject, frozen
-from shadowd.project.access import Project
+from shadowd.project.access import EarlierText, Project
 from shadowd.project.threads import in_thread
 from shadowd.runs.tools.changing import bash, edit, write
 from shadowd.runs.tools.grep import grep
@@ -126,12 +126,13 @@ def grant(
     shadow_folders: tuple[Path, ...],
     read_only: bool,
     on_problem: Callable[[Problem], None],
+    earlier: EarlierText | None = None,
 ) -> Toolbox:
     """Build a run's toolbox. A built-in tool wins over a host tool of the same name."""
     shadow = run.shadow
     wanted = {*(_DEFAULTS if shadow.model_part.default_tools else ()), *shadow.model_part.tools}
     scope = ToolScope(
-        project=Project(run.setting.cwd, shadow_folders),
+        project=Project(run.setting.cwd, shadow_folders, earlier),
         services=config.services,
         hidden_env=hidden_env,
         prompts=_prompts(run) if "web_fetch" in wanted else (),
