@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 # Git has a shorter time limit of its own. This one covers a disk that does not answer.
 _SNAPSHOT_SECONDS = 60
-_PROBE_SECONDS = 2
+_PROBE_SECONDS = 4
 _MEANWHILE = "Reviews go on, with only the changes that the agent's edit calls show."
 _Feed: TypeAlias = Callable[[events.Event], object]
 

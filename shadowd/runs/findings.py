@@ -23,7 +23,7 @@ from shadowd.runs.context import RunContext
 from shadowd.store import feedback
 from shadowd.store.findings import ProjectFindings, move
 
-_LOOKUP_SECONDS = 1
+_LOOKUP_SECONDS = 2
 
 
 async def with_open_findings(run: Run, context: RunContext) -> Run:

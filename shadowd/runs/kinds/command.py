@@ -84,10 +84,11 @@ async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
         shadow.body.strip(),
         f"`{shown}` failed with exit code {finished.exit_code}. "
         + _history(passed_at, own_run, changed),
-        f"```\n{output}\n```" if output else "It printed nothing.",
+        "" if output else "It printed nothing.",
     ]
     finding = Finding(
         mask(well_formed("\n".join(filter(None, parts)))),
+        output=mask(well_formed(output)),
         verdict=Verdict.CHALLENGE,
         severity=0.8,
         key=f"command:{shadow.id}:{_identity(output)}",
