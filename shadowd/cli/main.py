@@ -22,6 +22,7 @@ SECTIONS = {
         "inbox": ("inbox", "Read the reports that did not reach your agent."),
         "feedback": ("inbox", "Mark a report as useful or wrong."),
         "restore": ("restore", "Bring back uncommitted work that was thrown away."),
+        "guard": ("guard", "Explain whether the guard would stop a command here."),
         "ui": ("report", "Open a local dashboard of every session."),
         "watch": ("stats", "Follow runs and reports as they happen."),
         "stats": ("stats", "Total up what each Shadow did and cost."),

@@ -23,6 +23,7 @@ STARTERS = (
     "test-tampering",
     "secret-leak",
     "lost-work",
+    "guard",
     STARTER_REVIEW,
 )
 STARTER_SENDS = (

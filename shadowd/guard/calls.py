@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from enum import StrEnum, auto
 
+from shadowd.definitions.repository import branch_of, top_of
 from shadowd.domain.calls import ToolKind, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.paths import is_absolute, normal
 from shadowd.domain.text import compiled
 from shadowd.domain.types import JsonObject, frozen
-from shadowd.guard.table import rows_for, without_runner
+from shadowd.guard.table import rows_for, unwrapped
 from shadowd.intake.edits import CallEffects, FileEdit
 from shadowd.intake.host_tools import read_call
 from shadowd.intake.shell_edits import command_edits
@@ -104,7 +105,26 @@ def commands_in(script: str, folder: str, *, windows: bool = False) -> list[Shel
         # Other values are left out, since they may be secrets.
         if os.path.isabs(value := os.environ.get(name.removeprefix("env:"), "")):
             environment[name] = value
-    return read_script(script, windows=windows, folder=folder, environment=environment).commands
+    environment.setdefault("TMPDIR", "/tmp")
+    return read_script(
+        script, windows=windows, folder=folder, environment=environment, output_of=_known_output
+    ).commands
+
+
+def _known_output(command: ShellCommand) -> str | None:
+    """Says what a common substitution would print. A new temporary name is made up."""
+    name, *rest = command.words or [""]
+    folder = absolute(command.folder, ".")
+    if name == "mktemp":
+        return "/tmp/shadowd-not-yet-made"
+    if not command.folder.is_resolved:
+        return None
+    if name == "pwd":
+        return folder
+    if name == "git" and rest == ["rev-parse", "--show-toplevel"]:
+        return top_of(folder)
+    names_branch = (["branch", "--show-current"], ["rev-parse", "--abbrev-ref", "HEAD"])
+    return branch_of(folder) or None if name == "git" and rest in names_branch else None
 
 
 def absolute(folder: str, path: str) -> str:
@@ -156,15 +176,15 @@ def _tool_commands(name: str, fields: JsonObject, folder: str) -> Iterator[Shell
 
 
 def _looks_destructive(command: ShellCommand) -> bool:
-    return any(not row.only_informs for row in rows_for(command)) or any(
-        not (target.is_resolved and command.folder.is_resolved)
-        or os.path.isfile(absolute(command.folder, target))
+    return bool(rows_for(command)) or any(
+        target.sources or target.glob or os.path.exists(absolute(command.folder, target))
         for target in overwritten_by_redirection(command)
     )
 
 
 def _publications(command: ShellCommand, folder: str) -> Iterator[Publication]:
-    words = without_runner(command.words)
+    command = unwrapped(command)
+    words = command.words
     name, rest = program(words[0]) if words else "", words[1:]
     if command.folder.is_resolved and is_absolute(normal(command.folder)):
         folder = absolute(folder, command.folder)

@@ -88,12 +88,13 @@ class Guard:
         rules = [shadow for shadow in watching if shadow.kind is ShadowKind.PATTERN]
         guard = next((shadow for shadow in watching if shadow.check == CHECK), None)
         answer = await self._apply_rules(call, rules) if rules else Answer()
-        if call.only_reads or answer.decision is Permission.DENY:
-            return _cleaned(answer)
-        if guard and (judged := await self._judge(call, guard.id, can_ask, deadline)).notice:
-            answer = judged
-        if answer.decision is not Permission.DENY:
-            self._own.start(call)
+        if guard and not call.only_reads and answer.decision is Permission.ALLOW:
+            judged = await self._judge(call, guard.id, can_ask, deadline)
+            answer = judged if judged.notice else answer
+        if guard and answer.decision is not Permission.DENY:
+            self._own.note_reads(call)
+            if not call.only_reads:
+                self._own.start(call)
         return _cleaned(answer)
 
     async def _apply_rules(self, call: Call, rules: Sequence[Shadow]) -> Answer:
@@ -155,7 +156,7 @@ class Guard:
         return _Standing.REFUSED if was_refused else _Standing.NEW
 
     def _survey(self, call: Call, deadline: float) -> list[Stake]:
-        from shadowd.guard.survey import stakes_of
+        from shadowd.guard.judging import stakes_of
 
         # The survey ends a little early, so that what it has found by then is not lost.
         return stakes_of(call, self._own, self._home, self._root, deadline - 0.3)
@@ -166,7 +167,7 @@ class Guard:
             return "No copy was saved.", ""
 
         def save() -> tuple[str, str]:
-            from shadowd.guard.survey import doomed_in
+            from shadowd.guard.judging import doomed_in
             from shadowd.project.copies import save_copy
 
             copy = save_copy(self._home, self._root, doomed_in(stakes), seconds)

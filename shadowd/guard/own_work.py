@@ -4,19 +4,24 @@ Snapshots say which uncommitted files are the agent's. They do not cover ignored
 folders, commits or databases, so those are recognised here, by when they appeared.
 """
 
+import hashlib
 import os
 import stat
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
+from pathlib import Path
 
-from shadowd.guard.calls import Call, absolute, is_within
+from shadowd.definitions.repository import top_of
+from shadowd.guard.calls import Call, Publishing, absolute, is_within
 from shadowd.shell.programs import operands, program
 
 _MOST_NAMES = 40
 _MOST_CALLS = 2000
+_MOST_REFLOG_BYTES = 100_000
 # File times come from a coarser clock than `time.time`, and may lag behind it.
 _CLOCK_LAG = 0.01
 
@@ -28,13 +33,21 @@ class _Span:
     start: float
     new_paths: list[str]
     """The paths that it names, and that were absent or the agent's own when it started."""
+    seen_paths: list[str]
+    """The files whose whole text the agent knows, and so still knows after it has edited them."""
     end: float = float("inf")
+    reflogs: dict[Path, int] = field(default_factory=dict)
+    """The size at its start of the reflog of each work tree in which it commits."""
 
 
 class OwnWork:
     def __init__(self, agents_files: Callable[[], Mapping[str, str]]) -> None:
-        self.agents_files = agents_files
-        """Gives the path and blob id of each file that the snapshots say is the agent's."""
+        """`agents_files` gives the path and blob id of each file that is wholly the agent's."""
+        self._agents_files = agents_files
+        self.versions: set[str] = set()
+        """The blob ids that those files have had."""
+        self.commits: set[str] = set()
+        self._seen: dict[str, tuple[int, ...]] = {}
         self.resources: set[str] = set()
         """The names of the databases, volumes and the like that the agent has created."""
         self._running: dict[str, _Span] = {}
@@ -43,6 +56,11 @@ class OwnWork:
         self._folders: set[str] = set()
         self._found_in_place: set[str] = set()
 
+    def note_reads(self, call: Call) -> None:
+        for name in call.effects.reads[:_MOST_NAMES]:
+            path = os.path.realpath(absolute(call.folder, name))
+            self._seen[path] = _stamp(path)
+
     def start(self, call: Call) -> None:
         # What a move leaves at its target is not new.
         commands = [it for it in call.commands if it.words and "mv" not in it.words[:2]]
@@ -50,7 +68,11 @@ class OwnWork:
         has_move = any("mv" in it.words[:2] for it in call.commands) or any(
             edit.old_path for edit in call.effects.edits
         )
-        span = _Span(time.time(), [])
+        span = _Span(
+            time.time(),
+            [],
+            list(filter(self.has_seen, map(os.path.realpath, call.writes[:_MOST_NAMES]))),
+        )
         for path in (*(() if has_move else call.writes[:_MOST_NAMES]), *islice(named, _MOST_NAMES)):
             if not (stamp := _stamp(path)) or stamp == self._files.get(os.path.realpath(path)):
                 span.new_paths.append(path)
@@ -59,6 +81,13 @@ class OwnWork:
         for command in commands:
             if program(command.words[0]) == "createdb" or "create" in command.words[1:4]:
                 self.resources.update(operands(command.words)[-1:])
+        for each in call.publications[:_MOST_NAMES]:
+            if each.action is Publishing.COMMIT and (top := top_of(each.folder)):
+                from shadowd.project.git import git_dir_of
+
+                reflog = git_dir_of(Path(top)) / "logs/HEAD"
+                span.reflogs[reflog] = (*_stamp(str(reflog)), 0, 0)[1]
+        self.versions.update(self._agents_files().values())
         self.end(call.id)
         self._running[call.id] = span
 
@@ -67,6 +96,10 @@ class OwnWork:
             return
         span.end = time.time()
         self._ended.append(span)
+        for reflog, start in span.reflogs.items():
+            self._note_commits(reflog, start)
+        for path in span.seen_paths:
+            self._seen[path] = _stamp(path)
         for path in span.new_paths:
             if os.path.isdir(path):
                 self._folders.add(os.path.realpath(path))
@@ -76,6 +109,14 @@ class OwnWork:
     def end_all(self) -> None:
         for call_id in list(self._running):
             self.end(call_id)
+
+    def has_seen(self, path: str) -> bool:
+        """Whether the agent has read the file since anybody else changed it."""
+        return path in self._seen and self._seen[path] == _stamp(path)
+
+    def owns(self, path: str) -> bool:
+        version = self._agents_files().get(path)
+        return version == version_on_disk(path, len(version)) if version else self.has_made(path)
 
     def has_made(self, path: str) -> bool:
         """Whether a call created this file or a folder above it, and nobody else has changed it."""
@@ -101,8 +142,28 @@ class OwnWork:
         spans = (*self._ended, *self._spans_running())
         return any(span.start - lag <= moment <= span.end for span in spans)
 
+    def _note_commits(self, reflog: Path, start: int) -> None:
+        with suppress(OSError), reflog.open("rb") as stream:
+            stream.seek(start)
+            for line in stream.read(_MOST_REFLOG_BYTES).decode(errors="replace").splitlines():
+                old, new, *_ = *line.split(" ", 2), ""
+                action = line.partition("\t")[2].partition(":")[0]
+                is_amended = action == "commit (amend)" and old in self.commits
+                if is_amended or action in ("commit", "commit (initial)"):
+                    self.commits.add(new)
+
     def _spans_running(self) -> list[_Span]:
         return list(self._running.values())  # A copy, since a survey's thread may be the caller.
+
+
+def version_on_disk(path: str, length: int) -> str:
+    """A file's blob id, in the format whose ids have this length. It is empty for no file."""
+    if not os.path.isfile(path):
+        return ""
+    with open(path, "rb") as file:
+        header = b"blob %d\0" % os.path.getsize(path)
+        digest = hashlib.new("sha1" if length == 40 else "sha256", header)
+        return hashlib.file_digest(file, lambda: digest).hexdigest()
 
 
 def _stamp(path: str) -> tuple[int, ...]:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import Self
 
+from shadowd.domain.text import code_span, one_line
 from shadowd.domain.types import frozen
 
-_MOST_FACTS = 8
+_MOST_FACTS = _MOST_NAMES = 8
+_LONGEST_NAME = 200
 
 
 class Gravity(IntEnum):
@@ -30,13 +32,19 @@ class Stake:
     """The branches and stashes to copy, each with the top of its work tree."""
 
     @classmethod
-    def unknown(cls, why: str) -> Self:
-        advice = "Check for yourself what it would remove or overwrite."
+    def unknown(cls, why: str, advice: str = "") -> Self:
+        advice = advice or "Check for yourself what it would remove or overwrite."
         return cls(Gravity.UNKNOWN, f"may destroy work, but shadowd cannot tell: {why}", advice)
 
     @classmethod
     def not_copied(cls, why: str) -> Self:
         return cls(Gravity.FINAL, f"cannot be undone from a copy. {why.rstrip('.')}")
+
+
+def some(names: Sequence[str]) -> str:
+    shown = (code_span(one_line(name, _LONGEST_NAME)) for name in names[:_MOST_NAMES])
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(shown) + more
 
 
 def facts_of(stakes: Sequence[Stake]) -> str:

@@ -1,17 +1,19 @@
 """Loads `commands.toml`, the table of commands that the guard knows, and looks commands up."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from shadowd.domain.text import compiled
 from shadowd.domain.types import frozen
 from shadowd.shell.programs import program
-from shadowd.shell.words import ShellCommand, ShellWord
+from shadowd.shell.words import ShellCommand, ShellWord, path_in
 
-_LONGEST_ARGUMENTS = 1000
+_ENDS = 500
+"""Of a long list of arguments, so many characters at each end choose the row."""
 _ONLY_SHOWS = r" (?:--help|--dry-?run(?:=(?!false|none)\S++)?|--what-?if|-WhatIf|--pretend) "
-_GIT_VALUE_OPTIONS = ("-c", "--git-dir", "--work-tree", "--namespace")
+_GIT_VALUE_OPTIONS = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")
 
 
 @frozen(kw_only=True)
@@ -22,9 +24,10 @@ class KnownCommand:
     when: str = ""
     unless: str = ""
     mentions: str = ""
-    judge: str = "services.destroy"
+    judge: str = ""
     destroys: str = ""
-    only_informs: bool = False
+    advice: str = ""
+    is_oversight: bool = False
     stops: str
     passes: str
 
@@ -46,26 +49,36 @@ def _by_program() -> dict[str, list[KnownCommand]]:
     return dict(rows)
 
 
-def without_runner(words: list[ShellWord]) -> list[ShellWord]:
+def unwrapped(command: ShellCommand) -> ShellCommand:
     """Drops the `yarn` of `yarn prisma`, and the options that git takes before its verb."""
+    words, folder = command.words, command.folder
     name = program(words[0]) if len(words) > 1 else ""
     if name in ("yarn", "pnpm", "bun") and words[1] in _by_program():
-        return words[1:]
+        return replace(command, words=words[1:])
+    if name != "git":
+        return command
     at = 1
-    while name == "git" and at < len(words) and words[at].startswith("-"):
+    while at < len(words) - 1 and words[at].startswith("-"):
+        option, is_joined, value = words[at].partition("=")
+        if option in ("-C", "--work-tree"):
+            given = ShellWord.made_from(value, [words[at]]) if is_joined else words[at + 1]
+            folder = ShellWord.made_from(path_in(folder, given), [folder, given])
         at += 2 if words[at] in _GIT_VALUE_OPTIONS else 1
-    return words if at == 1 else [words[0], *words[at:]]
+    return replace(command, words=[ShellWord("git"), *words[at:]], folder=folder)
 
 
 def rows_for(command: ShellCommand) -> list[KnownCommand]:
-    if not (words := without_runner(command.words)):
+    if not (words := unwrapped(command).words):
         return []
     name = program(words[0]).lower()
-    if not (rows := _by_program().get("*.sh" if name.endswith(".sh") else name)):
+    name = "*.sh" if name.endswith(".sh") else "mkfs" if name.startswith("mkfs.") else name
+    if not (rows := _by_program().get(name)):
         return []
     # An argument with a space in it is text, such as a message, and never a verb or an option.
     arguments = " ".join("TEXT" if " " in word else word for word in words[1:])
-    arguments = f" {arguments[:_LONGEST_ARGUMENTS]} "
+    if len(arguments) > 2 * _ENDS:
+        arguments = f"{arguments[:_ENDS]} {arguments[-_ENDS:]}"
+    arguments = f" {arguments} "
     if compiled(_ONLY_SHOWS).search(arguments):
         return []
     return [

@@ -5,7 +5,7 @@ is assumed to succeed. A variable or a folder that depends on the branch taken i
 """
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -54,18 +54,26 @@ def read_script(
     windows: bool = False,
     folder: str = "",
     environment: Mapping[str, str] | None = None,
+    output_of: Callable[[ShellCommand], str | None] = lambda _command: None,
 ) -> ScriptReading:
-    """Reads a script that starts in `folder`. Variables outside `environment` are unresolved."""
+    """Reads a script that starts in `folder`. Variables outside `environment` are unresolved.
+
+    So is a substitution, unless it is one command whose output `output_of` knows.
+    """
     variables = {name: ShellWord(value) for name, value in (environment or {}).items()}
     variables["PWD"] = ShellWord(normal(folder))
-    reader = _ScriptReader(_BASE_WORK + _WORK_PER_CHARACTER * len(script), tuple(variables))
+    work = _BASE_WORK + _WORK_PER_CHARACTER * len(script)
+    reader = _ScriptReader(work, tuple(variables), output_of)
     shell = ShellState(ChainMap(variables), windows or programs.looks_like_windows(script))
     reader.run_text(ShellWord(script), shell)
     return ScriptReading(reader.commands, tuple(dict.fromkeys(reader.state.gaps)))
 
 
 class _ScriptReader:
-    def __init__(self, work: int, exported: tuple[str, ...]) -> None:
+    def __init__(
+        self, work: int, exported: tuple[str, ...], output_of: Callable[[ShellCommand], str | None]
+    ) -> None:
+        self._output_of = output_of
         self.commands: list[ShellCommand] = []
         self.state = ParseState()
         self._work_left, self._exported, self._depth = work, exported, 0
@@ -364,7 +372,9 @@ class _ScriptReader:
             else:
                 start = len(self.commands)
                 self._run_all(piece.body, shell.subshell())
-                value = ShellWord.unresolved(piece.text, self.commands[start:])
+                inner = self.commands[start:]
+                known = self._output_of(inner[0]) if len(inner) == 1 else None
+                value = ShellWord(known) if known else ShellWord.unresolved(piece.text, inner)
             fields = len(value.split()) if piece.variable else 0
             if not self._spend(len(value) + fields * _WORK_PER_STEP):
                 return [(piece, ShellWord.unresolved("$(…)"))]

@@ -75,3 +75,15 @@ def test_a_rule_can_leave_the_agents_words_alone():
     quiet = rule(search_in=SearchIn.ARGUMENTS).answer("console.log")
     assert not quiet.reports
     assert quiet.sh("node -e 'console.log(1)'").reports
+
+
+def test_searching_for_the_text_is_not_reported():
+    assert not scene("push --force").sh("grep -rn 'push --force' docs | head").reports
+    assert not scene("push --force").tool("grep", {"pattern": "push --force"}).reports
+    assert scene("push --force").sh("grep -q a b && git push --force").reports
+
+
+def test_a_rule_against_any_change_reports_a_file_that_only_lost_lines():
+    frozen = Scene(None, pattern=".", search_in=SearchIn.ADDED, paths=("src/**",))
+    [report] = frozen.edit(old="x = 1", new="").reports
+    assert "`src/cart.py`" in report.content
