@@ -17,7 +17,7 @@ from tests.guard.scene import Scene
 SHAPES = (
     ("", "cp a{0} b{0} && rm -rf c{0}; ", ""),
     ("rm -rf ", "folder/file{0} ", ""),
-    ("ls ", "| grep a{0} ", "| xargs rm"),
+    ("ls ", "| grep a{0} ", "; rm a"),
     ("psql -c '", "delete from t{0} where a; ", "'"),
 )
 

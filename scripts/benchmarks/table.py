@@ -7,6 +7,7 @@ import sys
 from scripts.benchmarks import (
     dashboard,
     footprint,
+    guard,
     heavy_store,
     latency,
     replay,
@@ -109,6 +110,11 @@ def snapshotting():
     yield "snapshots of 200 prompts on 1,000 files", f"{added:.1f} MB", "< 20 MB", added < 20
 
 
+def guarding():
+    growth = guard.growth()
+    yield "the guard on a command of 32 KB, against 8 KB", f"{growth:.2f}×", "≤ 5×", growth <= 5
+
+
 def store():
     for what, seconds, megabytes in heavy_store.measure():
         timed = what.startswith(("stats", "inbox", "report --session"))
@@ -139,6 +145,7 @@ PARTS = {
         cache,
         memory,
         snapshotting,
+        guarding,
         ui,
     )
 }

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import trio
@@ -117,7 +118,9 @@ class Guard:
         if call.looks_destructive:
             work = partial(self._survey, call, deadline)
             found = await _in_thread(work, deadline - time.monotonic())
-            stakes += [Stake.unknown("finding out took too long")] if found is None else found
+            stakes += (
+                [Stake.unknown("finding out failed or took too long")] if found is None else found
+            )
         if not stakes:
             return Answer()
         standing = self._take_standing(call)
@@ -137,8 +140,10 @@ class Guard:
             reason = f"{_STOPPED} {facts}\n{advice_for(stakes)}{again}"
             return Answer(Permission.DENY, reason, shadow_id, stopped)
         if can_ask:
-            notice = f"Asked you about a call that {_summary(stakes)}."
-            return Answer(Permission.ASK, facts, shadow_id, notice)
+            # The person's answer never reaches the guard, so the copy is saved now.
+            saved, _ = await self._save(stakes, deadline) if _can_copy(stakes) else ("", "")
+            notice = f"Asked you about a call that {_summary(stakes)}. {saved}"
+            return Answer(Permission.ASK, facts, shadow_id, notice.strip())
         self._asked_in[call.identity] = self._epoch
         reason = (
             f"{_STOPPED} {facts}\n{advice_for(stakes)}"
@@ -162,16 +167,16 @@ class Guard:
         return stakes_of(call, self._own, self._home, self._root, deadline - 0.3)
 
     async def _save(self, stakes: Sequence[Stake], deadline: float) -> tuple[str, str]:
-        """Returns a sentence about the copy, or else one that says why there is none."""
-        if not any(stake.paths or stake.refs for stake in stakes):
+        """Returns what to tell the person about the copy, and why it is incomplete, if it is."""
+        if not _can_copy(stakes):
             return "No copy was saved.", ""
 
         def save() -> tuple[str, str]:
             from shadowd.guard.judging import doomed_in
             from shadowd.project.copies import save_copy
 
-            copy = save_copy(self._home, self._root, doomed_in(stakes), seconds)
-            return ("", copy.problem) if copy.problem else (copy.text, "")
+            copy = save_copy(self._home, Path(self._root), doomed_in(stakes), seconds)
+            return copy.text, copy.problem
 
         seconds = deadline - time.monotonic()
         return await _in_thread(save, seconds) or ("", "Saving a copy took too long.")
@@ -186,6 +191,10 @@ async def _in_thread(work: Callable[[], _Result], seconds: float) -> _Result | N
             # The error's text may quote the call, which is not masked.
             _log.error("The guard failed with %s.", type(error).__name__)
     return None
+
+
+def _can_copy(stakes: Sequence[Stake]) -> bool:
+    return any(stake.paths or stake.refs for stake in stakes)
 
 
 def _summary(stakes: Sequence[Stake]) -> str:

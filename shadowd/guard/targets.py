@@ -2,10 +2,11 @@
 
 import glob
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import islice, pairwise, takewhile
 
 from shadowd.domain.text import code_span, compiled
 from shadowd.guard.calls import absolute
@@ -16,6 +17,7 @@ from shadowd.shell.words import ShellCommand, ShellWord
 
 _LONGEST_FILE = 1_000_000
 _MOST_FIND_WORDS = 200
+_LONGEST_PIPELINE = 10
 _FILTERS = names("grep egrep rg sort uniq head tail tr awk cut sed")
 _FIND_FLAGS = names("-depth -xdev -mount -follow -true -readable -writable -executable -daystart")
 _FIND_ACTIONS = names("-delete -print -print0 -exec -execdir -ok -okdir")
@@ -106,15 +108,27 @@ def values_of(survey: Survey, command: ShellCommand, word: ShellWord) -> list[st
 
 def output_of(survey: Survey, command: ShellCommand) -> list[str] | None:
     """The lines that a listing would print, and perhaps more. It is never run."""
-    for _ in range(10):
-        if not (command.words and program(command.words[0]) in _FILTERS and command.fed_by):
-            break
-        if (kept := _grep(command)) is not None:
-            lines = output_of(survey, command.fed_by[-1]) if _depth(command) < 10 else None
-            return None if lines is None else list(filter(kept, lines))
-        if command.words[0] in ("awk", "sed", "cut") and not _lists_branches(command):
-            return None
-        command = command.fed_by[-1]
+    pipeline = list(islice(_upstream(command), _LONGEST_PIPELINE))
+    filters = list(takewhile(_is_filter, pipeline))
+    if len(filters) == len(pipeline):
+        return None
+    source = pipeline[len(filters)]
+    lists_branches = source.words[1:2] in (["branch"], ["for-each-ref"])
+    if not lists_branches and any(it.words[0] in ("awk", "sed", "cut") for it in filters):
+        return None
+    if (lines := _listing(survey, source)) is None:
+        return None
+    # `git branch -v` shows more than the names, and a filter may look at the rest.
+    is_plain = not any(word.startswith(("-v", "--format")) for word in source.words)
+    tests = [test for test in map(_grep, filters) if test and is_plain]
+    return [line for line in lines if all(test(line) for test in tests)]
+
+
+def _is_filter(command: ShellCommand) -> bool:
+    return bool(command.words and command.fed_by) and program(command.words[0]) in _FILTERS
+
+
+def _listing(survey: Survey, command: ShellCommand) -> list[str] | None:
     name, *words = command.words or [ShellWord("")]
     if name == "find":
         return list(find(survey, command)) if command.folder.is_resolved else None
@@ -148,24 +162,14 @@ def _upstream(command: ShellCommand) -> Iterator[ShellCommand]:
         yield (command := command.fed_by[-1])
 
 
-def _depth(command: ShellCommand) -> int:
-    return sum(1 for _ in zip(range(10), _upstream(command), strict=False))
-
-
-def _lists_branches(command: ShellCommand) -> bool:
-    return any(it.words[1:2] in (["branch"], ["for-each-ref"]) for it in _upstream(command))
-
-
 def _grep(command: ShellCommand) -> Callable[[str], bool] | None:
     """Imitates a `grep` for plain text. Any other filter is taken to let everything through."""
     arguments = Arguments(command.words[1:])
     if "grep" not in command.words[0] or len(arguments.operands) != 1:
         return None
-    plain = compiled(r"(\^?)((?:[\w/ -]|\\?\.)++)(\$?)").fullmatch(arguments.operands[0])
-    if not plain or arguments.options.keys() - {"-v", "-E"} or "gone" in plain[2]:
+    plain = compiled(r"\^?(?:[\w/-]|\\?\.)++\$?").fullmatch(arguments.operands[0])
+    if not plain or arguments.options.keys() - {"-v", "-E"}:
         return None
-    import re
-
     search = re.compile(plain[0]).search
     return lambda line: bool(search(line)) != arguments.has("-v")
 
@@ -198,11 +202,8 @@ def find(survey: Survey, command: ShellCommand) -> Iterator[str]:
     starts = list(takewhile(lambda word: word[:1] not in ("-", "(", "!"), words))
     tests: list[str] = [*words[len(starts) :]]
     tests = tests if len(tests) <= _MOST_FIND_WORDS else []
-    least, most = (
-        int(value) if (value := "".join(tests[tests.index(name) + 1 :][:1])).isdecimal() else usual
-        for name, usual in (("-mindepth", 0), ("-maxdepth", 1000))
-        for tests in ([*tests, name],)
-    )
+    numbers = {name: int(it) for name, it in pairwise(tests) if compiled(r"\d{1,9}").fullmatch(it)}
+    least, most = numbers.get("-mindepth", 0), numbers.get("-maxdepth", 1000)
     for start in starts or [ShellWord(".")]:
         if (texts := values_of(survey, command, start)) is None:
             paths_of(survey, command, [start])

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shadowd.checks.spec import BUILT_IN
+from shadowd.checks.spec import BEFORE_TOOL_CHECKS, BUILT_IN
 from shadowd.definitions.gallery import STARTERS, gallery_shadows, load_shadow
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, resolve
@@ -226,7 +226,7 @@ def test_the_gallery_is_whole_and_its_prompts_default_to_silence():
         "docs-upkeep",
         "principles",
     }
-    assert set(shadows) == {*BUILT_IN, *reviewers} >= set(STARTERS)
+    assert set(shadows) == {*BUILT_IN, *BEFORE_TOOL_CHECKS, *reviewers} >= set(STARTERS)
     assert all(shadows[check].check == check for check in BUILT_IN)
     assert all("NO_FINDINGS" in shadows[name].body for name in reviewers)
     rules = shadows["principles"]

@@ -94,7 +94,7 @@ def test_a_reason_holds_no_secret(tmp_path):
 
 def test_the_command_explains_and_runs_nothing(home, project):
     (project / "notes.md").write_text("Mine.\n")
-    answer = json.loads(home.run("guard", "--json", "rm notes.md", cwd=project).stdout)
+    answer = json.loads(home.cli("guard", "--json", "rm notes.md", cwd=project).stdout)
     assert (answer["decision"], answer["shadow_id"]) == ("deny", "guard")
     assert "`notes.md`" in answer["reason"]
     assert (project / "notes.md").exists()
