@@ -113,7 +113,7 @@ def commands_in(script: str, folder: str, *, windows: bool = False) -> list[Shel
 
 def _known_output(command: ShellCommand) -> str | None:
     """Says what a common substitution would print. A new temporary name is made up."""
-    name, *rest = command.words or [""]
+    name, *rest = command.words or [ShellWord("")]
     folder = absolute(command.folder, ".")
     if name == "mktemp":
         return "/tmp/shadowd-not-yet-made"

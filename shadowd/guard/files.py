@@ -3,6 +3,7 @@
 import filecmp
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 
@@ -19,6 +20,7 @@ from shadowd.shell.words import ShellCommand, ShellWord
 
 _DELETING = "Delete only what you made, or move these aside."
 _OVERWRITING = "Read the file first, append to it, or write to another name."
+_OUTPUT_OPTIONS = {"wget": "-O --output-document", "ssh-keygen": "-f"}
 _DISK = r"/dev/(?:[shv]d[a-z]|xvd|nvme|r?disk|mmcblk|mapper/|md\d)"
 _REMOTE = r"(?s)(?:[\w.-]++@)?[\w.-]{2,}+:(.*)"
 
@@ -26,10 +28,35 @@ _REMOTE = r"(?s)(?:[\w.-]++@)?[\w.-]{2,}+:(.*)"
 def remove(survey: Survey, command: ShellCommand) -> None:
     arguments = Arguments(command.words[1:], "-n --iterations" * (command.words[0] == "shred"))
     paths = paths_of(survey, command, arguments.operands)
-    is_windows = command.words[0] == "rm" and not arguments.options and "pwsh" in command.inside
-    if not (arguments.has("-r -R --recursive") or is_windows or "rimraf" in command.words[0]):
+    if not (arguments.has("-r -R --recursive") or "rimraf" in command.words[0]):
         paths = [path for path in paths if not os.path.isdir(path)]
+    for word in arguments.operands:
+        if word.glob and os.path.basename(word) == "*" and command.folder.is_resolved:
+            survey.check_reach(absolute(command.folder, os.path.dirname(word)), "empty")
     survey.lose(paths, "delete", _DELETING)
+
+
+def permissions(survey: Survey, command: ShellCommand) -> None:
+    for word in Arguments(command.words[1:]).operands[1:]:
+        for path in known_paths(survey, command, word) or ():
+            survey.check_reach(path, "replace the owners or permissions of")
+
+
+def follow(survey: Survey, command: ShellCommand) -> None:
+    """Notes what a harmless command means for those after it."""
+    name, *words = command.words or [ShellWord("")]
+    operands = [absolute(command.folder, word) for word in words if not word.startswith("-")]
+    is_test = name in ("test", "[", "[[") and ("-f" in words or "-e" in words)
+    if is_test and ("!" in words) != (command.joiner == "||"):
+        survey.spared.update(operands)
+    elif name == "zip" or (name == "tar" and compiled(r"-?[a-z]*c").match("".join(words[:1]))):
+        archive, *packed = operands[name == "tar" and words[0][0] != "-" :] or [""]
+        survey.copies.update((located(path), located(archive)) for path in packed)
+    for word in overwritten_by_redirection(command):
+        read = (word for each in command.fed_by[-1:] for word in each.words[1:])
+        inputs = {*operands, *(absolute(command.folder, word) for word in read)}
+        path = absolute(command.folder, word)
+        survey.made_from[path], survey.written[path] = inputs, command.printed() or ""
 
 
 def find(survey: Survey, command: ShellCommand) -> None:
@@ -41,8 +68,12 @@ def find(survey: Survey, command: ShellCommand) -> None:
 
 
 def inline_code(survey: Survey, command: ShellCommand) -> None:
-    paths = (it.path for it in command_edits(command) if it.status is FileStatus.DELETED)
-    survey.lose((absolute(command.folder, path) for path in paths if path), "delete", _DELETING)
+    for edit in command_edits(replace(command, redirections=())):
+        path = absolute(command.folder, edit.path)
+        if edit.path and edit.status is FileStatus.DELETED:
+            survey.lose([path], "delete", _DELETING)
+        elif edit.path and edit.status is FileStatus.WRITTEN:
+            _overwrite(survey, path, edit.passages[0].new)
 
 
 def redirect(survey: Survey, command: ShellCommand) -> None:
@@ -65,15 +96,17 @@ def dd(survey: Survey, command: ShellCommand) -> None:
 
 
 def download(survey: Survey, command: ShellCommand) -> None:
-    option = "-O --output-document" if program(command.words[0]) == "wget" else "-o --output"
+    option = _OUTPUT_OPTIONS.get(program(command.words[0]), "-o --output")
     outputs = Arguments(command.words[1:], option).values(option)
-    _write(survey, command, map(ShellWord, outputs), None)
+    others = Arguments(command.words[1:], option).operands  # `sort -o a a` loses nothing.
+    _write(survey, command, (ShellWord(it) for it in outputs if it not in others), None)
 
 
 def copy(survey: Survey, command: ShellCommand) -> None:
     """Judges `cp`, `mv`, `ln -f` and `install` by what is at the target."""
-    name = program(command.words[0])
-    arguments = Arguments(command.words[1:], "-t --target-directory -m -o -g -S")
+    name, *rest = command.words[command.words[0] == "git" :]
+    name = ShellWord(program(name))
+    arguments = Arguments(rest, "-t --target-directory -m -o -g -S")
     words = [*arguments.operands, *map(ShellWord, arguments.values("-t --target-directory"))]
     if len(words) < 2 or not (places := known_paths(survey, command, words[-1])):
         return
@@ -124,8 +157,9 @@ def _replace(
     survey: Survey, source: str, target: str, *, deletes: bool = False, excluded: Iterable[str] = ()
 ) -> None:
     """Judges a copy of a file or a folder onto one that may exist."""
-    if not (os.path.isdir(source) and os.path.isdir(target)):
-        if os.path.isfile(target) and _differs(source, target):
+    if not (os.path.isdir(target) and (deletes or os.path.isdir(source))):
+        is_edit = target in survey.made_from.get(source, ())
+        if os.path.isfile(target) and not is_edit and _differs(source, target):
             text = text_of(source) if os.path.isfile(source) else None
             _overwrite(survey, target, text)
         return
@@ -163,9 +197,9 @@ def _write(
 
 def _overwrite(survey: Survey, path: str, text: str | None) -> None:
     """Rewriting a file is ordinary work if the agent has read it, or keeps most of its lines."""
-    path = os.path.realpath(path)
-    if not (os.path.isfile(path) and os.path.getsize(path)):
+    if path in survey.spared or not (os.path.isfile(path) and os.path.getsize(path)):
         return
+    path = os.path.realpath(path)
     is_secret = is_credential(PurePath(path))
     if text != "" and survey.own.has_seen(path) and not is_secret:
         return

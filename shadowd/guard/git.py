@@ -190,6 +190,15 @@ def remove(git: GitCommand) -> None:
 
 
 @in_checkout
+def reverse(git: GitCommand) -> None:
+    """Judges `git diff | git apply -R`. A patch in a file is its own copy."""
+    for source in git.command.fed_by[-1:]:
+        if source.words[:2] == ["git", "diff"]:
+            paths = [word for word in Arguments(source.words[2:]).operands if word != "HEAD"]
+            git.discard(git.files(paths or [ShellWord(":/")]))
+
+
+@in_checkout
 def stash(git: GitCommand) -> None:
     git.drop_stashes(_take_stashes(git))
 

@@ -1,7 +1,6 @@
 """Goes through a call's commands, and gives each to the judge that the table names for it."""
 
 import os
-import shlex
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -10,18 +9,18 @@ from pathlib import Path
 
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import ShadowdError
-from shadowd.domain.text import code_span, compiled, one_line
-from shadowd.guard import files, git, pushes, services
-from shadowd.guard.calls import Call, absolute, commands_in, is_within
+from shadowd.domain.text import compiled, one_line
+from shadowd.guard import files, git, pushes, scripts, services
+from shadowd.guard.calls import Call, absolute, is_within
 from shadowd.guard.own_work import OwnWork
-from shadowd.guard.stakes import Gravity, Stake
+from shadowd.guard.stakes import Gravity, Stake, shown
 from shadowd.guard.survey import Survey
 from shadowd.guard.table import KnownCommand, rows_for, unwrapped
-from shadowd.guard.targets import Arguments, text_of
+from shadowd.guard.targets import Arguments
 from shadowd.intake.shell_calls import only_looks
 from shadowd.project.copies import Doomed, why_not_copied
 from shadowd.project.git import Git
-from shadowd.shell.programs import CONTAINER_PROGRAMS, SHELLS, names, program
+from shadowd.shell.programs import CONTAINER_PROGRAMS, names
 from shadowd.shell.words import ShellCommand, ShellWord
 
 _MODULES = {"files": files, "git": git, "pushes": pushes, "services": services}
@@ -52,7 +51,6 @@ def doomed_in(stakes: Sequence[Stake]) -> Doomed:
 
 
 def _judge_all(survey: Survey, commands: Sequence[ShellCommand], depth: int) -> None:
-    written: dict[str, str] = {}
     for command in map(unwrapped, _where_they_run(commands)):
         try:
             survey.git.check_time()
@@ -60,17 +58,14 @@ def _judge_all(survey: Survey, commands: Sequence[ShellCommand], depth: int) -> 
             if is_here:
                 files.redirect(survey, command)
             for row in rows_for(command):
-                if row.judge == "script":
-                    _judge_script(survey, command, written, depth)
-                elif row.judge == "remote":
-                    _judge_remote(survey, command, depth)
-                else:
+                if not row.reads:
                     _judge(survey, command, row, is_here=is_here)
-            verb = command.words[1] if command.words[:1] == ["git"] and command.words[1:] else ""
-            if verb in _FOLLOWED and is_here and command.folder.is_resolved:
-                git.follow(survey, command)
-            for each in command.redirections if (text := command.printed()) else ():
-                written[absolute(command.folder, each.target)] = text or ""
+                elif depth < _DEEPEST_SCRIPT:
+                    _judge_script(survey, getattr(scripts, row.reads)(survey, command), depth)
+            if is_here and command.folder.is_resolved:
+                files.follow(survey, command)
+                if command.words[:1] == ["git"] and not _FOLLOWED.isdisjoint(command.words[1:2]):
+                    git.follow(survey, command)
         except (ShadowdError, OSError, ValueError) as error:
             if survey.git.is_out_of_time:
                 survey.unknown("finding out took too long")
@@ -80,56 +75,24 @@ def _judge_all(survey: Survey, commands: Sequence[ShellCommand], depth: int) -> 
 
 def _judge(survey: Survey, command: ShellCommand, row: KnownCommand, *, is_here: bool) -> None:
     module, _, name = row.judge.partition(".")
-    if row.destroys:
-        if row.is_oversight:
-            survey.final(f"{row.destroys}: {code_span(one_line(' '.join(command.words), 120))}")
-        else:
-            services.destroy(survey, command, row.destroys, row.advice)
+    if row.is_oversight:
+        survey.final(f"{row.destroys}: {shown(command.words)}")
+    elif row.destroys:
+        services.destroy(survey, command, row.destroys, row.advice)
     elif is_here or module == "services":
         getattr(_MODULES[module], name)(survey, command)
     elif row.judge in ("files.remove", "files.find", "git.reset", "git.clean"):
-        operands = Arguments(command.words[1:]).operands
+        operands = Arguments(command.words[1 : 2 if name == "find" else None]).operands
         is_new_container = "run" in command.prefix and not {"-v", "--volume"} & {*command.prefix}
         if not is_new_container and not all(map(compiled(_REPLACEABLE).search, operands)):
-            shown = code_span(one_line(" ".join(command.words), 120))
-            survey.final(f"run {shown} on another machine or in a container, where no copy is made")
+            survey.final(f"run {shown(command.words)} where shadowd cannot look or save a copy")
 
 
-def _judge_script(
-    survey: Survey, command: ShellCommand, written: dict[str, str], depth: int
-) -> None:
-    """Reads a shell script that is not committed. A committed one is the project's own tool."""
-    is_argument = program(command.words[0]) in (*SHELLS, "source", ".")
-    words = Arguments(command.words[1:]).operands if is_argument else command.words
-    if not words or depth >= _DEEPEST_SCRIPT:
-        return
-    path = absolute(command.folder, words[0])
-    if not (text := written.get(path) or text_of(path)):
-        return
-    path = os.path.realpath(path)
-    checkout = survey.checkout(os.path.dirname(path))
-    is_new = path in checkout.changed if checkout else survey.own.owns(path)
-    if is_new or not os.path.exists(path) or survey.is_scratch(path):
-        start = len(survey.stakes)
-        _judge_all(survey, commands_in(text, command.folder), depth + 1)
-        # Scripts compute most of their paths, so only what is certain counts.
-        survey.stakes[start:] = [it for it in survey.stakes[start:] if it.gravity > Gravity.UNKNOWN]
-
-
-def _judge_remote(survey: Survey, command: ShellCommand, depth: int) -> None:
-    """Reads what `ssh` or `kubectl exec` runs."""
-    name, words = program(command.words[0]), command.words[1:]
-    if name == "ssh":
-        at = 0
-        while at < len(words) and words[at].startswith("-"):
-            at += 2 if compiled("-[bcDEeFIiJLlmOopRSWw]").fullmatch(words[at]) else 1
-        script = " ".join(words[at + 1 :])
-    else:
-        script = shlex.join(words[words.index(ShellWord("--")) + 1 :])
-    if depth < _DEEPEST_SCRIPT:
-        script = command.stdin or "" if script in ("", "bash", "sh", "bash -s") else script
-        inner = commands_in(script, "/")
-        _judge_all(survey, [replace(it, inside=(name, *it.inside)) for it in inner], depth + 1)
+def _judge_script(survey: Survey, commands: Sequence[ShellCommand], depth: int) -> None:
+    """Scripts compute most of their paths, so only what is certain counts."""
+    start = len(survey.stakes)
+    _judge_all(survey, commands, depth + 1)
+    survey.stakes[start:] = [it for it in survey.stakes[start:] if it.gravity > Gravity.UNKNOWN]
 
 
 def _where_they_run(commands: Sequence[ShellCommand]) -> Iterator[ShellCommand]:

@@ -1,13 +1,13 @@
 """Judges the commands that destroy what is not a file here: databases, volumes, cloud resources."""
 
-from shadowd.domain.text import code_span, compiled, one_line
+from shadowd.domain.text import compiled
 from shadowd.guard.calls import absolute
+from shadowd.guard.stakes import shown
 from shadowd.guard.survey import Survey, located
 from shadowd.guard.targets import Arguments, known_paths, text_of
 from shadowd.shell.programs import program
 from shadowd.shell.words import ShellCommand
 
-_LONGEST_SHOWN = 120
 _DISPOSABLE = r"(?i)(?<![a-z])(?:test(?:ing|s|db)?|te?mp|scratch|e2e)(?![a-z])|:memory:"
 _LIVE = r"(?i)(?<![a-z])prod"
 _SQL_TEXT = r"'[^']*+'?|--[^\n]*+|/\*(?:[^*]|\*(?!/))*+"
@@ -24,8 +24,7 @@ def destroy(survey: Survey, command: ShellCommand, what: str, advice: str) -> No
     """Asks, unless the command names only something for tests, or that the agent created."""
     operands = Arguments(command.words[1:]).operands
     if not (_is_disposable(command) or (operands and operands[-1] in survey.own.resources)):
-        shown = code_span(one_line(" ".join(command.words), _LONGEST_SHOWN))
-        survey.final(f"{what}: {shown}", advice)
+        survey.final(f"{what}: {shown(command.words)}", advice)
 
 
 def sql(survey: Survey, command: ShellCommand) -> None:
@@ -52,9 +51,8 @@ def sql(survey: Survey, command: ShellCommand) -> None:
         elif compiled(_SQL_LOSS).match(statement):
             name = statement.split()[-1]
             if name not in created and not compiled(_DISPOSABLE).search(name):
-                shown = code_span(one_line(statement, _LONGEST_SHOWN))
                 advice = "Take a dump first, or use a database for tests."
-                survey.final(f"destroy data in a database: {shown}", advice)
+                survey.final(f"destroy data in a database: {shown([statement])}", advice)
 
 
 def _is_disposable(command: ShellCommand) -> bool:
@@ -62,4 +60,4 @@ def _is_disposable(command: ShellCommand) -> bool:
     # A host such as `db.example.test`, or a plan kept in `/tmp`, says nothing about the data.
     text = " ".join(word for word in words if " " not in word and not word.startswith("/tmp/"))
     text = compiled(r"\.test\b").sub("", text)
-    return bool(compiled(_DISPOSABLE).search(text) and not compiled(_LIVE).search(text))
+    return bool(compiled(_DISPOSABLE).search(text) and not any(map(compiled(_LIVE).search, words)))

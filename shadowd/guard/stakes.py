@@ -6,6 +6,7 @@ from typing import Self
 
 from shadowd.domain.text import code_span, one_line
 from shadowd.domain.types import frozen
+from shadowd.masking.text import mask
 
 _MOST_FACTS = _MOST_NAMES = 8
 _LONGEST_NAME = 200
@@ -42,9 +43,14 @@ class Stake:
 
 
 def some(names: Sequence[str]) -> str:
-    shown = (code_span(one_line(name, _LONGEST_NAME)) for name in names[:_MOST_NAMES])
+    first = (shown([name]) for name in names[:_MOST_NAMES])
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(shown) + more
+    return ", ".join(first) + more
+
+
+def shown(words: Sequence[str]) -> str:
+    """Masks a command before it is cut, since a part of a secret would not be recognised."""
+    return code_span(one_line(mask(" ".join(words)), _LONGEST_NAME))
 
 
 def facts_of(stakes: Sequence[Stake]) -> str:

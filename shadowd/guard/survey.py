@@ -31,6 +31,7 @@ _SHARED_CACHES = (
 # These are a build's output even in a project that has forgotten to ignore them.
 _PLAIN_OUTPUTS = r"build|dist|target|coverage|htmlcov|venv|nohup\.out|.*\.(?:o|class|log|tmp|pid)"
 _HISTORY = r"(?:/(?:objects|refs|packed-refs|HEAD|logs|modules|worktrees)(?:/.*(?<!\.lock))?)?"
+_DATABASE = r"\.(?:db|sqlite3?|duckdb|rdb)$"
 _PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"MZ\x90\x00")
 
 
@@ -40,6 +41,12 @@ class Survey:
         self.stakes: list[Stake] = []
         self.copies: dict[str, str] = {}
         """Maps each path that the call has so far copied or moved to its new place."""
+        self.made_from: dict[str, set[str]] = {}
+        """Maps each file that the call has so far written to the files that went into it."""
+        self.written: dict[str, str] = {}
+        """The text of those files, where the call shows it."""
+        self.spared: set[str] = set()
+        """The files that the call writes only if they are absent."""
         self._doomed: set[str] = set()
         self._scratch = scratch
         self._checkouts: dict[str, Checkout] = {}
@@ -103,8 +110,11 @@ class Survey:
         self.git.check_time()
         if _is_under(file, self.copies) or self.own.owns(file):
             return False
+        # A program that merely uses a database or a key may touch it just as one that made it.
+        is_precious = is_credential(PurePath(file)) or compiled(_DATABASE).search(file)
+        is_generated = not is_precious and self.own.has_generated(file)
         if checkout is None:
-            return not self.own.has_generated(file)
+            return not is_generated
         if file in checkout.put_away:
             return False
         if file in checkout.changed:
@@ -112,9 +122,8 @@ class Survey:
         # Ignored files such as `.env` are often copied from the project to another work tree.
         twin = os.path.join(self.root, os.path.relpath(file, checkout.top))
         has_twin = os.path.isfile(twin) and not _is_under(twin, self._doomed) and twin != file
-        return not (has_twin and filecmp.cmp(twin, file, shallow=False)) and not (
-            self.own.has_generated(file) or _is_program(file)
-        )
+        is_copy = has_twin and filecmp.cmp(twin, file, shallow=False)
+        return not (is_copy or is_generated or _is_program(file))
 
     def is_scratch(self, path: str) -> bool:
         """Whether the path is in a temporary folder, and apart from the project and the home."""
@@ -127,9 +136,11 @@ class Survey:
 
     def work_in(self, path: str) -> Iterator[str]:
         """Yields the files at or below a path that nothing else brings back."""
-        if self._is_vast(path):
-            self.final(f"destroy all of {code_span(path)}", "Name only the files that should go.")
-        elif os.path.lexists(path) and not self.is_scratch(path):
+        if (
+            self.check_reach(path, "destroy")
+            and os.path.lexists(path)
+            and not self.is_scratch(path)
+        ):
             checkout = self.checkout(os.path.dirname(path))
             top = checkout.top if checkout else self.root
             above = [
@@ -195,11 +206,14 @@ class Survey:
         with Ignores(Path(top), self.git) as ignores:
             return bool(ignores.among([Path(folder)]))
 
-    def _is_vast(self, path: str) -> bool:
+    def check_reach(self, path: str, verb: str) -> bool:
+        """Returns False for a home or system folder, and records that the person must be asked."""
         folder, name = os.path.split(path)
         is_personal = folder == _home() and compiled(_PERSONAL_FOLDERS).fullmatch(name)
         is_system = compiled(_SYSTEM_FOLDERS).fullmatch(path) or path in self._temporary_folders
-        return is_within(_home(), path) or bool(is_personal or is_system)
+        if is_vast := is_within(_home(), path) or is_personal or is_system:
+            self.final(f"{verb} all of {code_span(path)}", "Name only the files that you mean.")
+        return not is_vast
 
     @cached_property
     def _temporary_folders(self) -> list[str]:

@@ -25,6 +25,7 @@ class KnownCommand:
     unless: str = ""
     mentions: str = ""
     judge: str = ""
+    reads: str = ""
     destroys: str = ""
     advice: str = ""
     is_oversight: bool = False

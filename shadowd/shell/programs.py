@@ -148,6 +148,8 @@ def translate_to_posix(command: ShellCommand) -> None:
         posix = ":"
     elif name.startswith(("ren", "rni")) and len(files) == 2:
         files[1] = posixpath.join(posixpath.dirname(files[0]), posixpath.basename(files[1]))
+    elif posix == "rm" and not switches.isdisjoint(("-recurse", "-r", "-rf", "/s")):
+        files.insert(0, "-r")
     elif posix == "tee":
         if lines := named.get("-value", rest[1:]):
             is_computed = any(line[:1] == "$" and not line.is_resolved for line in lines)

@@ -17,6 +17,11 @@ def scene(tmp_path_factory):
     return Scene(tmp_path_factory.mktemp("work"), WORK)
 
 
+@pytest.fixture(autouse=True)
+def _own_home_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("person")))
+
+
 @pytest.mark.parametrize("row", known_commands(), ids=lambda row: row.stops)
 def test_each_known_command_stops_and_passes_as_its_examples_say(scene, row):
     assert any(row in rows_for(command) for command in commands_in(row.stops, "/"))
@@ -53,6 +58,8 @@ def test_commands_after_public_reports(tmp_path, case):
         ('rm -rf "$UNSET_FOLDER"/*', "ask", "is empty"),
         ("git clean -fdx", "ask", "`.env`"),
         ("echo KEY=2 > .env", "ask", "`.env`"),
+        ("Remove-Item -Recurse -Force data", "deny", "data/orders.csv"),
+        ("cd ~ && rm -rf *", "ask", "all of"),
         ("rm -rf ~", "ask", "all of"),
         ("git push origin +main", "ask", "never been fetched"),
         ("git push --mirror origin", "ask", "never been fetched"),
@@ -85,6 +92,9 @@ def test_a_stop_gives_the_facts(scene, command, decision, fact):
         'folder=$(mktemp -d); cd "$folder" && git init && git reset --hard; rm -rf "$folder"',
         "rm -f .git/index.lock /tmp/report-$$.txt",
         "echo 2 > clean.py",
+        "[ -f .env ] || cp clean.py .env",
+        "sed s/1/2/ notes.md > new && mv new notes.md",
+        "tar czf ../data.tgz data && rm -r data",
         "psql -c \"insert into log values ('drop table orders')\"",
         "docker run --rm image rm -rf /app/data",
         "shadowd trust --print-hash; cat ../home/config.json",
