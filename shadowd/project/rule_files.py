@@ -209,7 +209,8 @@ def _text_and_imports(markdown: str) -> tuple[str, list[str]]:
         return markdown.strip(), []
     from markdown_it import MarkdownIt
 
-    lines, names = markdown.split("\n"), []
+    lines = markdown.split("\n")
+    names: list[str] = []
     # Go from the end, so that removing lines does not move the blocks that are still to come.
     for block in reversed(MarkdownIt().parse(markdown)):
         prose = [token.content for token in block.children or () if token.type == "text"]
