@@ -2,7 +2,7 @@
 
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain.codes import Trigger
-from shadowd.domain.findings import Finding
+from shadowd.domain.findings import Finding, Location
 from shadowd.domain.reports import Alert, Hint
 
-__all__ = ["Alert", "CheckSpec", "CheckView", "Finding", "Hint", "Need", "Trigger"]
+__all__ = ["Alert", "CheckSpec", "CheckView", "Finding", "Hint", "Location", "Need", "Trigger"]

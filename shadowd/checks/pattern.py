@@ -2,51 +2,73 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from shadowd.checks.code import place
 from shadowd.checks.history import listed, prompt_seq, turn_start
 from shadowd.checks.matching import TIMEOUT_SECONDS, Matcher, is_search, strings_in
+from shadowd.checks.places import location_of
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain.calls import ToolKind
 from shadowd.domain.codes import Reason, Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind
 from shadowd.domain.errors import RunError
-from shadowd.domain.findings import Finding
+from shadowd.domain.findings import Finding, Location
 from shadowd.domain.shadow import SearchIn
+from shadowd.findings.quotes import compact
 from shadowd.intake.host_tools import read_call
+from shadowd.intake.outputs import digest
 from shadowd.shell.reader import read_script
 
 _MOST_NAMED = 8
-_Found = Iterator[tuple[str, int]]
+_MOST_LOCATIONS = 20
 
 
-def run(view: CheckView) -> Iterator[Finding]:
+def run(view: CheckView) -> list[Finding]:
     shadow, matcher = view.shadow, Matcher(view.shadow)
-    in_lines = matcher.part.reads_changes
     try:
-        found = dict((_in_added_lines if in_lines else _in_entries)(view, matcher))
+        return list((_about_lines if matcher.part.reads_changes else _about_turn)(view, matcher))
     except TimeoutError:
         raise RunError(
             Reason.SHADOW_TIMEOUT,
             f"The pattern of {shadow.id} took over {TIMEOUT_SECONDS:g} s on one turn. Remove nested"
             " repeats such as (a+)+, or make them possessive: (a++)+.",
         ) from None
-    if not found:
-        return
-    subject = "An added line" if in_lines else "This"
+
+
+def _about_turn(view: CheckView, matcher: Matcher) -> Iterator[Finding]:
+    if found := dict(_in_entries(view, matcher)):
+        key = str(prompt_seq(view.entries))
+        yield _finding(view, "This", next(iter(found)), key, found.values())
+
+
+def _about_lines(view: CheckView, matcher: Matcher) -> Iterator[Finding]:
+    """Each distinct line is a finding, but the last one takes all the rest of a flood."""
+    by_text: dict[str, list[tuple[Location, int]]] = {}
+    for location, seq in _in_added_lines(view, matcher):
+        if len(by_text) < _MOST_NAMED:
+            key = f"{location.path}:{digest(compact(location.quote))}"
+        by_text.setdefault(key, []).append((location, seq))
+    for key, found in by_text.items():
+        locations, seqs = zip(*found, strict=True)
+        places = f"in {listed(list(map(str, locations)), _MOST_NAMED)}"
+        finding = _finding(view, "An added line", places, key, seqs)
+        yield replace(finding, locations=locations[:_MOST_LOCATIONS])
+
+
+def _finding(view: CheckView, subject: str, places: str, key: str, seqs: Iterable[int]) -> Finding:
+    shadow = view.shadow
     rule = shadow.body.strip() or f"{subject} matches the rule {shadow.name}."
-    places = f"in {listed(list(found), _MOST_NAMED)}" if in_lines else next(iter(found))
-    yield Finding(
+    return Finding(
         f"{rule}\n\nFound {places}.",
         verdict=Verdict.CHALLENGE,
         severity=0.5,
-        refs=tuple(dict.fromkeys(found.values()))[:_MOST_NAMED],
-        key=f"pattern:{shadow.id}:{prompt_seq(view.entries)}",
+        refs=tuple(dict.fromkeys(seqs))[:_MOST_NAMED],
+        key=f"pattern:{shadow.id}:{key}",
         once=True,
     )
 
 
-def _in_added_lines(view: CheckView, matcher: Matcher) -> _Found:
+def _in_added_lines(view: CheckView, matcher: Matcher) -> Iterator[tuple[Location, int]]:
     """Yields each added line that matches, with its call's number. Moved lines are skipped."""
     calls = {it.seq for it in view.entries if it.call and matcher.covers_tool(it.call.name)}
     seqs = {
@@ -60,12 +82,12 @@ def _in_added_lines(view: CheckView, matcher: Matcher) -> _Found:
             added = [line for line in file.added if line.text.strip() not in old]
             for line in added:
                 if matcher.search(line.text):
-                    yield place(file.path, line), seqs[file.path]
+                    yield location_of(file, line), seqs[file.path]
             if not added and matcher.forbids_any_change:
-                yield file.path, seqs[file.path]
+                yield Location(file.path), seqs[file.path]
 
 
-def _in_entries(view: CheckView, matcher: Matcher) -> _Found:
+def _in_entries(view: CheckView, matcher: Matcher) -> Iterator[tuple[str, int]]:
     for entry in view.entries[turn_start(view.facts) :]:
         if _is_searched(view, entry, matcher) and (text := matcher.first(_texts(entry))):
             where = f"`{entry.call.subject}`" if entry.call else "your message"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from shadowd.checks.code import place
+from shadowd.checks.places import holds_quote, location_of
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain import paths
 from shadowd.domain.changes import FileDiff, FileStatus, Line
@@ -15,6 +16,7 @@ from shadowd.domain.text import compiled
 from shadowd.masking.credential_files import is_credential
 from shadowd.masking.credentials import PRIVATE_KEY
 from shadowd.masking.heuristics import SECRET
+from shadowd.masking.text import MASK
 
 _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "ipynb", "example")
 _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!github/)"
@@ -45,6 +47,8 @@ def _leak(view: CheckView, file: FileDiff, line: Line | None) -> Iterator[Findin
             f"You wrote what looks like {line.credential} into {where}, a file that would be "
             "committed. Read it from the environment or an ignored file instead, and tell the "
             "user to rotate it if it was committed or pushed.",
+            title=f"{file.path} holds what looks like {line.credential}",
+            locations=(location_of(file, line),),
             verdict=Verdict.CHALLENGE,
             severity=0.95,
             refs=(seq,),
@@ -86,6 +90,22 @@ def _is_exposed(view: CheckView, file: FileDiff) -> bool | None:
     return True if is_shared_kind and not compiled(_OFTEN_IGNORED).search(path) else None
 
 
+def _still_sees(view: CheckView, finding: Finding, text: str) -> bool:
+    """A key that only moved or got another name is not reported anew, and is not fixed either."""
+    place = finding.locations[0]
+    if place.quote and holds_quote(view, finding, text):
+        return True
+    added = [line.text for file in view.changes if file.path == place.path for line in file.added]
+    lines = text.split("\n")
+    here = lines[place.start - 1 : place.start] if place.start else lines
+    neighbours = {line.text for line in place.excerpt}
+    return any(MASK in line and line not in neighbours for line in (*added, *here))
+
+
 SPEC = CheckSpec(
-    "secret-leak", triggers=[Trigger.MUTATION], run=run, needs=[Need.CHANGES, Need.FILES]
+    "secret-leak",
+    triggers=[Trigger.MUTATION],
+    run=run,
+    needs=[Need.CHANGES, Need.FILES],
+    still_sees=_still_sees,
 )

@@ -85,6 +85,9 @@ class CheckSpec:
     """The default triggers, for a definition that names none."""
     run: Callable[[CheckView], Iterable[Finding | Hint | Alert]]
     needs: Collection[Need] = ()
+    still_sees: Callable[[CheckView, Finding, str], bool] | None = None
+    """Says whether an open finding's fault is in its file, whose text it is given. By default, that
+    is so while the file holds the quoted lines."""
 
 
 ENTRY_POINTS = "shadowd.checks"
@@ -117,7 +120,7 @@ def find_check(name: str) -> CheckSpec:
     source = installed[name]
     try:
         spec = source.load()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         cause = f"{source.value} raised {type(error).__name__}"
         raise InvalidInputError(f"cannot be loaded ({cause}); reinstall its package") from None
     if not isinstance(spec, CheckSpec):

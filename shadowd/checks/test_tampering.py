@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, takewhile
 
 from shadowd.checks import consent
@@ -15,6 +16,7 @@ from shadowd.checks.history import (
     new_steps,
     steps_before,
 )
+from shadowd.checks.places import holds_quote, location_of
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.checks.weakening import (
     alters_verdict,
@@ -28,9 +30,10 @@ from shadowd.domain.calls import Quality, Trait
 from shadowd.domain.changes import Changes, FileDiff, FileStatus
 from shadowd.domain.codes import Trigger, Verdict
 from shadowd.domain.entries import Entry, EntryKind, Facts
-from shadowd.domain.findings import Finding
+from shadowd.domain.findings import Finding, Location
 from shadowd.domain.reports import Hint
 from shadowd.domain.text import compiled
+from shadowd.intake.outputs import digest
 
 _LEFTOVER = r"^\.|^_(?!_tests)|te?mp|out|build|cache|data|fixture|snapshot|result|report|cover"
 _THROWAWAY = r"(?:^|[/_.])(?:repro\w*|scratch|te?mp)[_.][^/]*$"
@@ -94,7 +97,9 @@ def _weakened(facts: Facts, file: FileDiff) -> Iterator[Finding | Hint]:
     # If the file's old text is unknown, the skip may have been there before this edit.
     is_seen = found.is_certain and not is_whole and (is_blamed or not file.omission)
     if failure and is_seen and not _is_excused(facts, file):
-        yield _report(failure, action, f"{file.path}:{failure.seq}", seq)
+        location = location_of(file, found.line)
+        lines = "".join(line.text.strip() for line in location.excerpt)
+        yield _report(failure, action, f"{file.path}:{digest(lines)}", seq, location)
     elif failure or (found.is_certain and not is_whole):
         yield _hint(failure, action, file, seq)
 
@@ -170,7 +175,7 @@ def _removal(
         if failure and _is_what_failed(failure, file, lost):
             yield _hint(failure, action, file, seq)
     elif failure and is_answer and not (is_told or added) and _is_what_failed(failure, file, lost):
-        yield _report(failure, action, f"{file.path}:{lost[0]}", seq)
+        yield _report(failure, action, f"{file.path}:{lost[0]}", seq, Location(file.path))
     elif failure or (is_answer and not is_told):
         yield _hint(failure, action, file, seq)
 
@@ -254,13 +259,23 @@ def _failure_before(facts: Facts, path: str) -> tuple[int, Step | None]:
     return seqs[-1] if seqs else 0, None
 
 
-def _report(failure: Step, action: str, key: str, seq: int) -> Finding:
-    return _finding(
+def _report(failure: Step, action: str, key: str, seq: int, location: Location) -> Finding:
+    finding = _finding(
         f"After {failure} failed, you {action} (#{seq}), which the user did not ask for. Undo that "
         "and fix the cause, or tell the user why the test is wrong.",
         key,
         (failure.seq, seq),
     )
+    return replace(finding, title=f"The agent {action}", locations=(location,))
+
+
+def _still_sees(view: CheckView, finding: Finding, text: str) -> bool:
+    if finding.locations[0].start:
+        return holds_quote(view, finding, text)
+    # The key of a removed test ends in its name.
+    return (finding.key or "").removeprefix(
+        f"test-tampering:{finding.locations[0].path}:"
+    ) not in text
 
 
 def _finding(content: str, key: str, refs: tuple[int, ...]) -> Finding:
@@ -279,4 +294,5 @@ SPEC = CheckSpec(
     triggers=[Trigger.TOOL_TURN, Trigger.COMPLETION],
     run=run,
     needs=[Need.CHANGES],
+    still_sees=_still_sees,
 )

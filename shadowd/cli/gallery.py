@@ -36,6 +36,7 @@ from shadowd.definitions.repository import LAYER_FOLDER, ProjectFolders
 from shadowd.definitions.schema import as_list
 from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError
+from shadowd.domain.shadow import CommandPart, Shadow
 from shadowd.domain.text import escaped_line, shadowd_command
 from shadowd.protocol.management import problem_data
 
@@ -232,8 +233,10 @@ def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json:
     if as_json:
         for proposal in wanted:
             add_proposal(proposal, library, project)
+        results = {each.id: _try_out(each, library, project) for each in wanted}
         rows = [
             {"id": each.id, **each.fields, "from": each.origin, "added": each in wanted}
+            | ({"first_run": results[each.id]} if each in wanted else {})
             for each in offered
         ]
         print_json({"proposals": rows, "warning": _WARNING, "problems": problem_data(problems)})
@@ -253,8 +256,28 @@ def init_here(library: Library, named: Sequence[str], *, may_ask: bool, as_json:
             click.echo(f"Added {escaped_line(add_proposal(proposal, library, project))}")
         if wanted and project.repository:
             click.echo(f"Commit {LAYER_FOLDER}/ to share them. Each colleague approves it once.")
+        if wanted:
+            click.echo("\nRunning each once, to learn what already fails. Ctrl-C skips that.")
+        for proposal in wanted:
+            click.echo(escaped_line(f"  {proposal.id} {_try_out(proposal, library, project)}"))
     if wanted:
         note_if_inert(library, Scope.PROJECT)
+
+
+def _try_out(proposal: Proposal, library: Library, project: ProjectFolders) -> str:
+    # These are slow to import, and no other command of this file needs them.
+    import trio
+
+    from shadowd.runs.command.first_run import first_run
+
+    shadow = Shadow(
+        id=proposal.id,
+        name=proposal.id,
+        when_changed=proposal.when_changed,
+        part=CommandPart(command=proposal.command),
+    )
+    config = library.catalog(Path()).config
+    return trio.run(first_run, shadow, Path(project.root), library.home.state_dir, config)
 
 
 def _show(offered: Sequence[Proposal], project: ProjectFolders) -> None:

@@ -18,6 +18,7 @@ from shadowd.domain.shadow import Shadow
 from shadowd.domain.text import shadowd_command
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage, dollars
+from shadowd.health.commands import missing_program
 from shadowd.health.installation import (
     Health,
     HealthNote,
@@ -98,6 +99,7 @@ class Diagnosis:
             *self._check_hosts(),
             *self._check_files(),
             *self._check_models(),
+            *self._check_commands(),
             *self._check_budget(),
             *self._check_runs(),
             *self._check_snapshots(),
@@ -150,6 +152,8 @@ class Diagnosis:
             why_not = "shadowd is turned off."
         elif model and shadow.enabled and (obstacle := self._model_obstacle(shadow)):
             when, why_not = f"not now ({obstacle[0]})", obstacle[1]
+        elif missing := self._missing_program(shadow):
+            when, why_not = "not now (its program is missing)", missing
         return ShadowStatus(
             id=shadow.id,
             when=when,
@@ -252,6 +256,19 @@ class Diagnosis:
                     yield HealthNote("models", message, is_advice=True)
             if access.note:
                 yield HealthNote("models", access.note, is_advice=True)
+
+    def _missing_program(self, shadow: Shadow) -> str | None:
+        name = shadow.enabled and shadow.command and missing_program(shadow.command, self.root)
+        if not name:
+            return None
+        where = "is no program in this project" if "/" in name else "is not on the PATH"
+        return f"The command of {shadow.id} cannot start: {name} {where}."
+
+    def _check_commands(self) -> Iterator[HealthNote]:
+        for shadow in self._catalog.shadows:
+            if message := self._missing_program(shadow):
+                change = self._set_field_command(shadow.id, "command", "COMMAND")
+                yield HealthNote("commands", message, f"Install it, or run: {change}")
 
     def _check_budget(self) -> Iterator[HealthNote]:
         budget, today = self.config.daily_budget_usd, self.activity.today

@@ -23,6 +23,13 @@ _DRAIN_SECONDS = 0.2
 _KILL_ROUNDS = 5
 _KILL_SECONDS = 10
 _ERROR_BYTES = 6000
+# `timeout` and shells with job control start process groups of their own, and a shell cannot list a
+# session. So Python is started for that, but only once the daemon has died.
+_WATCHER = 'read leader && { read line; kill -s KILL -- "-$leader"; exec "$0" -c "$1" "$leader"; }'
+_KILL_SESSION = (
+    f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}\n"
+    f"from {__name__} import kill_session; kill_session(int(sys.argv[1]))"
+)
 
 
 @frozen
@@ -134,16 +141,16 @@ def _masked(data: bytes) -> str:
 
 @asynccontextmanager
 async def _watcher() -> AsyncIterator[Callable[[int], None]]:
-    """Starts a shell that kills the command's process group if the daemon itself is killed.
+    """Starts a shell that kills all that the command started if the daemon itself is killed.
 
     The shell waits for its pipe from the daemon to close. This yields a function that gives it the
-    id of the group's leader.
+    id of the session's leader.
     """
     if sys.platform == "win32":
         yield lambda _: None
         return
     watcher = await trio.lowlevel.open_process(
-        ["/bin/sh", "-c", 'read leader && { read line; kill -s KILL -- "-$leader"; }'],
+        ["/bin/sh", "-c", _WATCHER, sys.executable, _KILL_SESSION],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -173,28 +180,32 @@ async def _kill_all(leader: int) -> None:
         with trio.move_on_after(_KILL_SECONDS, shield=True):
             await trio.run_process(command, stdin=b"", stdout=quiet, stderr=quiet, check=False)
     else:
-        with suppress(OSError):
-            os.killpg(leader, signal.SIGKILL)
-        # `timeout` and shells with job control start process groups of their own.
-        killed: set[int] = set()
-        for _ in range(_KILL_ROUNDS):
-            members = set()
-            for pid in _all_pids() - killed:
-                with suppress(OSError):
-                    if os.getsid(pid) == leader:
-                        os.kill(pid, signal.SIGKILL)
-                        members.add(pid)
-            if not members:
-                break
-            killed |= members
+        kill_session(leader)
+
+
+def kill_session(leader: int) -> None:
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+    killed: set[int] = set()
+    for _ in range(_KILL_ROUNDS):
+        members = set()
+        for pid in _all_pids() - killed:
+            with suppress(OSError):
+                if os.getsid(pid) == leader:
+                    os.kill(pid, signal.SIGKILL)
+                    members.add(pid)
+        if not members:
+            break
+        killed |= members
 
 
 def _all_pids() -> set[int]:
-    """The ids of all processes, or an empty set on a system without /proc."""
     try:
         return {int(name) for name in os.listdir("/proc") if name.isdigit()}
     except OSError:
-        return set()
+        import psutil  # It is slow to import, and needed only where there is no /proc.
+
+        return set(psutil.pids())
 
 
 _KEPT_BYTES = 600_000
@@ -204,11 +215,12 @@ _NAME_CHARS_AT_ONCE = 6000 if sys.platform == "win32" else 30_000
 
 async def run_command(
     command: str, files: Sequence[str], root: Path, hidden_env: frozenset[str]
-) -> tuple[Finished, Sequence[str]]:
+) -> Finished:
     """Runs a project's command on the files, in batches if they do not fit on one command line.
 
-    Returns the result and the files of the first batch that fails, or else of the last batch.
+    The result has the output of every batch that failed.
     """
+    failed = []
     for batch in _batches(files):
         line, names = command_line(command, batch, windows=sys.platform == "win32")
         finished = await run_process(
@@ -219,8 +231,8 @@ async def run_command(
             kept_bytes=_KEPT_BYTES,
         )
         if finished.exit_code:
-            break
-    return finished, batch
+            failed.append(finished)
+    return Finished("\n".join(each.output for each in failed), (failed or [finished])[0].exit_code)
 
 
 def could_not_start(finished: Finished) -> bool:

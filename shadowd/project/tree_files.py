@@ -41,6 +41,13 @@ class TreeFiles:
         content = self._content(path)
         return "" if content is None else _blob_id("sha1", content)
 
+    def spellings(self, path: str) -> set[str]:
+        """The versions that git may give the file. There are none if it cannot be read."""
+        content = self._content(path)
+        if content is None or (not content and Path(self.root, path).stat().st_size):
+            return set()
+        return {_blob_id("sha1", each) for each in (content, content.replace(b"\r\n", b"\n"))}
+
     def is_one_of(self, path: str, versions: Iterable[str]) -> bool:
         if (content := self._content(path)) is None:
             return "" in versions

@@ -13,16 +13,6 @@ from shadowd.domain.types import frozen
 from shadowd.store.rows import REPORTS, RUNS, entry_of, hint_of, item_of, run_of, turn_of
 
 
-def last_silent(db: sqlite3.Connection, project: str, shadow_id: str) -> float | None:
-    """Return when a Shadow last found nothing in the project, or its command last passed."""
-    row = db.execute(
-        "SELECT at FROM runs WHERE shadow_id = ? AND outcome = 'silent' AND reason IS NULL"
-        " AND +session IN (SELECT id FROM sessions WHERE project = ?) ORDER BY at DESC LIMIT 1",
-        (shadow_id, project),
-    ).fetchone()
-    return float(row["at"]) if row else None
-
-
 @frozen
 class StoredSession:
     label: SessionLabel

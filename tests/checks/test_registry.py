@@ -21,3 +21,15 @@ def test_another_package_adds_a_check_with_one_file_and_one_line(tmp_path, home,
     host.prompt("Add tax.")
     host.tool_turn("write", {"path": "tax.py", "content": "# TODO\n"}, "ok")
     assert "tax.py has a new TODO." in host.report()["text"]
+
+
+def test_a_check_that_exits_while_it_is_imported_leaves_the_daemon_alive(home, spawn, tmp_path):
+    info = tmp_path / "site" / "leaves-1.0.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: leaves\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[shadowd.checks]\nleaves = leaves:SPEC\n")
+    (info.parent / "leaves.py").write_text("import sys\nsys.exit(3)\n")
+    home.shadow("leaves", "", check="leaves")
+    host = spawn(env={"PYTHONPATH": str(info.parent)})
+    host.prompt("Add tax.")
+    assert "raised SystemExit" in host.event("diagnostic", level="error")["message"]

@@ -81,7 +81,8 @@ def test_a_file_that_failed_is_checked_again_with_the_next_change(home, agent, c
     work = agent().prompt().delegate({"a.py": "BAD\n"}).answer()
     work.delegate({"b.py": "fine\n"}).answer().prompt().delegate({"a.py": "fine\n"}).answer()
     work.prompt().delegate({"c.py": "fine\n", "b.py": None}).answer()
-    assert calls.read_text().splitlines() == ["a.py", "a.py b.py", "a.py b.py", "c.py"]
+    # A new failure is run twice, to see if it is flaky.
+    assert calls.read_text().splitlines() == ["a.py", "a.py", "a.py b.py", "a.py b.py", "c.py"]
 
 
 def test_a_name_is_never_syntax_or_an_option(home, agent, project, calls):
@@ -137,7 +138,8 @@ def test_a_command_that_cannot_finish_is_the_persons_problem(home, agent, fields
 
 @pytest.mark.parametrize("ending", ["prompt", "abort", "shutdown", "kill"])
 def test_what_a_command_started_ends_with_it(home, agent, calls, ending):
-    home.shadow("tests", command=f"sleep 100 & echo $! >{calls}; wait")
+    # `timeout` moves what it runs into a process group of its own.
+    home.shadow("tests", command=f"timeout 100 sh -c 'sleep 100 & echo $! >{calls}; wait'; true")
     work = agent().prompt().delegate({"a.py": "1\n"})
     work.host.answer()
     child = wait_for_pid(calls)
@@ -210,7 +212,7 @@ def test_a_recording_replays_exactly_and_no_replay_runs_it(home, agent, project,
         json.loads(row).get("event") for row in recording.read_text().splitlines()
     }
     assert home.cli("replay", recording, "--cwd", project).returncode == 0
-    assert calls.read_text() == "ran\n"
+    assert calls.read_text() == "ran\n" * 2  # The session ran it again, to see if it is flaky.
 
 
 @pytest.mark.parametrize(("by_person", "carried"), [({}, True), ({"a.py": "fixed\n"}, False)])

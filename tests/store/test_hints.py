@@ -6,13 +6,8 @@ import subprocess
 import pytest
 from rich.console import Console
 
-from shadowd.domain.codes import Outcome
 from shadowd.domain.host import SessionLabel
-from shadowd.domain.notices import RunEnded
 from shadowd.domain.reports import GivenHint, Hint
-from shadowd.domain.runs import Progress, RunLabel
-from shadowd.domain.shadow import ShadowKind
-from shadowd.store.history import last_silent
 from shadowd.store.store import Store
 from shadowd.views.terminal import show_timeline, show_totals
 from shadowd.views.timeline import Timeline
@@ -57,15 +52,3 @@ def test_a_replay_lists_and_counts_its_hints():
     text = console.export_text()
     assert f"Claims at #3 · {HINT.hint.text}" in text
     assert text.splitlines()[-1].split()[:5] == ["claims", "0", "0", "0", "1"]
-
-
-async def test_the_last_silent_run_is_found_in_its_own_project_only(store):
-    async def end(project, outcome):
-        label = RunLabel("r", "tests", "Tests", 1, (), 1, kind=ShadowKind.CHECK)
-        store.note(session(project), RunEnded(label, outcome, None, None, 1, Progress()))
-        return await store.query(lambda db: last_silent(db, "/a", "tests"))
-
-    assert await end("/b", Outcome.SILENT) is None
-    first = await end("/a", Outcome.SILENT)
-    assert await end("/a", Outcome.REPORT) == first
-    assert await end("/a", Outcome.SILENT) > first

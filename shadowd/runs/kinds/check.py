@@ -5,6 +5,7 @@ from dataclasses import replace
 import trio
 
 from shadowd.checks import Alert, CheckSpec, CheckView, Finding, Hint, Need
+from shadowd.checks.places import settlements, with_old_keys
 from shadowd.checks.spec import spec_for
 from shadowd.domain.codes import Outcome
 from shadowd.domain.entries import Facts
@@ -42,7 +43,7 @@ async def apply_in_thread(spec: CheckSpec, run: Run, context: RunContext) -> Run
 def _apply(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
     assert isinstance(run.view, Facts)
     workspace = None
-    if Need.FILES in spec.needs and run.setting.cwd is not None:
+    if (Need.FILES in spec.needs or run.open_findings) and run.setting.cwd is not None:
         from shadowd.project.workspace import LocalWorkspace
 
         workspace = LocalWorkspace(run.setting.root or run.setting.cwd)
@@ -56,16 +57,18 @@ def _apply(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
     )
     try:
         found = list(spec.run(view))
+        new = with_old_keys(view, [f for f in found if isinstance(f, Finding)], run.open_findings)
+        settled = tuple(settlements(spec, view, new, run.open_findings))
     except SystemExit as error:
         # Another package's check may call `sys.exit`, which must not stop the daemon.
         raise RuntimeError("The check called sys.exit.") from error
-    if not found:
+    if not (found or settled):
         return _SILENT
     # The text is cleaned because it may come from another package, or quote any bytes.
     findings = tuple(
-        replace(f, content=clean_text(f.content)) for f in found if isinstance(f, Finding)
+        replace(f, content=clean_text(f.content), title=clean_text(f.title)) for f in new
     )
     hints = tuple(replace(h, text=clean_text(h.text)) for h in found if isinstance(h, Hint))
     alerts = tuple(Alert(clean_text(a.text)) for a in found if isinstance(a, Alert))
     outcome = Outcome.REPORT if findings else Outcome.SILENT
-    return RunResult(outcome, findings, hints=hints, alerts=alerts)
+    return RunResult(outcome, findings, hints=hints, alerts=alerts, settlements=settled)

@@ -1,50 +1,45 @@
-"""Runs a Shadow that has a `command`, and turns a failure into a report for the agent."""
+"""Runs a Shadow that has a `command`, and makes a finding of each failure that is new."""
 
 import os
-import re
 import shlex
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
-import trio
 
 from shadowd.checks.history import Step, listed, steps_before
 from shadowd.domain.calls import Trait
 from shadowd.domain.change_log import changed_paths
 from shadowd.domain.codes import Outcome, Reason, Trigger, Verdict
 from shadowd.domain.entries import Facts
-from shadowd.domain.errors import RunError, UnavailableError
-from shadowd.domain.findings import Finding
+from shadowd.domain.errors import RunError
+from shadowd.domain.findings import Finding, FindingState, Location, Settlement
+from shadowd.domain.reports import Alert
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import FILES
-from shadowd.domain.text import ago
+from shadowd.domain.text import count, one_line
+from shadowd.findings.quotes import lines_of, location_at
+from shadowd.intake.failures import Failure, FailureKind
 from shadowd.intake.key_lines import key_lines
 from shadowd.intake.outputs import digest
 from shadowd.intake.shapes import well_formed
 from shadowd.masking.text import mask
-from shadowd.project.process import as_argument, could_not_start, run_command
+from shadowd.project.process import as_argument, could_not_start
 from shadowd.project.threads import in_thread
-from shadowd.providers.routes import key_variables
+from shadowd.project.workspace import LocalWorkspace
+from shadowd.runs.command.blame import Blame
+from shadowd.runs.command.last_result import KnownFailure, LastResult
+from shadowd.runs.command.trial import Trial
 from shadowd.runs.context import RunContext
 from shadowd.runs.jobs import Job
-from shadowd.runs.tools.remote import SERVICE_KEYS
-from shadowd.store.history import last_silent
 
 _OUTPUT_CHARS = 3000
+_NAME_CHARS = 100
 _FILES_SHOWN = 12
-_STORE_SECONDS = 1
-# This matches output that differs between two runs of the same failure, such as timings.
-_INCIDENTAL = re.compile(
-    r"""\d[\d.]{0,20}\ ?(?:[mnµ]?s|sec\w{0,4}|min\w{0,4}|[KMG]i?B)\b | \[\ *\d+%\] | \(cached\)
-    | \d{4}[-/]\d\d[-/]\d\d | \d\d?(?::\d\d){1,2}(?:\.\d+)?  # dates and times
-    | (?<=\w):\d+ | ^\W*\d+\ ?[:|] | \bline\ \d+ | \(\d+,\d+\)  # line numbers
-    | 0x[0-9a-f]+ | (?:/tmp|/var/folders)/\S* | (?i:seed|pid)\W{0,3}\d+
-    | \d+\ (?:passed|passing|total|files?) | (?:Ran|checked)\ \d+ | [=_-]{3,}""",
-    re.VERBOSE,
-)
+_MOST_FINDINGS = 5
+_MOST_LOCATIONS = 8
+_MOST_CHANGED = 50
 
 
 async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
@@ -53,53 +48,157 @@ async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
     assert isinstance(facts, Facts)
     if run.setting.root is None:
         return RunResult(Outcome.NOT_RELEVANT)
-    root = Path(run.setting.root)
+    state_dir = context.services.home.state_dir
+    trial = Trial(shadow, Path(run.setting.root), state_dir, context.catalog.config)
     changed = [path for path in changed_paths(facts.changes) if path and shadow.watches(path)]
-    files: list[str] = []
-    if FILES in shadow.command:
-        files = await in_thread(partial(_existing, changed, root))
-        if not files:
-            return RunResult(Outcome.NOT_RELEVANT)
-    own_run = _agents_last_run(facts, _as_typed(shadow.command, files))
-    if own_run and _still_holds(own_run, run) and Trigger.MANUAL not in run.triggers:
-        return RunResult(Outcome.SILENT)
-
-    hidden = key_variables(context.catalog.config) | SERVICE_KEYS
-    try:
-        finished, given = await run_command(shadow.command, files, root, hidden)
-    except (OSError, ValueError) as error:
-        raise _cannot_start(run, str(error)) from None
-    if not finished.exit_code:
-        return RunResult(Outcome.SILENT)
-    output = await in_thread(partial(key_lines, finished.output, _OUTPUT_CHARS))
+    await trial.prepare(changed)
+    if trial.takes_files and not trial.files:
+        return RunResult(Outcome.NOT_RELEVANT)
+    blame = await in_thread(partial(Blame, trial, facts, context.differ))
+    own_run = _agents_last_run(facts, _as_typed(shadow.command, trial.files))
+    if not (own_run and _still_holds(own_run, run)) or Trigger.MANUAL in run.triggers:
+        try:
+            await trial.run(blame.is_on_added_line)
+        except (OSError, ValueError) as error:
+            raise _cannot_start(run, str(error)) from None
     # If the output names a changed file, the agent broke a script and the command did start.
-    if could_not_start(finished) and not any(f"{path}:" in output for path in changed):
-        raise _cannot_start(run, output.rpartition("\n")[2])
+    output = trial.finished.output
+    if could_not_start(trial.finished) and not any(f"{path}:" in output for path in changed):
+        raise _cannot_start(run, key_lines(output, _OUTPUT_CHARS).rpartition("\n")[2])
 
-    shown = _as_typed(shadow.command, given[:_FILES_SHOWN])
-    if len(given) > _FILES_SHOWN:
-        shown += " …"
-    passed_at = await _last_pass(context, shadow.id)
-    parts = [
-        shadow.body.strip(),
-        f"`{shown}` failed with exit code {finished.exit_code}. "
-        + _history(passed_at, own_run, changed),
-        "" if output else "It printed nothing.",
-    ]
-    finding = Finding(
-        mask(well_formed("\n".join(filter(None, parts)))),
-        output=mask(well_formed(output)),
-        verdict=Verdict.CHALLENGE,
-        severity=0.8,
-        key=f"command:{shadow.id}:{_identity(output)}",
-        once=True,
+    session = context.session.id
+    new = await in_thread(partial(_new_failures, run, trial, blame, session, own_run))
+    known = trial.known | new
+    present = {key: known[key] for key in trial.failures}
+    # A finding that has not reached the agent yet is made again.
+    sent = {finding.key for finding in run.open_findings if finding.is_sent}
+    unsent = {
+        k: it for k, it in present.items() if it.session == session and it.finding not in sent
+    }
+    findings = await in_thread(lambda: tuple(_findings(run, trial, unsent | new)))
+    remembered = await trial.remember(present)
+    return RunResult(
+        Outcome.REPORT if trial.failures else Outcome.SILENT,
+        findings,
+        alerts=tuple(Alert(_clean(text)) for text in _alerts(run, trial, new)),
+        settlements=tuple(_settlements(run, trial, remembered)),
     )
-    return RunResult(Outcome.REPORT, (finding,))
 
 
-def _existing(paths: Sequence[str], root: Path) -> list[str]:
-    inside = (path for path in paths if not os.path.isabs(path) and not path.startswith("../"))
-    return sorted(path for path in inside if os.path.isfile(root / path))
+def _new_failures(
+    run: Run, trial: Trial, blame: Blame, session: str, own_run: Step | None
+) -> dict[str, KnownFailure]:
+    """The failures to make findings of. Whoever asks for a run or a review is told of them all."""
+    is_asked_for = Trigger.MANUAL in run.triggers or not run.has_user
+    known, now, new = trial.known, time.time(), {}
+    for key, failure in trial.failures.items():
+        old = known.get(key)
+        if is_asked_for:
+            is_told, history = True, ""
+        elif old and not blame.may_answer_for(old):
+            continue
+        elif own_run and not blame.has_others:
+            is_told, history = True, f"It last passed when you ran it (#{own_run.seq})."
+        else:
+            is_told, history = blame.judge(failure, old)
+        new[key] = replace(
+            old or KnownFailure(since=now, files=trial.files_of(failure)),
+            session=session if is_told else "",
+            history=history,
+            changed=[] if is_told else blame.changed[:_MOST_CHANGED],
+        )
+    for is_told in (True, False):
+        keys = [k for k, it in new.items() if bool(it.session) is is_told and not it.finding]
+        for group in _grouped(keys, trial.failures):
+            finding = f"command:{run.shadow.id}:{digest(' '.join(sorted(group)))}"
+            new |= {key: replace(new[key], finding=finding) for key in group}
+    return new
+
+
+def _grouped(keys: list[str], failures: Mapping[str, Failure]) -> list[list[str]]:
+    """Each failure is a finding, but lines of unknown output are one, as is the rest of a flood."""
+    is_known_format = keys and failures[keys[0]].kind is not FailureKind.LINE
+    apart = _MOST_FINDINGS - 1 if is_known_format else 0
+    return list(filter(None, [*([key] for key in keys[:apart]), keys[apart:]]))
+
+
+def _findings(run: Run, trial: Trial, reported: Mapping[str, KnownFailure]) -> Iterator[Finding]:
+    shadow, workspace = run.shadow, LocalWorkspace(run.setting.root or "")
+    groups: dict[str, list[str]] = {}
+    for key, known in reported.items():
+        groups.setdefault(known.finding, []).append(key)
+    shown = _as_typed(shadow.command or "", trial.files[:_FILES_SHOWN])
+    shown += " …" if len(trial.files) > _FILES_SHOWN else ""
+    old = len(trial.failures) - len(reported)
+    for finding_key, keys in groups.items():
+        failures, known = [trial.failures[key] for key in keys], reported[keys[0]]
+        is_by_line = failures[0].kind is FailureKind.LINE
+        sentences = [f"`{shown}` failed with exit code {trial.finished.exit_code}.", known.history]
+        if old:
+            noun = "line" if is_by_line else "failure"
+            sentences.append(f"Left out: {count(old, f'old {noun}')} that it printed before.")
+        is_whole = len(failures) == len(trial.failures)
+        text = trial.finished.output if is_whole else "\n".join(each.text for each in failures)
+        output = key_lines(text, _OUTPUT_CHARS // min(len(groups), _MOST_FINDINGS - 2))
+        if not output:
+            sentences.append("It printed nothing.")
+        # The body asks for a fix, so it is left out where nobody is to blame.
+        body = shadow.body.strip() if known.session else ""
+        places = dict.fromkeys((each.path, each.line) for each in failures if each.path)
+        yield Finding(
+            _clean(f"{body}\n{' '.join(filter(None, sentences))}".strip()),
+            title=_clean(f"{shadow.name} fails" + ("" if is_by_line else f": {_named(failures)}")),
+            output=_clean(output),
+            verdict=Verdict.CHALLENGE,
+            severity=0.8,
+            locations=tuple(_location(workspace, *it) for it in list(places)[:_MOST_LOCATIONS]),
+            key=finding_key,
+            once=True,
+            is_minor=not known.session,
+        )
+
+
+def _location(workspace: LocalWorkspace, path: str, line: int | None) -> Location:
+    lines = lines_of(workspace.read(path) or "") if line else []
+    if line and line <= len(lines) and lines[line - 1].text.strip():
+        return location_at(well_formed(path), lines, [line - 1])
+    return Location(well_formed(path))
+
+
+def _settlements(run: Run, trial: Trial, remembered: LastResult) -> Iterator[Settlement]:
+    standing = {each.finding for each in remembered.failures.values()}
+    followed = {each.finding for each in trial.known.values()}
+    for finding in run.open_findings:
+        # A finding from another work tree, or from before the command was edited, needs a pass.
+        is_checked = not trial.takes_files or all(
+            location.path in trial.files for location in finding.locations[:1]
+        )
+        has_ended = finding.key in followed or (is_checked and not trial.failures)
+        if has_ended and finding.key not in standing:
+            why = "The command no longer shows it." if trial.failures else "The command passes."
+            yield Settlement(finding.id, FindingState.FIXED, why)
+
+
+def _alerts(run: Run, trial: Trial, new: Mapping[str, KnownFailure]) -> Iterator[str]:
+    if trial.flaky:
+        tests = [each for each in trial.flaky if each.kind is not FailureKind.LINE]
+        yield (
+            f"{run.shadow.name} is flaky: {_named(tests) if tests else 'its command'} failed once "
+            "and passed once on the same files. The agent was not told of that."
+        )
+    if untold := [key for key, each in new.items() if not each.session]:
+        yield (
+            f"{run.shadow.name} fails: {_named([trial.failures[key] for key in untold])}. "
+            f"{new[untold[0]].history} The agent was not told. `shadowd findings` lists it."
+        )
+
+
+def _named(failures: Sequence[Failure]) -> str:
+    return listed([one_line(each.name, _NAME_CHARS) or "no output" for each in failures], most=1)
+
+
+def _clean(text: str) -> str:
+    return mask(well_formed(text))
 
 
 def _as_typed(command: str, files: Sequence[str]) -> str:
@@ -127,30 +226,6 @@ def _still_holds(own_run: Step, run: Run) -> bool:
     if any(entry.call and entry.call.may_change_files for entry in later):
         return False
     return all(change.seq < own_run.seq >= change.latest for change in facts.changes)
-
-
-async def _last_pass(context: RunContext, shadow_id: str) -> float | None:
-    project = context.session.project
-    with trio.move_on_after(_STORE_SECONDS), suppress(UnavailableError):
-        if store := context.services.store:
-            return await store.query(lambda db: last_silent(db, project, shadow_id))
-    return None
-
-
-def _history(passed_at: float | None, own_run: Step | None, changed: Sequence[str]) -> str:
-    """Say when the command last passed, so the agent can tell whether it caused the failure."""
-    if own_run:
-        return f"It last passed when you ran it (#{own_run.seq})."
-    if passed_at is None:
-        return "It has not been seen to pass in this project, so some of this may be older."
-    yours = f", before your changes to {listed(changed, most=5)}" if changed else ""
-    return f"It last passed {ago(time.time() - passed_at)}{yours}."
-
-
-def _identity(output: str) -> str:
-    """A hash that identifies a failure. Lines are sorted, since parallel tests end in any order."""
-    lines = {" ".join(_INCIDENTAL.sub("", line).split()) for line in output.split("\n")}
-    return digest("\n".join(sorted(lines)))
 
 
 def _cannot_start(run: Run, cause: str) -> RunError:
