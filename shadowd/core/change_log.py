@@ -132,6 +132,9 @@ class ChangeLog:
             asked.interval.edits.clear()
         self._add([Change(*edit) for entry in entries for edit in _edits(entry, setting)])
 
+    def inherit(self, changes: Sequence[FileStep | FileDiff], seq: int) -> None:
+        self._add([Change(seq, what) for what in changes])
+
     def request_snapshot(self, request: SnapshotRequest, seq: int, now: float) -> None:
         if not self.has_snapshots:
             return

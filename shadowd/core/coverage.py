@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from shadowd.core.context import SessionContext
-from shadowd.domain.change_log import changed_paths
+from shadowd.domain.change_log import Change, changed_paths
 from shadowd.domain.codes import Outcome
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.paths import is_absolute
@@ -51,6 +51,19 @@ class Coverage:
         cursor = self.through(seq)
         for shadow in shadows:
             self._completed[shadow.id] = self._passed[shadow.id] = cursor
+
+    def skip_entries(self, shadows: Iterable[Shadow]) -> None:
+        """The entries so far are no longer new to these Shadows. The changes still are."""
+        for shadow in shadows:
+            self._completed[shadow.id] = self.of(shadow)._replace(seq=self._context.trajectory.seq)
+
+    def unreviewed(self) -> list[Change]:
+        """The changes that a model or a command was to look at, and has not."""
+        context = self._context
+        reviewers = (it for it in context.shadows.values() if it.enabled and it.waits_for_change)
+        due = (it for it in reviewers if it.id not in context.muted and self.is_due(it))
+        oldest = min((self.of(shadow).changes for shadow in due), default=context.change_log.count)
+        return list(context.change_log.since(oldest))
 
     def complete(self, shadow: Shadow, through: Cursor, outcome: Outcome) -> None:
         self._completed[shadow.id] = furthest(self.of(shadow), through)

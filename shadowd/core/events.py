@@ -4,6 +4,7 @@ from enum import StrEnum, auto
 from typing import TypeAlias
 
 from shadowd.domain.calls import ToolCall
+from shadowd.domain.changes import FileDiff
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Config
 from shadowd.domain.findings import Finding
@@ -12,7 +13,7 @@ from shadowd.domain.messages import Message
 from shadowd.domain.reports import Report
 from shadowd.domain.runs import Progress, RunResult
 from shadowd.domain.shadow import Shadow
-from shadowd.domain.snapshots import Observation
+from shadowd.domain.snapshots import FileStep, Observation
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 
@@ -108,6 +109,13 @@ class MarksChanged:
 @frozen
 class Skipped:
     """Mark the work so far as needing no review, as when a replay starts at a later prompt."""
+
+
+@frozen
+class ChangesInherited:
+    """An earlier session in this project ended before these changes of its were reviewed."""
+
+    changes: tuple[FileStep | FileDiff, ...]
 
 
 @frozen
@@ -208,6 +216,7 @@ Event: TypeAlias = (
     | MuteSet
     | MarksChanged
     | Skipped
+    | ChangesInherited
     | RunRequested
     | RetryRequested
     | CancelRequested

@@ -71,6 +71,10 @@ class Session:
         context.effects.clear()
         return effects
 
+    @property
+    def _checks(self) -> list[Shadow]:
+        return [shadow for shadow in self._context.shadows.values() if shadow.part.is_instant]
+
     def _apply(self, event: events.Event) -> None:
         context = self._context
         match event:
@@ -104,6 +108,9 @@ class Session:
                 self._on_snapshot(event)
             case events.Skipped():
                 self._scheduler.skip()
+            case events.ChangesInherited():
+                context.change_log.inherit(event.changes, context.trajectory.seq)
+                self._scheduler.coverage.skip_to(context.trajectory.seq, self._checks)
             case events.SnapshotsSwitched():
                 context.change_log.switch(on=event.on)
                 authorship.at_start(context)
@@ -316,8 +323,10 @@ class Session:
 
     def _set_paused(self, paused: bool) -> None:
         if self._context.paused and not paused:
-            checks = (shadow for shadow in self._context.shadows.values() if shadow.part.is_instant)
-            self._scheduler.coverage.skip_to(self._context.trajectory.seq, checks)
+            # Advice about the calls made meanwhile would be stale, but their changes still stand.
+            self._scheduler.coverage.skip_entries(self._checks)
+            if any(map(self._scheduler.coverage.is_due, self._checks)):
+                self._scheduler.defer_triggers([Trigger.MUTATION])
         self._context.paused = paused
         if paused:
             self._outbox.take_up_carried()

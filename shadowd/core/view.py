@@ -126,6 +126,10 @@ class SessionView:
     def changes_since_prompt(self) -> Sequence[Change]:
         return self.changes_since(self._scheduler.coverage.at_prompt.changes)
 
+    @property
+    def unreviewed_changes(self) -> Sequence[Change]:
+        return self._scheduler.coverage.unreviewed()
+
     def has_unreviewed_changes(self, shadow: Shadow) -> bool:
         """Whether a file that the Shadow watches has changed since its last completed run."""
         return self._scheduler.coverage.is_due(shadow)

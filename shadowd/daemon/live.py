@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -25,6 +25,7 @@ from shadowd.domain.notices import Notice, RunEnded
 from shadowd.domain.ports import Journal
 from shadowd.domain.reports import Report
 from shadowd.domain.shadow import Sight
+from shadowd.domain.snapshots import Loss
 from shadowd.domain.types import frozen
 from shadowd.intake.intake import Intake
 from shadowd.intake.shapes import well_formed
@@ -69,6 +70,8 @@ class Resources:
     observers: Callable[["LiveSession"], Iterable[Observer]] = lambda _: ()
     """Makes the observers of a new session."""
     dropped_events: Callable[[], int] = lambda: 0
+    left_unreviewed: dict[str | None, events.ChangesInherited] = field(default_factory=dict)
+    """For each project's root, what a session left for the next one to review, as at `/clear`."""
 
 
 class LiveSession:
@@ -95,13 +98,16 @@ class LiveSession:
         self._alarm: trio.CancelScope | None = None
         self._snapshot_ended = trio.lowlevel.ParkingLot()
         self._closed = False
+        self._has_had_prompt = False
         self.id = session_id
         self.view = self._core.view
         self.intake = Intake()
         self.catalog = Catalog()
         self.keeps_outputs = False
         self.announcer = Announcer(self._services.host, resources.journal, self.view, label)
-        self._snapshots = Snapshots(self._services, session_id, self.announcer.warn_once)
+        self._snapshots = Snapshots(
+            self._services, session_id, self.announcer.warn_once, resources.catalog
+        )
         self.discovery: Discovery | None = None
         self.gate: Gate | None = None
         self.observers = list(resources.observers(self))
@@ -156,6 +162,10 @@ class LiveSession:
             spent = self._services.spending.today
             if spent != self.view.spent_today:
                 self._step(events.SpentToday(spent))
+        if isinstance(event, Prompt) and not self._has_had_prompt:
+            self._has_had_prompt = True
+            if inherited := self._resources.left_unreviewed.pop(self.view.setting.root, None):
+                self._step(inherited)
         if self._may_send_report(event):
             marked = self._services.marked_wrong.read(self.announcer.label.project)
             if (wrong := tuple(feedback.report for feedback in marked)) != self._marks_in_core:
@@ -209,6 +219,9 @@ class LiveSession:
             return
         self._closed = True
         self._step(events.Closed(reason))
+        changes = (change.what for change in self.view.unreviewed_changes)
+        if left := tuple(what for what in changes if not isinstance(what, Loss)):
+            self._resources.left_unreviewed[self.view.setting.root] = events.ChangesInherited(left)
         self._snapshots.close(may_resume=reason is not Reason.SESSION_ENDED)
         # Observers refer to the session, and that cycle would keep it until the next collection.
         self.observers, self.gate = [], None
@@ -216,7 +229,17 @@ class LiveSession:
             self._alarm.cancel()
 
     def _catalog_for(self, setting: AgentEnvironment) -> Catalog:
-        return self._resources.catalog(None if setting.cwd is None else Path(setting.cwd))
+        """The session stays in its project when the agent moves to where snapshots follow it."""
+        there = self._resources.catalog(None if setting.cwd is None else Path(setting.cwd))
+        root = self.catalog.project_root
+        if there.project_root == root or not self._snapshots.reaches(there.project_root):
+            return there
+        here = self._resources.catalog(root)
+        # A setting that restricts shadowd there applies at once. More Shadows wait for a prompt.
+        has_same_rules = there.limits == here.limits
+        keeps_shadows = all(shadow in there.shadows for shadow in here.shadows)
+        may_wait = self.view.agent_is_working or len(there.shadows) == len(here.shadows)
+        return here if has_same_rules and keeps_shadows and may_wait else there
 
     def _may_send_report(self, event: events.Event) -> bool:
         """Whether the event may send a report, so that the core needs the latest feedback first."""

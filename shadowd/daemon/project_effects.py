@@ -23,7 +23,7 @@ from shadowd.domain.reports import Report
 from shadowd.domain.snapshots import Observation
 from shadowd.findings.quotes import contains_quote
 from shadowd.project.git import NoRepositoryError, SnapshotError
-from shadowd.project.work_trees import repositories_below
+from shadowd.project.work_trees import repositories_below, share_repository
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.context import RunServices
 from shadowd.store.findings import ProjectFindings
@@ -41,11 +41,16 @@ _Feed: TypeAlias = Callable[[events.Event], object]
 
 class Snapshots:
     def __init__(
-        self, services: RunServices, session_id: str, warn: Callable[[Problem], None]
+        self,
+        services: RunServices,
+        session_id: str,
+        warn: Callable[[Problem], None],
+        catalog: Callable[[Path], Catalog],
     ) -> None:
         self._session_id = session_id
         self._services = services
         self._warn = warn
+        self._catalog = catalog
         self._root: Path | None = None
         self._tracker: Tracker | None = None
         self._taking = trio.CancelScope()
@@ -59,15 +64,19 @@ class Snapshots:
         tracker = self._tracker
         return tracker.agents_files() if tracker else {}
 
+    def reaches(self, folder: Path | None) -> bool:
+        """Whether the snapshots follow the agent into this folder."""
+        if self._root is None or folder is None:
+            return False
+        tops = top_of(self._root), top_of(folder)
+        if tops[0] and tops[1] and share_repository(Path(tops[0]), Path(tops[1])):
+            return True
+        return bool(tops[1]) and self._root in folder.parents
+
     def follow(self, catalog: Catalog, feed: _Feed) -> None:
         """Switch snapshots on or off, or to another repository, to match the folder and config."""
-        config, root = catalog.config, catalog.project_root
-        if not (
-            config.enabled
-            and config.snapshots
-            and root
-            and (top_of(root) or repositories_below(root))
-        ):
+        root = catalog.project_root
+        if not (_allows_snapshots(catalog) and root and (top_of(root) or repositories_below(root))):
             root = None
         if root != self._root:
             self.close()
@@ -124,10 +133,20 @@ class Snapshots:
                 importlib.import_module, "shadowd.project.tracker", abandon_on_cancel=True
             )
             await trio.lowlevel.checkpoint_if_cancelled()
-            self._tracker = module.Tracker(root, self._services.home.state_dir, self._session_id)
+            self._tracker = module.Tracker(
+                root, self._services.home.state_dir, self._session_id, self._may_follow
+            )
         assert self._tracker is not None
         observe = partial(self._tracker.observe, effect.request, asked_at)
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
+
+    def _may_follow(self, top: Path) -> bool:
+        """The tracker calls this in its thread."""
+        return _allows_snapshots(trio.from_thread.run_sync(self._catalog, top))
+
+
+def _allows_snapshots(catalog: Catalog) -> bool:
+    return catalog.config.enabled and catalog.config.snapshots
 
 
 async def answer_probe(

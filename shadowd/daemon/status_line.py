@@ -28,6 +28,7 @@ _UNFINISHED = (Outcome.FAILED, Outcome.ABORTED)
 _WAITED = (Decision.QUEUED, Decision.MERGED)
 _REFUSED = (*BUDGET_REFUSALS, Decision.QUEUE_FULL)
 _DUE = (*_WAITED, *_REFUSED)
+_PUT_OFF = "it waits for the next answer"
 
 
 @dataclass(slots=True)
@@ -201,7 +202,11 @@ class StatusLine:
             return "muted"
         if any(s.needs_model and end.outcome is Outcome.NOT_RELEVANT for s, end in runs):
             return "nothing relevant"
-        if any(shadow.waits_for_change for shadow in unmuted):
+        watching = [shadow for shadow in unmuted if shadow.waits_for_change]
+        if due := next(filter(view.has_unreviewed_changes, watching), None):
+            decision = self._prompt.decisions.get(due.id)
+            return review_line.why_not_started(decision) if decision else _PUT_OFF
+        if watching:
             return "no watched file changed" if has_changes else "nothing changed"
         return review_line.why_not_started(self._prompt.decisions.get(unmuted[0].id))
 

@@ -37,6 +37,11 @@ class Catalog:
     models_blocked: str | None = None
     """Set when a config or trust file is unreadable: why no model may be asked, and the fix."""
 
+    @property
+    def limits(self) -> tuple[object, ...]:
+        """All that decides what shadowd may send and spend, apart from the Shadows."""
+        return self.config, self.withholds_outputs, self.models_blocked
+
     def listing(self) -> list[JsonObject]:
         """Return a row for each Shadow. An untrusted file with the id of a home Shadow appears only
         as that row's `untrusted_overlay`."""

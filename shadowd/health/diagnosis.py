@@ -29,6 +29,7 @@ from shadowd.health.installation import (
 from shadowd.health.models import AGENTS_MODEL, ModelAvailability, model_access
 from shadowd.hosts.install import Launch
 from shadowd.hosts.registry import HOSTS
+from shadowd.project.work_trees import repositories_below
 from shadowd.providers.prices import cost, unpriced_warning
 from shadowd.store import activity
 from shadowd.store.database import reading
@@ -308,6 +309,8 @@ class Diagnosis:
             fix = f"Install git, or run: {self._set_command('snapshots', 'false')}"
             yield HealthNote("snapshots", f"git is not on PATH: {_WITHOUT_SNAPSHOTS}", fix)
         elif self._project and self._project.repository is None:
+            if repositories_below(Path(self._project.root)):
+                return
             message = f"This folder is in no git repository: {_WITHOUT_SNAPSHOTS}"
             yield HealthNote("snapshots", message, "git init")
 

@@ -9,7 +9,7 @@ The answer to a request holds only the ids of file versions. `Tracker.diff` turn
 import errno
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,7 +63,15 @@ class Tracker:
     Paths are relative to `root`. Names that are not UTF-8 are as `os.fsdecode` gives them.
     """
 
-    def __init__(self, root: Path, state_dir: Path, session_id: str = "") -> None:
+    def __init__(
+        self,
+        root: Path,
+        state_dir: Path,
+        session_id: str = "",
+        may_follow: Callable[[Path], bool] = lambda _: True,
+    ) -> None:
+        """`may_follow` says whether the settings of another work tree allow snapshots."""
+        self._may_follow = may_follow
         self._root = root
         self._state_dir = state_dir
         self._session_id = session_id
@@ -221,6 +229,8 @@ class Tracker:
         twin = next((it for it in self._followed if work_trees.share_repository(it, top)), None)
         is_own_twin = twin is not None and self._followed[twin] is self._own
         with suppress(SnapshotError, OSError):
+            if not ((twin or root in top.parents) and self._may_follow(top)):
+                return None
             if root in top.parents and not is_own_twin:
                 return self._add(top, since, folder=f"{top.relative_to(root).as_posix()}/")
             if twin:

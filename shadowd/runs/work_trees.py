@@ -64,6 +64,9 @@ def _by_tree(changes: Sequence[Change]) -> Iterable[tuple[str, Change]]:
 def _moved(setting: AgentEnvironment, tree: str) -> AgentEnvironment:
     if not (tree and setting.cwd and setting.root and os.path.isdir(tree)):
         return setting
-    below_root = os.path.relpath(os.path.realpath(setting.cwd), setting.root)
-    cwd = os.path.normpath(os.path.join(tree, below_root))
+    cwd = os.path.realpath(setting.cwd)
+    if top_of(cwd) != top_of(tree):
+        is_at_home = top_of(cwd) == top_of(setting.root)
+        below_root = os.path.relpath(cwd, setting.root) if is_at_home else "."
+        cwd = os.path.normpath(os.path.join(tree, below_root))
     return replace(setting, root=tree, cwd=cwd if os.path.isdir(cwd) else tree)

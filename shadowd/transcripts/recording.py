@@ -57,6 +57,7 @@ _TYPES: dict[str, type[Any]] = {
     "mute": events.MuteSet,
     "marks": events.MarksChanged,
     "skipped": events.Skipped,
+    "changes_inherited": events.ChangesInherited,
     "run": events.RunRequested,
     "retry": events.RetryRequested,
     "cancel": events.CancelRequested,
@@ -112,7 +113,7 @@ def _with_diffs(call: JsonObject) -> JsonObject:
 def encode_event(event: events.Event | events.Opened) -> dict[str, Any]:
     if isinstance(event, events.HistoryReplaced):
         data = {"reason": event.reason, "messages": [encode_event(m) for m in event.messages]}
-    elif isinstance(event, events.SnapshotTaken):
+    elif isinstance(event, events.SnapshotTaken | events.ChangesInherited):
         # pydantic refuses file names that are not UTF-8. No decision depends on the exact bytes.
         data = json.loads(well_formed(json.dumps(asdict(event), ensure_ascii=False)))
     else:

@@ -17,6 +17,7 @@ class Working:
 
     def __init__(self, host, repository: Repository):
         self.host, self.repository = host, repository
+        self._calls = 0
 
     def prompt(self, text="Improve the cart."):
         # File times are coarser than the clock, and the person's edits must come before this.
@@ -29,6 +30,23 @@ class Working:
         done = subprocess.run(command, shell=True, cwd=path, capture_output=True, text=True)
         output = done.stdout + done.stderr
         self.host.tool_turn("bash", {"command": command}, output, done.returncode)
+        return self.settle()
+
+    def announced(self, name, arguments, effect, cwd=None):
+        """A call from a host that sends `before_tool`. `effect` is its command, or its files."""
+        self._calls += 1
+        call = {"id": f"announced{self._calls}", "name": name, "arguments": arguments}
+        cwd = cwd or self.repository.path
+        time.sleep(0.01)
+        self.host.call("message", role="assistant", content="", tool_calls=[call])
+        assert self.host.call("before_tool", **call, cwd=str(cwd))["decision"] == "allow"
+        self.settle()
+        if isinstance(effect, str):
+            subprocess.run(effect, shell=True, cwd=cwd, check=True, capture_output=True)
+        else:
+            self.repository.write(effect)
+        self.host.call("message", role="tool", tool_call_id=call["id"], content="ok")
+        self.host.call("turn_end")
         return self.settle()
 
     def delegate(self, files):
