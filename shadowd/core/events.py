@@ -44,7 +44,7 @@ class Described:
 
 @frozen
 class CallStarting:
-    """A call of the agent's, or of a sub-agent's, has been allowed and is about to run."""
+    """A call of the agent's, or of a sub-agent's, has been decided, and runs unless it was refused."""
 
     call: ToolCall
     cwd: str | None = None

@@ -104,10 +104,10 @@ class Gate:
                 with held.scope:
                     answer = await self._judge(held, shadows)
                     self._tell(held.masked, answer)
-                    if answer.decision is not Permission.DENY:
-                        self._start(held.masked, cwd)
-                        if held.masked.may_write:
-                            await self._await_snapshot()
+                    # A refused call gets a result too, which must not claim what others saved.
+                    self._start(held.masked, cwd)
+                    if held.masked.may_write and answer.decision is not Permission.DENY:
+                        await self._await_snapshot()
                 nursery.cancel_scope.cancel()
         finally:
             self._held.remove(held)

@@ -90,6 +90,20 @@ def test_another_sessions_sub_agent_is_not_blamed_on_this_one(agent):
     assert (len(theirs.told), ours.shell("touch mine.py").answer().told) == (1, [])
 
 
+def test_a_refused_call_does_not_claim_what_the_person_saved(home, agent, repository, model):
+    home.shadow("rule", "Do not deploy.", triggers=["before_tool"], pattern="deploy")
+    work = agent().prompt().announced("bash", {"command": BREAK}, BREAK)
+    save(repository, {"notes.md": THEIRS})
+    call = {"id": "refused", "name": "bash", "arguments": {"command": "./deploy"}}
+    work.host.call("message", role="assistant", content="", tool_calls=[call])
+    assert work.host.call("before_tool", **call)["decision"] == "deny"
+    work.host.call("message", role="tool", tool_call_id="refused", content="No.", is_error=True)
+    work.host.call("turn_end")
+    work.answer()
+    assert "1 / 0" in sent(model)
+    assert "notes.md" not in sent(model)
+
+
 def test_a_background_jobs_changes_are_the_agents(agent, repository, model):
     work = agent().prompt()
     work.announced("Bash", {"command": "./generate", "run_in_background": True}, "true")
