@@ -44,7 +44,7 @@ class Described:
 
 @frozen
 class CallStarting:
-    """A call of the agent's, or of a sub-agent's, has been decided, and runs unless it was refused."""
+    """A call of the agent's or a sub-agent's is about to run, or has just been refused."""
 
     call: ToolCall
     cwd: str | None = None

@@ -1,3 +1,5 @@
+import shlex
+import sys
 import threading
 from dataclasses import replace
 
@@ -31,6 +33,17 @@ class TestReviews(reviews.Starter, reviews.NamedModel, reviews.Command):
 
 class TestFeatures(features.Conversation, features.Extras):
     pass
+
+
+def test_the_tests_run_in_the_work_tree_that_the_agent_entered(host):
+    reviews.make_project(host)
+    host.add_shadow("tests", None, command=shlex.join([sys.executable, "-B", "check_stats.py"]))
+    work = call("EnterWorktree", name="fix"), host.shell("sh simplify.sh")
+    host.agent = in_turn(*work, "Finished.", "I see.")
+    host.run()
+
+    assert "ZeroDivisionError" in host.requests()[-1].text
+    assert (host.sandbox.project / "stats.py").read_text() == reviews.BEFORE
 
 
 def test_a_shadows_host_tool_passes_the_persons_permission_rules(host):
