@@ -15,8 +15,8 @@ from shadowd.intake.key_lines import key_lines
 from shadowd.intake.outputs import read_tally
 from shadowd.intake.shell_calls import classify
 from shadowd.project import objects
-from shadowd.project.diffs import masked_hunks
 from shadowd.project.git import Git
+from shadowd.project.hunks import masked_hunks
 from tests.support.repository import Repository
 from tests.support.tracking import Session
 

@@ -29,7 +29,7 @@ _HANDLES_SECRETS = r"(?i)redact|mask|scrub|saniti[sz]|secret|leak|scan"
 def run(view: CheckView) -> Iterator[Finding | Hint]:
     for file in view.changes:
         # All the lines of a private key count as one leak.
-        leaks = (line for line in reversed(file.added) if line.credential)
+        leaks = (line for line in reversed((*file.added, *file.leaks)) if line.credential)
         lines = {it.credential == PRIVATE_KEY or (it.text, it.checksum): it for it in leaks}
         for line in list(lines.values())[-_MOST:][::-1]:
             yield from _leak(view, file, line)

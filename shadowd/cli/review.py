@@ -35,6 +35,7 @@ _UNDER_REVIEW = "SHADOWD_REVIEWING"
     help="Review everything since the merge base with REF, by REF's Shadows, config and rules.",
 )
 @click.option("--trust-base", is_flag=True, help="Trust REF's Shadows and config for this run.")
+@click.option("--staged", is_flag=True, help="Review exactly what is about to be committed.")
 @click.option("--tracked-only", is_flag=True, help="Leave out files that were never added to git.")
 @click.option(
     "--model",
@@ -65,6 +66,7 @@ def review_command(
     ctx: click.Context,
     base: str | None,
     trust_base: bool,
+    staged: bool,
     tracked_only: bool,
     model: str | None,
     yes: bool,
@@ -86,6 +88,8 @@ def review_command(
     try:
         from shadowd.offline.review.plan import make_plan
 
+        # For `git commit -a` or `git commit FILE`, git gives its hook an index of its own.
+        index = Path(os.environ.get("GIT_INDEX_FILE", "")).absolute()
         for name in _GIT_HOOK_VARIABLES:
             os.environ.pop(name, None)
         _leave_hook_environment()
@@ -97,6 +101,8 @@ def review_command(
                 trust_base=trust_base,
                 model=model,
                 untracked=not tracked_only,
+                staged=staged,
+                index=index if staged and index.is_file() else None,
                 own_files=_output_file_ids(path for _, path in outputs),
             )
             if _is_nested(plan.root):

@@ -1,7 +1,8 @@
 """Tracks how much of the session each Shadow has reviewed, and so what is new to it.
 
 Only a completed run advances a Shadow's cursor. So the work that a cancelled run missed is covered
-by the next run, and nothing is reviewed twice.
+by the next run, and nothing is reviewed twice. The files that a completed run had no budget or time
+for are kept aside for the next.
 """
 
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from shadowd.domain.change_log import Change, changed_paths
 from shadowd.domain.codes import Outcome
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.paths import is_absolute
+from shadowd.domain.runs import Run, Unread
 from shadowd.domain.shadow import Shadow, Sight
 
 
@@ -24,6 +26,11 @@ class Cursor(NamedTuple):
     hints: int = 0
 
 
+class _Leftover(NamedTuple):
+    changes: tuple[Change, ...] = ()
+    pieces_read: tuple[str, ...] = ()
+
+
 class Coverage:
     def __init__(self, context: SessionContext) -> None:
         self._context = context
@@ -31,6 +38,7 @@ class Coverage:
         self._completed: dict[str, Cursor] = {}
         self._passed: dict[str, Cursor] = {}
         """Where each command last passed. Its next run gets all files that changed since then."""
+        self._left: dict[str, _Leftover] = {}
 
     def through(self, seq: int, settled_seq: int | None = None) -> Cursor:
         """The cursor at entry `seq`. If `settled_seq` is given, later entries are still counted as
@@ -46,11 +54,13 @@ class Coverage:
         wanted = [shadow.id for shadow in self._context.shadows.values() if shadow.enabled]
         self._completed = {key: self._completed.get(key, self.at_prompt) for key in wanted}
         self._passed = {key: self._passed.get(key, self.at_prompt) for key in wanted}
+        self._left = {key: left for key, left in self._left.items() if key in wanted}
 
     def skip_to(self, seq: int, shadows: Iterable[Shadow]) -> None:
         cursor = self.through(seq)
         for shadow in shadows:
             self._completed[shadow.id] = self._passed[shadow.id] = cursor
+            self._left.pop(shadow.id, None)
 
     def skip_entries(self, shadows: Iterable[Shadow]) -> None:
         """The entries so far are no longer new to these Shadows. The changes still are."""
@@ -73,9 +83,22 @@ class Coverage:
     def is_due(self, shadow: Shadow, since: Cursor | None = None) -> bool:
         """Whether a watched file has changed since the cursor, or else the last completed run."""
         changed = changed_paths(self._context.change_log.since((since or self.of(shadow)).changes))
+        if since is None:
+            changed += changed_paths(self._leftover(shadow).changes)
         if self._context.setting.cwd or self._context.setting.recorded_cwd:
             return any(shadow.watches(path) for path in changed if not is_absolute(path))
         return any(shadow.watches(path.lstrip("/")) for path in changed)
+
+    def keep_unread(self, run: Run, unread: Unread | None) -> None:
+        """Call this for a completed run, so that the next one covers what it left."""
+        seen = set(map(id, run.view.changes))
+        others = (it for it in self._leftover(run.shadow).changes if id(it) not in seen)
+        left = set(unread.left if unread else ())
+        changes = (*others, *(it for it in run.view.changes if it.what.path in left))
+        self._left[run.shadow.id] = _Leftover(changes, unread.pieces_read if unread else ())
+
+    def _leftover(self, shadow: Shadow) -> _Leftover:
+        return self._left.get(shadow.id, _Leftover())
 
     def with_changes(
         self, view: Record | Facts, shadow: Shadow, since: Cursor, through: Cursor
@@ -90,7 +113,14 @@ class Coverage:
                 view.entries, since.seq, view.complete, known, new, change_log.sees_all_changes
             )
         if shadow.part.reads_changes:
-            view = replace(view, changes=new, has_snapshots=change_log.sees_all_changes)
+            # A manual run goes back to the prompt, so it may have the leftover changes already.
+            left, known_ids = self._leftover(shadow), set(map(id, new))
+            view = replace(
+                view,
+                changes=[*(it for it in left.changes if id(it) not in known_ids), *new],
+                has_snapshots=change_log.sees_all_changes,
+                pieces_read=left.pieces_read,
+            )
         if Sight.HINTS in shadow.model_part.sees and (unseen := through.hints - since.hints):
             view = replace(view, hints=tuple(context.hints)[-unseen:])
         return view

@@ -184,6 +184,8 @@ class Runs:
         ended = RunEnded(
             active.label, outcome, result.reason, result.error, duration_ms, active.progress
         )
+        if result.unread:
+            ended = replace(ended, unread=result.unread.paths)
         self._announce(ended, active.run.note)
         if active.through is None:
             return
@@ -191,6 +193,8 @@ class Runs:
         broke = shadow.part.is_instant and result.error is not None
         if broke or outcome not in (Outcome.ABORTED, Outcome.FAILED):
             self._coverage.complete(shadow, active.through, outcome)
+            if shadow.needs_model:
+                self._coverage.keep_unread(active.run, result.unread)
         may_wake = shadow.needs_model and result.findings and not context.agent.working
         if shadow.part.tests_files or may_wake:
             authorship.after_others(context, agent_goes_on=result.reason is Reason.SUPERSEDED)

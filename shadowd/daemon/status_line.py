@@ -139,6 +139,7 @@ class StatusLine:
         changes = view.changes_since_prompt
         seen = [change for change in changes if change.seq <= prompt.reviewed_seq]
         by_model = any(shadow.needs_model for shadow, _ in done)
+        files = {*prompt.files, *changed_paths(seen)}.difference(*(end.unread for _, end in runs))
         gaps = list(self._gaps(runs))
         if is_over and view.has_missed_changes:
             gaps.append("a snapshot failed, so changes may have been missed")
@@ -146,7 +147,7 @@ class StatusLine:
             gaps.append("the latest changes came after it")
         return ReviewSummary(
             by_model=by_model,
-            files=sorted(filter(None, {*prompt.files, *changed_paths(seen)})) if by_model else (),
+            files=sorted(filter(None, files)) if by_model else (),
             commands=[(s.command, end.outcome is Outcome.SILENT) for s, end in done if s.command],
             checks=sum(shadow.part.is_instant for shadow, _ in done),
             reports=prompt.reports,
@@ -166,6 +167,8 @@ class StatusLine:
             is_unfinished = ended.outcome in _UNFINISHED or ended.reason is Reason.NO_VERDICT
             if is_unfinished and not (shadow.part.is_instant and is_cancelled):
                 yield review_line.why_unfinished(ended)
+            elif ended.unread:
+                yield review_line.not_read(ended.unread)
         for shadow_id, decision in self._prompt.decisions.items():
             if decision in _REFUSED:
                 yield review_line.why_not_started(decision)

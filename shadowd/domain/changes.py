@@ -58,7 +58,11 @@ class Omission(StrEnum):
 
     BINARY = auto()
     TOO_LARGE = auto()
+    NO_ROOM = auto()
+    """The file would fit by itself, but other files used up the limits."""
     CREDENTIAL_FILE = auto()
+    FILTERED = auto()
+    """The file has a git filter, such as git-crypt's or that of Git LFS."""
     UNKNOWN = auto()
 
 
@@ -70,6 +74,17 @@ class FileDiff:
     old_path: str | None = None
     hunks: tuple[Hunk, ...] = ()
     omission: Omission | None = None
+    notes: tuple[str, ...] = ()
+    """What changed that the lines cannot show, such as the file's mode."""
+    leaks: tuple[Line, ...] = ()
+    """New credentials on lines that `hunks` lacks. Their text is withheld."""
+    was_generated: bool = False
+    """Whether the file's old header, or the project's git attributes, say that it is generated."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Its path, and for a renamed file also the old one."""
+        return (self.path, self.old_path) if self.old_path else (self.path,)
 
     @property
     def added(self) -> list[Line]:

@@ -174,6 +174,7 @@ class Reason(StrEnum):
     TURN_LIMIT = auto()
     INVALID_REPORT = auto()
     NO_VERDICT = auto()
+    PARTLY_READ = auto()
     DEGENERATE_OUTPUT = auto()
     COMMAND_UNAVAILABLE = auto()
     INTERNAL_ERROR = auto()

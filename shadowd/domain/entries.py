@@ -48,6 +48,8 @@ class Record:
     """The changes since the Shadow's last completed review, if it `sees` changes or rules."""
     has_snapshots: bool = False
     hints: tuple[GivenHint, ...] = ()
+    pieces_read: tuple[str, ...] = ()
+    """The pieces of these changes that the last review read before it had to stop."""
 
 
 @frozen

@@ -58,6 +58,8 @@ class RunEnded:
     error: str | None
     duration_ms: float
     progress: Progress
+    unread: tuple[str, ...] = ()
+    """The files that it should have read, and did not."""
 
 
 @frozen

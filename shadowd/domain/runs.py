@@ -67,6 +67,18 @@ class Progress:
     """A hash of the request's start. Runs with equal hashes can share the provider's cache."""
 
 
+@frozen(kw_only=True)
+class Unread:
+    """The changed files that a review should have read, and did not read whole."""
+
+    paths: tuple[str, ...]
+    cause: str = ""
+    left: tuple[str, ...] = ()
+    """Those that the next review is to cover. No review can read the others."""
+    pieces_read: tuple[str, ...] = ()
+    """The pieces of those files that were read, so that the next review goes on from there."""
+
+
 @frozen
 class RunResult:
     outcome: Outcome
@@ -76,3 +88,4 @@ class RunResult:
     hints: tuple[Hint, ...] = ()
     alerts: tuple[Alert, ...] = ()
     settlements: tuple[Settlement, ...] = ()
+    unread: Unread | None = None

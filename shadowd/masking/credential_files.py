@@ -4,6 +4,8 @@ import fnmatch
 import re
 from pathlib import PurePath
 
+from shadowd.domain.paths import is_code
+
 _FOLDERS = frozenset({".ssh", ".gnupg", ".aws", ".azure", ".kube", ".password-store"})
 _FILES = """
     .env .env.* .env-* .env_* *.env .envrc .dev.vars .netrc _netrc .npmrc .pypirc .pgpass .my.cnf
@@ -23,7 +25,12 @@ _TOOL_FILES = """
 """
 _TOOL_SETTINGS = frozenset(tuple(name.split("/")) for name in _TOOL_FILES.split())
 _HOME_STORES = ("library", "appdata", "snap")
-_HARMLESS_ENDINGS = (".example", ".sample", ".template", ".dist", ".pub")
+_HARMLESS_ENDINGS = (".example", ".sample", ".template", ".dist", ".pub", ".d.ts")
+# In these folders a file is named after its topic, so `auth.json` holds the texts of a login page.
+_TOPIC_FOLDERS = frozenset(
+    ("locale", "locales", "_locales", "i18n", "l10n", "lang", "translations", "schema", "schemas")
+)
+_TOPIC_FILE = re.compile(r"(?:auth|credentials|secrets)\.(?:json|ya?ml|toml|xml)")
 
 
 def is_credential(path: PurePath, *, folder: bool = False) -> bool:
@@ -37,6 +44,10 @@ def is_credential(path: PurePath, *, folder: bool = False) -> bool:
     if folder or not parts:
         return False
     name = parts[-1].partition(":")[0]
+    if _TOPIC_FILE.fullmatch(name) and not _TOPIC_FOLDERS.isdisjoint(parts[-4:]):
+        return False
+    if name.startswith("id_") and is_code(name):
+        return False
     return parts[-2:] in _TOOL_SETTINGS or bool(
         _FILE.match(name) and not name.endswith(_HARMLESS_ENDINGS)
     )

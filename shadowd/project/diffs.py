@@ -1,17 +1,16 @@
 """Builds masked diffs from versions of files, within limits on time and memory."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import PurePosixPath
 
-from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Omission, Sign, checksum_of
+from shadowd.domain.changes import FileDiff, FileStatus, Hunk, Line, Omission
 from shadowd.domain.snapshots import FileStep
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
-from shadowd.masking.leaks import leaked_credential
-from shadowd.masking.text import masked
+from shadowd.project import generated
+from shadowd.project.git import has_attributes_file
+from shadowd.project.hunks import leaks_in, masked_hunks
 from shadowd.project.objects import (
     LineDiffer,
     LineEdit,
@@ -22,6 +21,7 @@ from shadowd.project.objects import (
     normalized,
     same_content,
 )
+from shadowd.project.snapshot_store import MAX_FILE_BYTES
 from shadowd.project.threads import Deadline
 
 MAX_DIFF_FILES = 2000
@@ -43,14 +43,25 @@ class _File:
     """
     old_path: str | None = None
     omission: Omission | None = None
+    leaks: tuple[Line, ...] = ()
+    """For a notebook, the credentials in it before its outputs were taken out."""
 
     @property
     def size(self) -> int:
         return sum(len(old) + len(new) for old, new in self.pairs)
 
+    @property
+    def has_too_many_bytes(self) -> bool:
+        return any(len(text) > MAX_TEXT_BYTES for pair in self.pairs for text in pair)
 
-def file_diffs(objects: Objects, steps: Sequence[FileStep]) -> list[FileDiff]:
-    """Combines the steps, which come oldest first, into one diff for each changed file."""
+
+def file_diffs(
+    objects: Objects, steps: Sequence[FileStep], *, trust_attributes: bool = True
+) -> list[FileDiff]:
+    """Combines the steps, which come oldest first, into one diff for each changed file.
+
+    Git's attributes can mark a file as generated only if they are trusted and no step edits them.
+    """
     differ = LineDiffer(objects.git, objects.store.scratch)
     spans = net_spans(steps)
     moved = _exact_renames(spans)
@@ -60,7 +71,15 @@ def file_diffs(objects: Objects, steps: Sequence[FileStep]) -> list[FileDiff]:
     files += (
         _File(path=new, status=FileStatus.RENAMED, old_path=old) for new, old in moved.items()
     )
-    return sorted(_compare(differ, files), key=lambda diff: diff.path)
+    diffs = sorted(_compare(differ, files), key=lambda diff: diff.path)
+    if trust_attributes and not has_attributes_file(step.path for step in steps):
+        return generated.with_attributes(objects, diffs)
+    return diffs
+
+
+def as_text(content: bytes) -> str:
+    """Bytes that are not UTF-8 are escaped, so that different ones still read differently."""
+    return content.decode(errors="backslashreplace")
 
 
 def net_spans(steps: Sequence[FileStep]) -> dict[str, list[tuple[Version, Version]]]:
@@ -113,15 +132,17 @@ def _read(
             omissions[path] = Omission.CREDENTIAL_FILE
         elif not versions[path] <= sizes.keys():
             omissions[path] = Omission.UNKNOWN
-        elif rank >= MAX_DIFF_FILES or any(sizes[v] > MAX_TEXT_BYTES for v in versions[path]):
+        elif any(sizes[v] > MAX_FILE_BYTES for v in versions[path]):
             omissions[path] = Omission.TOO_LARGE
+        elif rank >= MAX_DIFF_FILES:
+            omissions[path] = Omission.NO_ROOM
     contents = objects.read(v for path in spans if path not in omissions for v in versions[path])
     files, merges = [], 0
     for path, file_parts in spans.items():
         objects.git.check_time()
         file = _File(path=path, status=status_of(file_parts))
         if path in omissions or not versions[path] <= contents.keys():
-            files.append(replace(file, omission=omissions.get(path, Omission.TOO_LARGE)))
+            files.append(replace(file, omission=omissions.get(path, Omission.NO_ROOM)))
             continue
         pairs = [
             (contents.get(old or "", b""), contents.get(new or "", b"")) for old, new in file_parts
@@ -137,7 +158,14 @@ def _read(
         if any(is_binary(text) for pair in texts for text in pair):
             files.append(replace(file, omission=Omission.BINARY))
         elif any(is_lfs_pointer(text) for pair in texts for text in pair):
-            files.append(replace(file, omission=Omission.UNKNOWN))
+            files.append(replace(file, omission=Omission.FILTERED))
+        elif generated.is_notebook(path):
+            leaks = leaks_in(path, as_text(texts[0][0]), as_text(texts[-1][1]))
+            cells = tuple(
+                (generated.without_outputs(old), generated.without_outputs(new))
+                for old, new in texts
+            )
+            files.append(replace(file, pairs=cells, leaks=leaks))
         else:
             files.append(replace(file, pairs=texts))
     return files
@@ -175,24 +203,35 @@ def _with_renames(differ: LineDiffer, files: list[_File]) -> list[_File]:
 
 def _compare(differ: LineDiffer, files: list[_File]) -> list[FileDiff]:
     """Makes the diffs, smallest first, so that one huge file does not use up the line limit."""
-    both = list(dict.fromkeys(pair for file in files for pair in file.pairs if all(pair)))
+    comparable = (file for file in files if not file.has_too_many_bytes)
+    both = list(dict.fromkeys(pair for file in comparable for pair in file.pairs if all(pair)))
     edits = dict(zip(both, differ.between(both), strict=True))
     deadline, room, diffs = Deadline(_MASKING_SECONDS), MAX_DIFF_LINES, []
     for file in sorted(files, key=lambda file: file.size):
+        texts = [(as_text(old), as_text(new)) for old, new in file.pairs]
         diff = FileDiff(
-            path=file.path, status=file.status, old_path=file.old_path, omission=file.omission
+            path=file.path,
+            status=file.status,
+            old_path=file.old_path,
+            omission=file.omission,
+            was_generated=bool(texts) and generated.by_header(texts[0][0], texts[-1][1]),
         )
-        file_parts = [edits[pair] if all(pair) else _whole_file_edit(*pair) for pair in file.pairs]
-        changed = sum(len(edit.old) + len(edit.new) for each in file_parts for edit in each)
-        if changed and (changed > room or deadline.passed()):
-            diffs.append(replace(diff, omission=Omission.TOO_LARGE))
+        its_edits = [edits[it] if it in edits else _whole_file_edit(*it) for it in file.pairs]
+        changed = sum(len(edit.old) + len(edit.new) for each in its_edits for edit in each)
+        is_too_large = file.has_too_many_bytes or changed > MAX_DIFF_LINES
+        if is_too_large or (changed and (changed > room or deadline.passed())):
+            leaks = () if deadline.passed() else leaks_in(file.path, texts[0][0], texts[-1][1])
+            omission = Omission.TOO_LARGE if is_too_large else Omission.NO_ROOM
+            diffs.append(replace(diff, omission=omission, leaks=leaks))
             continue
         hunks: list[Hunk] = []
-        for pair, pair_edits in zip(file.pairs, file_parts, strict=True):
-            old, new = (content.decode(errors="replace") for content in pair)
+        for (old, new), pair_edits in zip(texts, its_edits, strict=True):
             hunks += masked_hunks(file.path, old, new, pair_edits)
         room -= sum(len(hunk.lines) for hunk in hunks)
-        diffs.append(replace(diff, hunks=tuple(hunks)))
+        diff = replace(diff, hunks=tuple(hunks))
+        if texts and generated.is_notebook(file.path):
+            diff = generated.only_cells(diff, file.leaks)
+        diffs.append(diff)
     return diffs
 
 
@@ -203,132 +242,3 @@ def _whole_file_edit(old: bytes, new: bytes) -> list[LineEdit]:
         return range(text.removesuffix(b"\n").count(b"\n") + 1 if text else 0)
 
     return [LineEdit(lines(old), lines(new))] if old or new else []
-
-
-_CONTEXT_LINES = 5
-WHOLE_FUNCTION_LINES = 60
-"""An enclosing function of up to this many lines is shown whole. With 0, none is."""
-_HEADING_SEARCH_LINES = 400
-_HEADING_CHARS = 120
-_NEARBY_LINES = 3
-_MOST_CREDENTIALS = 50
-_MOST_LINES_JUDGED = 1000
-_KEY_CHARS = 16_000
-_DEFINITION = re.compile(
-    r"\s*+(?!(?:if|else|elif|for|foreach|while|do|switch|case|match|try|catch|except|finally|with"
-    r"|return|await|when|unless|using|lock)\b)"
-    r"(?:(?:[\w()]+ ){0,4}(?:def|fn|func|fun|function|sub|class|impl|module|struct|interface)\b"
-    r"|[\w<\[~].*\(.*\{\s*$|\w.*\)$(?<!;))"
-)
-_ONLY_CLOSES = re.compile(r"\s*(?:[)\]}]|end\b)")
-_CONTINUES_SIGNATURE = re.compile(r"\s*(?:\{\s*$|\).*[:{]\s*$)")
-
-
-def masked_hunks(path: str, old: str, new: str, edits: Sequence[LineEdit]) -> tuple[Hunk, ...]:
-    """Turns the edits into hunks with context, and masks the credentials in them."""
-    # Each text is masked whole, because a single line of a private key is not recognisable.
-    before, raw, after = _lines(masked(old)), _lines(new), _lines(masked(new))
-    credentials = _new_credentials(path, old, raw, after, edits)
-
-    def kept(start: int, stop: int) -> Iterator[Line]:
-        return (Line(Sign.KEPT, after[n], n + 1) for n in range(start, stop))
-
-    def added(n: int) -> Line:
-        kind = credentials.get(n, "")
-        return Line(Sign.ADDED, after[n], n + 1, kind, kind and checksum_of(raw[n]))
-
-    hunks = []
-    for start, stop, heading, its_edits in _groups(after, edits):
-        lines: list[Line] = []
-        for edit in its_edits:
-            lines += kept(start, edit.new.start)
-            lines += (Line(Sign.REMOVED, before[n], n + 1) for n in edit.old)
-            lines += map(added, edit.new)
-            start = edit.new.stop
-        hunks.append(Hunk((*lines, *kept(start, stop)), heading))
-    return tuple(hunks)
-
-
-def _lines(text: str) -> list[str]:
-    """Splits lines as git does. `str.splitlines` would also split at a form feed."""
-    return text.removesuffix("\n").split("\n") if text else []
-
-
-def _new_credentials(
-    path: str, old: str, raw: list[str], after: list[str], edits: Sequence[LineEdit]
-) -> dict[int, str]:
-    """Maps the index of each added line that has a new credential to the credential's kind."""
-    hidden = [n for edit in edits for n in edit.new if raw[n] != after[n]]
-    if not hidden:
-        return {}
-    text, starts = "\n".join(raw), [0, *accumulate(len(line) + 1 for line in raw)]
-    found: dict[int, str] = {}
-    for n in hidden[:_MOST_LINES_JUDGED]:
-        kind = leaked_credential(path, old, raw[n])
-        if not kind and n and raw[n - 1] == after[n - 1]:
-            # The sign of a credential may be on the lines above: a key's header, or a name.
-            above = max(0, n - _NEARBY_LINES)
-            lead = text[starts[above] : starts[n]]
-            if not leaked_credential(path, old, lead):
-                kind = leaked_credential(path, old, (lead + raw[n])[-_KEY_CHARS:])
-        if kind:
-            found[n] = kind
-        if len(found) >= _MOST_CREDENTIALS:
-            break
-    return found
-
-
-def _groups(
-    lines: list[str], edits: Sequence[LineEdit]
-) -> list[tuple[int, int, str, list[LineEdit]]]:
-    """Groups nearby edits into hunks: (first line, end line, heading, edits) in the new text."""
-    groups: list[tuple[int, int, str, list[LineEdit]]] = []
-    for edit in edits:
-        start = max(0, edit.new.start - _CONTEXT_LINES)
-        stop = min(len(lines), edit.new.stop + _CONTEXT_LINES)
-        heading = ""
-        is_shown = bool(groups) and edit.new.start < groups[-1][1]
-        if not is_shown and (opening := _enclosing_definition(lines, edit.new)) is not None:
-            heading = lines[opening].strip()[:_HEADING_CHARS]
-            if end := _end_of_short_definition(lines, opening):
-                start, stop = min(start, opening), max(stop, end)
-        its_edits: list[LineEdit] = []
-        while groups and start <= groups[-1][1]:
-            earlier_start, earlier_stop, heading, earlier = groups.pop()
-            earlier += its_edits
-            start, stop, its_edits = min(start, earlier_start), max(stop, earlier_stop), earlier
-        its_edits.append(edit)
-        groups.append((start, stop, heading, its_edits))
-    return groups
-
-
-def _enclosing_definition(lines: list[str], changed: range) -> int | None:
-    """Finds the line that opens the enclosing function or class, going by indentation."""
-    first = next((n for n in changed if lines[n].strip()), changed.start - 1)
-    depth = None
-    for n in range(first, max(-1, first - _HEADING_SEARCH_LINES), -1):
-        line = lines[n][:300]
-        if not line.strip() or _CONTINUES_SIGNATURE.match(line):
-            continue
-        if depth is None or _indent(line) < depth:
-            depth = _indent(line)
-            is_call = line.endswith(")") and "".join(lines[n + 1 : n + 2]).strip() != "{"
-            if _DEFINITION.match(line) and not (is_call and "def " not in line):
-                return n
-            if depth == 0:
-                break
-    return None
-
-
-def _end_of_short_definition(lines: list[str], opening: int) -> int | None:
-    """The end of the definition that starts at `opening`, or None if it is too long to show."""
-    depth, limit = _indent(lines[opening]), opening + WHOLE_FUNCTION_LINES
-    for n in range(opening + 1, min(len(lines), limit)):
-        line = lines[n][:300]
-        if line.strip() and _indent(line) <= depth and not _CONTINUES_SIGNATURE.match(line):
-            return n + 1 if _ONLY_CLOSES.match(line) else n
-    return len(lines) if len(lines) <= limit else None
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())

@@ -34,7 +34,7 @@ def read_bytes(file: Path, limit: int) -> bytes:
 def read_text(file: Path, limit: int = MAX_FILE_BYTES) -> Text:
     """Reads text without a BOM or CRLF. A file over the limit is cut at its last whole line."""
     data = read_bytes(file, limit)
-    text = as_text(file, data[:limit], "replace").text.replace("\r\n", "\n")
+    text = as_text(file, data[:limit], "backslashreplace").text.replace("\r\n", "\n")
     if len(data) <= limit:
         return Text(text, whole=True)
     return Text(text.rpartition("\n")[0] or text, whole=False)

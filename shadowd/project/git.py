@@ -148,6 +148,12 @@ class Repository:
     object_format: str
     prefix: str
     """The path from `top` to the project's root. It ends with a slash unless it is empty."""
+    hook_index: Path | None = None
+    """The index that git named for a hook. With `git commit FILE`, it is not the usual one."""
+
+    @property
+    def index(self) -> Path:
+        return self.hook_index or self.git_dir / "index"
 
     @property
     def has_ref_tables(self) -> bool:
@@ -298,9 +304,10 @@ def stamp_of(file: Path) -> tuple[int, ...]:
 
 def copy_index(repository: Repository, folder: Path) -> None:
     """Copies the project's index, because git touches a split index even to read it."""
-    for file in (repository.git_dir / "index", *repository.git_dir.glob("sharedindex.*")):
+    shared = {file.name: file for file in repository.git_dir.glob("sharedindex.*")}
+    for name, file in {"index": repository.index, **shared}.items():
         if file.is_file():
-            shutil.copyfile(file, folder / file.name)
+            shutil.copyfile(file, folder / name)
 
 
 def filtered_paths(

@@ -126,7 +126,7 @@ def version_of(mode: str, name: str) -> Version:
 
 def normalized(content: bytes) -> bytes:
     """Undoes what git may convert at checkout: the encoding, CRLF and an expanded `$Id$`."""
-    if (decoded := decode(content)).mark:
+    if (decoded := decode(content, "backslashreplace")).mark:
         content = decoded.text.encode()
     if is_binary(content):
         return content

@@ -153,7 +153,7 @@ class GitStatus:
         return found | _OWN_SETTINGS
 
     def _copy_index(self, head: str | None) -> None:
-        index, copy = self._repository.git_dir / "index", self._folder / "index"
+        index, copy = self._repository.index, self._folder / "index"
         if not (stamp := stamp_of(index)):
             copy.unlink(missing_ok=True)
             self.index_stamp, self._filtered = (), {}

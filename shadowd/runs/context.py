@@ -107,6 +107,8 @@ class RunContext:
     """Turns the run's changes into diffs. It is None if no snapshot has been taken."""
     rule_source: "RuleSource | None" = None
     """Where to read rule files, if not from the work tree."""
+    work_tree: str | None = None
+    """Whose findings the run makes and settles, if it works on a copy of the files."""
     all_changes: Callable[[], Sequence[Change]] = tuple
     """The session's changes so far, including those made since the run started."""
 

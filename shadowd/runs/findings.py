@@ -27,7 +27,7 @@ _LOOKUP_SECONDS = 2
 
 
 async def with_open_findings(run: Run, context: RunContext) -> Run:
-    store, root = context.services.store, run.setting.root
+    store, root = context.services.store, context.work_tree or run.setting.root
     if store and root:
         with trio.move_on_after(_LOOKUP_SECONDS), suppress(UnavailableError):
             found = await store.query(
@@ -45,7 +45,7 @@ async def recorded(
     run: Run, context: RunContext, result: RunResult, started_at: float
 ) -> RunResult:
     """The result with its lasting findings as stored, and the settlements that took effect."""
-    store, root = context.services.store, run.setting.root
+    store, root = context.services.store, context.work_tree or run.setting.root
     if root is None or not needs_recording(run, result):
         return result
     advice = [finding for finding in result.findings if not _lasts(finding, run)]

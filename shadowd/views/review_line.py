@@ -76,6 +76,10 @@ def why_unfinished(ended: RunEnded) -> str:
     return (text or "{} was cancelled").format(_name(ended.run.name))
 
 
+def not_read(files: Sequence[str]) -> str:
+    return f"{_some([_files([path]) for path in files])} not read"
+
+
 def why_not_started(decision: Decision | None) -> str:
     return (decision and words.SHORT_DECISIONS.get(decision)) or "no Shadow was due"
 

@@ -66,6 +66,7 @@ _REASONS = {
     Reason.TURN_LIMIT: "max_turns was reached",
     Reason.INVALID_REPORT: "the model's report was unusable",
     Reason.NO_VERDICT: "the model gave no verdict",
+    Reason.PARTLY_READ: "some changed files were not read",
     Reason.DEGENERATE_OUTPUT: "the model's reply made no sense",
     Reason.COMMAND_UNAVAILABLE: "its command could not start",
     Reason.INTERNAL_ERROR: "shadowd met a bug of its own",
@@ -146,6 +147,8 @@ def outcome_word(outcome: str, why: str | None) -> str:
     """Name a run's outcome. A silent run without a verdict must not read as "found nothing"."""
     if outcome == Outcome.SILENT and why == Reason.NO_VERDICT:
         return "not reviewed"
+    if outcome == Outcome.SILENT and why == Reason.PARTLY_READ:
+        return "partly reviewed"
     return _worded(outcome, _OUTCOMES)
 
 
@@ -175,6 +178,8 @@ def review_status(review: "ReviewRecord") -> tuple[str, str, str]:
     match ended.outcome:
         case Outcome.SILENT if ended.reason is Reason.NO_VERDICT:
             label = "No verdict"
+        case Outcome.SILENT if ended.reason is Reason.PARTLY_READ:
+            return "failed", label, ended.error or because
         case Outcome.SILENT:
             return "clean", "Passed" if review.kind == "command" else label, ""
         case Outcome.NOT_RELEVANT:

@@ -13,8 +13,8 @@ from shadowd.domain.shadow import Shadow
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.sdk_model import Providers
 from shadowd.runs.model.extra_context import ExtraContext
-from shadowd.runs.model.loop import review
 from shadowd.runs.model.resources import RunResources, WarmPrefixes
+from shadowd.runs.model.whole_change import review_change
 from shadowd.runs.tools.toolbox import grant
 
 MODEL = "mock/scripted"
@@ -76,7 +76,7 @@ async def review_with(model, run, config, holdout=(), log=None, prefixes=None, *
     resources = RunResources(
         model, toolbox, workspace, log, holdout, prefixes or WarmPrefixes(), progress.append
     )
-    result = await review(run, config, replace(resources, extra=ExtraContext(**extra)))
+    result = await review_change(run, config, replace(resources, extra=ExtraContext(**extra)))
     return Reviewed(result, progress[-1] if progress else Progress())
 
 

@@ -28,7 +28,7 @@ from shadowd.domain.snapshots import FileStep
 from shadowd.domain.usage import Usage
 from shadowd.findings.identity import is_marked
 from shadowd.intake.shapes import well_formed
-from shadowd.offline.review.plan import WORDING, ReviewPlan, names_of
+from shadowd.offline.review.plan import WORDING, ReviewPlan
 from shadowd.offline.review.result import Gap
 from shadowd.runs.context import NoHost, RunContext, RunServices, remember_keys
 from shadowd.runs.jobs import Job
@@ -173,6 +173,7 @@ class ReviewDriver:
             is_over_budget=lambda: self._spent_budget(services) is not None,
             differ=lambda _: assignment.files,
             rule_source=self._plan.rules,
+            work_tree=str(self._plan.root),
         )
         seconds = run.timeout_seconds
         too_slow = f"It timed out after {seconds:g} seconds. Raise its timeout_seconds."
@@ -193,11 +194,12 @@ class ReviewDriver:
         self._show_progress()
 
     def _make_run(self, assignment: _Assignment) -> Run:
-        shadow, config, root = assignment.shadow, self._config, str(self._plan.root)
+        shadow, config, root = assignment.shadow, self._config, str(self._plan.folder)
         entries = [Entry(1, EntryKind.PROMPT, assignment.description)]
-        # The context's `differ` has the diffs, so a change need only say that its file differs.
-        paths = (path for file in assignment.files for path in names_of(file))
-        changes = [Change(1, FileStep(path, "old", "new"), 1) for path in paths]
+        # The context's `differ` has the diffs. A file whose mode alone changed still needs a step.
+        paths = (path for file in assignment.files for path in file.names)
+        steps = (self._plan.steps.get(path) or FileStep(path, "old", "new") for path in paths)
+        changes = [Change(1, step, 1) for step in steps]
         view: Facts | Record = Facts(entries, 0, True, changes, changes, has_snapshots=True)
         model = None
         if shadow.needs_model:
@@ -235,7 +237,6 @@ class ReviewDriver:
         for hint in result.hints:
             self.hints.append((shadow.id, hint))
             note(GivenHint(shadow.id, shadow.name, seq, hint))
-        floor = self._config.min_severity if shadow.min_severity is None else shadow.min_severity
         for finding in result.findings:
             report = Report(
                 id=self._new_id("r"),
@@ -248,7 +249,7 @@ class ReviewDriver:
             )
             if finding.state is FindingState.DISMISSED or is_marked(report.advice, self._marks):
                 self.set_aside[report.id] = Reason.MARKED_WRONG
-            elif finding.severity is not None and finding.severity < floor:
+            elif finding.is_below(self._config.min_severity_for(shadow)):
                 self.set_aside[report.id] = Reason.BELOW_SEVERITY
             note(ReportMade(report, ()))
             # The person is about to read the other reports, so those do not wait in the inbox.
@@ -290,6 +291,8 @@ def _label_of(run: Run) -> RunLabel:
 
 
 def _why_unfinished(result: RunResult) -> str | None:
+    if result.unread:
+        return _TOO_MUCH
     if result.outcome not in (Outcome.FAILED, Outcome.ABORTED):
         return None
     return _TOO_MUCH if result.reason is Reason.CONTEXT_OVERFLOW else result.error or _INTERRUPTED

@@ -17,6 +17,7 @@ from shadowd.offline.review.driver import ReviewDriver
 from shadowd.offline.review.places import Locator
 from shadowd.offline.review.plan import ReviewPlan
 from shadowd.offline.review.result import Gap, Remark, Review
+from shadowd.project.branch import CLONE_WHOLE
 from shadowd.views.words import reason
 
 _MOST_PLACES = 8
@@ -29,7 +30,6 @@ _FOR_A_PERSON = {
     r"^(?:Unasked, the|The) agent": "This change",
     r", before your changes to ": ", before the changes to ",
 }
-_OUTPUT = re.compile(r"(.*`[^\n]* failed with exit code [^\n]*)\n```\n(.*)\n```", re.DOTALL)
 
 
 def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
@@ -68,7 +68,7 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
             hints.append(remark)
     gaps = [*plan.outline.gaps, *driver.gaps]
     if (base := plan.branch.base_files) and base.missing:
-        message = "Git does not have the base's version here. Clone without --filter."
+        message = f"Git does not have the base's version here. {CLONE_WHOLE}"
         gaps.append(Gap(message, files=tuple(sorted(base.missing))))
     findings = sorted(_identified(findings), key=lambda it: -(it.severity or 0.5))
     return replace(
@@ -90,9 +90,7 @@ def _added_lines(file: FileDiff) -> list[int]:
 
 
 def _remark(finding: Finding, shadow: Shadow, plan: ReviewPlan, locator: Locator) -> Remark:
-    text, output = finding.content, ""
-    if shadow.command is not None and (found := _OUTPUT.fullmatch(text)):
-        text, output = found.groups()
+    text, output = finding.content, finding.output
     places = [replace(it, path=plan.prefix + it.path) for it in finding.locations]
     if not shadow.needs_model:
         text = _for_a_person(text)

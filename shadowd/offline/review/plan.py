@@ -2,7 +2,7 @@
 
 import shutil
 import tomllib
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files as package_files
 from pathlib import Path
@@ -15,21 +15,22 @@ from shadowd.domain.config import ArgumentDisclosure, Config
 from shadowd.domain.errors import RunError
 from shadowd.domain.host import HostTraits
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.snapshots import FileStep
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.intake.intake import clean_text
 from shadowd.offline.replay.models import Estimate, context_window
 from shadowd.offline.review.lineup import choose
 from shadowd.offline.review.result import Gap, Review
-from shadowd.project.branch import Branch, CommitRules
+from shadowd.project.branch import CLONE_WHOLE, Branch, CommitRules
+from shadowd.project.branch_changes import read_changes
 from shadowd.project.git import has_attributes_file
 from shadowd.providers import prices
 from shadowd.providers.logins import LoginKind, login_for, program_of
 from shadowd.providers.routes import resolve
-from shadowd.runs.model.diff import is_generated, shown_path, why_only_listed
-from shadowd.runs.model.extra_context import marked_as_generated
+from shadowd.runs.model.diff import why_only_listed, why_unreadable
+from shadowd.runs.model.parts import DiffPart, in_parts, room_for
 from shadowd.runs.model.prompt_text import estimate_tokens, fair_share, shorten
-from shadowd.runs.parts import DiffPart, in_parts, room_for
 
 WORDING = tomllib.loads(
     package_files("shadowd.offline.review").joinpath("prompts.toml").read_text("utf-8")
@@ -42,7 +43,8 @@ _NO_MODEL = (
     "environment, or set default_shadow_model."
 )
 _WITHHELD = "argument_disclosure is `redacted`, so no model may be shown the diff."
-_STAGED = "{} is reviewed as it is on disk, but another version is staged."
+_NOTHING_STAGED = "Nothing is staged, so nothing was reviewed. To review commits, use --base."
+_MERGED = "taken as it is from the merged branch"
 _NEW_FILTER = (
     "Source code with a git filter is not read, and this change edits the attributes that set "
     "filters. Review it by hand."
@@ -54,7 +56,8 @@ _NEVER_SHOWN = {
 }
 _UNREADABLE = {
     Omission.TOO_LARGE: "Too large to compare. Review it by hand, or have git ignore it.",
-    Omission.UNKNOWN: "Git does not have its content here. Clone without --filter.",
+    Omission.NO_ROOM: "It took too long to compare. Review less at once.",
+    Omission.UNKNOWN: f"Git does not have its content here. {CLONE_WHOLE}",
     Omission.BINARY: "Source code with a NUL byte cannot be read as text. Take the byte out.",
 }
 
@@ -66,10 +69,13 @@ class ReviewPlan:
     branch: Branch
     catalog: Catalog
     root: Path
+    folder: Path
+    """Where the reviewed files are: `root`, or a copy of what is staged there."""
     prefix: str
     """The path from the top of the work tree to `root`."""
     messages: Sequence[str]
     files: Sequence[FileDiff]
+    steps: Mapping[str, FileStep]
     parts: Sequence[DiffPart]
     room: int
     outline: Review
@@ -85,16 +91,8 @@ class ReviewPlan:
 
     def prompt(self, number: int) -> str:
         """Describe the change to the models that read this part. Parts are counted from 1."""
-        part, lines = self.parts[number - 1], [WORDING["opening"]]
-        if len(self.parts) > 1:
-            lines.append(WORDING["part"].format(number=number, count=len(self.parts)))
-        if part.cut:
-            lines.append(WORDING["cut"].format(files=", ".join(map(shown_path, part.cut))))
-        here = {file.path for file in part.files}
-        if others := [shown_path(file.path) for file in self.files if file.path not in here]:
-            lines.append(
-                WORDING["others"].format(files=shorten(", ".join(others), self.room // 16))
-            )
+        note = self.parts[number - 1].note(number, len(self.parts), (it.path for it in self.files))
+        lines = [WORDING["opening"], *note.splitlines()]
         lines.append(WORDING["messages" if self.messages else "no_messages"])
         share = fair_share([*map(estimate_tokens, self.messages)], self.room // 6)
         for message in self.messages:
@@ -119,16 +117,19 @@ def make_plan(
     trust_base: bool,
     model: str | None,
     untracked: bool,
+    staged: bool,
+    index: Path | None,
     own_files: Container[tuple[int, int]],
 ) -> ReviewPlan:
     """`own_files` has the device and inode of each file to which the result will be written."""
-    branch = Branch(Path.cwd(), base, scratch)
+    branch = Branch(Path.cwd(), base, scratch, index)
     lineup, top = choose(home, branch, trust_base=trust_base, model=model), branch.repository.top
     root = lineup.root if top in lineup.root.parents else top
     prefix = "" if root == top else f"{root.relative_to(top).as_posix()}/"
-    changed = branch.changes(home.state_dir, untracked=untracked)
-    changed = [file for file in changed if not _is_among(own_files, file, top)]
-    left_out = dict.fromkeys(branch.submodules, "submodule")
+    with branch.explaining_partial_clone():
+        found = read_changes(branch, home.state_dir, staged=staged, untracked=untracked)
+    changed = [file for file in found.files if staged or not _is_among(own_files, file, top)]
+    left_out = found.named | dict.fromkeys(found.merged, _MERGED)
     left_out |= {f.path: f"outside {prefix}" for f in changed if not f.path.startswith(prefix)}
     files = [_from_root(file, prefix) for file in changed if file.path.startswith(prefix)]
 
@@ -146,19 +147,18 @@ def make_plan(
     reviewers = [shadow for shadow in shadows if shadow.needs_model]
 
     shown, unreadable = [], dict[Omission, list[str]]()
-    generated = {path for file in files for path in marked_as_generated([file], str(root))}
     hidden_code = []
     changes_attributes = has_attributes_file(file.path for file in changed)
     for file in files:
-        if prefix + file.path in branch.filtered:
+        if file.omission is Omission.FILTERED:
             left_out[prefix + file.path] = "has a git filter"
             if changes_attributes and paths.is_code(file.path):
                 hidden_code.append(prefix + file.path)
-        elif omission := _why_unreadable(file, generated):
+        elif omission := why_unreadable(file):
             unreadable.setdefault(omission, []).append(prefix + file.path)
         elif not reviewers:
             continue
-        elif why := _why_not_shown(file, generated, reviewers):
+        elif why := _why_not_shown(file, reviewers):
             left_out[prefix + file.path] = why
         else:
             shown.append(file)
@@ -173,32 +173,38 @@ def make_plan(
         branch=branch,
         catalog=replace(lineup.catalog, shadows=tuple(shadows), project_root=root),
         root=root,
+        folder=found.staged_copy / prefix if found.staged_copy else root,
         prefix=prefix,
         messages=[clean_text(message) for message in branch.messages()],
         files=files,
+        steps={
+            path.removeprefix(prefix): FileStep(path.removeprefix(prefix), *versions)
+            for path, versions in found.versions.items()
+            if path.startswith(prefix)
+        },
         parts=parts,
         room=room,
         outline=Review(
             base=base,
+            is_staged=staged,
             merge_base=base and branch.start,
             head=branch.head,
             prefix=prefix,
-            files=tuple(sorted({*(file.path for file in changed), *branch.submodules})),
+            files=tuple(sorted({*(file.path for file in changed), *found.named})),
             parts=len(parts),
             gaps=tuple(gaps),
             left_out=left_out,
             skipped=skipped,
-            warnings=(*lineup.warnings, *(_STAGED.format(path) for path in branch.staged_apart)),
+            warnings=(
+                *lineup.warnings,
+                *[_NOTHING_STAGED] * (staged and not (changed or left_out)),
+            ),
         ),
     )
 
 
 def is_due(shadow: Shadow, files: Sequence[FileDiff]) -> bool:
-    return any(shadow.watches(path) for file in files for path in names_of(file))
-
-
-def names_of(file: FileDiff) -> list[str]:
-    return [file.path, file.old_path] if file.old_path else [file.path]
+    return any(shadow.watches(path) for file in files for path in file.names)
 
 
 def _why_no_model(name: str | None, config: Config) -> str | None:
@@ -228,18 +234,7 @@ def _from_root(file: FileDiff, prefix: str) -> FileDiff:
     return replace(file, path=file.path.removeprefix(prefix), old_path=old_path)
 
 
-def _why_unreadable(file: FileDiff, generated: Container[str]) -> Omission | None:
-    """Say why a file cannot be read, or return None if it can be or need not be."""
-    if file.status is FileStatus.DELETED or file.path in generated or is_generated(file.path):
-        return None
-    if file.omission is Omission.BINARY and not paths.is_code(file.path):
-        return None
-    return file.omission if file.omission in _UNREADABLE else None
-
-
-def _why_not_shown(
-    file: FileDiff, generated: Container[str], reviewers: Sequence[Shadow]
-) -> str | None:
+def _why_not_shown(file: FileDiff, reviewers: Sequence[Shadow]) -> str | None:
     if not any(is_due(shadow, [file]) for shadow in reviewers):
         return "watched by no model Shadow"
-    return _NEVER_SHOWN.get(why_only_listed(file, generated) or "")
+    return _NEVER_SHOWN.get(why_only_listed(file) or "")

@@ -52,6 +52,7 @@ class Gap:
 @frozen(kw_only=True)
 class Review:
     base: str | None = None
+    is_staged: bool = False
     merge_base: str | None = None
     head: str | None = None
     prefix: str = ""

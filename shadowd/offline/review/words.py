@@ -23,7 +23,8 @@ def headline(review: Review) -> str:
 
 
 def _scope(review: Review) -> str:
-    files = count(len(review.files), "changed file" if review.base else "uncommitted file")
+    kind = "changed" if review.base else "staged" if review.is_staged else "uncommitted"
+    files = count(len(review.files), f"{kind} file")
     return f"{files} since the merge base with {review.base}" if review.base else files
 
 

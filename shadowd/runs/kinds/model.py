@@ -14,11 +14,14 @@ from shadowd.runs.context import RunContext
 from shadowd.runs.earlier_files import text_at_answer
 from shadowd.runs.jobs import Job
 from shadowd.runs.model.extra_context import ExtraContext, gather_context
-from shadowd.runs.model.loop import review
 from shadowd.runs.model.resources import RunResources
+from shadowd.runs.model.whole_change import review_change
 from shadowd.runs.model_access import CountedModel
 from shadowd.runs.tools.toolbox import grant
 from shadowd.store.debug_log import DebugLog
+
+# The core's clock started earlier, when the run began to wait for its snapshot.
+_SHARE_OF_TIME = 0.9
 
 
 async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
@@ -73,9 +76,10 @@ async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None)
         prefixes=models.prefixes,
         on_progress=job.note_progress,
         is_over_budget=lambda: Trigger.MANUAL not in run.triggers and context.is_over_budget(),
+        wrap_up_at=trio.current_time() - job.elapsed_seconds + run.timeout_seconds * _SHARE_OF_TIME,
         extra=await trio.to_thread.run_sync(_extra_context, run, context, abandon_on_cancel=True),
     )
-    return await review(run, catalog.config, resources)
+    return await review_change(run, catalog.config, resources)
 
 
 def _extra_context(run: Run, context: RunContext) -> ExtraContext:

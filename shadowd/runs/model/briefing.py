@@ -216,7 +216,7 @@ class BriefingBuilder:
         base = replace(base, open_findings=extra.open_findings[:fitting])
         if extra.changes is not None:
             for_diff = min(CHANGES_TOKENS, room // 3)
-            diff = render_diff(extra.changes, extra.generated, for_diff, base.holdout)
+            diff = render_diff(extra.part or extra.changes, for_diff, base.holdout)
             base = replace(base, diff=diff)
         full = self._with_rules(base, room)
         if full.tokens <= room and (fit := whole(blocks, room - full.tokens, show)) is not None:
@@ -303,6 +303,7 @@ def _task(run: Run, limits: RunLimits, extra: ExtraContext, has_tools: bool) -> 
         yield say("require_evidence")
     if limits.needs_severity:
         yield say("needs_severity")
+    yield extra.part_note
     if run.marked_wrong:
         yield say("marked_wrong")
     if extra.open_findings:

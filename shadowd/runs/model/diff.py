@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -21,18 +21,14 @@ LINE_TOKENS = 300
 _NOTE_TOKENS = 30
 _NARROW_CONTEXT = 2
 _FOLDERS_NAMED = 8
-_MARKED_LINES = 5
 
-_GENERATED_PATH = re.compile(
-    r"(?:^|/)(?:node_modules|vendor|dist|__generated__|__pycache__)/"
-    r"|(?:^|/)(?:go\.(?:work\.)?sum|npm-shrinkwrap\.json|Package\.resolved)$"
-    r"|[.-]lock\.(?:json|ya?ml|hcl)$|\.(?:lockb?|lockfile|min\.(?:js|css)|(?:js|css)\.map)$"
-    r"|\.(?:pb\.(?:go|cc|h)|g\.dart)$|_pb2(?:_grpc)?\.pyi?$|[._](?:generated|gen)\.\w+$"
+_LOCK_FILE = re.compile(
+    r"(?:^|/)(?:go\.(?:work\.)?sum|npm-shrinkwrap\.json|Package\.resolved)$"
+    r"|[.-]lock\.(?:json|ya?ml|hcl)$|\.(?:lockb?|lockfile)$"
 )
-_GENERATED_MARK = re.compile(
-    r"\s*(?:#|//|/?\*|<!--|--|;|\"\"\").*(?:@generated\b|generated\b.*\bdo not (?:edit|modify)"
-    r"|\bdo not edit\b.*generated\b|\b(?:is|was) auto(?:matically |-)?generated\b)",
-    re.IGNORECASE,
+_GENERATED_PATH = re.compile(
+    r"(?:^|/)(?:node_modules|dist|__generated__)/|\.(?:min\.(?:js|css)|(?:js|css)\.map)$"
+    r"|\.(?:pb\.(?:go|cc|h)|g\.dart)$|_pb2(?:_grpc)?\.pyi?$|\.(?:generated|gen)\.\w+$"
 )
 _LINE_BREAK = re.compile("[\n\r\v\f\x85\u2028\u2029]")
 
@@ -42,13 +38,15 @@ class Diff:
     text: str = ""
     files: tuple[FileDiff, ...] = ()
     """The files that `text` shows, each reduced to the lines that it shows."""
+    cut: tuple[str, ...] = ()
+    """The files of which changed lines were left out to fit. A deleted file does not count."""
 
 
-def render_diff(changes: Changes, generated: Container[str], room: int, holdout: Holdout) -> Diff:
+def render_diff(changes: Changes, room: int, holdout: Holdout) -> Diff:
     """Fit the diff in `room` tokens. Small files are shown whole, and large ones share the rest."""
-    ranked = sorted(changes, key=_priority)
-    readable = [file for file in ranked if why_only_listed(file, generated) is None]
-    for_files = room - min(room // 4, _HEADING_TOKENS * (len(ranked) + 2))
+    ranked = sorted(changes, key=reading_order)
+    readable = [file for file in ranked if why_only_listed(file) is None]
+    for_files = room - min(room // 10, _HEADING_TOKENS * (len(ranked) + 2))
     chosen: list[FileDiff] = []
     sizes: list[int] = []
     reserved = 0
@@ -62,17 +60,20 @@ def render_diff(changes: Changes, generated: Container[str], room: int, holdout:
     share = fair_share(sizes, for_files - _HEADING_TOKENS * len(chosen))
 
     parts = [say("changes_partial")] if changes.partial else []
-    shown = []
+    shown, cut_short = [], readable[len(chosen) :]
     for file, size in zip(chosen, sizes, strict=True):
         cut, note = _cut_to_fit(_without_holdouts(file, holdout), min(size, share))
         shown.append(cut)
+        if len(cut.added) + len(cut.removed) < len(file.added) + len(file.removed):
+            cut_short.append(file)
         parts.append("\n".join(filter(None, (_heading(file), *hunk_lines(cut.hunks), note))))
     done = set(map(id, chosen))
     rest = [file for file in ranked if id(file) not in done]
-    parts += _listing(rest, generated, room - sum(map(estimate_tokens, parts)))
+    parts += _listing(rest, room - sum(map(estimate_tokens, parts)))
     if not changes:
         parts.append(say("changes_none"))
-    return Diff("\n".join(parts), tuple(shown))
+    lacking = (file.path for file in cut_short if file.status is not FileStatus.DELETED)
+    return Diff("\n".join(parts), tuple(shown), tuple(lacking))
 
 
 def hunk_lines(hunks: Sequence[Hunk]) -> Iterator[str]:
@@ -82,9 +83,23 @@ def hunk_lines(hunks: Sequence[Hunk]) -> Iterator[str]:
         yield from map(_numbered, hunk.lines)
 
 
-def is_generated(path: str, first_lines: Sequence[str] = ()) -> bool:
-    marked = (_GENERATED_MARK.match(line[:200]) for line in first_lines[:_MARKED_LINES])
-    return bool(_GENERATED_PATH.search(path)) or any(marked)
+def is_generated(file: FileDiff) -> bool:
+    """A name counts only if the file had it before. Or else a change could hide behind one."""
+    if file.was_generated or _LOCK_FILE.search(file.path):
+        return True
+    names = (file.path, file.old_path or file.path)
+    is_new = file.status in (FileStatus.ADDED, FileStatus.WRITTEN)
+    return not is_new and all(map(_GENERATED_PATH.search, names))
+
+
+def why_unreadable(file: FileDiff) -> Omission | None:
+    """Say why a change that needs reading cannot be read. None if it can be, or need not be."""
+    if file.status in (FileStatus.DELETED, FileStatus.RESTORED) or is_generated(file):
+        return None
+    if file.omission is Omission.BINARY:
+        return file.omission if paths.is_code(file.path) else None
+    is_private = file.omission in (Omission.CREDENTIAL_FILE, Omission.FILTERED)
+    return None if is_private else file.omission
 
 
 def holds_credentials(path: str) -> bool:
@@ -95,7 +110,7 @@ def shown_path(path: str) -> str:
     return path if path.isprintable() else json.dumps(path)
 
 
-def why_only_listed(file: FileDiff, generated: Container[str]) -> str | None:
+def why_only_listed(file: FileDiff) -> str | None:
     """Say why a file is listed without its diff, as a key of `prompts.toml`.
 
     Returns None if the diff can be shown, and "" if the file has no changed lines.
@@ -103,26 +118,14 @@ def why_only_listed(file: FileDiff, generated: Container[str]) -> str | None:
     names = (file.path, file.old_path or "")
     if file.omission is Omission.CREDENTIAL_FILE or any(map(holds_credentials, names)):
         return f"omitted_{Omission.CREDENTIAL_FILE}"
-    if file.path in generated or is_generated(file.path, _first_lines(file)):
+    if is_generated(file):
         return "omitted_generated"
     if not file.hunks:
         return f"omitted_{file.omission}" if file.omission else ""
     return None
 
 
-def _first_lines(file: FileDiff) -> list[str]:
-    """The top lines to search for a "generated" comment.
-
-    Lines added to an existing file are skipped, or the agent could hide an edit by adding one.
-    """
-    lines = file.hunks[0].lines[:_MARKED_LINES] if file.hunks else ()
-    if file.status in (FileStatus.ADDED, FileStatus.WRITTEN):
-        return [line.text for line in lines]
-    old = (line for line in lines if line.sign is not Sign.ADDED)
-    return [line.text for line in old if line.number and line.number <= _MARKED_LINES]
-
-
-def _priority(file: FileDiff) -> tuple[bool, bool, bool, str]:
+def reading_order(file: FileDiff) -> tuple[bool, bool, bool, str]:
     """Sort key: source files come first, then tests, other files and deleted files."""
     is_deleted = file.status is FileStatus.DELETED
     return is_deleted, not paths.is_code(file.path), paths.is_test_file(file.path), file.path
@@ -132,16 +135,17 @@ def _heading(file: FileDiff, why: str = "") -> str:
     facts = [say(f"status_{file.status}", old=shown_path(file.old_path or ""))]
     if file.hunks:
         facts.append(f"+{len(file.added)} -{len(file.removed)}")
+    facts += file.notes
     heading = f"=== {shown_path(file.path) or say('unnamed_file')} ({', '.join(facts)})"
     return f"{heading} {say(why)}" if why else heading
 
 
-def _listing(files: Sequence[FileDiff], generated: Container[str], room: int) -> Iterator[str]:
+def _listing(files: Sequence[FileDiff], room: int) -> Iterator[str]:
     """List the files whose diff is not shown: by name while there is room, then by folder."""
     room -= _FOLDERS_NAMED * _HEADING_TOKENS // 2
     for done, file in enumerate(files):
-        why = why_only_listed(file, generated)
-        line = _heading(file, "omitted_room" if why is None else why)
+        why = why_only_listed(file)
+        line = _heading(file, "omitted_no_room" if why is None else why)
         room -= estimate_tokens(line) + 1
         if room < 0 and len(files) - done > _FOLDERS_NAMED:
             folders = Counter(each.path.rpartition("/")[0] or "." for each in files[done:])

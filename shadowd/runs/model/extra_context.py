@@ -12,21 +12,16 @@ from shadowd.domain.change_log import Differ, changed_paths, net_changes
 from shadowd.domain.changes import Changes, FileDiff, Omission
 from shadowd.domain.config import ArgumentDisclosure, Config
 from shadowd.domain.entries import Entry, Record
-from shadowd.domain.errors import ToolError
 from shadowd.domain.findings import Finding
 from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Capture, Sight
 from shadowd.domain.types import frozen
-from shadowd.project.access import Project
-from shadowd.project.files import read_text
+from shadowd.project.git import has_attributes_file
 from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
-from shadowd.runs.model.diff import holds_credentials, is_generated, shown_path
+from shadowd.runs.model.diff import holds_credentials, shown_path
 from shadowd.runs.model.project_paths import ProjectPaths
 from shadowd.runs.model.prompt_text import say
-
-_MAX_FILES_CHECKED = 200
-_HEADER_BYTES = 1000
 
 
 @frozen(kw_only=True)
@@ -34,8 +29,9 @@ class ExtraContext:
     """All paths here are relative to the session's folder, as in the Shadow's file tools."""
 
     changes: Changes | None = None
-    generated: frozenset[str] = frozenset()
-    """The changed files whose first lines say that they are generated."""
+    part: Changes | None = None
+    """What this request shows of `changes`, if that is not all."""
+    part_note: str = ""
     filtered: frozenset[str] = frozenset()
     """The paths in the agent's calls whose files have a git filter, such as git-crypt."""
     outputs: bool = False
@@ -74,16 +70,16 @@ def gather_context(
             for file in net
             if not project_paths.is_outside(file.path)
         )
-        filtered = project_paths.filtered(file.path for file in files if file.hunks)
+        filtered = project_paths.filtered(it.path for it in files if it.hunks or it.omission)
+        # A change must not pass for reviewed by giving its own code a filter.
+        is_doubtful = project_paths.has_failed or has_attributes_file(it.path for it in files)
         files = tuple(
-            replace(file, hunks=(), omission=Omission.UNKNOWN) if file.path in filtered else file
+            _withheld(file, is_doubtful=is_doubtful)
+            if file.path in filtered
+            else project_paths.marked_if_binary(file)
             for file in files
         )
-        extra = replace(
-            extra,
-            changes=Changes(files, net.partial),
-            generated=marked_as_generated(files, run.setting.cwd),
-        )
+        extra = replace(extra, changes=Changes(files, net.partial))
     if Sight.RULES in sees and rule_source:
         rules = find_rules(
             rule_source, project_paths.folder, changed_paths(view.changes), run.setting.root or ""
@@ -92,6 +88,13 @@ def gather_context(
             extra, rules=tuple(replace(r, path=project_paths.from_cwd(r.path)) for r in rules)
         )
     return extra
+
+
+def _withheld(file: FileDiff, *, is_doubtful: bool) -> FileDiff:
+    needs_reading = is_doubtful and paths.is_code(file.path)
+    return replace(
+        file, hunks=(), omission=Omission.UNKNOWN if needs_reading else Omission.FILTERED
+    )
 
 
 def findings_in(files: Container[str], findings: Iterable[Finding]) -> tuple[Finding, ...]:
@@ -108,7 +111,7 @@ class EntryView:
         # unchanged to stay cached.
         if extra.changes and capture is Capture.SINCE_REVIEW:
             for file in extra.changes:
-                if file.omission is not Omission.UNKNOWN:
+                if file.omission not in (Omission.UNKNOWN, Omission.FILTERED):
                     self._in_diff.setdefault(paths.base_name(file.path), []).append(file.path)
 
     def __call__(self, entry: Entry) -> Entry:
@@ -150,17 +153,3 @@ def _written(call: ToolCall) -> list[str]:
 
 def _placeholder(files: Sequence[str], why: str) -> str:
     return f"{', '.join(map(shown_path, dict.fromkeys(files)))} {say(why)}"
-
-
-def marked_as_generated(files: Sequence[FileDiff], cwd: str | None) -> frozenset[str]:
-    """Find generated files by reading their first lines, which the diff may not include."""
-    marked = set()
-    for file in files[:_MAX_FILES_CHECKED] if cwd else ():
-        try:
-            top = read_text(Project(cwd).resolve(file.path), _HEADER_BYTES).text.split("\n")
-        except (OSError, ToolError):
-            continue
-        added = {line.text for line in file.added}
-        if is_generated("", [line for line in top if line not in added]):
-            marked.add(file.path)
-    return frozenset(marked)

@@ -1,5 +1,6 @@
-"""The turn loop of a model Shadow. It has no timeout of its own: the core cancels a slow run."""
+"""The turn loop of a model Shadow, for one change or one part of a large change."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from shadowd.domain.config import Config
 from shadowd.domain.conversation import Reply, Response, Stop, ToolOutput, ToolUse
 from shadowd.domain.errors import RunError
 from shadowd.domain.findings import Finding, Settlement, worst_first
-from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.runs import Run, RunResult, Unread
 from shadowd.domain.shadow import Sight
 from shadowd.domain.text import one_line
 from shadowd.masking.text import mask
@@ -38,6 +39,7 @@ class Dispatcher:
         self.settlements: dict[str, Settlement] = {}
         self.refusal: str | None = None
         """Why some or all of the latest report was refused."""
+        self.time_limit = trio.CancelScope()
         self.has_reported = False
         self.lost_finding = False
         self.exceeded_call_limit = False
@@ -76,6 +78,8 @@ class Dispatcher:
         report = await trio.to_thread.run_sync(check_report, *given, abandon_on_cancel=True)
         self.findings |= {finding.content: finding for finding in report.findings}
         self.settlements |= {settlement.id: settlement for settlement in report.settlements}
+        if self.findings:
+            self.time_limit.deadline = self._resources.wrap_up_at
         self.lost_finding |= report.lacks_finding
         if not report.problems:
             return ToolOutput(say("accepted")), ""
@@ -98,45 +102,56 @@ _ANSWER = re.compile(
 )
 
 
-async def review(run: Run, config: Config, resources: RunResources) -> RunResult:
+async def review(
+    run: Run, config: Config, resources: RunResources, meter: Meter, deadline: float = math.inf
+) -> RunResult:
     limits = RunLimits.of(run.shadow, config)
-    meter = Meter(resources.on_progress)
     holdout = Holdout(resources.holdout)
     builder = BriefingBuilder(run, limits, resources.toolbox.specs, holdout, resources.extra)
     dialogue = Dialogue(run, config, resources, builder, meter)
     dispatcher = Dispatcher(run, resources, meter, limits.tool_calls)
-    turns = limits.turns
+    dispatcher.time_limit.deadline = deadline
+    result = _failed(Reason.SHADOW_TIMEOUT, "It ran out of time. Raise its timeout_seconds.")
     try:
-        await dialogue.fit()
-        if limits.allows_plan(run.shadow):
-            plan = await dialogue.ask(with_tools=False)
-            turns -= 1
-            dialogue.answer(
-                Reply(text=plan.text), _with_last_turn_warning(Response(text=say("planned")), turns)
+        with dispatcher.time_limit:
+            await dialogue.fit()
+            turns = (
+                await _plan(dialogue, limits) if limits.allows_plan(run.shadow) else limits.turns
             )
-        result = await _converse(
-            dialogue,
-            dispatcher,
-            turns,
-            resources.is_over_budget,
-            needs_verdict=Sight.CHANGES in run.shadow.model_part.sees,
-        )
+            needs_verdict = Sight.CHANGES in run.shadow.model_part.sees
+            ending = await _converse(
+                dialogue, dispatcher, turns, resources.is_over_budget, needs_verdict=needs_verdict
+            )
+            result = _verdict(ending, dispatcher, meter, holdout)
+            if cut := dialogue.briefing.diff.cut:
+                result = replace(result, unread=Unread(paths=cut))
     except RunError as error:
         result = _failed(error.reason, str(error))
-    else:
-        # A model that cannot correct one item, or withdraws it, has still given its verdict.
-        has_verdict = result.outcome is not Outcome.FAILED or result.reason is Reason.TURN_LIMIT
-        if dispatcher.findings and has_verdict:
-            result = RunResult(Outcome.REPORT)
-        elif dispatcher.refusal and has_verdict and not dispatcher.lost_finding:
-            result = RunResult(Outcome.SILENT)
-        elif dispatcher.refusal and dispatcher.lost_finding and not dispatcher.findings:
-            meter.update(stage=Stage.VALIDATE)
-            why = one_line(holdout.hide(dispatcher.refusal), _REFUSAL_CHARS)
-            message = f"Every report it made was refused. The last: {why}"
-            result = _failed(Reason.INVALID_REPORT, message)
     findings = tuple(sorted(dispatcher.findings.values(), key=worst_first))
     return replace(result, findings=findings, settlements=tuple(dispatcher.settlements.values()))
+
+
+async def _plan(dialogue: Dialogue, limits: RunLimits) -> int:
+    """Ask for a plan, and return the number of turns that are left."""
+    plan, turns = await dialogue.ask(with_tools=False), limits.turns - 1
+    response = _with_last_turn_warning(Response(text=say("planned")), turns)
+    dialogue.answer(Reply(text=plan.text), response)
+    return turns
+
+
+def _verdict(
+    ending: RunResult, dispatcher: Dispatcher, meter: Meter, holdout: Holdout
+) -> RunResult:
+    """A model that cannot correct one item of its report, or withdraws it, has still reported."""
+    if dispatcher.refusal and dispatcher.lost_finding and not dispatcher.findings:
+        meter.update(stage=Stage.VALIDATE)
+        why = one_line(holdout.hide(dispatcher.refusal), _REFUSAL_CHARS)
+        return _failed(Reason.INVALID_REPORT, f"Every report it made was refused. The last: {why}")
+    if ending.outcome is Outcome.FAILED and ending.reason is not Reason.TURN_LIMIT:
+        return ending
+    if dispatcher.findings:
+        return RunResult(Outcome.REPORT)
+    return RunResult(Outcome.SILENT) if dispatcher.refusal else ending
 
 
 async def _converse(

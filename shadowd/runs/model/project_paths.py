@@ -11,8 +11,12 @@ from shadowd.domain.changes import FileDiff, Omission
 from shadowd.domain.errors import ToolError
 from shadowd.domain.host import AgentEnvironment
 from shadowd.project.access import Project
+from shadowd.project.files import read_bytes
 from shadowd.project.ignores import Ignores
+from shadowd.project.objects import is_binary, normalized
 from shadowd.runs.model.diff import holds_credentials
+
+_SNIFFED_BYTES = 8000
 
 
 class ProjectPaths:
@@ -20,6 +24,8 @@ class ProjectPaths:
         self._cwd = setting.cwd and os.path.realpath(setting.cwd)
         self._root = os.path.realpath(setting.root) if setting.root else self._cwd
         self._is_known = bool(setting.cwd or setting.recorded_cwd)
+        self.has_failed = False
+        """Whether git could not say which files have a filter."""
         self.folder = _relative(self._cwd, self._root) if self._cwd and self._root else ""
 
     def is_outside(self, path: str) -> bool:
@@ -51,8 +57,18 @@ class ProjectPaths:
             with Ignores(Path(self._root)) as ignores:
                 found = ignores.filtered(files.values())
         except (OSError, ToolError):
+            self.has_failed = True
             return frozenset(files)
         return frozenset(name for name, file in files.items() if file in found)
+
+    def marked_if_binary(self, file: FileDiff) -> FileDiff:
+        """A snapshot holds no copy of a huge file, and so cannot tell that it is binary."""
+        if self._cwd and file.omission is Omission.UNKNOWN and not file.hunks:
+            with suppress(OSError, ToolError):
+                start = read_bytes(Project(self._cwd).resolve(file.path), _SNIFFED_BYTES)
+                if is_binary(normalized(start)):
+                    return replace(file, omission=Omission.BINARY)
+        return file
 
     def with_session_paths(self, file: FileDiff) -> FileDiff:
         # Check before the path is shortened, since a folder's name may be what marks it as secret.

@@ -1,5 +1,6 @@
 """What a model run works with: its model and tools, its progress, and the shared cache state."""
 
+import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -67,6 +68,8 @@ class RunResources:
     is_over_budget: Callable[[], bool] = lambda: False
     """Once this is true, the run gets one last turn to report, so its cost is not wasted."""
     extra: ExtraContext = ExtraContext()
+    wrap_up_at: float = math.inf
+    """When a run that has results stops by itself, since being timed out would lose them."""
 
 
 class Meter:

@@ -184,16 +184,6 @@ def test_a_file_that_is_only_taken_out_of_git_is_deleted(repo, model, review, is
     assert "=== cart.py (deleted" in model.requests[0].text
 
 
-def test_what_is_staged_and_not_read_is_named(repo, model, review):
-    repo.write({"cart.py": MEAN})
-    repo.git("add", "cart.py")
-    repo.git("restore", "--source=HEAD", "cart.py")
-    repo.git("update-index", "--add", "--cacheinfo", f"160000,{repo.git('rev-parse', 'HEAD')},lib")
-    result = review()
-    assert result["left_out"] == {"lib": "submodule"}
-    assert ["cart.py" in text and "staged" in text for text in result["warnings"]] == [True]
-
-
 def test_one_reviews_spending_counts_against_the_next(repo, model, home, review):
     repo.write({"cart.py": MEAN})
     priced = model.server.config(models={"scripted": {"price": {"input": 1e4, "output": 0}}})
