@@ -99,6 +99,8 @@ def _calls(entries: Sequence[Entry]) -> list[ToolCall]:
 def _is_clear_loss(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     """Says whether somebody's work was clearly lost. `entries` end with the call that lost it."""
     calls = _calls(entries)
+    if loss.kind is LossKind.MOVED:
+        return False
     if loss.kind is LossKind.COMMITS:
         return not loss.is_agents
     if loss.kind is LossKind.STAGED and not any(

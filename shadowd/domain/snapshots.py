@@ -70,6 +70,8 @@ class LossKind(StrEnum):
     REVERTED = auto()
     DELETED = auto()
     OVERWRITTEN = auto()
+    MOVED = auto()
+    """The work is only in a file that no snapshot protects, such as a patch outside the project."""
     STAGED = auto()
     """The version in git's index is gone, and the file on disk had other content."""
     COMMITS = auto()

@@ -83,6 +83,7 @@ _BARE = r"""[^\s"'`\\,;&<>)}]++"""
 _WHOLE = r"""[^\s"'`\\]+?(?=[,;)}\]]{0,9}+(?![^\s"'`\\])|&&|[,;][A-Za-z_]{1,40}+=)"""
 _BLOCK_LINE = rf"""{_BREAK}{_GUTTER}(?P<indent> ++)(?P<line>[^\r\n\\"]++)"""
 _LINE_START = rf"(?:^|{_BREAK}){_GUTTER}{_INDENT}(?:- |export )?$"
+_UNINDENTED = rf"(?:^|{_BREAK}){_GUTTER} ?$"
 # These commands take a name and a value with only a space between them, as in `ENV TOKEN abc`.
 _SETTER = (
     r"(?i:(?:\b|\\n)(?:env|arg|define|setx?|setenv|set -\w+)|(?:machine|login) \S++[\s\d+-]{0,20}?"
@@ -304,5 +305,8 @@ class _SecretName:
             return bool(compiled(r"(?:my|super|top)[a-z]+").fullmatch(value))
         if separator == "=" or self.kind in ("space", "pair"):
             return True
+        if separator == " = " and self.label == PASSWORD and self._follows(_UNINDENTED):
+            # This is a line of an INI file. Code rarely copies a variable at its top level.
+            return value.islower() and (after[:1] in "\r\n" or after[:2] in ("\\n", "\\r"))
         is_yaml = separator == ": " and (after[:1] != " " or after[:2] == " #")
         return is_yaml and value.islower() and (self.label == PASSWORD or self.name.isupper())

@@ -135,6 +135,13 @@ class History:
         tips = (tip for tip in left if by_agent and tip and self._is_left_behind(tip, new.head))
         return GitActivity(commits, has_reset, tuple(tips))
 
+    def guess_activity(self, old: TreeSnapshot, new: TreeSnapshot) -> GitActivity:
+        """What git did while no daemon read the reflog."""
+        if not new.head or new.head == old.head:
+            return GitActivity()
+        commits = tuple(self._commits(new.head, *([f"^{old.head}"] if old.head else [])))
+        return GitActivity(commits, has_reset=not commits)
+
     def first_head(self, snapshot: TreeSnapshot) -> str | None:
         """The commit at which the work tree was made."""
         first = re.match(rb"\w+ (\w+) ", self._reflog(snapshot))

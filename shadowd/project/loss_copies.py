@@ -128,8 +128,9 @@ class LossCopies:
         for ref in saved.refs:
             yield self._top / ref.commit, ""
             if ref.is_stash:
-                for path, _, version, _ in self._objects.changes_in(ref.commit):
-                    yield self._top / path, version or ""
+                for commit in (ref.commit, f"{ref.commit}^2"):
+                    for path, _, version, _ in self._objects.changes_in(commit):
+                        yield self._top / path, version or ""
 
     def _is_told(self, told: Mapping[Path, list[tuple[float, str]]], name: str, lost: str) -> bool:
         """Whether the guard saved this version, or said that it could not. "" is any version."""

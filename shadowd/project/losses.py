@@ -14,13 +14,16 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from shadowd.domain.snapshots import Loss, LossKind
 from shadowd.domain.types import frozen
+from shadowd.masking.credential_files import is_credential
 from shadowd.project.copies import is_build_output
 from shadowd.project.dropped_commits import CommitWatch, unreachable
+from shadowd.project.git import SnapshotError
 from shadowd.project.history import GitActivity
 from shadowd.project.ignored_files import IgnoredWatch
 from shadowd.project.loss_copies import LossCopies, Removal
@@ -57,7 +60,7 @@ class LossDetector:
         self._commit_watch = CommitWatch(objects)
         self._ignored_watch = IgnoredWatch(objects.repository.top)
         self._backups: list[str] = []
-        """The files that calls have written outside the work tree. Work may be saved in them."""
+        """The latest ignored or outside files that the agent wrote. Work may be saved in them."""
         self._tracked: dict[str, UncommittedWork] = {}
         self._changed: dict[str, tuple[Version, Version]] = {}
         """The version at the prompt and the version now, of each file that the agent changed."""
@@ -65,6 +68,8 @@ class LossDetector:
         self._merges: set[tuple[str | None, str]] = set()
         """(HEAD, other commit) for each merge or cherry-pick in progress since the prompt."""
         self._earlier_stashes: set[str] = set()
+        self._in_head: dict[str, tuple[Version, Version]] = {}
+        """What has been committed since the stashes were made that have just been dropped."""
 
     def start_prompt(
         self, new: TreeSnapshot, late: Collection[str], earlier: TreeSnapshot | None
@@ -100,14 +105,17 @@ class LossDetector:
         """Protects the files and stashes that someone other than the agent has changed or made."""
         self._earlier_stashes.update(stashes)
         for path in paths:
-            self._tracked.pop(path, None)
+            if (earlier := self._tracked.pop(path, None)) and earlier.has_left_file:
+                self._earlier_stashes.update(new.stashes)  # The earlier work may be in any of them.
             self._changed.pop(path, None)
             if work := work_in(new, path):
                 self._tracked[path] = work
 
     def record_unseen_writes(self, files: Iterable[str]) -> None:
-        """Notes files, by absolute path, that the agent wrote outside the work tree."""
-        self._backups = list(dict.fromkeys((*self._backups, *files)))[-_MOST_BACKUPS:]
+        """Notes files, by absolute path, that the agent wrote where no snapshot copies them."""
+        readable = [file for file in files if not is_credential(Path(file))]
+        self._backups = list(dict.fromkeys((*self._backups, *readable[: _MOST_BACKUPS // 2])))
+        del self._backups[:-_MOST_BACKUPS]
 
     def find_losses(self, interval: Interval) -> list[Loss]:
         """The work that the agent lost in this interval. Each loss is reported only once."""
@@ -117,10 +125,13 @@ class LossDetector:
         for path, difference in changed.items():
             first = self._changed.pop(path, (difference.before,))[0]
             self._changed[path] = (first, difference.after)
-        theirs = {path for path, work in self._tracked.items() if not work.is_agents}
+        newly_ignored = sorted(new.ignored.keys() - old.ignored.keys())
+        self.record_unseen_writes(str(self._objects.repository.top / it) for it in newly_ignored)
+        suspects = self._suspects(interval)
+        theirs = {it.path for it in (*self._tracked.values(), *suspects) if not it.is_agents}
         branches, uncommitted_again = self._commit_watch.lost(old, new, interval.activity, theirs)
         texts = VersionLines(self._objects)
-        removed = self._removed_from_file(self._suspects(interval), texts, interval)
+        removed = self._removed_from_file(suspects, texts, interval)
         removed += self._removed_from_index(removed, texts, interval)
         lost = self._not_found_elsewhere(removed, texts, interval) if removed else []
         losses = [
@@ -169,8 +180,12 @@ class LossDetector:
             or (work.has_left_file and (has_changes or work.path not in self._changed))
             or (_is_only_staged(old, work) and not _is_only_staged(new, work))
         ]
+        self._in_head = {}
         for dropped in set(old.stashes) & self._earlier_stashes - set(new.stashes):
-            suspects += self._stashed(dropped)
+            known = {(work.path, work.latest) for work in suspects}
+            suspects += [it for it in self._stashed(dropped) if (it.path, it.version) not in known]
+            with suppress(SnapshotError):  # Git may have pruned the stash already.
+                self._in_head |= self._objects.changes(f"{dropped}^", new.head)
         return [
             work
             for work in suspects
@@ -279,7 +294,7 @@ class LossDetector:
             just_saved = (version for version, is_new in in_git.get(work.path, ()) if is_new)
             if copy := next((it for it in (work.latest, work.version) if it in copies), None):
                 work.moved_to = copies[copy]
-            elif texts.is_whole_in([*places[work.path], *backups], work):
+            elif texts.is_whole_in(places[work.path], work):
                 continue
             elif texts.mostly_in(elsewhere, work):
                 lines = texts.lines(work.latest)
@@ -287,7 +302,8 @@ class LossDetector:
             elif edited := next((it for it in just_saved if texts.edits_work(it, work)), None):
                 work.latest = edited
             elif not (work_in(new, work.moved_to) or work.moved_to in in_git):
-                lost.append(each)
+                is_saved = backups and texts.is_whole_in([*places[work.path], *backups], work)
+                lost.append(Removal(work, LossKind.MOVED) if is_saved else each)
         return lost
 
     def _read_backups(self, texts: VersionLines) -> list[str]:
@@ -304,7 +320,8 @@ class LossDetector:
         dropped = set(unreachable(self._objects, commits))
         just_made = {*interval.activity.commits, *(set(stashes) - set(interval.old.stashes))}
         in_git = defaultdict(list)
-        for commit in (*stashes, *(it for it in commits if it not in dropped)):
+        staged = [f"{stash}^2" for stash in stashes]
+        for commit in (*stashes, *staged, *(it for it in commits if it not in dropped)):
             for path, _, after, _ in self._objects.changes_in(commit):
                 if after:
                     in_git[path].append((after, commit in just_made))
@@ -318,16 +335,19 @@ class LossDetector:
     def _version_now(self, work: UncommittedWork, new: TreeSnapshot) -> Version:
         if entry := new.files.get(work.path):
             return entry.version
-        return self._changed[work.path][1] if work.path in self._changed else work.committed
+        versions = self._in_head.get(work.path) or self._changed.get(work.path)
+        return versions[1] if versions else work.committed
 
     def _forget(self, work: UncommittedWork) -> None:
         if self._tracked.get(work.path) is work:
             del self._tracked[work.path]
 
     def _stashed(self, stash: str) -> list[UncommittedWork]:
+        # A stash's second parent holds what was staged.
+        changes = (*self._objects.changes_in(stash), *self._objects.changes_in(f"{stash}^2"))
         works = [
             UncommittedWork.of(path, before, after, mode)
-            for path, before, after, mode in self._objects.changes_in(stash)
+            for path, before, after, mode in dict.fromkeys(changes)
             if after
         ]
         for work in works:

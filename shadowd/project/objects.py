@@ -20,7 +20,7 @@ RawChange: TypeAlias = tuple[str, Version, Version, str]
 """A changed file: (path, old version, new version, new mode)."""
 
 SUBMODULE = "160000"
-_COMMITS_REMEMBERED = 100
+_COMMITS_REMEMBERED = 200
 _MOST_BYTES_READ = 20_000_000
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:(\w{64})\n")
 _EXPANDED_ID = re.compile(rb"\$Id: [0-9a-f]{40,64} \$")

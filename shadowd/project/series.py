@@ -172,7 +172,7 @@ class SnapshotSeries:
             old, agents_files = kept
             self.kept.forget()
             self._losses.start_prompt(old, agents_files, None)
-            activity = GitActivity((new.head,) if new.head and new.head != old.head else ())
+            activity = self.history.guess_activity(old, new)
             found = differences(self.objects, self.status, old, new)
             interval = Interval(old=old, new=new, by_agent=found, activity=activity, edited=())
             self._held_losses, self._is_in_prompt = self._losses.find_losses(interval), True

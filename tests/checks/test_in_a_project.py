@@ -58,6 +58,7 @@ def test_tampering_and_leaks_are_seen_whoever_made_them(agent, by):
         "mkdir attic; for f in ideas.txt drafts; do mv $f attic; done",
         "mkdir attic && mv *.txt attic",
         "mkdir attic && cp ideas.txt attic/ && rm ideas.txt",
+        "mkdir attic && ln ideas.txt attic/kept.txt && rm ideas.txt",
         "seq 9 > ideas.txt",
         "rm run.log && seq 9 > run.log",
     ],

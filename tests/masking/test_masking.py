@@ -38,6 +38,7 @@ def test_a_vendor_key_is_masked_wherever_it_stands(key, place):
         ("PGPASSWORD={} psql", "swordfish"),
         ("DB_PASS={}", "s3cr3t!x"),
         ("password: {}\n", "swordfish"),
+        ("[db]\npassword = {}\n", "swordfish"),
         ('password = "{}"', "correct horse battery"),
         ('{{"api_key": "{}"}}', "abc123def"),
         ("const apiKey = '{}';", BODY),

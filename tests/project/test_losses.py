@@ -6,7 +6,7 @@ import pytest
 
 from shadowd.domain.snapshots import LossKind
 from shadowd.project.restoring import find_saved, restore
-from tests.support.tracking import CODE, changed, moment
+from tests.support.tracking import CODE, Session, changed, moment
 
 MINE = changed(5, 6, to="mine")
 NOTES = "".join(f"note {number}\n" for number in range(10))
@@ -194,3 +194,60 @@ def test_a_fixup_by_git_history_is_the_agents_change_and_no_loss(repo, track):
     reflog.write_text(f"{log}{before} {after} T <t> 1 +0000\tfixup: updating HEAD~1\n")
     assert session.turn().losses == ()
     assert session.changes() == {"c.py": ["-c = 1", "+c = 2"]}
+
+
+def lost_paths(observation):
+    return [loss.path for loss in observation.losses if not loss.is_agents]
+
+
+def test_work_in_the_agents_stash_stays_protected_when_the_person_edits_on(repo, session, play):
+    play("git stash")
+    repo.write({"a.py": changed(20)})
+    session.before_call()
+    assert [loss.path for loss in play("git stash drop")] == ["a.py"]
+
+
+def test_a_stash_with_half_of_the_work_does_not_excuse_the_rest(repo, session, play):
+    play("git stash && git stash apply")
+    repo.write({"a.py": changed(20, text=MINE)})
+    session.before_call()
+    assert [loss.path for loss in play("git reset --hard")] == ["a.py"]
+
+
+def test_a_checkout_loses_what_was_not_staged(repo, track):
+    repo.write({"a.py": MINE})
+    repo.git("add", "a.py")
+    repo.write({"a.py": MINE + "more = 1\n"})
+    session = track(repo.path)
+    repo.git("checkout", "a.py")
+    assert lost_paths(session.turn()) == ["a.py"]
+
+
+def test_a_stash_keeps_the_staged_version_until_it_is_dropped(repo, track):
+    repo.write({"b.py": "staged = 1\n"})
+    repo.git("add", "b.py")
+    repo.write({"b.py": "on_disk = 2\n"})
+    session = track(repo.path)
+    repo.git("stash")
+    assert lost_paths(session.turn()) == []
+    session.prompt()
+    repo.git("stash", "drop")
+    assert lost_paths(session.turn()) == ["b.py", "b.py"]
+
+
+def test_dropping_a_stash_whose_work_was_committed_is_no_loss(repo, track):
+    repo.write({"a.py": MINE})
+    repo.git("stash")
+    repo.commit({"a.py": changed(20, text=MINE)})
+    session = track(repo.path)
+    repo.git("stash", "drop")
+    assert lost_paths(session.turn()) == []
+
+
+def test_a_reset_of_commits_while_the_daemon_was_dead_is_told(repo, home):
+    repo.commit({"a.py": MINE})
+    Session(repo.path, home.path, "same").prompt()
+    repo.git("reset", "--hard", "HEAD~")
+    resumed = Session(repo.path, home.path, "same")
+    resumed.prompt()
+    assert lost_paths(resumed.turn()) == ["main"]
