@@ -36,10 +36,10 @@ class LossCopies:
     def __init__(self, objects: Objects, status: GitStatus) -> None:
         self._objects, self._status = objects, status
         self._top = objects.repository.top
-        self.start_prompt()
+        self.start_prompt(time.time())
 
-    def start_prompt(self) -> None:
-        self._prompt_began = time.time()
+    def start_prompt(self, began: float) -> None:
+        self._prompt_began = began
         self._excused: set[tuple[float, str, str]] = set()
         """A guard's copy excuses each loss once, since the work may be restored and lost again."""
 
@@ -124,7 +124,8 @@ class LossCopies:
         yield from ((top / path, file[1]) for path, file in saved.files.items() if file)
         # A `.git`, or a folder too large to list, is lost as a whole.
         folders = {folder for path in saved.files for folder in (top / path).parents}
-        yield from ((top / name, "") for name in (*saved.left_out, *folders))
+        yield from ((folder, "") for folder in folders)
+        yield from ((top / name, "") for name in saved.left_out)
         for ref in saved.refs:
             yield self._top / ref.commit, ""
             if ref.is_stash:

@@ -85,7 +85,7 @@ class LossDetector:
         self._tracked = {work.path: work for work in works if work}
         self._changed, self._commits, self._earlier_stashes = {}, [], set(new.stashes)
         self._merges = set()
-        self._copies.start_prompt()
+        self._copies.start_prompt(new.began)
         copied = (work for work in self._tracked.values() if not is_withheld(work.version))
         if files := {work.path: (work.mode, work.version) for work in copied}:
             self._objects.store.save(Occasion.PROMPT, self._objects.repository.prefix, files)

@@ -359,7 +359,7 @@ def _joined(earlier: Mapping[str, Difference], later: Mapping[str, Difference]) 
 
 def _state(snapshot: TreeSnapshot, path: str) -> tuple[object, ...] | None:
     entry = snapshot.files.get(path)
-    return entry and (entry.version, entry.committed, entry.staged)
+    return (entry.version, entry.committed, entry.staged) if entry else None
 
 
 def _clean(difference: Difference) -> SnapshotFile:

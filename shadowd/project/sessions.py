@@ -88,8 +88,8 @@ class KeptSnapshot:
         files = {
             path: [getattr(it, name) for name in _FIELDS] for path, it in snapshot.files.items()
         }
-        kept = [snapshot.head, snapshot.stashes, files, sorted(agents_files)]
-        kept += [dict(snapshot.branches), dict(snapshot.ignored)]
+        watched = (snapshot.branches, snapshot.ignored)
+        kept = [snapshot.head, snapshot.stashes, files, sorted(agents_files), *watched]
         self._store.write(self._file, json.dumps(kept).encode())
 
     def forget(self) -> None:

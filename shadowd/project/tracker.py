@@ -279,7 +279,8 @@ class Tracker:
         covered = {name for top in seen for name in edited[top].values()}
         root = self._root.resolve()
         unseen = {it for it in request.edited if root in self._absolute(it).parents} - covered
-        steps, aliases, by_others = [], [], []
+        steps, aliases = [], []
+        by_others: list[str] = []
         losses: list[Loss] = []
         for top, observation in seen.items():
             followed, names = self._followed[top], edited[top]
