@@ -7,6 +7,7 @@ import sys
 from scripts.benchmarks import (
     dashboard,
     footprint,
+    gate,
     guard,
     heavy_store,
     latency,
@@ -115,6 +116,26 @@ def guarding():
     yield "the guard on a command of 32 KB, against 8 KB", f"{growth:.2f}×", "≤ 5×", growth <= 5
 
 
+def calls():
+    message, *harmless = gate.round_trips()
+    for what, seconds in zip(gate.HARMLESS, harmless, strict=True):
+        yield ratio(f"`before_tool` for {what}, against `message`", seconds, message, 3)
+
+
+def writing():
+    slowest = gate.slowest_writing_call()
+    yield under("`before_tool` for a writing call on 100,000 files, slowest of 20", slowest, 275)
+
+
+def hosts():
+    figures = gate.in_real_hosts()
+    for name, seconds in figures["added"].items():
+        yield under(f"all that shadowd adds to a harmless call in {name}", max(seconds, 0), 10)
+    yield ratio("Pi to its first model request, against Pi alone", *figures["start"], 1.15)
+    size = figures["tool_bytes"]
+    yield "shadowd's tools in each of Pi's requests", f"{size} B", "≤ 2000 B", size <= 2000
+
+
 def store():
     for what, seconds, megabytes in heavy_store.measure():
         timed = what.startswith(("stats", "inbox", "report --session"))
@@ -146,6 +167,9 @@ PARTS = {
         memory,
         snapshotting,
         guarding,
+        calls,
+        writing,
+        hosts,
         ui,
     )
 }

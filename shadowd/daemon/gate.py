@@ -3,6 +3,7 @@
 The agent waits here, so nothing goes through the scheduler, and every wait has a bound.
 """
 
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,16 +17,22 @@ from shadowd.core.triggers import matches_model
 from shadowd.definitions.home import Home
 from shadowd.domain.calls import ToolCall, ToolResult
 from shadowd.domain.codes import Permission, Trigger
+from shadowd.domain.errors import UnavailableError
 from shadowd.domain.messages import Prompt
 from shadowd.domain.notices import CallDecided, StillDeciding
-from shadowd.domain.shadow import Shadow, ShadowKind
+from shadowd.domain.shadow import Shadow
 from shadowd.guard.calls import Call
 from shadowd.guard.guard import Answer, Guard
+from shadowd.store.stops import open_questions
+from shadowd.store.store import Store
 
 if TYPE_CHECKING:
     from shadowd.daemon.live import LiveSession
 
 _SNAPSHOT_SECONDS = 0.25
+_STORE_SECONDS = 0.25
+_FIRST_PROMPT_AFTER_RESUME = 2
+"""The epoch of that prompt, at most: resuming opens one, and the prompt the next."""
 _SIGN_OF_LIFE_SECONDS = 1
 _INTERRUPTED = Answer(Permission.DENY, "The agent was interrupted before this call ran.")
 
@@ -44,37 +51,40 @@ class HeldCall:
 
 
 class Gate:
-    def __init__(self, live: "LiveSession", home: Home) -> None:
+    def __init__(self, live: "LiveSession", home: Home, store: Store | None) -> None:
         self._live = live
         self._home = home
+        self._store = store
         self._guard = self._new_guard()
         self._held: list[HeldCall] = []
         self._running: set[str] = set()
         # The core's epoch will not do: a rewind raises it too, and is nobody's consent.
         self._prompts = 0
+        self._recalled_at: int | None = None
 
     def decide(
         self, masked: ToolCall, arguments: object, cwd: str | None, seconds: float
     ) -> Answer | Callable[[], Awaitable[Answer]]:
         """Returns the answer if there is nothing to wait for, or else a function to await."""
         call = self._guard.read(masked.id, masked.name, arguments, cwd)
+        self._running.add(masked.id)
+        # Even a call that is then refused is announced, since the host will report its result.
+        self._live.feed(events.CallStarting(masked, cwd))
         shadows = self._shadows()
-        has_rules = any(shadow.kind is ShadowKind.PATTERN for shadow in shadows)
-        if call.only_reads and not (has_rules or masked.may_write):
-            self._start(masked, cwd)
+        if not masked.may_write and self._guard.allows_at_once(call, shadows):
             return Answer()
         held = HeldCall(call, masked, trio.current_time() + seconds)
         self._held.append(held)
-        return partial(self._hold, held, shadows, cwd)
+        return partial(self._hold, held, shadows)
 
     def observe(self, event: events.Event, _effects: Sequence[Effect]) -> None:
         if type(event) is ToolResult:
             self._end({event.call_id})
         elif type(event) is events.Aborted:
-            self._end(self._running | {held.call.id for held in self._held})
+            self._end(set(self._running))
         elif type(event) is events.TurnEnded:
             # No host reports the results of a sub-agent's calls.
-            self._end(set(self._running))
+            self._end(self._running - {held.call.id for held in self._held})
         elif type(event) is Prompt:
             self._prompts += 1
         elif type(event) is events.Described and event.setting.root != self._root:
@@ -96,7 +106,7 @@ class Gate:
             and matches_model(shadow, view.setting.model)
         ]
 
-    async def _hold(self, held: HeldCall, shadows: Sequence[Shadow], cwd: str | None) -> Answer:
+    async def _hold(self, held: HeldCall, shadows: Sequence[Shadow]) -> Answer:
         answer = _INTERRUPTED
         try:
             async with trio.open_nursery() as nursery:
@@ -104,21 +114,30 @@ class Gate:
                 with held.scope:
                     answer = await self._judge(held, shadows)
                     self._tell(held.masked, answer)
-                    # A refused call gets a result too, which must not claim what others saved.
-                    self._start(held.masked, cwd)
-                    if held.masked.may_write and answer.decision is not Permission.DENY:
-                        await self._await_snapshot()
                 nursery.cancel_scope.cancel()
         finally:
             self._held.remove(held)
         return answer
 
     async def _judge(self, held: HeldCall, shadows: Sequence[Shadow]) -> Answer:
-        if held.call.looks_destructive and shadows:
-            # The last snapshot says which of the files at stake are the agent's own.
-            await self._await_snapshot()
+        if held.masked.may_write and self._live.awaits_snapshot:
+            with trio.move_on_after(_SNAPSHOT_SECONDS):
+                await self._live.snapshot_taken()
+        if self._store and self._live.view.epoch <= _FIRST_PROMPT_AFTER_RESUME:
+            await self._recall_questions(self._store)
         can_ask = self._live.view.traits.can_ask
         return await self._guard.decide(held.call, shadows, can_ask=can_ask, epoch=self._prompts)
+
+    async def _recall_questions(self, store: Store) -> None:
+        """In a headless run, the person's reply comes to a new daemon."""
+        if self._recalled_at == self._prompts:
+            return
+        label = self._live.announcer.label
+        with trio.move_on_after(_STORE_SECONDS), contextlib.suppress(UnavailableError):
+            questions = await store.query(partial(open_questions, label, store.daemon))
+            if self._recalled_at != self._prompts:
+                self._guard.recall_questions(questions, self._prompts - 1)
+        self._recalled_at = self._prompts
 
     async def _show_life(self, held: HeldCall) -> None:
         """Lets the host tell a slow decision from a frozen daemon."""
@@ -126,21 +145,18 @@ class Gate:
             await trio.sleep(_SIGN_OF_LIFE_SECONDS)
             self._live.announcer.announce(StillDeciding(held.call.id, held.why))
 
-    async def _await_snapshot(self) -> None:
-        if self._live.awaits_snapshot:
-            with trio.move_on_after(_SNAPSHOT_SECONDS):
-                await self._live.snapshot_taken()
-
     def _tell(self, call: ToolCall, answer: Answer) -> None:
         if answer.notice:
             decided = CallDecided(
-                call, answer.decision, answer.shadow_id, answer.reason, answer.notice
+                call=call,
+                seq=self._live.view.seq,
+                decision=answer.decision,
+                shadow_id=answer.shadow_id,
+                reason=answer.reason,
+                text=answer.notice,
+                question=answer.question,
             )
             self._live.announcer.announce(decided)
-
-    def _start(self, call: ToolCall, cwd: str | None) -> None:
-        self._running.add(call.id)
-        self._live.feed(events.CallStarting(call, cwd))
 
     def _end(self, call_ids: set[str]) -> None:
         """A call that ends while it is held was given up by the host, so it gets no decision."""

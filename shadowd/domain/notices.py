@@ -77,16 +77,20 @@ class ReportMoved:
     reason: Reason | None = None
 
 
-@frozen
+@frozen(kw_only=True)
 class CallDecided:
     """A call was stopped before it ran, or was allowed with something to tell the person."""
 
     call: ToolCall
+    seq: int
+    """The newest entry at the time."""
     decision: Permission
     shadow_id: str | None
     reason: str
     text: str
     """What the person is told. Like the reason, it is masked."""
+    question: str
+    """A hash of the call, if the agent was told to ask the person about it."""
 
 
 @frozen

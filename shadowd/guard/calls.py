@@ -1,5 +1,6 @@
 """The first look at a tool call. It is quick enough for the event loop, and starts nothing."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -61,10 +62,10 @@ class Call:
         return [absolute(self.folder, edit.path) for edit in self.edits if edit.path]
 
     @property
-    def identity(self) -> int:
+    def identity(self) -> str:
         """Equal for a repeated call, even if its description or its time limit differs."""
         text = self.effects.command.strip() or json.dumps(self.arguments, sort_keys=True)
-        return hash((self.folder, self.kind, text))
+        return hashlib.sha256(json.dumps([self.folder, self.kind, text]).encode()).hexdigest()
 
 
 def look_at(call_id: str, name: str, arguments: object, cwd: str) -> Call:

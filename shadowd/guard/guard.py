@@ -13,6 +13,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
@@ -49,6 +50,8 @@ class Answer:
     shadow_id: str | None = None
     notice: str = ""
     """What to tell the person, if anything."""
+    question: str = ""
+    """The call's identity, if the agent was told to ask the person about it."""
 
 
 class _Standing(Enum):
@@ -66,8 +69,8 @@ class Guard:
         """`root` is the session's folder. See `OwnWork` for `agents_files`."""
         self._home, self._root = home, root
         self._own = OwnWork(agents_files)
-        self._refused: set[int] = set()
-        self._asked_in: dict[int, int] = {}
+        self._refused: set[str] = set()
+        self._asked_in: dict[str, int] = {}
         self._epoch = 0
 
     def read(self, call_id: str, name: str, arguments: object, cwd: str | None) -> Call:
@@ -76,6 +79,17 @@ class Guard:
 
     def call_ended(self, call_id: str) -> None:
         self._own.end(call_id)
+
+    def allows_at_once(self, call: Call, shadows: Iterable[Shadow]) -> bool:
+        """Whether the call only reads and no rule applies, so that it needs no `decide`."""
+        if not call.only_reads or any(shadow.kind is ShadowKind.PATTERN for shadow in shadows):
+            return False
+        self._own.note_reads(call)
+        return True
+
+    def recall_questions(self, questions: Iterable[str], epoch: int) -> None:
+        """Takes up what the agent was told to ask in that epoch, by a daemon that has ended."""
+        self._asked_in |= dict.fromkeys(questions, epoch)
 
     async def decide(
         self, call: Call, shadows: Iterable[Shadow], *, can_ask: bool, epoch: int
@@ -150,7 +164,8 @@ class Guard:
             "Only the person can allow this, so do not look for another way to do it. Ask them and"
             " end your turn. If they agree, the same call is allowed once after their reply."
         )
-        return Answer(Permission.DENY, reason, shadow_id, f"{stopped} The agent must ask you.")
+        notice = f"{stopped} The agent must ask you."
+        return Answer(Permission.DENY, reason, shadow_id, notice, call.identity)
 
     def _take_standing(self, call: Call) -> _Standing:
         identity = call.identity
@@ -207,4 +222,4 @@ def _cleaned(answer: Answer) -> Answer:
     if not answer.notice:
         return answer
     reason, notice = plain(mask(answer.reason)), plain(mask(answer.notice))
-    return Answer(answer.decision, reason, answer.shadow_id, notice)
+    return replace(answer, reason=reason, notice=notice)

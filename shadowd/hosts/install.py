@@ -19,6 +19,7 @@ from typing import Any
 from shadowd import __version__
 from shadowd.atomic import replace_file
 from shadowd.definitions.home import Home
+from shadowd.definitions.repository import LAYER_FOLDERS
 from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.domain.types import frozen
 from shadowd.hosts import LIMITS, WORDING
@@ -189,6 +190,8 @@ def adapter_files(package: str, launch: Launch) -> dict[str, str]:
     installed = {
         "version": __version__,
         "argv": launch.argv("serve"),
+        "home_config": str(Home.locate(launch.home).config_file),
+        "project_configs": [f"{folder}/config.json" for folder in LAYER_FOLDERS],
         "limits": LIMITS,
         "wording": WORDING,
         "prompts": {name.removesuffix(".txt"): text.strip() for name, text in prompts.items()},

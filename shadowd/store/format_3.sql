@@ -67,6 +67,7 @@ ALTER TABLE feedback ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';
 -- The calls that were stopped before they ran. Every text is masked.
 -- decision: `deny` or `ask`. A row with `allow` is no stop: it tells of a repeated call that ran.
 -- subject: the command, or the files. reason: what the host got. text: what the person was told.
+-- seq: the newest entry then. question: a hash of the call, if the agent was told to ask about it.
 CREATE TABLE stops (
     session TEXT NOT NULL,
     at REAL NOT NULL,
@@ -75,6 +76,8 @@ CREATE TABLE stops (
     tool TEXT NOT NULL,
     subject TEXT NOT NULL,
     reason TEXT NOT NULL,
-    text TEXT NOT NULL
+    text TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    question TEXT NOT NULL
 );
 CREATE INDEX stops_by_session ON stops (session);

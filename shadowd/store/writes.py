@@ -67,12 +67,13 @@ def write_notice(db: sqlite3.Connection, session: str, at: float, notice: notice
             db.execute("UPDATE reports SET cited = ? WHERE id = ?", (cited, notice.report.id))
         case notices.ReportMoved():
             _write_report(db, session, at, notice.report, notice.state, notice.reason)
-        case notices.CallDecided(call, decision, shadow_id, reason, text):
+        case notices.CallDecided(call=call):
             subject = (call.command or ", ".join(call.writes) or call.subject)[:_CITED_CHARS]
-            db.execute(
-                "INSERT INTO stops VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (session, at, shadow_id, decision, call.name, subject, reason, text),
+            stop = (
+                *(session, at, notice.shadow_id, notice.decision, call.name, subject),
+                *(notice.reason, notice.text, notice.seq, notice.question),
             )
+            db.execute(f"INSERT INTO stops VALUES ({', '.join('?' * len(stop))})", stop)
         case GivenHint(shadow_id, name, seq, hint):
             db.execute(
                 "INSERT INTO hints VALUES (?, ?, ?, ?, ?, ?, ?)",

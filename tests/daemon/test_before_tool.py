@@ -1,7 +1,9 @@
 """`before_tool`, as a host sees it."""
 
 import json
+import re
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -46,7 +48,7 @@ def test_a_stop_is_shown_to_the_person_and_stored_without_its_secret(agent, home
     (told,) = host.events("call_decided")
     assert (told["call_id"], told["decision"]) == ("c1", "deny")
     host.finish()
-    ((_, _, shadow_id, decision, tool, subject, _, text),) = rows = stops(home)
+    ((_, _, shadow_id, decision, tool, subject, _, text, *_),) = rows = stops(home)
     assert (shadow_id, decision, tool, text) == ("no-npm", "deny", "bash", told["text"])
     assert subject.startswith("npm install")
     assert TOKEN not in json.dumps([rows, host.received])
@@ -68,3 +70,59 @@ def test_arguments_may_be_json_text_and_only_the_name_is_required(agent):
     assert host.call("before_tool", name="bash") == ALLOWED
     with pytest.raises(RpcFailure, match="name"):
         host.call("before_tool")
+
+
+@pytest.mark.usefixtures("guard")
+def test_a_reset_is_refused_once_and_then_runs_with_a_copy(agent, repository):
+    repository.write({"cart.py": THEIRS})
+    host = agent().prompt().host
+    first = before(host, "git reset --hard")
+    assert first["decision"] == "deny"
+    assert "cart.py" in first["reason"]
+
+    assert before(host, "git reset --hard", id="c2")["decision"] == "allow"
+    repository.git("reset", "--hard")
+    told = host.event("call_decided", decision="allow")["text"]
+    command = re.search(r"`([^`]* restore [^`]*)`", told)[1]
+    subprocess.run(command, shell=True, cwd=repository.path, check=True, capture_output=True)
+    assert repository.read("cart.py") == THEIRS
+
+
+@pytest.mark.usefixtures("guard")
+def test_a_host_that_can_ask_is_told_to(spawn):
+    host = spawn()
+    host.call("initialize", can_ask=True)
+    assert before(host, OVERSIGHT)["decision"] == "ask"
+
+
+@pytest.mark.usefixtures("guard")
+def test_in_any_other_host_only_the_persons_next_prompt_allows_the_call_once(agent):
+    host = agent().prompt().host
+    assert [before(host, OVERSIGHT)["decision"] for _ in range(2)] == ["deny", "deny"]
+    host.call("message", role="user", origin="host", content="A task has finished.")
+    host.call("history", reason="branch", messages=[{"role": "user", "content": "Go."}])
+    assert before(host, OVERSIGHT)["decision"] == "deny"
+
+    host.prompt("Yes, do that.")
+    assert [before(host, OVERSIGHT)["decision"] for _ in range(2)] == ["allow", "deny"]
+
+
+@pytest.mark.usefixtures("guard")
+def test_the_reply_may_come_to_a_new_daemon_but_only_the_next_prompt_counts(spawn):
+    past = []
+
+    def resumed(*commands, prompt="Yes."):
+        host = spawn()
+        host.call("history", messages=past, session_id="s")
+        if prompt:
+            host.prompt(prompt, session_id="s")
+            past.append({"role": "user", "content": prompt})
+        decisions = [before(host, command, session_id="s")["decision"] for command in commands]
+        host.finish()
+        return decisions
+
+    assert resumed(OVERSIGHT) == ["deny"]
+    assert resumed(OVERSIGHT, prompt=None) == ["deny"]
+    assert resumed("shadowd trust", OVERSIGHT, OVERSIGHT) == ["deny", "allow", "deny"]
+    assert resumed() == []
+    assert resumed(OVERSIGHT) == ["deny"]

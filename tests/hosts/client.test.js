@@ -164,16 +164,17 @@ test("a report cannot move the person's cursor", () => {
 
 test("a long diff is shown whole, a page at a time, before it can be approved", async () => {
   const diff = `${"+line 🐙\n\n".repeat(50)}+${"🐙".repeat(9000)}\n+end`;
+  const create = { action: "create_shadow" };
   const [pages, approvals] = [[], []];
   const request = async (method, { approve }) => {
     if (method !== "confirm_change") return { change_id: "c", path: "a.md", diff };
     approvals.push(approve);
     return { applied: approve };
   };
-  await runAgentTool({ request }, "create_shadow", {}, async (_, page) => pages.push(page));
+  await runAgentTool({ request }, "manage_shadows", create, async (_, page) => pages.push(page));
   const stopsReading = async (question) => question.startsWith("Part 1 ");
   await assert.rejects(
-    runAgentTool({ request }, "create_shadow", {}, stopsReading),
+    runAgentTool({ request }, "manage_shadows", create, stopsReading),
     /did not approve/,
   );
 
@@ -201,4 +202,42 @@ test("a new daemon gets a bounded history, which keeps the prompts and the newes
   assert.ok(JSON.stringify(messages).length < 4_100_000);
   assert.deepEqual([messages[0].role, messages[1].content], ["summary", "Fix it."]);
   assert.equal(messages.at(-2).tool_call_id, "c299");
+});
+
+const CALL = { id: "c", name: "bash", arguments: { command: "git push" } };
+
+test("a call waits for as long as the daemon says that it is still deciding", async () => {
+  const { session, say, heard, second, told } = connect();
+  const answer = session.beforeTool(CALL);
+  const params = { session_id: "s", kind: "still_deciding", indicator: "🐙", text: "A review." };
+  for (let passed = 0; passed < 70; passed += 1) {
+    second();
+    say({ method: "shadow-event", params });
+  }
+  say({ id: heard("before_tool")[0].id, result: { decision: "deny", reason: "A finding." } });
+
+  assert.equal((await answer).decision, "deny");
+  assert.deepEqual(told, []);
+});
+
+test("a call runs after four seconds of silence, and none waits twice for a failing start", async () => {
+  const { session, children, second, told } = connect();
+  const first = session.beforeTool(CALL);
+  for (let passed = 0; passed < 4; passed += 1) second();
+  assert.equal((await first).decision, "allow");
+  assert.ok(children[0].isKilled);
+
+  const next = session.beforeTool(CALL);
+  for (let passed = 0; passed < 19; passed += 1) second();
+  await next;
+  session.prompt("Go on.");
+  assert.equal((await session.beforeTool(CALL)).decision, "allow");
+  assert.equal(told.length, 1);
+});
+
+test("the agent's tool reaches no method but those of management", async () => {
+  const request = () => assert.fail("It reached the daemon.");
+  for (const action of ["confirm_change", "command", undefined]) {
+    await assert.rejects(runAgentTool({ request }, "manage_shadows", { action }), /must be one of/);
+  }
 });

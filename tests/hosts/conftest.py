@@ -4,7 +4,10 @@ from tests.hosts.support.sandbox import Sandbox, install_wheel
 from tests.support.model_server import ModelServer
 
 pytest.register_assert_rewrite(
-    "tests.hosts.support.scenarios", "tests.hosts.support.features", "tests.hosts.support.reviews"
+    "tests.hosts.support.scenarios",
+    "tests.hosts.support.features",
+    "tests.hosts.support.reviews",
+    "tests.hosts.support.guarding",
 )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.hosts.support import features, reviews, scenarios
+from tests.hosts.support import features, guarding, reviews, scenarios
 from tests.hosts.support.host import TASK
 from tests.hosts.support.real_hosts import ClaudeCode
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn
@@ -24,6 +24,10 @@ class TestHeadless(scenarios.Delivery, scenarios.Failures, scenarios.Restart):
 
 
 class TestTerminal(scenarios.InTheTerminal, scenarios.PromptInMidRun):
+    pass
+
+
+class TestGuard(guarding.Guarding):
     pass
 
 
@@ -60,8 +64,8 @@ def test_a_shadows_host_tool_passes_the_persons_permission_rules(host):
 
 
 def test_a_rule_of_the_persons_still_governs_shadowds_own_tools(host):
-    tool = host.own_tool("get_config")
-    host.agent = in_turn(call(tool), "No luck.")
+    tool = host.own_tool("manage_shadows")
+    host.agent = in_turn(call(tool, action="get_config"), "No luck.")
     rule = f'{{"permissions": {{"ask": ["{tool}"]}}}}'
     host.finish(host.sandbox.start(*host.headless_argv("Look"), "--settings", rule))
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.hosts.support import features, reviews, scenarios
+from tests.hosts.support import features, guarding, reviews, scenarios
 from tests.hosts.support.real_hosts import Opencode
 from tests.support.model_server import HttpError, stall
 
@@ -21,6 +21,10 @@ class TestHeadless(scenarios.Delivery, scenarios.Failures, scenarios.Restart):
 
 
 class TestTerminal(scenarios.InTheTerminal, scenarios.PromptInMidRun):
+    pass
+
+
+class TestGuard(guarding.Guarding):
     pass
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.hosts.support import features, reviews, scenarios
+from tests.hosts.support import features, guarding, reviews, scenarios
 from tests.hosts.support.real_hosts import Pi
 from tests.support.model_server import call
 
@@ -19,6 +19,10 @@ class TestHeadless(scenarios.Delivery, scenarios.Failures, scenarios.Restart):
 
 
 class TestTerminal(scenarios.InTheTerminal, scenarios.PromptInMidRun):
+    pass
+
+
+class TestGuard(guarding.Guarding):
     pass
 
 

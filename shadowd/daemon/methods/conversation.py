@@ -53,7 +53,7 @@ def message(daemon: Daemon, params: MessageParams) -> SeqResult:
 def before_tool(daemon: Daemon, params: BeforeToolParams) -> BeforeToolResult | Later:
     live = daemon.session(params.session_id)
     if live.gate is None:
-        live.gate = Gate(live, daemon.services.home)
+        live.gate = Gate(live, daemon.services.home, daemon.services.store)
         live.observers.append(live.gate.observe)
     (raw,) = calls_of({"tool_calls": vars(params)})
     cwd = live.view.setting.cwd

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 import trio
 
 from shadowd.domain.types import JsonObject
+from shadowd.hosts import LIMITS
 from shadowd.hosts.acp.updates import Updates, prompt_text
-from shadowd.hosts.bridge.session import Advice, BridgeSession, contained
+from shadowd.hosts.bridge.session import Advice, BridgeSession, contained, prompt_file
 from shadowd.protocol import framing
 from shadowd.protocol.streams import Output
 from shadowd.transcripts.readers.turns import Event, user_message
@@ -58,6 +59,7 @@ _MARKDOWN = re.compile(r"[\\`*_\[\]<>&#|~]")
 _UNSEEN = "The session was resumed, and its earlier messages are not available."
 _CANCELLED = {"stopReason": "cancelled"}
 _CARRY_SECONDS = 1
+_MOST_EXPLANATIONS = 3
 
 
 @dataclass(slots=True, eq=False)
@@ -69,6 +71,9 @@ class EditorPrompt:
     working: bool = True
     """True while the agent works on this prompt or on a follow-up."""
     cancelled: bool = False
+    untold: list[str] = field(default_factory=list)
+    """The reasons for refused calls that the agent has not been given yet."""
+    explanations: int = 0
 
 
 @dataclass(slots=True)
@@ -93,7 +98,8 @@ class Conversation:
         self._streaming: object = None
         """Identifies the agent message that is being streamed, or None between messages."""
         self._may_have_late_reports = False
-        session.on_report = self._on_report
+        self._why_call_waits = ""
+        session.on_report, session.on_wait = self._on_report, self._on_wait
 
     def begin_replay(self) -> None:
         self.release()
@@ -146,6 +152,30 @@ class Conversation:
         self._injected(advice)
         self._link.agent.send({**request, "params": params})
         return True
+
+    async def check_permission(self, request: JsonObject, line: bytes) -> None:
+        """Refuse the agent's request if the daemon denies the call, and otherwise pass it on."""
+        prompt = self.prompt
+        with contained(self.session.warn):
+            params = request["params"]
+            call = self._updates.call_in(params["toolCall"])
+            decision, reason = await self.session.before_tool(call, LIMITS["call_seconds"])
+            self._streaming, self._why_call_waits = None, ""
+            self._show()
+            kinds = {option["kind"]: option["optionId"] for option in params["options"]}
+            if prompt and decision == "deny" and "reject_once" in kinds:
+                outcome = {"outcome": "selected", "optionId": kinds["reject_once"]}
+                if prompt.cancelled:
+                    outcome = {"outcome": "cancelled"}
+                self._link.agent.send({"id": request["id"], "result": {"outcome": outcome}})
+                prompt.untold.append(reason)
+                return
+        self._link.editor.output.write(line)
+
+    def _on_wait(self, line: str) -> None:
+        if line != self._why_call_waits:
+            self._why_call_waits = line
+            show(self._link.editor, self._id, line)
 
     def on_user_message(self, blocks: list[JsonObject]) -> None:
         if self.prompt and not self.prompt.working:
@@ -205,18 +235,28 @@ class Conversation:
 
     async def _follow_up(self, prompt: EditorPrompt) -> JsonObject | None:
         """Send follow-ups until no advice is left. If one is cut short, return its result."""
-        while prompt is self.prompt and (advice := await self.session.review()):
-            if prompt is not self.prompt:
-                self.session.drop(advice)
-                break
+        while prompt is self.prompt and (text := await self._next_follow_up(prompt)):
             prompt.working = True
-            self._injected(advice)
-            response = await self._link.agent.request("session/prompt", self._params(advice))
+            response = await self._link.agent.request("session/prompt", self._params(text))
             if prompt is self.prompt and not self._end_turn(prompt, response):
                 if "error" in response and not prompt.cancelled:
                     self.session.warn("The agent failed while it acted on that advice.")
                 return _CANCELLED if prompt.cancelled else _result(response) or None
         return None
+
+    async def _next_follow_up(self, prompt: EditorPrompt) -> str | None:
+        # ACP's refusal has no room for a reason, so that takes a prompt of its own.
+        if prompt.untold and prompt.explanations < _MOST_EXPLANATIONS:
+            reasons, prompt.untold = prompt.untold, []
+            prompt.explanations += 1
+            return "\n\n".join((prompt_file("refused_call"), *dict.fromkeys(reasons)))
+        if not (advice := await self.session.review()):
+            return None
+        if prompt is not self.prompt:
+            self.session.drop(advice)
+            return None
+        self._injected(advice)
+        return advice.text
 
     def _on_report(self) -> None:
         self._may_have_late_reports = True
@@ -228,7 +268,7 @@ class Conversation:
             return
         if not (advice := await self.session.take()):
             return
-        params = {**self._params(advice), "_meta": _ONLY_WHILE_WORKING}
+        params = {**self._params(advice.text), "_meta": _ONLY_WHILE_WORKING}
         response = await self._link.agent.request(STEERING, params)
         if _result(response).get("outcome") in ("injected", "startedNewTurn"):
             self._injected(advice)
@@ -237,8 +277,8 @@ class Conversation:
         # If the agent refuses steering, later advice waits for its answer instead.
         self._link.supports_steering = "error" not in response
 
-    def _params(self, advice: Advice) -> JsonObject:
-        return {"sessionId": self._id, "prompt": [{"type": "text", "text": advice.text}]}
+    def _params(self, text: str) -> JsonObject:
+        return {"sessionId": self._id, "prompt": [{"type": "text", "text": text}]}
 
     def _injected(self, advice: Advice) -> None:
         self.session.confirm(advice)

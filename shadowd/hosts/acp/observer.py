@@ -65,6 +65,10 @@ class Observer:
                 if conversation := self._conversations.get(id):
                     _describe_model(conversation, update)
                     conversation.on_update(update)
+            case {"method": "session/request_permission", "params": {"sessionId": id}}:
+                if conversation := self._conversations.get(id):
+                    self._link.nursery.start_soon(conversation.check_permission, message, line)
+                    return True
             case {"id": id} if "method" not in message:
                 if waiting := self._prompts.pop(id, None):
                     return waiting[0].withholds(waiting[1], message, line)

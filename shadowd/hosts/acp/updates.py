@@ -43,6 +43,11 @@ class Updates:
                 self._update_call(self._calls[id], update)
         return self._turns.take()
 
+    def call_in(self, asked: JsonObject) -> JsonObject:
+        """Return the call that a permission request is about. Updates may have said more of it."""
+        call = self._calls.get(asked["toolCallId"], {}) | {k: v for k, v in asked.items() if v}
+        return tool_call(asked["toolCallId"], _name(call), _arguments(call))
+
     def finish(self) -> list[Event]:
         """Return the remaining events once the agent has stopped, without a final `turn_end`."""
         self._end_prompt()

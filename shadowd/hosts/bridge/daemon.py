@@ -34,7 +34,9 @@ class DaemonProcess:
         self._listeners = listeners
         self._scope = trio.CancelScope()
         self._started_by = trio.current_time() + LIMITS["start_seconds"]
+        self._held_calls: set[trio.CancelScope] = set()
         self.alive = True
+        self.has_answered = False
         self.notify("initialize", greeting)
 
     def notify(self, method: str, params: JsonObject) -> None:
@@ -42,13 +44,28 @@ class DaemonProcess:
 
     async def request(self, method: str, params: JsonObject, wait: float = 0) -> Any:
         """Return the result, or None on failure. `wait` is the time that the method may need."""
-        due = max(trio.current_time(), self._started_by) + wait + LIMITS["silence_seconds"]
-        with trio.move_on_at(due):
+        return await self._request(method, params, self._allow(wait + LIMITS["silence_seconds"]))
+
+    async def before_tool(self, params: JsonObject) -> Any:
+        """Like `request`, but the wait is short, and starts afresh at each event."""
+        patience = self._allow(LIMITS["call_silence_seconds"])
+        self._held_calls.add(patience)
+        try:
+            return await self._request("before_tool", params, patience)
+        finally:
+            self._held_calls.remove(patience)
+
+    def _allow(self, seconds: float) -> trio.CancelScope:
+        started_by = 0 if self.has_answered else self._started_by
+        return trio.move_on_at(max(trio.current_time(), started_by) + seconds)
+
+    async def _request(self, method: str, params: JsonObject, patience: trio.CancelScope) -> Any:
+        with patience:
             try:
                 result = await self._connection.request(method, params)
             except ConnectionError:
                 return None
-            self._started_by = 0
+            self.has_answered = True
             return result
         self._fail(WORDING["frozen"])
         return None
@@ -84,6 +101,8 @@ class DaemonProcess:
             self._fail("it exited")
 
     def _on_event(self, event: Request) -> None:
+        for patience in self._held_calls:
+            patience.deadline = trio.current_time() + LIMITS["call_silence_seconds"]
         if isinstance(event.params, dict):
             self._listeners.dispatch(event.params)
 
@@ -129,14 +148,19 @@ class Supervisor:
         argv: Sequence[str],
         client: str,
         model_program: str | None = None,
+        *,
+        can_ask: bool = False,
     ) -> None:
         self.listeners = Listeners()
+        self.failed_to_start = False
+        """True if the last daemon that ended had never answered."""
         self._nursery = nursery
         self._argv = argv
         self._greeting = {
             "protocol_version": 1,
             "client": {"name": client, "version": __version__},
             "model_program": model_program,
+            "can_ask": can_ask,
             **_TRAITS,
         }
         self._daemon: DaemonProcess | None = None
@@ -152,6 +176,7 @@ class Supervisor:
             self.listeners.dispatch(_stopped("it keeps failing"))
             return None
         self._starts_left -= 1
+        self.failed_to_start = self._daemon is not None and not self._daemon.has_answered
         self._daemon = DaemonProcess(self._greeting, self.listeners)
         self._nursery.start_soon(self._daemon.run, self._argv)
         return self._daemon

@@ -4,6 +4,7 @@ import math
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.resources import files
 from typing import Any
 
 import trio
@@ -22,6 +23,10 @@ _SHOWN_STATES = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
 def marked(text: str) -> str:
     """Format a line from shadowd for the person to read."""
     return plain(WORDING["line"].format(text=text))
+
+
+def prompt_file(name: str) -> str:
+    return (files("shadowd.hosts") / f"prompts/{name}.txt").read_text("utf-8").strip()
 
 
 @frozen
@@ -56,6 +61,8 @@ class BridgeSession:
     def __init__(self, supervisor: Supervisor, session_id: str) -> None:
         self.on_report: Callable[[], None] = lambda: None
         """Called when a run has produced a report, so that `take` may return advice."""
+        self.on_wait: Callable[[str], None] = lambda line: None
+        """Called each second with a line that says why a tool call waits."""
         self._supervisor = supervisor
         self._id = session_id
         self._daemon: DaemonProcess | None = None
@@ -97,6 +104,15 @@ class BridgeSession:
         self._context, self._daemon = MessageTree(), None
         for event in events:
             self._remember(event)
+
+    async def before_tool(self, call: JsonObject, seconds: float) -> tuple[str, str]:
+        """Return the decision and its reason. If the daemon gives none, the call is allowed."""
+        daemon, answer = self._connect(), None
+        if daemon and (daemon.has_answered or not self._supervisor.failed_to_start):
+            params = {**call, "session_id": self._id, "timeout_seconds": seconds}
+            with trio.move_on_after(seconds):
+                answer = await daemon.before_tool(params)
+        return (answer["decision"], answer["reason"]) if answer else ("allow", "")
 
     async def take(self, seconds: float = 0) -> Advice | None:
         before = self._interruptions
@@ -156,6 +172,10 @@ class BridgeSession:
             self._line, self._is_reviewing = event["text"], event["state"] == "reviewing"
         elif event["kind"] == "run_finished" and event["outcome"] == "report":
             self.on_report()
+        elif event["kind"] == "call_decided":
+            self._notices.append(marked(event["text"]))
+        elif event["kind"] == "still_deciding" and event["text"]:
+            self.on_wait(marked(event["text"]))
         elif event["kind"] == "diagnostic" and event["level"] in ("warning", "error"):
             path, message = event.get("path"), event["message"]
             if path and path not in message:

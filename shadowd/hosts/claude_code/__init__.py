@@ -22,7 +22,7 @@ from shadowd.hosts.install import (
     output_of,
     read_host_json,
 )
-from shadowd.hosts.mcp.hooks import SERVER, hook_groups, token_to_install
+from shadowd.hosts.mcp.hooks import CALL_FIELDS, SERVER, hook_groups, token_to_install
 from shadowd.transcripts.host_folders import claude_folder
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ _FIRST_WITH_MODULES = (2, 1, 287)
 # left out because they fire while no MCP server is connected, and would show as failures.
 _EVENTS = {
     "UserPromptSubmit": ("agent_id", "prompt"),
+    "PreToolUse": ("agent_id", *CALL_FIELDS),
     "PostToolUse": ("agent_id", "tool_use_id"),
     "PostToolBatch": ("agent_id", "model", "tool_calls"),
     "Stop": ("agent_id", "model", "last_assistant_message"),

@@ -34,7 +34,7 @@ class ClaudeFollower(Follower):
 
     def __init__(self, session: BridgeSession, transcript: str) -> None:
         super().__init__(session, transcript)
-        self.headless = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli"
+        self.headless = not self.can_ask()
         self._succeeded: set[str] = set()
         self._text = ""
         self._text_before_call: dict[object, str] = {}
@@ -55,6 +55,10 @@ class ClaudeFollower(Follower):
     @staticmethod
     def session_folder() -> Path:
         return claude_folder() / "projects"
+
+    @staticmethod
+    def can_ask() -> bool:
+        return os.environ.get("CLAUDE_CODE_ENTRYPOINT") != "sdk-cli"
 
     async def on_hook(self, hook: Hook) -> bool:
         if hook.text("agent_id"):

@@ -1,7 +1,7 @@
 // The Claude Code plugin module. Node's APIs are not available here, so all I/O goes through `$`.
 
 import { Daemon } from "./shared/daemon.js";
-import { paragraphs, Session } from "./shared/session.js";
+import { paragraphs, passOn, Session } from "./shared/session.js";
 import { agentTools, runAgentTool } from "./shared/tools.js";
 import { modelCaller } from "./model.js";
 
@@ -21,6 +21,8 @@ let isWorking = false;
 let wasCutShort = false;
 let queuedPrompt;
 let hasTools = false;
+/** The notices of calls that ran, which plain `claude -p` shows only if the agent repeats them. */
+const unseenNotices = [];
 let statusLine;
 /** The running daemon's process `token`, and the callbacks for its output and exit. */
 let child;
@@ -31,6 +33,7 @@ export function register(on) {
     daemon = new Daemon({
       name: "claude-code",
       servesModels: true,
+      canAsk: !isHeadless,
       spawn: (argv, listener) => spawn($, argv, listener),
       after(ms, action) {
         const timer = $.clock.after(ms, action);
@@ -49,6 +52,7 @@ export function register(on) {
       note(text) {
         if (!isHeadless) $.clock.after(NOTE_MS, () => text.split("\n").forEach((l) => $.ui.log(l)));
       },
+      alert: (text) => $.ui.log(text),
       // `/shadow send` delivers a batch during a command, when no prompt may start, so defer it.
       batchArrived: () => $.clock.after(0, () => isHeadless || isWorking || followUp($)),
       callModel: modelCaller((request, options) => $.model.complete(request, options)),
@@ -111,7 +115,9 @@ export function register(on) {
       await $.session.append({ message: { type: "user", content } });
       for (const paragraph of paragraphs(batch)) $.ui.log(paragraph);
     }
-    return result;
+    if (unseenNotices.length === 0) return result;
+    const notices = unseenNotices.splice(0).map(passOn);
+    return { ...result, additionalContext: [...(result?.additionalContext ?? []), ...notices] };
   });
 
   // Wait for reviews here, because at `turn.complete` the terminal already shows the turn as done.
@@ -174,6 +180,19 @@ export function register(on) {
       $.clock.after(0, () => $.prompt.submit({ text: guide }));
     }
     return { text, isTextDisplayOnly: true };
+  });
+
+  // This only tightens Claude Code's own verdict. A check with no id is a query, and runs nothing.
+  on("tool.check", async ($, e, next) => {
+    const verdict = await next(e);
+    const isAgents = e.tool_use_id && next.origin?.plugin !== $.plugin.name;
+    if (!session || !isAgents || verdict.decision === "deny") return verdict;
+    const cwd = await $.session.cwd();
+    const call = { id: e.tool_use_id, name: e.tool, arguments: e.input, cwd };
+    const { decision, reason } = await withoutHookTimeout($, session.beforeTool(call));
+    if (decision !== "allow") return { decision, reason };
+    if (reason && isHeadless) unseenNotices.push(reason);
+    return verdict;
   });
 
   // Skip the default permission prompt, since these tools ask the person to approve a diff anyway.
@@ -243,11 +262,10 @@ function followUp($) {
 
 /** Registers shadowd's tools with the agent, and sends the daemon the agent's settings. */
 async function exchangeSettings($) {
-  const tools = hasTools ? [] : await withoutHookTimeout($, agentTools(session));
-  for (const { name, description, input_schema } of tools) {
+  for (const { name, description, input_schema } of hasTools ? [] : agentTools) {
     await $.tool.register({ name, description, inputSchema: input_schema });
   }
-  hasTools ||= tools.length > 0;
+  hasTools = true;
   session.update(await inventory($));
 }
 

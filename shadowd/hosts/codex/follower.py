@@ -4,6 +4,7 @@ Prompts are the exception. Codex writes one only after its hook, and that hook i
 add reports to the prompt, so its text is taken from the hook.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from shadowd.hosts.mcp.hooks import PROMPT, STOP, Hook
 from shadowd.transcripts.host_folders import codex_folder
 from shadowd.transcripts.readers.codex import CodexReader
 from shadowd.transcripts.readers.turns import Event, user_message
+from shadowd.transcripts.readers.values import json_object
 
 _CONVERSATION_METHODS = ("message", "turn_end", "abort")
 
@@ -27,8 +29,8 @@ class CodexFollower(Follower):
 
     def __init__(self, session: BridgeSession, transcript: str) -> None:
         super().__init__(session, transcript)
-        self._is_sub_agent: bool | None = None
-        """None until the rollout's first record has been read."""
+        self._workdirs: dict[str, str] = {}
+        """The folders that commands name, by call id. Hooks leave them out."""
         self._is_prompt_ahead = False
         """True if a prompt was sent from its hook and has not appeared in the rollout yet."""
 
@@ -36,9 +38,13 @@ class CodexFollower(Follower):
     def session_folder() -> Path:
         return codex_folder() / "sessions"
 
+    def call_in(self, hook: Hook) -> JsonObject:
+        workdir = self._workdirs.pop(hook.text("tool_use_id"), "")
+        return {**super().call_in(hook), "cwd": os.path.join(hook.text("cwd"), workdir)}
+
     async def on_hook(self, hook: Hook) -> bool:
         events = list(self._unsent(await self._read()))
-        if self._is_sub_agent or (self._is_sub_agent is None and hook.name == PROMPT):
+        if self.is_sub_agent or (self.is_sub_agent is None and hook.name == PROMPT):
             return False
         is_written = _is_prompt(
             next((e for e in events[::-1] if e.method in _CONVERSATION_METHODS), None)
@@ -80,9 +86,12 @@ class CodexFollower(Follower):
     def _inspect_record(self, record: JsonObject) -> None:
         match record:
             case {"type": "session_meta", "payload": {"source": {"subagent": _}}}:
-                self._is_sub_agent = True
+                self.is_sub_agent = True
             case {"type": "session_meta", "payload": {"source": source}}:
-                self._is_sub_agent, self.headless = False, source == "exec"
+                self.is_sub_agent, self.headless = False, source == "exec"
+            case {"payload": {"call_id": str(id), "arguments": str(given)}}:
+                if isinstance(workdir := (json_object(given) or {}).get("workdir"), str):
+                    self._workdirs[id] = workdir
             # A headless session may be resumed interactively, or the other way round.
             case {"payload": {"type": "task_started", "turn_attribution": {"turn_trigger": by}}}:
                 self.headless = by == "exec" or (self.headless and by != "user")

@@ -17,13 +17,14 @@ from shadowd.domain.errors import InvalidInputError, UnavailableError
 from shadowd.hosts import install as plans
 from shadowd.hosts.codex import Codex, token_file
 from shadowd.hosts.install import InstallPlan, InstallStep, Launch, RemovePath, WriteFile
-from shadowd.hosts.mcp.hooks import SERVER, hook_groups, token_to_install
+from shadowd.hosts.mcp.hooks import CALL_FIELDS, SERVER, hook_groups, token_to_install
 from shadowd.providers.logins import read_codex_config
 from shadowd.transcripts.host_folders import codex_folder
 
 # PreModelRequest is the first hook to fire after the previous turn is fully in the rollout.
 _EVENTS = {
     "UserPromptSubmit": ("prompt",),
+    "PreToolUse": CALL_FIELDS,
     **dict.fromkeys(("PreModelRequest", "PostToolUse", "Stop", "Interrupt"), ()),
 }
 # Codex gives an MCP server only the variables that are named for it.

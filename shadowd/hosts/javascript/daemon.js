@@ -13,12 +13,13 @@ export class Daemon {
   #link;
   #startsLeft = limits.starts_per_prompt;
   #hasFailed = false;
+  #failedToStart = false;
   #closed = false;
   #told = new Set();
 
   /**
    * @param host has `spawn` and `after` (see Link), `name`, `servesModels`, `structuredReplies`,
-   * and `tell(text, level)`, which shows a line to the person.
+   * `canAsk`, and `tell(text, level)`, which shows a line to the person.
    */
   constructor(host) {
     this.#host = host;
@@ -38,6 +39,21 @@ export class Daemon {
     const answer = this.request(method, params).catch(() => undefined);
     const isStarting = !this.#link?.hasAnswered && !this.#hasFailed;
     return within(this.#host, isStarting ? limits.start_seconds * 1000 : LIVE_MS, answer);
+  }
+
+  /** Sends `before_tool`. Resolves to undefined if the daemon is out of reach, or falls silent. */
+  async beforeTool(call) {
+    const link = this.#connect();
+    if (!link || (this.#failedToStart && !link.hasAnswered)) return undefined;
+    const params = { ...call, timeout_seconds: limits.call_seconds };
+    const answer = link.request("before_tool", params, limits.call_silence_seconds).catch((error) => {
+      this.tellOnce(`shadowd: A call ran unchecked. ${error.message}`, "warning");
+    });
+    return within(this.#host, limits.call_seconds * 1000, answer);
+  }
+
+  get hasAnswered() {
+    return Boolean(this.#link?.hasAnswered);
   }
 
   allowRestarts() {
@@ -68,6 +84,7 @@ export class Daemon {
       protocol_version: 1,
       client: { name: this.#host.name, version: installed.version },
       confirms_reports: true,
+      can_ask: this.#host.canAsk,
       serves_models: this.#host.servesModels,
       structured_replies: this.#host.structuredReplies,
     });
@@ -87,7 +104,8 @@ export class Daemon {
 
   #lost(cause) {
     // A daemon that failed before its first answer would fail again, so wait for the next prompt.
-    if (!this.#link.hasAnswered) this.#startsLeft = 0;
+    this.#failedToStart = !this.#link.hasAnswered;
+    if (this.#failedToStart) this.#startsLeft = 0;
     this.#link = undefined;
     for (const session of this.sessions.values()) session.lost();
     if (this.#hasFailed) return;

@@ -51,11 +51,12 @@ export class Link {
     this.#write({ method, params });
   }
 
-  request(method, params) {
+  /** @param silence the seconds of silence after which this request gives the daemon up */
+  request(method, params, silence = limits.silence_seconds) {
     if (!this.#open) return Promise.resolve(undefined);
     const id = ++this.#lastId;
     return new Promise((resolve, reject) => {
-      this.#waiting.set(id, { resolve, reject });
+      this.#waiting.set(id, { resolve, reject, silence });
       this.#write({ id, method, params });
       this.#watch();
     });
@@ -116,7 +117,8 @@ export class Link {
       this.#cancelTick = undefined;
       if (this.#waiting.size === 0) return;
       this.#silentTicks += 1;
-      const allowed = limits.silence_seconds + (this.hasAnswered ? 0 : limits.start_seconds);
+      const silence = Math.min(...[...this.#waiting.values()].map((request) => request.silence));
+      const allowed = silence + (this.hasAnswered ? 0 : limits.start_seconds);
       if (this.#silentTicks >= allowed) return this.#lose(wording.frozen);
       if (this.#silentTicks === PING_AT_TICK) this.#write({ id: "ping", method: "get_config" });
       this.#watch();

@@ -22,11 +22,14 @@ export class Session {
   #isPaused = false;
   #muted = [];
   #line = "";
+  #indicator;
+  #whyCallWaits = "";
 
   /**
    * @param host the adapter's callbacks. `batchArrived()` is required, and these are optional:
    * `indicate(text)` sets the status line, and `conclude(text)` shows a review's outcome.
-   * `note(text)` shows text to the person only.
+   * `note(text)` shows text to the person only, and `alert(text)` tells them of a stopped call.
+   * `waiting(text)` says why a call waits, in a host that has no status line.
    * `callModel(params, signal)` and `callTool(params)` serve the daemon's requests.
    */
   constructor(daemon, id, host, setting, messages) {
@@ -80,6 +83,10 @@ export class Session {
     return (await this.#quietly("prepare", { prompt }))?.context || undefined;
   }
 
+  skipPreparation() {
+    this.#isPrepared = true;
+  }
+
   message(message) {
     // Send before recording. Sending may start a new daemon, which is given the journal first and
     // would otherwise get this message twice.
@@ -92,6 +99,26 @@ export class Session {
     this.notify("history", { messages, reason });
     this.#journal = new Journal(messages);
     if (reason !== "compaction") this.#promptId = undefined;
+  }
+
+  /**
+   * Asks whether a call `{id, name, arguments, cwd}` may run, and resolves to `{decision, reason}`.
+   * It never rejects, since some hosts would take that for a refusal.
+   * @param signal the person's interrupt, which ends the wait
+   */
+  async beforeTool(call, signal) {
+    const interrupt = () => this.abort();
+    signal?.addEventListener("abort", interrupt, { once: true });
+    try {
+      const answer = await this.#daemon.beforeTool({ ...call, session_id: this.id });
+      this.#showWait("");
+      if (answer) return answer;
+    } catch {
+      // The call runs, as it does when the daemon is out of reach.
+    } finally {
+      signal?.removeEventListener("abort", interrupt);
+    }
+    return { decision: "allow", reason: "" };
   }
 
   turnEnd(outcome = "ok") {
@@ -142,7 +169,7 @@ export class Session {
   /** A free-form `/shadow` request goes to the agent, and is a prompt like any other. */
   delegate(text) {
     this.prompt(`/shadow ${text}`);
-    this.#isPrepared = true;
+    this.skipPreparation();
   }
 
   /** Runs `/shadow TEXT`. Returns `text` for the person, and perhaps a `guide` for the agent. */
@@ -182,7 +209,7 @@ export class Session {
   lost() {
     // These batches were never confirmed, so the next daemon moves them to the inbox.
     this.#held = [];
-    this.#line = "";
+    this.#line = this.#whyCallWaits = "";
     this.#host.indicate?.(undefined);
   }
 
@@ -230,12 +257,23 @@ export class Session {
     const isLine = kind === "status_line";
     this.#indicate(indicator, isLine ? text : undefined);
     if (isLine && OUTCOMES.includes(state)) this.#host.conclude?.(phrase("line", { text }));
+    if (kind === "call_decided") this.#host.alert?.(phrase("line", { text }));
+    if (kind === "still_deciding" && text) this.#showWait(text);
+  }
+
+  #showWait(text) {
+    if (text === this.#whyCallWaits) return;
+    this.#whyCallWaits = text;
+    this.#indicate(this.#indicator);
+    if (text) this.#host.waiting?.(phrase("line", { text }));
   }
 
   #indicate(indicator, line = this.#line) {
+    this.#indicator = indicator;
     this.#line = line;
+    const text = this.#whyCallWaits || line;
     const gap = indicator.includes(" ") ? " · " : " ";
-    this.#host.indicate?.(line ? plain(`${indicator}${gap}${line}`) : indicator);
+    this.#host.indicate?.(text ? plain(`${indicator}${gap}${text}`) : indicator);
   }
 
   #quietly(method, params) {
@@ -246,6 +284,11 @@ export class Session {
 /** Formats a batch for the person, with one paragraph for each report. */
 export function paragraphs(batch) {
   return batch.reports.map((report) => phrase("report", report));
+}
+
+/** Asks the agent to repeat a notice, for a host that does not show it or does not keep it. */
+export function passOn(notice) {
+  return `${installed.prompts.pass_on}\n${notice}`;
 }
 
 function howToAnswer(report) {

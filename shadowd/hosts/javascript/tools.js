@@ -16,18 +16,46 @@ const SEARCH = {
   },
 };
 
-/** Lists the tools (`name`, `description`, `input_schema`), or none if the daemon is down. */
-export async function agentTools(session) {
-  const answer = await session.promptly("management_tools");
-  return answer ? [...answer.tools, SEARCH] : [];
-}
+// One tool stands for all the management methods, because each tool is paid for in every request.
+const ACTIONS = [
+  "list_shadows",
+  "get_config",
+  "create_shadow",
+  "update_shadow",
+  "enable_shadow",
+  "disable_shadow",
+  "delete_shadow",
+  "update_config",
+];
+const MANAGE = {
+  name: "manage_shadows",
+  description: installed.prompts.manage_shadows,
+  input_schema: {
+    type: "object",
+    properties: {
+      action: { type: "string", enum: ACTIONS },
+      id: { type: "string" },
+      fields: { type: "object", additionalProperties: true },
+      unset: { type: "array", items: { type: "string" } },
+      body: { type: "string" },
+      scope: { type: "string", enum: ["user", "project"] },
+    },
+    required: ["action"],
+  },
+};
+
+export const agentTools = [MANAGE, SEARCH];
 
 /**
  * Runs one of `agentTools`. A failure throws an error whose message is meant for the agent.
  * @param confirm `(question, diffPage)` asks the person. It is absent in a headless run.
  */
-export async function runAgentTool(session, name, parameters, confirm) {
-  const result = await session.request(name, parameters);
+export async function runAgentTool(session, name, { action, ...parameters }, confirm) {
+  // A host may not check the schema, and other methods, such as `confirm_change`, are the person's.
+  if (name !== SEARCH.name && !ACTIONS.includes(action)) {
+    throw new Error(`\`action\` must be one of ${ACTIONS.join(", ")}.`);
+  }
+  const result = await session.request(name === SEARCH.name ? name : action, parameters);
   if (!result) throw new Error("shadowd is not running.");
   if (!result.change_id) return result;
   const { change_id, path, diff } = result;

@@ -65,6 +65,8 @@ class Follower(ABC):
         self.session = session
         self.headless = False
         """True if the host exits after this prompt, and prints only the last answer."""
+        self.is_sub_agent: bool | None = None
+        """Whether the whole transcript is a sub-agent's, or None if that is not known."""
         self.lock = trio.Lock()
         self._tail = TranscriptTail(transcript, self.session_folder())
         self._reader = self.reader_type()
@@ -77,6 +79,20 @@ class Follower(ABC):
     @staticmethod
     @abstractmethod
     def session_folder() -> Path: ...
+
+    @staticmethod
+    def can_ask() -> bool:
+        """Whether a hook's `ask` is put to the person. Codex runs such a call without asking."""
+        return False
+
+    def call_in(self, hook: Hook) -> JsonObject:
+        """Return the params of `before_tool` for a PreToolUse hook."""
+        return {
+            "id": hook.text("tool_use_id"),
+            "name": hook.text("tool_name"),
+            "arguments": hook.fields.get("tool_input"),
+            "cwd": hook.text("cwd"),
+        }
 
     @abstractmethod
     async def on_hook(self, hook: Hook) -> bool:

@@ -15,10 +15,13 @@ from shadowd.domain.types import JsonObject, frozen
 SERVER = "shadowd"
 TOOL = "event"
 PROMPT = "UserPromptSubmit"
+BEFORE_TOOL = "PreToolUse"
 STOP = "Stop"
+CALL_FIELDS = ("tool_use_id", "tool_name", "tool_input")
 
 # These time-outs bound the delay from a frozen bridge. Codex allows Interrupt at most 3 seconds.
-_TIMEOUTS = {STOP: 45, "Interrupt": 3}
+# A push may wait a minute for its reviews.
+_TIMEOUTS = {BEFORE_TOOL: 70, STOP: 45, "Interrupt": 3}
 _TIMEOUT = 5
 _COMMON_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd")
 
@@ -55,6 +58,8 @@ def hook_groups(
             "input": {"host": host, "token": token, **given},
             "timeout": _TIMEOUTS.get(event, _TIMEOUT),
         }
+        if event == BEFORE_TOOL:
+            hook["statusMessage"] = "shadowd is checking this call. A push waits for its reviews."
         groups[event] = {"hooks": [hook]}
     return groups
 

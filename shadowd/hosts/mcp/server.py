@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 
 import trio
 
@@ -11,9 +10,9 @@ from shadowd import __version__
 from shadowd.core.envelope import with_request
 from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.daemon import Supervisor, cancel_on_signal
-from shadowd.hosts.bridge.session import Advice, BridgeSession, contained
+from shadowd.hosts.bridge.session import Advice, BridgeSession, contained, prompt_file
 from shadowd.hosts.mcp.follower import Follower, added_context
-from shadowd.hosts.mcp.hooks import PROMPT, SERVER, STOP, TOOL, Hook, is_token
+from shadowd.hosts.mcp.hooks import BEFORE_TOOL, PROMPT, SERVER, STOP, TOOL, Hook, is_token
 from shadowd.hosts.registry import HOSTS
 from shadowd.protocol.connection import Connection
 from shadowd.protocol.jsonrpc import Code, Later, Request, RpcError
@@ -45,8 +44,10 @@ class Bridge:
     def __init__(self, nursery: trio.Nursery, daemon_argv: Sequence[str]) -> None:
         self._nursery = nursery
         self._supervisors = {
-            host: Supervisor(nursery, daemon_argv, host, HOSTS[host].model_program)
-            for host in _FOLLOWERS
+            host: Supervisor(
+                nursery, daemon_argv, host, HOSTS[host].model_program, can_ask=kind.can_ask()
+            )
+            for host, kind in _FOLLOWERS.items()
         }
         self._followers: dict[tuple[str, str], Follower] = {}
         """By session id and transcript, with the least recently used first."""
@@ -60,6 +61,8 @@ class Bridge:
 
     async def answer(self, hook: Hook) -> JsonObject:
         """Handle a hook and return its output. If this is cancelled, advice goes to the inbox."""
+        if hook.name == BEFORE_TOOL:
+            return await self._before_tool(hook)
         follower, outcome = self._follower(hook), _HookResult()
         self._nursery.start_soon(self._work, follower, hook, outcome)
         try:
@@ -72,6 +75,33 @@ class Bridge:
         finally:
             outcome.awaited = False
         return _output(follower, hook, outcome.advice)
+
+    async def _before_tool(self, hook: Hook) -> JsonObject:
+        follower = self._follower(hook)
+        session, decision, reason = follower.session, "allow", ""
+        with trio.move_on_after(hook.seconds) as limit:
+            # The call is checked even if the transcript cannot be read.
+            with contained(session.warn):
+                async with follower.lock:
+                    await follower.on_hook(hook)
+            session = self._main_follower(hook.text("session_id"), follower).session
+            seconds = max(limit.deadline - trio.current_time() - _MARGIN_SECONDS, 0)
+            with contained(session.warn):
+                decision, reason = await session.before_tool(follower.call_in(hook), seconds)
+        output: JsonObject = {}
+        # A hook's `allow` would skip the person's own permission rules, so it is never said.
+        if decision != "allow":
+            ruling = {"permissionDecision": decision, "permissionDecisionReason": reason}
+            output = {"hookSpecificOutput": {"hookEventName": BEFORE_TOOL, **ruling}}
+        elif reason and follower.headless:
+            # A headless host prints no notice from a hook.
+            output = added_context(BEFORE_TOOL, f"{prompt_file('pass_on')}\n{reason}")
+        return _with_lines(output, session.take_notices())
+
+    def _main_follower(self, session_id: str, own: Follower) -> Follower:
+        """A sub-agent's calls are decided in its parent's session."""
+        same = (each for (id, _), each in reversed(self._followers.items()) if id == session_id)
+        return next((each for each in same if not each.is_sub_agent), own)
 
     def _follower(self, hook: Hook) -> Follower:
         host, session_id = hook.text("host"), hook.text("session_id")
@@ -121,21 +151,19 @@ def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject
         shown += session.take_line()
     if advice and hook.name == STOP:
         # The host displays a Stop hook's text itself, so it is not added to `shown`.
-        output = follower.follow_up(
-            _with_restate_request(advice.text) if follower.headless else advice.text
-        )
+        restated = with_request(advice.text, prompt_file("restate"))
+        output = follower.follow_up(restated if follower.headless else advice.text)
     elif advice:
         output = added_context(hook.name, advice.text)
         shown += advice.shown
     if advice:
         shown += advice.how_to_answer
         follower.injected(advice)
+    return _with_lines(output, shown)
+
+
+def _with_lines(output: JsonObject, shown: Sequence[str]) -> JsonObject:
     return {**output, "systemMessage": "\n".join(shown)} if shown else output
-
-
-def _with_restate_request(text: str) -> str:
-    request = (files("shadowd.hosts") / "prompts/restate.txt").read_text("utf-8")
-    return with_request(text, request.strip())
 
 
 _VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

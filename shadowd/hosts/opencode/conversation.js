@@ -17,7 +17,7 @@ export class Conversation {
   /** A promise that resolves when the wait for the last answer's reviews is over. */
   reviewed;
 
-  static async open(daemon, client, models, { id, directory }, toast) {
+  static async open(daemon, client, models, { id, directory }, { toast, alert }) {
     const conversation = new Conversation();
     conversation.#client = client;
     const host = {
@@ -26,6 +26,8 @@ export class Conversation {
         conversation.#howToAnswer = text;
         toast(text);
       },
+      alert,
+      waiting: toast,
       batchArrived: () => conversation.#wakeIfIdle(),
       callModel: (params, signal) => models.call(params, conversation.#asked?.model, signal),
     };

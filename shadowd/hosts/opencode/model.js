@@ -25,6 +25,10 @@ export class Models {
     this.#client = client;
   }
 
+  serves(sessionID) {
+    return this.#calls.has(sessionID);
+  }
+
   /** In our child sessions, replaces opencode's whole system prompt with the Shadow's. */
   replaceSystem(sessionID, system) {
     const call = this.#calls.get(sessionID);

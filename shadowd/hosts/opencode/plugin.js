@@ -2,6 +2,7 @@
 
 import { Daemon } from "./shared/daemon.js";
 import { node } from "./shared/node.js";
+import { passOn } from "./shared/session.js";
 import { Conversation, isOurs } from "./conversation.js";
 import { headless } from "./headless.js";
 import { Models } from "./model.js";
@@ -16,6 +17,9 @@ export async function shadowd({ client, directory }) {
     return { ...loaded.get(directory), event: undefined, dispose: undefined };
 
   const conversations = new Map();
+  const parents = new Map();
+  /** By call id. A toast soon disappears, so these notices are also added to the call's output. */
+  const notices = new Map();
   // A new toast replaces the old one, so it repeats any warning that has not expired yet.
   let warnings = [];
   const tell = (text, variant) => {
@@ -25,7 +29,10 @@ export async function shadowd({ client, directory }) {
     if (variant !== "info") warnings.push({ text, at: Date.now() });
     client.tui.showToast({ body: { message, variant, duration: TOAST_MS } }).catch(() => {});
   };
-  const toast = (message) => headless || tell(message, "info");
+  const shows = {
+    toast: (message) => headless || tell(message, "info"),
+    alert: (message) => tell(message, "warning"),
+  };
   // The daemon starts at the first prompt, since opencode also loads plugins to list sessions.
   const traits = { name: "opencode", servesModels: true, structuredReplies: true };
   const daemon = new Daemon({ ...node, ...traits, tell });
@@ -36,10 +43,16 @@ export async function shadowd({ client, directory }) {
     if (!conversations.has(id)) {
       const { data } = await client.session.get({ path: { id } });
       const isMain = data && !data.parentID;
-      const opened = isMain ? await Conversation.open(daemon, client, models, data, toast) : undefined;
+      const opened = isMain ? await Conversation.open(daemon, client, models, data, shows) : undefined;
       conversations.set(id, opened);
+      parents.set(id, data?.parentID);
     }
     return conversations.get(id);
+  }
+
+  /** Returns the conversation that this session is, or that it is a sub-agent of. */
+  async function mainConversationOf(id) {
+    return id && ((await conversationOf(id)) ?? mainConversationOf(parents.get(id)));
   }
 
   const hooks = {
@@ -73,7 +86,24 @@ export async function shadowd({ client, directory }) {
       models.keepCacheKey(sessionID, options);
     }),
 
-    "tool.execute.after": harmless(({ sessionID }) => conversations.get(sessionID)?.steer()),
+    // Throwing refuses the call. opencode gives a plugin no way to ask the person.
+    async "tool.execute.before"({ tool, sessionID, callID }, { args }) {
+      if (models.serves(sessionID)) return;
+      const conversation = await harmless(mainConversationOf)(sessionID);
+      if (!conversation) return;
+      const call = { id: callID, name: tool, arguments: args };
+      const { decision, reason } = await conversation.session.beforeTool(call);
+      if (decision !== "allow") throw new Error(reason);
+      if (reason) notices.set(callID, reason);
+    },
+
+    "tool.execute.after": harmless(({ sessionID, callID }, result) => {
+      const notice = notices.get(callID);
+      if (notices.delete(callID) && typeof result?.output === "string") {
+        result.output += `\n\n${passOn(notice)}`;
+      }
+      return conversations.get(sessionID)?.steer();
+    }),
 
     event: harmless(({ event: { type, properties } }) => {
       const id = properties.sessionID ?? properties.part?.sessionID ?? properties.info?.id;
@@ -97,7 +127,7 @@ export async function shadowd({ client, directory }) {
   function harmless(hook) {
     return async (...args) => {
       try {
-        await hook(...args);
+        return await hook(...args);
       } catch (error) {
         daemon.tellOnce(`shadowd: ${error.message}`, "warning");
       }

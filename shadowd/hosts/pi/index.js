@@ -1,6 +1,10 @@
 // The Pi extension. Pi loads it anew for each session, so each session has a daemon of its own.
 
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+
 import { Daemon } from "./shared/daemon.js";
+import installed from "./shared/installed.js";
 import { node } from "./shared/node.js";
 import { Session } from "./shared/session.js";
 import { agentTools, runAgentTool } from "./shared/tools.js";
@@ -15,7 +19,6 @@ const NOTE_MS = 100;
 export default function shadowd(pi) {
   let daemon;
   let session;
-  let toolsOffered;
   let isUnanswered = false;
   let isOpen = true;
 
@@ -24,12 +27,14 @@ export default function shadowd(pi) {
       ...node,
       name: "pi",
       servesModels: true,
+      canAsk: ctx.hasUI,
       tell: (text, level) => tell(ctx, text, level),
     });
     const host = {
       indicate: (text) => ctx.ui.setStatus("shadowd", text && dim(ctx, text)),
       // The delay makes the note appear below the report.
       note: (text) => ctx.hasUI && setTimeout(() => isOpen && ctx.ui.notify(text, "info"), NOTE_MS),
+      alert: (text) => tell(ctx, text, "warning"),
       batchArrived: () => wakeIfIdle(ctx),
       callModel: modelCaller(ctx),
     };
@@ -40,18 +45,18 @@ export default function shadowd(pi) {
       setting(ctx),
       visible(ctx),
     );
-    toolsOffered = offerTools();
   });
 
-  pi.on("input", async ({ text, source }) => {
+  pi.on("input", ({ text, source }) => {
     if (source === "extension") session.message({ role: "user", origin: "host", content: text });
     else session.prompt(text);
-    if (!(await toolsOffered)) toolsOffered = offerTools();
   });
 
   pi.on("before_agent_start", async (event, ctx) => {
     session.update({ ...setting(ctx), capabilities: capabilities(event.systemPromptOptions) });
     if (event.messageType === "custom") return undefined;
+    // Pi would wait here for the daemon to start, which is worth it only if it has something to add.
+    if (!daemon.hasAnswered && !mayPredict(ctx.cwd)) return session.skipPreparation();
     const content = await session.prepare(event.prompt);
     return content && { message: { customType: CONTEXT, content, display: false } };
   });
@@ -62,6 +67,18 @@ export default function shadowd(pi) {
     // Nested calls were already sent by the `tool_result` handler.
     const rest = { ...message, nestedCalls: undefined };
     for (const translated of translate(rest)) session.message(translated);
+  });
+
+  pi.on("tool_call", async ({ toolCallId, toolName, input }, ctx) => {
+    const { cwd, signal } = ctx;
+    const call = { id: toolCallId, name: toolName, arguments: input, cwd };
+    const { decision, reason } = await session.beforeTool(call, signal);
+    if (decision === "deny") return { block: true, reason };
+    if (decision !== "ask") return undefined;
+    // "No" comes first, so that a stray Enter destroys nothing.
+    const choice = await ctx.ui.select(`${reason}\nRun this call?`, ["No", "Yes"], { signal });
+    if (choice === "Yes") return undefined;
+    return { block: true, reason: `${installed.prompts.not_allowed}\n${reason}` };
   });
 
   // Tool calls made by a `codemode` script have no message, so their output is only seen here.
@@ -114,30 +131,26 @@ export default function shadowd(pi) {
     },
   });
 
+  for (const { name, description, input_schema } of agentTools) {
+    pi.registerTool({
+      name: PI_NAMES[name] ?? name,
+      label: name,
+      description,
+      parameters: input_schema,
+      executionMode: "sequential",
+      async execute(_id, parameters, signal, _onUpdate, ctx) {
+        const ask = (question, diff) => ctx.ui.confirm(question, diff, { signal });
+        const result = await runAgentTool(session, name, parameters, ctx.hasUI ? ask : undefined);
+        return { content: [{ type: "text", text: JSON.stringify(result) }], details: {} };
+      },
+    });
+  }
+
   function wakeIfIdle(ctx) {
     if (!ctx.hasUI || !ctx.isIdle()) return;
     for (const batch of session.take({ waking: true })) {
       pi.sendMessage(asMessage(batch), { deliverAs: "steer", triggerTurn: true });
     }
-  }
-
-  async function offerTools() {
-    const tools = await agentTools(session);
-    for (const { name, description, input_schema } of tools) {
-      pi.registerTool({
-        name: PI_NAMES[name] ?? name,
-        label: name,
-        description,
-        parameters: input_schema,
-        executionMode: "sequential",
-        async execute(_id, parameters, signal, _onUpdate, ctx) {
-          const ask = (question, diff) => ctx.ui.confirm(question, diff, { signal });
-          const result = await runAgentTool(session, name, parameters, ctx.hasUI ? ask : undefined);
-          return { content: [{ type: "text", text: JSON.stringify(result) }], details: {} };
-        },
-      });
-    }
-    return tools.length > 0;
   }
 
   function setting(ctx) {
@@ -159,6 +172,22 @@ export default function shadowd(pi) {
         capability(name.startsWith("mcp__") ? "mcp" : "tool", name, description),
       ),
     ];
+  }
+}
+
+/** Whether the home's config, or one in this folder or above it, mentions a kind of prediction. */
+function mayPredict(folder) {
+  const isTop = dirname(folder) === folder;
+  const files = installed.project_configs.map((name) => join(folder, name));
+  if (isTop) files.push(installed.home_config);
+  return files.some(mentionsPrediction) || (!isTop && mayPredict(dirname(folder)));
+}
+
+function mentionsPrediction(file) {
+  try {
+    return /prediction/i.test(readFileSync(file, "utf8"));
+  } catch {
+    return false;
   }
 }
 

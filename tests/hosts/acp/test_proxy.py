@@ -64,7 +64,8 @@ SHOWN = (
 
 
 def with_any_id(text):
-    return re.sub(r"r-[0-9a-f]{6}", "ID", text)
+    """It also leaves out the lines that say where the pattern matched."""
+    return re.sub(r"r-[0-9a-f]{6}", "ID", re.sub(r"> \n> Found .*\n", "", text))
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import pytest
 
 from tests.hosts.acp.editor import Editor
 from tests.hosts.bridge.peer import wait_for_the_end
+from tests.hosts.support.guarding import RESET, Stakes
 from tests.hosts.support.host import TASK
 from tests.hosts.support.real_hosts import ClaudeCode, Opencode
 from tests.hosts.support.sandbox import HOSTS
@@ -49,6 +50,9 @@ class BehindTheProxy:
 class OpencodeAgent(BehindTheProxy, Opencode):
     argv = ("opencode", "acp")
 
+    def ask_about_commands(self):
+        self.sandbox.env["OPENCODE_PERMISSION"] = '{"bash": "ask"}'
+
 
 class ClaudeAgent(BehindTheProxy, ClaudeCode):
     argv = ("claude-agent-acp",)
@@ -56,6 +60,9 @@ class ClaudeAgent(BehindTheProxy, ClaudeCode):
     def configure(self):
         super().configure()
         self.sandbox.env["CLAUDE_CODE_EXECUTABLE"] = str(HOSTS / "bin" / "claude")
+
+    def ask_about_commands(self):
+        """It does so by default."""
 
 
 class AnyAgent:
@@ -95,6 +102,22 @@ class AnyAgent:
         assert [request.text.count(ADVICE) for request in host.requests()] == [0, 1]
         parts = ["All tidy.", f"Careful critic: {ADVICE}", "Tidy, last line included."]
         assert sorted(parts, key=shown.index) == parts
+
+    def test_a_call_that_needs_permission_is_guarded(self, host):
+        stakes = Stakes(host)
+        host.ask_about_commands()
+        repeat = in_turn(host.shell(RESET), "All tidy.")
+
+        def agent(request):
+            if "repeat the same call" in request.text:
+                return repeat(request)
+            return "It was refused." if request.tool_results else host.shell(RESET)
+
+        host.agent = agent
+        shown = host.open_editor().run(TASK)
+
+        assert "Stopped a call" in shown
+        stakes.check_restore(shown)
 
     def test_the_follow_up_limit_holds_across_a_killed_daemon(self, host):
         go_on = threading.Event()

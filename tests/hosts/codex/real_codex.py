@@ -51,6 +51,11 @@ class Codex(WithHooks, Host):
         config.setdefault("hooks", {})["state"] = state
         self.config_file.write_text(tomlkit.dumps(config))
 
+    def stop_asking(self):
+        config = tomlkit.parse(self.config_file.read_text()).unwrap()
+        config |= {"sandbox_mode": "danger-full-access", "approval_policy": "never"}
+        self.config_file.write_text(tomlkit.dumps(config))
+
     def hooks(self):
         requests = [
             {

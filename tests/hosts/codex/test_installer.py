@@ -122,6 +122,7 @@ def test_the_review_is_asked_for_again_when_the_hooks_change(folder, launch):
         for event in (
             "user_prompt_submit",
             "pre_model_request",
+            "pre_tool_use",
             "post_tool_use",
             "stop",
             "interrupt",

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.hosts.bridge.peer import wait_for_the_end
-from tests.hosts.support import scenarios
+from tests.hosts.support import guarding, scenarios
 from tests.hosts.support.host import TASK
 from tests.hosts.support.scenarios import (
     ADVICE,
@@ -35,7 +35,7 @@ class WithHooks:
         return self.wait_until(find, f"shadowd {command}")
 
 
-class Hooks(scenarios.Delivery, scenarios.InTheTerminal):
+class Hooks(scenarios.Delivery, scenarios.InTheTerminal, guarding.Guarding):
     def test_a_resumed_session_is_reviewed_with_its_past(self, host):
         host.agent = in_turn(host.shell("echo one; exit 3"), "All tidy.", "Tidier.", "Lexer done.")
         object_to_answers(host, ADVICE)

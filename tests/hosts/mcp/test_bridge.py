@@ -89,10 +89,29 @@ def test_a_steer_is_added_to_the_context_and_shown_with_its_shadow(codex):
     output = codex.wait_until(lambda: codex.hook("PostToolUse"))
 
     assert ADVICE in output["hookSpecificOutput"]["additionalContext"]
-    shown, how_to_answer = output["systemMessage"].split("\n")
+    shown, *_, how_to_answer = output["systemMessage"].split("\n")
     assert shown == f"🐙 Push guard: {ADVICE}"
     assert how_to_answer.startswith("🐙 To answer the report from Push guard: shadowd feedback r-")
     assert codex.answer("Restored.") == {}
+
+
+def before_bash(host, command, **fields):
+    call = {"tool_use_id": "c1", "tool_name": "Bash", "tool_input": {"command": command}}
+    return host.hook("PreToolUse", **call, **fields)
+
+
+def test_a_codex_sub_agents_call_is_decided_in_the_folder_that_it_names(codex, home, project):
+    home.shadow("no-edits", "Generate them.", triggers=["before_tool"], paths=["api/*"])
+    codex.open().prompt()
+    codex.transcript = codex.transcript.with_name("child.jsonl")
+    codex.open(source={"subagent": "review"})
+    assert before_bash(codex, "echo 1 >client.py") == {}
+
+    arguments = json.dumps({"cmd": "echo 1 >client.py", "workdir": str(project / "api")})
+    codex.row("response_item", type="function_call", call_id="c1", name="x", arguments=arguments)
+    output = before_bash(codex, "echo 1 >client.py")
+    assert output["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert "no-edits" in output["systemMessage"]
 
 
 @pytest.mark.parametrize("source", ["cli", "exec"])

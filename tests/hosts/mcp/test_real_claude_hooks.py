@@ -28,9 +28,6 @@ class ClaudeCodeWithHooks(WithHooks, ClaudeCode):
     def headless_argv(self, prompt):
         return ["claude", "-p", prompt, "--allowedTools", "Bash"]
 
-    def resume_argv(self, prompt):
-        return [*self.headless_argv(prompt), "--continue"]
-
 
 @pytest.fixture
 def host(make_host):

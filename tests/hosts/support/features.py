@@ -10,7 +10,12 @@ from tests.hosts.support.reviews import after_a_thought, make_project
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn, object_to_answers, the_daemon
 from tests.support.model_server import HttpError, call, report, stall
 
-NEW_SHADOW = {"id": "typos", "fields": {"triggers": ["completion"]}, "body": "Look for typos."}
+NEW_SHADOW = {
+    "action": "create_shadow",
+    "id": "typos",
+    "fields": {"triggers": ["completion"]},
+    "body": "Look for typos.",
+}
 PREPARATION = {"suggestions": ["skill:grammar"], "actions": [{"tool": "read", "path": "parser.py"}]}
 
 
@@ -202,7 +207,7 @@ class Extras:
         assert ADVICE in host.wait_for_request(2).text
 
     def test_a_change_is_refused_when_no_person_is_present(self, host):
-        host.agent = in_turn(call(host.own_tool("create_shadow"), **NEW_SHADOW), "No luck.")
+        host.agent = in_turn(call(host.own_tool("manage_shadows"), **NEW_SHADOW), "No luck.")
         host.run()
 
         assert "none is present" in host.requests()[1].tool_results[0]
@@ -210,7 +215,7 @@ class Extras:
 
     def test_a_change_is_written_once_the_person_has_seen_its_diff(self, host):
         path = host.sandbox.shadowd_home / "typos.md"
-        host.agent = in_turn(call(host.own_tool("create_shadow"), **NEW_SHADOW), "Created it.")
+        host.agent = in_turn(call(host.own_tool("manage_shadows"), **NEW_SHADOW), "Created it.")
         terminal = host.open_terminal()
         terminal.submit("/shadow add one that finds misspellings")
         terminal.wait_for("+Look for typos.")

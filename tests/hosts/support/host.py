@@ -18,6 +18,8 @@ class Host:
     notice = "The daemon stopped"
     """In what the person is told when the daemon fails."""
     prints_only_the_last_answer = True
+    asks = None
+    """On the screen when the host asks whether a call may run. None if it has no such dialog."""
 
     def configure(self):
         """Points the host at `self.server.url`, through `self.sandbox`'s files and `env`."""
@@ -25,6 +27,9 @@ class Host:
 
     def headless_argv(self, prompt):
         raise NotImplementedError
+
+    def resume_argv(self, prompt):
+        return [*self.headless_argv(prompt), "--continue"]
 
     def terminal_argv(self):
         raise NotImplementedError
@@ -36,6 +41,13 @@ class Host:
     def delegated(self, command):
         """The answers that run a command in a sub-agent, where the host has those."""
         return [self.shell(command)]
+
+    def stop_asking(self):
+        """Switches to the mode in which the host runs every call without asking."""
+
+    def allow(self):
+        """Answers yes in the dialog that `asks` names."""
+        self.terminal.press_until("Enter", lambda screen: self.asks not in screen)
 
     def is_side_request(self, request):
         """A title, a suggestion or a summary, as against a turn of the main agent."""

@@ -1,5 +1,6 @@
 """How Pi, Claude Code and opencode are run against the scripted model."""
 
+import json
 import re
 
 from tests.hosts.support.host import Host
@@ -12,6 +13,7 @@ class Pi(Host):
     other_model = "mock-2"
     new_session = "/new"
     ready = "🐙"
+    asks = "Run this call?"
 
     def configure(self):
         folder = self.sandbox.home / ".pi" / "agent"
@@ -58,12 +60,16 @@ class Pi(Host):
     def approve(self):
         self.terminal.press("Enter")
 
+    def allow(self):
+        self.terminal.press("Down", "Enter")
+
 
 class ClaudeCode(Host):
     name = "claude-code"
     other_model = "claude-haiku-4-5"
     new_session = "/clear"
     ready = "🐙"
+    asks = "Do you want to proceed?"
 
     def configure(self):
         sandbox = self.sandbox
@@ -88,6 +94,14 @@ class ClaudeCode(Host):
             "DISABLE_TELEMETRY": "1",
         }
         self.skills = sandbox.home / ".claude" / "skills"
+
+    def stop_asking(self):
+        path = self.sandbox.home / ".claude" / "settings.json"
+        settings = json.loads(path.read_text()) | {"skipDangerousModePermissionPrompt": True}
+        self.sandbox.write(path, settings | {"permissions": {"defaultMode": "bypassPermissions"}})
+        # The tests run as root in their network namespace, where this mode is for sandboxes only.
+        self.sandbox.env["IS_SANDBOX"] = "1"
+        self.ready = "bypass permissions on"
 
     def headless_argv(self, prompt):
         # The other formats leave out what a plugin tells the person.
@@ -170,6 +184,10 @@ class Opencode(Host):
 
     def shell(self, command):
         return call("bash", command=command, description="Run a command")
+
+    def delegated(self, command):
+        task = call("task", description="Do it", prompt="Do it.", subagent_type="general")
+        return [task, self.shell(command), "Did it."]
 
     def interrupt(self, terminal):
         terminal.press("Escape")
