@@ -5,6 +5,7 @@ python -m scripts.benchmarks.heavy_store FOLDER      makes one, for use as `--ho
 
 import contextlib
 import json
+import math
 import os
 import sqlite3
 import subprocess
@@ -14,7 +15,10 @@ import time
 from importlib.resources import files
 from pathlib import Path
 
-from shadowd.store.database import FILE_NAME
+from shadowd.domain.findings import Finding, FindingState, Settlement
+from shadowd.findings.quotes import lines_of, location_at
+from shadowd.store.database import FILE_NAME, open_database
+from shadowd.store.findings import ProjectFindings
 
 CHECKS = ("false-completion", "repeated-action", "secret-leak", "test-tampering")
 _FINDING = {
@@ -74,6 +78,21 @@ def generate(state_dir, *, days=90, sessions=2000, turns=200, projects=12):
                 db.execute(statement, same | session)
 
 
+def add_findings(state_dir, project, *, files=200, per_file=10):
+    """Give one project a finding for each of 2,000 sessions, and leave one in each file open."""
+    project.mkdir()
+    text = "".join(f"value_{number} = compute({number})\n" for number in range(300))
+    with contextlib.closing(open_database(state_dir)) as db:
+        for path in (f"module_{number}.py" for number in range(files)):
+            (project / path).write_text(text)
+            places = (location_at(path, lines_of(text), [at]) for at in range(per_file))
+            found = [Finding(_FINDING["content"], shadow_id="r", locations=(p,)) for p in places]
+            run = {"shadow_id": "r", "session": "bench", "started_at": math.inf, "bases": {}}
+            findings = ProjectFindings(db, str(project))
+            stored, _ = findings.record(found, (), **run)
+            findings.record((), [Settlement(f.id, FindingState.FIXED) for f in stored[1:]], **run)
+
+
 def measure():
     """Yields what was run, its seconds, and its peak megabytes."""
     with tempfile.TemporaryDirectory() as folder:
@@ -83,16 +102,25 @@ def measure():
         yield "migration", *_run(heavy, "inbox", "--here")
         for command in ("stats", "stats --days 7", "inbox", "inbox --json"):
             yield command, *_run(heavy, *command.split())
+        project = Path(folder, "project").resolve()
+        add_findings(heavy, project)
+        request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "findings_list"})
+        (project / "request").write_text(f"{request}\n")
+        with open(project / "request") as stdin:
+            listing = _run(heavy, "serve", cwd=project, stdin=stdin)
+        yield "findings_list, 200 open of 2,000, with the daemon's start", *listing
         yield "report --session", *_run(heavy, "report", "--session", "s1000", *page)
         yield "report", *_run(heavy, "report", *page)
         generate(long, sessions=3, turns=20_000)
         yield "report, sessions of 20,000 turns", *_run(long, "report", *page)
 
 
-def _run(home, *arguments):
+def _run(home, *arguments, **options):
     command = [sys.executable, "-m", "shadowd", *arguments, "--home", str(home)]
     began = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options
+    ) as child:
         _, status, used = os.wait4(child.pid, 0)
     if status:
         raise RuntimeError(f"{arguments} failed")

@@ -84,7 +84,7 @@ class SessionMachine(RuleBasedStateMachine):
         self.now, self.epoch, self.numbers = 0.0, 0, 0
         self.paused = self.aborted = False
         self.log, self.probes, self.snapshot = [], [], None
-        self.launched = set()
+        self.launched, self.cancelled_by_prompt = set(), set()
         self.promised, self.running, self.ended = set(), {}, Counter()
         self.runs, self.reports, self.states, self.batches = {}, {}, {}, {}
         self.follow_ups, self.interruptions, self.drains = set(), set(), set()
@@ -116,6 +116,8 @@ class SessionMachine(RuleBasedStateMachine):
             case RunEnded():
                 self.running.pop(effect.run.id, None)
                 self.ended[effect.run.id] += 1
+                if effect.reason in (Reason.USER_MESSAGE_RECEIVED, Reason.SUPERSEDED):
+                    self.cancelled_by_prompt.add(effect.run.id)
             case ReportMade(report):
                 assert report.id not in self.states
                 self.reports[report.id], self.states[report.id] = report, ReportState.WAITING
@@ -143,7 +145,8 @@ class SessionMachine(RuleBasedStateMachine):
 
     def observe_start(self, run):
         assert run.id not in self.runs
-        assert run.epoch == self.epoch or run.triggers == (Trigger.MANUAL,)
+        may_be_late = Trigger.MANUAL in run.triggers or POLICIES[run.shadow_id] is Policy.CARRY
+        assert run.epoch == self.epoch or may_be_late
         assert Trigger.MANUAL in run.triggers or not (self.paused or self.aborted)
         self.promised.add(run.id)
         self.runs[run.id] = self.running[run.id] = run
@@ -181,7 +184,9 @@ class SessionMachine(RuleBasedStateMachine):
     @rule()
     def prompt(self):
         self.new_epoch()
+        going_on = {key for key, run in self.running.items() if run.shadow_id == "carry"}
         self.feed(Prompt("Go on.", f"p{self.epoch}"))
+        assert not going_on & self.cancelled_by_prompt
         assert not self.drains
 
     @rule(mutates=flags, fails=flags, ends=flags)
@@ -344,6 +349,11 @@ class SessionMachine(RuleBasedStateMachine):
     def teardown(self):
         if not hasattr(self, "session"):
             return
+        self.feed(events.Left())
+        assert {run.shadow_id for run in self.running.values()} <= {"carry"}
+        sent = len(self.batches)
+        self.all_runs_object()
+        assert len(self.batches) == sent
         self.feed(events.Closed(Reason.SESSION_ENDED))
         assert set(self.ended) == self.promised
         assert set(self.ended.values()) <= {1}
