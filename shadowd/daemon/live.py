@@ -162,10 +162,8 @@ class LiveSession:
             spent = self._services.spending.today
             if spent != self.view.spent_today:
                 self._step(events.SpentToday(spent))
-        if isinstance(event, Prompt) and not self._has_had_prompt:
-            self._has_had_prompt = True
-            if inherited := self._resources.left_unreviewed.pop(self.view.setting.root, None):
-                self._step(inherited)
+        if isinstance(event, Prompt):
+            self._before_prompt()
         if self._may_send_report(event):
             marked = self._services.marked_wrong.read(self.announcer.label.project)
             if (wrong := tuple(feedback.report for feedback in marked)) != self._marks_in_core:
@@ -227,6 +225,14 @@ class LiveSession:
         self.observers, self.gate = [], None
         if self._alarm:
             self._alarm.cancel()
+
+    def _before_prompt(self) -> None:
+        if not self._has_had_prompt:
+            self._has_had_prompt = True
+            if inherited := self._resources.left_unreviewed.pop(self.view.setting.root, None):
+                self._step(inherited)
+        elif not self.view.has_snapshots:
+            self._snapshots.follow(self.catalog, self.feed)  # There may be a repository by now.
 
     def _catalog_for(self, setting: AgentEnvironment) -> Catalog:
         """The session stays in its project when the agent moves to where snapshots follow it."""

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.model_server import ModelServer, stall
 from tests.support.repository import Repository
+from tests.support.tracking import CODE, changed
 from tests.support.working import FILES, Working
 
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
@@ -102,6 +103,25 @@ def test_a_refused_call_does_not_claim_what_the_person_saved(home, agent, reposi
     work.answer()
     assert "1 / 0" in sent(model)
     assert "notes.md" not in sent(model)
+
+
+def test_the_persons_lines_and_commits_are_left_out_of_the_agents_file(agent, repository, model):
+    repository.commit({"a.py": CODE})
+    work = agent().prompt().announced("bash", {"command": "./one"}, {"a.py": changed(1)})
+    theirs = changed(15, text=changed(1), to="theirs")
+    save(repository, {"a.py": theirs})
+    repository.commit({"notes.md": THEIRS})
+    work.announced("bash", {"command": "./two"}, {"a.py": changed(30, text=theirs)}).answer()
+    assert all(f"+line_{number} = 'changed'" in sent(model) for number in (1, 30))
+    assert not any(text in sent(model) for text in ("'theirs'", "notes.md"))
+
+
+def test_a_session_is_not_told_to_fix_the_test_that_another_broke(home, agent):
+    home.shadow("tests", command=TESTS)
+    ours = agent().prompt().write("a.py", "a = 1\n").answer()
+    theirs = agent().prompt().write("cart.py", BROKEN)
+    assert ours.prompt().write("a.py", "a = 2\n").answer().told == []
+    assert len(theirs.answer().told) == 1
 
 
 def test_a_background_jobs_changes_are_the_agents(agent, repository, model):
@@ -213,6 +233,13 @@ def test_the_repositories_below_the_sessions_folder_are_followed(home, project, 
     restore(next(report for report in work.told if " restore " in report), project)
     assert ("careful" in web.read("notes.md"), api.read("cart.py")) == (True, BROKEN)
     assert "git init" not in home.cli("status", cwd=project).stdout
+
+
+def test_a_repository_that_appears_in_the_folder_is_followed(project, spawn, model):
+    work = Working(spawn(), Repository(project)).prompt().answer()
+    Repository.create(project / "api", FILES)
+    work.prompt().delegate({"api/cart.py": BROKEN}).answer()
+    assert "1 / 0" in sent(model)
 
 
 def test_a_repository_that_has_switched_shadowd_off_is_not_followed(home, project, spawn, model):

@@ -1,5 +1,7 @@
 """Whose change is it?"""
 
+import time
+
 import pytest
 
 from tests.support.repository import Repository
@@ -226,3 +228,14 @@ def test_an_edit_that_the_snapshot_before_the_prompts_took_in_is_the_agents(repo
     session.answer(at=at)
     assert session.prompt(at).steps == ()
     assert [(it.path, it.known) for it in session.turn().steps] == [("a.py", False)]
+
+
+def test_the_clock_may_be_set_back_within_a_prompt(repo, track, monkeypatch):
+    repo.write({"b.py": "b = 2\n"})
+    session, now = track(repo.path), time.time
+    monkeypatch.setattr(time, "time", lambda: now() - 3600)
+    session.before_call()
+    repo.git("checkout", "b.py")
+    repo.write({"a.py": changed(1)})
+    assert [loss.path for loss in session.turn().losses] == ["b.py"]
+    assert session.changes()["a.py"] == edit_of(1)
