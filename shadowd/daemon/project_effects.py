@@ -26,7 +26,7 @@ from shadowd.project.git import NoRepositoryError, SnapshotError
 from shadowd.project.work_trees import repositories_below, share_repository
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.context import RunServices
-from shadowd.store.findings import ProjectFindings
+from shadowd.store.findings import ProjectFindings, tree_holding
 from shadowd.store.store import Store
 
 if TYPE_CHECKING:
@@ -179,8 +179,10 @@ async def _probe(
         return events.Probed(stale)
 
     def claim(db: sqlite3.Connection) -> events.Probed:
-        findings = ProjectFindings(db, root)
-        claimed = ((it.id, tuple(findings.claim(it.id, it.findings))) for it in lasting)
+        claimed = []
+        for report in lasting:
+            findings = ProjectFindings(db, tree_holding(db, report.findings[0], root))
+            claimed.append((report.id, tuple(findings.claim(report.id, report.findings))))
         return events.Probed(stale, tuple(claimed))
 
     return await store.query(claim)

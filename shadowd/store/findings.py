@@ -12,6 +12,7 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import PurePath
 
 from shadowd.domain.errors import NotFoundError
 from shadowd.domain.findings import Finding, FindingState, Settlement, worst_first
@@ -287,6 +288,12 @@ class ProjectFindings:
                 "SELECT 1 FROM findings WHERE id = ?", (finding_id,)
             ).fetchone():
                 return finding_id
+
+
+def tree_holding(db: sqlite3.Connection, finding: Finding, root: str) -> str:
+    """The repository below `root` in which the finding was made, or else `root`."""
+    row = db.execute("SELECT tree FROM findings WHERE id = ?", (finding.id,)).fetchone()
+    return str(row["tree"]) if row and PurePath(row["tree"]).is_relative_to(root) else root
 
 
 def new_id() -> str:

@@ -16,7 +16,7 @@ THEIRS = f"# Notes\nA private thought of the person's.\ntoken = '{TOKEN}'\n"
 BROKEN = "def total(prices):\n    return 1 / 0\n"
 BREAK = "printf 'def total(prices):\\n    return 1 / 0\\n' >cart.py"
 COMMIT = "git -c user.name=Agent -c user.email=agent@example.com commit -qam Change"
-TESTS = "sh -c '! grep \"1 / 0\" cart.py'"
+TESTS = "sh -c '! grep -Hn \"1 / 0\" cart.py'"
 
 
 @pytest.fixture
@@ -229,7 +229,7 @@ def test_the_repositories_below_the_sessions_folder_are_followed(home, project, 
     work = Working(spawn(), Repository(project)).prompt()
     work.shell(f"cd api && {BREAK}").shell("git -C web reset --hard").answer()
     assert "api/cart.py" in sent(model)
-    assert any("1 / 0" in report for report in work.told)
+    assert any("1 / 0" in report and f" in {api.path}." in report for report in work.told)
     restore(next(report for report in work.told if " restore " in report), project)
     assert ("careful" in web.read("notes.md"), api.read("cart.py")) == (True, BROKEN)
     assert "git init" not in home.cli("status", cwd=project).stdout

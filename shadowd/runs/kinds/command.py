@@ -75,7 +75,9 @@ async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
     unsent = {
         k: it for k, it in present.items() if it.session == session and it.finding not in sent
     }
-    findings = await in_thread(lambda: tuple(_findings(run, trial, unsent | new)))
+    is_elsewhere = context.catalog.project_root not in (None, Path(run.setting.root))
+    where = f" in {run.setting.root}" if is_elsewhere and run.has_user else ""
+    findings = await in_thread(lambda: tuple(_findings(run, trial, unsent | new, where)))
     remembered = await trial.remember(present)
     return RunResult(
         Outcome.REPORT if trial.failures else Outcome.SILENT,
@@ -122,7 +124,9 @@ def _grouped(keys: list[str], failures: Mapping[str, Failure]) -> list[list[str]
     return list(filter(None, [*([key] for key in keys[:apart]), keys[apart:]]))
 
 
-def _findings(run: Run, trial: Trial, reported: Mapping[str, KnownFailure]) -> Iterator[Finding]:
+def _findings(
+    run: Run, trial: Trial, reported: Mapping[str, KnownFailure], where: str
+) -> Iterator[Finding]:
     shadow, workspace = run.shadow, LocalWorkspace(run.setting.root or "")
     groups: dict[str, list[str]] = {}
     for key, known in reported.items():
@@ -133,7 +137,8 @@ def _findings(run: Run, trial: Trial, reported: Mapping[str, KnownFailure]) -> I
     for finding_key, keys in groups.items():
         failures, known = [trial.failures[key] for key in keys], reported[keys[0]]
         is_by_line = failures[0].kind is FailureKind.LINE
-        sentences = [f"`{shown}` failed with exit code {trial.finished.exit_code}.", known.history]
+        failed = f"`{shown}` failed with exit code {trial.finished.exit_code}{where}."
+        sentences = [failed, known.history]
         if old:
             noun = "line" if is_by_line else "failure"
             sentences.append(f"Left out: {count(old, f'old {noun}')} that it printed before.")
