@@ -174,11 +174,12 @@ def test_one_leak_or_failure_marked_wrong_does_not_cover_another(home, agent):
     first.repository.write({"client.py": None})
 
     work = agent().prompt().shell("true").write("client.py", f'\nAPI_KEY = "{KEY}"\n')
-    assert fates(work.write("cart.py", "\nBAD one\n").answer().host) == ["MARKED_WRONG"] * 2
+    # The command's failure is an old one by now, so only the leak makes a report.
+    assert fates(work.write("cart.py", "\nBAD one\n").answer().host) == ["MARKED_WRONG"]
     work.prompt().write("client.py", f'API_KEY = "{OTHER_KEY}"\n').write(
         "cart.py", "BAD two\n"
     ).answer()
-    assert fates(work.host)[2:] == ["sent"] * 2
+    assert fates(work.host)[1:] == ["sent"] * 2
 
 
 def test_a_mark_also_stops_a_report_that_is_already_waiting(home, spawn, model):
@@ -237,4 +238,4 @@ def test_a_commands_report_is_fixed_once_it_passes_also_in_a_later_session(home,
     say(work.host, f"feedback {last_id(work.host)} wrong")
     assert (stats(home)["lint"]["fixed"], stats(home)["lint"]["wrong_share"]) == (0, 0.5)
     agent().prompt().write("cart.py", "fine\n").answer().host.finish()
-    assert stats(home)["lint"]["fixed"] == 2
+    assert stats(home)["lint"]["fixed"] == 1  # The one that was marked wrong stays dismissed.
