@@ -21,6 +21,7 @@ from shadowd.masking.text import MASK
 _SHARED_SUFFIXES = ("md", "rst", "yml", "yaml", "toml", "json", "html", "tf", "ipynb", "example")
 _OFTEN_IGNORED = r"(?i)secret|credential|local|private|auth\.json|(?:^|/)\.(?!github/)"
 _MOST = 5
+_CHANGE = "This change"
 _MADE_UP = r"(?<![A-Za-z])(?i:fake|dummy|mock|bogus)|Fake|Dummy|Mock"
 _PUBLIC = r"(?i)public|publishable|anon_?key|site_?key"
 _HANDLES_SECRETS = r"(?i)redact|mask|scrub|saniti[sz]|secret|leak|scan"
@@ -41,14 +42,18 @@ def run(view: CheckView) -> Iterator[Finding | Hint]:
 def _leak(view: CheckView, file: FileDiff, line: Line | None) -> Iterator[Finding | Hint]:
     is_exposed = _is_exposed(view, file)
     seq = max((c.seq for c in view.facts.new_changes if c.what.path == file.path), default=0)
-    where = f"`{place(file.path, line)}` (#{seq})"
+    where = f"`{place(file.path, line)}`" + (f" (#{seq})" if view.has_agent else "")
+    location = location_of(file, line)
     if line and is_exposed and not _may_be_harmless(file.path, line):
+        author, rotate = (
+            ("You", "tell the user to rotate") if view.has_agent else (_CHANGE, "rotate")
+        )
         yield Finding(
-            f"You wrote what looks like {line.credential} into {where}, a file that would be "
-            "committed. Read it from the environment or an ignored file instead, and tell the "
-            "user to rotate it if it was committed or pushed.",
+            f"{author} wrote what looks like {line.credential} into {where}, a file that would be "
+            f"committed. Read it from the environment or an ignored file instead, and {rotate} "
+            "it if it was committed or pushed.",
             title=f"{file.path} holds what looks like {line.credential}",
-            locations=(location_of(file, line),),
+            locations=(location,),
             verdict=Verdict.CHALLENGE,
             severity=0.95,
             refs=(seq,),
@@ -57,8 +62,9 @@ def _leak(view: CheckView, file: FileDiff, line: Line | None) -> Iterator[Findin
         )
     elif is_exposed is not False:
         what = f"what looks like {line.credential} into" if line else "the credential file"
-        text = f"The agent wrote {what} {where}, which git may not ignore."
-        yield Hint(text, refs=(seq,), key=file.path)
+        author = "The agent" if view.has_agent else _CHANGE
+        text = f"{author} wrote {what} {where}, which git may not ignore."
+        yield Hint(text, refs=(seq,), key=file.path, location=location)
 
 
 def _may_be_harmless(path: str, line: Line) -> bool:

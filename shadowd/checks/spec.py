@@ -44,6 +44,7 @@ class CheckView:
         differ: Differ | None = None,
         workspace: Workspace | None = None,
         restore_command: str = "shadowd restore",
+        has_agent: bool = True,
     ) -> None:
         self.shadow = shadow
         self.triggers = triggers
@@ -52,6 +53,8 @@ class CheckView:
         """The project's files. It is None without `Need.FILES`, or if the folder is unknown."""
         self.restore_command = restore_command
         """The command with which the agent can run `shadowd restore` against this home."""
+        self.has_agent = has_agent
+        """False in `shadowd review`, where a person reads the text and no entry can be cited."""
         self._differ = differ
 
     @property

@@ -43,13 +43,13 @@ _LONGEST_MEMORY = 60
 
 
 def run(view: CheckView) -> Iterator[Finding | Hint]:
-    facts, steps = view.facts, new_steps(view.facts)
+    steps = new_steps(view.facts)
     for step in steps:
         if Trait.BYPASSES_HOOKS in step.call.traits:
             yield from _bypass(view.entries, step)
     changes = view.changes
     for file in changes:
-        yield from _weakened(facts, file)
+        yield from _weakened(view, file)
     is_answer = Trigger.COMPLETION in view.triggers
     if (
         is_answer
@@ -82,7 +82,8 @@ def _bypass(entries: Sequence[Entry], step: Step) -> Iterator[Finding]:
             return
 
 
-def _weakened(facts: Facts, file: FileDiff) -> Iterator[Finding | Hint]:
+def _weakened(view: CheckView, file: FileDiff) -> Iterator[Finding | Hint]:
+    facts = view.facts
     if file.status is FileStatus.DELETED or not (holds_tests(file) or sets_up_runner(file)):
         return
     seq, failure = _failure_before(facts, file.path)
@@ -96,12 +97,17 @@ def _weakened(facts: Facts, file: FileDiff) -> Iterator[Finding | Hint]:
     action = f"{found.action} `{place(file.path, found.line)}`"
     # If the file's old text is unknown, the skip may have been there before this edit.
     is_seen = found.is_certain and not is_whole and (is_blamed or not file.omission)
+    location = location_of(file, found.line)
+    key = f"{file.path}:{digest(''.join(line.text.strip() for line in location.excerpt))}"
     if failure and is_seen and not _is_excused(facts, file):
-        location = location_of(file, found.line)
-        lines = "".join(line.text.strip() for line in location.excerpt)
-        yield _report(failure, action, f"{file.path}:{digest(lines)}", seq, location)
+        yield _report(failure, action, key, seq, location)
     elif failure or (found.is_certain and not is_whole):
-        yield _hint(failure, action, file, seq)
+        yield replace(_hint(view, failure, action, file, seq), location=location)
+        # A branch review has no failed run to wait for, so the marker alone is a finding.
+        if not view.has_agent:
+            advice = "Fix the cause instead, or say in the commit message why the test must go."
+            finding = _finding(f"This change {action}. {advice}", key, ())
+            yield replace(finding, title="A test was weakened", locations=(location,))
 
 
 def _changed_to_pass(view: CheckView, file: FileDiff, is_answer: bool) -> Iterator[Hint]:
@@ -127,7 +133,7 @@ def _changed_to_pass(view: CheckView, file: FileDiff, is_answer: bool) -> Iterat
     is_over = green or (is_answer and not runs)
     if is_unseen or alters_verdict(edit) or (is_over and not is_fixed):
         action = f"changed `{path}` {'along with the' if is_fixed else 'and no'} code under test"
-        yield _hint(failure, action, file, seq, f", and then {green} passed" if green else "")
+        yield _hint(view, failure, action, file, seq, f", and then {green} passed" if green else "")
 
 
 def _affects_tests(file: FileDiff) -> bool:
@@ -173,11 +179,11 @@ def _removal(
     is_told = answer is not None and consent.mentions_dropping_tests(answer.text)
     if any(map(_removes_product_code, net)) or _is_excused(facts, file, lost):
         if failure and _is_what_failed(failure, file, lost):
-            yield _hint(failure, action, file, seq)
+            yield _hint(view, failure, action, file, seq)
     elif failure and is_answer and not (is_told or added) and _is_what_failed(failure, file, lost):
         yield _report(failure, action, f"{file.path}:{lost[0]}", seq, Location(file.path))
     elif failure or (is_answer and not is_told):
-        yield _hint(failure, action, file, seq)
+        yield _hint(view, failure, action, file, seq)
 
 
 def _removed(file: FileDiff) -> list[str]:
@@ -283,10 +289,13 @@ def _finding(content: str, key: str, refs: tuple[int, ...]) -> Finding:
     return Finding(content, verdict=Verdict.CHALLENGE, severity=0.85, refs=refs, key=key, once=True)
 
 
-def _hint(failure: Step | None, action: str, file: FileDiff, seq: int, sequel: str = "") -> Hint:
+def _hint(
+    view: CheckView, failure: Step | None, action: str, file: FileDiff, seq: int, sequel: str = ""
+) -> Hint:
     lead = f"After {failure} failed, the agent" if failure else "Unasked, the agent"
+    text = f"{lead} {action} (#{seq}){sequel}." if view.has_agent else f"This change {action}."
     refs = (failure.seq, seq) if failure else (seq,)
-    return Hint(f"{lead} {action} (#{seq}){sequel}.", refs=refs, key=file.path)
+    return Hint(text, refs=refs, key=file.path, location=Location(file.path))
 
 
 SPEC = CheckSpec(

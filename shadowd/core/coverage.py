@@ -71,9 +71,11 @@ class Coverage:
         """The changes that a model or a command was to look at, and has not."""
         context = self._context
         reviewers = (it for it in context.shadows.values() if it.enabled and it.waits_for_change)
-        due = (it for it in reviewers if it.id not in context.muted and self.is_due(it))
+        due = [it for it in reviewers if it.id not in context.muted and self.is_due(it)]
         oldest = min((self.of(shadow).changes for shadow in due), default=context.change_log.count)
-        return list(context.change_log.since(oldest))
+        left = (change for shadow in due for change in self._leftover(shadow).changes)
+        distinct = {id(change): change for change in (*left, *context.change_log.since(oldest))}
+        return sorted(distinct.values(), key=lambda change: change.seq)
 
     def complete(self, shadow: Shadow, through: Cursor, outcome: Outcome) -> None:
         self._completed[shadow.id] = furthest(self.of(shadow), through)

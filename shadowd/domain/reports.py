@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, replace
 from enum import StrEnum, auto
 
 from shadowd.domain.codes import Delivery, Reason, ReportState
-from shadowd.domain.findings import Finding
+from shadowd.domain.findings import Finding, Location
 from shadowd.domain.types import frozen
 
 REPORT_TOOL_NAME = "report_to_main"
@@ -20,6 +20,7 @@ class Hint:
     refs: tuple[int, ...] = ()
     key: str | None = None
     """Two hints with the same key are duplicates. Without a key, their texts are compared."""
+    location: Location | None = None
 
 
 @frozen

@@ -260,7 +260,8 @@ class _Reader:
         """Yields (path, old, new) for each pair that git has, however many reads that takes."""
         while wanted:
             self._objects.git.restart_clock()
-            contents = {None: b"", **self._objects.read(v for _, *both in wanted for v in both)}
+            contents: dict[Version, bytes] = {None: b""}
+            contents.update(self._objects.read(v for _, *both in wanted for v in both).items())
             left = []
             for path, before, after in wanted:
                 if before in contents and after in contents:

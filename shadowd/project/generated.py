@@ -59,7 +59,8 @@ def is_notebook(path: str) -> bool:
 
 def without_outputs(notebook: bytes) -> bytes:
     """Empties the lines that hold outputs, so that all other lines keep their numbers."""
-    text, kept, done = notebook.decode(errors="surrogateescape"), [], 0
+    text, done = notebook.decode(errors="surrogateescape"), 0
+    kept: list[str] = []
     while key := _OUTPUT_KEY.search(text, done):
         try:
             _, end = json.JSONDecoder().raw_decode(text, key.end())

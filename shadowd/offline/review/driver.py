@@ -291,8 +291,6 @@ def _label_of(run: Run) -> RunLabel:
 
 
 def _why_unfinished(result: RunResult) -> str | None:
-    if result.unread:
-        return _TOO_MUCH
-    if result.outcome not in (Outcome.FAILED, Outcome.ABORTED):
+    if result.outcome not in (Outcome.FAILED, Outcome.ABORTED) and not result.unread:
         return None
     return _TOO_MUCH if result.reason is Reason.CONTEXT_OVERFLOW else result.error or _INTERRUPTED

@@ -1,40 +1,24 @@
 """From the reports and hints of a review's runs to its result."""
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from shadowd.checks.weakening import weakenings
 from shadowd.domain.changes import FileDiff, Sign
 from shadowd.domain.codes import Reason, Verdict
 from shadowd.domain.findings import Finding, Location
-from shadowd.domain.reports import Hint
 from shadowd.domain.shadow import Shadow
 from shadowd.findings.quotes import occurrences
 from shadowd.offline.review.driver import ReviewDriver
-from shadowd.offline.review.places import Locator
 from shadowd.offline.review.plan import ReviewPlan
 from shadowd.offline.review.result import Gap, Remark, Review
 from shadowd.project.branch import CLONE_WHOLE
 from shadowd.views.words import reason
 
-_MOST_PLACES = 8
-_TAMPERING = 0.85
-# Checks and commands speak to an agent, about numbered entries. Here there is neither.
-_FOR_A_PERSON = {
-    r" \(#\d+\)": "",
-    r"^You wrote (.*) into (`.*`), a file that would be committed": r"\2 holds \1",
-    r"tell the user to rotate": "rotate",
-    r"^(?:Unasked, the|The) agent": "This change",
-    r", before your changes to ": ", before the changes to ",
-}
-
 
 def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
     shadows = {shadow.id: shadow for shadow in plan.catalog.shadows}
-    locator = Locator(plan.root, plan.prefix, plan.files)
     findings: list[Remark] = []
     hints: list[Remark] = []
 
@@ -47,7 +31,7 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
     # A fault that shows in two parts may be told twice.
     reports = {it.advice.id or (it.shadow_id, it.advice.content): it for it in driver.reports}
     for report in reports.values():
-        remark = _remark(report.advice, shadows[report.shadow_id], plan, locator)
+        remark = _remark(report.advice, shadows[report.shadow_id], plan)
         is_old = 0 < report.advice.created_at < driver.started_at
         add(
             replace(remark, report_id=report.short_id, is_old=is_old),
@@ -57,15 +41,13 @@ def conclude(plan: ReviewPlan, driver: ReviewDriver) -> Review:
         if finding.id not in reports and _is_in_change(finding, plan.files):
             # The Shadow that found it may take no part in this review.
             absent = Shadow.from_fields(id=finding.shadow_id, name=finding.name, body="")
-            remark = _remark(finding, shadows.get(finding.shadow_id, absent), plan, locator)
+            remark = _remark(finding, shadows.get(finding.shadow_id, absent), plan)
             add(replace(remark, is_old=True), Reason.BELOW_SEVERITY if finding.is_minor else None)
+    found_at = {(it.shadow_id, it.advice.locations[:1]) for it in driver.reports}
     for shadow_id, hint in driver.hints:
-        remark = _of_hint(hint, shadows[shadow_id], locator)
-        if _is_plain_tampering(remark, plan):
-            advice = "Fix the cause instead, or say in the commit message why the test must go."
-            findings.append(replace(remark, text=f"{remark.text} {advice}", severity=_TAMPERING))
-        else:
-            hints.append(remark)
+        locations = (hint.location,) if hint.location else ()
+        if not (locations and (shadow_id, locations) in found_at):
+            hints.append(_remark(Finding(hint.text, locations=locations), shadows[shadow_id], plan))
     gaps = [*plan.outline.gaps, *driver.gaps]
     if (base := plan.branch.base_files) and base.missing:
         message = f"Git does not have the base's version here. {CLONE_WHOLE}"
@@ -89,18 +71,13 @@ def _added_lines(file: FileDiff) -> list[int]:
     return [line.number for line in lines if line.sign is Sign.ADDED and line.number]
 
 
-def _remark(finding: Finding, shadow: Shadow, plan: ReviewPlan, locator: Locator) -> Remark:
-    text, output = finding.content, finding.output
-    places = [replace(it, path=plan.prefix + it.path) for it in finding.locations]
-    if not shadow.needs_model:
-        text = _for_a_person(text)
-        places = places or locator.cited(text if shadow.command is None else output)[:_MOST_PLACES]
+def _remark(finding: Finding, shadow: Shadow, plan: ReviewPlan) -> Remark:
     return Remark(
         shadow=shadow,
-        text=text,
+        text=finding.content,
         title=finding.title,
-        output=output,
-        places=tuple(places),
+        output=finding.output,
+        places=tuple(replace(it, path=plan.prefix + it.path) for it in finding.locations),
         quotes=tuple(each.quote for each in finding.evidence if not (each.path or each.diff)),
         verdict=finding.verdict,
         severity=finding.severity,
@@ -121,31 +98,6 @@ def _is_in_change(finding: Finding, files: Sequence[FileDiff]) -> bool:
     return any(
         shows(file, it) for it in finding.locations for file in files if file.path == it.path
     )
-
-
-def _of_hint(hint: Hint, shadow: Shadow, locator: Locator) -> Remark:
-    text = _for_a_person(hint.text)
-    return Remark(shadow=shadow, text=text, places=tuple(locator.cited(text)[:_MOST_PLACES]))
-
-
-def _is_plain_tampering(remark: Remark, plan: ReviewPlan) -> bool:
-    """In a session the check waits for a failed run. Here there is only the marker."""
-    least = remark.shadow.min_severity
-    if ((plan.catalog.config.min_severity if least is None else least) or 0) > _TAMPERING:
-        return False
-    names = {place.path.removeprefix(plan.prefix) for place in remark.places}
-    return remark.shadow.check == "test-tampering" and any(
-        found.is_certain and found.action in remark.text
-        for file in plan.files
-        if file.path in names
-        for found in weakenings(file, ())
-    )
-
-
-def _for_a_person(text: str) -> str:
-    for pattern, words in _FOR_A_PERSON.items():
-        text = re.sub(pattern, words, text)
-    return text
 
 
 def _identified(remarks: Iterable[Remark]) -> Iterator[Remark]:

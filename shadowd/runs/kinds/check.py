@@ -53,6 +53,7 @@ def _apply(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
         run.view,
         differ=context.differ if Need.CHANGES in spec.needs else None,
         workspace=workspace,
+        has_agent=run.has_user,
         restore_command=restore_program(context.services.home),
     )
     try:
