@@ -12,7 +12,7 @@ import atheris
 with atheris.instrument_imports(include=["shadowd"]):
     from pydantic import ValidationError
 
-    from scripts.stress import diff_targets
+    from scripts.stress import diff_targets, guard_target
     from shadowd.checks import CheckView, Trigger
     from shadowd.checks.spec import BUILT_IN, spec_for
     from shadowd.core.change_log import ChangeLog
@@ -95,6 +95,8 @@ def transcripts(data):
 def seeds(target):
     if target.__name__ in diff_targets.SEEDS:
         return diff_targets.SEEDS[target.__name__]
+    if target is guard_target.guard:
+        return guard_target.SEEDS
     lines = SESSION.splitlines()
     if target is frontmatter:
         config = {"max_queued": 3, "providers": {"p": {"api": "anthropic", "models": {"m": {}}}}}
@@ -111,6 +113,7 @@ def main(name="", seconds="600"):
     """The corpus is kept in .cache/fuzz/NAME. Real files put there make better seeds."""
     targets = {target.__name__: target for target in (framing, intake, frontmatter, transcripts)}
     targets |= {each: getattr(diff_targets, each) for each in diff_targets.SEEDS}
+    targets["guard"] = guard_target.guard
     if name not in targets:
         sys.exit(f"Name one of: {', '.join(targets)}.")
     corpus = ROOT / ".cache" / "fuzz" / name
