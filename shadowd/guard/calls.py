@@ -129,10 +129,10 @@ def _known_output(command: ShellCommand) -> str | None:
 
 
 def absolute(folder: str, path: str) -> str:
-    path = path.replace("\0", "").encode(errors="replace").decode()
     if path == "~" or path.startswith(("~/", "~\\")):
         path = os.path.expanduser(path)
-    return os.path.normpath(os.path.join(folder, path))
+    joined = os.path.join(folder, path).replace("\0", "")
+    return os.path.normpath(joined.encode(errors="replace").decode())
 
 
 def is_within(path: str, folder: str) -> bool:

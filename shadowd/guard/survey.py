@@ -48,6 +48,7 @@ class Survey:
         self.spared: set[str] = set()
         """The files that the call writes only if they are absent."""
         self._doomed: set[str] = set()
+        self._moved_into: dict[str, list[str]] = {}
         self._scratch = scratch
         self._checkouts: dict[str, Checkout] = {}
         self._top_of = cache(top_of)
@@ -70,17 +71,16 @@ class Survey:
         """Records that these files and folders would be destroyed, as far as they hold work."""
         named = [path for path in dict.fromkeys(map(located, paths)) if path not in self._doomed]
         self._doomed.update(named)
-        # What the call has moved or copied into a doomed folder is lost with it.
-        for source in [it for it, copy in self.copies.items() if _is_under(copy, self._doomed)]:
-            del self.copies[source]
-            named += [source] if source in self._doomed else []
+        # What the call has moved into a doomed folder is lost with it.
+        named += [source for path in named for source in self._moved_into.pop(path, ())]
         found = (file for path in named for file in self.work_in(path))
         self.lose_files(list(islice(found, MAX_COPY_FILES + 1)), verb, advice)
 
     def move(self, source: str, target: str) -> None:
         self.copies[located(source)] = located(target)
-        self._doomed.add(located(source))
         self._doomed.discard(located(target))
+        for folder in ancestry(located(target)):
+            self._moved_into.setdefault(folder, []).append(located(source))
 
     def lose_files(self, files: Collection[str], verb: str, advice: str) -> None:
         if secrets := [file for file in files if is_credential(PurePath(file))]:
@@ -108,7 +108,7 @@ class Survey:
     def is_work(self, file: str, checkout: Checkout | None) -> bool:
         """Whether an uncommitted file is somebody else's, and has no copy."""
         self.git.check_time()
-        if _is_under(file, self.copies) or self.own.owns(file):
+        if self._has_copy(file) or self.own.owns(file):
             return False
         # A program that merely uses a database or a key may touch it just as one that made it.
         is_precious = is_credential(PurePath(file)) or compiled(_DATABASE).search(file)
@@ -151,6 +151,10 @@ class Survey:
             elif not any(self._is_output(folder, checkout) for folder in above):
                 yield from self._walk(path, checkout)
 
+    def _has_copy(self, path: str) -> bool:
+        copies = (self.copies[it] for it in ancestry(path) if it in self.copies)
+        return any(not _is_under(copy, self._doomed) for copy in copies)
+
     def _walk(self, start: str, outer: Checkout | None) -> Iterator[str]:
         waiting = [(start, outer)]
         while waiting:
@@ -172,7 +176,7 @@ class Survey:
     def _lose_history(self, top: str) -> None:
         git_folder = os.path.join(top, ".git")
         checkout = self.checkout(top) if os.path.isdir(git_folder) else None
-        if not checkout or _is_under(git_folder, self.copies):
+        if not checkout or self._has_copy(git_folder):
             return
         unpushed = set(checkout.ask("rev-list", "--all", "--not", "--remotes", "--tags"))
         if not any(ref.startswith("refs/remotes/") for ref in checkout.refs):
