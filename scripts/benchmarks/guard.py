@@ -15,10 +15,10 @@ from tests.guard.scene import Scene
 
 # Each is repeated up to a length: many commands, many operands, a long pipeline and long SQL.
 SHAPES = (
-    ("", "cp a{0} b{0} && rm -rf c{0}; ", ""),
-    ("rm -rf ", "folder/file{0} ", ""),
-    ("ls ", "| grep a{0} ", "; rm a"),
-    ("psql -c '", "delete from t{0} where a; ", "'"),
+    ("", "cp a{0:04} b{0:04} && rm -rf c{0:04}; ", ""),
+    ("rm -rf ", "folder/file{0:04} ", ""),
+    ("ls ", "| grep a{0:04} ", "; rm a"),
+    ("psql -c '", "delete from t{0:04} where a; ", "'"),
 )
 
 
@@ -29,7 +29,7 @@ def growth(short=8_000, long=32_000):
 
         def seconds(shape, length):
             start, piece, end = shape
-            command = start + "".join(map(piece.format, range(length // len(piece)))) + end
+            command = start + "".join(map(piece.format, range(length // len(piece.format(0))))) + end
             began = time.process_time()
             if reason := scene.first_answer(command).reason:
                 raise RuntimeError(reason)
