@@ -29,7 +29,9 @@ def growth(short=8_000, long=32_000):
 
         def seconds(shape, length):
             start, piece, end = shape
-            command = start + "".join(map(piece.format, range(length // len(piece.format(0))))) + end
+            command = (
+                start + "".join(map(piece.format, range(length // len(piece.format(0))))) + end
+            )
             began = time.process_time()
             if reason := scene.first_answer(command).reason:
                 raise RuntimeError(reason)
