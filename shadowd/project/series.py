@@ -148,7 +148,7 @@ class SnapshotSeries:
             return None
         if is_top(top) and (not last.head or self.objects.sizes([last.head])):
             return None
-        self._previous = None
+        self._previous, self._opens_prompt = None, True
         self.kept.forget()
         self.objects.store.prepare()
         # `git worktree move` writes the new place here.

@@ -156,6 +156,9 @@ class Tracker:
                 seen[top] = Observation(losses=tuple(told))
                 if followed is self._own:
                     trouble = f"The git repository at {top} was deleted."
+                if is_top(top):  # A new repository is in its place, and later changes start there.
+                    with suppress(SnapshotError):
+                        self._observe_one(followed.series, request, upcoming[top])
                 continue
             if not (followed.is_in_use or request.opens_prompt):
                 continue

@@ -174,3 +174,18 @@ def test_what_the_guard_has_told_is_not_told_again(agent, repository, home):
     assert alert.startswith("Uncommitted work in `other.py` was")
     run_commands(repository, copy.text)
     assert "`cart.py`" in alerts(work.prompt().shell("git reset --hard"))[1]
+
+
+def test_a_repeated_call_that_the_guard_lets_through_raises_one_notice(agent, repository, home):
+    home.shadow("guard", "", check="guard")
+    repository.write({"cart.py": MINE})
+    work, command = agent().prompt(), "git reset --hard"
+    for call_id, decision in (("first", "deny"), ("second", "allow")):
+        call = {"id": call_id, "name": "bash", "arguments": {"command": command}}
+        assert work.host.call("before_tool", **call)["decision"] == decision
+    work.settle().shell(command).answer()
+    assert (alerts(work), work.told) == ([], [])
+    texts = [message.get("params", {}).get("text", "") for message in work.host.received]
+    [notice] = [text for text in texts if "A copy was saved" in text]
+    run_commands(repository, notice)
+    assert repository.read("cart.py") == MINE

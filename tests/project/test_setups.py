@@ -351,8 +351,8 @@ def test_snapshots_go_on_after_the_history_is_replaced(repo, track):
     session = track(repo.path)
     shutil.rmtree(repo.path / ".git")
     Repository.create(repo.path, {"new.py": "x = 1\n"})
-    with pytest.raises(SnapshotError):
-        session.turn()
+    seen = session.turn()
+    assert ([loss.path for loss in seen.losses], "was deleted" in seen.trouble) == ([".git"], True)
     repo.write({"a.py": changed(3)})
     session.turn()
     assert session.changes() == EDIT
