@@ -78,7 +78,9 @@ class Discovery:
                 self._cancel(Reason.SHADOW_PAUSED)
             case events.Configured() if not event.config.enabled:
                 self._cancel(Reason.CANCELLED, searches_too=True)
-            case events.Left() | events.Closed():
+            case events.Left():
+                self._cancel(Reason.SESSION_ENDED, searches_too=True)
+            case events.Closed():
                 self._cancel(event.reason, searches_too=True)
 
     def prepare(self, prompt: str) -> Callable[[], Awaitable["Preparation | None"]] | None:

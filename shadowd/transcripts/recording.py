@@ -24,7 +24,7 @@ from shadowd.core import effects as fx
 from shadowd.core import events
 from shadowd.domain import messages, notices
 from shadowd.domain.calls import ToolResult
-from shadowd.domain.errors import InvalidInputError, Problem, log
+from shadowd.domain.errors import InvalidInputError, log
 from shadowd.domain.reports import Batch, GivenHint
 from shadowd.domain.types import JsonObject
 from shadowd.intake.shapes import well_formed
@@ -244,7 +244,7 @@ def _decision(effect: fx.Effect) -> list[Any] | None:
             return ["hint", effect.shadow_id]
         case fx.DrainDone():
             return ["drained", effect.token, effect.quiet, *map(_batch, effect.batches)]
-        case fx.StartRun() | notices.ReportMade() | Problem():
+        case _:
             return None
 
 
