@@ -230,12 +230,13 @@ def test_an_edit_that_the_snapshot_before_the_prompts_took_in_is_the_agents(repo
     assert [(it.path, it.known) for it in session.turn().steps] == [("a.py", False)]
 
 
-def test_the_clock_may_be_set_back_within_a_prompt(repo, track, monkeypatch):
-    repo.write({"b.py": "b = 2\n"})
+@pytest.mark.parametrize("step", ["prompt", "before_call"])
+def test_the_clock_may_be_set_back_after_the_persons_edit(repo, track, monkeypatch, step):
     session, now = track(repo.path), time.time
+    repo.write({"b.py": "b = 2\n"})
     monkeypatch.setattr(time, "time", lambda: now() - 3600)
-    session.before_call()
+    getattr(session, step)()
     repo.git("checkout", "b.py")
     repo.write({"a.py": changed(1)})
-    assert [loss.path for loss in session.turn().losses] == ["b.py"]
+    assert [(loss.path, loss.is_agents) for loss in session.turn().losses] == [("b.py", False)]
     assert session.changes()["a.py"] == edit_of(1)
