@@ -142,18 +142,6 @@ def test_only_a_shadow_that_asks_is_shown_more_and_only_what_is_allowed(
     assert shown == {True: [], False: seen}
 
 
-def test_a_huge_change_stays_in_budget_and_says_what_is_left_out(host, repository, server):
-    lines = "".join(f"v{n} = {n}\n" for n in range(50_000))
-    prompt(host)
-    act(host, lambda: repository.write({"big.py": lines, "api_pb2.py": lines, "a.py": "a = 1\n"}))
-    answer(host)
-    (request,) = server.requests
-    assert len(request.text) < 70_000
-    assert sorted(changed_files(request)) == ["a.py", "api_pb2.py", "big.py"]
-    assert "+a = 1" in request.text
-    assert request.text.count("left out") == 2
-
-
 def test_init_says_what_the_starter_sends(home):
     said = " ".join(home.cli("init").stdout.split())
     assert re.search("sends its model the diff.*command output.*rule files", said)

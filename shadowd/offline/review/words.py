@@ -32,6 +32,8 @@ def accounts(review: Review) -> Iterator[str]:
     """Yield lines that say what was settled, which Shadows ran on what, and what it cost."""
     for settlement in review.settled:
         yield f"{settlement.id} is {settlement.state}: {settlement.why}".removesuffix(": ")
+    if any(finding.is_old for finding in review.findings):
+        yield "A finding stays open until a review finds it fixed, or `shadowd feedback ID wrong`."
     if review.ran:
         parts = f" The diff was cut into {review.parts} parts." if review.parts > 1 else ""
         yield f"Ran: {', '.join(shadow.id for shadow in review.ran)}.{parts}"

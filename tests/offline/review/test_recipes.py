@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support.model_server import report
+from tests.support.model_server import call, report
 from tests.support.repository import Repository
 
 ROOT = Path(__file__).parents[3]
@@ -119,6 +119,11 @@ def test_pre_commit_installs_the_hook_and_it_stops_a_commit(repo, model, home, t
     assert "py_env" not in (tmp_path / "environment").read_text()
 
     repo.write({"cart.py": "mean = total / count\n"})
-    model.script = "NO_FINDINGS"
+    verdict = {
+        "id": re.search(r"f-\w{6}", refused.stderr)[0],
+        "state": "fixed",
+        "why": "It counts.",
+    }
+    model.script = call("report_to_main", settled=[verdict])
     accepted = run(*commit)
     assert accepted.returncode == 0, accepted.stderr
