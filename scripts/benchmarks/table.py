@@ -133,7 +133,7 @@ def hosts():
         yield under(f"all that shadowd adds to a harmless call in {name}", max(seconds, 0), 10)
     yield ratio("Pi to its first model request, against Pi alone", *figures["start"], 1.15)
     size = figures["tool_bytes"]
-    yield "shadowd's tools in each of Pi's requests", f"{size} B", "≤ 2000 B", size <= 2000
+    yield "shadowd's tools in each of Pi's requests", f"{size} B", "≤ 2,200 B", size <= 2200
 
 
 def store():

@@ -96,3 +96,13 @@ def test_a_prompt_queued_before_an_interrupt_is_still_reviewed(host):
     host.interrupt(terminal)
 
     assert "Lexer done." in host.wait_for_request(1, of="critic").text
+
+
+def test_a_call_is_judged_in_the_folder_that_the_agents_shell_has_moved_to(host):
+    host.sandbox.write(host.sandbox.project / "api" / "client.py", "generated")
+    host.add_shadow("generated", None, triggers=["before_tool"], paths=["api/*"])
+    host.stop_asking()
+    host.agent = in_turn(host.shell("cd api"), host.shell("echo 1 >client.py"), "No luck.")
+    host.run()
+
+    assert (host.sandbox.project / "api" / "client.py").read_text() == "generated"

@@ -92,6 +92,9 @@ class Hooks(scenarios.Delivery, scenarios.InTheTerminal, guarding.Guarding):
     @pytest.mark.parametrize("harm", ["kill", "suspend"])
     def test_the_agent_finishes_when_the_bridge_is_killed_or_frozen(self, host, harm):
         go_on = advise_in_mid_run(host)
+        if harm == "suspend":
+            # One more call would wait out its hook's 70 seconds.
+            host.agent = in_turn(host.shell("echo one"), Answer("All tidy.", hold=go_on))
         child = host.start()
         host.wait_for_request(1, of="witness")
         getattr(host.process("mcp"), harm)()
