@@ -32,6 +32,6 @@ def guard(data):
     oversight_stakes(call, scene.home, root)
     stakes = stakes_of(call, own, scene.home, root, time.monotonic() + 1)
     assert not (call.only_reads and any(stake.paths or stake.refs for stake in stakes))
-    own.note_reads(call)
+    own.note_reads(call.effects.reads, call.folder)
     own.start(call)
     own.end(call.id)

@@ -66,13 +66,13 @@ class Gate:
         self, masked: ToolCall, arguments: object, cwd: str | None, seconds: float
     ) -> Answer | Callable[[], Awaitable[Answer]]:
         """Returns the answer if there is nothing to wait for, or else a function to await."""
-        call = self._guard.read(masked.id, masked.name, arguments, cwd)
         self._running.add(masked.id)
         # Even a call that is then refused is announced, since the host will report its result.
         self._live.feed(events.CallStarting(masked, cwd))
         shadows = self._shadows()
-        if not masked.may_write and self._guard.allows_at_once(call, shadows):
+        if self._guard.allows_at_once(masked, cwd, shadows):
             return Answer()
+        call = self._guard.read(masked.id, masked.name, arguments, cwd)
         held = HeldCall(call, masked, trio.current_time() + seconds)
         self._held.append(held)
         return partial(self._hold, held, shadows)

@@ -22,6 +22,7 @@ from typing import TypeVar
 import trio
 
 from shadowd.definitions.home import Home
+from shadowd.domain.calls import ToolCall, ToolKind
 from shadowd.domain.codes import Permission, Trigger
 from shadowd.domain.shadow import Shadow, ShadowKind
 from shadowd.domain.text import one_line, plain
@@ -80,11 +81,13 @@ class Guard:
     def call_ended(self, call_id: str) -> None:
         self._own.end(call_id)
 
-    def allows_at_once(self, call: Call, shadows: Iterable[Shadow]) -> bool:
-        """Whether the call only reads and no rule applies, so that it needs no `decide`."""
-        if not call.only_reads or any(shadow.kind is ShadowKind.PATTERN for shadow in shadows):
+    def allows_at_once(self, call: ToolCall, cwd: str | None, shadows: Iterable[Shadow]) -> bool:
+        """Whether the call only reads and no rule applies, so that it need not be read again."""
+        has_rules = any(shadow.kind is ShadowKind.PATTERN for shadow in shadows)
+        # An unknown tool may be named like a reader and still run SQL. `read` finds other folders.
+        if has_rules or call.may_write or call.kind is ToolKind.OTHER or call.folders:
             return False
-        self._own.note_reads(call)
+        self._own.note_reads(call.reads, os.path.join(self._root, cwd or ""))
         return True
 
     def recall_questions(self, questions: Iterable[str], epoch: int) -> None:
@@ -107,7 +110,7 @@ class Guard:
             judged = await self._judge(call, guard.id, can_ask, deadline)
             answer = judged if judged.notice else answer
         if guard and answer.decision is not Permission.DENY:
-            self._own.note_reads(call)
+            self._own.note_reads(call.effects.reads, call.folder)
             if not call.only_reads:
                 self._own.start(call)
         return _cleaned(answer)

@@ -9,7 +9,7 @@ import os
 import stat
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -56,9 +56,9 @@ class OwnWork:
         self._folders: set[str] = set()
         self._found_in_place: set[str] = set()
 
-    def note_reads(self, call: Call) -> None:
-        for name in call.effects.reads[:_MOST_NAMES]:
-            path = os.path.realpath(absolute(call.folder, name))
+    def note_reads(self, names: Sequence[str], folder: str) -> None:
+        for name in names[:_MOST_NAMES]:
+            path = os.path.realpath(absolute(folder, name))
             self._seen[path] = _stamp(path)
 
     def start(self, call: Call) -> None:

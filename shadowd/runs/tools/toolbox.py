@@ -25,9 +25,10 @@ from shadowd.runs.tools.reading import find, ls, pdf_search, read
 from shadowd.runs.tools.tool import Tool, ToolScope, bounded
 from shadowd.runs.tools.web import library_docs, library_search, web_fetch, web_search
 
-# Hosts prefix the names of an extension's tools, as in `mcp__shadowd__create_shadow`.
+# Hosts prefix the names of an extension's tools, as in `mcp__shadowd__manage_shadows`.
 _MANAGES_SHADOWS = re.compile(
-    r"(^|[_.:/-])(shadowd($|[_.:/-])|list_shadows$|(create|update|enable|disable|delete)_shadow$)"
+    r"(^|[_.:/-])(shadowd($|[_.:/-])|(list|manage)_shadows$"
+    r"|(create|update|enable|disable|delete)_shadow$)"
     r"|^(shadow_)?(get|update)_(shadow_)?config$|^(shadow_)?tool_search$",
     re.IGNORECASE,
 )

@@ -68,6 +68,7 @@ def test_wildcard_leaves_out_management_and_delegation(granted):
     offered = specs(
         *("lsp", "read", "bash", "mcp__jira__get_task", "report_to_main", "tool_search"),
         *("create_shadow", "update_config", "list_shadows", "mcp__shadowd__get_config"),
+        "manage_shadows",
         *("Task", "Agent", "subagent", "spawn_agent", "delegate_task"),
     )
     tools = granted("*", host=Host(), host_tools=offered)
