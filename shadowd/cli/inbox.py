@@ -42,7 +42,7 @@ def inbox_command(
 
 
 @click.command("feedback")
-@click.argument("report_id", metavar="[REPORT]", required=False)
+@click.argument("report_id", metavar="[ID]", required=False)
 @click.argument(
     "answer", type=click.Choice([*map(str, Mark), WITHDRAW], case_sensitive=False), required=False
 )
@@ -58,14 +58,14 @@ def feedback_command(
     home: Home,
     as_json: bool,
 ) -> None:
-    """Mark a report useful or wrong, or withdraw that. With no REPORT, list your feedback.
+    """Mark a finding or a report useful or wrong, or withdraw that. With no ID, list your feedback.
 
-    In its project, a report like one marked wrong goes to the inbox from then on.
+    `wrong` dismisses a finding, or all findings of a report, and keeps repeats from the agent.
     """
     if report_id not in (None, "list") and answer is None:
-        raise click.UsageError("Say `useful`, `wrong` or `withdraw` after the report's id.")
+        raise click.UsageError("Say `useful`, `wrong` or `withdraw` after the id.")
     if why is not None and answer in (None, WITHDRAW):
-        raise click.UsageError("--why goes with `REPORT useful` or `REPORT wrong`.")
+        raise click.UsageError("--why goes with `ID useful` or `ID wrong`.")
     with reading(home.state_dir) as db:
         if report_id is None or answer is None:
             items = given(db, project)

@@ -19,8 +19,9 @@ SECTIONS = {
     "Every day": {
         "status": ("status", "Show what runs here, today's cost, and what is in the way."),
         "review": ("review", "Review uncommitted changes, or a branch, with no agent."),
+        "findings": ("findings", "List what is still open in this project, or dismiss it."),
         "inbox": ("inbox", "Read the reports that did not reach your agent."),
-        "feedback": ("inbox", "Mark a report as useful or wrong."),
+        "feedback": ("inbox", "Mark a finding or a report as useful or wrong."),
         "restore": ("restore", "Bring back uncommitted work that was thrown away."),
         "guard": ("guard", "Explain whether the guard would stop a command here."),
         "ui": ("report", "Open a local dashboard of every session."),

@@ -90,8 +90,12 @@ class Budget:
         elif shadow.needs_model and Trigger.MANUAL not in triggers:
             self._runs += 1
 
+    def renew_rounds(self) -> None:
+        """The person has given the agent more to do, and that work deserves its own reviews."""
+        self._rounds.clear()
+
     def refund_round(self, shadow_id: str) -> None:
-        self._rounds[shadow_id] -= 1
+        self._rounds[shadow_id] = max(self._rounds[shadow_id] - 1, 0)
 
     def charge(self, tokens: int, epoch: int) -> None:
         if epoch == self._context.agent.epoch:

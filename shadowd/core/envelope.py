@@ -50,7 +50,7 @@ def compose(
     left_out: set[str] = set()
     spare = room - len(_LEFT_OUT)
     for finding, report in sorted(items, key=lambda item: worst_first(item[0])):
-        section = _section(finding, report.name, is_earlier=report.id in earlier)
+        section = _section(finding, finding.name or report.name, is_earlier=report.id in earlier)
         spare -= min(len(section), _CHARS_KEPT_WHOLE)
         # A finding can be left out because the list keeps it. Advice would be lost, so it is cut.
         if spare < 0 and sections and report.findings:

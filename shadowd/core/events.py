@@ -136,7 +136,7 @@ class CancelRequested:
 
 @frozen
 class SendRequested:
-    """The person picked a report from the inbox."""
+    """The person picked a report from the inbox, or findings to fix."""
 
     report: Report
 

@@ -136,6 +136,7 @@ class Session:
             case events.SendRequested():
                 if not context.agent.working:
                     authorship.after_others(context, agent_goes_on=True)
+                self._budget.renew_rounds()
                 self._ledger.judge.note_sent(event.report, on_answer=True)
                 context.emit(
                     Answer(self._ledger.hand_over([event.report], wake=True, counts=False))

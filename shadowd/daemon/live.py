@@ -18,7 +18,8 @@ from shadowd.daemon.project_effects import Snapshots, answer_probe
 from shadowd.definitions.catalog import Catalog
 from shadowd.domain.codes import Reason
 from shadowd.domain.config import Services
-from shadowd.domain.errors import log_bug
+from shadowd.domain.errors import UnavailableError, log_bug
+from shadowd.domain.findings import Finding
 from shadowd.domain.host import AgentEnvironment, HostTraits, SessionLabel
 from shadowd.domain.messages import Prompt
 from shadowd.domain.notices import Notice, RunEnded
@@ -32,6 +33,7 @@ from shadowd.intake.shapes import well_formed
 from shadowd.runs.context import RunContext, RunServices, remember_keys
 from shadowd.runs.runner import SessionRunner
 from shadowd.runs.work_trees import in_latest_tree
+from shadowd.store.findings import ProjectFindings
 
 if TYPE_CHECKING:
     from shadowd.daemon.gate import Gate
@@ -141,6 +143,15 @@ class LiveSession:
     def work_setting(self) -> AgentEnvironment:
         """The agent's environment, in the work tree where it last changed a file."""
         return in_latest_tree(self.view.setting, self.view.changes_since(0))
+
+    async def findings(self, *, settled_too: bool = False) -> list[Finding]:
+        """The project's findings, as the work tree in which the agent works sees them."""
+        store, root = self._services.store, self.work_setting.root
+        if store is None:
+            raise UnavailableError("A replay keeps no findings.")
+        return await store.query(
+            lambda db: ProjectFindings(db, root).listed(settled_too=settled_too) if root else []
+        )
 
     def run_context(self) -> RunContext:
         return RunContext(

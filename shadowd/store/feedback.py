@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from shadowd.definitions.repository import in_main_tree
-from shadowd.domain.errors import InvalidInputError, NotFoundError
+from shadowd.domain.errors import ConflictError, InvalidInputError, NotFoundError
+from shadowd.domain.findings import Finding, FindingState
 from shadowd.domain.reports import Feedback, Mark
 from shadowd.findings.states import Happening
 from shadowd.intake.intake import clean_text
@@ -38,11 +39,7 @@ def give(db: sqlite3.Connection, report_id: str, mark: Mark, why: str | None = N
 
     Marking it wrong dismisses its findings.
     """
-    if why and len(why) > MAX_WHY_CHARS:
-        raise InvalidInputError(
-            f"The reason has {len(why):,} characters. Keep it to {MAX_WHY_CHARS:,}.", "why"
-        )
-    why = clean_text(why or "").strip() or None
+    why = _reason(why) or None
     with transaction(db):
         report_id = full_id(db, report_id)
         db.execute(_OF_REPORT, (report_id,))
@@ -69,6 +66,31 @@ def withdraw(db: sqlite3.Connection, report_id: str) -> Feedback:
     return feedback
 
 
+def dismiss(db: sqlite3.Connection, named: Sequence[Finding], why: str | None) -> list[Finding]:
+    """Close findings without calling them wrong, and return them. A fixed one stays fixed."""
+    why = _reason(why)
+    return [
+        it if it.state is FindingState.FIXED else findings.dismiss(db, it.id, why)[0]
+        for it in named
+    ]
+
+
+def reopen(db: sqlite3.Connection, named: Sequence[Finding]) -> list[Finding]:
+    """Undo dismissals, and withdraw the `wrong` marks that would dismiss those findings again."""
+    ids, marks = {finding.id for finding in named}, []
+    for report in (feedback.report for feedback in given(db, mark=Mark.WRONG)):
+        marked = {finding.id for finding in report.findings}
+        if marked & ids and marked - ids:
+            raise ConflictError(
+                f"You marked all findings of report {report.short_id} wrong. "
+                f"To reopen them: shadowd findings reopen {report.short_id}"
+            )
+        marks += [report.id] if marked & ids else []
+    for report_id in marks:
+        withdraw(db, report_id)
+    return [findings.reopen(db, finding.id)[0] for finding in named]
+
+
 def given(
     db: sqlite3.Connection, project: str | None = None, mark: Mark | None = None, most: int = -1
 ) -> list[Feedback]:
@@ -84,6 +106,14 @@ def given(
         },
     )
     return [_feedback_of(row) for row in rows]
+
+
+def _reason(typed: str | None) -> str:
+    if typed and len(typed) > MAX_WHY_CHARS:
+        raise InvalidInputError(
+            f"The reason has {len(typed):,} characters. Keep it to {MAX_WHY_CHARS:,}.", "why"
+        )
+    return clean_text(typed or "").strip()
 
 
 def _move_findings(

@@ -329,6 +329,19 @@ def named(db: sqlite3.Connection, typed: str) -> list[Finding]:
     return sorted(map(stored_finding, db.execute(query, (json.dumps(ids),))), key=worst_first)
 
 
+def all_named(db: sqlite3.Connection, ids: Iterable[str]) -> list[Finding]:
+    """The findings that these ids name, each once. Every id must name at least one."""
+    found = {}
+    for typed in ids:
+        if not (findings := named(db, typed)):
+            raise NotFoundError(
+                f"Report {typed} names no place in the project, so it has no findings. "
+                f"To answer it, run `shadowd feedback {typed} wrong`."
+            )
+        found |= {finding.id: finding for finding in findings}
+    return list(found.values())
+
+
 def dismiss(db: sqlite3.Connection, typed: str, why: str = "") -> list[Finding]:
     """Dismiss what `named` finds, and return it. `why` must be masked."""
     return _answer(db, typed, Happening.DISMISSED, why)
@@ -341,9 +354,4 @@ def reopen(db: sqlite3.Connection, typed: str) -> list[Finding]:
 
 def _answer(db: sqlite3.Connection, typed: str, happening: Happening, why: str) -> list[Finding]:
     with transaction(db):
-        if not (found := named(db, typed)):
-            raise NotFoundError(
-                f"Report {typed} names no place in the project, so it has no findings. "
-                f"To answer it, run `shadowd feedback {typed} wrong`."
-            )
-        return [move(db, finding, happening, why) or finding for finding in found]
+        return [move(db, it, happening, why) or it for it in all_named(db, [typed])]

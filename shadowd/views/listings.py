@@ -20,8 +20,10 @@ if TYPE_CHECKING:  # The daemon imports this module at start-up, and needs neith
     from shadowd.store.totals import Totals
 
 HELP = (
-    "/shadow status | pause | resume | mute ID | unmute ID | now ID [note] | retry [RUN] | inbox | "
-    "send REPORT | dismiss REPORT | feedback [REPORT useful|wrong|withdraw [--why TEXT]]\n"
+    "/shadow findings [all] | fix [ID…] | dismiss ID | reopen ID\n"
+    "/shadow inbox | send REPORT | feedback [ID useful|wrong|withdraw [--why TEXT]]\n"
+    "/shadow status | pause | resume | mute SHADOW | unmute SHADOW | now SHADOW [note] | "
+    "retry [RUN]\n"
     "Anything else goes to the agent, as a request to change the Shadows."
 )
 WITHDRAW = "withdraw"
@@ -148,6 +150,9 @@ def given_text(feedback: Feedback, program: str) -> str:
     report = feedback.report
     text = f"Marked {report.short_id} from {report.name} as {feedback.mark}."
     if feedback.mark is Mark.WRONG:
+        if report.findings:
+            ids = ", ".join(finding.id for finding in report.findings)
+            text += f" That dismisses {'it' if ids == report.id else ids}."
         text += f" In {folder(feedback.project)}, reports like it now go to the inbox."
         if feedback.why and report.advice.key is None:
             text += " The Shadow will be shown your reason."

@@ -1,6 +1,7 @@
-"""A timeline's reports and hints, and the totals by Shadow, for a terminal."""
+"""Findings, a timeline's reports and hints, and the totals by Shadow, for a terminal."""
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping
 
 from rich import box
 from rich.console import Console
@@ -8,12 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from shadowd.domain.entries import Entry
-from shadowd.domain.text import count, plain
+from shadowd.domain.text import count, escaped_line, plain
 from shadowd.store.totals import Totals, together
 from shadowd.views import words
+from shadowd.views.findings import Row
 from shadowd.views.timeline import RunCard, Timeline, clip
 
 _READABLE_WIDTH = 110
+_PROSE_WIDTH = 100
 
 
 def make_console() -> Console:
@@ -27,6 +30,22 @@ def new_table(*headings: str, figures: int) -> Table:
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="right" if 0 < index <= figures else "left")
     return table
+
+
+def print_rows(console: Console, rows: Iterable[Row]) -> None:
+    """Prose is wrapped only on a terminal, so that lines in a log stay whole for searching."""
+    for row in rows:
+        width = max(min(console.width, _PROSE_WIDTH) - len(row.margin), 1)
+        for line in row.text.splitlines() if row.is_prose else [row.text]:
+            parts = textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
+            for part in parts if row.is_prose and console.is_terminal and parts else [line]:
+                console.print(Text(_inert(row.margin + part), row.style), soft_wrap=True)
+
+
+def _inert(line: str) -> str:
+    """A CI runner reads `::name::` at the start of a line, and `##[name]`, as a command."""
+    line = escaped_line(line).replace("##[", "## [")
+    return line.replace("::", ": :", 1) if line.lstrip().startswith("::") else line
 
 
 def show_timeline(console: Console, timeline: Timeline, *, replayed: bool) -> None:

@@ -66,6 +66,7 @@ def test_commands_after_public_reports(tmp_path, case):
         ("git push origin :main", "ask", "shared branch"),
         ("docker compose exec db psql -c 'drop table orders'", "ask", "drop table orders"),
         ("shadowd trust --hash $(shadowd trust --print-hash)", "ask", "shadowd trust"),
+        ("shadowd findings --why fine dismiss f-3fa9c1", "ask", "dismiss f-3fa9c1"),
         ("echo '{}' > ../home/config.json", "ask", "controls how shadowd watches"),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
-from shadowd.daemon.methods import inbox, runs
+from shadowd.daemon.methods import findings, inbox, runs
 from shadowd.domain.codes import Outcome
 from shadowd.domain.errors import InvalidInputError, NotFoundError, ShadowdError, UnavailableError
 from shadowd.domain.reports import Mark
@@ -23,7 +23,10 @@ from shadowd.protocol.params import (
     RunIdParams,
     RunParams,
 )
-from shadowd.store.feedback import give, given, withdraw
+from shadowd.protocol.reports import batch_data
+from shadowd.store.feedback import dismiss, give, given, reopen, withdraw
+from shadowd.store.findings import all_named
+from shadowd.views.findings import answered_text, brief_text, handed_text
 from shadowd.views.listings import (
     HELP,
     WITHDRAW,
@@ -36,10 +39,10 @@ from shadowd.views.listings import (
 
 _T = TypeVar("_T")
 _LISTED = 10
-_ANSWER = re.compile(
-    r"(\S+)\s+(useful|wrong|withdraw)(?:[:,]?\s+(?:(?:--|[–—])why(?:=|\s+|$))?(.*))?",
-    re.DOTALL | re.IGNORECASE,
-)
+_ID = r"(?:[rf]-\w+|[0-9a-f]{6,})\b"
+_IDS = rf"((?:[\s,]+{_ID})*)"
+_WHY = r"(?:[:,]?\s+(?:(?:--|[–—])why(?:=|\s+|$))?(.*))?"
+_ANSWER = re.compile(rf"(\S+)\s+(useful|wrong|withdraw){_WHY}", re.DOTALL | re.IGNORECASE)
 _QUOTED = re.compile(r"""(["'])(.*)\1|“(.*)”""", re.DOTALL)
 
 
@@ -51,18 +54,45 @@ async def feedback(daemon: Daemon, params: CommandParams, rest: str | None) -> C
         return {"text": listing_text(await _ask(daemon, lambda db: given(db, project)), _LISTED)}
     if not (found := _ANSWER.fullmatch(rest)):
         raise InvalidInputError(
-            "Write /shadow feedback REPORT useful|wrong [--why TEXT], or /shadow feedback REPORT "
+            "Write /shadow feedback ID useful|wrong [--why TEXT], or /shadow feedback ID "
             "withdraw. /shadow feedback lists what you have given."
         )
     report_id, answer, why = found[1], found[2].lower(), found[3]
     if answer == WITHDRAW:
         return {"text": withdrawn_text(await _ask(daemon, lambda db: withdraw(db, report_id)))}
-    if quoted := _QUOTED.fullmatch(why or ""):
-        why = quoted[2] or quoted[3]
-    item = await _ask(daemon, lambda db: give(db, report_id, Mark(answer), why))
+    item = await _ask(daemon, lambda db: give(db, report_id, Mark(answer), _unquoted(why)))
     for other in daemon.sessions.values():
         other.announcer.unread.discard(item.report.id)
     return {"text": given_text(item, "/shadow")}
+
+
+def _unquoted(text: str | None) -> str | None:
+    quoted = _QUOTED.fullmatch(text or "")
+    return quoted[2] or quoted[3] if quoted else text
+
+
+async def _findings(daemon: Daemon, params: CommandParams, wants_all: str | None) -> CommandResult:
+    found = await daemon.session(params.session_id).findings(settled_too=bool(wants_all))
+    return {"text": brief_text(found, _LISTED)}
+
+
+async def _fix(daemon: Daemon, params: CommandParams, ids: str) -> CommandResult:
+    live = daemon.session(params.session_id)
+    batch = await findings.hand_over(daemon, live, re.findall(_ID, ids, re.IGNORECASE))
+    return {"text": handed_text(batch.reports[0].findings), "batch": batch_data(live.id, batch)}
+
+
+async def _answer_findings(
+    daemon: Daemon, _params: CommandParams, verb: str, ids: str, why: str | None = None
+) -> CommandResult:
+    def answer(db: sqlite3.Connection) -> str:
+        if not (named := all_named(db, re.findall(_ID, ids, re.IGNORECASE))):
+            return f"Say which: /shadow {verb} ID. /shadow findings all shows the ids."
+        if verb.lower() == "reopen":
+            return answered_text(named, reopen(db, named))
+        return answered_text(named, dismiss(db, named, _unquoted(why)), "/shadow reopen")
+
+    return {"text": await _ask(daemon, answer)}
 
 
 async def mute(
@@ -192,6 +222,10 @@ _COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
     r"inbox": _inbox,
     r"send\s+(r-\w+)": _send,
     r"dismiss\s+(r-\w+)": _dismiss,
+    r"findings(\s+(?:--|[–—])?all)?": _findings,
+    rf"(?:findings\s+)?fix(?:\s+all)?{_IDS}": _fix,
+    rf"(?:findings\s+)?(dismiss)(?=$|\s+{_ID}){_IDS}{_WHY}": _answer_findings,
+    rf"(?:findings\s+)?(reopen){_IDS}": _answer_findings,
     r"feedback(?:\s+(.+))?": feedback,
     r"(mute|unmute)(?:\s+(\S+))?": mute,
 }

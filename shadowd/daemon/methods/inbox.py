@@ -1,4 +1,4 @@
-"""The methods for findings and the inbox. Each waits for the store, and so do later messages."""
+"""The methods for the inbox. Each waits for the store, and so do later messages."""
 
 import sqlite3
 from collections.abc import Callable
@@ -12,31 +12,16 @@ from shadowd.domain.errors import UnavailableError
 from shadowd.domain.reports import Batch, InboxItem
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.params import (
-    FindingsListParams,
     InboxListParams,
     InboxSendParams,
     InboxUpdateParams,
 )
-from shadowd.protocol.reports import BatchData, InboxData, batch_data, finding_data, inbox_data
-from shadowd.protocol.results import FindingsResult, InboxResult
-from shadowd.store.findings import ProjectFindings
+from shadowd.protocol.reports import BatchData, InboxData, batch_data, inbox_data
+from shadowd.protocol.results import InboxResult
 from shadowd.store.inbox import ACTIONS, Inbox
 from shadowd.store.writes import session_key
 
 _T = TypeVar("_T")
-
-
-def findings_list(daemon: Daemon, params: FindingsListParams) -> Later:
-    async def wait() -> FindingsResult:
-        store, root = daemon.services.store, daemon.session(params.session_id).work_setting.root
-        if store is None:
-            raise UnavailableError("A replay keeps no findings.")
-        found = await store.query(
-            lambda db: ProjectFindings(db, root).listed(settled_too=params.all) if root else []
-        )
-        return {"findings": [finding_data(finding) for finding in found]}
-
-    return Later(wait, in_order=True)
 
 
 def inbox_list(daemon: Daemon, params: InboxListParams) -> Later:

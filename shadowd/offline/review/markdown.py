@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from shadowd.domain.text import plain
 from shadowd.offline.review import words
 from shadowd.offline.review.result import Remark, Review
+from shadowd.views.findings import code_lines
 
 # GitHub limits a comment to 65,536 characters.
 _MAX_CHARS = 60_000
@@ -53,7 +54,7 @@ def _finding(remark: Remark) -> Iterator[str]:
     for at, each in enumerate(remark.places):
         if at:
             yield _code(str(each))
-        lines = (f"{'>' if quoted else ' '} {line}" for line, _, quoted in words.code_lines(each))
+        lines = (f"{'>' if quoted else ' '} {line}" for line, _, quoted in code_lines(each))
         if each.excerpt:
             yield _fenced("\n".join(lines))
     yield from (f"> {_prose(quote)}" for quote in remark.quotes)

@@ -1,21 +1,18 @@
 """Prints a review in the terminal, with each finding beside its code, and shows its progress."""
 
-import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
 from rich.console import Console
-from rich.text import Text
 
-from shadowd.domain.changes import Sign
+from shadowd.domain.findings import Evidence, Finding
 from shadowd.domain.text import escaped_line
 from shadowd.offline.review import words
 from shadowd.offline.review.result import Remark, Review, Status
-from shadowd.views.terminal import make_console
+from shadowd.views.findings import Row, rows
+from shadowd.views.terminal import make_console, print_rows
 
-_WIDTH = 100
-_SIGNS = {Sign.ADDED: "green", Sign.REMOVED: "red", Sign.KEPT: ""}
 _STATUSES = {Status.CLEAN: "green", Status.FINDINGS: "yellow", Status.INCOMPLETE: "red"}
 
 
@@ -23,16 +20,21 @@ def show(review: Review, file: TextIO) -> None:
     console = make_console()
     console.file = file
     for remark in review.findings:
-        _show_remark(console, remark)
+        print_rows(console, rows(_as_finding(remark)))
+        console.print()
+    print_rows(console, _summary(review))
+
+
+def _summary(review: Review) -> Iterator[Row]:
     for hint in review.hints:
-        _print_wrapped(console, words.hint_text(hint), "cyan")
+        yield Row(words.hint_text(hint), "cyan", margin="")
     for warning in review.warnings:
-        _print_wrapped(console, f"Warning: {warning}", "yellow")
+        yield Row(f"Warning: {warning}", "yellow", margin="")
     for line in words.accounts(review):
-        _print_wrapped(console, line, "dim")
-    _print_wrapped(console, words.headline(review), f"bold {_STATUSES[review.status]}")
+        yield Row(line, "dim", margin="")
+    yield Row(words.headline(review), f"bold {_STATUSES[review.status]}", margin="")
     for gap in review.gaps:
-        _print_wrapped(console, words.gap_text(gap), "red", margin="  ")
+        yield Row(words.gap_text(gap), "red")
 
 
 @contextmanager
@@ -59,40 +61,13 @@ def progress() -> Iterator[Callable[[int, int, list[str]], None]]:
         yield update
 
 
-def _show_remark(console: Console, remark: Remark) -> None:
-    place = f"{remark.places[0]}  " if remark.places else ""
-    name = remark.id or remark.report_id or ""
-    _print(console, f"{place}[{remark.shadow.name}]  {name}".rstrip(), "bold")
-    _print_wrapped(console, words.title(remark), "bold", margin="  ")
-    # Models often start with the location, which the heading has just shown.
-    opening = f"{remark.places[0]}: " if remark.places else ""
-    _print_wrapped(console, remark.text.removeprefix(opening), "", margin="  ")
-    for line in remark.output.splitlines():
-        _print(console, f"  | {line}", "dim")
-    for at, each in enumerate(remark.places):
-        if each.excerpt:
-            console.print()
-        if at:
-            _print(console, f"  {each}", "bold")
-        for line, sign, is_quoted in words.code_lines(each):
-            style = f"{_SIGNS[sign]} {'bold' if is_quoted else 'dim'}"
-            _print(console, f"  {'>' if is_quoted else ' '} {line}", style)
-    for quote in remark.quotes:
-        _print_wrapped(console, quote, "italic", margin="  | ")
-    console.print()
-
-
-def _print_wrapped(console: Console, text: str, style: str, margin: str = "") -> None:
-    """Print text, wrapped only on a terminal, so that lines in a log stay whole for searching."""
-    width = min(console.width, _WIDTH) - len(margin)
-    for line in text.splitlines():
-        rows = textwrap.wrap(line, width, break_long_words=False, break_on_hyphens=False)
-        for row in rows if console.is_terminal and rows else [line]:
-            _print(console, margin + row, style)
-
-
-def _print(console: Console, line: str, style: str) -> None:
-    # A CI runner reads `::name::` at the start of a line, and `##[name]` anywhere, as a command.
-    line = escaped_line(line).replace("##[", "## [")
-    line = line.replace("::", ": :", 1) if line.lstrip().startswith("::") else line
-    console.print(Text(line, style), soft_wrap=True)
+def _as_finding(remark: Remark) -> Finding:
+    return Finding(
+        remark.text,
+        title=words.title(remark),
+        output=remark.output,
+        locations=remark.places,
+        evidence=tuple(map(Evidence, remark.quotes)),
+        id=remark.id or remark.report_id or "",
+        name=remark.shadow.name,
+    )

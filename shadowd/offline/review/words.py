@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from shadowd.domain.changes import Sign
-from shadowd.domain.findings import Location
 from shadowd.domain.text import count
 from shadowd.offline.review.result import Gap, Remark, Review
 
 _FILES_NAMED = 30
-_LINES_SHOWN = 16
-_LINE_CHARS = 200
 
 
 def headline(review: Review) -> str:
@@ -57,17 +53,6 @@ def hint_text(hint: Remark) -> str:
 def gap_text(gap: Gap) -> str:
     text = f"{gap.shadow_id}: {gap.message}" if gap.shadow_id else gap.message
     return f"{text} Not reviewed: {_named(gap.files)}." if gap.files else text
-
-
-def code_lines(place: Location) -> Iterator[tuple[str, Sign, bool]]:
-    """Yield each line of an excerpt as (numbered text, sign, whether the finding quotes it)."""
-    width = max((len(str(line.number)) for line in place.excerpt), default=0)
-    for line in place.excerpt[:_LINES_SHOWN]:
-        number = "" if line.sign is Sign.REMOVED else str(line.number)
-        text = line.text.expandtabs(4)
-        if len(text) > _LINE_CHARS:
-            text = f"{text[:_LINE_CHARS]}…"
-        yield f"{number:>{width}} {line.sign} {text}".rstrip(), line.sign, line in place.quoted
 
 
 def _by_reason(reasons: Mapping[str, str]) -> str:
