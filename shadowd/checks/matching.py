@@ -103,7 +103,9 @@ def example_fault(shadow: Shadow) -> str | None:
     """Describes the first of a Shadow's `examples` that does not behave as it says."""
     matcher = Matcher(shadow)
     part = matcher.part
-    are_commands = Trigger.BEFORE_TOOL in shadow.triggers and part.search_in is not SearchIn.ADDED
+    are_commands = part.search_in is SearchIn.COMMANDS or (
+        Trigger.BEFORE_TOOL in shadow.triggers and part.search_in is not SearchIn.ADDED
+    )
     for kind, examples in (part.examples or {}).items():
         for example in examples:
             texts = command_texts(read_script(example).commands) if are_commands else [example]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from shadowd.checks.history import listed, prompt_seq, turn_start
-from shadowd.checks.matching import TIMEOUT_SECONDS, Matcher, is_search, strings_in
+from shadowd.checks.matching import TIMEOUT_SECONDS, Matcher, command_texts, is_search, strings_in
 from shadowd.checks.places import location_of
 from shadowd.checks.spec import CheckSpec, CheckView, Need
 from shadowd.domain.calls import ToolKind
@@ -89,7 +89,7 @@ def _in_added_lines(view: CheckView, matcher: Matcher) -> Iterator[tuple[Locatio
 
 def _in_entries(view: CheckView, matcher: Matcher) -> Iterator[tuple[str, int]]:
     for entry in view.entries[turn_start(view.facts) :]:
-        if _is_searched(view, entry, matcher) and (text := matcher.first(_texts(entry))):
+        if _is_searched(view, entry, matcher) and (text := matcher.first(_texts(entry, matcher))):
             where = f"`{entry.call.subject}`" if entry.call else "your message"
             yield f"{text} in {where} (#{entry.seq})", entry.seq
 
@@ -99,6 +99,8 @@ def _is_searched(view: CheckView, entry: Entry, matcher: Matcher) -> bool:
     if call is None:
         is_said = entry.kind is EntryKind.AGENT and matcher.part.search_in is SearchIn.MESSAGES
         return is_said and not (tools or matcher.globs)
+    if matcher.part.search_in is SearchIn.COMMANDS and call.kind is not ToolKind.SHELL:
+        return False
     if call.kind is ToolKind.SEARCH and not tools:
         return False
     changed = [change.what.path for change in view.facts.new_changes if change.seq == entry.seq]
@@ -106,7 +108,7 @@ def _is_searched(view: CheckView, entry: Entry, matcher: Matcher) -> bool:
     return matcher.covers_tool(call.name) and any(map(matcher.covers_path, named))
 
 
-def _texts(entry: Entry) -> Iterable[str]:
+def _texts(entry: Entry, matcher: Matcher) -> Iterable[str]:
     """Returns the message, or each argument as typed, so that patterns need no JSON escapes."""
     if entry.call is None:
         return [entry.text]
@@ -116,6 +118,8 @@ def _texts(entry: Entry) -> Iterable[str]:
         arguments = entry.call.arguments
     if entry.call.kind is ToolKind.SHELL:
         commands = read_script(read_call(entry.call.name, arguments)[1].command).commands
+        if matcher.part.search_in is SearchIn.COMMANDS:
+            return command_texts(commands)
         if any(map(is_search, commands)):
             # Searching for something is not doing it.
             others = (it for it in commands if not is_search(it))

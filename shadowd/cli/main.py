@@ -24,6 +24,7 @@ SECTIONS = {
         "feedback": ("inbox", "Mark a finding or a report as useful or wrong."),
         "restore": ("restore", "Bring back uncommitted work that was thrown away."),
         "guard": ("guard", "Explain whether the guard would stop a command here."),
+        "rules": ("rules", "Keep a correction as a rule, or list this repository's rules."),
         "ui": ("report", "Open a local dashboard of every session."),
         "watch": ("stats", "Follow runs and reports as they happen."),
         "stats": ("stats", "Total up what each Shadow did and cost."),

@@ -112,6 +112,8 @@ class LiveSession:
         )
         self.discovery: Discovery | None = None
         self.gate: Gate | None = None
+        self.proposed_patterns: dict[str, Callable[[], None]] = {}
+        """For each rule whose pattern the person has been shown, what accepts it."""
         self.observers = list(resources.observers(self))
         if resources.recorder:
             resources.recorder.record(opened.nonce, session_id, trio.current_time(), opened, ())

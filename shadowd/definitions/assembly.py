@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from shadowd.definitions.catalog import Catalog
+from shadowd.definitions.catalog import Catalog, Rule
 from shadowd.definitions.definition import Definition, read_definition
 from shadowd.definitions.document import Key
 from shadowd.definitions.layers import Origin, Resolved, Scope, by_id, resolve
@@ -103,13 +103,17 @@ class CatalogBuilder:
                     self.problems.append(settings.warning(key, advice))
         for source in (*self._home.definitions, *(layer.definitions if layer else ())):
             self.problems += _model_warnings(read_definition(source), config)
+        rules = tuple(Rule(s, resolved.origins[s.id].path) for s in shadows.values() if s.rule)
+        never_run = {rule.shadow.id for rule in rules if rule.shadow.needs_model}
+        shadows = {name: shadow for name, shadow in shadows.items() if name not in never_run}
         return Catalog(
+            rules=rules,
             config=config,
             # Blocked commands are removed, because a disabled Shadow can still be run by hand.
             shadows=tuple(s for s in shadows.values() if s.command is None or not self._blocked),
             problems=tuple(self.problems),
             holdout=self._holdout,
-            origins=resolved.origins,
+            origins={name: it for name, it in resolved.origins.items() if name not in never_run},
             withholds_outputs=values.get(("result_disclosure",)) is ResultDisclosure.SUMMARY,
             models_blocked=self._blocked,
         )

@@ -20,11 +20,21 @@ _INERT_FILES = 24
 _INERT_BYTES = 48 * 1024
 
 
+@frozen
+class Rule:
+    """A definition with `rule: true`. Its body says what the agent must do."""
+
+    shadow: Shadow
+    path: str
+
+
 @frozen(kw_only=True)
 class Catalog:
     config: Config = field(default_factory=Config)
     shadows: tuple[Shadow, ...] = ()
     """The merged Shadows, sorted by id, including disabled ones."""
+    rules: tuple[Rule, ...] = ()
+    """Those that a pattern enforces are among the Shadows too."""
     problems: tuple[Problem, ...] = ()
     holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """The contents of holdout-keys.json. They apply to the Shadows that set `holdout`."""

@@ -95,7 +95,7 @@ class ChangeProposals:
         cwd: Path | None,
     ) -> ProposedChange:
         """In a project, updating a Shadow of the home writes an overlay of just these fields."""
-        place = self._place(scope, cwd)
+        place = self._place_of(id, scope, cwd)
         existing = _file_of(id, place)
         if existing is None and id not in by_id(self._library.home_snapshot().definitions):
             raise self._not_found(id, place, cwd)
@@ -108,7 +108,7 @@ class ChangeProposals:
         return self.update_shadow(id=id, fields=fields, body=None, unset=(), scope=scope, cwd=cwd)
 
     def delete_shadow(self, *, id: str, scope: str, cwd: Path | None) -> ProposedChange:
-        place = self._place(scope, cwd)
+        place = self._place_of(id, scope, cwd)
         existing = _file_of(id, place)
         if existing is None:
             raise self._not_found(id, place, cwd)
@@ -149,9 +149,19 @@ class ChangeProposals:
             consent.trusting(layer.replacing(name, edit.after)) if consent.trusts(layer) else None
         )
 
+    def _place_of(self, shadow_id: str, scope: str, cwd: Path | None) -> _Place:
+        """The scope "user" also finds the person's rules for this repository."""
+        place = self._place(scope, cwd)
+        if scope == Scope.USER and cwd and not _file_of(shadow_id, place):
+            personal = self._place(Scope.PERSONAL, cwd)
+            return personal if _file_of(shadow_id, personal) else place
+        return place
+
     def _place(self, scope: str, cwd: Path | None) -> _Place:
         if scope == Scope.USER:
             place = _Place(Scope.USER, self._library.home_snapshot())
+        elif scope == Scope.PERSONAL and cwd:
+            place = _Place(Scope.USER, self._library.personal_snapshot(self._library.project(cwd)))
         elif scope != Scope.PROJECT:
             raise InvalidInputError('the scope is "user" or "project"', "scope")
         elif cwd is None or not os.path.isdir(cwd):

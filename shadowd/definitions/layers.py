@@ -29,6 +29,8 @@ from shadowd.domain.types import JsonObject, frozen
 class Scope(StrEnum):
     USER = auto()
     PROJECT = auto()
+    PERSONAL = auto()
+    """The person's rules for one repository. They are kept in the home, and load as part of it."""
 
 
 @frozen

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,13 @@ from shadowd.definitions.consent import CONSENT_FILE, Consent
 from shadowd.definitions.home import Home
 from shadowd.definitions.repository import LAYER_FOLDERS, ProjectFolders, find_project
 from shadowd.definitions.settings import HOLDOUT_FILE, Settings, read_settings
-from shadowd.definitions.source import CONFIG_FILE, Folder, FolderContents, UnreadableError
+from shadowd.definitions.source import CONFIG_FILE, Folder, FolderContents, Source, UnreadableError
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem, ProblemCode
 
 # This equals the daemon's limit on sessions, so a project in use is never evicted.
 _MAX_PROJECTS = 1024
+_RULES_FOLDER = "rules"
 _EMPTY_HOME = (
     "no Shadows yet; run `shadowd init` for the starters, or `shadowd add` to see the gallery"
 )
@@ -56,7 +58,7 @@ class Library:
     def catalog(self, cwd: Path | None) -> Catalog:
         """Return a folder's catalog, as the same object until a file changes. Never raises."""
         project = None if cwd is None else self.project(cwd)
-        home = self.home_snapshot()
+        home = self._home_for(project)
         paths = (*project.outer_layers, project.layer) if project and project.layer else ()
         layers = [self.layer_snapshot(path) for path in paths]
         known = self._catalogs.pop(project, None)
@@ -84,7 +86,7 @@ class Library:
         outer = [path for path in (*around.outer_layers, around.layer) if path]
         layers = [self.layer_snapshot(path) for path in outer if not path.startswith(owner)]
         project = replace(around, root=around.cwd)
-        return self._build(self.home_snapshot(), project, [*layers, layer], trust=trust)
+        return self._build(self._home_for(project), project, [*layers, layer], trust=trust)
 
     def project(self, cwd: Path) -> ProjectFolders:
         return find_project(cwd, self._home_path)
@@ -94,6 +96,21 @@ class Library:
 
     def layer_snapshot(self, path: str) -> FolderContents:
         return self._layer_folder(path).snapshot()
+
+    def personal_snapshot(self, project: ProjectFolders) -> FolderContents:
+        """The person's own rules for a repository."""
+        digest = hashlib.sha256(os.fsencode(project.identity)).hexdigest()[:12]
+        name = f"{os.path.basename(project.identity).lstrip('.')[:40]}-{digest}"
+        return self.layer_snapshot(os.path.join(self._home_path, _RULES_FOLDER, name))
+
+    def _home_for(self, project: ProjectFolders | None) -> FolderContents:
+        home = self.home_snapshot()
+        if project is None or home.failure or (own := self.personal_snapshot(project)).is_empty:
+            return home
+        # An unreadable folder is reported as an unreadable definition would be.
+        sources = [Source(own.path, failure=own.failure)] if own.failure else own.definitions
+        added = {f"{_RULES_FOLDER}/{source.name}.md": source for source in sources}
+        return replace(home, files={**home.files, **added})
 
     def _build(
         self,

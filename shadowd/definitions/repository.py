@@ -105,6 +105,11 @@ class ProjectFolders:
     """The layers of enclosing folders, outermost first. Only their limits apply."""
     repository: MainTree | None = None
 
+    @property
+    def identity(self) -> str:
+        """A path that is the same in every work tree of the repository."""
+        return self.repository.path if self.repository and self.repository.is_proven else self.root
+
 
 def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
     """Find the project around a folder. The home never counts as a project layer. Never raises."""

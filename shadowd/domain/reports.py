@@ -31,6 +31,14 @@ class Alert:
 
 
 @frozen
+class Correction:
+    """Something that the person said, and that a reviewer thinks they may want kept as a rule."""
+
+    text: str
+    prompt_digest: str
+
+
+@frozen
 class GivenHint:
     shadow_id: str
     name: str

@@ -7,7 +7,7 @@ from shadowd.domain.codes import Outcome, Reason, Stage, Thinking, Trigger
 from shadowd.domain.entries import Facts, Record
 from shadowd.domain.findings import Finding, Settlement
 from shadowd.domain.host import AgentEnvironment
-from shadowd.domain.reports import Alert, Feedback, Hint
+from shadowd.domain.reports import Alert, Correction, Feedback, Hint
 from shadowd.domain.shadow import Shadow, ShadowKind
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
@@ -88,4 +88,5 @@ class RunResult:
     hints: tuple[Hint, ...] = ()
     alerts: tuple[Alert, ...] = ()
     settlements: tuple[Settlement, ...] = ()
+    corrections: tuple[Correction, ...] = ()
     unread: Unread | None = None

@@ -63,6 +63,7 @@ class SearchIn(StrEnum):
     MESSAGES = auto()
     """The agent's text and its calls' arguments."""
     ARGUMENTS = auto()
+    COMMANDS = auto()
     ADDED = auto()
 
 
@@ -167,7 +168,7 @@ class PatternPart(BasePart):
     """A regular expression. It needs no model, and the body is the report."""
     search_in: SearchIn = SearchIn.MESSAGES
     """Where a `pattern` is looked for: `messages` (the agent's text and its calls' arguments),
-    `arguments`, or the lines that it `added` to files."""
+    `arguments`, the shell `commands` that it runs, or the lines that it `added` to files."""
     paths: tuple[str, ...] = ()
     """Globs. A `pattern` is looked for only in these files, or in calls that name them. Otherwise
     `when_changed`. With `before_tool` and no `pattern`, any write to them is refused."""
@@ -227,6 +228,9 @@ class Shadow:
     """A disabled Shadow can still be run by hand."""
     hidden: bool = False
     """Left out of `shadowd list`; it still runs."""
+    rule: bool = False
+    """Its body is one of your rules, shown to every Shadow that `sees` rules. With no `pattern` or
+    `paths`, it never runs itself."""
     debug: bool = False
     """Write each run, masked, to `logs/ID/` in the state folder."""
 

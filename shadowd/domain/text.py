@@ -49,6 +49,11 @@ def visible(text: str) -> str:
     )
 
 
+def letters(text: str) -> str:
+    """The text without case, spaces and punctuation, for comparing a quote with its source."""
+    return re.sub(r"\W", "", text.casefold())
+
+
 def code_span(text: str) -> str:
     """Mark text as code in Markdown, even if it has a backtick."""
     return f"`` {text} ``" if "`" in text else f"`{text}`"

@@ -50,6 +50,8 @@ def breach_of(rule: Shadow, call: Call, root: str) -> str:
         return ""
     if call.kind is ToolKind.SHELL:
         found = matcher.first(command_texts(call.commands))
+    elif matcher.part.search_in is SearchIn.COMMANDS:
+        found = ""
     elif call.kind is ToolKind.EDIT and (matcher.globs or rule.activation_tools):
         found = matcher.first(strings_in(call.arguments))
     elif rule.activation_tools or matcher.globs or Trait.OPAQUE in call.effects.traits:

@@ -59,6 +59,16 @@ CREATE TABLE findings (
 CREATE INDEX findings_by_state ON findings (repository, state);
 CREATE INDEX findings_by_report ON findings (report_id);
 
+-- The corrections that the person was offered to keep as rules. They accept one by its number.
+-- prompt: a digest of the prompt that held the correction.
+CREATE TABLE offers (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    session TEXT NOT NULL,
+    repository TEXT NOT NULL,
+    prompt TEXT NOT NULL,
+    text TEXT NOT NULL
+);
+
 -- findings: a JSON list of the report's findings, as they were when the report last moved.
 -- In `feedback`, report_id may now be the id of one finding.
 ALTER TABLE reports ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';

@@ -161,6 +161,7 @@ _OLD = "session IN (SELECT id FROM sessions WHERE active_at < :cutoff)"
 # kept, and so are today's costs, which the daily budget counts.
 _EXPIRED = (
     ("entries", "session, seq", _OLD),
+    ("offers", "rowid", _OLD),
     ("turns", "rowid", _OLD),
     ("runs", "rowid", _OLD),
     ("hints", "rowid", _OLD),

@@ -5,9 +5,10 @@ import json
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 
 from shadowd.domain.errors import InvalidInputError
@@ -142,6 +143,17 @@ def latest_session(folder: Path, host: str | None, scratch: Path) -> Path:
         f"no session of {', '.join(names)} was recorded in {folder}; "
         "run this where you started the agent, or name a transcript"
     )
+
+
+def recent_sessions(folders: Iterable[Path], most: int, scratch: Path) -> list[tuple[str, Path]]:
+    """The newest sessions in these folders, each with its host. The files may be in `scratch`."""
+    hosts = {
+        path: host
+        for folder in folders
+        for host, find in HOSTS.items()
+        for path in islice(find(folder, scratch), most)
+    }
+    return [(hosts[path], path) for path in islice(_newest_first(iter(hosts)), most)]
 
 
 def _sessions(top: Path, *patterns: str) -> Iterator[Path]:

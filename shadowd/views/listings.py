@@ -24,6 +24,7 @@ HELP = (
     "/shadow inbox | send REPORT | feedback [ID useful|wrong|withdraw [--why TEXT]]\n"
     "/shadow status | pause | resume | mute SHADOW | unmute SHADOW | now SHADOW [note] | "
     "retry [RUN]\n"
+    "/shadow remember TEXT | enforce RULE | rules\n"
     "Anything else goes to the agent, as a request to change the Shadows."
 )
 WITHDRAW = "withdraw"

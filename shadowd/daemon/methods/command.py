@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
-from shadowd.daemon.methods import findings, inbox, runs
+from shadowd.daemon.methods import findings, inbox, remember, runs
 from shadowd.domain.codes import Outcome
 from shadowd.domain.errors import InvalidInputError, NotFoundError, ShadowdError, UnavailableError
 from shadowd.domain.reports import Mark
@@ -136,7 +136,8 @@ def command(daemon: Daemon, params: CommandParams) -> Later:
                     return {"text": plain(str(error))}
         return _request(daemon, params)
 
-    return Later(wait, in_order=True)
+    # Remembering may wait for the host's model, whose answer is a later message.
+    return Later(wait, in_order=not re.match(r"(?i)\s*remember\b", params.text))
 
 
 async def _overview(daemon: Daemon, params: CommandParams) -> CommandResult:
@@ -226,6 +227,9 @@ _COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
     rf"(?:findings\s+)?fix(?:\s+all)?{_IDS}": _fix,
     rf"(?:findings\s+)?(dismiss)(?=$|\s+{_ID}){_IDS}{_WHY}": _answer_findings,
     rf"(?:findings\s+)?(reopen){_IDS}": _answer_findings,
+    r"remember(?:[:\s]+(.*))?": remember.remember,
+    r"enforce(?:\s+(\S+))?": remember.enforce,
+    r"rules": remember.rules,
     r"feedback(?:\s+(.+))?": feedback,
     r"(mute|unmute)(?:\s+(\S+))?": mute,
 }

@@ -81,7 +81,7 @@ def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
             spent=partial(_spent, daemon, live),
             context=live.run_context,
             scope=partial(_scope, daemon, live),
-            account=partial(_account, daemon, live),
+            account=partial(account, daemon, live),
             tell=live.announcer.announce,
         )
         live.discovery = discovery = Discovery(live.view, link)
@@ -108,6 +108,6 @@ def _scope(daemon: Daemon, live: LiveSession) -> "ToolScope":
     )
 
 
-def _account(daemon: Daemon, live: LiveSession, ended: RunEnded) -> None:
+def account(daemon: Daemon, live: LiveSession, ended: RunEnded) -> None:
     live.feed(events.Charged(ended.progress.usage))
     daemon.resources.journal.note(live.announcer.label, ended)

@@ -13,6 +13,7 @@ from shadowd.providers.routes import key_variables
 from shadowd.runs.context import RunContext
 from shadowd.runs.earlier_files import text_at_answer
 from shadowd.runs.jobs import Job
+from shadowd.runs.model.corrections import with_offers
 from shadowd.runs.model.extra_context import ExtraContext, gather_context
 from shadowd.runs.model.resources import RunResources
 from shadowd.runs.model.whole_change import review_change
@@ -79,7 +80,7 @@ async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None)
         wrap_up_at=trio.current_time() - job.elapsed_seconds + run.timeout_seconds * _SHARE_OF_TIME,
         extra=await trio.to_thread.run_sync(_extra_context, run, context, abandon_on_cancel=True),
     )
-    return await review_change(run, catalog.config, resources)
+    return await with_offers(await review_change(run, catalog.config, resources), run, context)
 
 
 def _extra_context(run: Run, context: RunContext) -> ExtraContext:
@@ -90,5 +91,6 @@ def _extra_context(run: Run, context: RunContext) -> ExtraContext:
         context.catalog.config,
         differ=context.differ,
         rule_source=context.rule_source or on_disk,
+        own_rules=[rule.shadow.body for rule in context.catalog.rules if rule.shadow.enabled],
         withholds_outputs=context.catalog.withholds_outputs,
     )

@@ -42,7 +42,7 @@ _ALL_SKILLS_TOKENS = 5000
 CHANGES_TOKENS = 20_000
 _GENERAL_RULES_TOKENS = 12_000
 _LOCAL_RULES_TOKENS = 4000
-_EARLIER_PROMPTS_TOKENS = 1500
+_EARLIER_PROMPTS_TOKENS = 3000
 _HINT_TOKENS = 150
 _MAX_HINTS = 10
 _MARKED_REPORT_TOKENS = 80
@@ -308,6 +308,8 @@ def _task(run: Run, limits: RunLimits, extra: ExtraContext, has_tools: bool) -> 
         yield say("marked_wrong")
     if extra.open_findings:
         yield say("open_findings")
+    if run.has_user and Sight.RULES in shadow.model_part.sees:
+        yield say("offer_rules")
     yield say("trigger", triggers=", ".join(run.triggers))
     yield from (shadow.trigger_instructions.get(trigger, "") for trigger in run.triggers)
     if run.note:

@@ -17,6 +17,7 @@ from shadowd.domain.reports import GivenHint
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Capture, Sight
 from shadowd.domain.types import frozen
+from shadowd.masking.text import mask
 from shadowd.project.git import has_attributes_file
 from shadowd.project.rule_files import RuleFile, RuleSource, find_rules
 from shadowd.runs.model.diff import holds_credentials, shown_path
@@ -48,6 +49,7 @@ def gather_context(
     differ: Differ | None,
     rule_source: RuleSource | None,
     withholds_outputs: bool,
+    own_rules: Sequence[str] = (),
 ) -> ExtraContext:
     view, sees, project_paths = run.view, run.shadow.model_part.sees, ProjectPaths(run.setting)
     assert isinstance(view, Record)
@@ -87,6 +89,9 @@ def gather_context(
         extra = replace(
             extra, rules=tuple(replace(r, path=project_paths.from_cwd(r.path)) for r in rules)
         )
+    if Sight.RULES in sees and own_rules:
+        own = RuleFile(say("own_rules"), mask("\n".join(f"- {rule}" for rule in own_rules)))
+        extra = replace(extra, rules=(own, *extra.rules))
     return extra
 
 

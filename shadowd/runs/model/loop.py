@@ -12,6 +12,7 @@ from shadowd.domain.config import Config
 from shadowd.domain.conversation import Reply, Response, Stop, ToolOutput, ToolUse
 from shadowd.domain.errors import RunError
 from shadowd.domain.findings import Finding, Settlement, worst_first
+from shadowd.domain.reports import Correction
 from shadowd.domain.runs import Run, RunResult, Unread
 from shadowd.domain.shadow import Sight
 from shadowd.domain.text import one_line
@@ -37,6 +38,7 @@ class Dispatcher:
         self.findings: dict[str, Finding] = {}
         """By their text, since a model that corrects one finding may send the others again."""
         self.settlements: dict[str, Settlement] = {}
+        self.corrections: list[Correction] = []
         self.refusal: str | None = None
         """Why some or all of the latest report was refused."""
         self.time_limit = trio.CancelScope()
@@ -80,6 +82,7 @@ class Dispatcher:
         self.settlements |= {settlement.id: settlement for settlement in report.settlements}
         if self.findings:
             self.time_limit.deadline = self._resources.wrap_up_at
+        self.corrections += report.corrections
         self.lost_finding |= report.lacks_finding
         if not report.problems:
             return ToolOutput(say("accepted")), ""
@@ -127,6 +130,7 @@ async def review(
                 result = replace(result, unread=Unread(paths=cut))
     except RunError as error:
         result = _failed(error.reason, str(error))
+    result = replace(result, corrections=tuple(dispatcher.corrections))
     findings = tuple(sorted(dispatcher.findings.values(), key=worst_first))
     return replace(result, findings=findings, settlements=tuple(dispatcher.settlements.values()))
 

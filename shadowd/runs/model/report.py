@@ -14,10 +14,13 @@ from shadowd.domain.entries import EntryKind
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.findings import Evidence, Finding, FindingState, Settlement
 from shadowd.domain.ports import Workspace
+from shadowd.domain.reports import Correction
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
+from shadowd.domain.text import letters
 from shadowd.masking.text import mask, scrubbed
 from shadowd.runs.model.briefing import Briefing
+from shadowd.runs.model.corrections import corrections_in
 from shadowd.runs.model.evidence import false_citations, verify
 from shadowd.runs.model.quoted_lines import with_locations
 from shadowd.runs.tools.tool import field_errors
@@ -59,12 +62,14 @@ class _ReportArguments(BaseModel, extra="allow"):
 
     findings: list[Any] | Json[list[Any]] | None = None
     settled: list[Any] | Json[list[Any]] | None = None
+    rules: Any = None
 
 
 @dataclass(slots=True)
 class CheckedReport:
     findings: list[Finding] = field(default_factory=list)
     settlements: list[Settlement] = field(default_factory=list)
+    corrections: list[Correction] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Why the other items were refused."""
     lacks_finding: bool = False
@@ -76,10 +81,10 @@ def check_report(
 ) -> CheckedReport:
     """Verify each finding and settlement by itself. Call it in a thread."""
     try:
-        findings, settlements = _items(arguments)
+        findings, settlements, rules = _items(arguments)
     except InvalidInputError as error:
         return CheckedReport(problems=[str(error)], lacks_finding=True)
-    report = CheckedReport()
+    report = CheckedReport(corrections=corrections_in(rules, run, briefing.holdout))
     for label, item in findings.items():
         try:
             report.findings.append(_finding(item, run.shadow, briefing, workspace))
@@ -95,8 +100,8 @@ def check_report(
     return report
 
 
-def _items(arguments: str) -> tuple[dict[str, object], dict[str, object]]:
-    """The findings and the settlements, each under the label that its refusal would start with."""
+def _items(arguments: str) -> tuple[dict[str, object], dict[str, object], object]:
+    """The findings and settlements, each under the label for its refusal, and the rules."""
     try:
         value = _strict_json(arguments)
     except (ValueError, TypeError) as error:
@@ -106,11 +111,12 @@ def _items(arguments: str) -> tuple[dict[str, object], dict[str, object]]:
         raise _refusal([f"arguments: a list may have at most {_MAX_ITEMS} items"])
     findings = {f"findings.{at}: ": item for at, item in enumerate(given.findings or ())}
     alone = given.model_extra or {}
-    has_no_list = given.findings is None and given.settled is None
+    has_no_list = given.findings is None and given.settled is None and given.rules is None
     # Beside `findings`, a `content` with no evidence is only a summary of them.
     if has_no_list or (alone.get("content") and (alone.get("evidence") or not findings)):
         findings[""] = alone
-    return findings, {f"settled.{at}: ": item for at, item in enumerate(given.settled or ())}
+    settlements = {f"settled.{at}: ": item for at, item in enumerate(given.settled or ())}
+    return findings, settlements, given.rules
 
 
 def _finding(
@@ -173,14 +179,11 @@ def _settlement(item: object, run: Run, briefing: Briefing) -> Settlement | None
 
 
 def _quotes_user(why: str, briefing: Briefing) -> bool:
-    def words(text: str) -> str:
-        return re.sub(r"\W", "", text.casefold())
-
-    prompts = [words(it.text) for it in briefing.entries() if it.kind is EntryKind.PROMPT]
+    prompts = [letters(it.text) for it in briefing.entries() if it.kind is EntryKind.PROMPT]
     quoted = (double or single for double, single in _QUOTED.findall(why))
     return any(
         quote == prompt or (len(quote.encode()) >= _MIN_WISH_BYTES and quote in prompt)
-        for quote in map(words, (why, why.partition(":")[2], *quoted))
+        for quote in map(letters, (why, why.partition(":")[2], *quoted))
         for prompt in prompts
         if quote
     )

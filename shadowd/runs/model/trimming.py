@@ -31,8 +31,8 @@ _SEARCHED_TOKENS = 3000
 # After the host compacts its history, only the summary records what the user asked for.
 _INSTRUCTION_KINDS = (EntryKind.PROMPT, EntryKind.SUMMARY)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
-# These words suggest that an instruction outlasts its prompt. The first pattern is the stronger
-# sign. They only decide what to keep when not everything fits.
+# These words suggest that an instruction outlasts its prompt, or corrects the agent. The first
+# pattern is the stronger sign. They only decide what to keep when not everything fits.
 _LASTING_INSTRUCTION = (
     re.compile(
         r"\b(?:always|never|from (?:now|here) on|going forward|in (?:the )?future|whenever|standing"
@@ -42,7 +42,8 @@ _LASTING_INSTRUCTION = (
     ),
     re.compile(
         r"\b(?:do not|don['’]?t|must|avoid|remember|make sure|only|important|prefer|no new)\b"
-        r"|不要|不得|必须|记住",
+        r"|\b(?:no|not|nope|stop|wrong|instead|rather|again|told|said|should(?:n['’]?t)?|here|we)\b"
+        r"|不要|不得|必须|记住|不是|不用|别",
         re.IGNORECASE,
     ),
 )
@@ -130,12 +131,14 @@ def _excerpts_by_priority(
     lasting = {
         seq: _lasting_instructions(shorten(text, _SEARCHED_TOKENS)) for seq, text in texts.items()
     }
+    # A correction is usually short, and does not matter less for being old.
+    shortest_first = sorted(newest_first, key=lambda entry: len(entry.text))
     picked: dict[int, dict[int, str]] = {}
     seen: set[str] = set()
 
     def instructions(rank: int) -> Iterator[tuple[int, str]]:
         # The first prompt goes first, because users most often state their rules there.
-        for entry in (*newest_first[-1:], *newest_first[:-1]):
+        for entry in (*newest_first[-1:], *(shortest_first if rank else newest_first)):
             for its_rank, place, sentence in lasting[entry.seq]:
                 if its_rank == rank and sentence not in seen:
                     seen.add(sentence)
@@ -155,7 +158,7 @@ def _excerpts_by_priority(
     yield from (gist(entry, each) for entry in anchors)
     yield from instructions(1)
     yield from (gist(entry, each) for entry in anchors)
-    yield from (gist(entry, _SENTENCE_TOKENS) for entry in newest_first[: room // _LABEL_TOKENS])
+    yield from (gist(entry, _SENTENCE_TOKENS) for entry in shortest_first[: room // _LABEL_TOKENS])
 
 
 @lru_cache(maxsize=2 * _PROMPTS_SEARCHED)

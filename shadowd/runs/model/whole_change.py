@@ -109,6 +109,7 @@ def _combined(results: Sequence[RunResult], unread: Unread | None) -> RunResult:
     else:
         outcome = Outcome.SILENT
     result = RunResult(outcome, tuple(findings), settlements=tuple(settlements.values()))
+    result = replace(result, corrections=tuple(it for each in results for it in each.corrections))
     if unread is None:
         return result
     error = (
