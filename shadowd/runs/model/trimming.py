@@ -25,6 +25,7 @@ _NOTICE_TOKENS = 50
 _LABEL_TOKENS = 5
 _LATEST_PROMPTS = 2
 _SENTENCE_TOKENS = 100
+_SHORT_PROMPT_CHARS = 160
 _PROMPTS_SEARCHED = 1000
 _SEARCHED_TOKENS = 3000
 
@@ -133,12 +134,13 @@ def _excerpts_by_priority(
     }
     # A correction is usually short, and does not matter less for being old.
     shortest_first = sorted(newest_first, key=lambda entry: len(entry.text))
+    short = [entry for entry in shortest_first if len(entry.text) <= _SHORT_PROMPT_CHARS]
     picked: dict[int, dict[int, str]] = {}
     seen: set[str] = set()
 
-    def instructions(rank: int) -> Iterator[tuple[int, str]]:
+    def instructions(rank: int, entries: Sequence[Entry]) -> Iterator[tuple[int, str]]:
         # The first prompt goes first, because users most often state their rules there.
-        for entry in (*newest_first[-1:], *(shortest_first if rank else newest_first)):
+        for entry in (*newest_first[-1:], *entries):
             for its_rank, place, sentence in lasting[entry.seq]:
                 if its_rank == rank and sentence not in seen:
                     seen.add(sentence)
@@ -154,9 +156,11 @@ def _excerpts_by_priority(
     # The latest prompts explain a reply such as "yes, do that", and the first one sets the task.
     anchors = [*newest_first[:_LATEST_PROMPTS], *prompts[:1]]
     yield from (gist(entry, _SENTENCE_TOKENS // 2) for entry in newest_first[:1])
-    yield from instructions(0)
+    yield from instructions(0, newest_first)
     yield from (gist(entry, each) for entry in anchors)
-    yield from instructions(1)
+    yield from instructions(1, short)
+    yield from (gist(entry, _SENTENCE_TOKENS) for entry in short)
+    yield from instructions(1, shortest_first)
     yield from (gist(entry, each) for entry in anchors)
     yield from (gist(entry, _SENTENCE_TOKENS) for entry in shortest_first[: room // _LABEL_TOKENS])
 

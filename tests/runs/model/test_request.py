@@ -165,7 +165,7 @@ async def test_earlier_prompts_come_in_brief_and_can_be_quoted(server):
     server.script = report("A flag is gone.", evidence=[{"seq": 90, "quote": "keep the old flags"}])
     done = await reviewed(replace(run, view=view), config_for(server))
     text = server.requests[0].text
-    assert estimate_tokens(text) < 2500
+    assert estimate_tokens(text) < 4000
     assert all(part in text for part in ("Task 1.", "Task 300.", "Always keep the old flags."))
     assert done.result.outcome is Outcome.REPORT
 
