@@ -246,8 +246,11 @@ def test_a_correction_stays_in_the_request_for_a_long_session(agent, home, revie
     work = agent()
     host = work.host
     host.call("pause")
-    for number in range(250):
-        task = f"Extend part {number} of the cart, which should not be slow. " + "More on it. " * 30
+    for number in range(120):
+        task = (
+            f"Extend part {number} of the cart, {'and not only its first page, ' * 4}please. "
+            + "We want more. " * 30
+        )
         host.prompt(correction if number == 25 else task)
         host.answer()
     host.call("resume")

@@ -113,10 +113,12 @@ def trim(
 def in_brief(prompts: Sequence[Entry], room: int, hide: Hide) -> list[Entry]:
     """Cut the prompts down to their most important parts within `room` tokens, in their order."""
     chosen: dict[int, str] = {}
+    originals = {each.seq: each.text for each in prompts}
     for seq, text in _excerpts_by_priority(prompts, room, hide):
         before = estimate_tokens(chosen[seq]) + _LABEL_TOKENS if seq in chosen else 0
         more = estimate_tokens(text) + _LABEL_TOKENS - before
-        if 0 < more <= room:
+        is_better = (more > 0 or text == originals[seq]) and chosen.get(seq) != originals[seq]
+        if is_better and more <= room:
             chosen[seq] = text
             room -= more
     return [Entry(each.seq, each.kind, chosen[each.seq]) for each in prompts if each.seq in chosen]
