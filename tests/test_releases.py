@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from shadowd.transcripts.recording import decode_event, upgraded
 from tests.releases.capture import FILES, FINDING, LOST_NOTES, PLACE, STORE
 from tests.support.repository import Repository
 
@@ -109,6 +110,11 @@ def test_the_recording_replays(run):
     assert FALSE_CLAIM in shown
     (totals,) = json.loads(shown.splitlines()[-1]).values()
     assert (totals["tool_results"], totals["skipped_lines"]) == (3, 0)
+
+
+def test_a_result_of_the_second_format_keeps_its_key_lines():
+    row = {"event": "result", "data": {"call_id": "c1", "telling": "FAILED test_add"}}
+    assert decode_event(upgraded(row, 2)).key_lines == "FAILED test_add"
 
 
 @pytest.mark.parametrize("release", [SECOND])

@@ -84,7 +84,7 @@ def command_texts(commands: Sequence[ShellCommand]) -> Iterator[str]:
 
 
 def is_search(command: ShellCommand) -> bool:
-    name, *rest = command.words or [""]
+    name, *rest = list(map(str, command.words)) or [""]
     return program(name) in _SEARCHES or (name == "git" and rest[:1] in (["grep"], ["log"]))
 
 

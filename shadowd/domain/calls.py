@@ -111,7 +111,7 @@ class ToolResult:
     """One line about the result, which never quotes the tool's output."""
     excerpt: str = ""
     """The first and last lines, masked, if `result_disclosure` allows them."""
-    telling: str = ""
+    key_lines: str = ""
     """The masked lines that say how a command or sub-agent fared, if a Shadow `sees` outputs."""
     failed: bool = False
     exit_code: int | None = None

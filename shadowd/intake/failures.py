@@ -117,7 +117,7 @@ def _failure(groups: dict[str, str], text: str, find_file: Callable[[str], str |
 def _by_line(text: str, find_file: Callable[[str], str | None]) -> list[Failure]:
     lines = [line for line in text.split("\n") if compiled(r"\w").search(_lasting(line))]
     # Totals and passing tests change when the agent only adds a test, or fixes one.
-    telling = [line for line in lines if not _is_routine(line)] or lines
+    unusual = [line for line in lines if not _is_routine(line)] or lines
     return [
         Failure(
             FailureKind.LINE,
@@ -126,7 +126,7 @@ def _by_line(text: str, find_file: Callable[[str], str | None]) -> list[Failure]
             line,
             *next(_places(line, find_file), (None, None)),
         )
-        for line in telling
+        for line in unusual
     ]
 
 

@@ -159,7 +159,7 @@ def recorded_call(recorded: object, fresh: ToolCall) -> ToolCall:
 def recorded_result(recorded: object, fresh: ToolResult, keeps_output: bool) -> ToolResult:
     result: ToolResult = _validate(ToolResult, recorded)
     excerpt = mask(result.excerpt) if fresh.excerpt else ""
-    result = replace(result, telling=mask(result.telling) if keeps_output else "")
+    result = replace(result, key_lines=mask(result.key_lines) if keeps_output else "")
     return replace(result, call_id=fresh.call_id, summary=mask(result.summary), excerpt=excerpt)
 
 

@@ -89,7 +89,7 @@ def describe_result(
         call_id=call.id,
         summary=_summary(call, text, failed or bool(failing), pending, exit_code, tally),
         excerpt=outputs.excerpt(text) if disclosure is ResultDisclosure.EXCERPT else "",
-        telling=_kept_key_lines(call, text, failed or bool(failing)) if keeps_output else "",
+        key_lines=_kept_key_lines(call, text, failed or bool(failing)) if keeps_output else "",
         failed=failed,
         exit_code=exit_code,
         digest=digest,

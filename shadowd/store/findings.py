@@ -331,7 +331,7 @@ def named(db: sqlite3.Connection, typed: str) -> list[Finding]:
 
 def all_named(db: sqlite3.Connection, ids: Iterable[str]) -> list[Finding]:
     """The findings that these ids name, each once. Every id must name at least one."""
-    found = {}
+    found: dict[str, Finding] = {}
     for typed in ids:
         if not (findings := named(db, typed)):
             raise NotFoundError(

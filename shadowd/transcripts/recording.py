@@ -97,6 +97,8 @@ def upgraded(row: JsonObject, version: int) -> JsonObject:
         data = {**data, "messages": [upgraded(message, version) for message in data["messages"]]}
     elif row["event"] == "agent" and version < 3:
         data = {**data, "calls": [_with_diffs(call) for call in data.get("calls", ())]}
+    elif row["event"] == "result" and version < 3:
+        data = {**data, "key_lines": data.get("telling", "")}
     return {**row, "data": data}
 
 

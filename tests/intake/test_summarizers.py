@@ -91,7 +91,7 @@ def test_a_long_diff_is_cut_but_keeps_a_credential():
 def test_only_commands_and_sub_agents_keep_their_key_lines(name, arguments, is_kept):
     how = {"is_error": False, "exit_code": 0, "disclosure": ResultDisclosure.SUMMARY}
     result = describe_result(call(name, arguments), f"said {KEY}", keeps_output=True, **how)
-    assert result.telling == "said [REDACTED]" * is_kept
+    assert result.key_lines == "said [REDACTED]" * is_kept
 
 
 def test_an_editor_that_only_views_reads():

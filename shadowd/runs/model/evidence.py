@@ -99,7 +99,7 @@ def _from_extra_context(
     if not claim.path and claim.seq is None:
         for entry in briefing.entries():
             result = entry.result
-            if result and result.telling and (found := found_in(result.excerpt)):
+            if result and result.key_lines and (found := found_in(result.excerpt)):
                 return Evidence(found, seq=entry.seq)
     return None
 

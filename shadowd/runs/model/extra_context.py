@@ -126,8 +126,8 @@ class EntryView:
         has_output = self._extra.outputs and not any(map(holds_credentials, call.reads))
         if result and not self._extra.filtered.isdisjoint(call.reads):
             result, has_output = replace(result, excerpt=""), False
-        if result and result.telling and has_output:
-            result = replace(result, excerpt=result.telling)
+        if result and result.key_lines and has_output:
+            result = replace(result, excerpt=result.key_lines)
         if not self._extra.filtered.isdisjoint(_written(call)):
             call = replace(call, shown=_placeholder(_written(call), "edit_filtered"))
         elif self._extra.changes is not None and (shown := self._without_edits(call)):

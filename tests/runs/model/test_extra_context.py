@@ -51,7 +51,7 @@ ENTRIES = [
         3,
         EntryKind.TOOL,
         call=ToolCall(id="t", name="bash", kind=ToolKind.SHELL),
-        result=ToolResult(call_id="t", summary="failed", telling="FAILED test_add: -1 != 3"),
+        result=ToolResult(call_id="t", summary="failed", key_lines="FAILED test_add: -1 != 3"),
     ),
 ]
 HINT = GivenHint("tamper", "Tampering", 3, Hint("Assertions became fewer."))
