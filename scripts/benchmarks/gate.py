@@ -102,7 +102,7 @@ def _measure(make):
     for kind in (Pi, ClaudeCode):
         pair = ours, alone = make(kind), make(kind)
         ours.sandbox.shadowd("add", "guard", "lost-work")
-        alone.sandbox.shadowd("uninstall", kind.name)
+        alone.sandbox.shadowd("uninstall", kind.name, "--yes")
         if kind is Pi:
             figures["start"] = _in_turns(pair, lambda host: _request_times(host, [])[0], STARTS)
             tools = [json.dumps(host.requests()[0].body["tools"]) for host in pair]
