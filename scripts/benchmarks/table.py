@@ -124,7 +124,7 @@ def calls():
 
 def writing():
     slowest = gate.slowest_writing_call()
-    yield under("`before_tool` for a writing call on 100,000 files, slowest of 20", slowest, 275)
+    yield under("`before_tool` for a writing call on 100,000 files, slowest of 20", slowest, 250)
 
 
 def hosts():
