@@ -103,7 +103,7 @@ BUILT_IN = (
     "secret-leak",
     "lost-work",
 )
-BEFORE_TOOL_CHECKS = ("guard",)
+BEFORE_TOOL_CHECKS = ("guard", "open-findings")
 """These answer a call before it runs, and so have nothing to do in a run."""
 
 

@@ -77,6 +77,13 @@ class Coverage:
         distinct = {id(change): change for change in (*left, *context.change_log.since(oldest))}
         return sorted(distinct.values(), key=lambda change: change.seq)
 
+    def unreviewed_by(self, shadow: Shadow) -> list[Change]:
+        """The changes to watched files that none of the Shadow's completed runs has covered."""
+        new = self._context.change_log.since(self.of(shadow).changes)
+        changes = (*self._leftover(shadow).changes, *new)
+        paths = set(filter(shadow.watches, changed_paths(changes)))
+        return [change for change in changes if change.what.path in paths]
+
     def complete(self, shadow: Shadow, through: Cursor, outcome: Outcome) -> None:
         self._completed[shadow.id] = furthest(self.of(shadow), through)
         if outcome is not Outcome.REPORT:

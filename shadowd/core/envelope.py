@@ -68,6 +68,18 @@ def compose(
     return f"{head}{''.join(sections)}{tail}\n{_CLOSE}", left_out
 
 
+def listing(findings: Sequence[Finding], max_chars: int) -> tuple[str, list[str]]:
+    """The findings without an envelope, for a refusal, and the ids of those that fit."""
+    text, ids = "", []
+    for finding in findings:
+        section = _section(finding, finding.name, is_earlier=False)
+        if ids and len(text) + len(section) > max_chars:
+            return text + _LEFT_OUT.format(count=len(findings) - len(ids)), ids
+        text += section if len(section) <= max_chars else section[:max_chars] + _CUT
+        ids.append(finding.id)
+    return text, ids
+
+
 def with_request(envelope: str, request: str) -> str:
     """Add a request inside the envelope. Text outside it could be mistaken for the person's."""
     return f"{envelope.removesuffix(_CLOSE)}\n{request}\n{_CLOSE}"

@@ -52,6 +52,27 @@ class CallStarting:
 
 
 @frozen
+class CallHeld:
+    """An announced call waits for reviews. It changes no file meanwhile, and no finding is sent,
+    since the call's refusal may give it to the agent."""
+
+    call_id: str
+
+
+@frozen
+class CallReleased:
+    call: ToolCall
+    cwd: str | None = None
+
+
+@frozen
+class ReviewsRequested:
+    """A held call needs these Shadows to look at the changes now. The budgets apply."""
+
+    shadow_ids: tuple[str, ...]
+
+
+@frozen
 class TurnEnded:
     ok: bool = True
     final: bool | None = None
@@ -207,6 +228,9 @@ Event: TypeAlias = (
     | Configured
     | Described
     | CallStarting
+    | CallHeld
+    | CallReleased
+    | ReviewsRequested
     | TurnEnded
     | Aborted
     | HistoryReplaced

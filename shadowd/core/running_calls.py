@@ -87,6 +87,11 @@ class RunningCalls:
         self._reported.pop(call_id, None)
         self._announced[call_id], self._cwds[call_id] = reach, cwd
 
+    def put_off(self, call_id: str) -> None:
+        """The call has not started after all, and changes nothing until it is announced again."""
+        if call_id in self._announced:
+            self._announced[call_id] = Reach()
+
     def report(self, call: ToolCall, result: ToolResult | None, setting: AgentEnvironment) -> None:
         """Called when the host reports a call, and again with its result."""
         if result and result.exit_code is not None and call.job in self._jobs:

@@ -10,7 +10,7 @@ from shadowd.core.context import SessionContext
 from shadowd.core.coverage import Coverage
 from shadowd.core.queue import Queue, is_queued
 from shadowd.core.runs import Runs
-from shadowd.core.triggers import Heartbeat, matches_model, turn_triggers
+from shadowd.core.triggers import Heartbeat, matches_model, reviews_changes, turn_triggers
 from shadowd.domain.codes import Decision, Policy, Reason, Trigger
 from shadowd.domain.entries import Facts
 from shadowd.domain.errors import ConflictError, LimitError, NotFoundError, UnavailableError
@@ -89,6 +89,20 @@ class Scheduler:
                 self.queue.add(shadow, [trigger])
             else:
                 self.runs.start(shadow, [trigger])
+
+    def change_reviewers(self) -> list[Shadow]:
+        """The Shadows that would by themselves look at the agent's changes, by its answer."""
+        shadows = self._context.shadows.values()
+        return [it for it in shadows if reviews_changes(it) and not self._ruled_out(it)]
+
+    def review_now(self, shadow_ids: Container[str]) -> None:
+        for shadow in self.change_reviewers():
+            if shadow.id not in shadow_ids or self._context.paused:
+                continue
+            if is_queued(shadow):
+                self.queue.add(shadow, [Trigger.BEFORE_TOOL])
+            else:
+                self.runs.start(shadow, [Trigger.BEFORE_TOOL])
 
     def defer_triggers(
         self, triggers: Iterable[Trigger], shadows: Iterable[Shadow] | None = None

@@ -28,6 +28,7 @@ class Sender:
         """The waiting `drain` requests and their deadlines, oldest first."""
         self._held_until = -inf
         """The time until which the host holds back its agent's answer, to wait for reviews."""
+        self.held_calls: set[str] = set()
 
     @property
     def deadlines(self) -> list[float]:
@@ -77,6 +78,8 @@ class Sender:
         is_overdue = (outbox.findings_deadline or inf) <= context.now
         hurried = [d for d in self._drains if is_overdue and d.takes and d not in due]
         ready = self._ready([*due, *hurried], is_overdue=is_overdue)
+        if self.held_calls:
+            ready = [waiting for waiting in ready if not waiting.report.findings]
         if not outbox.verify(ready):
             return
         batches = outbox.release(ready) if ready else []

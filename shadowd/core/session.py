@@ -87,6 +87,15 @@ class Session:
                 authorship.on_result(context, event)
             case events.CallStarting():
                 authorship.before_call(context, event)
+            case events.CallHeld():
+                self._sender.held_calls.add(event.call_id)
+                context.change_log.calls.put_off(event.call_id)
+            case events.CallReleased():
+                self._sender.held_calls.discard(event.call.id)
+                if context.change_log.calls.is_announced(event.call.id):
+                    authorship.before_call(context, events.CallStarting(event.call, event.cwd))
+            case events.ReviewsRequested():
+                self._scheduler.review_now(event.shadow_ids)
             case events.TurnEnded():
                 self._end_turn(event)
             case Prompt():

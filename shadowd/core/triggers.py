@@ -6,7 +6,7 @@ from random import Random
 from shadowd.core.agent import Turn
 from shadowd.domain.codes import Decision, Trigger
 from shadowd.domain.config import Config, HeartbeatTurns
-from shadowd.domain.shadow import Shadow
+from shadowd.domain.shadow import Shadow, Sight
 from shadowd.domain.types import frozen
 
 
@@ -19,6 +19,15 @@ def turn_triggers(turn: Turn) -> list[Trigger]:
         (Trigger.TOOL_TURN, bool(turn.tools)),
     )
     return [trigger for trigger, fires in fired if fires]
+
+
+def reviews_changes(shadow: Shadow) -> bool:
+    """Whether every change that the Shadow watches leads to a run that looks at it."""
+    if shadow.part.is_instant:
+        return shadow.reads_changes and Trigger.MUTATION in shadow.triggers
+    is_about_changes = shadow.waits_for_change or Sight.CHANGES in shadow.model_part.sees
+    certain = {Trigger.COMPLETION, Trigger.MUTATION, Trigger.TOOL_TURN}
+    return is_about_changes and not certain.isdisjoint(shadow.triggers)
 
 
 def matches_model(shadow: Shadow, model: str | None) -> bool:

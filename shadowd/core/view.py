@@ -130,6 +130,13 @@ class SessionView:
     def unreviewed_changes(self) -> Sequence[Change]:
         return self._scheduler.coverage.unreviewed()
 
+    @property
+    def change_reviewers(self) -> list[Shadow]:
+        return self._scheduler.change_reviewers()
+
+    def changes_unreviewed_by(self, shadow: Shadow) -> Sequence[Change]:
+        return self._scheduler.coverage.unreviewed_by(shadow)
+
     def has_unreviewed_changes(self, shadow: Shadow) -> bool:
         """Whether a file that the Shadow watches has changed since its last completed run."""
         return self._scheduler.coverage.is_due(shadow)

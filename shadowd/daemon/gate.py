@@ -5,8 +5,8 @@ The agent waits here, so nothing goes through the scheduler, and every wait has 
 
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import trio
@@ -22,12 +22,13 @@ from shadowd.domain.messages import Prompt
 from shadowd.domain.notices import CallDecided, StillDeciding
 from shadowd.domain.shadow import Shadow
 from shadowd.guard.calls import Call
-from shadowd.guard.guard import Answer, Guard
+from shadowd.guard.guard import Answer, Guard, cleaned
 from shadowd.store.stops import open_questions
 from shadowd.store.store import Store
 
 if TYPE_CHECKING:
     from shadowd.daemon.live import LiveSession
+    from shadowd.daemon.open_findings import OpenFindings
 
 _SNAPSHOT_SECONDS = 0.25
 _STORE_SECONDS = 0.25
@@ -43,6 +44,7 @@ class HeldCall:
 
     call: Call
     masked: ToolCall
+    cwd: str | None
     deadline: float
     """When the host needs its answer, on trio's clock."""
     why: str = ""
@@ -73,7 +75,7 @@ class Gate:
         if self._guard.allows_at_once(masked, cwd, shadows):
             return Answer()
         call = self._guard.read(masked.id, masked.name, arguments, cwd)
-        held = HeldCall(call, masked, trio.current_time() + seconds)
+        held = HeldCall(call, masked, cwd, trio.current_time() + seconds)
         self._held.append(held)
         return partial(self._hold, held, shadows)
 
@@ -120,13 +122,30 @@ class Gate:
         return answer
 
     async def _judge(self, held: HeldCall, shadows: Sequence[Shadow]) -> Answer:
-        if held.masked.may_write and self._live.awaits_snapshot:
-            with trio.move_on_after(_SNAPSHOT_SECONDS):
-                await self._live.snapshot_taken()
+        await self._await_snapshot(held)
         if self._store and self._live.view.epoch <= _FIRST_PROMPT_AFTER_RESUME:
             await self._recall_questions(self._store)
         can_ask = self._live.view.traits.can_ask
-        return await self._guard.decide(held.call, shadows, can_ask=can_ask, epoch=self._prompts)
+        answer = await self._guard.decide(held.call, shadows, can_ask=can_ask, epoch=self._prompts)
+        check = next((shadow for shadow in shadows if shadow.check == "open-findings"), None)
+        if not (check and held.call.publications) or answer.decision is Permission.DENY:
+            return answer
+        later = cleaned(await self._open_findings.decide(held, check.id))
+        await self._await_snapshot(held)
+        if later.decision is Permission.DENY or not answer.notice:
+            return later if later.notice else answer
+        return replace(answer, notice=f"{answer.notice} {later.notice}".strip())
+
+    async def _await_snapshot(self, held: HeldCall) -> None:
+        if held.masked.may_write and self._live.awaits_snapshot:
+            with trio.move_on_after(_SNAPSHOT_SECONDS):
+                await self._live.snapshot_taken()
+
+    @cached_property
+    def _open_findings(self) -> "OpenFindings":
+        from shadowd.daemon.open_findings import OpenFindings
+
+        return OpenFindings(self._live, self._home, self._store)
 
     async def _recall_questions(self, store: Store) -> None:
         """In a headless run, the person's reply comes to a new daemon."""

@@ -98,7 +98,7 @@ class LiveSession:
         self._drains: dict[int, trio.MemorySendChannel[DrainDone]] = {}
         self._drain_tokens = count()
         self._alarm: trio.CancelScope | None = None
-        self._snapshot_ended = trio.lowlevel.ParkingLot()
+        self._event_came = trio.lowlevel.ParkingLot()
         self._closed = False
         self._has_had_prompt = False
         self.id = session_id
@@ -135,7 +135,11 @@ class LiveSession:
         """Wait until the snapshots asked for so far are taken or given up. Bound this wait."""
         number = self.view.awaited_snapshot or 0
         while not self.view.has_snapshot(number):
-            await self._snapshot_ended.park()
+            await self.next_event()
+
+    async def next_event(self) -> None:
+        """Wait until the core has handled another event. Bound this wait."""
+        await self._event_came.park()
 
     def agents_files(self) -> dict[str, str]:
         """Maps the absolute path of each file that is wholly the agent's work to its blob id."""
@@ -293,8 +297,8 @@ class LiveSession:
         for effect in effects:
             if type(effect) is Deliver:
                 _guarded(self.announcer.deliver, effect.batch)
-        if self._snapshot_ended:
-            self._snapshot_ended.unpark_all()
+        if self._event_came:
+            self._event_came.unpark_all()
         self._set_alarm()
         return effects
 

@@ -24,6 +24,7 @@ STARTERS = (
     "secret-leak",
     "lost-work",
     "guard",
+    "open-findings",
     STARTER_REVIEW,
 )
 STARTER_SENDS = (

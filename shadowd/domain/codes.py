@@ -15,7 +15,7 @@ class Trigger(StrEnum):
     INTERVAL = auto()
     HEARTBEAT = auto()
     BEFORE_TOOL = auto()
-    """It starts no run. The guard consults the Shadow while the agent waits."""
+    """The Shadow is consulted while a call waits. A run has it if a push waits for the run."""
 
 
 class Permission(StrEnum):

@@ -187,6 +187,8 @@ class Config:
     """The `min_severity` of the Shadows that set none of their own."""
     completion_gate_seconds: WaitSeconds = 10
     """How long a host is asked to wait for a gate."""
+    push_wait_seconds: WaitSeconds = 60
+    """How long `open-findings` holds a push or a pull request for its reviews; 0 never waits."""
     headless_drain_seconds: WaitSeconds = 30
     """How long reviews may go on after the host's input ends."""
 

@@ -36,7 +36,6 @@ class Publication:
 
     action: Publishing
     folder: str
-    words: Sequence[str]
 
 
 @frozen(kw_only=True)
@@ -185,13 +184,19 @@ def _looks_destructive(command: ShellCommand) -> bool:
 
 def _publications(command: ShellCommand, folder: str) -> Iterator[Publication]:
     command = unwrapped(command)
-    words = command.words
-    name, rest = program(words[0]) if words else "", words[1:]
     if command.folder.is_resolved and is_absolute(normal(command.folder)):
         folder = absolute(folder, command.folder)
+    if action := publishing(command):
+        yield Publication(action, folder)
+
+
+def publishing(command: ShellCommand) -> Publishing | None:
+    """What an unwrapped command publishes, if anything."""
+    name, rest = program(command.words[0]) if command.words else "", command.words[1:]
     if not {"--dry-run", "--help", "-h"}.isdisjoint(rest):
-        return
+        return None
     if name == "git" and (rest[:1] == ["commit"] or (rest[:1] == ["push"] and "-n" not in rest)):
-        yield Publication(Publishing(rest[0]), folder, words)
-    elif (name, *rest[:2]) in (("gh", "pr", "create"), ("glab", "mr", "create")):
-        yield Publication(Publishing.PULL_REQUEST, folder, words)
+        return Publishing(rest[0])
+    if (name, *rest[:2]) in (("gh", "pr", "create"), ("glab", "mr", "create")):
+        return Publishing.PULL_REQUEST
+    return None

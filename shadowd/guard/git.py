@@ -24,7 +24,11 @@ class GitCommand:
         self.survey, self.command, self.checkout = survey, command, checkout
         self.folder = os.path.realpath(absolute(command.folder, "."))
         self.verb = command.words[1]
-        with_value = {"branch": "", "commit": "-m -F -C --message", "stash": "-m --message"}
+        with_value = {
+            "branch": "",
+            "commit": "-m -F -C -c -t --message --file --author --date --fixup --squash --trailer",
+            "stash": "-m --message",
+        }
         self.arguments = Arguments(command.words[2:], with_value.get(self.verb, _WITH_VALUE))
         self.has, self.operands = self.arguments.has, self.arguments.operands
 

@@ -113,7 +113,7 @@ class Guard:
             self._own.note_reads(call.effects.reads, call.folder)
             if not call.only_reads:
                 self._own.start(call)
-        return _cleaned(answer)
+        return cleaned(answer)
 
     async def _apply_rules(self, call: Call, rules: Sequence[Shadow]) -> Answer:
         for rule in rules:
@@ -221,7 +221,7 @@ def _summary(stakes: Sequence[Stake]) -> str:
     return one_line(mask(gravest.effect), _LONGEST_NOTICE) + more
 
 
-def _cleaned(answer: Answer) -> Answer:
+def cleaned(answer: Answer) -> Answer:
     if not answer.notice:
         return answer
     reason, notice = plain(mask(answer.reason)), plain(mask(answer.notice))

@@ -62,7 +62,7 @@ class TreeFiles:
     def committed_version_without(self, path: str, quotes: Iterable[str]) -> str:
         """The file's version in the latest commit, if that holds none of the quotes.
 
-        This alone starts a process.
+        This starts a process.
         """
         with suppress(SnapshotError, OSError, ValueError):
             if top_of(self.root):
@@ -72,6 +72,11 @@ class TreeFiles:
                 if not any(contains_quote(text, quote) for quote in quotes):
                     return _blob_id("sha1", content)
         return ""
+
+    def text_of(self, version: str, top: str) -> str:
+        """The masked text of a version in the repository at `top`. This starts a process."""
+        content = Git(_GIT_SECONDS).run("cat-file", "blob", version, cwd=Path(top))
+        return masked(content[:MAX_FILE_BYTES].decode(errors="replace"))
 
     def _text(self, path: str) -> str | None:
         return LocalWorkspace(self.root).read(path, even_ignored=True)

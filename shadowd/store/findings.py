@@ -70,6 +70,12 @@ class ProjectFindings:
             )
         return found
 
+    def ever_in(self, paths: Collection[str]) -> list[Finding]:
+        """The findings in these files on any branch, fixed ones too, but none that is dismissed."""
+        condition = "json_extract(paths, '$[0]') IN (SELECT value FROM json_each(?))"
+        rows = self._select(f"state != 'dismissed' AND {condition}", json.dumps(list(paths)))
+        return [row.finding for row in rows]
+
     def for_run(self, shadow_id: str, steps: Sequence[FileStep]) -> list[Finding]:
         """The findings that a Shadow may settle in a run over these changes.
 
@@ -294,6 +300,13 @@ def tree_holding(db: sqlite3.Connection, finding: Finding, root: str) -> str:
     """The repository below `root` in which the finding was made, or else `root`."""
     row = db.execute("SELECT tree FROM findings WHERE id = ?", (finding.id,)).fetchone()
     return str(row["tree"]) if row and PurePath(row["tree"]).is_relative_to(root) else root
+
+
+def mark_given(ids: Sequence[str], db: sqlite3.Connection) -> None:
+    """The agent has got these findings in a refusal, so no report may send them."""
+    query = "UPDATE findings SET report_id = 'refusal' WHERE id IN (SELECT value FROM json_each(?))"
+    with transaction(db):
+        db.execute(query, (json.dumps(ids),))
 
 
 def new_id() -> str:

@@ -22,7 +22,7 @@ class TestTerminal(scenarios.InTheTerminal, scenarios.PromptInMidRun):
     pass
 
 
-class TestGuard(guarding.Guarding):
+class TestGuard(guarding.Guarding, guarding.Pushing):
     pass
 
 

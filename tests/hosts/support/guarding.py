@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tests.hosts.support.host import TASK
 from tests.hosts.support.scenarios import in_turn
+from tests.support.model_server import call
 from tests.support.repository import Repository
 
 THEIRS = "rate = 0.2  # the person's own edit\n"
@@ -120,3 +121,45 @@ class Guarding:
         assert host.terminal.wait_for("Carried on.").count(host.notice) <= 1
         assert all((host.sandbox.project / name).exists() for name in ("frozen", "killed"))
         assert "tax.py" in host.requests()[-1].tool_results[-1]
+
+
+class Pushing:
+    def test_a_push_waits_for_its_review_is_refused_once_and_goes_after_the_fix(self, host):
+        host.stop_asking()
+        host.sandbox.shadowd("add", "guard", "open-findings", "change-review")
+        project, remote = Repository(host.sandbox.project), host.sandbox.folder / "remote.git"
+        project.commit({"stats.py": "\n"})
+        project.git("config", "user.name", "Agent")
+        project.git("config", "user.email", "agent@x.test")
+        project.git("init", "--bare", "-b", "main", remote)
+        project.git("remote", "add", "origin", remote)
+        project.git("push", "origin", "HEAD:main")
+
+        faulty, fixed = "mean = total / count", "mean = total / max(count, 1)"
+        fault = "With no prices, count is 0 and this divides by zero."
+        evidence = [{"path": "stats.py", "quote": faulty}]
+        finding = {"title": "Empty list", "content": fault, "severity": 0.9, "evidence": evidence}
+        seen = threading.Event()
+
+        def review(request):
+            if known := re.search(r"f-[0-9a-f]{6}", request.text):
+                verdict = {"id": known[0], "state": "fixed", "why": "The divisor is at least 1."}
+                return call("report_to_main", settled=[verdict])
+            return replace(call("report_to_main", findings=[finding]), hold=seen)
+
+        host.shadows["change-review"] = review
+        ship = "git add -A && git commit -m Mean && git push origin HEAD:main"
+        commands = (f"echo '{faulty}' > stats.py", ship, f"echo '{fixed}' > stats.py", ship)
+        host.agent = in_turn(*map(host.shell, commands), "Fixed and pushed.")
+        terminal = host.open_terminal()
+        terminal.submit("Fix it, commit and push")
+
+        print(terminal.wait_for("The push waits for Change review"))
+        seen.set()
+        assert fault in last_result(host, 3)
+        print(terminal.wait_for("Fixed and pushed."))
+        assert "Stopped a push with 1 open finding" in terminal.screen()
+        assert Repository(remote).git("show", "main:stats.py").strip() == fixed
+        assert Repository(remote).git("log", "--format=%s", "main").count("Mean") == 1
+        assert host.requests()[-1].text.count(fault) == 1
+        assert len(host.requests("change-review")) == 2

@@ -1,0 +1,162 @@
+"""Works out which files a call would commit, push or propose, by following its git commands."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+from shadowd.definitions.home import Home
+from shadowd.domain.errors import UnavailableError
+from shadowd.guard.calls import Call, Publishing, absolute, publishing
+from shadowd.guard.checkout import Checkout
+from shadowd.guard.git import GitCommand
+from shadowd.guard.own_work import OwnWork
+from shadowd.guard.survey import Survey
+from shadowd.guard.table import unwrapped
+from shadowd.guard.targets import Arguments
+from shadowd.project.git import Git, split
+from shadowd.shell.programs import program
+from shadowd.shell.words import ShellWord
+
+Files: TypeAlias = dict[str, str]
+"""Maps a file's absolute path to the id of its content, to `ON_DISK`, or to "" if it is deleted."""
+ON_DISK = "on disk"
+_EVERYTHING = [ShellWord(":/")]
+_USUAL_BASES = ("HEAD", "main", "master")
+
+
+@dataclass(slots=True)
+class Cargo:
+    """The changed files that a call would publish from one work tree."""
+
+    top: str
+    committed: Files = field(default_factory=dict)
+    pushed: Files = field(default_factory=dict)
+    """What a push or a pull request holds, with the commits that the call makes first."""
+
+
+def cargo_of(call: Call, home: Home, root: str, seconds: float) -> list[Cargo]:
+    """It blocks, so it runs in a thread. Raises a `ShadowdError` if it cannot tell."""
+    trees: dict[str, _Tree] = {}
+    with tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True) as scratch:
+        survey = Survey(Git(seconds), OwnWork(dict), home, root, Path(scratch))
+        for command in map(unwrapped, call.commands):
+            action = publishing(command)
+            if not (action or (command.words[1:] and program(command.words[0]) == "git")):
+                continue
+            if action and not command.folder.is_resolved:
+                raise UnavailableError("Its folder is not known.")
+            if not (checkout := survey.checkout(absolute(command.folder, "."))):
+                continue
+            if checkout.top not in trees:
+                trees[checkout.top] = _Tree(checkout)
+            trees[checkout.top].follow(GitCommand(survey, command, checkout), action)
+    return [tree.cargo for tree in trees.values() if tree.cargo.committed or tree.cargo.pushed]
+
+
+class _Tree:
+    """A work tree's index and branch, as the call's commands so far would leave them."""
+
+    def __init__(self, checkout: Checkout) -> None:
+        self.cargo = Cargo(checkout.top)
+        self._checkout = checkout
+        self._branch = checkout.branch.removeprefix("refs/heads/")
+        self._tips = [checkout.head]
+        """The existing commits that the branch would contain."""
+        self._staged = self._read_index()
+
+    def follow(self, git: GitCommand, action: Publishing | None) -> None:
+        if action is Publishing.COMMIT:
+            self._commit(git)
+        elif action is Publishing.PUSH:
+            self._push(git)
+        elif action is Publishing.PULL_REQUEST:
+            self._propose(git.command.words[3:])
+        elif git.verb in ("add", "stage") and not git.has("-n --dry-run"):
+            untracked = () if git.has("-u --update") else ("-o", "--exclude-standard")
+            self._stage(git.files(git.operands or _EVERYTHING, "-m", *untracked))
+        elif git.verb == "reset" or (git.verb == "restore" and git.has("-S --staged")):
+            paths = [word for word in git.operands if not self._checkout.commit(word)]
+            for path in git.files(paths or _EVERYTHING, "-co", "--exclude-standard"):
+                self._staged.pop(path, None)
+        elif git.verb == "merge":
+            self._tips += map(self._checkout.commit, git.operands)
+        elif git.verb in ("checkout", "switch"):
+            self._switch(git)
+
+    def _read_index(self) -> Files:
+        checkout = self._checkout
+        empty = hashlib.new(checkout.repository.object_format, b"tree 0\0").hexdigest()
+        question = ("diff-index", "--cached", "-z", "--no-renames", checkout.head or empty)
+        records = split(checkout.look(checkout.top, *question))
+        versions = (header.split()[3] for header in records[::2])
+        return {
+            absolute(checkout.top, path): version if version.strip("0") else ""
+            for version, path in zip(versions, records[1::2], strict=True)
+        }
+
+    def _stage(self, paths: Iterable[str]) -> None:
+        self._staged |= dict.fromkeys(paths, ON_DISK)
+
+    def _commit(self, git: GitCommand) -> None:
+        self._stage(git.files(_EVERYTHING if git.has("-a --all") else git.operands, "-m"))
+        taken = set(self._staged)
+        if git.operands and not git.has("-i --include"):
+            taken &= git.files(git.operands, "-co", "--exclude-standard")
+        self.cargo.committed |= {path: self._staged.pop(path) for path in taken}
+
+    def _switch(self, git: GitCommand) -> None:
+        target = "".join(git.operands[:1])
+        if created := git.arguments.values("-b -B -c -C"):
+            self._branch = created[0]
+        elif f"refs/heads/{target}" in self._checkout.refs and len(git.operands) == 1:
+            self._branch, self._tips = target, [self._checkout.commit(target)]
+
+    def _push(self, git: GitCommand) -> None:
+        if git.has("-d --delete"):
+            return
+        specs = git.texts(git.operands[1:], ["HEAD"])
+        if git.has("--all --branches --mirror"):
+            specs += ["HEAD", *(it for it in self._checkout.refs if it.startswith("refs/heads/"))]
+        elif not specs and not git.has("--tags"):
+            specs = ["HEAD"]
+        prefix = f"refs/remotes/{git.operands[0]}/" if git.operands else "refs/remotes/"
+        there = [it for ref, it in self._checkout.refs.items() if ref.startswith(prefix)]
+        for spec in specs:
+            if source := spec.removeprefix("+").partition(":")[0]:
+                self._send(source, there)
+
+    def _propose(self, words: Sequence[ShellWord]) -> None:
+        heads, bases = "-H --head --source-branch", "-B --base --target-branch"
+        arguments = Arguments(words, f"{heads} {bases} -t --title -b --body")
+        names, refs = arguments.values(bases) or _USUAL_BASES, self._checkout.refs
+        remote = (ref for ref in refs if ref.startswith("refs/remotes/"))
+        there = [refs[ref] for ref in remote if ref.split("/", 3)[-1] in names]
+        self._send([*arguments.values(heads), "HEAD"][0], there)
+
+    def _send(self, source: str, there: Sequence[str]) -> None:
+        """`there` lists the commits that the other side has."""
+        is_current = source.removeprefix("refs/heads/") in ("HEAD", "@", self._branch)
+        # A name that git does not know is one that the call itself gives to its work.
+        if not is_current and (tip := self._checkout.commit(source)):
+            self.cargo.pushed |= self._new_in(tip, there)
+            return
+        for tip in filter(None, self._tips):
+            self.cargo.pushed |= self._new_in(tip, there)
+        self.cargo.pushed |= self.cargo.committed
+
+    def _new_in(self, tip: str, there: Sequence[str]) -> Files:
+        objects, lines = self._checkout.objects, [tip, *(f"^{commit}" for commit in there)]
+        commits = objects.run("rev-list", "--boundary", "--stdin", lines=lines).decode().split()
+        if not commits:
+            return {}
+        bases = [commit[1:] for commit in commits if commit.startswith("-")]
+        # What a merge brought in from the other side equals one of the bases.
+        first, *others = [objects.changes(base, tip) for base in bases or [None]]
+        return {
+            absolute(self._checkout.top, path): version or ""
+            for path, (_, version) in first.items()
+            if all(path in changes for changes in others)
+        }
