@@ -198,11 +198,12 @@ def false_citations(content: str, record: str, workspace: Workspace | None) -> I
             is_elsewhere = path.startswith(("/", "~", "../"))
             if not is_elsewhere and not _mentions(record, path):
                 yield f"{path}:{line} cites a file that is not in the record"
-        elif found := path if workspace.exists(path) else workspace.locate(path):
-            text = workspace.read(found)
+        elif workspace.exists(path):
+            text = workspace.read(path)
             if text is not None and line > (lines := len(text.splitlines())):
-                yield f"{path}:{line} is past the end of {found}, which has {lines} lines"
-        elif not _mentions(record, path):
+                yield f"{path}:{line} is past the end of the file, which has {lines} lines"
+        # A short name such as `index.ts` may stand for several files, so its line is not checked.
+        elif not workspace.locate(path) and not _mentions(record, path):
             yield f"{path}:{line} cites a file that is neither in the project nor in the record"
 
 

@@ -30,7 +30,7 @@ class _GrepArguments(ToolArguments):
     path: str = "."
     glob: str = Field("", max_length=500)
     ignore_case: bool = False
-    context: int = Field(0, ge=0, le=20, description="Lines around a match")
+    context: int = Field(0, ge=0, le=20, description="Lines around a match, up to 20")
     limit: int = Field(100, ge=1)
 
 

@@ -91,6 +91,7 @@ def test_a_quote_from_what_the_shadow_never_saw_is_refused(submit):
     [
         "See `src/calc.py:2`, ./src/calc.py:1-3 and calc.py:3.",
         "问题在src/calc.py:2。",
+        "A short name may mean another file of that name: calc.py:66.",
         "You cite src/gone.py:10, but that file does not exist.",
         "src/never.py does not exist.",
         "localhost:8080, 127.0.0.1:80, db.internal:5432 and example.com:443 are down.",
