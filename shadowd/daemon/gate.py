@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from shadowd.daemon.live import LiveSession
     from shadowd.daemon.open_findings import OpenFindings
 
-_SNAPSHOT_SECONDS = 0.25
+_SNAPSHOT_SECONDS = 0.2
+"""This leaves time for the rest, since a writing call's answer is due within 250 ms."""
 _STORE_SECONDS = 0.25
 _FIRST_PROMPT_AFTER_RESUME = 2
 """The epoch of that prompt, at most: resuming opens one, and the prompt the next."""
