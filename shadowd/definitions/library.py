@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,8 +100,10 @@ class Library:
 
     def personal_snapshot(self, project: ProjectFolders) -> FolderContents:
         """The person's own rules for a repository."""
-        digest = hashlib.sha256(os.fsencode(project.identity)).hexdigest()[:12]
-        name = f"{os.path.basename(project.identity).lstrip('.')[:40]}-{digest}"
+        digest = hashlib.sha256(project.identity.encode(errors="surrogatepass")).hexdigest()[:12]
+        name = "-".join(
+            [*re.findall("[A-Za-z0-9]+", os.path.basename(project.identity)[:40]), digest]
+        )
         return self.layer_snapshot(os.path.join(self._home_path, _RULES_FOLDER, name))
 
     def _home_for(self, project: ProjectFolders | None) -> FolderContents:
