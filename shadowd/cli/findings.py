@@ -13,6 +13,7 @@ from shadowd.protocol.reports import finding_data
 from shadowd.store import feedback
 from shadowd.store.database import reading
 from shadowd.store.findings import ProjectFindings, all_named
+from shadowd.store.live import ring
 from shadowd.views.findings import Row, answered_text, rows, settled_rows, standing, tally
 
 _NEXT_STEPS = (
@@ -53,6 +54,8 @@ def findings_command(
         else:
             root = Library(home).project(Path.cwd()).root
             found = ProjectFindings(db, root).listed(settled_too=settled_too)
+    if action:
+        ring(home.state_dir)
     if as_json:
         print_json({"findings": [finding_data(finding) for finding in found]})
     elif action:

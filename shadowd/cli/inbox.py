@@ -10,7 +10,7 @@ from shadowd.protocol.reports import inbox_data, report_data
 from shadowd.store.database import reading
 from shadowd.store.feedback import give, given, withdraw
 from shadowd.store.inbox import ACTIONS, Inbox
-from shadowd.store.live import recover
+from shadowd.store.live import recover, ring
 from shadowd.views.listings import WITHDRAW, given_text, listing_text, report_text, withdrawn_text
 
 
@@ -76,6 +76,8 @@ def feedback_command(
         else:
             items = [give(db, report_id, Mark(answer), why)]
             text = given_text(items[0], "shadowd")
+    if answer:
+        ring(home.state_dir)
     if as_json:
         print_json({"feedback": [_data(item) for item in items]})
     else:

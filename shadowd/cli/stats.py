@@ -32,7 +32,7 @@ _MAX_DAYS = 50 * 365
 @home_option
 @json_option
 def stats_command(days: float | None, project: str | None, home: Home, as_json: bool) -> None:
-    """Total up each Shadow's runs, reports, fixes, feedback and cost."""
+    """Total up each Shadow's runs, reports, findings, feedback and cost."""
     period = Period.last_days(math.ceil(min(_MAX_DAYS, days))) if days else Period()
     with reading(home.state_dir) as db:
         recover(db, home.state_dir)
@@ -55,6 +55,7 @@ def _data(shadow_id: str, stats: Totals, first_token_ms: float | None) -> dict[s
         "outcomes": stats.outcomes,
         "reasons": stats.reasons,
         "reports": stats.reports,
+        "findings": stats.findings,
         "inbox_reasons": stats.inbox_reasons,
         "usage": usage_data(stats.usage),
         "estimate": estimate_data(stats.usage),

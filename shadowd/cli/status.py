@@ -55,6 +55,8 @@ def _facts(diagnosis: Diagnosis) -> list[tuple[str, str]]:
         ("Spent today", today),
         ("Last session", seen),
     ]
+    if activity.open_findings:
+        facts.append(("Findings", f"{activity.open_findings:,} open: shadowd findings"))
     if activity.inbox:
         facts.append(("Inbox", f"{count(activity.inbox, 'report')}: shadowd inbox --here"))
     return facts
@@ -81,6 +83,7 @@ def _data(diagnosis: Diagnosis) -> JsonObject:
         "today_here": _cost(activity.today_here),
         "last_session": last
         and {"client": last.client, "active_at": last.active_at, "runs": last.runs},
+        "open_findings": activity.open_findings,
         "inbox": activity.inbox,
         "obstacles": [
             {"topic": each.topic, "message": each.message, "fix": each.fix}

@@ -9,6 +9,7 @@ from shadowd.daemon.status_line import StatusLine
 from shadowd.domain import notices
 from shadowd.domain.codes import Level, Outcome, ReportState
 from shadowd.domain.errors import Problem
+from shadowd.domain.findings import Finding
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.ports import HostLink, Journal
 from shadowd.domain.reports import Batch, InboxItem
@@ -57,6 +58,14 @@ class Announcer:
     @property
     def status_line_data(self) -> StatusLineData:
         return {"state": self._status_line.line.state, "text": self.status_line}
+
+    @property
+    def open_findings(self) -> Sequence[Finding]:
+        return self._status_line.open_findings
+
+    @open_findings.setter
+    def open_findings(self, findings: Sequence[Finding]) -> None:
+        self._status_line.open_findings = findings
 
     def update_status_line(self, event: Event, effects: Sequence[Effect]) -> None:
         """Send the host the status line if the event has changed it."""

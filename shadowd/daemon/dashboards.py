@@ -12,7 +12,7 @@ from shadowd.core import events
 from shadowd.core.effects import Effect
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.live import LiveSession
-from shadowd.daemon.methods import runs
+from shadowd.daemon.methods import findings, runs
 from shadowd.domain.errors import NotFoundError, ShadowdError, UnavailableError
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.notices import RunStarted
@@ -72,6 +72,8 @@ async def answer_dashboards(daemon: Daemon, store: Store) -> None:
                     daemon.services.background.run_deferred()
                     store.write(partial(live.answer_request, request=request.id, refusal=refusal))
                 handled_at = touched_at
+                for session in list(daemon.sessions.values()):
+                    await session.count_findings()
         is_watched = abs(time.time() - touched_at) < 2 * live.RING_SECONDS
         await trio.sleep(_WATCHED_POLL_SECONDS if is_watched else _IDLE_POLL_SECONDS)
 
@@ -91,6 +93,9 @@ def _carry_out(daemon: Daemon, request: live.DashboardRequest) -> object:
     if (name := names.get(request.session)) is None:
         raise NotFoundError("This session has ended.")
     match request.action:
+        case DashboardAction.FIX:
+            fix = partial(_hand_over, daemon, daemon.session(name), request.subject.split())
+            return Later(fix, in_order=True)
         case DashboardAction.PAUSE:
             return runs.pause(daemon, SessionParams(session_id=name))
         case DashboardAction.RESUME:
@@ -101,3 +106,12 @@ def _carry_out(daemon: Daemon, request: live.DashboardRequest) -> object:
             return runs.cancel(daemon, RunIdParams(session_id=name, run_id=request.subject))
         case DashboardAction.RETRY:
             return runs.retry(daemon, RunIdParams(session_id=name, run_id=request.subject))
+
+
+async def _hand_over(daemon: Daemon, session: LiveSession, ids: Sequence[str]) -> None:
+    if session.view.traits.pulls:
+        raise UnavailableError(
+            "This agent takes findings only with a prompt. Send it: "
+            + " ".join(("/shadow fix", *ids))
+        )
+    session.announcer.deliver(await findings.hand_over(daemon, session, ids))

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import field, replace
 from functools import partial
 from itertools import count
@@ -44,6 +45,7 @@ Observer: TypeAlias = Callable[[events.Event, Sequence[Effect]], None]
 
 _EVENTS_THAT_SEND_REPORTS = (Prompt, events.DrainRequested, events.RunFinished)
 _DRAIN_GRACE_SECONDS = 5
+_COUNT_SECONDS = 1
 
 
 class Recorder(Protocol):
@@ -159,6 +161,14 @@ class LiveSession:
             lambda db: ProjectFindings(db, root).listed(settled_too=settled_too) if root else []
         )
 
+    async def count_findings(self) -> None:
+        """Bring the status line's count up to date. If the store is slow, the old count stays."""
+        with trio.move_on_after(_COUNT_SECONDS), suppress(UnavailableError, OSError):
+            if (found := await self.findings()) != list(self.announcer.open_findings):
+                self.announcer.open_findings = found
+                for observer in self.observers:
+                    _guarded(observer, events.Ticked(), ())
+
     def run_context(self) -> RunContext:
         return RunContext(
             services=self._services,
@@ -169,6 +179,7 @@ class LiveSession:
             is_over_budget=lambda: self.view.spent_budget is not None,
             differ=self._snapshots.differ,
             all_changes=partial(self.view.changes_since, 0),
+            count_findings=self.count_findings,
         )
 
     def feed(self, event: events.Event) -> list[Effect]:

@@ -23,6 +23,7 @@ from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level
 from shadowd.domain.errors import Problem
 from shadowd.domain.host import HostTraits
+from shadowd.domain.messages import Prompt
 from shadowd.domain.ports import HostLink
 from shadowd.masking.text import mask
 from shadowd.protocol.connection import Connection
@@ -84,7 +85,7 @@ async def open_daemon(
             default_cwd=_working_directory(),
             seed=seed,
             recorder=recorder,
-            observers=partial(_observers, store, Preloader(services)),
+            observers=partial(_observers, store, services, Preloader(services)),
             dropped_events=dropped,
         )
         daemon = Daemon(resources, library, HostTraits(shows_reports=True))
@@ -94,13 +95,24 @@ async def open_daemon(
                 yield daemon
 
 
-def _observers(store: Store, preloader: Preloader, live: LiveSession) -> list[Observer]:
+def _observers(
+    store: Store, services: RunServices, preloader: Preloader, live: LiveSession
+) -> list[Observer]:
     def preload(event: events.Event, _effects: Sequence[Effect]) -> None:
         if type(event) is events.Described:
             preloader.preload(live.catalog, live.view.setting, live.view.traits)
 
+    def count_findings(event: events.Event, _effects: Sequence[Effect]) -> None:
+        # The agent's work may have thrown away the code of an open finding.
+        has_answered = type(event) is events.TurnEnded and live.view.agent_has_answered
+        if isinstance(event, events.Described | Prompt) or (
+            has_answered and live.announcer.open_findings
+        ):
+            services.background.spawn(live.count_findings)
+
     return [
         live.announcer.update_status_line,
+        count_findings,
         Presence(store, live).observe,
         preload,
     ]

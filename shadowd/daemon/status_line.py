@@ -18,11 +18,12 @@ from shadowd.domain.codes import (
     Trigger,
 )
 from shadowd.domain.entries import Record
+from shadowd.domain.findings import Finding, FindingState
 from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.usage import Usage
 from shadowd.views import review_line
-from shadowd.views.review_line import ReviewLine, ReviewSummary
+from shadowd.views.review_line import CommandEnding, ReviewLine, ReviewSummary
 
 _UNFINISHED = (Outcome.FAILED, Outcome.ABORTED)
 _WAITED = (Decision.QUEUED, Decision.MERGED)
@@ -43,8 +44,11 @@ class _SincePrompt:
     """The changes that each run was shown, which may include some from earlier prompts."""
     files: set[str] = field(default_factory=set)
     reviewed_seq: int = 0
-    reports: dict[str, bool] = field(default_factory=dict)
-    """For each report's short id, whether the report went to the agent."""
+    reports: dict[str, notices.ReportMoved] = field(default_factory=dict)
+    """Where each report has gone, by its id."""
+    with_findings: set[str] = field(default_factory=set)
+    """The ids of the runs that made or repeated a finding."""
+    fixed: set[str] = field(default_factory=set)
     usage: Usage = field(default_factory=Usage)
     has_answer: bool = False
     is_left_over: bool = False
@@ -56,7 +60,10 @@ class StatusLine:
         self._view = view
         self._epoch = 0
         self._prompt = _SincePrompt()
-        self.line = review_line.WATCHING
+        self._counted: Sequence[Finding] = ()
+        self.open_findings: Sequence[Finding] = ()
+        """The project's open findings. The line shows a change of them after the next event."""
+        self.line = review_line.watching()
 
     def follow(self, event: events.Event, effects: Sequence[Effect]) -> bool:
         """Update the line after an event, and return whether it has changed."""
@@ -68,6 +75,10 @@ class StatusLine:
             self._epoch, self._prompt, may_differ = view.epoch, _SincePrompt(), True
         elif self._prompt.is_left_over and type(event) is events.TurnEnded:
             self._prompt, may_differ = _SincePrompt(reports=self._prompt.reports), True
+        may_differ |= self.open_findings is not self._counted
+        self._counted = self.open_findings
+        if type(event) is events.RunFinished:
+            self._record_result(event)
         for effect in effects:
             may_differ |= self._record(effect)
         self._prompt.is_left_over |= opens and bool(self._prompt.ended)
@@ -95,10 +106,16 @@ class StatusLine:
             case notices.RunEnded():
                 self._record_end(effect)
                 return self._is_review(effect.run.shadow_id)
-            case notices.ReportMoved(report, state, reason) if reason is not Reason.DUPLICATE:
-                prompt.reports[report.short_id] = state is not ReportState.INBOX
+            case notices.ReportMoved() if effect.reason is not Reason.DUPLICATE:
+                prompt.reports[effect.report.id] = effect
                 return True
         return False
+
+    def _record_result(self, finished: events.RunFinished) -> None:
+        settled = finished.result.settlements
+        self._prompt.fixed.update(it.id for it in settled if it.state is FindingState.FIXED)
+        if finished.result.findings:
+            self._prompt.with_findings.add(finished.run_id)
 
     def _record_end(self, ended: notices.RunEnded) -> None:
         prompt, run = self._prompt, ended.run
@@ -119,15 +136,15 @@ class StatusLine:
         """Returns None to keep the current line while a check or a snapshot is finishing."""
         view, prompt = self._view, self._prompt
         if not view.config.enabled:
-            return review_line.not_due("shadowd is switched off")
+            return review_line.not_due("shadowd is switched off", 0)
         if reviewers := [shadow for shadow in view.running_shadows if not shadow.part.is_instant]:
             return review_line.reviewing(reviewers)
         if view.paused:
-            return review_line.not_due("paused")
+            return review_line.not_due("paused", len(self.open_findings))
         has_run = any(self._is_review(shadow_id) for shadow_id in prompt.ended)
         is_over = not view.agent_is_working and (prompt.has_answer or view.agent_was_aborted)
         if not (is_over or has_run or prompt.reports):
-            return review_line.WATCHING
+            return review_line.watching(len(self.open_findings))
         if is_over and not view.is_quiet:
             return None
         return review_line.verdict(self._summary(is_over=is_over))
@@ -145,17 +162,31 @@ class StatusLine:
             gaps.append("a snapshot failed, so changes may have been missed")
         if by_model and is_over and not gaps and len(seen) < len(changes):
             gaps.append("the latest changes came after it")
+        moves = [(it.report, it.state is not ReportState.INBOX) for it in prompt.reports.values()]
+        sent = {it.id for report, went in moves if went for it in report.findings if it.is_sent}
         return ReviewSummary(
             by_model=by_model,
             files=sorted(filter(None, files)) if by_model else (),
-            commands=[(s.command, end.outcome is Outcome.SILENT) for s, end in done if s.command],
+            commands={s.name: self._command_ending(end) for s, end in done if s.command},
             checks=sum(shadow.part.is_instant for shadow, _ in done),
-            reports=prompt.reports,
+            advice={report.short_id: went for report, went in moves if not report.findings},
+            sent_findings=len(sent),
+            fixed_findings=len(prompt.fixed - {finding.id for finding in self.open_findings}),
+            open_findings=len(self.open_findings),
+            has_reports=bool(moves),
             has_found=any(end.outcome is Outcome.REPORT for _, end in done),
             gaps=gaps,
             idle_cause=self._idle_cause(runs, has_changes=bool(changes)) if is_over else None,
             usage=prompt.usage,
         )
+
+    def _command_ending(self, ended: notices.RunEnded) -> CommandEnding:
+        if ended.outcome is Outcome.SILENT:
+            return CommandEnding.PASSED
+        if ended.run.id in self._prompt.with_findings:
+            return CommandEnding.FAILED
+        is_open = any(finding.shadow_id == ended.run.shadow_id for finding in self.open_findings)
+        return CommandEnding.STILL_FAILING if is_open else CommandEnding.OLD_FAILURES
 
     def _gaps(self, runs: Sequence[tuple[Shadow, notices.RunEnded]]) -> Iterator[str]:
         """Say why each review that was due did not happen, so the work is not called clean."""

@@ -166,6 +166,7 @@ class Reason(StrEnum):
     HEADLESS_DRAIN_TIMEOUT = auto()
 
     MODEL_UNAVAILABLE = auto()
+    BUDGET_SPENT = auto()
     PROVIDER_ERROR = auto()
     PROVIDER_REFUSAL = auto()
     PROVIDER_MAX_TOKENS = auto()

@@ -111,6 +111,8 @@ class RunContext:
     """Whose findings the run makes and settles, if it works on a copy of the files."""
     all_changes: Callable[[], Sequence[Change]] = tuple
     """The session's changes so far, including those made since the run started."""
+    count_findings: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint
+    """Has the session count its open findings again."""
 
 
 def remember_keys(config: Config) -> None:

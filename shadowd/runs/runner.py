@@ -24,6 +24,7 @@ from shadowd.runs.work_trees import command_runs
 # These failures repeat on every run until the person does something about them.
 _NEEDS_THE_PERSON = (
     Reason.MODEL_UNAVAILABLE,
+    Reason.BUDGET_SPENT,
     Reason.COMMAND_UNAVAILABLE,
     Reason.REQUIRED_TOOL_MISSING,
     Reason.SHADOW_TIMEOUT,
@@ -108,7 +109,11 @@ class _SessionRun:
             self._finish(result)
 
     async def perform(self) -> None:
-        self._finish(await perform(self._run, self._context, self._job))
+        result = await perform(self._run, self._context, self._job)
+        # Some hosts show the status line only once, as the run ends, so the count comes first.
+        if result.settlements or any(finding.id for finding in result.findings):
+            await self._context.count_findings()
+        self._finish(result)
 
     def stop(self, reason: Reason) -> None:
         self._job.cancel(reason)

@@ -119,4 +119,4 @@ class RunSpending:
         # The budget is checked again, because the run may have started on an outdated figure.
         if not self._settled_usd and self._spending.settled >= budget:
             message = "Today's daily_budget_usd is spent. Raise it, or wait for tomorrow."
-            raise RunError(Reason.MODEL_UNAVAILABLE, message)
+            raise RunError(Reason.BUDGET_SPENT, message)

@@ -110,6 +110,7 @@ class DashboardAction(StrEnum):
     RUN = auto()
     CANCEL = auto()
     RETRY = auto()
+    FIX = auto()
 
 
 @frozen
@@ -125,11 +126,14 @@ class DashboardRequest:
     session: str
     action: DashboardAction
     subject: str
-    """The id of the Shadow or the run that the action applies to, if it needs one."""
+    """The id of the Shadow or the run that the action applies to, if it needs one.
+
+    For `FIX` it is the findings' ids, with spaces between them, or empty for all that are open.
+    """
 
 
 def ring(state_dir: Path) -> None:
-    """Touch the bell file, so that daemons look for requests."""
+    """Touch the bell file, so that daemons look for requests and count their findings again."""
     with contextlib.suppress(OSError):
         create_private(state_dir / BELL)
         os.utime(state_dir / BELL)

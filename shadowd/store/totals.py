@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
 from shadowd.domain.codes import BUDGET_REFUSALS, Decision, Outcome, Reason, ReportState
+from shadowd.domain.findings import FindingState
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.usage import Usage
 from shadowd.store.costs import Period
-from shadowd.store.rows import IS_FIXED, SUM_OF_USAGE, usage_of
+from shadowd.store.rows import SUM_OF_USAGE, usage_of
 
 
 @dataclass(slots=True)
@@ -24,7 +25,9 @@ class Totals:
     """The failed runs, by error message."""
     decisions: Counter[Decision] = field(default_factory=Counter)
     reports: Counter[str] = field(default_factory=Counter)
-    """The reports, by state."""
+    """The reports, by state. Those of `shadowd review`, which has no agent, count as "shown"."""
+    findings: Counter[str] = field(default_factory=Counter)
+    """The findings, by their present state."""
     inbox_reasons: Counter[str] = field(default_factory=Counter)
     hints: int = 0
     usage: Usage = field(default_factory=Usage)
@@ -34,9 +37,7 @@ class Totals:
     cacheable_tokens: int = 0
     """The input tokens of the runs whose provider reported its use of the cache."""
     distinct_reports: int = 0
-    """The number of reports without repeats. The fixed and wrong shares are shares of this."""
-    fixable: int = 0
-    """The reports that have findings. Only those can be fixed."""
+    """The findings and the pieces of advice, without repeats. The shares are shares of this."""
     fixed: int = 0
     useful: int = 0
     wrong: int = 0
@@ -89,7 +90,7 @@ class Totals:
 
     @property
     def fixed_share(self) -> float | None:
-        return self.fixed / self.distinct_reports if self.fixable or self.fixed else None
+        return self.fixed / self.distinct_reports if self.findings or self.fixed else None
 
     @property
     def wrong_share(self) -> float | None:
@@ -117,6 +118,12 @@ class Totals:
             self.usage += usage
             if usage.cost_usd is None and (answered or usage.counted_tokens):
                 self.unpriced_runs += 1
+
+    def add_distinct(self, count: int, mark: str | None, *, is_fixed: bool) -> None:
+        self.distinct_reports += count
+        self.fixed += count if is_fixed else 0
+        self.useful += count if mark == "useful" else 0
+        self.wrong += count if mark == "wrong" else 0
 
     def add(self, other: "Totals") -> None:
         for name in (each.name for each in fields(self) if each.name != "name"):
@@ -163,8 +170,14 @@ _COSTS = f"""
 """
 _REPORTS = f"""
     state, reason, (SELECT mark FROM feedback WHERE report_id = id),
-    {IS_FIXED}, findings != '[]', count(*)
+    id IN (SELECT report_id FROM fixes), findings != '[]', count(*)
     FROM reports WHERE {_WITHIN} GROUP BY 1, 2, 3, 4, 5, 6
+"""
+_NAMES = """
+    SELECT shadow_id, name FROM runs WHERE rowid IN (SELECT max(rowid) FROM runs GROUP BY shadow_id)
+"""
+_MARKS = """
+    SELECT json_extract(value, '$.id'), mark FROM feedback, json_each(feedback.findings) ORDER BY at
 """
 _RUNS = f"outcome, reason, count(*) FROM runs WHERE {_RUNS_WITHIN} GROUP BY 1, 2, 3"
 
@@ -182,21 +195,23 @@ class TotalsQuery:
         return self._costs(GroupBy.NOTHING)[""]
 
     def grouped(self, by: GroupBy) -> defaultdict[str, Totals]:
-        """Total the cost and the reports of each Shadow or project."""
+        """Total the cost, the reports and the findings of each Shadow or project."""
         groups = self._costs(by)
         rows = self._select(f"{by}, {_REPORTS}")
-        for key, state, reason, mark, is_fixed, is_fixable, count in rows:
+        for key, state, reason, mark, is_fixed, has_findings, count in rows:
             totals = groups[key]
-            totals.reports[state] += count
+            is_shown = state == ReportState.SENT and reason == Reason.NOTIFY
+            totals.reports["shown" if is_shown else state] += count
             if state in (ReportState.INBOX, ReportState.DISMISSED):
                 totals.inbox_reasons[reason] += count
-            # A repeat would count one finding twice, unless the person gave it its own feedback.
-            if mark or reason not in (Reason.DUPLICATE, Reason.MARKED_WRONG):
-                totals.distinct_reports += count
-                totals.fixable += count if is_fixable else 0
-                totals.fixed += count if is_fixed else 0
-                totals.useful += count if mark == "useful" else 0
-                totals.wrong += count if mark == "wrong" else 0
+            # A repeat would count advice twice, unless the person gave it its own feedback.
+            if not has_findings and (mark or reason not in (Reason.DUPLICATE, Reason.MARKED_WRONG)):
+                totals.add_distinct(count, mark, is_fixed=is_fixed)
+        marks = dict(self.db.execute(_MARKS).fetchall())
+        findings = self._select(f"{by}, id, state FROM findings WHERE {_WITHIN}")
+        for key, finding_id, state in findings:
+            groups[key].findings[state] += 1
+            groups[key].add_distinct(1, marks.get(finding_id), is_fixed=state == FindingState.FIXED)
         return groups
 
     def shadows(self) -> dict[str, Totals]:
@@ -204,6 +219,9 @@ class TotalsQuery:
         groups = self.grouped(GroupBy.SHADOW)
         for shadow_id, outcome, reason, count in self._select(f"shadow_id, {_RUNS}"):
             groups[shadow_id].endings[outcome, reason] = count
+        for shadow_id, name in self.db.execute(_NAMES):
+            if shadow_id in groups:
+                groups[shadow_id].name = name
         return dict(sorted(groups.items()))
 
     def median_first_token_ms(self, shadow_id: str) -> float | None:

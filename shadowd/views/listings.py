@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from shadowd.domain.codes import ReportState, ReviewState
+from shadowd.domain.codes import ReviewState
 from shadowd.domain.reports import Feedback, InboxItem, Mark
 from shadowd.domain.text import count, one_line, plain
 from shadowd.domain.usage import Usage
-from shadowd.protocol.events import FinishedRunData
+from shadowd.protocol.events import FinishedRunData, RunData
 from shadowd.protocol.reports import InboxData
 from shadowd.protocol.results import StatusResult
 from shadowd.views.words import cost, duration, ending, folder, outcome_word, reason, whereabouts
@@ -32,18 +32,24 @@ _REPORT_CHARS = 200
 _RECENT_SHOWN = 5
 
 
-def status_text(status: StatusResult) -> str:
+def status_text(status: StatusResult, open_findings: int) -> str:
     state = "paused" if status["paused"] else "watching" if status["config"]["enabled"] else "off"
     counts = f"{len(status['running'])} running, {len(status['queued'])} queued"
     shadows = [shadow for shadow in status["shadows"] if not shadow["hidden"]]
     rates = {shadow["id"]: shadow["firing_rate"] for shadow in shadows}
     rates |= dict.fromkeys(status["muted"], "muted in this session")
+    names = {shadow["id"]: shadow["name"] for shadow in status["shadows"]}
     line = status["status_line"]
+
+    def name_of(run: RunData) -> str:
+        return str(names.get(run["shadow_id"]) or run["shadow_id"])
+
     sections = {
         "This prompt": [] if line["state"] is ReviewState.WATCHING else [line["text"]],
-        "Shadows": [f"{shadow_id}: {rate}" for shadow_id, rate in rates.items()],
-        "Running": [f"{run['shadow_id']} ({run['run_id']})" for run in status["running"]],
-        "Recent": [_run_line(run) for run in status["recent"][-_RECENT_SHOWN:]],
+        "Findings": [f"{open_findings:,} open: /shadow findings"] if open_findings else [],
+        "Shadows": [f"{_label(key, names.get(key, key))}: {rate}" for key, rate in rates.items()],
+        "Running": [f"{name_of(run)} ({run['run_id']})" for run in status["running"]],
+        "Recent": [_run_line(run, name_of(run)) for run in status["recent"][-_RECENT_SHOWN:]],
         "Problems": [
             ":".join(
                 str(part) for part in (p["path"], p["line"], f" {p['message']}") if part
@@ -78,9 +84,14 @@ def inbox_text(reports: Sequence[InboxData], most: int) -> str:
     return plain("\n\n".join(parts))
 
 
-def _run_line(run: FinishedRunData) -> str:
+def _label(shadow_id: str, name: str) -> str:
+    """A Shadow goes by its name. A list of Shadows adds the id, which commands and files use."""
+    return f"{name} ({shadow_id})" if name and name != shadow_id else shadow_id
+
+
+def _run_line(run: FinishedRunData, name: str) -> str:
     error = f". {run['error']}" if run["error"] else ""
-    return f"{run['shadow_id']}: {ending(run['outcome'], run['reason'])}{error} ({run['run_id']})"
+    return f"{name}: {ending(run['outcome'], run['reason'])}{error} ({run['run_id']})"
 
 
 def report_text(item: InboxItem) -> str:
@@ -109,14 +120,13 @@ def stats_text(shadow_id: str, totals: "Totals", first_token_ms: float | None) -
     endings: Counter[str] = Counter()
     for (outcome, why), times in totals.endings.items():
         endings[outcome_word(outcome, why)] += times
-    # A plain "sent" also covers `shadowd review`, which has no agent to send a report to.
-    states = {
-        "sent" if s == ReportState.SENT else whereabouts(s): n for s, n in totals.reports.items()
-    }
+    states = {whereabouts(state): times for state, times in totals.reports.items()}
     rows = {
         "runs": _counts(endings, totals.reasons),
         "reports": _counts(Counter(states), totals.inbox_reasons),
     }
+    if totals.findings:
+        rows["findings"] = _counts(totals.findings, Counter())
     of_all = f"of {totals.distinct_reports:,}"
     if totals.fixed_share is not None:
         rows["fixed"] = f"{totals.fixed:,} {of_all} ({totals.fixed_share:.0%})"
@@ -133,7 +143,8 @@ def stats_text(shadow_id: str, totals: "Totals", first_token_ms: float | None) -
         rows["from cache"] = "not reported" if share is None else f"{share:.0%} of input"
     if first_token_ms is not None:
         rows["first token"] = f"{first_token_ms:,.0f} ms (median)"
-    return plain("\n".join([shadow_id, *(f"  {name:<12} {text}" for name, text in rows.items())]))
+    heading = _label(shadow_id, totals.name)
+    return plain("\n".join([heading, *(f"  {name:<12} {text}" for name, text in rows.items())]))
 
 
 def _place(at: float, project: str) -> str:

@@ -1,11 +1,13 @@
 """The text of the status line. What matters most comes first, since a host may cut it short."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from enum import StrEnum
 
 from shadowd.domain.codes import Decision, Outcome, ReviewState
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.shadow import FILES, Shadow
-from shadowd.domain.text import one_line
+from shadowd.domain.shadow import Shadow
+from shadowd.domain.text import count, one_line
 from shadowd.domain.types import frozen
 from shadowd.domain.usage import Usage
 from shadowd.masking.text import mask
@@ -13,6 +15,17 @@ from shadowd.views import words
 
 _NAME_CHARS = 32
 _NAMED = 2
+# With the indicator and a host's margins, the line then fits in 120 columns.
+_COLUMNS = 100
+
+
+class CommandEnding(StrEnum):
+    """How a command ended, in the line's words and in the order that it shows them."""
+
+    FAILED = "failed"
+    STILL_FAILING = "still failing"
+    OLD_FAILURES = "had only old failures"
+    PASSED = "passed"
 
 
 @frozen
@@ -27,11 +40,16 @@ class ReviewSummary:
 
     by_model: bool
     files: Sequence[str]
-    commands: Sequence[tuple[str, bool]]
-    """Each command that ran, and whether it passed."""
+    commands: Mapping[str, CommandEnding]
+    """How each command that ran has ended, by its Shadow's name."""
     checks: int
-    reports: Mapping[str, bool]
-    """Maps the short id of each report to whether it was sent to the agent."""
+    advice: Mapping[str, bool]
+    """Maps the short id of each report without findings to whether it was sent to the agent."""
+    sent_findings: int
+    fixed_findings: int
+    open_findings: int
+    """All that are open in the project, including those from before this prompt."""
+    has_reports: bool
     has_found: bool
     gaps: Sequence[str]
     idle_cause: str | None
@@ -39,34 +57,28 @@ class ReviewSummary:
     usage: Usage
 
 
-WATCHING = ReviewLine(ReviewState.WATCHING, "watching")
+def watching(open_findings: int = 0) -> ReviewLine:
+    return _line(ReviewState.WATCHING, "watching", *_counts(0, 0, open_findings))
 
 
 def reviewing(shadows: Sequence[Shadow]) -> ReviewLine:
-    names = [_command(s.command) if s.command else _name(s.name) for s in shadows]
-    return ReviewLine(ReviewState.REVIEWING, f"reviewing: {_some(names)}")
+    return _line(ReviewState.REVIEWING, f"reviewing: {_some([_name(s.name) for s in shadows])}")
 
 
-def not_due(cause: str) -> ReviewLine:
-    return ReviewLine(ReviewState.NOT_DUE, f"not reviewed: {cause}")
+def not_due(cause: str, open_findings: int) -> ReviewLine:
+    return _line(ReviewState.NOT_DUE, f"not reviewed: {cause}", *_counts(0, 0, open_findings))
 
 
 def verdict(summary: ReviewSummary) -> ReviewLine:
-    gaps = _some(list(dict.fromkeys(summary.gaps)))
-    ran = summary.by_model or bool(summary.commands)
-    if ran and gaps:
-        state, head = ReviewState.PARTLY_REVIEWED, f"partly reviewed: {gaps}"
-    elif ran:
-        state, head = ReviewState.REVIEWED, f"reviewed {_files(summary.files)}".rstrip()
-    elif gaps:
-        state, head = ReviewState.NOT_REVIEWED, f"not reviewed: {gaps}"
-    elif summary.reports:
-        state, head = ReviewState.CHECKED, "checked"
-    elif summary.idle_cause:
-        state, head = ReviewState.NOT_DUE, not_due(summary.idle_cause).text
-    else:
-        return WATCHING
-    return ReviewLine(state, " · ".join(filter(None, (head, *_details(summary, state)))))
+    """If the line is too long, it first counts things where it would have named them."""
+    for named in (_NAMED, 1, 0):
+        state, head = _head(summary, named)
+        parts = [head, *filter(None, _details(summary, state, named))]
+        if _columns(parts) <= _COLUMNS:
+            break
+    return (
+        watching(summary.open_findings) if state is ReviewState.WATCHING else _line(state, *parts)
+    )
 
 
 def why_unfinished(ended: RunEnded) -> str:
@@ -84,36 +96,74 @@ def why_not_started(decision: Decision | None) -> str:
     return (decision and words.SHORT_DECISIONS.get(decision)) or "no Shadow was due"
 
 
-def _details(summary: ReviewSummary, state: ReviewState) -> Iterator[str]:
-    if state is ReviewState.PARTLY_REVIEWED:
-        yield _files(summary.files)
+def _head(summary: ReviewSummary, named: int) -> tuple[ReviewState, str]:
+    gaps = _some(list(dict.fromkeys(summary.gaps)), named)
+    ran = summary.by_model or bool(summary.commands)
+    if ran and gaps:
+        return ReviewState.PARTLY_REVIEWED, f"partly reviewed: {gaps}"
+    if ran:
+        return ReviewState.REVIEWED, f"reviewed {_files(summary.files, named)}".rstrip()
+    if gaps:
+        return ReviewState.NOT_REVIEWED, f"not reviewed: {gaps}"
+    if summary.has_reports:
+        return ReviewState.CHECKED, "checked"
+    if summary.idle_cause:
+        return ReviewState.NOT_DUE, f"not reviewed: {summary.idle_cause}"
+    return ReviewState.WATCHING, ""
+
+
+def _details(summary: ReviewSummary, state: ReviewState, named: int) -> Iterator[str]:
+    if state is ReviewState.PARTLY_REVIEWED and named:
+        yield _files(summary.files, named)
+    counts = _counts(summary.sent_findings, summary.fixed_findings, summary.open_findings)
+    if not summary.has_reports and summary.by_model and not summary.fixed_findings:
+        yield "nothing new" if summary.has_found or counts else "no findings"
+    elif not (summary.has_reports or summary.has_found or summary.commands or counts):
+        yield "checks found nothing" if summary.checks else ""
+    yield from counts
     for was_sent, where in ((True, "sent"), (False, "in the inbox")):
-        if ids := [key for key, sent in summary.reports.items() if sent == was_sent]:
-            yield f"{_some(ids[::-1])} {where}"
-    if not summary.reports and summary.by_model:
-        yield "nothing new" if summary.has_found else "no findings"
-    elif not (summary.reports or summary.has_found or summary.commands) and summary.checks:
-        yield "checks found nothing"
-    for passed, word in ((False, "failed"), (True, "passed")):
-        if commands := [_command(line) for line, did in summary.commands if did == passed]:
-            yield f"{_some(commands)} {word}"
+        if ids := [key for key, sent in summary.advice.items() if sent == was_sent]:
+            yield f"{_some(ids[::-1], named)} {where}"
+    for ending in CommandEnding:
+        if names := [_name(name) for name, its in summary.commands.items() if its is ending]:
+            yield f"{_some(names, named)} {ending}"
     yield words.price(summary.usage)
 
 
-def _files(files: Sequence[str]) -> str:
-    if len(files) > _NAMED:
-        return f"{len(files):,} files"
+def _counts(sent: int, fixed: int, still_open: int) -> list[str]:
+    """Such as "2 findings sent, 1 fixed, 1 open". It is empty if all are zero."""
+    counts = [
+        (n, word) for n, word in ((sent, "sent"), (fixed, "fixed"), (still_open, "open")) if n
+    ]
+    first = [f"{count(n, 'finding')} {word}" for n, word in counts[:1]]
+    return [", ".join([*first, *(f"{n:,} {word}" for n, word in counts[1:])])] if first else []
+
+
+def _line(state: ReviewState, head: str, *details: str) -> ReviewLine:
+    """Join the parts, without the last ones if they do not fit. The head is cut if need be."""
+    parts = [head, *details]
+    while len(parts) > 2 and _columns(parts) > _COLUMNS:
+        parts.pop()
+    while len(parts[0]) > 2 and _columns(parts) > _COLUMNS:
+        parts[0] = f"{parts[0][:-2]}…"
+    return ReviewLine(state, " · ".join(parts))
+
+
+def _columns(parts: Sequence[str]) -> int:
+    return sum(2 if unicodedata.east_asian_width(it) in "WF" else 1 for it in " · ".join(parts))
+
+
+def _files(files: Sequence[str], named: int = _NAMED) -> str:
+    if len(files) > named:
+        return count(len(files), "file")
     return ", ".join(_name(path.rpartition("/")[2]) for path in files)
-
-
-def _command(command: str) -> str:
-    return f"`{_name(command.replace(FILES, ''))}`"
 
 
 def _name(text: str) -> str:
     return one_line(mask(text), _NAME_CHARS)
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+def _some(names: Sequence[str], named: int = _NAMED) -> str:
+    shown = names[: max(named, 1)]
+    more = len(names) - len(shown)
+    return ", ".join(shown) + (f" and {more} more" if more else "")

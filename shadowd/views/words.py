@@ -58,6 +58,7 @@ _REASONS = {
     Reason.UNCONFIRMED: "the host never said that its agent got it",
     Reason.RECOVERED: "shadowd stopped while it waited",
     Reason.MODEL_UNAVAILABLE: "its model was out of reach",
+    Reason.BUDGET_SPENT: "daily_budget_usd was spent",
     Reason.PROVIDER_ERROR: "the model's provider gave an error",
     Reason.PROVIDER_REFUSAL: "the model refused",
     Reason.PROVIDER_MAX_TOKENS: "the model's reply was cut off",
@@ -85,6 +86,7 @@ _REASONS = {
 # The status line has little room, so it uses these shorter forms. `{}` is the Shadow's name.
 SHORT_REASONS = {
     Reason.MODEL_UNAVAILABLE: "no model for {}",
+    Reason.BUDGET_SPENT: "today's budget is spent",
     Reason.PROVIDER_ERROR: "{} failed (provider error)",
     Reason.NO_VERDICT: "{} gave no verdict",
     Reason.SHADOW_TIMEOUT: "{} timed out",
@@ -125,6 +127,7 @@ _STATES = {
     ReportState.SENT: "sent to the agent",
     ReportState.CONFIRMED: "received by the agent",
     ReportState.INBOX: "in the inbox",
+    "shown": "shown by shadowd review",
 }
 _HOSTS = {"claude-code": "Claude Code", "pi": "Pi", "codex": "Codex", "unknown": "Unnamed host"}
 _MAIN_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
@@ -160,7 +163,7 @@ def ending(outcome: str, why: str | None = None) -> str:
 def whereabouts(state: str, why: str | None = None) -> str:
     """Say where a report is and why."""
     if state == ReportState.SENT and why == Reason.NOTIFY:
-        return "shown by shadowd review"
+        return _STATES["shown"]
     return _worded(state, _STATES) + (f": {reason(why)}" if why else "")
 
 

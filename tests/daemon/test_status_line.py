@@ -1,6 +1,7 @@
 """The person's one line, with the real daemon."""
 
 import re
+import threading
 from dataclasses import replace
 
 import pytest
@@ -34,7 +35,7 @@ def change(work, text="x = 1\n"):
 def test_a_clean_review_names_its_files_commands_and_cost(home, agent, model):
     home.shadow("lint", command="true {files}")
     work = change(agent())
-    assert line(work) == "reviewed cart.py · no findings · `true` passed · $0.0100"
+    assert line(work) == "reviewed cart.py · no findings · lint passed · $0.0100"
     *running, last = work.host.events("status_line")
     assert ({event["state"] for event in running}, last["indicator"]) == ({"reviewing"}, "🐙")
     assert line(work.prompt()) == "watching"
@@ -119,3 +120,38 @@ def test_checks_alone_are_no_review(home, agent):
 def test_a_files_name_stays_one_line_of_text(agent, model):
     work = agent().prompt().delegate({"a\x1b[2J\nb.py": "x = 1\n"}).answer()
     assert line(work).startswith("reviewed a\\x1b[2J b.py · ")
+
+
+def test_long_names_do_not_push_a_failure_off_the_line(home, agent, model):
+    for word in ("integration", "end-to-end", "acceptance"):
+        home.shadow(word, name=f"The {word} suite of the shop", command="true")
+    home.shadow("lint", command="! grep -q x *.py")
+    files = {f"{word * 6}.py": "x = 1\n" for word in ("orders", "invoices")}
+    text = line(agent().prompt().delegate(files).answer())
+    assert text.startswith("reviewed 2 files · 1 finding sent, 1 open · lint failed")
+    assert len(text) <= 100
+
+
+def test_a_command_says_whether_its_failures_are_old(home, agent, repository):
+    repository.commit({"cart.py": "old = 'FIXME'\n"})
+    home.shadow("lint", command="! grep -H FIXME cart.py")
+    work = change(agent(), "old = 'FIXME'\n# A comment.\n").answer()
+    assert line(change(work, "old = 'FIXME'\nx = 1\n")).endswith("lint had only old failures")
+    assert line(change(work, "old = 'FIXME'\nnew = 'FIXME'\n")).endswith("lint failed")
+    work.answer()
+    assert line(change(work, "old = 'FIXME'\nnew = 'FIXME'\nx = 1\n")).endswith("still failing")
+
+
+def test_a_budget_that_another_daemon_has_just_spent_is_named(home, agent, model):
+    home.configure(daily_budget_usd=1, max_parallel_shadows=1)
+    home.shadow("second", triggers=["completion"])
+    first = replace(CLEAN, hold=threading.Event())
+    model.script = first
+    work = agent().prompt().write("cart.py", "x = 1\n")
+    work.host.answer()
+    model.wait_for()
+    model.script = replace(CLEAN, usage=Tokens(input=200_000, output=100))
+    other = agent().prompt().answer()
+    other.host.finish()
+    first.hold.set()
+    assert line(work.settle()).startswith("partly reviewed: today's budget is spent")

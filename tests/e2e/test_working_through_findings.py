@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from shadowd.store import live
+from shadowd.store.database import reading
 from tests.e2e.test_findings import (
     DIVIDES,
     EMPTY,
@@ -116,3 +118,50 @@ def test_fix_works_as_the_first_thing_in_a_new_session(work, ids, server, spawn,
     later.settle().write("stats.py", HALF_FIXED).answer()
     assert states(shadowd) == {"Open file": "open"}
     assert shadowd("report", "--html", str(tmp_path / "page.html")).returncode == 0
+
+
+def test_the_line_status_and_stats_count_findings(work, ids, server, shadowd, spawn):
+    def line(host):
+        return host.call("status")["status_line"]["text"]
+
+    assert line(work.host).startswith("reviewed stats.py · 2 findings sent, 2 open · ")
+    server.script = fixed(ids[0])
+    work.prompt().write("stats.py", HALF_FIXED).answer()
+    assert line(work.host).startswith("reviewed stats.py · 1 finding fixed, 1 open · ")
+    assert "1 open: shadowd findings" in shadowd("status").stdout
+    (totals,) = json.loads(shadowd("stats", "--json").stdout)["shadows"]
+    assert (totals["findings"], totals["fixed_share"]) == ({"open": 1, "fixed": 1}, 0.5)
+
+    later = spawn()
+    later.call("session_start")
+    later.event("status_line", text="watching · 1 finding open")
+    shadowd("findings", "dismiss", ids[1])
+    later.event("status_line", text="watching")
+
+
+def test_a_shadow_goes_by_its_name_and_is_listed_with_its_id(work, shadowd):
+    text = slash(work, "status")["text"]
+    assert "\nFindings\n  2 open: /shadow findings\nShadows\n  Critic (review): " in text
+    assert "\nRecent\n  Critic: reported" in text
+    assert shadowd("stats").stdout.startswith("Critic (review)\n")
+    slash(work, "mute critic")
+    assert work.host.call("status")["muted"] == ["review"]
+
+
+def test_a_branch_reviews_findings_are_not_counted_as_sent(home, project, server, shadowd):
+    Repository.create(project, FILES).write({"stats.py": FAULTY})
+    home.configure(**server.config())
+    home.shadow("review", triggers=["completion"], when_changed=["**"], sees=["changes"])
+    assert shadowd("review", "--yes").returncode == 1
+    (totals,) = json.loads(shadowd("stats", "--json").stdout)["shadows"]
+    assert (list(totals["reports"]), totals["findings"]) == (["shown"], {"open": 2})
+    assert "Empty list (not sent)" in shadowd("findings").stdout
+
+
+def test_a_dashboard_can_hand_findings_over(work, ids, home):
+    work.host.forget()
+    with reading(home.path / "state") as db:
+        (session,) = db.execute("SELECT id FROM open_sessions").fetchone()
+        live.leave_request(db, session, live.DashboardAction.FIX, ids[1])
+    live.ring(home.path / "state")
+    assert "stats.py:6: Open file" in work.host.report()["text"]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from shadowd.core import events
 from shadowd.daemon.daemon import Daemon
+from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import findings, inbox, remember, runs
 from shadowd.domain.codes import Outcome
 from shadowd.domain.errors import InvalidInputError, NotFoundError, ShadowdError, UnavailableError
@@ -102,13 +103,27 @@ async def mute(
     if shadow_id is None:
         muted = ", ".join(sorted(live.view.muted)) or "none"
         return {"text": plain(f"Say which Shadow: /shadow {verb} ID. Muted now: {muted}.")}
-    live.reload()
+    shadow_id, more = _named_shadow(live, shadow_id)
+    if more:
+        return _request(daemon, params)
     live.feed(events.MuteSet(shadow_id, muted=verb == "mute"))
     if verb == "mute":
         text = f"{shadow_id} is muted in this session. /shadow unmute {shadow_id} brings it back."
     else:
         text = f"{shadow_id} is no longer muted."
     return {"text": plain(text)}
+
+
+def _named_shadow(live: LiveSession, text: str) -> tuple[str, str | None]:
+    """Split text into the id of the Shadow that it starts with, by id or by name, and the rest."""
+    live.reload()
+    words, shadows = text.split(), live.view.shadows
+    for shadow in sorted(shadows.values(), key=lambda it: -len(it.name)):
+        name = shadow.name.casefold().split()
+        is_id = len(name) == 1 and words[0] in shadows
+        if name and name == text.casefold().split()[: len(name)] and not is_id:
+            return shadow.id, " ".join(words[len(name) :]) or None
+    return words[0], text.removeprefix(words[0]).strip() or None
 
 
 async def _ask(daemon: Daemon, act: Callable[[sqlite3.Connection], _T]) -> _T:
@@ -120,7 +135,10 @@ async def _ask(daemon: Daemon, act: Callable[[sqlite3.Connection], _T]) -> _T:
             raise UnavailableError(store.failure)
         return act(db)
 
-    return await store.query(on_disk)
+    answer = await store.query(on_disk)
+    for live in list(daemon.sessions.values()):
+        await live.count_findings()
+    return answer
 
 
 _INBOX_SHOWN = 10
@@ -141,11 +159,13 @@ def command(daemon: Daemon, params: CommandParams) -> Later:
 
 
 async def _overview(daemon: Daemon, params: CommandParams) -> CommandResult:
-    return {"text": f"{status_text(runs.status(daemon, params))}\n\n{HELP}"}
+    return {"text": f"{(await _status(daemon, params))['text']}\n\n{HELP}"}
 
 
 async def _status(daemon: Daemon, params: CommandParams) -> CommandResult:
-    return {"text": status_text(runs.status(daemon, params))}
+    live = daemon.session(params.session_id)
+    await live.count_findings()
+    return {"text": status_text(runs.status(daemon, params), len(live.announcer.open_findings))}
 
 
 async def _pause(daemon: Daemon, params: CommandParams) -> CommandResult:
@@ -158,11 +178,10 @@ async def _resume(daemon: Daemon, params: CommandParams) -> CommandResult:
     return {"text": "Shadows are running again."}
 
 
-async def _now(
-    daemon: Daemon, params: CommandParams, shadow_id: str | None, note: str | None
-) -> CommandResult:
-    if shadow_id is None:
+async def _now(daemon: Daemon, params: CommandParams, rest: str | None) -> CommandResult:
+    if rest is None:
         return {"text": "Say which Shadow: /shadow now ID. /shadow status lists them."}
+    shadow_id, note = _named_shadow(daemon.session(params.session_id), rest)
     run = RunParams(session_id=params.session_id, shadow_id=shadow_id, note=note)
     await _result(runs.run(daemon, run))
     return {"text": plain(f"Running {shadow_id}.")}
@@ -218,7 +237,7 @@ _COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
     r"status|list": _status,
     r"pause": _pause,
     r"resume": _resume,
-    r"now(?:\s+(\S+))?(?:\s+(.+))?": _now,
+    r"now(?:\s+(.+))?": _now,
     r"retry(?:\s+(\S+))?": _retry,
     r"inbox": _inbox,
     r"send\s+(r-\w+)": _send,
@@ -231,5 +250,5 @@ _COMMANDS: dict[str, Callable[..., Awaitable[CommandResult]]] = {
     r"enforce(?:\s+(\S+))?": remember.enforce,
     r"rules": remember.rules,
     r"feedback(?:\s+(.+))?": feedback,
-    r"(mute|unmute)(?:\s+(\S+))?": mute,
+    r"(mute|unmute)(?:\s+(.+))?": mute,
 }
