@@ -17,7 +17,8 @@ from shadowd.store.live import ring
 from shadowd.views.findings import Row, answered_text, rows, settled_rows, standing, tally
 
 _NEXT_STEPS = (
-    "In your agent, `/shadow fix` hands findings over. `shadowd findings dismiss ID` closes one."
+    "In your agent, `/shadow fix` (in Codex, `shadow fix`) hands findings over.\n"
+    "`shadowd findings dismiss ID` closes one."
 )
 
 

@@ -112,6 +112,6 @@ async def _hand_over(daemon: Daemon, session: LiveSession, ids: Sequence[str]) -
     if session.view.traits.pulls:
         raise UnavailableError(
             "This agent takes findings only with a prompt. Send it: "
-            + " ".join(("/shadow fix", *ids))
+            + " ".join(("shadow fix", *ids))
         )
     session.announcer.deliver(await findings.hand_over(daemon, session, ids))

@@ -185,7 +185,10 @@ class StatusLine:
             return CommandEnding.PASSED
         if ended.run.id in self._prompt.with_findings:
             return CommandEnding.FAILED
-        is_open = any(finding.shadow_id == ended.run.shadow_id for finding in self.open_findings)
+        # A minor finding of a command is a failure that nobody is blamed for.
+        is_open = any(
+            it.shadow_id == ended.run.shadow_id and not it.is_minor for it in self.open_findings
+        )
         return CommandEnding.STILL_FAILING if is_open else CommandEnding.OLD_FAILURES
 
     def _gaps(self, runs: Sequence[tuple[Shadow, notices.RunEnded]]) -> Iterator[str]:

@@ -77,7 +77,7 @@ def tally(findings: Sequence[Finding]) -> str:
     return ", ".join([first, *(f"{n:,} {state}" for state, n in sorted(states.items()))]) + "."
 
 
-def brief_text(findings: Sequence[Finding], most: int) -> str:
+def brief_text(findings: Sequence[Finding], most: int, *, has_slash_command: bool) -> str:
     """The list for `/shadow findings`, which has to fit in a host's conversation."""
     parts = []
     for finding in findings[:most]:
@@ -89,7 +89,10 @@ def brief_text(findings: Sequence[Finding], most: int) -> str:
     if len(findings) > most:
         closing += f" The first {most} are shown, and `shadowd findings` lists them all."
     if any(finding.state is FindingState.OPEN for finding in findings):
-        closing += "\n/shadow fix [ID…] hands findings to the agent. /shadow dismiss ID closes one."
+        fix, dismiss = ("/shadow",) * 2 if has_slash_command else ("shadow", "shadowd findings")
+        closing += (
+            f"\n`{fix} fix [ID…]` hands findings to the agent. `{dismiss} dismiss ID` closes one."
+        )
     return plain("\n\n".join([*parts, closing]))
 
 

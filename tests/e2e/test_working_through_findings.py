@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from shadowd.definitions.home import Home
 from shadowd.store import live
 from shadowd.store.database import reading
 from tests.e2e.test_findings import (
@@ -153,15 +154,17 @@ def test_a_branch_reviews_findings_are_not_counted_as_sent(home, project, server
     home.configure(**server.config())
     home.shadow("review", triggers=["completion"], when_changed=["**"], sees=["changes"])
     assert shadowd("review", "--yes").returncode == 1
-    (totals,) = json.loads(shadowd("stats", "--json").stdout)["shadows"]
+    shadows = json.loads(shadowd("stats", "--json").stdout)["shadows"]
+    (totals,) = (each for each in shadows if each["shadow_id"] == "review")
     assert (list(totals["reports"]), totals["findings"]) == (["shown"], {"open": 2})
     assert "Empty list (not sent)" in shadowd("findings").stdout
 
 
 def test_a_dashboard_can_hand_findings_over(work, ids, home):
+    state_dir = Home.locate(home.path).state_dir
     work.host.forget()
-    with reading(home.path / "state") as db:
+    with reading(state_dir) as db:
         (session,) = db.execute("SELECT id FROM open_sessions").fetchone()
         live.leave_request(db, session, live.DashboardAction.FIX, ids[1])
-    live.ring(home.path / "state")
+    live.ring(state_dir)
     assert "stats.py:6: Open file" in work.host.report()["text"]

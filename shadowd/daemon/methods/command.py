@@ -73,8 +73,9 @@ def _unquoted(text: str | None) -> str | None:
 
 
 async def _findings(daemon: Daemon, params: CommandParams, wants_all: str | None) -> CommandResult:
-    found = await daemon.session(params.session_id).findings(settled_too=bool(wants_all))
-    return {"text": brief_text(found, _LISTED)}
+    live = daemon.session(params.session_id)
+    found = await live.findings(settled_too=bool(wants_all))
+    return {"text": brief_text(found, _LISTED, has_slash_command=not live.view.traits.pulls)}
 
 
 async def _fix(daemon: Daemon, params: CommandParams, ids: str) -> CommandResult:

@@ -14,7 +14,13 @@ import trio
 from shadowd.domain.types import JsonObject
 from shadowd.hosts import LIMITS
 from shadowd.hosts.acp.updates import Updates, prompt_text
-from shadowd.hosts.bridge.session import Advice, BridgeSession, contained, prompt_file
+from shadowd.hosts.bridge.session import (
+    Advice,
+    BridgeSession,
+    contained,
+    prompt_file,
+    typed_command,
+)
 from shadowd.protocol import framing
 from shadowd.protocol.streams import Output
 from shadowd.transcripts.readers.turns import Event, user_message
@@ -138,14 +144,17 @@ class Conversation:
         return self.prompt
 
     async def send_with_late_reports(self, request: JsonObject) -> bool:
-        """Forward the prompt with any late reports added. Return False if nothing was sent."""
+        """Forward the prompt with any late or picked reports. Return False if nothing was sent."""
         blocks = request["params"]["prompt"]
+        text, advice = prompt_text(blocks), None
+        if command := typed_command(text):
+            blocks = [{"type": "text", "text": f"shadow {command}"}]
+            advice = await self.session.take_picked(command)
         # A report added to a slash command would be read as the command's argument.
-        if not self._may_have_late_reports or prompt_text(blocks).startswith("/"):
-            return False
-        self._may_have_late_reports, advice = False, None
-        with trio.move_on_after(_CARRY_SECONDS):
-            advice = await self.session.take()
+        elif self._may_have_late_reports and not text.startswith("/"):
+            self._may_have_late_reports = False
+            with trio.move_on_after(_CARRY_SECONDS):
+                advice = await self.session.take()
         if advice is None:
             return False
         params = {**request["params"], "prompt": [*blocks, {"type": "text", "text": advice.text}]}

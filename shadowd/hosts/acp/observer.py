@@ -8,8 +8,9 @@ from typing import Any
 from shadowd.domain.errors import log
 from shadowd.domain.types import JsonObject
 from shadowd.hosts.acp.conversation import STEERING, Conversation, EditorPrompt, Peers, show
+from shadowd.hosts.acp.updates import prompt_text
 from shadowd.hosts.bridge.daemon import Supervisor
-from shadowd.hosts.bridge.session import BridgeSession, marked
+from shadowd.hosts.bridge.session import BridgeSession, marked, typed_command
 
 _VERSION = 1
 _OTHER_VERSION = f"shadowd knows ACP version {_VERSION} only"
@@ -29,12 +30,26 @@ class Observer:
     async def intercept_from_editor(self, message: JsonObject, _line: bytes) -> bool:
         """Handle a message from the editor. Return True if it has already been forwarded."""
         if self._is_known_version:
+            if await self._lists_findings(message):
+                return True
             self._on_editor_message(message)
         match message:
             case {"method": "session/prompt", "params": {"sessionId": str(session_id)}}:
                 if self._is_known_version:
                     return await self._conversations[session_id].send_with_late_reports(message)
                 self._warn_of_version(session_id)
+        return False
+
+    async def _lists_findings(self, message: JsonObject) -> bool:
+        """Answer a prompt that only asks for the findings. The agent never sees it."""
+        match message:
+            case {"method": "session/prompt", "id": id, "params": {"prompt": [*blocks]} as params}:
+                command, session_id = typed_command(prompt_text(blocks)), params["sessionId"]
+                if command.startswith("findings"):
+                    text, _ = await self._conversation(session_id).session.command(command)
+                    show(self._link.editor, session_id, text)
+                    self._link.editor.send({"id": id, "result": {"stopReason": "end_turn"}})
+                    return True
         return False
 
     def _warn_of_version(self, session_id: str) -> None:

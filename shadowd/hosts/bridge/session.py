@@ -1,6 +1,7 @@
 """Sends one conversation to the current daemon, and resends its history after a restart."""
 
 import math
+import re
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +19,16 @@ from shadowd.transcripts.readers.turns import Event, MessageTree
 
 _SETTING_METHODS = ("session_start", "session_update")
 _SHOWN_STATES = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
+# These hosts take no new slash commands, so a prompt that is just one of these words stands in.
+_TYPED_COMMAND = re.compile(
+    r"/?shadow\s+(findings(?:\s+(?:--)?all)?|fix(?:[\s,]+[rf]-\w+)*)", re.IGNORECASE
+)
+
+
+def typed_command(prompt: str) -> str:
+    """The `findings` or `fix` command that a prompt consists of, or an empty string."""
+    found = _TYPED_COMMAND.fullmatch(prompt.strip())
+    return found[1].lower() if found else ""
 
 
 def marked(text: str) -> str:
@@ -123,6 +134,19 @@ class BridgeSession:
         if before != self._interruptions:
             self.drop(advice)
             return None
+        return advice
+
+    async def command(self, text: str, cwd: str = "") -> tuple[str, Advice | None]:
+        """Run a `/shadow` command. Return its answer for the person, and any for the agent."""
+        self.describe(cwd=self._setting.get("cwd") or cwd)
+        if not (result := await self._ask("command", {"text": text})):
+            return marked("shadowd is not running. Run `shadowd doctor`."), None
+        return marked(result["text"]), Advice([result["batch"]]) if "batch" in result else None
+
+    async def take_picked(self, command: str) -> Advice | None:
+        """Run `fix`, once its prompt has been sent."""
+        text, advice = await self.command(command)
+        self._notices.append(text)
         return advice
 
     async def review(self, *, until: float = math.inf, headless: bool = False) -> Advice | None:

@@ -10,7 +10,13 @@ from shadowd import __version__
 from shadowd.core.envelope import with_request
 from shadowd.domain.types import JsonObject
 from shadowd.hosts.bridge.daemon import Supervisor, cancel_on_signal
-from shadowd.hosts.bridge.session import Advice, BridgeSession, contained, prompt_file
+from shadowd.hosts.bridge.session import (
+    Advice,
+    BridgeSession,
+    contained,
+    prompt_file,
+    typed_command,
+)
 from shadowd.hosts.mcp.follower import Follower, added_context
 from shadowd.hosts.mcp.hooks import BEFORE_TOOL, PROMPT, SERVER, STOP, TOOL, Hook, is_token
 from shadowd.hosts.registry import HOSTS
@@ -64,6 +70,11 @@ class Bridge:
         if hook.name == BEFORE_TOOL:
             return await self._before_tool(hook)
         follower, outcome = self._follower(hook), _HookResult()
+        if (command := _command_in(hook)).startswith("findings"):
+            text = "shadowd did not answer in time. `shadowd findings` lists the findings."
+            with trio.move_on_after(hook.seconds):
+                text, _ = await follower.session.command(command, hook.text("cwd"))
+            return {"decision": "block", "reason": text}
         self._nursery.start_soon(self._work, follower, hook, outcome)
         try:
             with trio.move_on_after(hook.seconds):
@@ -139,8 +150,14 @@ async def _advise(follower: Follower, hook: Hook) -> Advice | None:
             return None
     if hook.name == STOP:
         return await session.review(until=until, headless=follower.headless)
+    if command := _command_in(hook):
+        return await session.take_picked(command)
     # A new prompt also collects the reports that came too late for the previous answer.
     return await session.take() if hook.name in (PROMPT, follower.steering_hook) else None
+
+
+def _command_in(hook: Hook) -> str:
+    return typed_command(hook.text("prompt")) if hook.name == PROMPT else ""
 
 
 def _output(follower: Follower, hook: Hook, advice: Advice | None) -> JsonObject:

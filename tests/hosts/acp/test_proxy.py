@@ -14,6 +14,7 @@ from tests.hosts.acp.editor import Editor
 from tests.hosts.bridge.peer import Peer, wait_for_the_end
 from tests.hosts.support.scenarios import in_turn
 from tests.support.model_server import ModelServer, report, stall
+from tests.support.repository import Repository
 
 ADVICE = "Never force a push."
 FORCE = "I ran git push --force."
@@ -375,3 +376,18 @@ def test_the_first_prompt_and_the_unchecked_calls_survive_a_restart(home, connec
 
         assert ADVICE in text_of(agent.answer("Understood."))
         assert "Keep the old API" in server.wait_for(1)[0].text
+
+
+def test_a_prompt_lists_findings_without_the_agent_and_another_hands_them_over(
+    connect, home, project
+):
+    Repository.create(project).write({"app.js": "console.log(1)\n"})
+    home.shadow("logs", "Use the logger.", pattern="console\\.log", search_in="added")
+    assert "Use the logger." in home.cli("review", cwd=project).stdout
+    editor, agent = connect()
+    assert editor.stop_reason(editor.prompt("shadow findings")) == "end_turn"
+    assert "1 open finding" in editor.shown()
+    editor.prompt("/shadow fix")
+
+    typed, handed = agent.next("session/prompt")["params"]["prompt"]
+    assert (typed["text"], "Use the logger." in handed["text"]) == ("shadow fix", True)
