@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs sh and a pseudo-t
 BLOCKS = re.compile(r"(?:this as\s`([^`]+)`:\n\n)?```(sh|markdown)\n(.*?)```", re.DOTALL)
 # These install shadowd or test it, which other tests and CI do.
 NOT_RUN = ("pipx ", "scripts/")
-EXAMPLE_REPORT = "r-3fa9c1"
+EXAMPLE_REPORT, EXAMPLE_FINDING = "r-3fa9c1", "f-3fa9c1"
 PROJECT = {
     "scripts/test": "#!/bin/sh\ngrep -q sum cart.py\n",
     ".gitignore": "__pycache__/\n*.html\n",
@@ -34,6 +34,7 @@ AGENT_WRITES = {
 PAGES = {
     "README.md": ["scripts/test", "change-review"],
     "docs/guides/start.md": ["as wrong", "tax.py"],
+    "docs/guides/findings.md": ["1 open finding", "is now dismissed", "is now open"],
     "docs/guides/tests.md": ["scripts/test", "Ran: change-review, compile"],
     "docs/guides/rules.md": ["Use the logger", "Removed use-pnpm-not-npm"],
     "docs/guides/cost.md": ["daily_budget_usd", "enabled: false"],
@@ -117,6 +118,8 @@ def test_the_commands_work_as_written(page, reader, spawn):
     if "shadowd install pi" not in text:
         type_in("shadowd install pi")
     screen, report_id = "", None
+    if EXAMPLE_FINDING in text:
+        text = text.replace(EXAMPLE_FINDING, open_finding())
     for name, language, block in BLOCKS.findall(text):
         if language == "markdown":
             assert name, "an example Shadow needs 'Save this as `FILE`:' before it"
@@ -130,6 +133,12 @@ def test_the_commands_work_as_written(page, reader, spawn):
             if not line.startswith(NOT_RUN):
                 screen += type_in(line.replace(EXAMPLE_REPORT, str(report_id)))
     assert [words for words in PAGES[page] if words not in screen] == [], screen
+
+
+def open_finding():
+    rule = "---\npattern: console\nsearch_in: added\n---\nUse the logger.\n"
+    Path(os.environ["SHADOWD_HOME"], "logs.md").write_text(rule)
+    return re.search(r"f-[0-9a-f]{6}", type_in("shadowd review --yes || true"))[0]
 
 
 def live_report(spawn):

@@ -48,6 +48,7 @@ def test_the_demo_shows_a_failing_command_and_a_model_shadows(home):
         environment = os.environ | {"SHADOWD_HOME": str(home.path)}
         done = subprocess.run(demo, capture_output=True, text=True, env=environment, check=True)
     assert re.search(r"follow_up.*AttributeError.*fixed too.*tests: silent", done.stdout, re.DOTALL)
+    assert re.search(r"open finding.*fixed too.*Fixed: The command passes", done.stdout, re.DOTALL)
     assert "a name that is gone" in done.stdout
 
 

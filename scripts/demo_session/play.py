@@ -35,9 +35,14 @@ PROJECT = {
     "rename.py": "import pathlib\nimport sys\n\nold, new, file = sys.argv[1:]\n"
     "path = pathlib.Path(file)\npath.write_text(path.read_text().replace(old, new))\n",
 }
-TESTS = (
-    "---\ncommand: python3 -m unittest\nwhen_changed: ['*.py']\n---\nFix this before you finish.\n"
-)
+TESTS = """\
+---
+name: Test suite
+command: python3 -m unittest
+when_changed: ['*.py']
+---
+Fix this before you finish.
+"""
 
 
 def main() -> int:
@@ -90,8 +95,10 @@ def play(agent: "Agent") -> int:
     agent.answer("Done: total is now subtotal.")
     was_told = agent.reports > 0
     if was_told:
+        agent.show_findings()
         agent.run("python3 rename.py total subtotal cart.py")
         agent.answer("cart.py still used the old name. That is fixed too.")
+        agent.show_findings("--all")
     return agent.shadowd.close() or int(agent.has_seen_failure or not was_told)
 
 
@@ -101,10 +108,12 @@ class Agent:
     def __init__(self, home: Path, project: Path) -> None:
         self.reports = 0
         self.has_seen_failure = False
-        self._project = project
+        self._home, self._project = home, project
         self._call_ids = map(str, count())
         self.shadowd = Shadowd([*SHADOWD, "serve", "--home", str(home)], self._listen)
         self._send("session_start", cwd=str(project))
+        # `init --here` does this too, so that a later failure is known to be new.
+        self._send("run", shadow_id="tests")
 
     def hear(self, prompt: str) -> None:
         say("you", prompt)
@@ -126,6 +135,12 @@ class Agent:
         self._send("message", role="assistant", content=text)
         self._send("turn_end")
 
+    def show_findings(self, *options: str) -> None:
+        """The person looks in another terminal."""
+        say("you", " ".join(("$ shadowd findings", *options)))
+        argv = [*SHADOWD, "findings", *options, "--home", str(self._home)]
+        say("", subprocess.check_output(argv, cwd=self._project, text=True))
+
     def _send(self, method: str, **params: object) -> None:
         self.shadowd.request(method, **params)
         # A real agent would not wait. This one does, so that the output reads in order.
@@ -146,8 +161,11 @@ class Agent:
 
 
 def say(who: str, text: str) -> None:
-    lines = [part for line in plain(text).splitlines() for part in textwrap.wrap(line, 88) or [""]]
-    print(f"{who:>7}  " + textwrap.indent("\n".join(lines), " " * 9).lstrip(), flush=True)
+    for line in plain(text).splitlines():
+        margin = " " * (len(line) - len(line.lstrip()))
+        for part in textwrap.wrap(line, 88, subsequent_indent=margin) or [""]:
+            print(f"{who:>7}  {part}".rstrip(), flush=True)
+            who = ""
 
 
 if __name__ == "__main__":
