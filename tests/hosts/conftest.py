@@ -7,6 +7,7 @@ pytest.register_assert_rewrite(
     "tests.hosts.support.scenarios",
     "tests.hosts.support.features",
     "tests.hosts.support.reviews",
+    "tests.hosts.support.findings",
     "tests.hosts.support.guarding",
 )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.hosts.support import features, guarding, reviews, scenarios
+from tests.hosts.support import features, findings, guarding, reviews, scenarios
 from tests.hosts.support.host import TASK
 from tests.hosts.support.real_hosts import ClaudeCode
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn
@@ -32,6 +32,10 @@ class TestGuard(guarding.Guarding, guarding.Pushing):
 
 
 class TestReviews(reviews.Starter, reviews.NamedModel, reviews.Command):
+    pass
+
+
+class TestFindings(findings.Findings):
     pass
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.hosts.support import features, guarding, reviews, scenarios
+from tests.hosts.support import features, findings, guarding, reviews, scenarios
 from tests.hosts.support.real_hosts import Pi
 from tests.support.model_server import call
 
@@ -27,6 +27,10 @@ class TestGuard(guarding.Guarding, guarding.Pushing):
 
 
 class TestReviews(reviews.Starter, reviews.NamedModel, reviews.Command):
+    pass
+
+
+class TestFindings(findings.Findings):
     pass
 
 

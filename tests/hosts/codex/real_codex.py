@@ -15,6 +15,7 @@ class Codex(WithHooks, Host):
     name = "codex"
     other_model = "scripted-mini"
     ready = "scripted-model"
+    new_session = "/clear"
 
     def configure(self):
         self.config_file = self.sandbox.home / ".codex" / "config.toml"

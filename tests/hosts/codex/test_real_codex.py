@@ -5,7 +5,7 @@ import pytest
 
 from tests.hosts.codex.real_codex import Codex
 from tests.hosts.mcp.hook_scenarios import Hooks
-from tests.hosts.support import reviews
+from tests.hosts.support import findings, reviews
 from tests.hosts.support.host import TASK
 from tests.hosts.support.scenarios import ADVICE, SILENCE, in_turn, object_to_answers
 from tests.support.model_server import report
@@ -57,6 +57,17 @@ class TestCodex(Hooks):
 
 class TestReviews(reviews.Starter, reviews.NamedModel):
     pass
+
+
+class TestFindings(findings.Findings):
+    shadow = "shadow"
+
+    @pytest.fixture
+    def host(self, make_host):
+        """Codex sends a question that is typed during a review once the hold has run out."""
+        host = make_host(Codex)
+        host.set_config(completion_gate_seconds=15)
+        return host
 
 
 class UnreviewedCodex(Codex):
