@@ -7,7 +7,7 @@ from shadowd.core.events import Event
 from shadowd.core.view import SessionView
 from shadowd.daemon.status_line import StatusLine
 from shadowd.domain import notices
-from shadowd.domain.codes import Level, Outcome, ReportState
+from shadowd.domain.codes import Level, Outcome, Reason, ReportState
 from shadowd.domain.errors import Problem
 from shadowd.domain.findings import Finding
 from shadowd.domain.host import SessionLabel
@@ -92,7 +92,10 @@ class Announcer:
             if notice.run.needs_model and notice.outcome is not Outcome.ABORTED:
                 self._last_run_failed = notice.outcome is Outcome.FAILED
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:
-            self.unread.add(notice.report.id)
+            # The line counts a repeated finding already, so it is nothing more to read.
+            is_repeat = notice.report.findings and notice.reason is Reason.DUPLICATE
+            if not is_repeat:
+                self.unread.add(notice.report.id)
         event = shadow_event(self._head(epoch), notice)
         # The notice of a decision may hold the only mention of a restore command.
         self._host.notify("shadow-event", event, droppable=type(notice) is not notices.CallDecided)

@@ -72,9 +72,11 @@ class StatusLine:
         view, before = self._view, self.line
         may_differ = type(event) in (events.PauseSet, events.Configured, events.MuteSet)
         if opens := view.epoch != self._epoch:
-            self._epoch, self._prompt, may_differ = view.epoch, _SincePrompt(), True
+            self._prompt = _SincePrompt(shown=self._prompt.shown)
+            self._epoch, may_differ = view.epoch, True
         elif self._prompt.is_left_over and type(event) is events.TurnEnded:
-            self._prompt, may_differ = _SincePrompt(reports=self._prompt.reports), True
+            kept = self._prompt
+            self._prompt, may_differ = _SincePrompt(reports=kept.reports, shown=kept.shown), True
         may_differ |= self.open_findings is not self._counted
         self._counted = self.open_findings
         if type(event) is events.RunFinished:
@@ -173,7 +175,7 @@ class StatusLine:
             sent_findings=len(sent),
             fixed_findings=len(prompt.fixed - {finding.id for finding in self.open_findings}),
             open_findings=len(self.open_findings),
-            has_reports=bool(moves),
+            has_reports=any(report.run_id for report, _ in moves),
             has_found=any(end.outcome is Outcome.REPORT for _, end in done),
             gaps=gaps,
             idle_cause=self._idle_cause(runs, has_changes=bool(changes)) if is_over else None,

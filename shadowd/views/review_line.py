@@ -50,6 +50,7 @@ class ReviewSummary:
     open_findings: int
     """All that are open in the project, including those from before this prompt."""
     has_reports: bool
+    """Whether a run made a report. Findings that the person hands over come from no run."""
     has_found: bool
     gaps: Sequence[str]
     idle_cause: str | None

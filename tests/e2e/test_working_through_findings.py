@@ -115,6 +115,7 @@ def test_fix_works_as_the_first_thing_in_a_new_session(work, ids, server, spawn,
     work.host.finish()
     later = Working(spawn(), work.repository)
     assert slash(later, "fix")["text"] == f"Handed 2 findings to the agent: {', '.join(ids)}."
+    assert later.host.call("status")["status_line"]["state"] == "watching"
     server.script = fixed(ids[0])
     later.settle().write("stats.py", HALF_FIXED).answer()
     assert states(shadowd) == {"Open file": "open"}

@@ -179,7 +179,7 @@ export function register(on) {
       // A prompt waits for the command to end, so it cannot be awaited here.
       $.clock.after(0, () => $.prompt.submit({ text: guide }));
     }
-    return { text, isTextDisplayOnly: true };
+    return { text: verbatim(text), isTextDisplayOnly: true };
   });
 
   // This only tightens Claude Code's own verdict. A check with no id is a query, and runs nothing.
@@ -353,4 +353,11 @@ async function withoutHookTimeout($, promise) {
   await pause();
   while (!isSettled) await (child ? Promise.race([settled, read($, child).catch(pause)]) : pause());
   return promise;
+}
+
+/** Claude Code draws a command's answer as Markdown, which turns `__init__.py` into `init.py`. */
+function verbatim(text) {
+  const runs = text.match(/`+/g) ?? [];
+  const fence = "`".repeat(Math.max(2, ...runs.map((run) => run.length)) + 1);
+  return `\n${fence}\n${text}\n${fence}`;
 }

@@ -3,6 +3,8 @@
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
+import { Box, Text } from "@earendil-works/pi-tui";
+
 import { Daemon } from "./shared/daemon.js";
 import installed from "./shared/installed.js";
 import { node } from "./shared/node.js";
@@ -118,6 +120,13 @@ export default function shadowd(pi) {
   pi.on("session_shutdown", () => {
     isOpen = false;
     return daemon?.close();
+  });
+
+  // Pi would draw a report as Markdown, which turns `__init__.py` into `init.py`.
+  pi.registerMessageRenderer(REPORT, ({ content }, { outputPad }, theme) => {
+    const box = new Box(outputPad, 1, (text) => theme.bg("customMessageBg", text));
+    box.addChild(new Text(content, 0, 0));
+    return box;
   });
 
   pi.registerCommand("shadow", {

@@ -67,13 +67,16 @@ class Findings:
         print(terminal.screen())
 
         assert listed(host, "--all") == [("Leak", "open"), ("Empty list", "fixed")]
+        assert not re.search(r"\binit\.py|✉", terminal.screen())
         assert len(host.requests("critic")) == 2
         assert [host.requests()[-1].text.count(it) for it in (EMPTY, UNCLOSED)] == [1, 1]
         assert len(host.requests()) == 5
 
-        host.agent = in_turn("I will close it.")
+        host.agent = in_turn("Hello again.", "I will close it.")
         terminal.submit(host.new_session)
         host.wait_until(lambda: "It is a float." not in terminal.screen(), "a clear screen")
+        terminal.submit("Good morning")
+        terminal.wait_for("Hello again.")
         terminal.submit(f"{self.shadow} findings all")
         terminal.wait_for("1 open finding, 1 fixed.")
         terminal.submit(f"{self.shadow} fix")
