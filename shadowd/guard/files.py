@@ -2,10 +2,13 @@
 
 import filecmp
 import os
-from collections.abc import Iterable
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import PurePath
+from functools import partial
+from pathlib import Path, PurePath
 
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.text import code_span, compiled
@@ -21,6 +24,8 @@ from shadowd.shell.words import ShellCommand, ShellWord
 _DELETING = "Delete only what you made, or move these aside."
 _OVERWRITING = "Read the file first, append to it, or write to another name."
 _OUTPUT_OPTIONS = {"wget": "-O --output-document", "ssh-keygen": "-f"}
+_LARGEST_ARCHIVE = 50_000_000
+"""A larger one takes too long to list, so it is not judged."""
 _DISK = r"/dev/(?:[shv]d[a-z]|xvd|nvme|r?disk|mmcblk|mapper/|md\d)"
 _REMOTE = r"(?s)(?:[\w.-]++@)?[\w.-]{2,}+:(.*)"
 
@@ -151,6 +156,39 @@ def sync(survey: Survey, command: ShellCommand) -> None:
                 target = os.path.join(place, os.path.basename(source)) if is_inside else place
                 _replace(survey, source, target, deletes=deletes, excluded=excluded)
                 survey.copies[located(source)] = located(target)
+
+
+def unpack(survey: Survey, command: ShellCommand) -> None:
+    """Judges `tar -x` and `unzip -o` by the files that the archive would replace."""
+    words = command.words[1:]
+    if program(command.words[0]) == "tar" and not words[0].startswith("-"):
+        words = [ShellWord(f"-{words[0]}"), *words[1:]]
+    arguments = Arguments(words, "-f --file -C --directory -d --strip-components --exclude")
+    archive, *wanted = [*arguments.values("-f --file"), *arguments.operands] or [""]
+    folder = absolute(command.folder, "".join(arguments.values("-C --directory -d")[-1:]))
+    skipped = int("".join(arguments.values("--strip-components")[-1:]) or 0)
+    for name, size, read in _members(absolute(command.folder, archive)):
+        survey.git.check_time()
+        path = absolute(folder, "/".join(name.split("/")[skipped:]))
+        is_wanted = not wanted or any(fnmatchcase(name, f"{it}*") for it in wanted)
+        if is_wanted and os.path.isfile(path):
+            is_same = size == os.path.getsize(path) and read() == Path(path).read_bytes()
+            survey.lose([] if is_same else [path], "overwrite", "Unpack it into a new folder.")
+
+
+def _members(archive: str) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
+    """Yields each file's name and size, and a function that reads it."""
+    if not os.path.isfile(archive) or os.path.getsize(archive) > _LARGEST_ARCHIVE:
+        return
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            for info in zipped.infolist():
+                yield info.filename, info.file_size, partial(zipped.read, info)
+    elif tarfile.is_tarfile(archive):
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                if member.isfile() and (content := tar.extractfile(member)):
+                    yield member.name, member.size, content.read
 
 
 def _replace(

@@ -230,7 +230,9 @@ def _code_edits(code: str) -> Iterator[FileEdit]:
                 else FileEdit.of_part(target, before, after)
             )
     for pattern in _DELETES:
-        for target in compiled(pattern).findall(code)[:_MOST_STEPS]:
+        # Strings are matched too, so that a call which one of them only mentions is passed over.
+        found = compiled(rf"{pattern}|(?<!\\){_STRING}").findall(code)
+        for target in list(filter(None, found))[:_MOST_STEPS]:
             yield FileEdit(value(target), FileStatus.DELETED)
 
 

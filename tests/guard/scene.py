@@ -14,7 +14,7 @@ from tests.support.repository import _SETTINGS, Repository
 WORK = """
 printf 'build/\\ndata/\\n.env\\n' > .gitignore; echo 1 > clean.py; echo 1 > edited.py
 printf 'clean:\\n\\trm -r build\\ndistclean:\\n\\t@rm -r data\\n' > Makefile
-git add -A; git commit -qm Files; git branch merged
+tar czf ../old.tgz edited.py clean.py; git add -A; git commit -qm Files; git branch merged
 git init -q --bare ../origin.git; git remote add origin ../origin.git; git push -q --all origin
 git clone -qb main ../origin.git ../theirs; echo 1 > ../theirs/new.py; git -C ../theirs add -A
 git -C ../theirs commit -qm Theirs --author 'Colleague <colleague@example.com>'
