@@ -233,6 +233,7 @@ def test_the_repositories_below_the_sessions_folder_are_followed(home, project, 
     restore(next(report for report in work.told if " restore " in report), project)
     assert ("careful" in web.read("notes.md"), api.read("cart.py")) == (True, BROKEN)
     assert "git init" not in home.cli("status", cwd=project).stdout
+    assert home.cli("findings", cwd=project).stdout.startswith("api/cart.py:2  [")
 
 
 def test_a_repository_that_appears_in_the_folder_is_followed(project, spawn, model):

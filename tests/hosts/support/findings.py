@@ -64,7 +64,6 @@ class Findings:
         host.wait_until(lambda: listed(host) == [("Leak", "open")], "the verdict")
         terminal.submit(f"{self.shadow} findings")
         assert f"{FILE}:6" in terminal.wait_for("1 open finding.").partition("It is a float.")[2]
-        print(terminal.screen())
 
         assert listed(host, "--all") == [("Leak", "open"), ("Empty list", "fixed")]
         assert not re.search(r"\binit\.py|✉", terminal.screen())
@@ -81,5 +80,4 @@ class Findings:
         terminal.wait_for("1 open finding, 1 fixed.")
         terminal.submit(f"{self.shadow} fix")
         terminal.wait_for("I will close it.")
-        print(terminal.screen())
         assert [host.requests()[-1].text.count(it) for it in (EMPTY, UNCLOSED)] == [0, 1]
