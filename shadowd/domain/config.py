@@ -70,8 +70,8 @@ class ModelConfig:
     thinking_levels: tuple[Thinking, ...] | None = None
     """The thinking levels that the model accepts."""
     price: Price | None = None
-    """US dollars for a million tokens: `input`, `output`, and optionally `cache_read` and
-    `cache_write`, which default to `input`. 0 says free."""
+    """US dollars per million tokens: `input`, `output`, and optionally `cache_read` and
+    `cache_write`, which default to `input`."""
 
 
 @frozen(kw_only=True)
@@ -84,7 +84,7 @@ class ProviderConfig:
     base_url: str | None = None
     """The API's URL. It usually ends in `/v1` for OpenAI-style APIs, and not for Anthropic's."""
     api_key_env: str | None = None
-    """The name of the variable that holds the key; without it no key is needed."""
+    """The environment variable that holds the key. If omitted, no key is sent."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Sent to this provider alone, and masked wherever the config is shown."""
     models: Mapping[str, ModelConfig] = field(default_factory=dict)
@@ -110,14 +110,13 @@ class DiscoveryConfig:
     action_prediction: bool = False
     """Read likely files for each prompt."""
     shell_actions: bool = False
-    """Let preparation run commands. A project can only turn it off."""
+    """Let preparation run commands."""
     max_suggested_actions: Actions = 3
-    """The most files and commands to prepare for one prompt."""
+    """Files and commands to prepare per prompt."""
     model: str | None = None
-    """The model for preparation and search. Defaults to `default_shadow_model`, then the main
-    agent's."""
+    """Defaults to `default_shadow_model`, then the agent's model."""
     thinking_level: Thinking | None = None
-    """The thinking level for discovery. Defaults to `default_thinking_level`."""
+    """Defaults to `default_thinking_level`."""
     timeout_seconds: RunSeconds = 20
     """The time limit of one request."""
 
@@ -125,45 +124,44 @@ class DiscoveryConfig:
 @frozen(kw_only=True)
 class DebugRetention:
     max_logs_per_shadow: Count | None = None
-    """The most debug logs to keep for a Shadow, deleting the oldest; `null` keeps all."""
+    """How many of a Shadow's newest debug logs to keep; `null` keeps all."""
     max_total_bytes: Count | None = None
-    """The most bytes of debug logs to keep in all; `null` is no limit."""
+    """The size limit for all debug logs; `null` means none."""
 
 
 @frozen(kw_only=True)
 class Config:
     enabled: bool = True
-    """The master switch. A project can only turn it off."""
+    """The master switch."""
     dialect: Dialect | None = None
-    """Use that system's defaults for the config, and for every model Shadow that names no
-    dialect."""
+    """Use another system's defaults, also for model Shadows that name no dialect."""
 
     heartbeat_probability: Probability = 1 / 3
-    """The chance, 0 to 1, that the session's heartbeat fires after a turn."""
+    """The chance, from 0 to 1, of a heartbeat after a turn."""
     heartbeat_turns: HeartbeatTurns = HeartbeatTurns.ALL
     """Which turns can fire a heartbeat: `all`, or `tool` for those with a tool call."""
     heartbeat_tools: tuple[str, ...] = ()
-    """The heartbeat fires only after one of these tools; `[]` is any."""
+    """A heartbeat fires only after one of these tools; `[]` means any."""
     random_seed: Integer | None = None
-    """Seeds the heartbeat's chance, so that the same events start the same runs."""
+    """Makes the random heartbeats repeatable."""
     max_parallel_shadows: Slots = 2
-    """The most model runs at once in a session."""
+    """Model runs allowed at once in a session."""
     max_queued: Count = 32
-    """The most runs that may wait in a session."""
+    """Runs allowed to wait in a session."""
 
     default_shadow_model: str | None = None
-    """The model for Shadows that name none, as `PROVIDER/ID`. Defaults to the main agent's."""
+    """The model for Shadows that name none, as `PROVIDER/ID`. Defaults to the agent's model."""
     default_thinking_level: Thinking | None = Thinking.LOW
-    """The thinking level for Shadows that set none; `null` follows the main agent."""
+    """For Shadows that set no thinking level; `null` uses the agent's level."""
     default_shadow_timeout_seconds: RunSeconds = 120
     """The time limit of one run."""
     default_max_turns: Turns = 8
-    """The most model requests in a run."""
+    """Model requests allowed in a run."""
     default_max_tool_calls: ToolCalls = 16
-    """The most tool calls in a run."""
+    """Tool calls allowed in a run."""
 
     max_runs_per_prompt: Count = 16
-    """The most automatic model runs for one prompt; `completion` reviews do not count."""
+    """Automatic model runs allowed per prompt, not counting `completion` reviews."""
     soft_budget_tokens: Count | None = None
     """Past this many tokens for one prompt, automatic runs use `frugal_model`."""
     frugal_model: str | None = None
@@ -171,40 +169,39 @@ class Config:
     hard_budget_tokens: Count | None = 2_000_000
     """Past this many tokens for one prompt, automatic model runs stop; `null` is no limit."""
     daily_budget_usd: Dollars | None = None
-    """The most to spend in a local calendar day, across all daemons that share the store. Past it,
-    manual runs stop too."""
+    """The spending limit per local calendar day, across all your sessions. It also stops manual
+    runs."""
 
     result_batch_window_ms: WaitMilliseconds = 400
-    """Reports that finish this close together go out as one."""
+    """Reports that finish this close together are sent as one batch."""
     max_batch_chars: Positive = 8000
-    """The text of a batch is cut here, visibly."""
+    """The longest text that the agent gets in one batch."""
     max_reports_per_prompt: Count = 6
-    """The most reports to send for one prompt. More go to the inbox; completion reports do not
-    count."""
+    """Reports allowed per prompt while the agent works. Further ones go to the inbox."""
     max_follow_ups: Count = 2
     """How many times reports may restart the agent for one prompt."""
     min_severity: Probability = 0
-    """The `min_severity` of the Shadows that set none of their own."""
+    """The default `min_severity` of all Shadows."""
     completion_gate_seconds: WaitSeconds = 10
-    """How long a host is asked to wait for a gate."""
+    """How long a host holds an answer for its reviews."""
     push_wait_seconds: WaitSeconds = 60
-    """How long `open-findings` holds a push or a pull request for its reviews; 0 never waits."""
+    """How long a push or pull request waits for reviews; 0 never waits."""
     headless_drain_seconds: WaitSeconds = 30
-    """How long reviews may go on after the host's input ends."""
+    """How long a headless run waits for its reviews before it exits."""
 
     argument_disclosure: ArgumentDisclosure = ArgumentDisclosure.MASKED
-    """What Shadows see of tool arguments. `masked` masks credentials and shortens long values.
-    `full` still masks credentials, and only stops the shortening. `redacted` shows tool names
-    alone."""
+    """What Shadows see of tool arguments: `masked` shortens long values, `full` keeps them whole,
+    and `redacted` shows only tool names. Credentials are always masked."""
     result_disclosure: ResultDisclosure = ResultDisclosure.SUMMARY
-    """`summary`, or `excerpt` to add a result's first and last lines, masked."""
+    """What Shadows see of tool results: a `summary`, or also an `excerpt` of the first and last
+    lines."""
     on_overflow: Overflow = Overflow.TRIM
-    """When the session is too large for a Shadow's model: `trim` or `fail`."""
+    """What to do when a session is too large for the model: `trim` or `fail`."""
 
     snapshots: bool = True
-    """In a git work tree, record the files to see what really changed."""
+    """Take snapshots of git projects, to see changes and restore lost work."""
     store_retention_days: Days = 90
-    """How long run metadata is kept; unread reports stay."""
+    """How long past runs are kept. Unread reports stay."""
     debug_retention: DebugRetention = DebugRetention()
     discovery: DiscoveryConfig = DiscoveryConfig()
     providers: Mapping[str, ProviderConfig] = field(default_factory=dict)

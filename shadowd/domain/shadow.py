@@ -108,16 +108,16 @@ class ModelPart(BasePart):
     kind = ShadowKind.MODEL
 
     run_with_model: str | None = None
-    """The model, as `PROVIDER/ID`. Defaults to `default_shadow_model`, then the main agent's. A
-    named model is never substituted."""
+    """The model, as `PROVIDER/ID`. Defaults to `default_shadow_model`, then the agent's model.
+    shadowd never substitutes another."""
     thinking_level: Thinking | None = None
-    """How much the model thinks. Defaults to the config's level, then the main agent's."""
+    """How much the model thinks. Defaults to `default_thinking_level`."""
     max_turns: Turns | None = None
-    """The most model requests in a run. Defaults to the config's limit."""
+    """Model requests allowed in a run. Defaults to `default_max_turns`."""
     max_tool_calls: ToolCalls | None = None
-    """The most tool calls in a run. Defaults to the config's limit."""
+    """Tool calls allowed in a run. Defaults to `default_max_tool_calls`."""
     tools: tuple[str, ...] = ()
-    """Tools besides the default ones. Listing one is your consent to it."""
+    """Tools that it may use besides the default ones."""
     default_tools: bool = True
     """Grant `read`, `grep`, `find` and `ls`."""
     required_tools: tuple[str, ...] = ()
@@ -128,13 +128,13 @@ class ModelPart(BasePart):
     context: Context = Context.STANDARD
     """`standard`, or `minimal` to leave out the host's system prompt and notes."""
     sees: tuple[Sight, ...] = ()
-    """What it is shown besides the session."""
+    """What it is shown besides the conversation."""
     think_first: bool = False
     """Ask the model for a plan before it may use tools."""
     holdout: bool = False
-    """Mask the strings listed for this id in `holdout-keys.json`."""
+    """Hide the strings that `holdout-keys.json` lists for this Shadow."""
     output_schema: JsonObject | None = None
-    """JSON Schema for the report's `data`. A `$ref` must stay inside it."""
+    """A JSON Schema for the report's `data`. External `$ref`s are refused."""
     require_evidence: bool = False
     """Refuse a report that has no verified quote."""
 
@@ -152,7 +152,7 @@ class CheckPart(BasePart):
     is_instant = True
 
     check: str
-    """The name of a check. It needs no model."""
+    """The name of the check to run."""
 
     @property
     def reads_changes(self) -> bool:
@@ -165,15 +165,15 @@ class PatternPart(BasePart):
     is_instant = True
 
     pattern: str | None = None
-    """A regular expression. It needs no model, and the body is the report."""
+    """A regular expression to search for. The file's body is the report."""
     search_in: SearchIn = SearchIn.MESSAGES
-    """Where a `pattern` is looked for: `messages` (the agent's text and its calls' arguments),
-    `arguments`, the shell `commands` that it runs, or the lines that it `added` to files."""
+    """Where `pattern` searches: the agent's `messages` (text and tool arguments), tool `arguments`,
+    shell `commands`, or `added` lines."""
     paths: tuple[str, ...] = ()
-    """Globs. A `pattern` is looked for only in these files, or in calls that name them. Otherwise
-    `when_changed`. With `before_tool` and no `pattern`, any write to them is refused."""
+    """Globs that limit `pattern` to these files, and to calls that name them. Defaults to
+    `when_changed`. With `before_tool` and no `pattern`, writes to these files are refused."""
     examples: Mapping[ExampleKind, tuple[str, ...]] | None = None
-    """Lists under `match` and `no_match`, which are checked when the Shadow loads."""
+    """Test cases for the pattern, listed under `match` and `no_match`."""
 
     @property
     def reads_changes(self) -> bool:
@@ -190,7 +190,7 @@ class CommandPart(BasePart):
     max_timeout = MAX_COMMAND_SECONDS
 
     command: str
-    """A command of the project. It needs no model, and the body opens the report of a failure."""
+    """A shell command to run. The file's body introduces the report of a failure."""
 
 
 Part: TypeAlias = ModelPart | CheckPart | PatternPart | CommandPart
@@ -216,55 +216,57 @@ class Shadow:
     """The fields that every Shadow has, and the part for its kind."""
 
     id: str
-    """Up to 64 letters, digits, `.`, `_` and `-`. An update cannot change it."""
+    """Up to 64 letters, digits, `.`, `_` and `-`. It cannot be changed by an update."""
     name: str
     """The name at the top of its reports."""
     body: str = ""
     description: str = ""
-    """A one-line description for listings."""
+    """One line for listings."""
     dialect: Dialect | None = None
-    """Use the defaults of the system that the file was written for."""
+    """Use another system's defaults."""
     enabled: bool = True
     """A disabled Shadow can still be run by hand."""
     hidden: bool = False
-    """Left out of `shadowd list`; it still runs."""
+    """Leave it out of `shadowd list`."""
     rule: bool = False
-    """Its body is one of your rules, shown to every Shadow that `sees` rules. With no `pattern` or
-    `paths`, it never runs itself."""
+    """Show the file's body as a rule to every Shadow with `sees: [rules]`. A rule runs only if it
+    has `pattern` or `paths`."""
     debug: bool = False
-    """Write each run, masked, to `logs/ID/` in the state folder."""
+    """Keep a debug log of each run."""
 
     triggers: tuple[Trigger, ...] = (Trigger.HEARTBEAT,)
-    """When it runs; `[]` is by hand only. Checks, patterns and commands have their own default."""
+    """When it runs; `[]` means only by hand. Checks, patterns and commands have their own
+    defaults."""
     activation_probability: Probability = 0.3
-    """The chance, 0 to 1, that it runs when the session's heartbeat fires."""
+    """The chance, from 0 to 1, that it runs on a heartbeat."""
     activation_tools: tuple[str, ...] = ()
-    """It runs on a heartbeat only after the main agent used one of these tools; `[]` is any. A
-    `pattern` is looked for only in their calls, or the files that they changed."""
+    """Run on a heartbeat only after the agent used one of these tools; `[]` means any. A `pattern`
+    searches only these tools' calls and edits."""
     when_changed: tuple[str, ...] = ()
-    """Globs. It runs only if the agent has changed a matching file since its last completed run."""
+    """Globs. Run only if the agent has changed a matching file since the last completed run."""
     every_steps: Positive = 5
     """Turns between `interval` runs."""
     final_response_rounds: Count = 0
-    """The most `completion` reviews for one prompt; 0 is no limit."""
+    """`completion` reviews allowed per prompt; 0 means no limit."""
     trigger_instructions: Mapping[Trigger, str] = field(default_factory=dict)
-    """For each trigger, extra instructions for the runs that it starts."""
+    """Extra instructions for the model, keyed by trigger."""
     priority: Integer = 0
     """Among queued runs with the same trigger, higher starts first."""
     active_for_models: tuple[str, ...] = ()
-    """Globs over the main agent's `provider/id` or bare id; `[]` is all."""
+    """Run only if the agent's model (`provider/id` or `id`) matches one of these globs; `[]` means
+    any."""
 
     timeout_seconds: ShadowSeconds | None = None
-    """The time limit of a run. Defaults to the config's, and is at most 600. A `command` has 600 by
-    default, and at most 3600."""
+    """A run's time limit: `default_shadow_timeout_seconds` by default, at most 600. For a
+    `command`: 600 by default, at most 3600."""
 
     delivery: Policy = Policy.WAKE
-    """What its report may do once the agent has answered."""
+    """How its reports reach the agent."""
     min_severity: Probability | None = None
-    """A report of lower severity (0 to 1) goes to the inbox; one with none passes. Defaults to the
-    config's."""
+    """Findings of lower severity (0 to 1) are not sent to the agent. Findings with no severity are
+    sent. Defaults to the config's value."""
     completion_gate: bool = False
-    """Ask the host to wait for this review of its answer; needs `completion`."""
+    """Ask the host to hold the answer until this review ends. Needs the `completion` trigger."""
 
     part: Part = _DEFAULT_MODEL_PART
 
