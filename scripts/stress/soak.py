@@ -11,6 +11,7 @@ from collections import Counter
 import psutil
 
 from scripts.benchmarks.pipe import FILE_BODY, project_of, scratch_home
+from scripts.stress.soak_findings import Finder, Guarded
 from shadowd.project.snapshot_store import prune
 from shadowd.store.database import FILE_NAME
 from tests.support import model_server as model
@@ -26,7 +27,7 @@ COMMANDS = {
     "leaves-a-child": {"command": "sleep 600 & exit 1", "when_changed": ["c.py"]},
 }
 # With `delivery: carry`, a finished report may go with the next prompt.
-CARRYING = ("writes", "change-review")
+CARRYING = ("writes", "change-review", "finder")
 # The daemon as it is, but `status` also counts its tasks, which cannot be seen from outside.
 COUNTING_TASKS = """
 import trio
@@ -43,8 +44,10 @@ main()
 """
 
 
-def provider(dice):
+def provider(dice, finder):
     def script(request):
+        if finder.is_asked(request):
+            return finder.answer(request)
         finding = " ".join(str(dice.getrandbits(30)) for _ in range(5))
         quote = [{"path": "a.py", "quote": "respond(request, status=200)"}]
         faults = [
@@ -78,7 +81,9 @@ def set_up(home, server):
         default_shadow_model=f"mock-{model.APIS[0]}/m",
         default_shadow_timeout_seconds=4,
         heartbeat_probability=1,
+        push_wait_seconds=30,
     )
+    Finder.install(home)
     for name, fields in COMMANDS.items():
         home.shadow(name, **fields)
     triggers = (["completion"], ["failure", "interval"], ["heartbeat"])
@@ -91,10 +96,15 @@ def set_up(home, server):
         Repository.create(project_of(home) / str(number), {"a.py": FILE_BODY})
         for number in range(PROJECTS)
     ]
+    for number, repo in enumerate(repos):
+        remote = home.path.with_name(f"remote-{number}.git")
+        repo.git("init", "--bare", remote)
+        repo.git("remote", "add", "origin", remote)
+        repo.git("push", "-u", "origin", "HEAD")
     return {session_id: repos[at % PROJECTS] for at, session_id in enumerate(SESSIONS)}
 
 
-def act(host, home, repos, dice, acknowledged):
+def act(host, home, repos, dice, acknowledged, guarded):
     session = {"session_id": dice.choice(SESSIONS)}
     repo = repos[session["session_id"]]
     name = dice.choice(["a.py", "b.py", "c.py", "a b.txt"])
@@ -105,9 +115,8 @@ def act(host, home, repos, dice, acknowledged):
         host.tool_turn("write", {"path": name, "content": text}, "Written.", **session)
 
     def run_git():
-        command = dice.choice(
-            ["add -A", "commit -qam Work", "reset -q --hard", "clean -qfd", "stash -q", "gc -q"]
-        )
+        harmful = ["reset -q --hard", "clean -qfd", "stash -q"]
+        command = dice.choice(["add -A", "commit -qam Work", "push -q", "gc -q", *harmful])
         repo.git(*command.split(), check=False)
         host.tool_turn("bash", {"command": f"git {command}"}, "", 0, **session)
 
@@ -140,6 +149,11 @@ def act(host, home, repos, dice, acknowledged):
         end: 1,
         edit: 14,
         run_git: 4,
+        lambda: guarded.ship_a_fault(session, repo, dice): 2,
+        lambda: guarded.ship(session): 1,
+        lambda: guarded.read(session): 4,
+        lambda: guarded.delete_work(session, repo): 1,
+        lambda: host.call("findings_list", **session): 1,
         lambda: host.write(b'{"jsonrpc": "2.0", "meth\xff\n'): 1,
         lambda: repo.write({name: text}): 2,
         lambda: home.shadow("edited", **dice.choice([{"check": "stuck-loop"}, {"check": 7}])): 1,
@@ -238,28 +252,41 @@ def leftovers(home):
 
 def main(seconds="600", seed="1"):
     dice = random.Random(int(seed))
-    with model.ModelServer(provider(random.Random(int(seed)))) as server, scratch_home() as home:
+    finder = Finder(random.Random(int(seed)))
+    script = provider(random.Random(int(seed)), finder)
+    with model.ModelServer(script) as server, scratch_home() as home:
         repos = set_up(home, server)
         program = [sys.executable, "-c", COUNTING_TASKS, "serve"]
         with LabellingHost(home.path, cwd=project_of(home), program=program) as host:
             host.call("initialize", confirms_reports=True)
             before, acknowledged = holdings(host, home), []
+            guarded = Guarded(host)
             for session_id, repo in repos.items():
                 host.call("session_start", session_id=session_id, cwd=str(repo.path))
+                if session_id == SESSIONS[0]:
+                    # One push meets no faults, so that even a short soak has a refusal.
+                    host.prompt(session_id=session_id)
+                    host.call("drain", session_id=session_id)
+                    guarded.ship_a_fault({"session_id": session_id}, repo, dice)
+                    guarded.await_answers()
             end = time.monotonic() + float(seconds)
             while time.monotonic() < end:
-                act(host, home, repos, dice, acknowledged)
+                act(host, home, repos, dice, acknowledged, guarded)
                 time.sleep(0.03)
+            guarded.await_answers()
             for session_id in SESSIONS:
                 host.call("session_end", session_id=session_id)
             # On a busy machine, winding down takes a while. A leak stays.
             for _ in range(15):
                 if not (after := holdings(host, home)) - before:
                     break
-            after += leftovers(home)
             dropped = host.call("status")["dropped_events"]
+            # `status` opened a session in the folder above the projects, which follows them all.
+            host.call("session_end")
+            after += leftovers(home)
             code, stderr = host.finish(), host.stderr
         wrong = audit(host.received, home)
+        wrong |= finder.audit(host.received, home) | guarded.audit(home)
         print(f"{len(server.requests):,} model requests")
     wrong |= {f"leaked {kind}": count for kind, count in (after - before).items()}
     wrong |= {
