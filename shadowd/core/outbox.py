@@ -187,7 +187,9 @@ class Outbox:
                 waiting.report = replace(waiting.report, advice=advice_of(left), findings=left)
             else:
                 self.waiting.remove(waiting)
-                self._to_inbox(waiting.report, next(filter(None, reasons), Reason.EVIDENCE_CHANGED))
+                # If a refusal or another report took the findings, the Shadow repeated nothing.
+                reason = next(filter(None, reasons), Reason.EVIDENCE_CHANGED)
+                self._context.emit(ReportMoved(waiting.report, ReportState.INBOX, reason))
 
     def objection(self, waiting: WaitingReport) -> Reason | None:
         """The reason why the report could not be sent now, or None if it could."""

@@ -114,7 +114,8 @@ class OpenFindings:
                     return
 
     def _busy(self) -> list[Shadow]:
-        under_way = {run.shadow_id for run in (*self._view.running, *self._view.queued)}
+        under_way = {run.shadow_id for run in self._view.running}
+        under_way.update(run.shadow_id for run in self._view.queued)
         return [shadow for shadow in self._view.change_reviewers if shadow.id in under_way]
 
     def _owes(self, shadow: Shadow, paths: Collection[str]) -> bool:
