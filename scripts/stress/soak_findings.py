@@ -120,8 +120,9 @@ class Guarded:
 
     def await_answers(self):
         """Raises if a call is never answered."""
-        for request_id, kind in self._asked.items():
-            self._answers[request_id] = kind, self._host.result(request_id)["decision"]
+        for request_id in self._asked.keys() - self._answers.keys():
+            decision = self._host.result(request_id)["decision"]
+            self._answers[request_id] = self._asked[request_id], decision
 
     def audit(self, home):
         answers = Counter(self._answers.values())
