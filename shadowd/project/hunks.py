@@ -9,9 +9,8 @@ from shadowd.masking.leaks import leaked_credential
 from shadowd.masking.text import masked
 from shadowd.project.objects import LineEdit
 
-WHOLE_FUNCTION_LINES = 60
-"""An enclosing function of up to this many lines is shown whole. With 0, none is."""
 _CONTEXT_LINES = 5
+"""Showing the whole enclosing function instead saved no look-ups, and so cost more."""
 _HEADING_SEARCH_LINES = 400
 _HEADING_CHARS = 120
 _NEARBY_LINES = 3
@@ -25,7 +24,6 @@ _DEFINITION = re.compile(
     r"(?:(?:[\w()]+ ){0,4}(?:def|fn|func|fun|function|sub|class|impl|module|struct|interface)\b"
     r"|[\w<\[~].*\(.*\{\s*$|\w.*\)$(?<!;))"
 )
-_ONLY_CLOSES = re.compile(r"\s*(?:[)\]}]|end\b)")
 _CONTINUES_SIGNATURE = re.compile(r"\s*(?:\{\s*$|\).*[:{]\s*$)")
 
 
@@ -108,20 +106,14 @@ def _groups(
     for edit in edits:
         start = max(0, edit.new.start - _CONTEXT_LINES)
         stop = min(len(lines), edit.new.stop + _CONTEXT_LINES)
-        heading = ""
-        # An edit in the last hunk's trailing context may lie in the next function.
-        is_shown = bool(groups) and edit.new.stop + _CONTEXT_LINES <= groups[-1][1]
-        if not is_shown and (opening := _enclosing_definition(lines, edit.new)) is not None:
-            heading = lines[opening].strip()[:_HEADING_CHARS]
-            if end := _end_of_short_definition(lines, opening):
-                start, stop = min(start, opening), max(stop, end)
-        its_edits: list[LineEdit] = []
-        while groups and start <= groups[-1][1]:
-            earlier_start, earlier_stop, heading, earlier = groups.pop()
-            earlier += its_edits
-            start, stop, its_edits = min(start, earlier_start), max(stop, earlier_stop), earlier
-        its_edits.append(edit)
-        groups.append((start, stop, heading, its_edits))
+        if groups and start <= groups[-1][1]:
+            earlier_start, _, heading, earlier = groups[-1]
+            earlier.append(edit)
+            groups[-1] = (earlier_start, stop, heading, earlier)
+        else:
+            opening = _enclosing_definition(lines, edit.new)
+            heading = "" if opening is None else lines[opening].strip()[:_HEADING_CHARS]
+            groups.append((start, stop, heading, [edit]))
     return groups
 
 
@@ -141,16 +133,6 @@ def _enclosing_definition(lines: list[str], changed: range) -> int | None:
             if depth == 0:
                 break
     return None
-
-
-def _end_of_short_definition(lines: list[str], opening: int) -> int | None:
-    """The end of the definition that starts at `opening`, or None if it is too long to show."""
-    depth, limit = _indent(lines[opening]), opening + WHOLE_FUNCTION_LINES
-    for n in range(opening + 1, min(len(lines), limit)):
-        line = lines[n][:300]
-        if line.strip() and _indent(line) <= depth and not _CONTINUES_SIGNATURE.match(line):
-            return n + 1 if _ONLY_CLOSES.match(line) else n
-    return len(lines) if len(lines) <= limit else None
 
 
 def _indent(line: str) -> int:

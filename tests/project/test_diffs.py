@@ -39,14 +39,11 @@ def diff(repo, track):
         ("def run(job)\n", "end\n"),
     ],
 )
-def test_a_modest_function_is_shown_whole(diff, opening, closing):
+def test_a_hunk_is_headed_by_its_enclosing_function(diff, opening, closing):
     function = f"{opening}{BODY}    if (x) {{\n        old\n    }}\n{BODY}{closing}"
     text = CODE + function + CODE
     (hunk,) = diff({"f": text}, {"f": text.replace("old", "new")})["f"].hunks
     assert hunk.heading == opening.splitlines()[0]
-    shown = [line for line in hunk.lines if line.sign is not Sign.ADDED]
-    assert [line.text for line in shown] == function.splitlines()
-    assert shown[0].number == 31
 
 
 def test_a_long_function_gives_its_heading_and_some_lines(diff):
