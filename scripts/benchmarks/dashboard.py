@@ -25,14 +25,17 @@ def measure():
     with contextlib.ExitStack() as stack:
         home = HomeFolder(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         heavy_store.generate(home.path)
+        heavy_store.add_findings(home.path, home.path.resolve() / "project")
         home.configure(**stack.enter_context(ModelServer(stall())).config())
         home.shadow("review", triggers=[])
         dashboard = stack.enter_context(Dashboard(home.path))
         chromium = stack.enter_context(sync_playwright()).chromium
         page = chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        session = re.search(r"/sessions/\w+", dashboard.request("/")[1])[0]
+        session = re.search(r"/sessions/\w+", dashboard.request("/sessions")[1])[0]
         pages = {
-            "Sessions": dashboard.url(),
+            "Findings, with 200 open": dashboard.url(),
+            "Settled findings": dashboard.url("/settled"),
+            "Sessions": dashboard.url("/sessions"),
             "one session": dashboard.url(session),
             "Inbox": dashboard.url("/inbox"),
             "Shadows": dashboard.url("/shadows"),
@@ -43,7 +46,7 @@ def measure():
         for name, url in pages.items():
             yield f"opening {name}", max(_timed(page.goto, url) for _ in range(_ROUNDS))
 
-        page.goto(dashboard.url())
+        page.goto(dashboard.url("/sessions"))
         host = stack.enter_context(Host(home.path, cwd=home.path))
         host.prompt()
 

@@ -4,7 +4,9 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import trio
 
@@ -13,11 +15,14 @@ from shadowd.core.effects import Effect
 from shadowd.daemon.daemon import Daemon
 from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import findings, runs
-from shadowd.domain.errors import NotFoundError, ShadowdError, UnavailableError
+from shadowd.domain.change_log import changed_paths
+from shadowd.domain.errors import ConflictError, NotFoundError, ShadowdError, UnavailableError
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.notices import RunStarted
 from shadowd.domain.runs import RunLabel
+from shadowd.domain.text import one_line
 from shadowd.intake.shapes import well_formed
+from shadowd.masking.text import mask
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.params import RunIdParams, RunParams, SessionParams
 from shadowd.store import live
@@ -26,15 +31,21 @@ from shadowd.store.store import Store
 
 _IDLE_POLL_SECONDS = 1
 _WATCHED_POLL_SECONDS = 0.1
+_FILES_NAMED = 12
+_PATH_CHARS = 120
 
 
 class Presence:
-    """Writes to the store that a session is open, and which of its reviews are running."""
+    """Writes to the store that a session is open, how it stands, and which reviews are running."""
 
     def __init__(self, store: Store, session: LiveSession) -> None:
         self._store = store
         self._session = session
         self._written: live.OpenSession | None = None
+        self._state = live.SessionState("")
+        self._changes_seen = 0
+        self._files: dict[str, None] = {}
+        """The changed files, with the latest last."""
 
     def observe(self, event: events.Event, effects: Sequence[Effect]) -> None:
         store, view, label = self._store, self._session.view, self._session.announcer.label
@@ -45,12 +56,41 @@ class Presence:
                 store.write(lambda db: live.write_open(db, store.daemon, state))
         elif type(event) is events.Closed:
             store.write(lambda db: live.write_closed(db, label.id))
+        self._write_state(has_moved=type(event) is events.Described)
         for effect in effects:
             if (
                 type(effect) is RunStarted
                 and not view.shadows[effect.run.shadow_id].part.is_instant
             ):
                 self._write_review(label, effect.run)
+
+    def _write_state(self, *, has_moved: bool) -> None:
+        view, announcer, state = self._session.view, self._session.announcer, self._state
+        if has_moved or view.change_count != self._changes_seen:
+            state = self._with_latest_changes(state)
+        line = announcer.status_line_data
+        queued = tuple((run.shadow_id, run.run_id) for run in view.queued)
+        if (state.status_line, state.queued) != (line["text"], queued):
+            state = replace(
+                state, review_state=line["state"], status_line=line["text"], queued=queued
+            )
+        if state != self._state:
+            self._state = state
+            self._store.write(partial(live.write_state, session=announcer.label.id, state=state))
+
+    def _with_latest_changes(self, state: live.SessionState) -> live.SessionState:
+        view = self._session.view
+        for path in changed_paths(view.changes_since(self._changes_seen)):
+            self._files.pop(path, None)
+            self._files[path] = None
+        self._changes_seen = view.change_count
+        latest = islice(reversed(self._files), _FILES_NAMED)
+        return replace(
+            state,
+            tree=well_formed(self._session.work_setting.root or ""),
+            files=tuple(one_line(mask(path), _PATH_CHARS) for path in latest),
+            file_count=len(self._files),
+        )
 
     def _write_review(self, session: SessionLabel, run: RunLabel) -> None:
         at = time.time()
@@ -92,6 +132,7 @@ def _carry_out(daemon: Daemon, request: live.DashboardRequest) -> object:
     names = {each.announcer.label.id: each.id for each in daemon.sessions.values()}
     if (name := names.get(request.session)) is None:
         raise NotFoundError("This session has ended.")
+    view = daemon.session(name).view
     match request.action:
         case DashboardAction.FIX:
             fix = partial(_hand_over, daemon, daemon.session(name), request.subject.split())
@@ -103,9 +144,16 @@ def _carry_out(daemon: Daemon, request: live.DashboardRequest) -> object:
         case DashboardAction.RUN:
             return runs.run(daemon, RunParams(session_id=name, shadow_id=request.subject))
         case DashboardAction.CANCEL:
+            unended = [*(run.id for run in view.running), *(run.run_id for run in view.queued)]
+            if request.subject not in unended:
+                raise ConflictError("That review has already ended.")
             return runs.cancel(daemon, RunIdParams(session_id=name, run_id=request.subject))
         case DashboardAction.RETRY:
-            return runs.retry(daemon, RunIdParams(session_id=name, run_id=request.subject))
+            # The session remembers only its latest runs, so an older one is asked for afresh.
+            run_id, _, shadow_id = request.subject.partition(" ")
+            if any(ended.run.id == run_id for ended in view.recent_runs):
+                return runs.retry(daemon, RunIdParams(session_id=name, run_id=run_id))
+            return runs.run(daemon, RunParams(session_id=name, shadow_id=shadow_id))
 
 
 async def _hand_over(daemon: Daemon, session: LiveSession, ids: Sequence[str]) -> None:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from shadowd.definitions import config_edit, definition_edit
+from shadowd.definitions.assembly import CatalogBuilder
+from shadowd.definitions.catalog import Catalog
 from shadowd.definitions.consent import Consent
 from shadowd.definitions.definition import ID, ID_RULE, our_field, read_definition
 from shadowd.definitions.document import FieldProblem, errors
@@ -124,6 +126,16 @@ class ChangeProposals:
             start, fields, unset, project=place.scope is Scope.PROJECT
         )
         return self._propose(place.edit(before, after), config_edit.shown_text)
+
+    def catalog_after(self, change: ProposedChange) -> Catalog:
+        """Return the catalog as it would be with a pending change, in a project that is trusted."""
+        _, edit = self._pending[change.id]
+        folder, name = os.path.split(edit.path)
+        if edit.scope is Scope.USER:
+            home = self._library.home_snapshot().replacing(name, edit.after)
+            return CatalogBuilder(home).finish(None)
+        layer = self._library.layer_snapshot(folder).replacing(name, edit.after)
+        return self._library.catalog_with(layer, trust=True)
 
     def confirm(self, change_id: str, approve: bool) -> bool:
         """Apply or reject a proposed change, and return whether it was applied."""

@@ -53,7 +53,8 @@ MAX_COMMAND_SECONDS = 3600
 RunSeconds: TypeAlias = Annotated[float, Gt(0), Cap(MAX_RUN_SECONDS)]
 # Only a command may run this long. Other Shadows are limited to `MAX_RUN_SECONDS` later, when their
 # kind is known.
-ShadowSeconds: TypeAlias = Annotated[float, Gt(0), Cap(MAX_COMMAND_SECONDS)]
+# The cap depends on the kind of Shadow, so it is applied after the layers are merged.
+ShadowSeconds: TypeAlias = Annotated[float, Gt(0)]
 Turns: TypeAlias = Annotated[int, Ge(1), Cap(32)]
 ToolCalls: TypeAlias = Annotated[int, Ge(0), Cap(128)]
 Slots: TypeAlias = Annotated[int, Ge(1), Cap(16)]

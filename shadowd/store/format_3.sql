@@ -57,6 +57,7 @@ CREATE TABLE findings (
     finding TEXT NOT NULL
 );
 CREATE INDEX findings_by_state ON findings (repository, state);
+CREATE INDEX findings_by_session ON findings (session, state);
 CREATE INDEX findings_by_report ON findings (report_id);
 
 -- The corrections that the person was offered to keep as rules. They accept one by its number.
@@ -73,6 +74,19 @@ CREATE TABLE offers (
 -- In `feedback`, report_id may now be the id of one finding.
 ALTER TABLE reports ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE feedback ADD COLUMN findings TEXT NOT NULL DEFAULT '[]';
+
+-- What a session is working on, and its status line. The row stays after the session has ended.
+-- files: a JSON list of the latest files that it changed. queued: a JSON list of [shadow_id, run_id].
+CREATE TABLE session_states (
+    session TEXT PRIMARY KEY,
+    tree TEXT NOT NULL,
+    branch TEXT NOT NULL,
+    files TEXT NOT NULL,
+    file_count INTEGER NOT NULL,
+    review_state TEXT NOT NULL,
+    status_line TEXT NOT NULL,
+    queued TEXT NOT NULL
+) WITHOUT ROWID;
 
 -- The calls that were stopped before they ran. Every text is masked.
 -- decision: `deny` or `ask`. A row with `allow` is no stop: it tells of a repeated call that ran.

@@ -15,9 +15,11 @@ import time
 from enum import StrEnum, auto
 from pathlib import Path
 
+from shadowd.definitions.repository import branch_of
 from shadowd.domain.codes import Reason
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.runs import RunLabel
+from shadowd.domain.text import plain
 from shadowd.domain.types import frozen
 from shadowd.store.database import create_private, is_busy, transaction
 from shadowd.store.writes import NEXT_REVISION, write_session
@@ -121,6 +123,21 @@ class OpenSession:
 
 
 @frozen
+class SessionState:
+    """What tells a session from the others, and how its reviews stand. It holds no prompt."""
+
+    tree: str
+    """The work tree in which the agent last changed a file."""
+    files: tuple[str, ...] = ()
+    """The latest of the `file_count` files that it has changed."""
+    file_count: int = 0
+    review_state: str = ""
+    status_line: str = ""
+    queued: tuple[tuple[str, str | None], ...] = ()
+    """The Shadow of each waiting run, and the run's id if a person asked for it."""
+
+
+@frozen
 class DashboardRequest:
     id: int
     session: str
@@ -148,6 +165,28 @@ def write_open(db: sqlite3.Connection, daemon: str, session: OpenSession) -> Non
             *(label.id, daemon, label.session_id, label.client, label.project),
             *(session.cwd, session.paused, time.time()),
         ),
+    )
+
+
+def write_state(db: sqlite3.Connection, session: str, state: SessionState) -> None:
+    branch = plain(branch_of(state.tree)) if state.tree else ""
+    db.execute(
+        "REPLACE INTO session_states VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            *(session, state.tree, branch, json.dumps(state.files), state.file_count),
+            *(state.review_state, state.status_line, json.dumps(state.queued)),
+        ),
+    )
+
+
+def state_of(row: sqlite3.Row) -> SessionState:
+    return SessionState(
+        row["tree"],
+        tuple(json.loads(row["files"])),
+        row["file_count"],
+        row["review_state"],
+        row["status_line"],
+        tuple(map(tuple, json.loads(row["queued"]))),
     )
 
 

@@ -37,14 +37,6 @@ RUNS = (
     "SELECT runs.rowid AS position, runs.*, session_id, project FROM runs"
     " JOIN sessions ON sessions.id = runs.session"
 )
-# Whether all findings of a row of `reports` are fixed. Only earlier releases wrote to `fixes`.
-IS_FIXED = """(
-    reports.id IN (SELECT report_id FROM fixes) OR reports.findings != '[]' AND NOT EXISTS (
-        SELECT 1 FROM json_each(reports.findings) AS listed
-        JOIN findings ON findings.id = json_extract(listed.value, '$.id')
-        WHERE findings.state != 'fixed'
-    )
-)"""
 SUM_OF_USAGE = """
     sum(input) AS input, sum(output) AS output, sum(cache_read) AS cache_read,
     sum(cache_write) AS cache_write, sum(cost_usd) AS cost_usd,

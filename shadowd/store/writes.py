@@ -177,6 +177,11 @@ _EXPIRED = (
         "active_at < :cutoff AND NOT EXISTS (SELECT 1 FROM reports WHERE session = sessions.id)"
         " AND NOT EXISTS (SELECT 1 FROM costs WHERE session = sessions.id)",
     ),
+    (
+        "session_states",
+        "session",
+        "session NOT IN (SELECT id FROM sessions UNION SELECT id FROM open_sessions)",
+    ),
 )
 
 

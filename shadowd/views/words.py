@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from shadowd.domain.calls import ToolCall
-from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, Trigger
+from shadowd.domain.codes import Decision, Outcome, Reason, ReportState, Trigger, Verdict
 from shadowd.domain.entries import EntryKind
 from shadowd.domain.text import ago, count, one_line
 from shadowd.domain.usage import Usage, cost_text
@@ -129,7 +129,13 @@ _STATES = {
     ReportState.INBOX: "in the inbox",
     "shown": "shown by shadowd review",
 }
-_HOSTS = {"claude-code": "Claude Code", "pi": "Pi", "codex": "Codex", "unknown": "Unnamed host"}
+_HOSTS = {
+    "claude-code": "Claude Code",
+    "pi": "Pi",
+    "codex": "Codex",
+    "review": "Branch review",
+    "unknown": "Unnamed host",
+}
 _MAIN_ARGUMENTS = ("command", "cmd", "pattern", "file_path", "filePath", "path", "query", "url")
 
 
@@ -174,8 +180,13 @@ def review_status(review: "ReviewRecord") -> tuple[str, str, str]:
         if review.is_running:
             return "running", "Running", ""
         return "stopped", "Interrupted", "Not reviewed: its daemon ended without finishing it."
-    if review.reports:
-        return "found", count(len(review.reports), "finding"), ""
+    if reports := [record.item.report for record in review.reports]:
+        gap = (ended.error or "") if ended.reason else ""
+        if findings := sum(len(report.findings) for report in reports):
+            return "found", count(findings, "finding"), gap
+        if all(report.advice.verdict is Verdict.CONFIRM for report in reports):
+            return "clean", "Confirmed the work", gap
+        return "found", count(len(reports), "report"), gap
     because = reason(ended.reason) if ended.reason else "it did not finish"
     label = outcome_word(ended.outcome, ended.reason).capitalize()
     match ended.outcome:
@@ -188,7 +199,7 @@ def review_status(review: "ReviewRecord") -> tuple[str, str, str]:
         case Outcome.NOT_RELEVANT:
             return "stopped", label, ""
         case Outcome.REPORT if review.kind == "command":
-            return "found", "Still failing", "Not sent again: the agent has been told of this."
+            return "found", "Still failing", "Nothing was sent, since no failure is new."
         case Outcome.REPORT:
             return "stopped", "Nothing new", "Its report was a repeat, or has been deleted."
         case Outcome.ABORTED if ended.reason is Reason.CANCELLED:

@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from shadowd.store.costs import Period
 from shadowd.store.totals import GroupBy, Totals, TotalsQuery, together
-from shadowd.views.dashboard.site import number, site_of
+from shadowd.views.dashboard.site import chosen_project, number, site_of
 
 _PERIODS = (7, 30, 90)
 _MAX_GRID_LINES = 5
@@ -18,7 +18,8 @@ _MAX_GRID_LINES = 5
 
 async def page(request: Request) -> Response:
     site, days = site_of(request), number(request, "days", 30, 366)
-    project, projects = await site.project(request)
+    projects = await site.projects()
+    project = chosen_project(request, projects)
     dates = [date.today() - timedelta(back) for back in reversed(range(days))]
 
     def read(db: sqlite3.Connection) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from shadowd.domain.errors import ShadowdError
 from shadowd.store import live
 from shadowd.store.database import FILE_NAME, open_database
 from shadowd.views.dashboard.site import Site, site_of
+from shadowd.views.dashboard.targets import target_of
 
 _POLL_SECONDS = 0.1
 _POLLS_PER_SCAN = 5
@@ -22,9 +23,7 @@ _POLLS_PER_SCAN = 5
 
 
 async def stream(request: Request) -> Response:
-    site = site_of(request)
-    project, _ = await site.project(request)
-    return _Stream(site, project)
+    return _Stream(site_of(request), (await target_of(request)).project)
 
 
 class _Stream(Response):

@@ -27,6 +27,8 @@ _CHANGED_MEANWHILE = (
     "This was changed in the file after you began. Nothing was saved: copy your version, and "
     "reload the page to see the file's."
 )
+_MERGED = "trigger_instructions"
+"""This field is merged key by key with what the files hold, so only null removes a key."""
 
 
 class Control(StrEnum):
@@ -67,6 +69,11 @@ class FormEdit:
     unset: list[str] = field(default_factory=list)
     errors: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def names(self) -> list[str]:
+        """The fields that the person has changed."""
+        return [*self.given, *self.unset, *self.errors]
+
 
 def groups(record: object) -> list[FieldGroup]:
     """Build the form's fields. A field that is not in fields.toml goes in the last group."""
@@ -79,9 +86,12 @@ def groups(record: object) -> list[FieldGroup]:
     return [*found[:-1], FieldGroup(found[-1].title, [*found[-1].fields, *rest])]
 
 
-def read_edit(record: object, form: QueryParams) -> FormEdit:
-    """Work out what a submitted form changes. `record` holds the files' current values."""
-    edit = FormEdit()
+def read_edit(record: object, form: QueryParams, inherited: object = None) -> FormEdit:
+    """Work out what a submitted form changes. `record` holds the files' current values.
+
+    A field that is set back to its value in `inherited` is unset, so that it follows that again.
+    """
+    edit, below = FormEdit(), _digests(inherited) if inherited else {}
     for each in (each for group in groups(record) for each in group.fields):
         first = form.get(f"was.{each.name}")
         values = [text for value in form.getlist(each.name) if (text := _shown(value))]
@@ -89,19 +99,33 @@ def read_edit(record: object, form: QueryParams) -> FormEdit:
             continue
         if first != each.digest:
             edit.errors[each.name] = _CHANGED_MEANWHILE
-        elif not values and each.control not in (Control.SWITCH, Control.CHOICES, Control.LINES):
+        elif _digest(values) == below.get(each.name) or not (values or _can_be_empty(each)):
             edit.unset.append(each.name)
         else:
             try:
-                edit.given[each.name] = _value(each.control, values)
+                edit.given[each.name] = _value(each, values)
             except (ValueError, RecursionError) as error:
                 edit.errors[each.name] = f"This is not valid JSON: {error}."
     return edit
 
 
-def _value(control: Control, values: list[str]) -> Any:
+def same_fields(one: object, other: object) -> set[str]:
+    """The names of the fields that a form would show alike for both records."""
+    return {name for name, _ in _digests(one).items() & _digests(other).items()}
+
+
+def _digests(record: object) -> dict[str, str]:
+    return {each.name: each.digest for group in groups(record) for each in group.fields}
+
+
+def _can_be_empty(each: FormField) -> bool:
+    """Whether empty is a value of its own. Any other field goes back to its default."""
+    return each.control in (Control.SWITCH, Control.CHOICES, Control.LINES) or each.name == _MERGED
+
+
+def _value(each: FormField, values: list[str]) -> Any:
     """Convert a field's text to its value. Numbers stay text, for the definitions' validation."""
-    match control:
+    match each.control:
         case Control.SWITCH:
             return bool(values)
         case Control.CHOICES:
@@ -109,7 +133,10 @@ def _value(control: Control, values: list[str]) -> Any:
         case Control.LINES:
             return [line.strip() for text in values for line in text.split("\n") if line.strip()]
         case Control.JSON:
-            return json.loads(values[0])
+            value = json.loads(values[0]) if values else {}
+            if each.name == _MERGED and each.values and isinstance(value, dict):
+                return dict.fromkeys(json.loads(each.values[0])) | value
+            return value
     return values[0]
 
 

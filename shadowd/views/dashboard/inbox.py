@@ -6,9 +6,10 @@ import sqlite3
 from starlette.requests import Request
 from starlette.responses import Response
 
+from shadowd.domain.codes import ReportState
 from shadowd.domain.errors import NotFoundError
 from shadowd.domain.reports import Mark
-from shadowd.store import activity, feedback
+from shadowd.store import activity, feedback, live
 from shadowd.store.activity import ReportList
 from shadowd.store.inbox import ACTIONS, Inbox
 from shadowd.views.dashboard.site import done, form_of, number, site_of
@@ -17,6 +18,7 @@ _PAGE = 25
 _DONE = {
     "read": "",
     "dismiss": "Dismissed.",
+    "restore": "It is back in the inbox.",
     Mark.USEFUL: "Marked useful.",
     Mark.WRONG: "Marked wrong. In this project, reports like it now go to the inbox.",
     "withdraw": "Your feedback is withdrawn.",
@@ -48,12 +50,17 @@ async def act(request: Request) -> Response:
     def write(db: sqlite3.Connection) -> object:
         if action in ACTIONS:
             return ACTIONS[action](Inbox(db), report_id)
+        if action == "restore":
+            return Inbox(db).move(report_id, ReportState.INBOX)
         if action == "withdraw":
             return feedback.withdraw(db, report_id)
         return feedback.give(db, report_id, Mark(action), why)
 
-    await site_of(request).store(write)
-    return done(_DONE[action])
+    site = site_of(request)
+    await site.store(write)
+    live.ring(site.home.state_dir)
+    undo = site.url("/reports", report_id, "restore") if action == "dismiss" else None
+    return done(_DONE[action], undo=undo)
 
 
 async def read_all(request: Request) -> Response:

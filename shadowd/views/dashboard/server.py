@@ -29,12 +29,14 @@ from shadowd.domain.errors import (
 )
 from shadowd.domain.text import plain
 from shadowd.store.database import reading
-from shadowd.views.dashboard import costs, events, inbox, sessions, shadows
+from shadowd.views.dashboard import costs, edits, events, findings, inbox, sessions, shadows
 from shadowd.views.dashboard.access import ADDRESS, AccessCheck
 from shadowd.views.dashboard.site import Site
 
 _PAGES = {
-    "/": sessions.page,
+    "/": findings.page,
+    "/settled": findings.settled,
+    "/sessions": sessions.listing,
     "/sessions/{session}": sessions.page,
     "/inbox": inbox.page,
     "/shadows": shadows.listing,
@@ -45,16 +47,18 @@ _PAGES = {
     "/events": events.stream,
 }
 _ACTIONS = {
+    "/findings/{finding}/{action}": findings.act,
     "/sessions/{session}/{action}": sessions.act,
     "/reports/{report}/{action}": inbox.act,
     "/inbox/read": inbox.read_all,
-    "/gallery/{shadow}": shadows.add,
-    "/new-shadow": shadows.edit,
-    "/shadows/{shadow}": shadows.edit,
-    "/shadows/{shadow}/switch": shadows.switch,
-    "/shadows/{shadow}/delete": shadows.delete,
-    "/settings": shadows.configure,
-    "/changes/{change}": shadows.confirm,
+    "/gallery/{shadow}": edits.add,
+    "/new-shadow": edits.edit,
+    "/shadows/{shadow}": edits.edit,
+    "/shadows/{shadow}/switch": edits.switch,
+    "/shadows/{shadow}/delete": edits.delete,
+    "/rules/{rule}/remove": edits.remove_rule,
+    "/settings": edits.configure,
+    "/changes/{change}": edits.confirm,
 }
 _STATUS: dict[type, int] = {NotFoundError: 404, ConflictError: 409, LimitError: 413}
 

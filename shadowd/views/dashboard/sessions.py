@@ -1,7 +1,6 @@
-"""The sessions page, and the buttons that pause a live session or run and cancel its reviews."""
+"""The pages of sessions, and the buttons that act on a live one."""
 
 import sqlite3
-from collections import Counter
 from typing import Any
 
 import trio
@@ -9,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from shadowd.domain.errors import ConflictError, NotFoundError, UnavailableError
-from shadowd.store import activity, live
+from shadowd.store import activity, live, open_findings
 from shadowd.store.live import DashboardAction
 from shadowd.views.dashboard.site import done, form_of, number, site_of
 
@@ -23,39 +22,49 @@ _DONE = {
     DashboardAction.RUN: "Asked for a review. It starts as soon as a slot is free.",
     DashboardAction.CANCEL: "Cancelled.",
     DashboardAction.RETRY: "Running it again, on the session as it is now.",
+    DashboardAction.FIX: "Handed to the agent.",
 }
 
 
+async def listing(request: Request) -> Response:
+    site, listed = site_of(request), number(request, "sessions", _SESSIONS_SHOWN, _MOST_SHOWN)
+
+    def read(db: sqlite3.Connection) -> dict[str, Any]:
+        sessions = activity.sessions(db, listed, also=activity.sessions_with_open_findings(db))
+        running = activity.unended_reviews(db, [each for each in sessions if each.is_open])
+        return {"sessions": sessions, "running": running}
+
+    await site.store(open_findings.refresh)
+    found = await site.read(read)
+    catalogs = {each.id: site.catalog(each.cwd) for each in found["sessions"] if each.is_open}
+    return await site.page(
+        "sessions.html", **found, catalogs=catalogs, listed=listed, most=_MOST_SHOWN
+    )
+
+
 async def page(request: Request) -> Response:
-    site, chosen_id = site_of(request), request.path_params.get("session")
-    listed = number(request, "sessions", _SESSIONS_SHOWN, _MOST_SHOWN)
+    site, chosen = site_of(request), request.path_params["session"]
     shown = number(request, "reviews", _REVIEWS_SHOWN, _MOST_SHOWN)
 
     def read(db: sqlite3.Connection) -> dict[str, Any]:
-        sessions = activity.sessions(db, listed + 1)
-        chosen = activity.sessions(db, 1, chosen_id) if chosen_id else []
-        if chosen_id and not chosen:
+        session = next((it for it in activity.sessions(db, 0, [chosen]) if it.id == chosen), None)
+        if session is None:
             raise NotFoundError("This session has ended, and the store keeps nothing of it.")
-        reviews = activity.reviews(db, chosen or sessions, shown)
         return {
-            "sessions": sessions,
-            "chosen": chosen[0] if chosen else None,
-            "reviews": reviews,
-            "silent": activity.silent_checks(db, chosen_id) if chosen_id else Counter(),
+            "session": session,
+            "unended": activity.unended_reviews(db, [session]),
+            "reviews": activity.ended_reviews(db, session, shown, clean=False),
+            "clean": activity.ended_reviews(db, session, shown, clean=True),
+            "clean_count": activity.clean_reviews(db, session=chosen),
+            "refused": activity.refused_runs(db, chosen),
+            "stops": activity.stops(db, chosen, shown),
+            "silent": activity.silent_checks(db, chosen),
         }
 
+    await site.store(open_findings.refresh)
     found = await site.read(read)
-    catalogs = {
-        s.id: site.catalog(s.cwd) for s in (*found["sessions"], found["chosen"]) if s and s.is_open
-    }
-    return await site.page(
-        "sessions.html",
-        **found,
-        catalogs=catalogs,
-        listed=listed,
-        shown=shown,
-        most=_MOST_SHOWN,
-    )
+    catalog = site.catalog(found["session"].cwd)
+    return await site.page("session.html", **found, catalog=catalog, shown=shown, most=_MOST_SHOWN)
 
 
 async def act(request: Request) -> Response:

@@ -1,8 +1,11 @@
 """What the screens share: the store, the definitions, links and rendering."""
 
+import os
 import sqlite3
-from collections.abc import Callable
-from pathlib import Path
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -22,6 +25,7 @@ from shadowd.store import activity
 from shadowd.store.database import reading
 from shadowd.store.live import close_dead_sessions, recover
 from shadowd.views import words
+from shadowd.views.findings import standing
 from shadowd.views.page import template_environment
 
 _T = TypeVar("_T")
@@ -39,7 +43,7 @@ class Site:
         self.is_closing = False
         self._has_recovered = False
         self._templates = template_environment("shadowd.views.dashboard")
-        self._templates.globals["url"] = self.url
+        self._templates.globals |= {"url": self.url, "now": time.time, "standing": standing}
 
     def url(self, *path: str, **query: object) -> str:
         """Build a link with the token. Every path part after the first is percent-encoded."""
@@ -73,23 +77,36 @@ class Site:
             recover(db, self.home.state_dir)
             self._has_recovered = True
 
-    async def project(self, request: Request) -> tuple[str | None, list[str]]:
-        """Return the project that the request chose, and all known projects.
-
-        Only a folder in which a stored session has worked can be chosen.
-        """
+    async def projects(self) -> list[str]:
+        """The folders in which a stored session has worked, sorted by name."""
         known = await self.store(activity.projects)
-        chosen = request.query_params.get("project") or None
-        if chosen is not None and chosen not in known:
-            raise NotFoundError("No stored session has worked in that project.")
-        return chosen, sorted(known, key=lambda path: words.folder(path).lower())
+        return sorted(known, key=lambda path: (words.folder(path).lower(), path))
 
     def render(self, template: str, **values: Any) -> Markup:
         return Markup(plain(self._templates.get_template(template).render(values)))
 
     async def page(self, template: str, **values: Any) -> HTMLResponse:
-        unread = await self.store(activity.unread)
-        return HTMLResponse(self.render(template, unread=unread, **values))
+        unread, projects = await self.store(lambda db: (activity.unread(db), activity.projects(db)))
+        name_of = partial(distinct_name, projects)
+        return HTMLResponse(self.render(template, unread=unread, name_of=name_of, **values))
+
+
+def distinct_name(projects: Sequence[str], path: str) -> str:
+    """A folder's name, with as many of its parents as it takes to tell it from the projects."""
+    parts = PurePath(path).parts
+    for length in range(1, len(parts)):
+        name = str(PurePath(*parts[-length:]))
+        if not any(other != path and other.endswith(os.sep + name) for other in projects):
+            return name
+    return path or words.folder(path)
+
+
+def chosen_project(request: Request, known: Sequence[str]) -> str | None:
+    """The project in the request's URL. No other folder can be read or changed."""
+    chosen = request.query_params.get("project") or None
+    if chosen is not None and chosen not in known:
+        raise NotFoundError("No stored session has worked in that project.")
+    return chosen
 
 
 async def form_of(request: Request) -> QueryParams:

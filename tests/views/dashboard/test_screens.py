@@ -10,28 +10,16 @@ from playwright.sync_api import expect
 from tests.support.dashboard import Dashboard
 from tests.support.model_server import Answer, HttpError, report, stall
 from tests.support.repository import Repository
+from tests.views.dashboard.pages import button, confirm, open_menu, open_session
 
 pytestmark = pytest.mark.browser
 
 MARKUP = '"></pre><img src=x onerror="owned=1"><script>owned=1</script>'
 
 
-def button(place, name):
-    return place.get_by_role("button", name=name, exact=True)
-
-
-def open_menu(place, name):
-    place.locator("summary", has_text=name).click()
-
-
 def answer(host):
     host.prompt()
     host.answer()
-
-
-def confirm(page, verb="Save"):
-    button(page.get_by_role("dialog"), verb).click()
-    expect(page.get_by_role("dialog")).to_be_hidden()
 
 
 def edit_file(host, repository, files):
@@ -63,6 +51,7 @@ def test_a_card_changes_in_place_and_hostile_text_stays_text(
     host = spawn(cwd=repository.path)
     edit_file(host, repository, {name: f"a = 1\n{line}\nb = 2\n"})
     host.answer()
+    open_session(page, dashboard)
     card = page.locator(".card")
     expect(card).to_contain_text("Running")
     element = card.element_handle()
@@ -71,17 +60,17 @@ def test_a_card_changes_in_place_and_hostile_text_stays_text(
     assert element.evaluate("card => card.isConnected")
     expect(card.locator(".price")).to_have_text("$0.11")
     expect(card.locator(".prose")).to_contain_text(MARKUP)
-    expect(card.locator("figcaption")).to_have_text(name)
+    expect(card.locator("figcaption")).to_have_text(f"{name}:2")
     expect(card.locator(".removed code")).to_have_text("total = 0")
     expect(card.locator(".added.quoted")).to_have_text(f"2+{line}")
 
-    card.get_by_role("link", name="<i>shop").click()
+    expect(page.locator("h1")).to_contain_text("<i>shop")
     expect(page.locator("#silent")).to_contain_text("found nothing: leak")
     open_menu(card, "Wrong")
     page.get_by_label("Why is it wrong?").fill(MARKUP)
     button(card, "Mark wrong").click()
     expect(card).to_contain_text(f"You said: {MARKUP}")
-    places = [("/", {}), ("/inbox", {"shelf": "wrong"}), ("/shadows", {}), ("/cost", {})]
+    places = [("/settled", {}), ("/inbox", {"shelf": "wrong"}), ("/shadows", {}), ("/cost", {})]
     for path, query in [*places, ("/shadows/review", {})]:
         page.goto(dashboard.url(path, **query))
         expect(page.locator("main")).to_contain_text(MARKUP)
@@ -93,8 +82,7 @@ def test_each_button_acts_on_the_live_session(page, dashboard, server, spawn):
     server.script = stall()
     host, other = spawn(), spawn()
     host.call("session_start")
-    page.goto(dashboard.link)
-    page.locator("#live h2 a").click()
+    open_session(page, dashboard)
     other.call("session_start")
 
     button(page, "Pause").click()
@@ -118,7 +106,7 @@ def test_each_button_acts_on_the_live_session(page, dashboard, server, spawn):
     expect(cards.first).to_contain_text(re.compile("Not reviewed: .*No such model"))
     server.script = "NO_FINDINGS"
     button(cards.first, "Retry").click()
-    expect(cards.first).to_contain_text("Found nothing")
+    expect(page.locator("#clean")).to_contain_text("1 review found nothing")
     expect(cards).to_have_count(3)
 
 
@@ -127,7 +115,7 @@ def test_the_page_outlives_its_daemon_and_its_server(page, dashboard, home, serv
     home.shadow("tests", command="exit 0", name="Tests")
     killed = spawn()
     answer(killed)
-    page.goto(dashboard.link)
+    open_session(page, dashboard)
     expect(page.locator(".card")).to_contain_text("Running")
     killed.process.kill()
     expect(page.locator(".card")).to_contain_text("Interrupted")
@@ -135,6 +123,8 @@ def test_the_page_outlives_its_daemon_and_its_server(page, dashboard, home, serv
 
     host = spawn()
     host.prompt()
+    host.call("inbox_list")
+    open_session(page, dashboard)
     expect(button(page, "Pause")).to_be_visible()
     assert dashboard.stop() == 0
     expect(page.locator("#offline")).to_contain_text("Not connected")
@@ -146,7 +136,7 @@ def test_the_page_outlives_its_daemon_and_its_server(page, dashboard, home, serv
         open_menu(page, "Review now")
         page.get_by_role("button", name="Tests").click()
         expect(page.locator(".card").first).to_contain_text("Tests Passed")
-        assert page.url == restarted.link
+        assert page.url.endswith(restarted.token)
 
 
 def test_the_inbox_works_by_keyboard(page, dashboard, home, server, spawn):
@@ -292,6 +282,6 @@ def test_settings_show_each_error_and_the_budget_reaches_the_chart(
     assert bar["height"] / to_budget == pytest.approx(0.11 / 2, rel=0.05)
 
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in ("/", "/inbox", "/shadows", "/shadows/review", "/settings", "/cost"):
+    for path in ("/", "/sessions", "/inbox", "/shadows", "/shadows/review", "/settings", "/cost"):
         page.goto(dashboard.url(path))
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path

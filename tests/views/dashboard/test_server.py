@@ -18,7 +18,10 @@ from shadowd.definitions.library import Library
 from tests.support.dashboard import Dashboard
 from tests.support.model_server import report
 
-PAGES = ("/", "/inbox", "/shadows", "/shadows/review", "/new-shadow", "/settings", "/cost")
+PAGES = (
+    *("/", "/settled", "/sessions", "/inbox"),
+    *("/shadows", "/shadows/review", "/new-shadow", "/settings", "/cost"),
+)
 
 
 def change_of(answer):
@@ -101,7 +104,7 @@ def test_it_listens_on_loopback_with_a_fresh_token_and_daemons_on_nothing(dashbo
     assert listening(dashboard.process) == [("127.0.0.1", dashboard.port)]
     assert listening(host.process) == []
     headers = dashboard.request("/")[2]
-    assert headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self';")
+    assert headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'self' ")
     assert (headers["Referrer-Policy"], headers["Set-Cookie"]) == ("no-referrer", None)
 
     taken = home.cli("ui", "--no-open", "--port", dashboard.port)
@@ -166,8 +169,8 @@ def test_a_change_for_one_project_is_an_overlay_there(dashboard, home, project, 
     assert file.read_text() == before
 
     (project / ".shadowd" / "config.json").write_text('{"max_queued": 1}')
-    change = change_of(filled(dashboard, "/settings", {"daily_budget_usd": "1"}, project=project))
-    assert "shadowd trust" in dashboard.request(change, {}, project=project)[1]
+    status, text, _ = filled(dashboard, "/settings", {"daily_budget_usd": "1"}, project=project)
+    assert (status, "shadowd trust" in text) == (422, True)
 
 
 def test_bad_input_is_explained(dashboard, home):

@@ -5,16 +5,13 @@ const RECONNECT_MS = 1000;
 // The pause between fetches. It is longer on the cost page, whose sums are slow to compute.
 const REST_MS = location.pathname === "/cost" ? 3000 : 200;
 const TOAST_MS = 4000;
+const STEADY_MS = 500;
 const STOPPED = "Not connected. Start shadowd ui again, and this page carries on.";
 const RESTARTED = "shadowd ui has restarted. Open the new link that it printed, and this page carries on.";
 const [dialog, toast, offline] = ["dialog", "toast", "offline"].map((id) => document.getElementById(id));
-const parameter = (name) => new URL(location).searchParams.get(name);
-
-function signed(address, token = parameter("token")) {
-  const url = new URL(address, location);
-  url.searchParams.set("token", token);
-  return url;
-}
+const undo = document.getElementById("undo");
+// The server leaves a finding in its place if it was settled after this time.
+const openedAt = document.body.dataset.now;
 
 // These functions update the page in place, so that focus, scrolling and unsaved text stay as they are.
 
@@ -27,7 +24,8 @@ function isEdited(control) {
 const holdsEdits = (part) => [...part.querySelectorAll("input, select, textarea")].some(isEdited);
 
 // `element.id` does not work here: on a form with a control named "id", it returns that control.
-const idOf = (element) => element.getAttribute("id");
+// A form is also known by its action, so that a button never turns into another under the focus.
+const idOf = (element) => element.getAttribute("id") ?? element.getAttribute("action")?.split("?")[0];
 
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -51,7 +49,9 @@ function morph(old, fresh) {
     const at = spare.findIndex((each) => each.nodeName === child.nodeName && idOf(each) === idOf(child));
     return at < 0 ? null : spare.splice(at, 1)[0];
   });
-  for (const child of [...old.childNodes]) if (!matches.includes(child)) child.remove();
+  // What the person is typing in stays, even if the new page no longer has it.
+  const stays = (child) => matches.includes(child) || (spare.includes(child) && holdsEdits(child));
+  for (const child of [...old.childNodes]) if (!stays(child)) child.remove();
   let next = old.firstChild;
   wanted.forEach((child, index) => {
     const kept = matches[index];
@@ -66,7 +66,7 @@ function show(html) {
   // Do not replace unsaved edits with an error page, since the error may be only temporary.
   if (fresh.getElementById("failure") && holdsEdits(document.body)) return;
   const focused = document.activeElement;
-  const card = focused.closest(".card");
+  const card = focused.closest("[tabindex='-1']");
   const fallbacks = [card, card?.nextElementSibling, card?.previousElementSibling];
   morph(document.getElementById("page"), fresh.getElementById("page"));
   document.title = fresh.title;
@@ -82,20 +82,22 @@ function tick() {
 
 // These functions fetch the page again whenever the server announces a change.
 
-let isFetching = false;
+let fetching;
 let isStale = false;
 let fetchedAt = performance.now();
 let stream;
 
-async function refresh() {
+function refresh() {
   isStale = true;
-  if (isFetching) return;
-  isFetching = true;
+  return (fetching ??= fetchUntilCurrent());
+}
+
+async function fetchUntilCurrent() {
   while (isStale) {
     await new Promise((resolve) => setTimeout(resolve, fetchedAt + REST_MS - performance.now()));
     isStale = false;
     try {
-      const response = await fetch(location);
+      const response = await fetch(location, { headers: { "Opened-At": openedAt } });
       offline.textContent = response.status === 403 ? RESTARTED : "";
       if (response.headers.get("content-type").startsWith("text/html")) show(await response.text());
     } catch (error) {
@@ -104,7 +106,7 @@ async function refresh() {
     }
     fetchedAt = performance.now();
   }
-  isFetching = false;
+  fetching = null;
 }
 
 // A hidden page closes its event stream, so that the daemons can go back to polling slowly.
@@ -120,26 +122,17 @@ function connect() {
   };
 }
 
-// A restarted server has a new token. The tab that opens the new link passes the token on to the
-// other tabs with the same host and port.
-const tabs = new BroadcastChannel("token");
-tabs.postMessage(parameter("token"));
-tabs.onmessage = ({ data: token }) => {
-  if (token === parameter("token")) return;
-  history.replaceState(null, "", signed(location, token));
-  refresh();
-  connect();
-};
-
 // These functions submit forms and show the responses.
 
 let toastTimer;
 
-function say(message, isError = false) {
+function say(message, isError = false, undoAction = null) {
   toast.textContent = message;
+  undo.hidden = !undoAction;
+  if (undoAction) undo.setAttribute("action", undoAction);
   toast.className = isError ? "failed" : "";
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => say(""), TOAST_MS * (isError ? 3 : 1));
+  toastTimer = setTimeout(() => say(""), TOAST_MS * (isError || undoAction ? 3 : 1));
 }
 
 const controlOf = (field) => field.querySelector("input:not([type=hidden]), select, textarea");
@@ -170,37 +163,55 @@ function closeMenus(except) {
   }
 }
 
+// The second click of a double click must hit neither the same button nor the one that takes its
+// place. So the page ignores the pointer, and the form the keyboard, from the first click until
+// the result has been in sight for a moment.
 const busy = new Set();
+let actionsUnderWay = 0;
 
-async function act(form, submitter) {
+async function actOnce(form, submitter) {
   if (busy.has(form)) return;
   busy.add(form);
+  document.body.classList.toggle("acting", ++actionsUnderWay > 0);
+  await act(form, submitter);
+  await new Promise((resolve) => setTimeout(resolve, STEADY_MS));
+  busy.delete(form);
+  document.body.classList.toggle("acting", --actionsUnderWay > 0);
+}
+
+async function act(form, submitter) {
   const body = new URLSearchParams(new FormData(form, submitter));
+  const action = submitter?.getAttribute("formaction") ?? form.getAttribute("action");
   closeMenus(null);
   try {
-    const response = await fetch(signed(form.getAttribute("action")), { method: "POST", body });
+    const response = await fetch(signed(action), { method: "POST", body });
     const answer = response.status === 403 ? { message: RESTARTED } : await response.json();
     dialog.close();
-    say(answer.message ?? "", !response.ok);
+    say(answer.message ?? "", !response.ok, answer.undo);
     showErrors(form, answer.errors);
     if (answer.saved) document.getElementById("editor")?.reset();
+    if (response.ok && form.matches(".why")) form.reset();
     if (answer.go) return location.assign(answer.go);
     if (answer.dialog) {
       dialog.innerHTML = answer.dialog;
       dialog.showModal();
     }
-    refresh();
+    // A busy store may never let the page be current, so this waits for a second at most.
+    await Promise.race([refresh(), new Promise((resolve) => setTimeout(resolve, 2 * STEADY_MS))]);
   } catch {
     dialog.close();
     say("shadowd ui did not answer. Its terminal may say why.", true);
-  } finally {
-    busy.delete(form);
   }
 }
 
 document.addEventListener("submit", (event) => {
   event.preventDefault();
-  act(event.target, event.submitter);
+  actOnce(event.target, event.submitter);
+});
+document.addEventListener("input", ({ target }) => busy.delete(target.form));
+addEventListener("token", () => {
+  refresh();
+  connect();
 });
 document.addEventListener("reset", ({ target }) => {
   showErrors(target);
@@ -216,7 +227,7 @@ document.addEventListener("click", (event) => {
     refresh();
   }
 });
-document.addEventListener("focusin", ({ target }) => target.matches(".card, main") || closeMenus(target));
+document.addEventListener("focusin", ({ target }) => target.matches("[tabindex='-1']") || closeMenus(target));
 document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus(null));
 document.addEventListener("toggle", ({ target }) => {
   if (target.matches(".menu[open]")) target.querySelector("input")?.focus();
