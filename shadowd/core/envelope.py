@@ -70,7 +70,8 @@ def compose(
 
 def listing(findings: Sequence[Finding], max_chars: int) -> tuple[str, list[str]]:
     """The findings without an envelope, for a refusal, and the ids of those that fit."""
-    text, ids = "", []
+    text = ""
+    ids: list[str] = []
     for finding in findings:
         section = _section(finding, finding.name, is_earlier=False)
         if ids and len(text) + len(section) > max_chars:

@@ -154,7 +154,7 @@ class _Tree:
             return {}
         bases = [commit[1:] for commit in commits if commit.startswith("-")]
         # What a merge brought in from the other side equals one of the bases.
-        first, *others = [objects.changes(base, tip) for base in bases or [None]]
+        first, *others = [objects.changes(it, tip) for it in bases] or [objects.changes(None, tip)]
         return {
             absolute(self._checkout.top, path): version or ""
             for path, (_, version) in first.items()
