@@ -268,7 +268,7 @@ def _try_out(proposal: Proposal, library: Library, project: ProjectFolders) -> s
     # These are slow to import, and no other command of this file needs them.
     import trio
 
-    from shadowd.runs.command.first_run import first_run
+    from shadowd.runs.command.trial import first_run
 
     shadow = Shadow(
         id=proposal.id,

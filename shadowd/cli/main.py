@@ -53,8 +53,8 @@ SECTIONS = {
     },
     "Started by agents and editors": {
         "serve": ("serve", "Run the daemon, speaking JSON-RPC on stdin and stdout."),
-        "mcp": ("bridges", "Serve the hooks of Codex or Claude Code."),
-        "acp": ("bridges", "Run an editor's ACP agent with Shadows beside it."),
+        "mcp": ("serve", "Serve the hooks of Codex or Claude Code."),
+        "acp": ("serve", "Run an editor's ACP agent with Shadows beside it."),
     },
 }
 _COMMANDS = {name: entry for section in SECTIONS.values() for name, entry in section.items()}

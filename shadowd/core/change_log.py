@@ -14,7 +14,14 @@ from shadowd.domain.change_log import Change
 from shadowd.domain.changes import FileDiff
 from shadowd.domain.entries import Entry
 from shadowd.domain.host import AgentEnvironment
-from shadowd.domain.snapshots import Author, FileStep, Loss, Observation, Period, SnapshotRequest
+from shadowd.domain.snapshots import (
+    Author,
+    AuthorPeriod,
+    FileStep,
+    Loss,
+    Observation,
+    SnapshotRequest,
+)
 
 # The log's size limit. An edit call counts its lines, and a change from a snapshot counts as one.
 MAX_LOG_SIZE = 150_000
@@ -47,7 +54,7 @@ class _PendingSnapshot:
     def merge_earlier(self, earlier: "_PendingSnapshot") -> None:
         """Merge an earlier request into this one, when snapshots fall behind."""
         first, second = earlier.request, self.request
-        periods = (*first.skipped, Period(first.author, first.then, 0))[-_MAX_SKIPPED:]
+        periods = (*first.skipped, AuthorPeriod(first.author, first.then, 0))[-_MAX_SKIPPED:]
         self.request = replace(
             second,
             opens_prompt=first.opens_prompt or second.opens_prompt,

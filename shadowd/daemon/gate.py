@@ -22,8 +22,8 @@ from shadowd.domain.messages import Prompt
 from shadowd.domain.notices import CallDecided, StillDeciding
 from shadowd.domain.shadow import Shadow
 from shadowd.guard.calls import Call
-from shadowd.guard.guard import Answer, Guard, cleaned
-from shadowd.store.stops import open_questions
+from shadowd.guard.guard import CallDecision, Guard, cleaned
+from shadowd.store.rules import open_questions
 from shadowd.store.store import Store
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _STORE_SECONDS = 0.25
 _FIRST_PROMPT_AFTER_RESUME = 2
 """The epoch of that prompt, at most: resuming opens one, and the prompt the next."""
 _SIGN_OF_LIFE_SECONDS = 1
-_INTERRUPTED = Answer(Permission.DENY, "The agent was interrupted before this call ran.")
+_INTERRUPTED = CallDecision(Permission.DENY, "The agent was interrupted before this call ran.")
 
 
 @dataclass(slots=True, eq=False)
@@ -67,14 +67,14 @@ class Gate:
 
     def decide(
         self, masked: ToolCall, arguments: object, cwd: str | None, seconds: float
-    ) -> Answer | Callable[[], Awaitable[Answer]]:
+    ) -> CallDecision | Callable[[], Awaitable[CallDecision]]:
         """Returns the answer if there is nothing to wait for, or else a function to await."""
         self._running.add(masked.id)
         # Even a call that is then refused is announced, since the host will report its result.
         self._live.feed(events.CallStarting(masked, cwd))
         shadows = self._shadows()
         if self._guard.allows_at_once(masked, cwd, shadows):
-            return Answer()
+            return CallDecision()
         call = self._guard.read(masked.id, masked.name, arguments, cwd)
         held = HeldCall(call, masked, cwd, trio.current_time() + seconds)
         self._held.append(held)
@@ -109,7 +109,7 @@ class Gate:
             and matches_model(shadow, view.setting.model)
         ]
 
-    async def _hold(self, held: HeldCall, shadows: Sequence[Shadow]) -> Answer:
+    async def _hold(self, held: HeldCall, shadows: Sequence[Shadow]) -> CallDecision:
         answer = _INTERRUPTED
         try:
             async with trio.open_nursery() as nursery:
@@ -122,7 +122,7 @@ class Gate:
             self._held.remove(held)
         return answer
 
-    async def _judge(self, held: HeldCall, shadows: Sequence[Shadow]) -> Answer:
+    async def _judge(self, held: HeldCall, shadows: Sequence[Shadow]) -> CallDecision:
         await self._await_snapshot(held)
         if self._store and self._live.view.epoch <= _FIRST_PROMPT_AFTER_RESUME:
             await self._recall_questions(self._store)
@@ -165,7 +165,7 @@ class Gate:
             await trio.sleep(_SIGN_OF_LIFE_SECONDS)
             self._live.announcer.announce(StillDeciding(held.call.id, held.why))
 
-    def _tell(self, call: ToolCall, answer: Answer) -> None:
+    def _tell(self, call: ToolCall, answer: CallDecision) -> None:
         if answer.notice:
             decided = CallDecided(
                 call=call,

@@ -21,9 +21,8 @@ from shadowd.domain.shadow import Shadow
 from shadowd.domain.snapshots import ON_ANOTHER_BRANCH, FileStep
 from shadowd.domain.text import count, one_line
 from shadowd.guard.calls import Publishing, absolute
-from shadowd.guard.cargo import Cargo, Files, cargo_of
-from shadowd.guard.cargo_findings import PublishedFiles
-from shadowd.guard.guard import SURVEY_SECONDS, Answer
+from shadowd.guard.guard import SURVEY_SECONDS, CallDecision
+from shadowd.guard.outgoing import Files, Outgoing, PublishedFiles, outgoing_files
 from shadowd.store.findings import ProjectFindings, mark_given
 from shadowd.store.store import Store
 
@@ -46,7 +45,7 @@ class OpenFindings:
         """The id of each finding that was in a refusal, and whether it was a push's refusal."""
         self._given: set[str] = set()
 
-    async def decide(self, held: "HeldCall", shadow_id: str) -> Answer:
+    async def decide(self, held: "HeldCall", shadow_id: str) -> CallDecision:
         actions = {each.action for each in held.call.publications}
         action = next(it for it in reversed(Publishing) if it in actions)
         noun, problem = action.replace("_", " "), "Finding out took too long."
@@ -57,21 +56,21 @@ class OpenFindings:
                 problem = one_line(str(error), _LONGEST_ERROR)
             except trio.TooSlowError:
                 pass
-        return Answer(shadow_id=shadow_id, notice=f"The {noun} went unchecked. {problem}")
+        return CallDecision(shadow_id=shadow_id, notice=f"The {noun} went unchecked. {problem}")
 
-    async def _decide(self, held: "HeldCall", noun: str) -> Answer:
+    async def _decide(self, held: "HeldCall", noun: str) -> CallDecision:
         root = self._view.setting.root or held.call.folder
         with trio.fail_after(SURVEY_SECONDS):
-            survey = partial(cargo_of, held.call, self._home, root, SURVEY_SECONDS)
-            cargoes = await trio.to_thread.run_sync(survey, abandon_on_cancel=True)
+            survey = partial(outgoing_files, held.call, self._home, root, SURVEY_SECONDS)
+            trees = await trio.to_thread.run_sync(survey, abandon_on_cancel=True)
         with trio.move_on_after(_SNAPSHOT_SECONDS):
             await self._live.snapshot_taken()
-        pushed = {path for cargo in cargoes for path in cargo.pushed}
+        pushed = {path for outgoing in trees for path in outgoing.pushed}
         with self._holding(held, is_needed=bool(pushed)):
             if pushed:
                 await self._await_reviews(held, noun, pushed)
             with trio.fail_after(SURVEY_SECONDS):
-                found = await self._findings_in(cargoes)
+                found = await self._findings_in(trees)
                 if any(self._is_news(*each) for each in found):
                     return await self._refuse(found, noun)
         notices = []
@@ -79,7 +78,7 @@ class OpenFindings:
             notices.append(f"The {noun} went with {_named([each for each, _ in found])}.")
         if noun != Publishing.COMMIT and (why := self._why_unreviewed(held, pushed)):
             notices.append(f"The {noun} went unreviewed: {why}.")
-        return Answer(notice=" ".join(notices))
+        return CallDecision(notice=" ".join(notices))
 
     # Waiting for reviews.
 
@@ -160,13 +159,13 @@ class OpenFindings:
 
     # Judging the findings.
 
-    async def _findings_in(self, cargoes: Sequence[Cargo]) -> list[tuple[Finding, bool]]:
+    async def _findings_in(self, trees: Sequence[Outgoing]) -> list[tuple[Finding, bool]]:
         """The findings that the call holds, worst first, each with whether it would be pushed."""
         found: dict[str, tuple[Finding, bool]] = {}
-        for cargo in cargoes:
-            for root in self._roots_for(cargo.top):
-                for files, is_pushed in ((cargo.committed, False), (cargo.pushed, True)):
-                    for finding in await self._held_by(files, root, cargo.top):
+        for outgoing in trees:
+            for root in self._roots_for(outgoing.top):
+                for files, is_pushed in ((outgoing.committed, False), (outgoing.pushed, True)):
+                    for finding in await self._held_by(files, root, outgoing.top):
                         found[finding.id] = finding, is_pushed
         return sorted(found.values(), key=lambda each: worst_first(each[0]))
 
@@ -204,7 +203,7 @@ class OpenFindings:
             finding.id in self._given and not finding.is_sent
         )
 
-    async def _refuse(self, found: Sequence[tuple[Finding, bool]], noun: str) -> Answer:
+    async def _refuse(self, found: Sequence[tuple[Finding, bool]], noun: str) -> CallDecision:
         assert self._store
         findings = [_explained(finding) for finding, _ in found]
         listing, given = envelope.listing(findings, self._view.config.max_batch_chars)
@@ -218,7 +217,9 @@ class OpenFindings:
             "Fix what is right, and try again. If a finding is wrong or already fixed, or the "
             "person wants this all the same, repeat the call and tell them. It will then run."
         )
-        return Answer(Permission.DENY, reason, notice=f"Stopped a {noun} with {_named(findings)}.")
+        return CallDecision(
+            Permission.DENY, reason, notice=f"Stopped a {noun} with {_named(findings)}."
+        )
 
 
 def _explained(finding: Finding) -> Finding:

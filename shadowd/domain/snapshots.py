@@ -19,7 +19,7 @@ class Author(StrEnum):
 
 
 @frozen
-class Period:
+class AuthorPeriod:
     """The time between two requests for a snapshot."""
 
     author: Author
@@ -45,7 +45,7 @@ class SnapshotRequest:
     """The folders in which all those calls work."""
     makes_work_tree: bool = False
     """Whether one of the calls may have made a git work tree."""
-    skipped: tuple[Period, ...] = ()
+    skipped: tuple[AuthorPeriod, ...] = ()
     """The earlier requests that were merged into this one, with times relative to it."""
 
 

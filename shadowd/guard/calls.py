@@ -21,6 +21,7 @@ from shadowd.shell.reader import read_script
 from shadowd.shell.words import ShellCommand, ShellWord
 
 _FOLDER_KEYS = ("workdir", "cwd", "working_directory", "directory", "dir_path")
+_LONGEST_FILE = 1_000_000
 _SQL_KEYS = ("sql", "query", "statement")
 
 
@@ -136,6 +137,20 @@ def absolute(folder: str, path: str) -> str:
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def located(path: str) -> str:
+    """Follows the links above a path, but not the path itself."""
+    folder, name = os.path.split(path)
+    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
+
+
+def text_of(path: str) -> str:
+    """The start of a regular file, or "" for anything else."""
+    if not os.path.isfile(path):
+        return ""
+    with open(path, encoding="utf-8", errors="replace") as file:
+        return file.read(_LONGEST_FILE)
 
 
 def overwritten_by_redirection(command: ShellCommand) -> list[ShellWord]:

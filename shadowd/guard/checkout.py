@@ -7,7 +7,6 @@ from pathlib import Path
 
 from shadowd.project.git import Git, SnapshotError, ask_git_folder, find_repository, split
 from shadowd.project.objects import Objects
-from shadowd.project.snapshot_store import SnapshotStore
 from shadowd.project.status import GitStatus
 
 
@@ -16,9 +15,7 @@ class Checkout(GitStatus):
 
     def __init__(self, git: Git, top: str, scratch: Path, state_dir: Path) -> None:
         self.top, self.repository = top, find_repository(git, Path(top))
-        store = SnapshotStore(scratch, Path(top), self.repository.object_format)
-        store.prepare()
-        self.objects = Objects(git, self.repository, store)
+        self.objects = Objects.prepared(git, self.repository, scratch)
         super().__init__(self.objects, state_dir)
         self.put_away: set[str] = set()
         """The files that the call first commits or stashes."""

@@ -13,9 +13,9 @@ from pathlib import Path, PurePath
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.text import code_span, compiled
 from shadowd.guard import targets
-from shadowd.guard.calls import absolute, overwritten_by_redirection
-from shadowd.guard.survey import Survey, located
-from shadowd.guard.targets import Arguments, known_paths, paths_of, text_of
+from shadowd.guard.calls import absolute, located, overwritten_by_redirection, text_of
+from shadowd.guard.survey import Survey
+from shadowd.guard.targets import Arguments, known_paths, paths_of
 from shadowd.intake.shell_edits import command_edits
 from shadowd.masking.credential_files import is_credential
 from shadowd.shell.programs import program
@@ -31,7 +31,8 @@ _REMOTE = r"(?s)(?:[\w.-]++@)?[\w.-]{2,}+:(.*)"
 
 
 def remove(survey: Survey, command: ShellCommand) -> None:
-    arguments = Arguments(command.words[1:], "-n --iterations" * (command.words[0] == "shred"))
+    with_value = "-n --iterations" if command.words[0] == "shred" else ""
+    arguments = Arguments(command.words[1:], with_value)
     paths = paths_of(survey, command, arguments.operands)
     if not (arguments.has("-r -R --recursive") or "rimraf" in command.words[0]):
         paths = [path for path in paths if not os.path.isdir(path)]

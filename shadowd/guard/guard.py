@@ -44,7 +44,7 @@ _Result = TypeVar("_Result")
 
 
 @frozen
-class Answer:
+class CallDecision:
     decision: Permission = Permission.ALLOW
     reason: str = ""
     """Why the call was stopped. The agent reads a refusal, and the person reads a question."""
@@ -96,7 +96,7 @@ class Guard:
 
     async def decide(
         self, call: Call, shadows: Iterable[Shadow], *, can_ask: bool, epoch: int
-    ) -> Answer:
+    ) -> CallDecision:
         """Answers within `SURVEY_SECONDS`. `epoch` rises by one with each prompt of the person."""
         deadline = time.monotonic() + SURVEY_SECONDS
         if epoch != self._epoch:
@@ -105,7 +105,7 @@ class Guard:
         watching = [shadow for shadow in shadows if Trigger.BEFORE_TOOL in shadow.triggers]
         rules = [shadow for shadow in watching if shadow.kind is ShadowKind.PATTERN]
         guard = next((shadow for shadow in watching if shadow.check == CHECK), None)
-        answer = await self._apply_rules(call, rules) if rules else Answer()
+        answer = await self._apply_rules(call, rules) if rules else CallDecision()
         if guard and not call.only_reads and answer.decision is Permission.ALLOW:
             judged = await self._judge(call, guard.id, can_ask, deadline)
             answer = judged if judged.notice else answer
@@ -115,23 +115,25 @@ class Guard:
                 self._own.start(call)
         return cleaned(answer)
 
-    async def _apply_rules(self, call: Call, rules: Sequence[Shadow]) -> Answer:
+    async def _apply_rules(self, call: Call, rules: Sequence[Shadow]) -> CallDecision:
         for rule in rules:
             breach = await _in_thread(partial(breach_of, rule, call, self._root), _PATTERN_SECONDS)
             if breach:
                 reason = f"The rule {rule.name} refused this call, which {breach}.\n{rule.body}"
                 notice = f"The rule {rule.name} stopped a call that {breach}."
-                return Answer(Permission.DENY, reason.strip(), rule.id, notice)
+                return CallDecision(Permission.DENY, reason.strip(), rule.id, notice)
             if breach is None:
-                return Answer(
+                return CallDecision(
                     notice=f"The rule {rule.name} took too long, so a call ran unchecked."
                 )
-        return Answer()
+        return CallDecision()
 
-    async def _judge(self, call: Call, shadow_id: str, can_ask: bool, deadline: float) -> Answer:
+    async def _judge(
+        self, call: Call, shadow_id: str, can_ask: bool, deadline: float
+    ) -> CallDecision:
         stakes = oversight_stakes(call, self._home, self._root)
         if not stakes and not call.looks_destructive:
-            return Answer()
+            return CallDecision()
         if call.looks_destructive:
             work = partial(self._survey, call, deadline)
             found = await _in_thread(work, deadline - time.monotonic())
@@ -139,14 +141,16 @@ class Guard:
                 [Stake.unknown("finding out failed or took too long")] if found is None else found
             )
         if not stakes:
-            return Answer()
+            return CallDecision()
         standing = self._take_standing(call)
         is_final = any(stake.gravity is Gravity.FINAL for stake in stakes)
         if standing is _Standing.APPROVED or (standing is _Standing.REFUSED and not is_final):
             saved, problem = await self._save(stakes, deadline)
             if not problem or standing is _Standing.APPROVED:
                 notice = f"The agent repeated a call that {_summary(stakes)}, and it ran."
-                return Answer(shadow_id=shadow_id, notice=f"{notice} {saved or problem}".strip())
+                return CallDecision(
+                    shadow_id=shadow_id, notice=f"{notice} {saved or problem}".strip()
+                )
             stakes, is_final = [*stakes, Stake.not_copied(problem)], True
         facts, stopped = facts_of(stakes), f"Stopped a call that {_summary(stakes)}."
         if not is_final:
@@ -155,12 +159,12 @@ class Guard:
             if any(stake.gravity is Gravity.COPYABLE for stake in stakes):
                 again += " shadowd will then save a copy, and let it run."
             reason = f"{_STOPPED} {facts}\n{advice_for(stakes)}{again}"
-            return Answer(Permission.DENY, reason, shadow_id, stopped)
+            return CallDecision(Permission.DENY, reason, shadow_id, stopped)
         if can_ask:
             # The person's answer never reaches the guard, so the copy is saved now.
             saved, _ = await self._save(stakes, deadline) if _can_copy(stakes) else ("", "")
             notice = f"Asked you about a call that {_summary(stakes)}. {saved}"
-            return Answer(Permission.ASK, facts, shadow_id, notice.strip())
+            return CallDecision(Permission.ASK, facts, shadow_id, notice.strip())
         self._asked_in[call.identity] = self._epoch
         reason = (
             f"{_STOPPED} {facts}\n{advice_for(stakes)}"
@@ -168,7 +172,7 @@ class Guard:
             " end your turn. If they agree, the same call is allowed once after their reply."
         )
         notice = f"{stopped} The agent must ask you."
-        return Answer(Permission.DENY, reason, shadow_id, notice, call.identity)
+        return CallDecision(Permission.DENY, reason, shadow_id, notice, call.identity)
 
     def _take_standing(self, call: Call) -> _Standing:
         identity = call.identity
@@ -221,7 +225,7 @@ def _summary(stakes: Sequence[Stake]) -> str:
     return one_line(mask(gravest.effect), _LONGEST_NOTICE) + more
 
 
-def cleaned(answer: Answer) -> Answer:
+def cleaned(answer: CallDecision) -> CallDecision:
     if not answer.notice:
         return answer
     reason, notice = plain(mask(answer.reason)), plain(mask(answer.notice))

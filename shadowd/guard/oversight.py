@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from shadowd.definitions.home import Home
 from shadowd.definitions.repository import LAYER_FOLDER
+from shadowd.domain.text import code_span
 from shadowd.guard.calls import Call, absolute, is_within
 from shadowd.guard.stakes import Gravity, Stake
 from shadowd.intake.shell_calls import only_looks
@@ -22,12 +23,9 @@ def oversight_stakes(call: Call, home: Home, root: str) -> list[Stake]:
     folders = {folder for folder in folders if not is_within(root, folder)}
     for path in (*call.writes[:_MOST_WORDS], *_named(call, folders)):
         if any(is_within(path, folder) for folder in folders) or _is_in_layer(path):
-            return [changing_shadowd(path)]
+            effect = f"would change {code_span(path)}, which controls how shadowd watches"
+            return [Stake(Gravity.FINAL, effect)]
     return []
-
-
-def changing_shadowd(path: str) -> Stake:
-    return Stake(Gravity.FINAL, f"would change `{path}`, which controls how shadowd watches")
 
 
 def _named(call: Call, folders: set[str]) -> Iterator[str]:

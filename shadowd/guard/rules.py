@@ -11,7 +11,7 @@ from shadowd.domain.calls import ToolKind, Trait
 from shadowd.domain.changes import FileStatus
 from shadowd.domain.shadow import SearchIn, Shadow
 from shadowd.domain.text import code_span
-from shadowd.guard.calls import Call, absolute, is_within
+from shadowd.guard.calls import Call, absolute, is_within, located, text_of
 from shadowd.shell.programs import operands
 
 _MOST_FILES = 5000
@@ -24,11 +24,8 @@ def breach_of(rule: Shadow, call: Call, root: str) -> str:
         return ""
 
     def covered(path: str) -> str:
-        real, top = os.path.realpath(path), os.path.realpath(root)
-        for each in (
-            absolute(os.path.realpath(os.path.dirname(path)), os.path.basename(path)),
-            real,
-        ):
+        top = os.path.realpath(root)
+        for each in (located(path), os.path.realpath(path)):
             base = top if is_within(each, top) else top_of(each)
             if matcher.covers_path(name := os.path.relpath(each, base) if base else each):
                 return name
@@ -43,7 +40,9 @@ def breach_of(rule: Shadow, call: Call, root: str) -> str:
             line
             for edit in edits
             for passage in edit.passages
-            for line in _added(passage.old or _text_of(call, edit.path), passage.new)
+            for line in _added(
+                passage.old or text_of(absolute(call.folder, edit.path)), passage.new
+            )
         )
         return (found := matcher.first(texts)) and f"would add {found}"
     if matcher.globs and not any(map(covered, islice(_named(call), _MOST_FILES))):
@@ -83,11 +82,3 @@ def _named(call: Call) -> Iterator[str]:
 def _added(old: str, new: str) -> list[str]:
     kept = {line.strip() for line in old.splitlines()}
     return [line for line in new.splitlines() if line.strip() not in kept]
-
-
-def _text_of(call: Call, path: str) -> str:
-    path = absolute(call.folder, path)
-    if not os.path.isfile(path):
-        return ""
-    with open(path, encoding="utf-8", errors="replace") as file:
-        return file.read(1_000_000)

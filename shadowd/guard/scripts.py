@@ -7,9 +7,9 @@ import shlex
 from dataclasses import replace
 
 from shadowd.domain.text import compiled
-from shadowd.guard.calls import absolute, commands_in
+from shadowd.guard.calls import absolute, commands_in, text_of
 from shadowd.guard.survey import Survey
-from shadowd.guard.targets import Arguments, text_of
+from shadowd.guard.targets import Arguments
 from shadowd.shell.programs import SHELLS, program
 from shadowd.shell.words import ShellCommand, ShellWord
 

@@ -1,10 +1,10 @@
 """Judges the commands that destroy what is not a file here: databases, volumes, cloud resources."""
 
 from shadowd.domain.text import compiled
-from shadowd.guard.calls import absolute
+from shadowd.guard.calls import absolute, located, text_of
 from shadowd.guard.stakes import shown
-from shadowd.guard.survey import Survey, located
-from shadowd.guard.targets import Arguments, known_paths, text_of
+from shadowd.guard.survey import Survey
+from shadowd.guard.targets import Arguments, known_paths
 from shadowd.shell.programs import program
 from shadowd.shell.words import ShellCommand
 

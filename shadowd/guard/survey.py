@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from shadowd.definitions.home import Home
 from shadowd.definitions.repository import ancestry, is_top, top_of
 from shadowd.domain.text import code_span, compiled, count
-from shadowd.guard.calls import is_within
+from shadowd.guard.calls import is_within, located
 from shadowd.guard.checkout import Checkout
 from shadowd.guard.own_work import OwnWork
 from shadowd.guard.stakes import Gravity, Stake, some
@@ -223,12 +223,6 @@ class Survey:
     def _temporary_folders(self) -> list[str]:
         folders = {os.path.realpath(it) for it in (tempfile.gettempdir(), "/tmp", "/var/tmp")}
         return sorted(folders, key=len, reverse=True)
-
-
-def located(path: str) -> str:
-    """Follows the links above a path, but not the path itself."""
-    folder, name = os.path.split(path)
-    return os.path.normpath(os.path.join(os.path.realpath(folder), name))
 
 
 def _home() -> str:

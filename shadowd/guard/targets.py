@@ -9,13 +9,12 @@ from fnmatch import fnmatchcase
 from itertools import islice, pairwise, takewhile
 
 from shadowd.domain.text import code_span, compiled
-from shadowd.guard.calls import absolute
+from shadowd.guard.calls import absolute, text_of
 from shadowd.guard.survey import Survey
 from shadowd.project.git import split
 from shadowd.shell.programs import FOUND_PATH, names, program
 from shadowd.shell.words import ShellCommand, ShellWord
 
-_LONGEST_FILE = 1_000_000
 _MOST_FIND_WORDS = 200
 _LONGEST_PIPELINE = 10
 _FILTERS = names("grep egrep rg sort uniq head tail tr awk cut sed")
@@ -146,14 +145,6 @@ def _listing(survey: Survey, command: ShellCommand) -> list[str] | None:
     if name == "cat":
         return [it for text in texts for it in text_of(absolute(command.folder, text)).splitlines()]
     return texts
-
-
-def text_of(path: str) -> str:
-    """The start of a regular file, or "" for anything else."""
-    if not os.path.isfile(path):
-        return ""
-    with open(path, encoding="utf-8", errors="replace") as file:
-        return file.read(_LONGEST_FILE)
 
 
 def _upstream(command: ShellCommand) -> Iterator[ShellCommand]:

@@ -40,7 +40,7 @@ class FailureKind(Enum):
 
 
 @frozen
-class Failure:
+class CommandFailure:
     kind: FailureKind
     name: str
     identity: str
@@ -50,14 +50,14 @@ class Failure:
     line: int | None = None
 
 
-def read_failures(output: str, find_file: Callable[[str], str | None]) -> list[Failure]:
+def read_failures(output: str, find_file: Callable[[str], str | None]) -> list[CommandFailure]:
     """`find_file` turns a path as it was printed into that of a project's file, if it is one."""
     text = "\n".join(line[:_WIDEST].rstrip() for line in without_escapes(output).split("\n"))
     found = sorted(
         (each for form in _formats() for each in _matches(form, text)), key=lambda each: each[0]
     )
     ends = [start for start, _, _ in found[1:]] + [len(text)]
-    failures: dict[tuple[str, str], Failure] = {}
+    failures: dict[tuple[str, str], CommandFailure] = {}
     for (start, groups, detail), end in zip(found, ends, strict=False):
         block = compiled(_END_OF_DETAIL).split(f"{detail}{text[start:end]}"[:_DETAIL_CHARS])[0]
         failure = _failure(groups, block.strip("\n="), find_file)
@@ -100,26 +100,30 @@ def _matches(
         yield match.start(), given, details.get(heading, "")
 
 
-def _failure(groups: dict[str, str], text: str, find_file: Callable[[str], str | None]) -> Failure:
+def _failure(
+    groups: dict[str, str], text: str, find_file: Callable[[str], str | None]
+) -> CommandFailure:
     printed = groups.get("path", "")
     path = find_file(printed) if printed else None
     line = int(groups["line"][:9]) if "line" in groups else None
     name = " ".join((groups.get("test") or groups["message"]).split())
     scope = f"{groups.get('suite', '')} {path or printed}"
     if "message" in groups:
-        return Failure(FailureKind.MESSAGE, name, f"{scope} {_lasting(name)}", text, path, line)
+        return CommandFailure(
+            FailureKind.MESSAGE, name, f"{scope} {_lasting(name)}", text, path, line
+        )
     if line is None:
         places = (place for place in _places(text, find_file) if path in (None, place[0]))
         path, line = next(places, (path, None))
-    return Failure(FailureKind.TEST, name, f"{scope} {name}", text, path, line)
+    return CommandFailure(FailureKind.TEST, name, f"{scope} {name}", text, path, line)
 
 
-def _by_line(text: str, find_file: Callable[[str], str | None]) -> list[Failure]:
+def _by_line(text: str, find_file: Callable[[str], str | None]) -> list[CommandFailure]:
     lines = [line for line in text.split("\n") if compiled(r"\w").search(_lasting(line))]
     # Totals and passing tests change when the agent only adds a test, or fixes one.
     unusual = [line for line in lines if not _is_routine(line)] or lines
     return [
-        Failure(
+        CommandFailure(
             FailureKind.LINE,
             line.strip(),
             _lasting(line),

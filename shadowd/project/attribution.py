@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from shadowd.domain.snapshots import Author, Period
+from shadowd.domain.snapshots import Author, AuthorPeriod
 
 _MOST_PERIODS = 1000
 
@@ -18,14 +18,14 @@ class Attribution:
     """The files that the agent wrote before a snapshot could show what others had done to them."""
 
 
-class Timeline:
+class AuthorTimeline:
     """Who has had the files since the last good snapshot.
 
     There are several periods if snapshots fell behind or failed.
     """
 
     def __init__(self) -> None:
-        self.periods: list[Period] = []
+        self.periods: list[AuthorPeriod] = []
         self.edited: set[str] = set()
         self._folded: set[str] = set()
 
@@ -33,7 +33,7 @@ class Timeline:
     def has_agents_time(self) -> bool:
         return any(period.author is Author.AGENT for period in self.periods)
 
-    def add(self, periods: Iterable[Period], edited: Collection[str] = ()) -> None:
+    def add(self, periods: Iterable[AuthorPeriod], edited: Collection[str] = ()) -> None:
         self.periods = [*self.periods, *periods][-_MOST_PERIODS:]
         self.edited.update(edited)
         self._folded.update(path.casefold() for path in edited)

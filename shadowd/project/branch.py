@@ -19,7 +19,7 @@ from shadowd.project.diffs import as_text
 from shadowd.project.git import Git, NoRepositoryError, SnapshotError, find_repository, split
 from shadowd.project.objects import Objects, is_binary, normalized
 from shadowd.project.rule_files import MAX_FILE_BYTES
-from shadowd.project.snapshot_store import LINK, SnapshotStore
+from shadowd.project.snapshot_store import LINK
 
 _GIT_SECONDS = 120
 _MOST_COMMITS = 100
@@ -51,9 +51,7 @@ class Branch:
                 raise
             raise InvalidInputError(f"{folder} has no work tree. Run this in a checkout.") from None
         self.repository = repository
-        store = SnapshotStore(scratch, repository.top, repository.object_format)
-        store.prepare()
-        self.objects = Objects(self._git, repository, store)
+        self.objects = Objects.prepared(self._git, repository, scratch)
         self.head = self.start = self._commit("HEAD")
         self.base_files: CommitFiles | None = None
         if base is not None:

@@ -1,6 +1,5 @@
 """The questions that `shadowd review` asks git about the index, the commits and submodules."""
 
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,7 +8,6 @@ from typing import NamedTuple
 
 from shadowd.project.git import find_repository, joined, split
 from shadowd.project.objects import SUBMODULE, Objects, Version, version_of
-from shadowd.project.snapshot_store import SnapshotStore
 from shadowd.project.status import GitStatus
 
 _RAW = ("--raw", "-z", "--no-renames", "--no-abbrev")
@@ -43,13 +41,14 @@ class BranchStatus(GitStatus):
         """Compares a commit with the disk, or with the index if the option is `--cached`."""
         # To see edits inside a submodule, git would run the programs that the submodule names.
         options += ("--ignore-submodules=dirty", "--ita-invisible-in-index")
-        return _parse(self._run("diff-index", *_RAW, *options, _tree(self._objects, commit), "--"))
+        tree = commit or self._repository.empty_tree
+        return _parse(self._run("diff-index", *_RAW, *options, tree, "--"))
 
     def between(self, start: str | None, head: str | None) -> list[PathChange]:
         """What the commits after `start` change in all."""
         if start == head:
             return []
-        trees = (_tree(self._objects, commit) for commit in (start, head))
+        trees = (commit or self._repository.empty_tree for commit in (start, head))
         return _parse(self._objects.run("diff-tree", "-r", *_RAW, *trees))
 
     def history(self, start: str | None, head: str | None) -> list[PathChange]:
@@ -68,10 +67,7 @@ class BranchStatus(GitStatus):
         for path in self._submodules():
             if not (folder := self._repository.top / path).joinpath(".git").exists():
                 continue
-            repository = find_repository(git, folder)
-            store = SnapshotStore(self._folder, repository.top, repository.object_format)
-            store.prepare()
-            objects = Objects(git, repository, store)
+            objects = Objects.prepared(git, find_repository(git, folder), self._folder)
             head = next(iter(objects.ask_project("rev-parse", "-q", "--verify", "HEAD")), None)
             if GitStatus(objects, self._state_dir).uncommitted(head):
                 yield path
@@ -110,10 +106,6 @@ class BranchStatus(GitStatus):
     def _submodules(self) -> list[str]:
         entries = split(self._run("ls-files", "-z", "--stage"))
         return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]
-
-
-def _tree(objects: Objects, commit: str | None) -> str:
-    return commit or hashlib.new(objects.repository.object_format, b"tree 0\0").hexdigest()
 
 
 def _parse(output: bytes) -> list[PathChange]:

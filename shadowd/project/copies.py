@@ -281,10 +281,7 @@ class Copier:
 
     def _uncommitted(self, tree: Path, paths: list[Path]) -> set[Path]:
         """The uncommitted files under the paths. It also adds their staged versions."""
-        repository = find_repository(self._git, tree)
-        store = SnapshotStore(self._state_dir, tree, repository.object_format)
-        store.prepare()
-        objects = Objects(self._git, repository, store)
+        objects = Objects.prepared(self._git, find_repository(self._git, tree), self._state_dir)
         status = GitStatus(objects, self._state_dir)
         try:
             head = objects.ask_project("rev-parse", "-q", "--verify", "HEAD")

@@ -156,6 +156,11 @@ class Repository:
         return self.hook_index or self.git_dir / "index"
 
     @property
+    def empty_tree(self) -> str:
+        """The id that stands in for a commit where there is none yet."""
+        return hashlib.new(self.object_format, b"tree 0\0").hexdigest()
+
+    @property
     def has_ref_tables(self) -> bool:
         """Whether refs are stored in reftable format, so that only git can read them."""
         return (self.common_dir / "reftable").is_dir()
@@ -163,17 +168,6 @@ class Repository:
     def from_root(self, path: str) -> str:
         """Converts a path from the work tree's top into a path from the project's root."""
         return name_from(self.prefix, path)
-
-    def from_top(self, path: str) -> str | None:
-        """Converts an absolute or root-relative path into one relative to the work tree's top.
-
-        Returns None for a path outside the work tree.
-        """
-        if "\0" in path:
-            return None
-        folder, name = os.path.split(os.path.join(self.top, self.prefix, path))
-        file = Path(os.path.realpath(folder), name)
-        return file.relative_to(self.top).as_posix() if self.top in file.parents else None
 
 
 def name_from(prefix: str, path: str) -> str:

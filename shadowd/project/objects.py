@@ -7,7 +7,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 from shadowd.domain.text import decode
 from shadowd.domain.types import frozen
@@ -44,6 +44,13 @@ class Objects:
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(str(repository.common_dir / "objects")),
             "GIT_SHALLOW_FILE": str(repository.common_dir / "shallow"),
         }
+
+    @classmethod
+    def prepared(cls, git: Git, repository: Repository, folder: Path) -> Self:
+        """Creates the repository's store in a state or scratch folder, if it is not there yet."""
+        store = SnapshotStore(folder, repository.top, repository.object_format)
+        store.prepare()
+        return cls(git, repository, store)
 
     def run(self, *arguments: str, lines: Iterable[str] = (), highest_code: int = 0) -> bytes:
         stdin = "".join(f"{line}\n" for line in lines).encode()
@@ -103,7 +110,7 @@ class Objects:
     def _raw_changes(self, old: str | None, new: str | None) -> list[RawChange]:
         if old == new:
             return []
-        empty = hashlib.new(self.repository.object_format, b"tree 0\0").hexdigest()
+        empty = self.repository.empty_tree
         output = self.run("diff-tree", "-r", "-z", "--no-renames", old or empty, new or empty)
         records, found = split(output), []
         for header, path in zip(records[::2], records[1::2], strict=True):

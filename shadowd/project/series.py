@@ -26,7 +26,7 @@ from shadowd.domain.snapshots import (
     SnapshotRequest,
 )
 from shadowd.masking.credential_files import is_credential
-from shadowd.project.attribution import Attribution, Timeline
+from shadowd.project.attribution import Attribution, AuthorTimeline
 from shadowd.project.git import (
     Git,
     NoRepositoryError,
@@ -69,7 +69,7 @@ class SnapshotSeries:
         self.kept = KeptSnapshot(store, session_id)
         self.was_made_by_agent = False
         """Whether the agent made this work tree, so that all that is in it is the agent's work."""
-        self.timeline = Timeline()
+        self.timeline = AuthorTimeline()
         self.agents_files: Mapping[str, str] = {}
         """The version of each file whose uncommitted content is wholly the agent's."""
         self._shared = SharedChangeLog(store)
@@ -125,7 +125,7 @@ class SnapshotSeries:
         )
         if self._previous:
             losses, self._held_losses = [*self._held_losses, *losses], []
-        self._previous, self.timeline, self._opens_prompt = new, Timeline(), False
+        self._previous, self.timeline, self._opens_prompt = new, AuthorTimeline(), False
         self._late = {path: changes[path] for path in whose.late}
         self._late_steps = {path: own[path] for path in whose.late & own.keys()}
         others = whose.by_others | {change.path for change in shared} - whose.by_agent

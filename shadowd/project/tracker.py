@@ -18,11 +18,11 @@ from shadowd.definitions.repository import is_top, top_of
 from shadowd.domain.changes import FileDiff, Omission
 from shadowd.domain.snapshots import (
     Author,
+    AuthorPeriod,
     FileStep,
     Loss,
     LossKind,
     Observation,
-    Period,
     SnapshotRequest,
 )
 from shadowd.project import work_trees
@@ -133,12 +133,12 @@ class Tracker:
 
     def _observe(self, request: SnapshotRequest, at: float) -> Observation:
         periods = [replace(it, end=it.end + at) for it in request.skipped]
-        periods.append(Period(request.author, request.then, at))
+        periods.append(AuthorPeriod(request.author, request.then, at))
         self._follow(request, periods[0].end if self._asked_at is None else self._asked_at)
         self._asked_at = at
         edited, upcoming = self._place(request.edited), self._place(request.about_to_edit)
         for top, followed in self._followed.items():
-            idle = [Period(Author.OTHERS, Author.OTHERS, at)]
+            idle = [AuthorPeriod(Author.OTHERS, Author.OTHERS, at)]
             followed.series.timeline.add(periods if followed.is_in_use else idle, edited[top])
 
         seen: dict[Path, Observation] = {}
@@ -247,7 +247,7 @@ class Tracker:
         series = SnapshotSeries(self._git, repository, self._state_dir, self._session_id)
         if self._asked_at is not None:
             series.timeline.add(
-                [Period(Author.OTHERS, Author.OTHERS, since - FILE_TIME_LAG_SECONDS)]
+                [AuthorPeriod(Author.OTHERS, Author.OTHERS, since - FILE_TIME_LAG_SECONDS)]
             )
         self._objects.append(series.objects)
         followed = self._followed[repository.top] = _Followed(series, tree, folder, not tree)

@@ -36,7 +36,7 @@ _FINDINGS_OF_REPORT = """
 
 
 @dataclass(slots=True)
-class _Row:
+class _StoredFinding:
     finding: Finding
     tree: str
     branch: str
@@ -158,7 +158,7 @@ class ProjectFindings:
         bases: Mapping[str, Sequence[str]],
     ) -> Finding:
         files, now = self._files, time.time()
-        new = _Row(self._relocated(finding), files.root, files.branch, "", [], now)
+        new = _StoredFinding(self._relocated(finding), files.root, files.branch, "", [], now)
         if new.path is not None:
             new.version, new.bases = files.version(new.path), list(bases.get(new.path, ()))
         old = self._repeated_by(new.finding)
@@ -190,7 +190,7 @@ class ProjectFindings:
             self._save(new)
         return new.finding
 
-    def _repeated_by(self, finding: Finding) -> _Row | None:
+    def _repeated_by(self, finding: Finding) -> _StoredFinding | None:
         if finding.key is not None or not finding.locations:
             rows = self._select("shadow_id = ? AND key IS ?", finding.shadow_id, finding.key)
         else:
@@ -208,7 +208,7 @@ class ProjectFindings:
         order = [FindingState.DISMISSED, FindingState.OPEN, FindingState.FIXED, FindingState.GONE]
         return min(same, key=lambda row: order.index(row.finding.state), default=None)
 
-    def _refresh(self, row: _Row, changed: Collection[str] = ()) -> bool:
+    def _refresh(self, row: _StoredFinding, changed: Collection[str] = ()) -> bool:
         """Compare an open or gone finding with the files. Returns whether it shows here."""
         files, before = self._files, replace(row)
         is_own_tree = row.tree == files.root
@@ -242,7 +242,7 @@ class ProjectFindings:
         row.finding = move(self._db, row.finding, happening) or row.finding
         return True
 
-    def _follow_rename(self, row: _Row, quote: str, changed: Collection[str]) -> None:
+    def _follow_rename(self, row: _StoredFinding, quote: str, changed: Collection[str]) -> None:
         for path in sorted(changed)[:_MAX_RENAMES]:
             is_same_file = self._files.version(path) == row.version
             if is_same_file or contains_quote(self._files.text(path) or "", quote):
@@ -262,7 +262,7 @@ class ProjectFindings:
         )
         return replace(finding, locations=tuple(locations))
 
-    def _save(self, row: _Row) -> Finding:
+    def _save(self, row: _StoredFinding) -> Finding:
         finding = row.finding
         self._db.execute(
             "UPDATE findings SET shadow_id = ?, key = ?, paths = ?, finding = ?, tree = ?,"
@@ -277,10 +277,10 @@ class ProjectFindings:
         )
         return finding
 
-    def _select(self, condition: str, *values: object) -> list[_Row]:
+    def _select(self, condition: str, *values: object) -> list[_StoredFinding]:
         query = f"SELECT * FROM findings WHERE repository = ? AND {condition}"
         return [
-            _Row(
+            _StoredFinding(
                 stored_finding(row),
                 *(row["tree"], row["branch"], row["version"]),
                 json.loads(row["bases"]),
@@ -291,7 +291,7 @@ class ProjectFindings:
 
     def _unused_id(self) -> str:
         while True:
-            finding_id = new_id()
+            finding_id = f"f-{secrets.token_hex(3)}"
             if not self._db.execute(
                 "SELECT 1 FROM findings WHERE id = ?", (finding_id,)
             ).fetchone():
@@ -321,10 +321,6 @@ def mark_given(ids: Sequence[str], db: sqlite3.Connection) -> None:
     query = "UPDATE findings SET report_id = 'refusal' WHERE id IN (SELECT value FROM json_each(?))"
     with transaction(db):
         db.execute(query, (json.dumps(ids),))
-
-
-def new_id() -> str:
-    return f"f-{secrets.token_hex(3)}"
 
 
 def move(

@@ -1,12 +1,16 @@
-"""The rules that the person was offered, and the calls that their rules have stopped."""
+"""The rules that the person was offered, and the calls that rules and the guard have stopped."""
 
 import sqlite3
 from collections.abc import Sequence
 
 from shadowd.domain.errors import NotFoundError
+from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import Correction
 from shadowd.domain.text import letters
 from shadowd.store.database import transaction
+from shadowd.store.writes import session_key
+
+_PROMPTS = "SELECT count(*) FROM entries WHERE kind = 'prompt' AND session ="
 
 
 def new_offers(
@@ -40,3 +44,18 @@ def stops_by_project(db: sqlite3.Connection) -> list[tuple[str, str, int, float]
         WHERE decision != 'allow' GROUP BY 1, 2
     """
     return [tuple(row) for row in db.execute(query)]
+
+
+def open_questions(session: SessionLabel, daemon: str, db: sqlite3.Connection) -> list[str]:
+    """The calls that the agent was told to ask about, just before this session was resumed.
+
+    They must be from the last prompt before the resume, and exactly one prompt must have followed.
+    """
+    rows = db.execute(
+        "SELECT question FROM stops WHERE question != '' AND session = ("
+        " SELECT id FROM sessions WHERE key = :key AND id != :id ORDER BY opened_at DESC LIMIT 1"
+        f") AND ({_PROMPTS} stops.session AND seq > stops.seq) = 0"
+        f" AND ({_PROMPTS} :id) = ({_PROMPTS} stops.session) + 1",
+        {"key": session_key(session, daemon), "id": session.id},
+    )
+    return [question for (question,) in rows]

@@ -13,7 +13,7 @@ from shadowd.daemon.live import LiveSession
 from shadowd.daemon.methods import discovery
 from shadowd.domain.messages import Message
 from shadowd.domain.notices import RunEnded, RunStarted
-from shadowd.guard.guard import Answer as GuardAnswer
+from shadowd.guard.guard import CallDecision
 from shadowd.intake.shapes import calls_of
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.params import (
@@ -63,11 +63,11 @@ def before_tool(daemon: Daemon, params: BeforeToolParams) -> BeforeToolResult | 
     masked = live.intake.masked_call(raw, live.catalog.config)
     outcome = live.gate.decide(masked, raw.arguments, cwd, seconds)
 
-    def result(answer: GuardAnswer) -> BeforeToolResult:
+    def result(answer: CallDecision) -> BeforeToolResult:
         reason = answer.reason or answer.notice
         return {"decision": answer.decision, "reason": reason, "shadow_id": answer.shadow_id}
 
-    if isinstance(outcome, GuardAnswer):
+    if isinstance(outcome, CallDecision):
         return result(outcome)
 
     async def wait() -> BeforeToolResult:

@@ -17,7 +17,7 @@ from shadowd.definitions.proposals.languages import (
     LANGUAGES,
     TASK_NAMES,
     Candidate,
-    Job,
+    JobKind,
     named_tasks,
 )
 from shadowd.definitions.proposals.tasks import ProjectFiles, Tasks, table
@@ -30,9 +30,11 @@ from shadowd.domain.types import JsonObject, frozen
 from shadowd.shell.programs import names, program, wrapped_start
 
 _BODIES = {
-    Job.TEST: "The project's tests fail. Fix what your change broke before you finish.",
-    Job.LINT: "The project's linter objects. Fix what your change caused before you finish.",
-    Job.TYPECHECK: "The project's type check fails. Fix what your change broke before you finish.",
+    JobKind.TEST: "The project's tests fail. Fix what your change broke before you finish.",
+    JobKind.LINT: "The project's linter objects. Fix what your change caused before you finish.",
+    JobKind.TYPECHECK: (
+        "The project's type check fails. Fix what your change broke before you finish."
+    ),
 }
 # With no known language, a task runs after a change to any file but documentation.
 _ALL_BUT_PROSE = ("**/*", "!**/*.md", "!**/*.rst")
@@ -50,7 +52,7 @@ _FOR_CI = re.compile(
 @frozen
 class Proposal:
     id: str
-    job: Job
+    job: JobKind
     command: str
     when_changed: tuple[str, ...]
     origin: str
@@ -130,7 +132,7 @@ def _for_folder(files: ProjectFiles) -> list[Proposal]:
     }
     all_globs = tuple(glob for globs, _ in languages.values() for glob in globs) or _ALL_BUT_PROSE
     proposals: list[Proposal] = []
-    for job in Job:
+    for job in JobKind:
         shared = _best(job, general)
         chosen = (
             {"": (all_globs, shared)}
@@ -179,7 +181,7 @@ def _with_own_options(found: Candidate, tasks: Tasks) -> Candidate:
     return found
 
 
-def _best(job: Job, candidates: list[Candidate]) -> Candidate | None:
+def _best(job: JobKind, candidates: list[Candidate]) -> Candidate | None:
     return next((found for found in candidates if found.job is job), None)
 
 

@@ -10,15 +10,15 @@ from shadowd.definitions.proposals.tasks import ProjectFiles, TaskFile, Tasks, t
 from shadowd.domain.types import frozen
 
 
-class Job(StrEnum):
+class JobKind(StrEnum):
     TEST = auto()
     LINT = auto()
     TYPECHECK = auto()
 
 
 TASK_NAMES = {
-    Job.TEST: ("test", "tests", "test:ci", "test:run", "test:unit", "test-unit", "unit", "py"),
-    Job.LINT: (
+    JobKind.TEST: ("test", "tests", "test:ci", "test:run", "test:unit", "test-unit", "unit", "py"),
+    JobKind.LINT: (
         "lint",
         "lint:check",
         "lint-check",
@@ -28,7 +28,7 @@ TASK_NAMES = {
         "vet",
         "clippy",
     ),
-    Job.TYPECHECK: (
+    JobKind.TYPECHECK: (
         *("typecheck", "type-check", "type:check", "check-types", "check:types", "test:types"),
         *("types", "typing", "type", "tsc", "mypy"),
     ),
@@ -53,7 +53,7 @@ _PYTHON_TESTS = ("test*.py", "test/test*.py", "tests/test*.py")
 
 @frozen
 class Candidate:
-    job: Job
+    job: JobKind
     command: str
     origin: str
     globs: tuple[str, ...] = ()
@@ -93,18 +93,18 @@ def _javascript(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Ca
         is_simple = re.fullmatch(rf"{program}( -[^&|;]*)?", script)
         if is_simple and tasks.can_run_unattended(f"{script} {option}"):
             separator = " --" if manager == "npm" else ""
-            yield Candidate(Job.TEST, f"{test}{separator} {option}", manifest)
+            yield Candidate(JobKind.TEST, f"{test}{separator} {option}", manifest)
     test_files = files.matching(*_NODE_TESTS)[:_TEST_FILES_READ]
     if place := next((name for name in test_files if "node:test" in files.text(name)), None):
-        yield Candidate(Job.TEST, "node --test", place)
+        yield Candidate(JobKind.TEST, "node --test", place)
     installed = {*table(package, "dependencies"), *table(package, "devDependencies")}
     run = _RUN_PROGRAM[manager]
     if "eslint" in installed:
         endings = "js,jsx,mjs,cjs,ts,tsx" if "typescript" in installed else "js,jsx,mjs,cjs"
-        yield Candidate(Job.LINT, f"{run} eslint {{files}}", manifest, (f"**/*.{{{endings}}}",))
+        yield Candidate(JobKind.LINT, f"{run} eslint {{files}}", manifest, (f"**/*.{{{endings}}}",))
     if "typescript" in installed and files.first("tsconfig.json"):
         checker = "vue-tsc" if "vue-tsc" in installed else "tsc"
-        yield Candidate(Job.TYPECHECK, f"{run} {checker} --noEmit", "tsconfig.json")
+        yield Candidate(JobKind.TYPECHECK, f"{run} {checker} --noEmit", "tsconfig.json")
 
 
 def _python(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Candidate]:
@@ -137,30 +137,30 @@ def _python(files: ProjectFiles, tasks: Tasks, manifest: str) -> Iterator[Candid
     yield from named_tasks(tasks, tasks.by_runner["poe"], run("poe").removesuffix("poe"))
     yield from named_tasks(tasks, tasks.by_runner["pdm"])
     if place := origin("pytest", "pytest.ini", "conftest.py", "tests/conftest.py"):
-        yield Candidate(Job.TEST, run("pytest"), place)
+        yield Candidate(JobKind.TEST, run("pytest"), place)
     if place := origin("ruff", "ruff.toml", ".ruff.toml"):
         own = table(tools, "ruff") if place == "pyproject.toml" else {}
         settings = files.data(place) if place.endswith("ruff.toml") else own
         options = " --no-fix" if settings.get("fix") else ""
         if {"exclude", "extend-exclude"} & settings.keys():
             options += " --force-exclude"
-        yield Candidate(Job.LINT, run(f"ruff check{options} {{files}}"), place, sources)
+        yield Candidate(JobKind.LINT, run(f"ruff check{options} {{files}}"), place, sources)
     for linter, own_file in (("flake8", ".flake8"), ("pylint", ".pylintrc")):
         if place := origin(linter, own_file):
-            yield Candidate(Job.LINT, run(f"{linter} {{files}}"), place, sources)
+            yield Candidate(JobKind.LINT, run(f"{linter} {{files}}"), place, sources)
     if place := origin("mypy", "mypy.ini", ".mypy.ini"):
         is_ini = place.endswith((".ini", ".cfg"))
         settings = table(files.data(place) if is_ini else tools, "mypy")
         if {"files", "packages", "modules"} & settings.keys():
-            yield Candidate(Job.TYPECHECK, run("mypy"), place)
-        yield Candidate(Job.TYPECHECK, run("mypy {files}"), place, sources)
+            yield Candidate(JobKind.TYPECHECK, run("mypy"), place)
+        yield Candidate(JobKind.TYPECHECK, run("mypy {files}"), place, sources)
     if place := origin("pyright", "pyrightconfig.json"):
-        yield Candidate(Job.TYPECHECK, run("pyright"), place)
+        yield Candidate(JobKind.TYPECHECK, run("pyright"), place)
     yield from named_tasks(tasks, tasks.by_runner["tox"])
     if files.first("manage.py"):
-        yield Candidate(Job.TEST, run("python manage.py test"), "manage.py")
+        yield Candidate(JobKind.TEST, run("python manage.py test"), "manage.py")
     if found := _implied_by_tests(files):
-        yield Candidate(Job.TEST, run(found[0]), found[1])
+        yield Candidate(JobKind.TEST, run(found[0]), found[1])
 
 
 def _implied_by_tests(files: ProjectFiles) -> tuple[str, str] | None:
@@ -179,31 +179,31 @@ def _implied_by_tests(files: ProjectFiles) -> tuple[str, str] | None:
 
 def _rust(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
     scope = " --workspace" if "workspace" in files.data(manifest) else ""
-    yield Candidate(Job.TEST, f"cargo test{scope}", manifest)
-    yield Candidate(Job.LINT, f"cargo clippy{scope}", manifest)
+    yield Candidate(JobKind.TEST, f"cargo test{scope}", manifest)
+    yield Candidate(JobKind.LINT, f"cargo clippy{scope}", manifest)
 
 
 def _go(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
-    yield Candidate(Job.TEST, "go test ./...", manifest)
+    yield Candidate(JobKind.TEST, "go test ./...", manifest)
     if place := files.first(".golangci.yml", ".golangci.yaml", ".golangci.toml"):
         option = " --fix=false" if table(files.data(place), "issues").get("fix") else ""
-        yield Candidate(Job.LINT, f"golangci-lint run{option}", place)
-    yield Candidate(Job.LINT, "go vet ./...", manifest)
+        yield Candidate(JobKind.LINT, f"golangci-lint run{option}", place)
+    yield Candidate(JobKind.LINT, "go vet ./...", manifest)
 
 
 def _jvm(files: ProjectFiles, _tasks: Tasks, manifest: str) -> Iterator[Candidate]:
     program = "mvn" if manifest == "pom.xml" else "gradle"
     if files.first(f"{program}w"):
         program = f"{program}w" if os.name == "nt" else f"./{program}w"
-    yield Candidate(Job.TEST, f"{program} test", manifest)
+    yield Candidate(JobKind.TEST, f"{program} test", manifest)
 
 
 def _ruby(files: ProjectFiles, _tasks: Tasks, _manifest: str) -> Iterator[Candidate]:
     if files.first(".rspec"):
-        yield Candidate(Job.TEST, "bundle exec rspec", ".rspec")
+        yield Candidate(JobKind.TEST, "bundle exec rspec", ".rspec")
     if files.first(".rubocop.yml"):
         command = "bundle exec rubocop --force-exclusion {files}"
-        yield Candidate(Job.LINT, command, ".rubocop.yml", ("**/*.rb",))
+        yield Candidate(JobKind.LINT, command, ".rubocop.yml", ("**/*.rb",))
 
 
 def _php(_files: ProjectFiles, tasks: Tasks, _manifest: str) -> Iterator[Candidate]:

@@ -17,7 +17,7 @@ from shadowd.domain.changes import FileDiff
 from shadowd.domain.entries import Facts
 from shadowd.domain.snapshots import FileStep
 from shadowd.domain.text import ago, compiled
-from shadowd.intake.failures import Failure, FailureKind
+from shadowd.intake.failures import CommandFailure, FailureKind
 from shadowd.runs.command.last_result import KnownFailure, differing
 from shadowd.runs.command.trial import Trial
 
@@ -45,7 +45,7 @@ class Blame:
         """Whether anyone else is known to have changed files since the last result."""
         return bool(self._trial.last and self._by_others)
 
-    def is_on_added_line(self, failure: Failure) -> bool:
+    def is_on_added_line(self, failure: CommandFailure) -> bool:
         return failure.line is not None and (failure.path, failure.line) in self._added
 
     def may_answer_for(self, known: KnownFailure) -> bool:
@@ -57,7 +57,7 @@ class Blame:
             for change in self._facts.new_changes
         )
 
-    def judge(self, failure: Failure, known: KnownFailure | None) -> tuple[bool, str]:
+    def judge(self, failure: CommandFailure, known: KnownFailure | None) -> tuple[bool, str]:
         """Returns whether the agent is to hear of the failure, and what to say of its history."""
         last, scope = self._trial.last, self._trial.files_of(failure)
         if known:
@@ -95,7 +95,7 @@ class Blame:
                 versions = [step.after]
         return not set(versions).isdisjoint(self._trial.versions.get(path, [None]))
 
-    def _points_at_agent(self, failure: Failure, others: Collection[str]) -> bool:
+    def _points_at_agent(self, failure: CommandFailure, others: Collection[str]) -> bool:
         diff = self._diffs.get(failure.path or "")
         if diff and failure.line and _is_about_edit(failure, diff):
             return True
@@ -107,7 +107,7 @@ class Blame:
         )
 
 
-def _is_about_edit(failure: Failure, diff: FileDiff) -> bool:
+def _is_about_edit(failure: CommandFailure, diff: FileDiff) -> bool:
     """Whether it is on a line that the agent added, or quotes a name from one that it changed."""
     if not diff.hunks or any(line.number in (failure.line, None) for line in diff.added):
         return True
@@ -116,7 +116,7 @@ def _is_about_edit(failure: Failure, diff: FileDiff) -> bool:
     return not set(quoted).isdisjoint(words)
 
 
-def _names(failure: Failure, path: str) -> bool:
+def _names(failure: CommandFailure, path: str) -> bool:
     """`test_cart.py` and `cart.total()` both name `src/cart.py`."""
     stem = re.escape(PurePosixPath(path).stem)
     return bool(re.search(rf"(?<![^\W_]){stem}(?![^\W_])", f"{failure.path} {failure.text}"))

@@ -13,7 +13,9 @@ import trio
 from shadowd.domain import paths
 from shadowd.domain.config import Config
 from shadowd.domain.shadow import FILES, Shadow
-from shadowd.intake.failures import Failure, FailureKind, read_failures
+from shadowd.domain.text import count, one_line
+from shadowd.intake.failures import CommandFailure, FailureKind, read_failures
+from shadowd.intake.key_lines import key_lines
 from shadowd.project.process import Finished, could_not_start, run_command
 from shadowd.project.threads import Deadline, in_thread, scan
 from shadowd.providers.routes import key_variables
@@ -26,10 +28,13 @@ from shadowd.runs.command.last_result import (
     project_files,
     read_versions,
 )
+from shadowd.runs.context import remember_keys
 from shadowd.runs.tools.remote import SERVICE_KEYS
 
 QUICK_SECONDS = 10
 _SCAN_SECONDS = 5
+_FIRST_RUN_SECONDS = 120
+_LINE_CHARS = 200
 
 
 class Trial:
@@ -47,8 +52,8 @@ class Trial:
         self.versions: Versions = {}
         self.finished = Finished("", 0)
         self.seconds = 0.0
-        self.failures: dict[str, Failure] = {}
-        self.flaky: list[Failure] = []
+        self.failures: dict[str, CommandFailure] = {}
+        self.flaky: list[CommandFailure] = []
         """What failed in only one of two runs on the same files."""
 
     @property
@@ -72,7 +77,7 @@ class Trial:
         earlier = self.last.versions if self.last else {}
         self.versions = read_versions(self._root, watched, earlier, deadline)
 
-    async def run(self, is_recent: Callable[[Failure], bool] = lambda _: False) -> None:
+    async def run(self, is_recent: Callable[[CommandFailure], bool] = lambda _: False) -> None:
         """Of two equal messages in a file, one that `is_recent` counts as the second.
 
         Raises `OSError` or `ValueError` if the shell cannot be started.
@@ -113,20 +118,22 @@ class Trial:
         self._file.save(result)
         return result
 
-    def files_of(self, failure: Failure) -> list[str]:
+    def files_of(self, failure: CommandFailure) -> list[str]:
         """The files that the command must be given to show this failure."""
         return [failure.path] if failure.path and failure.path in self.files else list(self.files)
 
     async def _run_once(
-        self, is_recent: Callable[[Failure], bool]
-    ) -> tuple[Finished, dict[str, Failure]]:
+        self, is_recent: Callable[[CommandFailure], bool]
+    ) -> tuple[Finished, dict[str, CommandFailure]]:
         finished = await run_command(self._command, self.files, self._root, self._hidden)
         if not finished.exit_code:
             return finished, {}
         return finished, await in_thread(partial(self._read, finished, is_recent))
 
-    def _read(self, finished: Finished, is_recent: Callable[[Failure], bool]) -> dict[str, Failure]:
-        silent = Failure(FailureKind.LINE, "", f"exit code {finished.exit_code}", "")
+    def _read(
+        self, finished: Finished, is_recent: Callable[[CommandFailure], bool]
+    ) -> dict[str, CommandFailure]:
+        silent = CommandFailure(FailureKind.LINE, "", f"exit code {finished.exit_code}", "")
         found = read_failures(finished.output, cache(self._find_file)) or [silent]
         seen: Counter[str] = Counter()
         failures = {}
@@ -153,3 +160,44 @@ class Trial:
     def _exists(self, path: str) -> bool:
         is_inside = not os.path.isabs(path) and not path.startswith("../")
         return is_inside and os.path.isfile(self._root / path)
+
+
+async def first_run(shadow: Shadow, root: Path, state_dir: Path, config: Config) -> str:
+    """Runs a command that the person has just accepted, so that it has a last result.
+
+    Returns what the person should know, as sentences that follow the Shadow's id.
+    """
+    remember_keys(config)
+    trial = Trial(shadow, root, state_dir, config)
+    await trial.prepare(None)
+    if trial.takes_files and not trial.files:
+        return "has no file to run on yet."
+    with trio.move_on_after(_FIRST_RUN_SECONDS) as limit:
+        try:
+            await trial.run()
+        except (OSError, ValueError) as error:
+            return f"cannot start: {error}."
+    if limit.cancelled_caught:
+        return (
+            f"is slow, and was stopped after {_FIRST_RUN_SECONDS} seconds. What already fails will "
+            "be known only after its first run in a session."
+        )
+    last_line = one_line(key_lines(trial.finished.output, 1000).rpartition("\n")[2], _LINE_CHARS)
+    if could_not_start(trial.finished):
+        return f"cannot start: {last_line}. Install what it needs, or correct its `command`."
+    now = time.time()
+    present = {
+        key: trial.known.get(key) or KnownFailure(since=now, files=trial.files_of(failure))
+        for key, failure in trial.failures.items()
+    }
+    await trial.remember(present)
+    verdict = "passes."
+    if trial.failures:
+        named = sum(each.kind is not FailureKind.LINE for each in trial.failures.values())
+        what = count(named, "failure") if named else last_line or "it printed nothing"
+        verdict = f"already fails ({what}). Only new failures will wake the agent."
+    if trial.flaky:
+        verdict += " It is flaky: two runs on the same files gave different results."
+    if trial.seconds >= QUICK_SECONDS:
+        verdict += f" It is slow ({trial.seconds:.0f} s), so its failures reach the agent late."
+    return verdict

@@ -11,6 +11,6 @@ from shadowd.domain.shadow import ShadowKind
 KINDS = {
     ShadowKind.MODEL: "shadowd.runs.kinds.model",
     ShadowKind.CHECK: "shadowd.runs.kinds.check",
-    ShadowKind.PATTERN: "shadowd.runs.kinds.pattern",
+    ShadowKind.PATTERN: "shadowd.runs.kinds.check",
     ShadowKind.COMMAND: "shadowd.runs.kinds.command",
 }

@@ -1,4 +1,4 @@
-"""Runs a Shadow that names a check, either a built-in one or one from another package."""
+"""Runs a Shadow that has a `pattern`, or that names a built-in check or another package's."""
 
 from dataclasses import replace
 
@@ -19,15 +19,8 @@ _SILENT = RunResult(Outcome.SILENT)
 
 
 def perform_inline(run: Run, context: RunContext) -> RunResult | None:
-    return apply_inline(spec_for(run.shadow.check), run, context)
-
-
-async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
-    return await apply_in_thread(spec_for(run.shadow.check), run, context)
-
-
-def apply_inline(spec: CheckSpec, run: Run, context: RunContext) -> RunResult | None:
     """Returns None if the check may block, and so needs a thread."""
+    spec = spec_for(run.shadow.check)
     may_block = (
         Need.THREAD in spec.needs
         or (Need.FILES in spec.needs and run.setting.cwd is not None)
@@ -36,7 +29,8 @@ def apply_inline(spec: CheckSpec, run: Run, context: RunContext) -> RunResult | 
     return None if may_block else _apply(spec, run, context)
 
 
-async def apply_in_thread(spec: CheckSpec, run: Run, context: RunContext) -> RunResult:
+async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
+    spec = spec_for(run.shadow.check)
     return await trio.to_thread.run_sync(_apply, spec, run, context, abandon_on_cancel=True)
 
 

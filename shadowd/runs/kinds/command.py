@@ -20,7 +20,7 @@ from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.shadow import FILES
 from shadowd.domain.text import count, one_line
 from shadowd.findings.quotes import lines_of, location_at
-from shadowd.intake.failures import Failure, FailureKind
+from shadowd.intake.failures import CommandFailure, FailureKind
 from shadowd.intake.key_lines import key_lines
 from shadowd.intake.outputs import digest
 from shadowd.intake.shapes import well_formed
@@ -117,7 +117,7 @@ def _new_failures(
     return new
 
 
-def _grouped(keys: list[str], failures: Mapping[str, Failure]) -> list[list[str]]:
+def _grouped(keys: list[str], failures: Mapping[str, CommandFailure]) -> list[list[str]]:
     """Each failure is a finding, but lines of unknown output are one, as is the rest of a flood."""
     is_known_format = keys and failures[keys[0]].kind is not FailureKind.LINE
     apart = _MOST_FINDINGS - 1 if is_known_format else 0
@@ -198,7 +198,7 @@ def _alerts(run: Run, trial: Trial, new: Mapping[str, KnownFailure]) -> Iterator
         )
 
 
-def _named(failures: Sequence[Failure]) -> str:
+def _named(failures: Sequence[CommandFailure]) -> str:
     return listed([one_line(each.name, _NAME_CHARS) or "no output" for each in failures], most=1)
 
 

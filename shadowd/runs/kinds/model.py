@@ -1,17 +1,22 @@
 """Runs a model Shadow: gathers its model, tools and log, and hands them to the model loop."""
 
+import os
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import trio
 
+from shadowd.domain.changes import Sign
 from shadowd.domain.codes import Trigger
 from shadowd.domain.runs import Run, RunResult
+from shadowd.domain.snapshots import FileStep
 from shadowd.project.rule_files import DiskSource
+from shadowd.project.tree_files import TreeFiles
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.providers.routes import key_variables
 from shadowd.runs.context import RunContext
-from shadowd.runs.earlier_files import text_at_answer
+from shadowd.runs.findings import steps_of
 from shadowd.runs.jobs import Job
 from shadowd.runs.model.corrections import with_offers
 from shadowd.runs.model.extra_context import ExtraContext, gather_context
@@ -45,7 +50,7 @@ async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
 
 async def _review(run: Run, context: RunContext, job: Job, log: DebugLog | None) -> RunResult:
     services, catalog = context.services, context.catalog
-    earlier = partial(text_at_answer, run, context)
+    earlier = partial(_text_at_answer, run, context)
     toolbox = grant(
         run,
         catalog.config,
@@ -94,3 +99,32 @@ def _extra_context(run: Run, context: RunContext) -> ExtraContext:
         own_rules=[rule.shadow.body for rule in context.catalog.rules if rule.shadow.enabled],
         withholds_outputs=context.catalog.withholds_outputs,
     )
+
+
+def _text_at_answer(run: Run, context: RunContext, file: Path) -> str | None:
+    """Lets a review that the agent has gone on without read a file as it was at the answer.
+
+    Returns the masked text, or None if the file on disk is to be read. It blocks.
+    """
+    root = run.setting.root
+    if not (run.shadow.outlives_prompt and root and context.differ):
+        return None
+    path = Path(os.path.relpath(file, os.path.realpath(root))).as_posix()
+    step = _step_to_answer(run, context, path)
+    if step is None or step.after is None or TreeFiles(root).is_one_of(path, [step.after]):
+        return None
+    # The diff from no file is the whole text, with the masking and limits of every other diff.
+    for diff in context.differ([replace(step, before=None)]):
+        if diff.omission is None:
+            lines = (line for hunk in diff.hunks for line in hunk.lines)
+            return "".join(f"{line.text}\n" for line in lines if line.sign is Sign.ADDED)
+    return None
+
+
+def _step_to_answer(run: Run, context: RunContext, path: str) -> FileStep | None:
+    """A step that ends in the file's version at the answer, if a snapshot has seen it change."""
+    if own := [step for step in steps_of(run) if step.path == path]:
+        return own[-1]
+    later = (it.what for it in context.all_changes() if it.seq > run.captured_through_seq)
+    first = next((it for it in later if isinstance(it, FileStep) and it.path == path), None)
+    return replace(first, after=first.before) if first and first.known else None

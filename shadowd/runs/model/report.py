@@ -21,8 +21,7 @@ from shadowd.domain.text import letters
 from shadowd.masking.text import mask, scrubbed
 from shadowd.runs.model.briefing import Briefing
 from shadowd.runs.model.corrections import corrections_in
-from shadowd.runs.model.evidence import false_citations, verify
-from shadowd.runs.model.quoted_lines import with_locations
+from shadowd.runs.model.evidence import false_citations, verify, with_locations
 from shadowd.runs.tools.tool import field_errors
 
 _MAX_PROBLEMS = 8

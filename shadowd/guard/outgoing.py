@@ -1,14 +1,20 @@
-"""Works out which files a call would commit, push or propose, by following its git commands."""
+"""Works out which files a call would commit, push or propose, and which findings are in them.
 
-import hashlib
+It follows the call's git commands without running them. Everything here blocks.
+"""
+
+import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 from shadowd.definitions.home import Home
 from shadowd.domain.errors import UnavailableError
+from shadowd.domain.findings import Finding, Location
+from shadowd.domain.shadow import Shadow
+from shadowd.findings.quotes import contains_quote
 from shadowd.guard.calls import Call, Publishing, absolute, publishing
 from shadowd.guard.checkout import Checkout
 from shadowd.guard.git import GitCommand
@@ -17,6 +23,7 @@ from shadowd.guard.survey import Survey
 from shadowd.guard.table import unwrapped
 from shadowd.guard.targets import Arguments
 from shadowd.project.git import Git, split
+from shadowd.project.tree_files import TreeFiles
 from shadowd.shell.programs import program
 from shadowd.shell.words import ShellWord
 
@@ -28,7 +35,7 @@ _USUAL_BASES = ("HEAD", "main", "master")
 
 
 @dataclass(slots=True)
-class Cargo:
+class Outgoing:
     """The changed files that a call would publish from one work tree."""
 
     top: str
@@ -37,9 +44,9 @@ class Cargo:
     """What a push or a pull request holds, with the commits that the call makes first."""
 
 
-def cargo_of(call: Call, home: Home, root: str, seconds: float) -> list[Cargo]:
+def outgoing_files(call: Call, home: Home, root: str, seconds: float) -> list[Outgoing]:
     """It blocks, so it runs in a thread. Raises a `ShadowdError` if it cannot tell."""
-    trees: dict[str, _Tree] = {}
+    trees: dict[str, _PredictedTree] = {}
     with tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True) as scratch:
         survey = Survey(Git(seconds), OwnWork(dict), home, root, Path(scratch))
         for command in map(unwrapped, call.commands):
@@ -51,16 +58,18 @@ def cargo_of(call: Call, home: Home, root: str, seconds: float) -> list[Cargo]:
             if not (checkout := survey.checkout(absolute(command.folder, "."))):
                 continue
             if checkout.top not in trees:
-                trees[checkout.top] = _Tree(checkout)
+                trees[checkout.top] = _PredictedTree(checkout)
             trees[checkout.top].follow(GitCommand(survey, command, checkout), action)
-    return [tree.cargo for tree in trees.values() if tree.cargo.committed or tree.cargo.pushed]
+    return [
+        tree.outgoing for tree in trees.values() if tree.outgoing.committed or tree.outgoing.pushed
+    ]
 
 
-class _Tree:
+class _PredictedTree:
     """A work tree's index and branch, as the call's commands so far would leave them."""
 
     def __init__(self, checkout: Checkout) -> None:
-        self.cargo = Cargo(checkout.top)
+        self.outgoing = Outgoing(checkout.top)
         self._checkout = checkout
         self._branch = checkout.branch.removeprefix("refs/heads/")
         self._tips = [checkout.head]
@@ -88,8 +97,8 @@ class _Tree:
 
     def _read_index(self) -> Files:
         checkout = self._checkout
-        empty = hashlib.new(checkout.repository.object_format, b"tree 0\0").hexdigest()
-        question = ("diff-index", "--cached", "-z", "--no-renames", checkout.head or empty)
+        base = checkout.head or checkout.repository.empty_tree
+        question = ("diff-index", "--cached", "-z", "--no-renames", base)
         records = split(checkout.look(checkout.top, *question))
         versions = (header.split()[3] for header in records[::2])
         return {
@@ -105,7 +114,7 @@ class _Tree:
         taken = set(self._staged)
         if git.operands and not git.has("-i --include"):
             taken &= git.files(git.operands, "-co", "--exclude-standard")
-        self.cargo.committed |= {path: self._staged.pop(path) for path in taken}
+        self.outgoing.committed |= {path: self._staged.pop(path) for path in taken}
 
     def _switch(self, git: GitCommand) -> None:
         target = "".join(git.operands[:1])
@@ -141,11 +150,11 @@ class _Tree:
         is_current = source.removeprefix("refs/heads/") in ("HEAD", "@", self._branch)
         # A name that git does not know is one that the call itself gives to its work.
         if not is_current and (tip := self._checkout.commit(source)):
-            self.cargo.pushed |= self._new_in(tip, there)
+            self.outgoing.pushed |= self._new_in(tip, there)
             return
         for tip in filter(None, self._tips):
-            self.cargo.pushed |= self._new_in(tip, there)
-        self.cargo.pushed |= self.cargo.committed
+            self.outgoing.pushed |= self._new_in(tip, there)
+        self.outgoing.pushed |= self.outgoing.committed
 
     def _new_in(self, tip: str, there: Sequence[str]) -> Files:
         objects, lines = self._checkout.objects, [tip, *(f"^{commit}" for commit in there)]
@@ -160,3 +169,50 @@ class _Tree:
             for path, (_, version) in first.items()
             if all(path in changes for changes in others)
         }
+
+
+class PublishedFiles:
+    def __init__(self, files: Files, root: str, top: str) -> None:
+        """The findings' paths start at `root`, which is in or above the work tree `top`."""
+        self.root, self._top, self._tree = os.path.realpath(root), top, TreeFiles(root)
+        self.versions = {
+            os.path.relpath(path, self.root).replace(os.sep, "/"): version
+            for path, version in files.items()
+        }
+
+    def held_among(
+        self, shown: Iterable[Finding], shadows: Mapping[str, Shadow], edited: Container[str]
+    ) -> list[Finding]:
+        """Chooses among the findings that are open in this work tree.
+
+        `edited` has the ids of those whose file has changed since their Shadow last looked.
+        """
+        return [it for it in shown if self._holds(it, shadows.get(it.shadow_id), it.id in edited)]
+
+    def not_on_disk(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Chooses the faults that are on another branch, or whose fix would be left behind."""
+        places = ((finding, finding.locations[0]) for finding in findings)
+        return [
+            finding
+            for finding, place in places
+            if not contains_quote(self._tree.text(place.path) or "", place.quote)
+            and self._has_quote(place)
+        ]
+
+    def _holds(self, finding: Finding, shadow: Shadow | None, is_edited: bool) -> bool:
+        if not finding.locations or (shadow and shadow.part.tests_files):
+            return bool(shadow and any(map(shadow.watches, self.versions)))
+        first, *others = finding.locations
+        if (version := self.versions.get(first.path)) is None:
+            return any(map(self._has_quote, others))
+        # Editing the quoted lines settles nothing, but the Shadow may not have seen the fix yet.
+        may_be_fixed = is_edited and bool(first.quote)
+        is_as_on_disk = version == ON_DISK or self._tree.is_one_of(first.path, [version])
+        return self._has_quote(first) or (is_as_on_disk and not may_be_fixed)
+
+    def _has_quote(self, place: Location) -> bool:
+        if not (place.quote and (version := self.versions.get(place.path))):
+            return False
+        tree = self._tree
+        text = tree.text(place.path) if version == ON_DISK else tree.text_of(version, self._top)
+        return contains_quote(text or "", place.quote)
