@@ -13,6 +13,7 @@ from shadowd.guard.survey import Survey
 from shadowd.guard.targets import Arguments, paths_of, values_of
 from shadowd.shell.words import ShellCommand, ShellWord
 
+WHOLE_TREE = [ShellWord(":/")]
 _STASH_FIRST = "Run `git stash -u` first, or name only the files that you changed."
 _WITH_VALUE = "-e --exclude -s --source -b -B -c -C --orphan -o --push-option --repo --message"
 
@@ -103,12 +104,15 @@ def in_checkout(judge: Callable[[GitCommand], None]) -> Callable[[Survey, ShellC
 def follow(git: GitCommand) -> None:
     """Notes what a harmless command changes for those after it."""
     checkout, first = git.checkout, "".join(git.operands[:1])
-    if git.verb == "add":
-        paths = git.operands or [ShellWord(":/")]
-        checkout.added |= git.files(paths, "-c" if git.has("-u") else "-co", "--exclude-standard")
-    elif git.verb == "commit":
-        unstaged = set() if git.has("-a --all") else git.files([ShellWord(":/")], "-m")
-        checkout.put_away |= (checkout.tracked - unstaged) | checkout.added
+    if git.verb == "add" and not git.has("-n --dry-run"):
+        listed = "-c" if git.has("-u --update") else "-co"
+        checkout.added |= git.files(git.operands or WHOLE_TREE, listed, "--exclude-standard")
+    elif git.verb == "commit" and not git.has("--dry-run"):
+        unstaged = set() if git.has("-a --all") else git.files(WHOLE_TREE, "-m")
+        committed = (checkout.tracked - unstaged) | checkout.added
+        if git.operands and not git.has("-i --include"):
+            committed &= git.files(git.operands, "-co")
+        checkout.put_away |= committed
     elif git.verb == "stash" and first == "pop":
         for stash in _take_stashes(git):
             if isinstance(stash, set):
@@ -121,7 +125,7 @@ def follow(git: GitCommand) -> None:
         paths = git.operands[first == "push" :] if first != "save" else []
         options = ["-co"] if git.has("-u --include-untracked -a --all") else []
         options += [] if git.has("-a --all") else ["--exclude-standard"]
-        files = git.files(paths or [ShellWord(":/")], "-c", *options) | checkout.added
+        files = git.files(paths or WHOLE_TREE, "-c", *options) | checkout.added
         if stashed := (files & checkout.changed) - checkout.put_away:
             checkout.stashes.insert(0, stashed)
         checkout.put_away |= files
@@ -199,7 +203,7 @@ def reverse(git: GitCommand) -> None:
     for source in git.command.fed_by[-1:]:
         if source.words[:2] == ["git", "diff"]:
             paths = [word for word in Arguments(source.words[2:]).operands if word != "HEAD"]
-            git.discard(git.files(paths or [ShellWord(":/")]))
+            git.discard(git.files(paths or WHOLE_TREE))
 
 
 @in_checkout
@@ -252,7 +256,7 @@ def work_tree(git: GitCommand) -> None:
     """Judges `worktree remove` and `submodule deinit`."""
     survey, paths = git.survey, paths_of(git.survey, git.command, git.operands[1:])
     if git.verb == "submodule":
-        tracked = git.files(git.operands[1:] or [ShellWord(":/")])
+        tracked = git.files(git.operands[1:] or WHOLE_TREE)
         paths = [path for path in tracked if os.path.isdir(path)]
     elif not all(map(os.path.isdir, paths)):
         # A work tree may also be named by the end of its path.

@@ -105,7 +105,7 @@ class Guard:
         watching = [shadow for shadow in shadows if Trigger.BEFORE_TOOL in shadow.triggers]
         rules = [shadow for shadow in watching if shadow.kind is ShadowKind.PATTERN]
         guard = next((shadow for shadow in watching if shadow.check == CHECK), None)
-        answer = await self._apply_rules(call, rules) if rules else CallDecision()
+        answer = await self._apply_rules(call, rules, deadline)
         if guard and not call.only_reads and answer.decision is Permission.ALLOW:
             judged = await self._judge(call, guard.id, can_ask, deadline)
             answer = judged if judged.notice else answer
@@ -115,18 +115,20 @@ class Guard:
                 self._own.start(call)
         return cleaned(answer)
 
-    async def _apply_rules(self, call: Call, rules: Sequence[Shadow]) -> CallDecision:
+    async def _apply_rules(
+        self, call: Call, rules: Sequence[Shadow], deadline: float
+    ) -> CallDecision:
+        unchecked = ""
         for rule in rules:
-            breach = await _in_thread(partial(breach_of, rule, call, self._root), _PATTERN_SECONDS)
+            seconds = min(_PATTERN_SECONDS, deadline - time.monotonic())
+            breach = await _in_thread(partial(breach_of, rule, call, self._root), seconds)
             if breach:
                 reason = f"The rule {rule.name} refused this call, which {breach}.\n{rule.body}"
                 notice = f"The rule {rule.name} stopped a call that {breach}."
                 return CallDecision(Permission.DENY, reason.strip(), rule.id, notice)
-            if breach is None:
-                return CallDecision(
-                    notice=f"The rule {rule.name} took too long, so a call ran unchecked."
-                )
-        return CallDecision()
+            if breach is None and not unchecked:
+                unchecked = f"The rule {rule.name} took too long, so a call ran unchecked."
+        return CallDecision(notice=unchecked)
 
     async def _judge(
         self, call: Call, shadow_id: str, can_ask: bool, deadline: float

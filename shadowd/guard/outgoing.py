@@ -17,7 +17,7 @@ from shadowd.domain.shadow import Shadow
 from shadowd.findings.quotes import contains_quote
 from shadowd.guard.calls import Call, Publishing, absolute, publishing
 from shadowd.guard.checkout import Checkout
-from shadowd.guard.git import GitCommand
+from shadowd.guard.git import WHOLE_TREE, GitCommand
 from shadowd.guard.own_work import OwnWork
 from shadowd.guard.survey import Survey
 from shadowd.guard.table import unwrapped
@@ -30,7 +30,6 @@ from shadowd.shell.words import ShellWord
 Files: TypeAlias = dict[str, str]
 """Maps a file's absolute path to the id of its content, to `ON_DISK`, or to "" if it is deleted."""
 ON_DISK = "on disk"
-_EVERYTHING = [ShellWord(":/")]
 _USUAL_BASES = ("HEAD", "main", "master")
 
 
@@ -85,10 +84,10 @@ class _PredictedTree:
             self._propose(git.command.words[3:])
         elif git.verb in ("add", "stage") and not git.has("-n --dry-run"):
             untracked = () if git.has("-u --update") else ("-o", "--exclude-standard")
-            self._stage(git.files(git.operands or _EVERYTHING, "-m", *untracked))
+            self._stage(git.files(git.operands or WHOLE_TREE, "-m", *untracked))
         elif git.verb == "reset" or (git.verb == "restore" and git.has("-S --staged")):
             paths = [word for word in git.operands if not self._checkout.commit(word)]
-            for path in git.files(paths or _EVERYTHING, "-co", "--exclude-standard"):
+            for path in git.files(paths or WHOLE_TREE, "-co", "--exclude-standard"):
                 self._staged.pop(path, None)
         elif git.verb == "merge":
             self._tips += map(self._checkout.commit, git.operands)
@@ -110,7 +109,7 @@ class _PredictedTree:
         self._staged |= dict.fromkeys(paths, ON_DISK)
 
     def _commit(self, git: GitCommand) -> None:
-        self._stage(git.files(_EVERYTHING if git.has("-a --all") else git.operands, "-m"))
+        self._stage(git.files(WHOLE_TREE if git.has("-a --all") else git.operands, "-m"))
         taken = set(self._staged)
         if git.operands and not git.has("-i --include"):
             taken &= git.files(git.operands, "-co", "--exclude-standard")

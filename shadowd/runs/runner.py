@@ -29,6 +29,9 @@ _NEEDS_THE_PERSON = (
     Reason.REQUIRED_TOOL_MISSING,
     Reason.SHADOW_TIMEOUT,
 )
+# After a result with no findings, a command goes on to the next work tree. `REPORT` then means that
+# it had only old failures. Of several such outcomes, the run gets the one that is listed last.
+_WITHOUT_NEWS = (Outcome.NOT_RELEVANT, Outcome.SILENT, Outcome.REPORT)
 _modules: dict[ShadowKind, ModuleType] = {}
 
 
@@ -47,9 +50,9 @@ async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
             started_at, given = time.time(), await with_open_findings(each, context)
             latest = await module.perform(given, context, job)
             latest = await recorded(given, context, latest, started_at)
-            if latest.outcome not in (Outcome.SILENT, Outcome.NOT_RELEVANT):
+            if latest.findings or latest.outcome not in _WITHOUT_NEWS:
                 return latest
-            result = latest if result.outcome is Outcome.NOT_RELEVANT else result
+            result = max(latest, result, key=lambda it: _WITHOUT_NEWS.index(it.outcome))
         return result
 
     try:

@@ -236,6 +236,16 @@ def test_the_repositories_below_the_sessions_folder_are_followed(home, project, 
     assert home.cli("findings", cwd=project).stdout.startswith("api/cart.py:2  [")
 
 
+def test_an_old_failure_in_one_repository_leaves_the_next_tested(home, project, spawn):
+    home.shadow("tests", command=TESTS)
+    Repository.create(project / "api", {"cart.py": BROKEN, "tax.py": "RATE = 1\n"})
+    Repository.create(project / "web", FILES)
+    work = Working(spawn(), Repository(project))
+    work.prompt().delegate({"api/tax.py": "# A comment.\nRATE = 1\n"}).answer()
+    work.prompt().delegate({"api/tax.py": "RATE = 1\n# Moved.\n", "web/cart.py": BROKEN}).answer()
+    assert any(f" in {project / 'web'}." in report for report in work.told)
+
+
 def test_a_repository_that_appears_in_the_folder_is_followed(project, spawn, model):
     work = Working(spawn(), Repository(project)).prompt().answer()
     Repository.create(project / "api", FILES)

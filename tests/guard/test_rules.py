@@ -36,6 +36,14 @@ def test_a_pattern_sees_runners_and_pipelines(tmp_path):
     assert [scene.ask(it).decision for it in commands] == ["deny", "allow", "deny"]
 
 
+def test_a_rule_that_takes_too_long_does_not_switch_off_the_next(tmp_path):
+    (slow,) = load(tmp_path, "pattern: '(a|aa)+$'").shadows
+    scene = with_rule(tmp_path, "pattern: ^npm")
+    scene.shadows = [slow, *scene.shadows]
+    assert "took too long" in scene.ask(f"yarn add {'a' * 80}b").notice
+    assert scene.ask(f"npm i {'a' * 80}b").decision == "deny"
+
+
 def test_paths_alone_refuse_any_write(tmp_path):
     scene = with_rule(tmp_path, "paths: ['db/*.sql']", "mkdir db; echo 1 > db/a.sql")
     for command in (": > db/a.sql", "cd db && sed -i s/1/2/ a.sql", "rm -r db", "mv db/* ."):
