@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
 from shadowd.core.view import SessionView
-from shadowd.domain.codes import Decision, Outcome
-from shadowd.domain.errors import Problem, RunError
+from shadowd.domain.codes import Decision
+from shadowd.domain.errors import Problem
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.runs import RunLabel, RunResult
+from shadowd.domain.runs import RunLabel
 from shadowd.domain.types import frozen
 from shadowd.runs.context import RunContext
 from shadowd.runs.jobs import Job
@@ -67,16 +67,9 @@ class ModelTask(Job):
 
     async def run(self, work: Callable[["Advisor"], Awaitable[_Result]]) -> _Result:
         """Do the work and record what it cost. Every failure is raised as a `RunError`."""
-        result = None
-        try:
-            value = await self.attempt(lambda: self._with_advisor(work))
-            result = RunResult(Outcome.SILENT)
-        except RunError as error:
-            result = self.result_of(error)
-            raise
-        finally:
-            self._link.account(self.ended(self._label, result or self.result_of(self.interruption)))
-        return value
+        return await self.attempt_and_account(
+            lambda: self._with_advisor(work), self._label, self._link.account
+        )
 
     async def _with_advisor(self, work: Callable[["Advisor"], Awaitable[_Result]]) -> _Result:
         context, label = self._link.context(), self._label

@@ -18,11 +18,11 @@ from shadowd.definitions.layers import Scope, resolve
 from shadowd.definitions.schema import refuse
 from shadowd.definitions.source import Source
 from shadowd.discovery.advisor import Advisor, StrictAnswer
-from shadowd.domain.codes import Outcome, Reason, Trigger
+from shadowd.domain.codes import Reason, Trigger
 from shadowd.domain.conversation import ModelRequest
 from shadowd.domain.errors import InvalidInputError, RunError
 from shadowd.domain.notices import RunEnded
-from shadowd.domain.runs import RunLabel, RunResult
+from shadowd.domain.runs import RunLabel
 from shadowd.domain.shadow import SearchIn, Shadow
 from shadowd.domain.text import letters
 from shadowd.domain.types import JsonObject, frozen
@@ -123,16 +123,7 @@ class PatternWriter:
 
         if not config.enabled:
             raise RunError(Reason.MODEL_UNAVAILABLE, "shadowd is off here, so it asks no model.")
-        result = None
-        try:
-            answer = await job.attempt(work)
-            result = RunResult(Outcome.SILENT)
-        except RunError as error:
-            result = job.result_of(error)
-            raise
-        finally:
-            self.account(job.ended(label, result or job.result_of(job.interruption)))
-        return answer
+        return await job.attempt_and_account(work, label, self.account)
 
 
 def _quoted(text: str) -> str:

@@ -84,6 +84,24 @@ class Job:
                 return value
         raise self.interruption
 
+    async def attempt_and_account(
+        self,
+        work: Callable[[], Awaitable[_T]],
+        label: RunLabel,
+        account: Callable[[RunEnded], None],
+    ) -> _T:
+        """Like `attempt`, and then tells `account` what the work cost, however it ended."""
+        result = None
+        try:
+            value = await self.attempt(work)
+            result = RunResult(Outcome.SILENT)
+        except RunError as error:
+            result = self.result_of(error)
+            raise
+        finally:
+            account(self.ended(label, result or self.result_of(self.interruption)))
+        return value
+
     @property
     def interruption(self) -> RunError:
         """The error that explains why the work was stopped before it had finished."""
