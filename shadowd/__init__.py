@@ -5,4 +5,4 @@ public Python name is `__version__`.
 """
 
 __all__ = ["__version__"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -35,7 +35,7 @@ PAGES = {
     "README.md": ["scripts/test", "change-review"],
     "docs/guides/start.md": ["as wrong", "tax.py"],
     "docs/guides/findings.md": ["1 open finding", "is now dismissed", "is now open"],
-    "docs/guides/tests.md": ["scripts/test", "Ran: change-review, compile"],
+    "docs/guides/tests.md": ["scripts/test", "Ran: Change review (change-review), compile"],
     "docs/guides/rules.md": ["Use the logger", "Removed use-pnpm-not-npm"],
     "docs/guides/cost.md": ["daily_budget_usd", "enabled: false"],
     "docs/guides/teams.md": ["scripts/test"],

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from shadowd.definitions.gallery import gallery_entry
 from shadowd.transcripts.recording import decode_event, upgraded
 from tests.releases.capture import FILES, FINDING, LOST_NOTES, PLACE, STORE
 from tests.support.repository import Repository
@@ -110,6 +111,40 @@ def test_the_recording_replays(run):
     assert FALSE_CLAIM in shown
     (totals,) = json.loads(shown.splitlines()[-1]).values()
     assert (totals["tool_results"], totals["skipped_lines"]) == (3, 0)
+
+
+def starter_fixes(home, shop):
+    notes = json.loads(home.cli("doctor", "--json", cwd=shop.path).stdout)["findings"]
+    lacking = [it for it in notes if (it["topic"], it["health"]) == ("starters", "warning")]
+    return [it["fix"].partition(" --home")[0].removeprefix("shadowd ") for it in lacking]
+
+
+@each_release
+def test_doctor_names_what_an_old_home_lacks_and_init_mends_it(run, release, home, shop):
+    outdated = ["init --update"] if release == SECOND else []
+    assert starter_fixes(home, shop) == ["add guard", "add open-findings", *outdated]
+
+    run("init", "--update")
+
+    assert starter_fixes(home, shop) == []
+    text = (home.path / "change-review.md").read_text("utf-8")
+    assert gallery_entry("change-review")[1].strip() in text
+    assert "min_severity: 0.5" in text
+    assert ("enabled: false" in text) == (release == SECOND)
+
+
+@pytest.mark.parametrize("release", [SECOND])
+def test_an_edited_starter_is_replaced_only_when_asked_and_a_copy_is_kept(run, home):
+    file = home.path / "change-review.md"
+    mine = file.read_text("utf-8") + "Mind the taxes.\n"
+    file.write_text(mine, "utf-8")
+
+    assert "\n-Mind the taxes." in run("init", "--yes")
+    assert file.read_text("utf-8") == mine
+
+    json.loads(run("init", "--update", "--json"))
+    assert "taxes" not in file.read_text("utf-8")
+    assert [copy.read_text("utf-8") for copy in home.path.glob("*.old")] == [mine]
 
 
 def test_a_result_of_the_second_format_keeps_its_key_lines():

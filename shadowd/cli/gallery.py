@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import click
@@ -27,6 +29,7 @@ from shadowd.definitions.gallery import (
     gallery_entry,
     gallery_shadows,
     install,
+    starter_update,
 )
 from shadowd.definitions.home import Home
 from shadowd.definitions.layers import Scope, by_id
@@ -34,10 +37,11 @@ from shadowd.definitions.library import Library
 from shadowd.definitions.proposals.choice import Proposal, add_proposal, not_yet_defined, propose
 from shadowd.definitions.repository import LAYER_FOLDER, ProjectFolders
 from shadowd.definitions.schema import as_list
+from shadowd.definitions.source import Source, write_source
 from shadowd.domain.config import Config
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.shadow import CommandPart, Shadow
-from shadowd.domain.text import escaped_line, shadowd_command
+from shadowd.domain.text import escaped_line, plain, shadowd_command
 from shadowd.protocol.management import problem_data
 
 _CHEAP_MODELS = {
@@ -55,19 +59,57 @@ _CHEAP_MODELS = {
     metavar="NAME,...",
     help="With --here: add these proposals without asking. They run outside the host's sandbox.",
 )
+@click.option(
+    "--update", is_flag=True, help="Bring the starter reviewer up to date, even if you edited it."
+)
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing. This never adds a command.")
 @home_option
 @json_option
-def init_command(here: bool, named: tuple[str, ...], yes: bool, home: Home, as_json: bool) -> None:
+def init_command(
+    here: bool, named: tuple[str, ...], update: bool, yes: bool, home: Home, as_json: bool
+) -> None:
     """Install the starter Shadows, or with --here this project's own commands."""
+    if here and update:
+        raise click.UsageError("--update does not go with --here.")
     if here:
         init_here(Library(home), as_list(",".join(named)), may_ask=not yes, as_json=as_json)
         return
     if named:
         raise click.UsageError("--add goes with --here.")
     _report(install(home, STARTERS), home, as_json)
+    _offer_update(home, is_wanted=update, may_ask=not (yes or as_json), to_stderr=as_json)
     if not as_json:
         explain_cost(home, with_privacy=True)
+
+
+def _offer_update(home: Home, *, is_wanted: bool, may_ask: bool, to_stderr: bool) -> None:
+    update = starter_update(home)
+    if update is None:
+        return
+    say = partial(click.echo, err=to_stderr)
+    changes = ChangeProposals(Library(home))
+    change = changes.update_shadow(
+        id=STARTER_REVIEW,
+        fields=update.fields,
+        body=update.body,
+        unset=(),
+        scope=Scope.USER,
+        cwd=None,
+    )
+    state = "has instructions of your own" if update.is_edited else "is from an older version"
+    say(f"\n{STARTER_REVIEW} {state}. An update keeps your settings, and changes this:\n")
+    say(plain(change.diff))
+    if not is_wanted and may_ask and at_terminal():
+        is_wanted = click.confirm(f"Update {STARTER_REVIEW}?", default=not update.is_edited)
+    if not is_wanted:
+        say(f"It was left as it is. To update it: {_command_line(home, 'init --update')}")
+        return
+    if update.is_edited:
+        backup = f"{update.source.path}.{datetime.now():%Y%m%d-%H%M%S}.old"
+        write_source(Source(backup, update.source.data), private=True)
+        say(f"Your version is kept in {escaped_line(backup)}.")
+    changes.confirm(change.id, True)
+    say(f"Updated {STARTER_REVIEW}.")
 
 
 @click.command("add")
@@ -146,11 +188,14 @@ def explain_cost(home: Home, *, with_privacy: bool, host: str | None = None) -> 
         ("Keep only the free checks", f"disable {STARTER_REVIEW}"),
         ("See what you spend", "stats"),
     ]
+    for purpose, command in proposals:
+        click.echo(f"\n{purpose}:\n  {_command_line(home, command)}")
+
+
+def _command_line(home: Home, command: str) -> str:
     usual = os.environ.get("SHADOWD_HOME")
     is_usual = home == Home.locate(Path(usual) if usual else None)
-    for purpose, command in proposals:
-        line = shadowd_command(command.split(), None if is_usual else home.config_dir)
-        click.echo(f"\n{purpose}:\n  {escaped_line(line)}")
+    return escaped_line(shadowd_command(command.split(), None if is_usual else home.config_dir))
 
 
 def _cheaper_model(host: str | None) -> tuple[str, str]:

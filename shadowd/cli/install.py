@@ -9,6 +9,7 @@ from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.errors import InvalidInputError
 from shadowd.domain.text import plain
+from shadowd.health.installation import Health, starter_notes
 from shadowd.health.models import model_access
 from shadowd.hosts.install import InstallPlan, Launch
 from shadowd.hosts.registry import HOSTS
@@ -34,6 +35,9 @@ def install_command(host: str, dry_run: bool, yes: bool, home: Home) -> None:
     _say_which_models(host, home, with_starters=is_empty)
     if is_empty:
         _offer_starters(host, home, dry_run=dry_run, yes=yes)
+    for note in starter_notes(home):
+        if note.health is not Health.OK:
+            click.echo(plain(f"{note.message}\n  Fix: {note.fix}"))
     _show_what_is_left(plan)
 
 

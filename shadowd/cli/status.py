@@ -8,7 +8,7 @@ import click
 
 from shadowd.cli.console import home_option, json_option, print_json, print_table
 from shadowd.definitions.home import Home
-from shadowd.domain.text import count, escaped_line, plain
+from shadowd.domain.text import count, escaped_line, plain, shadow_label
 from shadowd.domain.types import JsonObject
 from shadowd.domain.usage import Usage, cost_text, dollars
 from shadowd.health.diagnosis import Diagnosis, ShadowStatus
@@ -68,7 +68,11 @@ def _money(usage: Usage | None) -> str:
 
 def _cells(status: ShadowStatus) -> tuple[str, str, str]:
     uses = f"`{status.command}`" if status.command else status.model
-    return status.id, uses or ("no model" if status.will_run else "-"), status.when
+    return (
+        shadow_label(status.id, status.name),
+        uses or ("no model" if status.will_run else "-"),
+        status.when,
+    )
 
 
 def _data(diagnosis: Diagnosis) -> JsonObject:

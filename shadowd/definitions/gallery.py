@@ -1,5 +1,6 @@
 """The ready-made Shadows, and loading or installing one by name."""
 
+import hashlib
 import os
 from collections.abc import Container, Iterable
 from pathlib import Path
@@ -32,6 +33,8 @@ STARTER_SENDS = (
     "project's rule files (such as AGENTS.md) and the session since its last review.\n"
     "Credentials are masked, and credential files are left out."
 )
+_RELEASED_INSTRUCTIONS = ("871f9ce393f0b6a0",)
+"""Digests of the starter reviewer's body in earlier releases, to tell an old copy from an edit."""
 
 
 @frozen
@@ -39,6 +42,17 @@ class Installed:
     id: str
     path: Path
     is_new: bool
+
+
+@frozen
+class StarterUpdate:
+    """What the home's starter reviewer lacks. The fields that it already sets are never changed."""
+
+    source: Source
+    fields: JsonObject
+    body: str
+    is_edited: bool
+    """Whether the update would replace instructions that the person wrote."""
 
 
 def gallery_shadows(only: Container[str] | None = None) -> tuple[Shadow, ...]:
@@ -92,6 +106,27 @@ def install_starters(home: Home) -> list[str]:
     if Library(home).home_snapshot().definitions:
         return []
     return [entry.id for entry in install(home, STARTERS)]
+
+
+def starter_update(home: Home) -> StarterUpdate | None:
+    """Compare the home's starter reviewer with the gallery's.
+
+    The other starters need no update, since a check's behaviour is not in its file.
+    """
+    copies = by_id(Library(home).home_snapshot().definitions).get(STARTER_REVIEW, ())
+    if len(copies) != 1 or errors(copies[0].problems):
+        return None
+    front = FrontMatter(copies[0].source)
+    fields, body = gallery_entry(STARTER_REVIEW)
+    digest = _digest(front.parts.body)
+    if digest == _digest(body):
+        return None
+    lacking = {key: value for key, value in fields.items() if key not in front.document.data}
+    return StarterUpdate(copies[0].source, lacking, body, digest not in _RELEASED_INSTRUCTIONS)
+
+
+def _digest(body: str) -> str:
+    return hashlib.sha256(" ".join(body.split()).encode()).hexdigest()[:16]
 
 
 def _entry(name: str) -> Source:

@@ -121,3 +121,8 @@ def _quoted(word: str) -> str:
     if _BARE.fullmatch(word):
         return word
     return shlex.quote(word) if _UNQUOTABLE.search(word) else f'"{word}"'
+
+
+def shadow_label(shadow_id: str, name: str) -> str:
+    """A Shadow goes by its name. A list of Shadows adds the id, which commands and files use."""
+    return f"{name} ({shadow_id})" if name and name != shadow_id else shadow_id

@@ -8,9 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from shadowd.definitions.catalog import firing_rate
-from shadowd.definitions.gallery import STARTER_REVIEW, STARTER_SENDS, STARTERS, gallery_entry
 from shadowd.definitions.home import Home
-from shadowd.definitions.layers import by_id
 from shadowd.definitions.library import Library
 from shadowd.domain.codes import Level, Reason
 from shadowd.domain.errors import ProblemCode, ShadowdError
@@ -25,6 +23,7 @@ from shadowd.health.installation import (
     check_adapter,
     check_folders,
     has_adapter,
+    starter_notes,
 )
 from shadowd.health.models import AGENTS_MODEL, ModelAvailability, model_access
 from shadowd.hosts.install import Launch
@@ -43,6 +42,7 @@ class ShadowStatus:
     """Whether one Shadow can run, and if not, why not."""
 
     id: str
+    name: str = ""
     when: str
     """When it runs, in words."""
     model: str | None = None
@@ -88,7 +88,12 @@ class Diagnosis:
         """Return the status of every Shadow, with those that will run first."""
         statuses = [self._status(shadow) for shadow in self._catalog.shadows]
         statuses += [
-            ShadowStatus(id=row["id"], when=row["firing_rate"], why_not="Run `shadowd trust`.")
+            ShadowStatus(
+                id=row["id"],
+                name=row["name"],
+                when=row["firing_rate"],
+                why_not="Run `shadowd trust`.",
+            )
             for row in self._catalog.listing()
             if not row["trusted"]
         ]
@@ -106,7 +111,7 @@ class Diagnosis:
             *self._check_budget(),
             *self._check_runs(),
             *self._check_snapshots(),
-            *self._missing_starters(),
+            *starter_notes(self._home),
         ]
 
     def obstacles(self) -> list[HealthNote]:
@@ -160,6 +165,7 @@ class Diagnosis:
             when, why_not = "not now (its program is missing)", missing
         return ShadowStatus(
             id=shadow.id,
+            name=shadow.name,
             when=when,
             model=model,
             command=shadow.command,
@@ -316,15 +322,6 @@ class Diagnosis:
                 return
             message = f"This folder is in no git repository: {_WITHOUT_SNAPSHOTS}"
             yield HealthNote("snapshots", message, "git init")
-
-    def _missing_starters(self) -> Iterator[HealthNote]:
-        present = by_id(self._library.home_snapshot().definitions)
-        for name in STARTERS:
-            if present and name not in present:
-                fields, _body = gallery_entry(name)
-                about = STARTER_SENDS if name == STARTER_REVIEW else fields["description"]
-                message = f"The starter {name} is not in this home. {about}"
-                yield HealthNote("starters", message, self._command("add", name), Health.OK)
 
     def _scope_option(self, shadow_id: str, field: str) -> list[str]:
         """Return `--project` if the project's file sets this field, or else defines the Shadow."""

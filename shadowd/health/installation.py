@@ -1,4 +1,4 @@
-"""Checks that shadowd's folders can be written, and that each host's adapter is intact."""
+"""Checks that shadowd's folders can be written, and that the starters and adapters are current."""
 
 import os
 import shutil
@@ -6,12 +6,27 @@ from collections.abc import Iterator
 from enum import StrEnum, auto
 
 from shadowd import __version__
+from shadowd.definitions.gallery import (
+    STARTER_REVIEW,
+    STARTER_SENDS,
+    STARTERS,
+    gallery_entry,
+    starter_update,
+)
 from shadowd.definitions.home import Home
+from shadowd.definitions.layers import by_id
+from shadowd.definitions.library import Library
 from shadowd.domain.errors import ShadowdError
 from shadowd.domain.text import shadowd_command
 from shadowd.domain.types import frozen
 from shadowd.hosts.host import Host
 from shadowd.hosts.install import Launch, output_of
+
+_NEW_STARTERS = {
+    "guard": "Nothing stops a call that would destroy your work.",
+    "open-findings": "Nothing stops a commit or a push that holds an open finding.",
+}
+"""An older home lacks these through no choice of the person's, so their absence is a warning."""
 
 
 class Health(StrEnum):
@@ -43,6 +58,26 @@ def check_folders(home: Home) -> Iterator[HealthNote]:
             yield HealthNote("home", f"shadowd cannot write in {nearest}.", fix, Health.ERROR)
 
 
+def starter_notes(home: Home) -> Iterator[HealthNote]:
+    """Name the starters that the home lacks, and a starter reviewer from an older version."""
+    present, folder = by_id(Library(home).home_snapshot().definitions), Launch.current(home).home
+    uses_starters = any(name in present for name in STARTERS)
+    for name in STARTERS:
+        if present and name not in present:
+            fields, _body = gallery_entry(name)
+            about = STARTER_SENDS if name == STARTER_REVIEW else fields["description"]
+            health = Health.OK
+            if uses_starters and name in _NEW_STARTERS:
+                about, health = _NEW_STARTERS[name], Health.WARNING
+            message = f"The starter {name} is not in this home. {about}"
+            fix = shadowd_command(["add", name], folder)
+            yield HealthNote("starters", message, fix, health, is_advice=True)
+    if (update := starter_update(home)) and not update.is_edited:
+        message = f"{STARTER_REVIEW} is from an older version, and reports at most three findings."
+        fix = shadowd_command(["init", "--update"], folder)
+        yield HealthNote("starters", message, fix, is_advice=True)
+
+
 def has_adapter(host: Host) -> bool:
     """Say whether shadowd is installed in the host. A damaged adapter counts as installed."""
     try:
@@ -70,7 +105,10 @@ def _check_launch(host: Host, launch: Launch, home: Home) -> Iterator[HealthNote
     if version != [__version__]:
         yield HealthNote(topic, f"It starts another shadowd, in {launch.python}.", fix)
     elif plan.steps:
-        message = f"The adapter is out of date, damaged or disabled ({plan.steps[0]})."
+        message = (
+            f"The adapter is out of date, damaged or disabled ({plan.steps[0]}). It may not ask "
+            "before a call runs (before_tool), which the guard and your rules need."
+        )
         yield HealthNote(topic, message, fix, Health.ERROR)
     else:
         yield HealthNote(topic, "installed", health=Health.OK)

@@ -26,6 +26,7 @@ from shadowd.project.work_trees import repositories_below
 from shadowd.store.database import transaction
 from shadowd.store.inbox import full_id
 from shadowd.store.rows import stored_finding
+from shadowd.store.writes import mark_refused_as_read
 
 _UNSETTLED = "state IN ('open', 'gone')"
 _MAX_RENAMES = 200
@@ -321,6 +322,7 @@ def mark_given(ids: Sequence[str], db: sqlite3.Connection) -> None:
     query = "UPDATE findings SET report_id = 'refusal' WHERE id IN (SELECT value FROM json_each(?))"
     with transaction(db):
         db.execute(query, (json.dumps(ids),))
+        mark_refused_as_read(db)
 
 
 def move(

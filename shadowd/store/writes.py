@@ -117,6 +117,20 @@ def _write_report(
     )
     if report.findings and state is not ReportState.WAITING:
         _note_delivery(db, report, state, reason)
+        if state is ReportState.INBOX:
+            mark_refused_as_read(db)
+
+
+def mark_refused_as_read(db: sqlite3.Connection) -> None:
+    """A held-back report is no news once the agent has got all its findings in a refusal."""
+    db.execute(
+        f"UPDATE reports SET read = 1, revision = {NEXT_REVISION}"
+        " WHERE state = 'inbox' AND NOT read AND ("
+        " SELECT min(ifnull(stored.report_id, '') = 'refusal')"
+        " FROM json_each(reports.findings) AS listed"
+        " LEFT JOIN findings AS stored ON stored.id = json_extract(listed.value, '$.id')"
+        " WHERE NOT json_extract(listed.value, '$.is_minor'))"
+    )
 
 
 def _note_delivery(

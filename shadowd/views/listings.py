@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from shadowd.domain.codes import ReviewState
 from shadowd.domain.reports import Feedback, InboxItem, Mark
-from shadowd.domain.text import count, one_line, plain
+from shadowd.domain.text import count, one_line, plain, shadow_label
 from shadowd.domain.usage import Usage
 from shadowd.protocol.events import FinishedRunData, RunData
 from shadowd.protocol.reports import InboxData
@@ -47,7 +47,9 @@ def status_text(status: StatusResult, open_findings: int) -> str:
     sections = {
         "This prompt": [] if line["state"] is ReviewState.WATCHING else [line["text"]],
         "Findings": [f"{open_findings:,} open: /shadow findings"] if open_findings else [],
-        "Shadows": [f"{_label(key, names.get(key, key))}: {rate}" for key, rate in rates.items()],
+        "Shadows": [
+            f"{shadow_label(key, names.get(key, key))}: {rate}" for key, rate in rates.items()
+        ],
         "Running": [f"{name_of(run)} ({run['run_id']})" for run in status["running"]],
         "Recent": [_run_line(run, name_of(run)) for run in status["recent"][-_RECENT_SHOWN:]],
         "Problems": [
@@ -82,11 +84,6 @@ def inbox_text(reports: Sequence[InboxData], most: int) -> str:
         "/shadow feedback REPORT useful|wrong answers it."
     )
     return plain("\n\n".join(parts))
-
-
-def _label(shadow_id: str, name: str) -> str:
-    """A Shadow goes by its name. A list of Shadows adds the id, which commands and files use."""
-    return f"{name} ({shadow_id})" if name and name != shadow_id else shadow_id
 
 
 def _run_line(run: FinishedRunData, name: str) -> str:
@@ -143,7 +140,7 @@ def stats_text(shadow_id: str, totals: "Totals", first_token_ms: float | None) -
         rows["from cache"] = "not reported" if share is None else f"{share:.0%} of input"
     if first_token_ms is not None:
         rows["first token"] = f"{first_token_ms:,.0f} ms (median)"
-    heading = _label(shadow_id, totals.name)
+    heading = shadow_label(shadow_id, totals.name)
     return plain("\n".join([heading, *(f"  {name:<12} {text}" for name, text in rows.items())]))
 
 

@@ -58,7 +58,7 @@ def test_once_set_up_it_says_what_runs_and_that_nothing_is_in_the_way(run, tmp_p
     run("install", "pi", "--yes")
     run("init")
     text = " ".join(run("status").split())
-    assert "change-review your agent's own model each final answer, after a change" in text
+    assert "(change-review) your agent's own model each final answer, after a change" in text
     assert "Nothing stands in the way." in text
 
 

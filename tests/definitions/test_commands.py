@@ -7,7 +7,8 @@ import pytest
 from shadowd.definitions.gallery import STARTERS, install_starters
 
 
-def test_init_never_overwrites_and_its_proposals_work(shadowd, library, define):
+def test_init_never_overwrites_and_its_proposals_work(shadowd, library, define, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "k" * 20)
     mine = define("mine", "id: stuck-loop")
     output = shadowd("init")
     assert "$" in output

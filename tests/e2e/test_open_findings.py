@@ -73,6 +73,7 @@ def test_a_push_waits_for_its_review_is_refused_and_goes_after_the_fix(start, se
     assert listed(work.host, all=True) == [("Empty list", "fixed")]
     assert (sent(work.host), len(server.requests)) == ([], 2)
     assert "✉" not in str(work.host.call("status"))
+    assert [it for it in work.host.call("inbox_list")["reports"] if not it["read"]] == []
 
 
 def test_a_commit_and_then_its_push_are_each_refused_once(start, server):

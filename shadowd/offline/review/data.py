@@ -45,7 +45,7 @@ def as_sarif(review: Review) -> JsonObject:
     remarks = (*review.findings, *review.hints)
     shadows = {shadow.id: shadow for shadow in (*review.ran, *(it.shadow for it in remarks))}
     notifications = [
-        *(("error", words.gap_text(gap)) for gap in review.gaps),
+        *(("error", words.gap_text(gap, review)) for gap in review.gaps),
         *(("warning", warning) for warning in review.warnings),
         *(("note", line) for line in words.accounts(review)),
         *(("note", f"Hint from {hint.shadow.name}: {hint.text}") for hint in review.hints),
@@ -72,7 +72,7 @@ def as_code_quality(review: Review) -> list[JsonObject]:
         severity = "critical" if (finding.severity or 0) >= _ERROR_SEVERITY else "major"
         issues.append(_issue(finding.shadow.id, finding.text, finding.fingerprint, severity, place))
     for gap in review.gaps:
-        text = f"The review is incomplete. {words.gap_text(gap)}"
+        text = f"The review is incomplete. {words.gap_text(gap, review)}"
         fingerprint = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
         place = Location(next(iter(gap.files or review.files), "."))
         issues.append(_issue("shadowd", text, fingerprint, "info", place))

@@ -25,7 +25,7 @@ _JOINER = "\u2060"
 
 def markdown(review: Review) -> str:
     blocks = ["## shadowd review", f"**{_prose(words.headline(review))}**"]
-    blocks.append("\n".join(f"- {_prose(words.gap_text(gap))}" for gap in review.gaps))
+    blocks.append("\n".join(f"- {_prose(words.gap_text(gap, review))}" for gap in review.gaps))
     closing = [
         "\n".join(f"- {_prose(words.hint_text(it))}" for it in review.hints),
         "\n".join(f"- Warning: {_prose(warning)}" for warning in review.warnings),

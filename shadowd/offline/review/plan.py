@@ -194,6 +194,7 @@ def make_plan(
             parts=len(parts),
             gaps=tuple(gaps),
             left_out=left_out,
+            names={shadow.id: shadow.name for shadow in lineup.catalog.shadows},
             skipped=skipped,
             warnings=(
                 *lineup.warnings,

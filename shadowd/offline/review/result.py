@@ -69,6 +69,8 @@ class Review:
     gaps: tuple[Gap, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
     """The files that no model is meant to read, each with the reason."""
+    names: dict[str, str] = field(default_factory=dict)
+    """The name of each Shadow, by its id."""
     skipped: dict[str, str] = field(default_factory=dict)
     """The ids of the Shadows that did not take part, each with the reason."""
     warnings: tuple[str, ...] = ()

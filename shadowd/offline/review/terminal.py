@@ -34,7 +34,7 @@ def _summary(review: Review) -> Iterator[Row]:
         yield Row(line, "dim", margin="")
     yield Row(words.headline(review), f"bold {_STATUSES[review.status]}", margin="")
     for gap in review.gaps:
-        yield Row(words.gap_text(gap), "red")
+        yield Row(words.gap_text(gap, review), "red")
 
 
 @contextmanager

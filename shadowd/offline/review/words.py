@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from shadowd.domain.text import count
+from shadowd.domain.text import count, shadow_label
 from shadowd.offline.review.result import Gap, Remark, Review
 
 _FILES_NAMED = 30
@@ -32,9 +32,10 @@ def accounts(review: Review) -> Iterator[str]:
         yield "A finding stays open until a review finds it fixed, or `shadowd feedback ID wrong`."
     if review.ran:
         parts = f" The diff was cut into {review.parts} parts." if review.parts > 1 else ""
-        yield f"Ran: {', '.join(shadow.id for shadow in review.ran)}.{parts}"
+        yield f"Ran: {', '.join(_shadow(each.id, review) for each in review.ran)}.{parts}"
     if review.files and review.skipped:
-        yield f"Not run: {_by_reason(review.skipped)}."
+        skipped = {_shadow(key, review): why for key, why in review.skipped.items()}
+        yield f"Not run: {_by_reason(skipped)}."
     if review.left_out:
         yield f"Not shown to a model: {_by_reason(review.left_out)}."
     if review.usage.counted_tokens:
@@ -50,9 +51,13 @@ def hint_text(hint: Remark) -> str:
     return f"Hint from {hint.shadow.name}{place}: {hint.text}"
 
 
-def gap_text(gap: Gap) -> str:
-    text = f"{gap.shadow_id}: {gap.message}" if gap.shadow_id else gap.message
+def gap_text(gap: Gap, review: Review) -> str:
+    text = f"{_shadow(gap.shadow_id, review)}: {gap.message}" if gap.shadow_id else gap.message
     return f"{text} Not reviewed: {_named(gap.files)}." if gap.files else text
+
+
+def _shadow(shadow_id: str, review: Review) -> str:
+    return shadow_label(shadow_id, review.names.get(shadow_id, ""))
 
 
 def _by_reason(reasons: Mapping[str, str]) -> str:
