@@ -5,11 +5,14 @@ import hashlib
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
+from shadowd import __version__
 from shadowd.definitions.gallery import gallery_entry
 from shadowd.transcripts.recording import decode_event, upgraded
 from tests.releases.capture import FILES, FINDING, LOST_NOTES, PLACE, STORE
@@ -145,6 +148,15 @@ def test_an_edited_starter_is_replaced_only_when_asked_and_a_copy_is_kept(run, h
     json.loads(run("init", "--update", "--json"))
     assert "taxes" not in file.read_text("utf-8")
     assert [copy.read_text("utf-8") for copy in home.path.glob("*.old")] == [mine]
+
+
+@pytest.mark.parametrize(("version", "warns"), [("0.1.0", True), (__version__, False)])
+def test_an_adapter_of_an_older_release_is_told_how_to_upgrade(home, version, warns):
+    params = {"protocol_version": 1, "client": {"name": "pi", "version": version}}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
+    serve = [sys.executable, "-m", "shadowd", "serve", "--home", home.path]
+    said = subprocess.check_output(serve, input=json.dumps(request) + "\n", text=True)
+    assert ("Run `shadowd install pi`" in said) == warns
 
 
 def test_a_result_of_the_second_format_keeps_its_key_lines():

@@ -8,14 +8,17 @@ import trio
 
 from shadowd import __version__
 from shadowd.daemon.daemon import Daemon
+from shadowd.domain.codes import Level
 from shadowd.domain.conversation import ToolSpec
-from shadowd.domain.errors import ConflictError
+from shadowd.domain.errors import ConflictError, Problem
 from shadowd.domain.host import AgentEnvironment, Capability
+from shadowd.domain.text import one_line
 from shadowd.intake.intake import clean_text
 from shadowd.masking.text import scrubbed
 from shadowd.protocol.jsonrpc import Later
 from shadowd.protocol.methods import METHODS
 from shadowd.protocol.params import (
+    DEFAULT_SESSION,
     PROTOCOL_VERSION,
     InitializeParams,
     NoParams,
@@ -24,6 +27,9 @@ from shadowd.protocol.params import (
     ShutdownParams,
 )
 from shadowd.protocol.results import Empty, EpochResult, InitializeResult
+
+_COPIED_ADAPTERS = ("claude-code", "opencode", "pi")
+"""These clients are copies that `shadowd install` made, so an upgrade leaves them as they were."""
 
 
 def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:
@@ -41,6 +47,13 @@ def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:
         structured_replies=params.structured_replies,
         model_program=params.model_program,
     )
+    version = params.client and params.client.version
+    if daemon.client in _COPIED_ADAPTERS and version and version != __version__:
+        message = (
+            f"The adapter is from shadowd {one_line(version, 20)}, so the guard and your rules may "
+            f"stop nothing. Run `shadowd install {daemon.client}`, and restart the agent."
+        )
+        daemon.diagnose(Problem(Level.WARNING, message), DEFAULT_SESSION)
     return {
         "protocol_version": min(params.protocol_version, PROTOCOL_VERSION),
         "server": {"name": "shadowd", "version": __version__},
