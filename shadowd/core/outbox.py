@@ -284,10 +284,7 @@ class Outbox:
     def _tell_person(self, report: Report, outlook: str) -> None:
         if not report.findings:
             return
-        named = [
-            " ".join((*map(str, each.locations[:1]), each.heading.rstrip("."), f"({each.id})"))
-            for each in report.findings[:_FINDINGS_TOLD]
-        ]
+        named = [each.reference for each in report.findings[:_FINDINGS_TOLD]]
         if more := len(report.findings) - len(named):
             named.append(f"{more} more")
         message = f"{report.name} found: {'; '.join(named)}. {outlook}"

@@ -230,9 +230,6 @@ def _explained(finding: Finding) -> Finding:
 
 
 def _named(findings: Sequence[Finding]) -> str:
-    names = [
-        " ".join((*map(str, each.locations[:1]), each.heading.rstrip("."), f"({each.id})"))
-        for each in findings[:_FINDINGS_NAMED]
-    ]
+    names = [each.reference for each in findings[:_FINDINGS_NAMED]]
     more = "; and more" if len(findings) > _FINDINGS_NAMED else ""
     return f"{count(len(findings), 'open finding')}: {'; '.join(names)}{more}"

@@ -119,6 +119,11 @@ class Finding:
         return ": ".join(filter(None, (*map(str, self.locations[:1]), self.title)))
 
     @property
+    def reference(self) -> str:
+        """Its place, heading and id, as a notice to the person names it."""
+        return " ".join((*map(str, self.locations[:1]), self.heading.rstrip("."), f"({self.id})"))
+
+    @property
     def text(self) -> str:
         """The content, followed by the output in a code block."""
         return f"{self.content}\n```\n{self.output}\n```" if self.output else self.content

@@ -55,10 +55,10 @@ class CallDecision:
     """The call's identity, if the agent was told to ask the person about it."""
 
 
-class _Standing(Enum):
+class _EarlierAnswer(Enum):
     """What has already been said about this same call."""
 
-    NEW = auto()
+    NONE = auto()
     REFUSED = auto()
     APPROVED = auto()
 
@@ -144,11 +144,13 @@ class Guard:
             )
         if not stakes:
             return CallDecision()
-        standing = self._take_standing(call)
+        earlier = self._take_earlier_answer(call)
         is_final = any(stake.gravity is Gravity.FINAL for stake in stakes)
-        if standing is _Standing.APPROVED or (standing is _Standing.REFUSED and not is_final):
+        if earlier is _EarlierAnswer.APPROVED or (
+            earlier is _EarlierAnswer.REFUSED and not is_final
+        ):
             saved, problem = await self._save(stakes, deadline)
-            if not problem or standing is _Standing.APPROVED:
+            if not problem or earlier is _EarlierAnswer.APPROVED:
                 notice = f"The agent repeated a call that {_summary(stakes)}, and it ran."
                 return CallDecision(
                     shadow_id=shadow_id, notice=f"{notice} {saved or problem}".strip()
@@ -176,13 +178,13 @@ class Guard:
         notice = f"{stopped} The agent must ask you."
         return CallDecision(Permission.DENY, reason, shadow_id, notice, call.identity)
 
-    def _take_standing(self, call: Call) -> _Standing:
+    def _take_earlier_answer(self, call: Call) -> _EarlierAnswer:
         identity = call.identity
         was_refused = identity in self._refused
         self._refused.discard(identity)
         if self._asked_in.pop(identity, None) == self._epoch - 1:
-            return _Standing.APPROVED
-        return _Standing.REFUSED if was_refused else _Standing.NEW
+            return _EarlierAnswer.APPROVED
+        return _EarlierAnswer.REFUSED if was_refused else _EarlierAnswer.NONE
 
     def _survey(self, call: Call, deadline: float) -> list[Stake]:
         from shadowd.guard.judging import stakes_of
@@ -228,6 +230,7 @@ def _summary(stakes: Sequence[Stake]) -> str:
 
 
 def cleaned(answer: CallDecision) -> CallDecision:
+    """Masks the secrets in its texts, and escapes their control characters."""
     if not answer.notice:
         return answer
     reason, notice = plain(mask(answer.reason)), plain(mask(answer.notice))

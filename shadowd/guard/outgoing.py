@@ -23,7 +23,7 @@ from shadowd.guard.survey import Survey
 from shadowd.guard.table import unwrapped
 from shadowd.guard.targets import Arguments
 from shadowd.project.git import Git, split
-from shadowd.project.tree_files import TreeFiles
+from shadowd.project.workspace import TreeFiles
 from shadowd.shell.programs import program
 from shadowd.shell.words import ShellWord
 

@@ -16,8 +16,7 @@ from shadowd.domain.snapshots import FileStep
 from shadowd.domain.types import frozen
 from shadowd.masking.credential_files import is_credential
 from shadowd.project import generated
-from shadowd.project.branch import Branch
-from shadowd.project.branch_status import BranchStatus, PathChange
+from shadowd.project.branch import Branch, BranchStatus, PathChange
 from shadowd.project.diffs import MAX_TEXT_BYTES, as_text, file_diffs, status_of
 from shadowd.project.git import has_attributes_file, read_if_there
 from shadowd.project.hunks import leaks_in

@@ -1,16 +1,24 @@
-"""Gives the checks, and the verification of a report's evidence, access to the project's files."""
+"""Reads the project's files as they are now, for checks, evidence and findings. It all blocks."""
 
+import hashlib
 import os
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import PurePath
+from functools import cache, cached_property
+from pathlib import Path, PurePath
 
+from shadowd.definitions.repository import branch_of, in_main_tree, top_of
 from shadowd.domain.errors import ToolError
+from shadowd.findings.quotes import contains_quote
 from shadowd.masking.text import masked
 from shadowd.project.access import EarlierText, Project, Walk
+from shadowd.project.files import MAX_FILE_BYTES, read_bytes
+from shadowd.project.git import Git, SnapshotError
 from shadowd.project.ignores import Ignores
 from shadowd.project.threads import Deadline
 
 _LOCATE_SECONDS = 2
+_GIT_SECONDS = 2
 
 
 class LocalWorkspace:
@@ -61,3 +69,80 @@ class LocalWorkspace:
             return masked(self._project.text_of(target).text)
         except (OSError, ToolError):
             return None
+
+
+class TreeFiles:
+    """Reads each file once. A file's version is the id that git would give its content."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self._content = cache(self._read)
+        self.text = cache(self._text)
+        """A file's masked text, or None. It may be a file that git ignores, so only search it."""
+
+    @cached_property
+    def repository(self) -> str:
+        """The name that all work trees of the project share."""
+        return self.root and in_main_tree(self.root, needs_proof=True)
+
+    @cached_property
+    def branch(self) -> str:
+        return branch_of(self.root) if self.root else ""
+
+    def version(self, path: str) -> str:
+        """It is empty if there is no such file."""
+        content = self._content(path)
+        return "" if content is None else _blob_id("sha1", content)
+
+    def possible_versions(self, path: str) -> set[str]:
+        """The versions that git may give the file. There are none if it cannot be read."""
+        content = self._content(path)
+        if content is None or (not content and Path(self.root, path).stat().st_size):
+            return set()
+        return {_blob_id("sha1", each) for each in (content, content.replace(b"\r\n", b"\n"))}
+
+    def is_one_of(self, path: str, versions: Iterable[str]) -> bool:
+        if (content := self._content(path)) is None:
+            return "" in versions
+        # Git may have turned LF into CRLF when it checked the file out.
+        spellings = {content, content.replace(b"\r\n", b"\n")}
+        return any(
+            version == _blob_id("sha256" if len(version) == 64 else "sha1", spelling)
+            for version in versions
+            for spelling in spellings
+        )
+
+    def committed_version_without(self, path: str, quotes: Iterable[str]) -> str:
+        """The file's version in the latest commit, if that holds none of the quotes.
+
+        This starts a process.
+        """
+        with suppress(SnapshotError, OSError, ValueError):
+            if top_of(self.root):
+                question = ("cat-file", "blob", f"HEAD:./{path}")
+                content = Git(_GIT_SECONDS).run(*question, cwd=Path(self.root))
+                text = masked(content[:MAX_FILE_BYTES].decode(errors="replace"))
+                if not any(contains_quote(text, quote) for quote in quotes):
+                    return _blob_id("sha1", content)
+        return ""
+
+    def text_of(self, version: str, top: str) -> str:
+        """The masked text of a version in the repository at `top`. This starts a process."""
+        content = Git(_GIT_SECONDS).run("cat-file", "blob", version, cwd=Path(top))
+        return masked(content[:MAX_FILE_BYTES].decode(errors="replace"))
+
+    def _text(self, path: str) -> str | None:
+        return LocalWorkspace(self.root).read(path, even_ignored=True)
+
+    def _read(self, path: str) -> bytes | None:
+        """A folder, a credential file or a file that cannot be read counts as empty."""
+        project = Project(self.root)
+        with suppress(OSError, ToolError):
+            if not project.resolve(path).exists():
+                return None
+            return read_bytes(project.readable(path, even_ignored=True), MAX_FILE_BYTES)
+        return b""
+
+
+def _blob_id(algorithm: str, content: bytes) -> str:
+    return hashlib.new(algorithm, b"blob %d\0%s" % (len(content), content)).hexdigest()

@@ -18,7 +18,7 @@ from shadowd.domain.snapshots import FileStep
 from shadowd.findings.identity import is_marked
 from shadowd.findings.states import Happening
 from shadowd.findings.wording import is_low_value
-from shadowd.project.tree_files import TreeFiles
+from shadowd.project.workspace import TreeFiles
 from shadowd.runs.context import RunContext
 from shadowd.store import feedback
 from shadowd.store.findings import ProjectFindings, move

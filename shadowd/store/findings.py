@@ -21,8 +21,8 @@ from shadowd.domain.snapshots import FileStep
 from shadowd.findings.identity import is_same
 from shadowd.findings.quotes import contains_quote, relocated
 from shadowd.findings.states import VERDICTS, Happening, after
-from shadowd.project.tree_files import TreeFiles
 from shadowd.project.work_trees import repositories_below
+from shadowd.project.workspace import TreeFiles
 from shadowd.store.database import transaction
 from shadowd.store.inbox import full_id
 from shadowd.store.rows import stored_finding

@@ -1,4 +1,4 @@
-"""From the reports and hints of a review's runs to its result."""
+"""Turns the reports and hints of a review's runs into its result."""
 
 import hashlib
 from collections import Counter
@@ -101,7 +101,7 @@ def _is_in_change(finding: Finding, files: Sequence[FileDiff]) -> bool:
 
 
 def _identified(remarks: Iterable[Remark]) -> Iterator[Remark]:
-    """By the Shadow, the file and the line's text: not by its number, or a report's words."""
+    """Gives each remark a fingerprint that stays the same if its line moves or it is reworded."""
     seen: Counter[str] = Counter()
     for remark in sorted(remarks, key=lambda it: [(p.path, p.start or 0) for p in it.places[:1]]):
         known = [remark.shadow.id]

@@ -20,7 +20,7 @@ from shadowd.domain.types import frozen
 from shadowd.project.access import Node, Project, Walk
 from shadowd.project.git import stamp_of
 from shadowd.project.threads import Deadline
-from shadowd.project.tree_files import TreeFiles
+from shadowd.project.workspace import TreeFiles
 
 _KEPT_SECONDS = 90 * 24 * 3600
 # Tools write to these folders, and not every project has git ignore them.
@@ -117,7 +117,7 @@ def read_versions(
             if earlier.get(path, [""])[0] == stamp:
                 versions[path] = earlier[path]
             elif stamp:
-                ids = () if deadline.passed() else TreeFiles(str(root)).spellings(path)
+                ids = () if deadline.passed() else TreeFiles(str(root)).possible_versions(path)
                 versions[path] = [stamp, *ids]
     return versions
 

@@ -12,8 +12,7 @@ from shadowd.domain.codes import Trigger
 from shadowd.domain.runs import Run, RunResult
 from shadowd.domain.snapshots import FileStep
 from shadowd.project.rule_files import DiskSource
-from shadowd.project.tree_files import TreeFiles
-from shadowd.project.workspace import LocalWorkspace
+from shadowd.project.workspace import LocalWorkspace, TreeFiles
 from shadowd.providers.routes import key_variables
 from shadowd.runs.context import RunContext
 from shadowd.runs.findings import steps_of

@@ -49,9 +49,9 @@ async def review_change(run: Run, config: Config, resources: RunResources) -> Ru
         own = findings_in({from_root(file.path) for file in part.files}, extra.open_findings)
         shown = replace(
             extra,
-            part=replace(changes, files=part.files + listed * is_first),
+            part=replace(changes, files=part.files + listed if is_first else part.files),
             part_note=part.note(number, len(parts), readable),
-            open_findings=(*own, *elsewhere * is_first),
+            open_findings=(*own, *elsewhere) if is_first else tuple(own),
         )
         deadline = math.inf if is_first else resources.wrap_up_at
         results.append(await review(run, config, replace(resources, extra=shown), meter, deadline))
