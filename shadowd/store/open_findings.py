@@ -15,7 +15,7 @@ _FINDINGS = "SELECT findings.*, mark FROM findings LEFT JOIN feedback ON feedbac
 
 
 @frozen
-class Checkout:
+class TreeAndBranch:
     tree: str
     branch: str
     is_present: bool
@@ -25,7 +25,7 @@ class Checkout:
 @frozen
 class PlacedFinding:
     finding: Finding
-    checkout: Checkout
+    checkout: TreeAndBranch
     session: str
     changed_at: float
     mark: str | None
@@ -60,7 +60,7 @@ def settled(db: sqlite3.Connection, limit: int) -> list[PlacedFinding]:
     return _placed(db.execute(query, (limit,)), {})
 
 
-def by_checkout(findings: Sequence[PlacedFinding]) -> dict[Checkout, list[PlacedFinding]]:
+def by_checkout(findings: Sequence[PlacedFinding]) -> dict[TreeAndBranch, list[PlacedFinding]]:
     groups = defaultdict(list)
     for each in findings:
         groups[each.checkout].append(each)
@@ -76,7 +76,9 @@ def _placed(rows: Iterable[sqlite3.Row], shown: dict[str, list[str]]) -> list[Pl
         if tree not in branches:
             branches[tree] = branch_of(tree) if os.path.isdir(tree) else None
         is_present = bool(trees) or (row["state"] != "open" and branches[tree] == row["branch"])
-        checkout = Checkout(tree, (branches[tree] or "") if trees else row["branch"], is_present)
+        checkout = TreeAndBranch(
+            tree, (branches[tree] or "") if trees else row["branch"], is_present
+        )
         found.append(
             PlacedFinding(
                 stored_finding(row), checkout, row["session"], row["changed_at"], row["mark"]
