@@ -31,7 +31,7 @@ class PlacedFinding:
     mark: str | None
 
 
-def refresh(db: sqlite3.Connection) -> dict[str, list[str]]:
+def _refresh(db: sqlite3.Connection) -> dict[str, list[str]]:
     """Compare the findings with the files. Returns the work trees in which each open one shows."""
     trees = db.execute(
         "SELECT tree FROM findings WHERE state IN ('open', 'gone')"
@@ -46,7 +46,7 @@ def refresh(db: sqlite3.Connection) -> dict[str, list[str]]:
 
 def current(db: sqlite3.Connection, settled_after: float) -> list[PlacedFinding]:
     """The open findings and those just settled, worst first, with those not checked out last."""
-    shown = refresh(db)
+    shown = _refresh(db)
     rows = db.execute(
         f"{_FINDINGS} WHERE state = 'open' OR changed_at > ? ORDER BY findings.at DESC, id",
         (settled_after,),

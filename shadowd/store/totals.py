@@ -152,7 +152,8 @@ class GroupBy(StrEnum):
     """How to group totals. Each value is an SQL expression."""
 
     SHADOW = "shadow_id"
-    PROJECT = "(SELECT project FROM sessions WHERE sessions.id = session)"
+    # A finding may outlive the row of its session.
+    PROJECT = "ifnull((SELECT project FROM sessions WHERE sessions.id = session), '')"
     NOTHING = "''"
 
 

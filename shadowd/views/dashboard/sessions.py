@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from shadowd.domain.errors import ConflictError, NotFoundError, UnavailableError
-from shadowd.store import activity, live, open_findings
+from shadowd.store import activity, live
 from shadowd.store.live import DashboardAction
 from shadowd.views.dashboard.site import done, form_of, number, site_of
 
@@ -34,7 +34,6 @@ async def listing(request: Request) -> Response:
         running = activity.unended_reviews(db, [each for each in sessions if each.is_open])
         return {"sessions": sessions, "running": running}
 
-    await site.store(open_findings.refresh)
     found = await site.read(read)
     catalogs = {each.id: site.catalog(each.cwd) for each in found["sessions"] if each.is_open}
     return await site.page(
@@ -61,7 +60,6 @@ async def page(request: Request) -> Response:
             "silent": activity.silent_checks(db, chosen),
         }
 
-    await site.store(open_findings.refresh)
     found = await site.read(read)
     catalog = site.catalog(found["session"].cwd)
     return await site.page("session.html", **found, catalog=catalog, shown=shown, most=_MOST_SHOWN)

@@ -15,6 +15,9 @@ import pytest
 from shadowd.definitions.gallery import gallery_shadows
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
+from shadowd.domain.findings import Finding, Location
+from shadowd.store.database import reading
+from shadowd.store.findings import ProjectFindings
 from tests.support.dashboard import Dashboard
 from tests.support.model_server import report
 
@@ -206,6 +209,16 @@ def test_all_of_the_gallery_can_be_added_as_it_is(dashboard, home):
     for name in re.findall(r'action="(/gallery/[^?]+)', dashboard.request("/shadows")[1]):
         assert dashboard.request(change_of(dashboard.request(name, {})), {})[0] == 200
     assert Library(Home.locate(home.path)).catalog(None).shadows == gallery_shadows()
+
+
+def test_a_finding_outlives_the_row_of_its_session(dashboard, home, project):
+    (project / "a.py").write_text("a = 1\n")
+    found = Finding("It is wrong.", shadow_id="review", locations=(Location("a.py"),))
+    with reading(home.path) as db:
+        run = {"shadow_id": "review", "session": "pruned", "started_at": 0, "bases": {}}
+        ProjectFindings(db, str(project)).record([found], (), **run)
+    assert "It is wrong." in dashboard.request("/")[1]
+    assert "No project" in dashboard.request("/cost")[1]
 
 
 def test_the_list_says_why_a_shadow_cannot_run(dashboard, home):

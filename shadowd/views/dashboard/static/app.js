@@ -2,8 +2,9 @@
 "use strict";
 
 const RECONNECT_MS = 1000;
-// The pause between fetches. It is longer on the cost page, whose sums are slow to compute.
-const REST_MS = location.pathname === "/cost" ? 3000 : 200;
+// The least pause between fetches. A page that is slow to compute rests for longer.
+const REST_MS = 200;
+const LONGEST_REST_MS = 3000;
 const TOAST_MS = 4000;
 const STEADY_MS = 500;
 const STOPPED = "Not connected. Start shadowd ui again, and this page carries on.";
@@ -84,7 +85,7 @@ function tick() {
 
 let fetching;
 let isStale = false;
-let fetchedAt = performance.now();
+let restUntil = performance.now() + REST_MS;
 let stream;
 
 function refresh() {
@@ -94,7 +95,8 @@ function refresh() {
 
 async function fetchUntilCurrent() {
   while (isStale) {
-    await new Promise((resolve) => setTimeout(resolve, fetchedAt + REST_MS - performance.now()));
+    await new Promise((resolve) => setTimeout(resolve, restUntil - performance.now()));
+    const began = performance.now();
     isStale = false;
     try {
       const response = await fetch(location, { headers: { "Opened-At": openedAt } });
@@ -104,7 +106,8 @@ async function fetchUntilCurrent() {
       if (!(error instanceof TypeError)) reportError(error);
       offline.textContent = STOPPED;
     }
-    fetchedAt = performance.now();
+    const took = performance.now() - began;
+    restUntil = began + took + Math.min(Math.max(REST_MS, 3 * took), LONGEST_REST_MS);
   }
   fetching = null;
 }
@@ -196,6 +199,7 @@ async function act(form, submitter) {
       dialog.innerHTML = answer.dialog;
       dialog.showModal();
     }
+    restUntil = 0;
     // A busy store may never let the page be current, so this waits for a second at most.
     await Promise.race([refresh(), new Promise((resolve) => setTimeout(resolve, 2 * STEADY_MS))]);
   } catch {
