@@ -21,10 +21,6 @@ class Period:
     end: float = math.inf
 
     @classmethod
-    def day(cls, day: date) -> "Period":
-        return cls(midnight(day), midnight(day + timedelta(1)))
-
-    @classmethod
     def last_days(cls, days: int) -> "Period":
         """Return the period of today and the `days - 1` days before it."""
         return cls(midnight(date.today() - timedelta(days - 1)))

@@ -2,15 +2,17 @@
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from datetime import date
 from enum import StrEnum
+from itertools import pairwise
 
 from shadowd.domain.codes import BUDGET_REFUSALS, Decision, Outcome, Reason, ReportState
 from shadowd.domain.findings import FindingState
 from shadowd.domain.notices import RunEnded
 from shadowd.domain.usage import Usage
-from shadowd.store.costs import Period
+from shadowd.store.costs import Period, midnight
 from shadowd.store.rows import SUM_OF_USAGE, usage_of
 
 
@@ -167,7 +169,7 @@ _COSTS = f"""
     count(*) AS runs, {SUM_OF_USAGE},
     sum(cost_usd IS NULL AND {_INPUT} + ifnull(output, 0) + estimated_tokens > 0) AS unpriced,
     sum(CASE WHEN cache_read IS NULL THEN 0 ELSE {_INPUT} END) AS cacheable
-    FROM costs WHERE {_WITHIN} GROUP BY 1
+    FROM costs WHERE {_WITHIN}
 """
 _REPORTS = f"""
     state, reason, (SELECT mark FROM feedback WHERE report_id = id),
@@ -197,7 +199,34 @@ class TotalsQuery:
 
     def grouped(self, by: GroupBy) -> defaultdict[str, Totals]:
         """Total the cost, the reports and the findings of each Shadow or project."""
-        groups = self._costs(by)
+        return self._with_reports(by, self._costs(by))
+
+    def breakdown(
+        self, days: Sequence[date]
+    ) -> tuple[dict[str, Totals], dict[str, Totals], dict[date, Totals]]:
+        """Total by Shadow and by project, and the cost by each of the `days` of the period.
+
+        This reads the costs once, a day at a time, since sorting all of them at once is slow.
+        """
+        project_of = dict(self.db.execute("SELECT id, project FROM sessions").fetchall())
+        shadows: defaultdict[str, Totals] = defaultdict(Totals)
+        projects: defaultdict[str, Totals] = defaultdict(Totals)
+        by_day = {day: Totals() for day in days}
+        bounds = [*map(midnight, days), self.period.end]
+        for day, (start, end) in zip(days, pairwise(bounds), strict=True):
+            query = replace(self, period=Period(start, end))
+            for row in query._select(f"shadow_id, session, {_COSTS} GROUP BY 1, 2"):
+                project = project_of.get(row["session"], "")
+                _add_costs(row, shadows[row["shadow_id"]], projects[project], by_day[day])
+        return (
+            self._with_reports(GroupBy.SHADOW, shadows),
+            self._with_reports(GroupBy.PROJECT, projects),
+            by_day,
+        )
+
+    def _with_reports(
+        self, by: GroupBy, groups: defaultdict[str, Totals]
+    ) -> defaultdict[str, Totals]:
         rows = self._select(f"{by}, {_REPORTS}")
         for key, state, reason, mark, is_fixed, has_findings, count in rows:
             totals = groups[key]
@@ -237,12 +266,19 @@ class TotalsQuery:
 
     def _costs(self, by: GroupBy) -> defaultdict[str, Totals]:
         groups: defaultdict[str, Totals] = defaultdict(Totals)
-        for row in self._select(f"{by}, {_COSTS}"):
-            totals = groups[row[0]]
-            totals.usage, totals.model_runs = usage_of(row), row["runs"]
-            totals.unpriced_runs, totals.cacheable_tokens = row["unpriced"], row["cacheable"]
+        for row in self._select(f"{by}, {_COSTS} GROUP BY 1"):
+            _add_costs(row, groups[row[0]])
         return groups
 
     def _select(self, query: str, **values: str) -> sqlite3.Cursor:
         within = {"start": self.period.start, "end": self.period.end, "project": self.project}
         return self.db.execute(f"SELECT {query}", within | values)
+
+
+def _add_costs(row: sqlite3.Row, *groups: Totals) -> None:
+    usage = usage_of(row)
+    for totals in groups:
+        totals.usage += usage
+        totals.model_runs += row["runs"]
+        totals.unpriced_runs += row["unpriced"]
+        totals.cacheable_tokens += row["cacheable"]

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from shadowd.store.costs import Period
-from shadowd.store.totals import GroupBy, Totals, TotalsQuery, together
+from shadowd.store.totals import Totals, TotalsQuery, together
 from shadowd.views.dashboard.site import chosen_project, number, site_of
 
 _PERIODS = (7, 30, 90)
@@ -24,12 +24,12 @@ async def page(request: Request) -> Response:
 
     def read(db: sqlite3.Connection) -> dict[str, Any]:
         query = TotalsQuery(db, Period.last_days(days), project)
-        shadows = query.grouped(GroupBy.SHADOW)
+        shadows, by_project, by_day = query.breakdown(dates)
         return {
             "total": together(shadows.values()),
             "by_shadow": _most_expensive_first(shadows),
-            "by_project": _most_expensive_first(query.grouped(GroupBy.PROJECT)),
-            "by_day": {day: TotalsQuery(db, Period.day(day), project).spending() for day in dates},
+            "by_project": _most_expensive_first(by_project),
+            "by_day": by_day,
             # All projects share the daily budget, so today's figure covers them all.
             "today": TotalsQuery(db, Period.last_days(1)).spending(),
         }
