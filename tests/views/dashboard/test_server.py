@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -16,7 +17,7 @@ from shadowd.definitions.gallery import gallery_shadows
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.findings import Finding, Location
-from shadowd.store.database import reading
+from shadowd.store.database import open_database
 from shadowd.store.findings import ProjectFindings
 from tests.support.dashboard import Dashboard
 from tests.support.model_server import report
@@ -214,7 +215,7 @@ def test_all_of_the_gallery_can_be_added_as_it_is(dashboard, home):
 def test_a_finding_outlives_the_row_of_its_session(dashboard, home, project):
     (project / "a.py").write_text("a = 1\n")
     found = Finding("It is wrong.", shadow_id="review", locations=(Location("a.py"),))
-    with reading(home.path) as db:
+    with closing(open_database(home.path)) as db:
         run = {"shadow_id": "review", "session": "pruned", "started_at": 0, "bases": {}}
         ProjectFindings(db, str(project)).record([found], (), **run)
     assert "It is wrong." in dashboard.request("/")[1]
