@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -22,7 +23,7 @@ from shadowd.domain.snapshots import ON_ANOTHER_BRANCH, FileStep
 from shadowd.domain.text import count, one_line
 from shadowd.guard.calls import Publishing, absolute
 from shadowd.guard.guard import SURVEY_SECONDS, CallDecision
-from shadowd.guard.outgoing import Files, Outgoing, PublishedFiles, outgoing_files
+from shadowd.guard.outgoing import Files, Outgoing, PublishedFiles, left_in_history, outgoing_files
 from shadowd.store.findings import ProjectFindings, mark_given
 from shadowd.store.store import Store
 
@@ -37,12 +38,21 @@ _FINDINGS_NAMED = 3
 _LONGEST_ERROR = 200
 
 
+class _Where(Enum):
+    """Where a call holds a finding. The finding stops one call for each of these."""
+
+    COMMIT = auto()
+    PUSH = auto()
+    HISTORY = auto()
+    """It is a secret that one of the pushed commits adds, and a later one removes."""
+
+
 class OpenFindings:
     def __init__(self, live: "LiveSession", home: Home, store: Store | None) -> None:
         self._live, self._view = live, live.view
         self._home, self._store = home, store
-        self._refused: set[tuple[str, bool]] = set()
-        """The id of each finding that was in a refusal, and whether it was a push's refusal."""
+        self._refused: set[tuple[str, _Where]] = set()
+        """The id of each finding that was in a refusal, and where the refused call held it."""
         self._given: set[str] = set()
 
     async def decide(self, held: "HeldCall", shadow_id: str) -> CallDecision:
@@ -159,14 +169,17 @@ class OpenFindings:
 
     # Judging the findings.
 
-    async def _findings_in(self, trees: Sequence[Outgoing]) -> list[tuple[Finding, bool]]:
-        """The findings that the call holds, worst first, each with whether it would be pushed."""
-        found: dict[str, tuple[Finding, bool]] = {}
+    async def _findings_in(self, trees: Sequence[Outgoing]) -> list[tuple[Finding, _Where]]:
+        """The findings that the call holds, worst first."""
+        found: dict[str, tuple[Finding, _Where]] = {}
         for outgoing in trees:
             for root in self._roots_for(outgoing.top):
-                for files, is_pushed in ((outgoing.committed, False), (outgoing.pushed, True)):
-                    for finding in await self._held_by(files, root, outgoing.top):
-                        found[finding.id] = finding, is_pushed
+                held = {
+                    _Where.COMMIT: await self._held_by(outgoing.committed, root, outgoing.top),
+                    _Where.HISTORY: await self._secrets_in_history(outgoing, root),
+                    _Where.PUSH: await self._held_by(outgoing.pushed, root, outgoing.top),
+                }
+                found |= {it.id: (it, where) for where, some in held.items() for it in some}
         return sorted(found.values(), key=lambda each: worst_first(each[0]))
 
     def _roots_for(self, top: str) -> list[str]:
@@ -197,20 +210,29 @@ class OpenFindings:
         )
         return [finding for finding in chosen if not finding.is_minor]
 
-    def _is_news(self, finding: Finding, is_pushed: bool) -> bool:
+    async def _secrets_in_history(self, outgoing: Outgoing, root: str) -> list[Finding]:
+        """Any other fault does no harm in an old commit."""
+        if not (outgoing.commits and self._store):
+            return []
+        secrets = await self._store.query(lambda db: ProjectFindings(db, root).secrets())
+        return await trio.to_thread.run_sync(
+            left_in_history, secrets, outgoing, root, abandon_on_cancel=True
+        )
+
+    def _is_news(self, finding: Finding, where: _Where) -> bool:
         """A fault that has come back after a fix is not marked as sent."""
-        return (finding.id, is_pushed) not in self._refused or (
+        return (finding.id, where) not in self._refused or (
             finding.id in self._given and not finding.is_sent
         )
 
-    async def _refuse(self, found: Sequence[tuple[Finding, bool]], noun: str) -> CallDecision:
+    async def _refuse(self, found: Sequence[tuple[Finding, _Where]], noun: str) -> CallDecision:
         assert self._store
-        findings = [_explained(finding) for finding, _ in found]
+        findings = [_explained(*each) for each in found]
         listing, given = envelope.listing(findings, self._view.config.max_batch_chars)
         await self._store.query(partial(mark_given, given))
         self._given.update(given)
-        for finding, is_pushed in found:
-            self._refused |= {(finding.id, False), (finding.id, is_pushed)}
+        for finding, where in found:
+            self._refused |= {(finding.id, _Where.COMMIT), (finding.id, where)}
         reason = (
             f"shadowd stopped this call, and no part of it ran. The {noun} holds "
             f"{count(len(findings), 'open finding')} from background reviewers.{listing}\n\n"
@@ -222,10 +244,18 @@ class OpenFindings:
         )
 
 
-def _explained(finding: Finding) -> Finding:
-    if finding.state is FindingState.OPEN:
+def _explained(finding: Finding, where: _Where) -> Finding:
+    if where is _Where.HISTORY:
+        note = (
+            "It was removed, but an earlier commit still holds it, and would be published too. "
+            "Rewrite the unpushed commits so that none holds it."
+        )
+    elif finding.state is FindingState.OPEN:
         return finding
-    note = "Your files no longer have this fault, but the fix is not in what this call publishes."
+    else:
+        note = (
+            "Your files no longer have this fault, but the fix is not in what this call publishes."
+        )
     return replace(finding, content=f"{finding.content}\n{note}")
 
 

@@ -15,7 +15,7 @@ from shadowd.domain.errors import UnavailableError
 from shadowd.domain.findings import Finding, Location
 from shadowd.domain.shadow import Shadow
 from shadowd.findings.quotes import contains_quote
-from shadowd.guard.calls import Call, Publishing, absolute, publishing
+from shadowd.guard.calls import Call, Publishing, absolute, is_within, publishing
 from shadowd.guard.checkout import Checkout
 from shadowd.guard.git import WHOLE_TREE, GitCommand
 from shadowd.guard.own_work import OwnWork
@@ -30,6 +30,7 @@ from shadowd.shell.words import ShellWord
 Files: TypeAlias = dict[str, str]
 """Maps a file's absolute path to the id of its content, to `ON_DISK`, or to "" if it is deleted."""
 ON_DISK = "on disk"
+_GIT_SECONDS = 2
 _USUAL_BASES = ("HEAD", "main", "master")
 
 
@@ -41,6 +42,8 @@ class Outgoing:
     committed: Files = field(default_factory=dict)
     pushed: Files = field(default_factory=dict)
     """What a push or a pull request holds, with the commits that the call makes first."""
+    commits: set[str] = field(default_factory=set)
+    """The existing commits that a push or a pull request holds."""
 
 
 def outgoing_files(call: Call, home: Home, root: str, seconds: float) -> list[Outgoing]:
@@ -59,9 +62,7 @@ def outgoing_files(call: Call, home: Home, root: str, seconds: float) -> list[Ou
             if checkout.top not in trees:
                 trees[checkout.top] = _PredictedTree(checkout)
             trees[checkout.top].follow(GitCommand(survey, command, checkout), action)
-    return [
-        tree.outgoing for tree in trees.values() if tree.outgoing.committed or tree.outgoing.pushed
-    ]
+    return [tree.outgoing for tree in trees.values()]
 
 
 class _PredictedTree:
@@ -74,6 +75,7 @@ class _PredictedTree:
         self._tips = [checkout.head]
         """The existing commits that the branch would contain."""
         self._staged = self._read_index()
+        self._amended = ""
 
     def follow(self, git: GitCommand, action: Publishing | None) -> None:
         if action is Publishing.COMMIT:
@@ -110,6 +112,8 @@ class _PredictedTree:
 
     def _commit(self, git: GitCommand) -> None:
         self._stage(git.files(WHOLE_TREE if git.has("-a --all") else git.operands, "-m"))
+        if git.has("--amend"):
+            self._amended = self._tips[0]
         taken = set(self._staged)
         if git.operands and not git.has("-i --include"):
             taken &= git.files(git.operands, "-co", "--exclude-standard")
@@ -160,6 +164,7 @@ class _PredictedTree:
         commits = objects.run("rev-list", "--boundary", "--stdin", lines=lines).decode().split()
         if not commits:
             return {}
+        self.outgoing.commits |= {it for it in commits if it[0] != "-" and it != self._amended}
         bases = [commit[1:] for commit in commits if commit.startswith("-")]
         # What a merge brought in from the other side equals one of the bases.
         first, *others = [objects.changes(it, tip) for it in bases] or [objects.changes(None, tip)]
@@ -215,3 +220,22 @@ class PublishedFiles:
         tree = self._tree
         text = tree.text(place.path) if version == ON_DISK else tree.text_of(version, self._top)
         return contains_quote(text or "", place.quote)
+
+
+def left_in_history(findings: Iterable[Finding], outgoing: Outgoing, root: str) -> list[Finding]:
+    """Chooses the findings whose quoted line is in one of the commits. Paths start at `root`."""
+    tree, top, held = TreeFiles(root), outgoing.top, []
+    question = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--no-commit-id")
+    commits = "".join(f"{commit}\n" for commit in outgoing.commits).encode()
+    for finding in findings:
+        place = finding.locations[0]
+        path = absolute(os.path.realpath(root), place.path)
+        if not (place.quote and is_within(path, top)):
+            continue
+        only = f":(literal){os.path.relpath(path, top)}"
+        records = split(Git(_GIT_SECONDS).run(*question, "--", only, cwd=Path(top), stdin=commits))
+        versions = {header.split()[3] for header in records[::2]}
+        texts = (tree.text_of(version, top) for version in versions if version.strip("0"))
+        if any(contains_quote(text, place.quote) for text in texts):
+            held.append(finding)
+    return held

@@ -79,6 +79,11 @@ class ProjectFindings:
         rows = self._select(f"state != 'dismissed' AND {condition}", json.dumps(list(paths)))
         return [row.finding for row in rows]
 
+    def secrets(self) -> list[Finding]:
+        """The secrets that were ever found here, apart from those that are dismissed."""
+        rows = self._select("state != 'dismissed' AND key LIKE 'secret-leak:%'")
+        return [row.finding for row in rows if not row.finding.is_minor]
+
     def for_run(self, shadow_id: str, steps: Sequence[FileStep]) -> list[Finding]:
         """The findings that a Shadow may settle in a run over these changes.
 
