@@ -99,10 +99,10 @@ _UNQUOTABLE = re.compile('[$`"%!\u201c-\u201e]')
 def command_text(words: Iterable[str], files: Iterable[str] = ()) -> str:
     """Quote a command for the user's shell. On Windows it works in cmd, PowerShell and Git Bash.
 
-    `files` are arguments of `shadowd restore`, which understands the escapes of `spelt_out`.
+    `files` are arguments of `shadowd restore`, which understands the escapes that they get here.
     """
     if not ON_WINDOWS:
-        return shlex.join([*words, *files])
+        return shlex.join([*words, *map(visible, files)])
     spelt = (*(word.replace("\\", "/") for word in words), *map(spelt_out, files))
     return " ".join(map(_quoted, spelt))
 

@@ -21,6 +21,8 @@ from shadowd.shell.reader import read_script
 from shadowd.shell.words import ShellCommand, ShellWord
 
 _FOLDER_KEYS = ("workdir", "cwd", "working_directory", "directory", "dir_path")
+# The other surrogates stand for the bytes of a name that is not UTF-8.
+_NO_BYTE = r"[\ud800-\udc7f\udd00-\udfff]"
 _LONGEST_FILE = 1_000_000
 _SQL_KEYS = ("sql", "query", "statement")
 
@@ -132,7 +134,7 @@ def absolute(folder: str, path: str) -> str:
     if path == "~" or path.startswith(("~/", "~\\")):
         path = os.path.expanduser(path)
     joined = os.path.join(folder, path).replace("\0", "")
-    return os.path.normpath(joined.encode(errors="replace").decode())
+    return os.path.normpath(compiled(_NO_BYTE).sub("?", joined))
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -1,6 +1,7 @@
 """`before_tool`, as a host sees it."""
 
 import json
+import os
 import re
 import sqlite3
 import subprocess
@@ -126,3 +127,17 @@ def test_the_reply_may_come_to_a_new_daemon_but_only_the_next_prompt_counts(spaw
     assert resumed("shadowd trust", OVERSIGHT, OVERSIGHT) == ["deny", "allow", "deny"]
     assert resumed() == []
     assert resumed(OVERSIGHT) == ["deny"]
+
+
+@pytest.mark.usefixtures("guard")
+def test_a_name_that_is_not_utf_8_is_protected_and_restored(agent, repository):
+    name = os.fsdecode(b"caf\xe9.md")
+    repository.write({name: THEIRS})
+    host = agent().prompt().host
+    assert before(host, "git clean -f")["decision"] == "deny"
+    assert before(host, "git clean -f", id="c2")["decision"] == "allow"
+    repository.git("clean", "-f")
+    told = host.event("call_decided", decision="allow")["text"]
+    command = re.search(r"`([^`]* restore [^`]*)`", told)[1]
+    subprocess.run(["bash", "-c", command], cwd=repository.path, check=True, capture_output=True)
+    assert repository.read(name) == THEIRS
