@@ -13,7 +13,7 @@ from shadowd.findings.quotes import contains_quote
 from shadowd.masking.text import masked
 from shadowd.project.access import EarlierText, Project, Walk
 from shadowd.project.files import MAX_FILE_BYTES, read_bytes
-from shadowd.project.git import Git, SnapshotError
+from shadowd.project.git import Git, SnapshotError, split
 from shadowd.project.ignores import Ignores
 from shadowd.project.threads import Deadline
 
@@ -77,6 +77,7 @@ class TreeFiles:
     def __init__(self, root: str) -> None:
         self.root = root
         self._content = cache(self._read)
+        self.renamed_since = cache(self._renamed_since)
         self.text = cache(self._text)
         """A file's masked text, or None. It may be a file that git ignores, so only search it."""
 
@@ -125,6 +126,27 @@ class TreeFiles:
                 if not any(contains_quote(text, quote) for quote in quotes):
                     return _blob_id("sha1", content)
         return ""
+
+    def _renamed_since(self, time: float) -> list[str]:
+        """The old and new names of the files that any branch has renamed since then."""
+        renames = ("-M", "--diff-filter=R", "--name-status", "--relative", "--format=", "-z")
+        commits = (f"--since=@{int(time)}", "--branches", "HEAD", "--no-show-signature")
+        records = self._ask_git("log", *renames, *commits, "--")
+        return [*records[2::3], *records[1::3]]
+
+    @cached_property
+    def uncommitted_names(self) -> list[str]:
+        """The files that the latest commit does not have. This starts processes."""
+        added = ("--cached", "--diff-filter=A", "--name-only", "--relative", "-z", "HEAD", "--")
+        untracked = self._ask_git("ls-files", "-z", "--others", "--exclude-standard")
+        return self._ask_git("diff-index", *added) + untracked
+
+    def _ask_git(self, *arguments: str) -> list[str]:
+        offline = ("-c", "protocol.allow=never", "-c", "core.fsmonitor=false")
+        with suppress(SnapshotError, OSError):
+            if top_of(self.root):
+                return split(Git(_GIT_SECONDS).run(*offline, *arguments, cwd=Path(self.root)))
+        return []
 
     def text_of(self, version: str, top: str) -> str:
         """The masked text of a version in the repository at `top`. This starts a process."""

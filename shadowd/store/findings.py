@@ -12,6 +12,7 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from shadowd.definitions.repository import top_of
@@ -63,7 +64,8 @@ class ProjectFindings:
     def listed(self, *, settled_too: bool = False, changed: Collection[str] = ()) -> list[Finding]:
         """The open findings that show here, worst first, and then the settled ones, newest first.
 
-        If a finding's file is missing, it is looked for in the `changed` files.
+        If a finding's file is missing, it is looked for in the `changed` files, and in those that
+        are new or renamed.
         """
         shown = [row.finding for row in self._select(_UNSETTLED) if self._refresh(row, changed)]
         found = sorted((it for it in shown if it.state is FindingState.OPEN), key=worst_first)
@@ -249,15 +251,25 @@ class ProjectFindings:
         return True
 
     def _follow_rename(self, row: _StoredFinding, quote: str, changed: Collection[str]) -> None:
-        for path in sorted(changed)[:_MAX_RENAMES]:
-            is_same_file = self._files.version(path) == row.version
-            if is_same_file or contains_quote(self._files.text(path) or "", quote):
+        files, names = self._files, sorted(changed)
+        # Asking git is too slow for every gone finding, so that happens before one becomes gone.
+        if row.finding.state is FindingState.OPEN:
+            names += files.renamed_since(self._oldest_open)
+            names += files.uncommitted_names if row.branch == files.branch else []
+        for path in names[:_MAX_RENAMES]:
+            is_same_file = files.version(path) == row.version
+            if is_same_file or contains_quote(files.text(path) or "", quote):
                 moved = (
                     replace(location, path=path) if location.path == row.path else location
                     for location in row.finding.locations
                 )
                 row.finding = replace(row.finding, locations=tuple(moved))
                 return
+
+    @cached_property
+    def _oldest_open(self) -> float:
+        query = "SELECT min(at) FROM findings WHERE repository = ? AND state = 'open'"
+        return float(self._db.execute(query, (self._repository,)).fetchone()[0] or time.time())
 
     def _relocated(self, finding: Finding) -> Finding:
         locations = (

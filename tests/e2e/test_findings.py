@@ -157,3 +157,25 @@ def test_a_finding_shows_only_where_its_code_is(work, server, tmp_path):
     git("worktree", "add", "-q", str(tmp_path / "other"), "feature")
     host.call("session_start", session_id="other", cwd=str(tmp_path / "other"))
     assert listed(host, session_id="other") == [("Empty list", "open")]
+
+
+def test_a_finding_follows_a_file_that_the_person_renames(work, server):
+    server.script = finds(EMPTY)
+    work.answer()
+    git = work.repository.git
+
+    def paths():
+        found = work.host.call("findings_list")["findings"]
+        return [each["locations"][0]["path"] for each in found]
+
+    work.repository.write({"stats.py": None, "mean é.py": FAULTY})
+    assert paths() == ["mean é.py"]
+    work.repository.commit()
+    git("switch", "-qc", "topic")
+    git("mv", "mean é.py", "maths.py")
+    work.repository.commit()
+    assert paths() == ["maths.py"]
+    git("switch", "-q", "main")
+    assert paths() == ["mean é.py"]
+    git("rm", "-q", "mean é.py")
+    assert listed(work.host, all=True) == [("Empty list", "gone")]
