@@ -12,7 +12,8 @@ from shadowd.domain.findings import Finding, FindingState
 from shadowd.protocol.reports import finding_data
 from shadowd.store import feedback
 from shadowd.store.database import reading
-from shadowd.store.findings import all_named, in_folder
+from shadowd.store.findings import all_named
+from shadowd.store.folder_findings import FolderFindings
 from shadowd.store.live import ring
 from shadowd.views.findings import Row, answered_text, rows, settled_rows, standing, tally
 
@@ -54,7 +55,7 @@ def findings_command(
             found = feedback.reopen(db, named)
         else:
             root = Library(home).project(Path.cwd()).root
-            found = in_folder(db, root, settled_too=settled_too)
+            found = FolderFindings(db, root).listed(settled_too=settled_too)
     if action:
         ring(home.state_dir)
     if as_json:

@@ -34,7 +34,7 @@ from shadowd.intake.shapes import well_formed
 from shadowd.runs.context import RunContext, RunServices, remember_keys
 from shadowd.runs.runner import SessionRunner
 from shadowd.runs.work_trees import in_latest_tree
-from shadowd.store.findings import in_folder
+from shadowd.store.folder_findings import FolderFindings
 
 if TYPE_CHECKING:
     from shadowd.daemon.gate import Gate
@@ -158,7 +158,7 @@ class LiveSession:
         if store is None:
             raise UnavailableError("A replay keeps no findings.")
         return await store.query(
-            lambda db: in_folder(db, root, settled_too=settled_too) if root else []
+            lambda db: FolderFindings(db, root).listed(settled_too=settled_too) if root else []
         )
 
     async def count_findings(self) -> None:

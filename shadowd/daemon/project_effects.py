@@ -26,7 +26,7 @@ from shadowd.project.git import NoRepositoryError, SnapshotError
 from shadowd.project.work_trees import repositories_below, share_repository
 from shadowd.project.workspace import LocalWorkspace
 from shadowd.runs.context import RunServices
-from shadowd.store.findings import ProjectFindings, tree_holding
+from shadowd.store import folder_findings
 from shadowd.store.store import Store
 
 if TYPE_CHECKING:
@@ -181,8 +181,8 @@ async def _probe(
     def claim(db: sqlite3.Connection) -> events.Probed:
         claimed = []
         for report in lasting:
-            findings = ProjectFindings(db, tree_holding(db, report.findings[0], root))
-            claimed.append((report.id, tuple(findings.claim(report.id, report.findings))))
+            findings = folder_findings.claim(db, root, report.id, report.findings)
+            claimed.append((report.id, tuple(findings)))
         return events.Probed(stale, tuple(claimed))
 
     return await store.query(claim)

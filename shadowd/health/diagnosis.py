@@ -32,7 +32,7 @@ from shadowd.project.work_trees import repositories_below
 from shadowd.providers.prices import cost, unpriced_warning
 from shadowd.store import activity
 from shadowd.store.database import reading
-from shadowd.store.findings import in_folder
+from shadowd.store.folder_findings import FolderFindings
 
 _WITHOUT_SNAPSHOTS = "Shadows see only the agent's edit calls, and lost work cannot be restored."
 
@@ -136,7 +136,7 @@ class Diagnosis:
                     last_session=activity.last_session(db, self.root),
                     failures=activity.failures(db, self.root),
                     inbox=activity.inbox_count(db, self.root),
-                    open_findings=len(in_folder(db, self.root)) if self.root else 0,
+                    open_findings=len(FolderFindings(db, self.root).listed()) if self.root else 0,
                     is_paused=activity.is_paused(db, self._home.state_dir, self.root),
                 )
         except (ShadowdError, OSError) as error:

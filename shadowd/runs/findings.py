@@ -22,6 +22,7 @@ from shadowd.project.workspace import TreeFiles
 from shadowd.runs.context import RunContext
 from shadowd.store import feedback
 from shadowd.store.findings import ProjectFindings, move
+from shadowd.store.folder_findings import FolderFindings
 
 _LOOKUP_SECONDS = 2
 
@@ -31,7 +32,7 @@ async def with_open_findings(run: Run, context: RunContext) -> Run:
     if store and root:
         with trio.move_on_after(_LOOKUP_SECONDS), suppress(UnavailableError):
             found = await store.query(
-                lambda db: ProjectFindings(db, root).for_run(run.shadow.id, steps_of(run))
+                lambda db: _findings_of(run, db, root).for_run(run.shadow.id, steps_of(run))
             )
             return replace(run, open_findings=tuple(found))
     return run
@@ -58,7 +59,7 @@ async def recorded(
     settlements = [each for each in result.settlements if each.id in given]
 
     def record(db: sqlite3.Connection) -> RunResult:
-        stored, settled = ProjectFindings(db, root).record(
+        stored, settled = _findings_of(run, db, root).record(
             lasting,
             settlements,
             shadow_id=run.shadow.id,
@@ -91,6 +92,11 @@ def steps_of(run: Run) -> list[FileStep]:
     """The changes that the run looks at and that a snapshot has saved, oldest first."""
     changes = (change.what for change in run.view.changes)
     return [what for what in changes if isinstance(what, FileStep) and what.known]
+
+
+def _findings_of(run: Run, db: sqlite3.Connection, root: str) -> ProjectFindings | FolderFindings:
+    """A command's findings belong where it ran, since only a run in that place can settle them."""
+    return (ProjectFindings if run.shadow.part.tests_files else FolderFindings)(db, root)
 
 
 def _lasts(finding: Finding, run: Run) -> bool:

@@ -13,16 +13,13 @@ import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from pathlib import Path, PurePath
 
-from shadowd.definitions.repository import top_of
 from shadowd.domain.errors import NotFoundError
 from shadowd.domain.findings import Finding, FindingState, Settlement, worst_first
 from shadowd.domain.snapshots import FileStep
 from shadowd.findings.identity import is_same
 from shadowd.findings.quotes import contains_quote, relocated
 from shadowd.findings.states import VERDICTS, Happening, after
-from shadowd.project.work_trees import repositories_below
 from shadowd.project.workspace import TreeFiles
 from shadowd.store.database import transaction
 from shadowd.store.inbox import full_id
@@ -314,24 +311,6 @@ class ProjectFindings:
                 "SELECT 1 FROM findings WHERE id = ?", (finding_id,)
             ).fetchone():
                 return finding_id
-
-
-def in_folder(db: sqlite3.Connection, root: str, *, settled_too: bool = False) -> list[Finding]:
-    """What a person is shown. A folder in no repository includes the repositories below it."""
-    found = ProjectFindings(db, root).listed(settled_too=settled_too)
-    for top in [] if top_of(root) else repositories_below(Path(root)):
-        folder = top.relative_to(root).as_posix()
-        for finding in ProjectFindings(db, str(top)).listed(settled_too=settled_too):
-            moved = (replace(it, path=f"{folder}/{it.path}") for it in finding.locations)
-            found.append(replace(finding, locations=tuple(moved)))
-    still_open = sorted((it for it in found if it.state is FindingState.OPEN), key=worst_first)
-    return still_open + [it for it in found if it.state is not FindingState.OPEN]
-
-
-def tree_holding(db: sqlite3.Connection, finding: Finding, root: str) -> str:
-    """The repository below `root` in which the finding was made, or else `root`."""
-    row = db.execute("SELECT tree FROM findings WHERE id = ?", (finding.id,)).fetchone()
-    return str(row["tree"]) if row and PurePath(row["tree"]).is_relative_to(root) else root
 
 
 def mark_given(ids: Sequence[str], db: sqlite3.Connection) -> None:

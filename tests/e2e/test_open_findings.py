@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.daemon.test_before_tool import TOKEN
 from tests.e2e.test_findings import DIVIDES, EMPTY, finds, held, listed, sent
 from tests.support.model_server import Answer, ModelServer, call
 from tests.support.repository import Repository
@@ -171,3 +172,48 @@ def test_it_spends_nothing_that_was_not_allowed_and_says_so(start, server, confi
         work.host.call("pause")
     assert not work.refuses(SHIP)
     assert (work.notice, server.requests) == (f"The push went unreviewed: {why}.", [])
+
+
+@pytest.mark.parametrize("removal", ["echo 'TOKEN = None' > keys.py", "rm keys.py"])
+def test_a_secret_that_only_an_earlier_commit_holds_stops_the_push(start, server, home, removal):
+    server.script = "NO_FINDINGS"
+    home.shadow("secret-leak", check="secret-leak")
+    work = start().write("keys.py", f'TOKEN = "{TOKEN}"\n').shell("git add -A && git commit -m x")
+    assert work.refuses("git push")
+    work.shell(removal)
+    assert work.ask("git commit -a --amend -m x && git push") == ALLOWED
+    work.shell("git commit -am 'Remove the token'")
+    reason = work.ask("git push")["reason"]
+    assert "an earlier commit" in reason
+    assert TOKEN not in reason
+    assert not work.refuses("git push")
+    work.shell("git reset --soft @{upstream} && git commit -m x")
+    assert work.ask("git push") == ALLOWED
+
+
+def test_a_finding_made_above_a_repository_belongs_to_that_repository(home, project, spawn, server):
+    inner = Repository.create(project / "shop", FILES)
+    home.configure(**server.config())
+    home.shadow("open-findings", check="open-findings")
+    home.shadow("review", triggers=["completion"], when_changed=["**"], sees=["changes"])
+    server.script = finds(EMPTY | {"evidence": [{"path": "shop/stats.py", "quote": DIVIDES}]})
+    above = Shipping(spawn(), Repository(project)).prompt().write("shop/stats.py", FAULTY).answer()
+    assert "shop/stats.py:2: Empty list" in above.host.report()["text"]
+    assert above.refuses(f"cd shop && {SHIP}")
+
+    inside = Shipping(spawn(cwd=inner.path), inner).prompt()
+    assert listed(inside.host) == listed(above.host) == [("Empty list", "open")]
+    assert inside.refuses(SHIP)
+
+    server.script = settles
+    above.prompt().write("shop/stats.py", FIXED).answer()
+    assert listed(inside.host, all=True) == [("Empty list", "fixed")]
+
+
+def test_a_push_from_a_linked_work_tree_holds_only_its_own_findings(start, tmp_path):
+    work, tree = start().shell("rm stats.py"), tmp_path / "linked"
+    command, file = f"git worktree add -b topic {tree}", str(tree / "stats.py")
+    work.announced("bash", {"command": command}, command)
+    work.announced("write", {"path": file, "content": FAULTY}, {file: FAULTY}, cwd=tree)
+    assert "stats.py:2: Empty list" in work.ask(SHIP, cwd=str(tree))["reason"]
+    assert work.ask(SHIP) == ALLOWED
