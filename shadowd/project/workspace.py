@@ -78,6 +78,7 @@ class TreeFiles:
         self.root = root
         self._content = cache(self._read)
         self.renamed_since = cache(self._renamed_since)
+        self.descends_from = cache(self._descends_from)
         self.text = cache(self._text)
         """A file's masked text, or None. It may be a file that git ignores, so only search it."""
 
@@ -140,6 +141,11 @@ class TreeFiles:
         added = ("--cached", "--diff-filter=A", "--name-only", "--relative", "-z", "HEAD", "--")
         untracked = self._ask_git("ls-files", "-z", "--others", "--exclude-standard")
         return self._ask_git("diff-index", *added) + untracked
+
+    def _descends_from(self, branch: str) -> bool:
+        """Whether the latest commit has all of that branch's commits."""
+        question = ("for-each-ref", "--merged=HEAD", "--format=%(refname)%00")
+        return f"refs/heads/{branch}" in self._ask_git(*question, f"refs/heads/{branch}")
 
     def _ask_git(self, *arguments: str) -> list[str]:
         offline = ("-c", "protocol.allow=never", "-c", "core.fsmonitor=false")

@@ -3,7 +3,8 @@ finding is new, and which report may send it.
 
 A finding shows in a work tree that holds its code: its file has the quoted lines, or is the version
 that last held the fault. It also shows in its *home*, the work tree and branch that held it last,
-because an edit of the quoted lines may not be a fix. Only at home can it be seen to be gone.
+and on a branch that continues that one, because an edit of the quoted lines may not be a fix. Only
+at home can it be seen to be gone.
 """
 
 import json
@@ -225,6 +226,7 @@ class ProjectFindings:
         path = row.path
         version = files.version(path)
         is_at_home = is_own_tree and (row.branch == files.branch or not quote)
+        is_open_here = is_own_tree and row.finding.state is FindingState.OPEN
         if files.is_one_of(path, row.bases) or (row.version and not version):
             happening = Happening.THROWN_AWAY
             if not is_at_home:
@@ -232,7 +234,7 @@ class ProjectFindings:
         elif (
             version == row.version
             or (quote and contains_quote(files.text(path) or "", quote))
-            or (is_at_home and row.finding.state is FindingState.OPEN)
+            or (is_open_here and (is_at_home or files.descends_from(row.branch)))
         ):
             happening = Happening.BROUGHT_BACK
         else:

@@ -179,3 +179,16 @@ def test_a_finding_follows_a_file_that_the_person_renames(work, server):
     assert paths() == ["mean é.py"]
     git("rm", "-q", "mean é.py")
     assert listed(work.host, all=True) == [("Empty list", "gone")]
+
+
+def test_a_cosmetic_edit_on_a_new_branch_does_not_hide_a_finding(work, server):
+    server.script = finds(EMPTY)
+    work.answer()
+    git, reworded = work.repository.git, FAULTY.replace("prices", "amounts")
+    git("branch", "apart")
+    git("switch", "-qc", "topic")
+    work.repository.commit({"stats.py": reworded})
+    assert listed(work.host) == [("Empty list", "open")]
+    git("switch", "-q", "apart")
+    work.repository.commit({"stats.py": "mean = 0\n"})
+    assert listed(work.host) == []
