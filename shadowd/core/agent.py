@@ -1,9 +1,9 @@
 """What the main agent is doing, according to the host's events.
 
-A prompt starts the agent, and an answer stops it. A report may then wake it for a follow-up, which
-has its own states because some Shadows skip follow-ups. An abort lasts until the next prompt,
-although messages that were under way may still arrive. A move that is not in the table changes
-nothing.
+A prompt starts the agent, and an answer stops it. A report may then wake it for a follow-up.
+Follow-ups have their own states, because some Shadows skip them. An abort lasts until the next
+prompt, although messages that were under way may still arrive. A state change that is not in the
+table below is ignored.
 """
 
 from dataclasses import dataclass, field

@@ -1,8 +1,9 @@
 """Decides when to take a snapshot, and whose changes it will show.
 
-A snapshot shows that a file changed, but not who changed it. So one is taken on each side of the
-agent's writing calls. What changed while a call, a sub-agent or a background job ran is the
-agent's. The rest is the person's, another session's or a command Shadow's.
+A snapshot shows that a file changed, but not who changed it. So one is taken before and after each
+call of the agent's that may write. A change counts as the agent's if a call, a sub-agent or a
+background job was running at the time. Other changes come from the person, another session or a
+command Shadow.
 """
 
 from shadowd.core.agent import Turn
@@ -12,8 +13,9 @@ from shadowd.core.running_calls import Reach
 from shadowd.domain.calls import ToolResult
 from shadowd.domain.snapshots import Author, SnapshotRequest
 
-# A host without `before_tool` may report several turns at once, after they have all run. So the
-# snapshot after a turn that only read waits this long, and is dropped if a writing call follows.
+# After a turn that only read files, the snapshot waits this long, and is dropped if a writing call
+# follows. A host without `before_tool` may report several turns after they have all run, so an
+# immediate snapshot could already hold a later turn's changes.
 _BURST_SECONDS = 0.05
 # A background sub-agent's call is announced while the agent is idle, and its end is never reported.
 _UNREPORTED_CALL_SECONDS = 60
@@ -93,7 +95,8 @@ def on_timer(context: SessionContext) -> None:
 def _end_work(context: SessionContext) -> None:
     calls = context.change_log.calls
     if context.agent.aborted:
-        calls.take_ended()  # These results came late, and the abort's snapshot has their changes.
+        # The snapshot that was taken at the abort already has these calls' changes.
+        calls.take_ended()
     calls.end_calls()
     calls.end_jobs()
 

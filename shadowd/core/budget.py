@@ -50,7 +50,7 @@ class Budget:
 
     @property
     def is_short(self) -> bool:
-        """Whether a budget keeps runs from starting."""
+        """Whether an exhausted budget keeps runs from starting."""
         return not self.blocked and (
             self.spent is not None or Decision.RUN_BUDGET in self._announced
         )
@@ -91,7 +91,7 @@ class Budget:
             self._runs += 1
 
     def renew_rounds(self) -> None:
-        """The person has given the agent more to do, and that work deserves its own reviews."""
+        """Reset the counts for `final_response_rounds`, as the person has asked for more work."""
         self._rounds.clear()
 
     def refund_round(self, shadow_id: str) -> None:

@@ -77,12 +77,12 @@ class ChangeLog:
         self.asked = 0
         """The number of the newest request for a snapshot."""
         self.missed_seq = 0
-        """The newest call that could change any file, if a failed snapshot missed its changes."""
+        """The entry number of the newest call whose changes a failed snapshot may have missed."""
         self.calls = RunningCalls()
         self.read_until: float | None = None
-        """The end of a turn that only read, while the snapshot after it is put off."""
+        """The time at which a read-only turn ended. It is set while that turn's snapshot waits."""
         self.timer: float | None = None
-        """When `authorship.on_timer` is due."""
+        """The time at which `authorship.on_timer` must next be called."""
         self._size = 0
         self._interval = _Interval()
         self._pending: list[_PendingSnapshot] = []

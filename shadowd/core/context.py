@@ -46,7 +46,7 @@ class SessionContext:
 
     @property
     def cannot_reach_agent(self) -> bool:
-        """The agent has stopped, and its host cannot wake it."""
+        """Whether the agent has stopped and its host cannot wake it."""
         return not (self.traits.can_wake or self.agent.working)
 
     def emit(self, effect: Effect) -> None:
@@ -57,7 +57,7 @@ class SessionContext:
         return f"{prefix}-{self.nonce}{self._ids:x}"
 
     def new_report_id(self) -> str:
-        """It ends in a checksum, so that a slip in typing a short id names no other report."""
+        """Make an id that ends in a checksum, so that a mistyped id matches no other report."""
         start = self.new_id("r")
         return f"{start}{blake2s(start.encode(), digest_size=3).hexdigest()}"
 

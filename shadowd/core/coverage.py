@@ -1,8 +1,8 @@
 """Tracks how much of the session each Shadow has reviewed, and so what is new to it.
 
-Only a completed run advances a Shadow's cursor. So the work that a cancelled run missed is covered
-by the next run, and nothing is reviewed twice. The files that a completed run had no budget or time
-for are kept aside for the next.
+Each Shadow has a cursor, which only a completed run advances. So the next run covers the work that
+a cancelled run missed, and nothing is reviewed twice. If a run had no budget or time for some
+files, those files are saved for the next run.
 """
 
 from collections.abc import Iterable
@@ -63,12 +63,12 @@ class Coverage:
             self._left.pop(shadow.id, None)
 
     def skip_entries(self, shadows: Iterable[Shadow]) -> None:
-        """The entries so far are no longer new to these Shadows. The changes still are."""
+        """Treat all entries so far as seen by these Shadows. File changes still count as new."""
         for shadow in shadows:
             self._completed[shadow.id] = self.of(shadow)._replace(seq=self._context.trajectory.seq)
 
     def unreviewed(self) -> list[Change]:
-        """The changes that a model or a command was to look at, and has not."""
+        """The changes that a model or command Shadow should have reviewed and has not."""
         context = self._context
         reviewers = (it for it in context.shadows.values() if it.enabled and it.waits_for_change)
         due = [it for it in reviewers if it.id not in context.muted and self.is_due(it)]
@@ -90,7 +90,7 @@ class Coverage:
             self._passed[shadow.id] = through
 
     def is_due(self, shadow: Shadow, since: Cursor | None = None) -> bool:
-        """Whether a watched file has changed since the cursor, or else the last completed run."""
+        """Whether a watched file has changed after `since` (by default, the last completed run)."""
         changed = changed_paths(self._context.change_log.since((since or self.of(shadow)).changes))
         if since is None:
             changed += changed_paths(self._leftover(shadow).changes)
@@ -99,7 +99,7 @@ class Coverage:
         return any(shadow.watches(path.lstrip("/")) for path in changed)
 
     def keep_unread(self, run: Run, unread: Unread | None) -> None:
-        """Call this for a completed run, so that the next one covers what it left."""
+        """Save the changes that a completed run did not read, so that the next run gets them."""
         seen = set(map(id, run.view.changes))
         others = (it for it in self._leftover(run.shadow).changes if id(it) not in seen)
         left = set(unread.left if unread else ())
@@ -122,7 +122,7 @@ class Coverage:
                 view.entries, since.seq, view.complete, known, new, change_log.sees_all_changes
             )
         if shadow.part.reads_changes:
-            # A manual run goes back to the prompt, so it may have the leftover changes already.
+            # A manual run covers the whole prompt, so `new` may already include leftover changes.
             left, known_ids = self._leftover(shadow), set(map(id, new))
             view = replace(
                 view,

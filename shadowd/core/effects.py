@@ -23,8 +23,11 @@ class Deliver:
 
 @frozen
 class Probe:
-    """Check the reports' quotes against the files, claim their findings in the store so that
-    nobody else sends them, and answer with `Probed`."""
+    """Check that the reports' quotes are still in the files, and answer with `Probed`.
+
+    The daemon also reserves the reports' findings in the store, so that no other session sends
+    them.
+    """
 
     reports: tuple[Report, ...]
 

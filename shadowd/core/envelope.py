@@ -38,9 +38,9 @@ _REQUEST = re.compile(r"\b(?:this|why|what|fix|explain|ignore|look)\b", re.IGNOR
 def compose(
     batch_id: str, reports: Sequence[Report], max_chars: int, earlier: Container[str] = ()
 ) -> tuple[str, set[str]]:
-    """The text for the agent, worst first, and the ids of the findings that did not fit in it.
+    """Return the text for the agent, and the ids of the findings that did not fit in it.
 
-    Short sections stay whole, and long ones share what room is left.
+    The worst finding comes first. Short sections stay whole, and long ones share what room is left.
     """
     preamble = _PREAMBLE if max_chars >= 500 else _SHORT_PREAMBLE
     head = f'<shadow-report id="{batch_id}">\n{preamble}'
@@ -52,7 +52,8 @@ def compose(
     for finding, report in sorted(items, key=lambda item: worst_first(item[0])):
         section = _section(finding, finding.name or report.name, is_earlier=report.id in earlier)
         spare -= min(len(section), _CHARS_KEPT_WHOLE)
-        # A finding can be left out because the list keeps it. Advice would be lost, so it is cut.
+        # A finding that does not fit can be left out, since it stays in the list of open findings.
+        # Advice is not on that list, so it is shortened instead.
         if spare < 0 and sections and report.findings:
             left_out.add(finding.id)
         else:
@@ -69,7 +70,7 @@ def compose(
 
 
 def listing(findings: Sequence[Finding], max_chars: int) -> tuple[str, list[str]]:
-    """The findings without an envelope, for a refusal, and the ids of those that fit."""
+    """Return the findings as text for a refused call, and the ids of those that fit."""
     text = ""
     ids: list[str] = []
     for finding in findings:
@@ -87,7 +88,7 @@ def with_request(envelope: str, request: str) -> str:
 
 
 def find_echoes(text: str, *, may_be_typed: bool = True) -> list[Echo]:
-    """The envelopes in a message. There are none if it looks like a person quoting one."""
+    """Find the envelopes in a message. Returns none if a person seems to be quoting one."""
     if "shadow-report" not in text or len(text) > _LONGEST_ECHO:
         return []
     rest = _unescape(text)

@@ -53,8 +53,10 @@ class CallStarting:
 
 @frozen
 class CallHeld:
-    """An announced call waits for reviews. It changes no file meanwhile, and no finding is sent,
-    since the call's refusal may give it to the agent."""
+    """A tool call is waiting for reviews, and changes no file meanwhile.
+
+    No finding is sent while the call waits, because the agent may get it in the call's refusal.
+    """
 
     call_id: str
 
@@ -67,7 +69,7 @@ class CallReleased:
 
 @frozen
 class ReviewsRequested:
-    """A held call needs these Shadows to look at the changes now. The budgets apply."""
+    """A tool call is waiting for these Shadows to review the changes. The budgets still apply."""
 
     shadow_ids: tuple[str, ...]
 
@@ -134,7 +136,7 @@ class Skipped:
 
 @frozen
 class ChangesInherited:
-    """An earlier session in this project ended before these changes of its were reviewed."""
+    """Changes that an earlier session in this project left unreviewed when it ended."""
 
     changes: tuple[FileStep | FileDiff, ...]
 
@@ -193,7 +195,7 @@ class Probed:
     stale: tuple[str, ...]
     """The ids of the reports that quote what is no longer in the files, or were not checked."""
     claimed: tuple[tuple[str, tuple[Finding, ...]], ...] = ()
-    """The id of each report that has findings, with those that still hold, as they are now."""
+    """Pairs of a report's id and the current form of its findings that are still valid."""
 
 
 @frozen

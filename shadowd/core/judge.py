@@ -23,7 +23,7 @@ class _SentFinding:
 
     wordings: list[Finding]
     sent: dict[str, bool] = field(default_factory=dict)
-    """For each report that was sent with it, by id: whether the report reviewed a final answer."""
+    """Maps the id of each report that sent the finding to whether it reviewed a final answer."""
 
 
 class Judge:

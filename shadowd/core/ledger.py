@@ -133,9 +133,9 @@ class Ledger:
         self._may_wake.clear()
 
     def _as_shadows_see(self, report: Report) -> str:
-        """A command's output is left out. Other Shadows get outputs only if they ask for them."""
+        """Render a report for other Shadows, leaving out any output of a command."""
         content = "\n".join(each.content for each in report.findings or [report.advice])
-        # A check's report quotes commands and paths, which this setting hides from models.
+        # A check's report quotes commands and paths, which `redacted` must hide from models.
         if self._context.config.argument_disclosure is ArgumentDisclosure.REDACTED:
             content = re.sub(r"`[^`]*`", "`…`", content) if report.advice.key else content
         return f"[{report.name}] {content}"

@@ -19,14 +19,15 @@ from shadowd.domain.runs import Run
 from shadowd.domain.shadow import Shadow
 from shadowd.findings.identity import is_marked, is_same
 
-# This limits the memory used when a host that should ask for reports never does.
+# The outbox is limited in size, in case a host that should ask for reports never does.
 MAX_WAITING = 256
-# How long a command's failure from an earlier prompt waits for the snapshot that shows whether the
-# person has changed its files since.
+# A command's failure from an earlier prompt waits this long for a snapshot. The snapshot shows
+# whether the person has changed the command's files in the meantime.
 _SNAPSHOT_WAIT_SECONDS = 2
 # How long a finding waits for slower Shadows, so that the agent may get their reports together.
 FINDING_WAIT_SECONDS = 3
-# The person is told of findings that are held back for these reasons, since they are worth sending.
+# If a finding is held back for one of these reasons, the person is told, since the finding itself
+# was worth sending.
 _UNREACHED = (Reason.AGENT_IDLE, Reason.FOLLOW_UP_LIMIT, Reason.REPORT_LIMIT)
 _FINDINGS_TOLD = 3
 
@@ -73,7 +74,8 @@ class Outbox:
     def admit(self, active: ActiveRun, found: Sequence[Finding]) -> list[WaitingReport]:
         """Make the reports of a run, and return those that wait to be sent.
 
-        Each piece of advice is a report. Findings that share a fate share a report.
+        Each piece of advice gets its own report. The findings that can be sent share one report,
+        and so do those that are held back for the same reason.
         """
         run = active.run
         groups: list[tuple[Reason | None, list[Finding]]] = []
@@ -108,7 +110,7 @@ class Outbox:
             self._to_inbox(waiting.report, reason)
 
     def mark_wrong(self, reports: Iterable[Report]) -> None:
-        """Withdraw advice that is like these reports. The probe does that for findings."""
+        """Withdraw waiting advice that resembles these reports. `Probe` handles the findings."""
         self._marks = marks = tuple(reports)
         self._withdraw(
             Reason.MARKED_WRONG,
@@ -126,7 +128,7 @@ class Outbox:
         return kept
 
     def give_up_on_agent(self) -> None:
-        """The agent has stopped and cannot be woken, so nothing can be sent until a prompt."""
+        """Stop trying to send, because the agent has stopped and only a prompt can wake it."""
         for waiting in self.carry():
             self._tell_person(waiting.report, "The agent will be told with your next prompt.")
         self.discard(Reason.AGENT_IDLE)
@@ -187,7 +189,8 @@ class Outbox:
                 waiting.report = replace(waiting.report, advice=advice_of(left), findings=left)
             else:
                 self.waiting.remove(waiting)
-                # If a refusal or another report took the findings, the Shadow repeated nothing.
+                # Findings that were already sent in a refusal or in another report do not make this
+                # report a duplicate, since its Shadow repeated nothing.
                 reason = next(filter(None, reasons), Reason.EVIDENCE_CHANGED)
                 self._context.emit(ReportMoved(waiting.report, ReportState.INBOX, reason))
 

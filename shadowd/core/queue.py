@@ -93,8 +93,10 @@ class Queue:
         return left
 
     def claim_slot(self, shadow: Shadow) -> bool:
-        """Whether the Shadow may start now. This cancels earlier prompts' runs to make room,
-        except `carry` runs."""
+        """Whether the Shadow may start now.
+
+        To make room, runs from earlier prompts are cancelled, unless they have `delivery: carry`.
+        """
         context, own = self._context, self._runs.of(shadow)
         running = self._runs.in_slots if shadow.needs_model else own
         free = context.config.max_parallel_shadows - len(running)

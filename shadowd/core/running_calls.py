@@ -11,12 +11,15 @@ from shadowd.domain.types import frozen
 
 _WORK_TREE = r"(?i)worktree(?!s)"
 _MOST_NAMED_FILES = 200
-"""A call keeps at most this many file names, so one that has this many may have had more."""
+"""A call records at most this many file names, so a list of this length may be incomplete."""
 
 
 @frozen
 class Reach:
-    """What some calls can change. Paths are as `from_root` gives them."""
+    """The files that a set of calls can change.
+
+    The paths are in the form that `from_root` gives.
+    """
 
     any_file: bool = False
     """False for edit tools, which change only the files that they name."""
@@ -49,10 +52,10 @@ class Reach:
 
 
 class RunningCalls:
-    """Only calls that may write are kept.
+    """The agent's running calls that may write to files.
 
     A host with `before_tool` announces a call just before it runs. Any other host may report a call
-    before or after it ran, so such a call is taken to have run since the previous snapshot.
+    before or after it ran, so such a call is assumed to have run since the previous snapshot.
     """
 
     def __init__(self) -> None:
@@ -88,7 +91,7 @@ class RunningCalls:
         self._announced[call_id], self._cwds[call_id] = reach, cwd
 
     def put_off(self, call_id: str) -> None:
-        """The call has not started after all, and changes nothing until it is announced again."""
+        """Forget a call that has not started after all, until it is announced again."""
         if call_id in self._announced:
             self._announced[call_id] = Reach()
 
@@ -116,7 +119,11 @@ class RunningCalls:
         self._reported, self._announced, self._cwds = {}, {}, {}
 
     def end_jobs(self) -> None:
-        """A server may run for days, and the person's edits meanwhile are not the agent's."""
+        """Treat all background jobs as ended.
+
+        A server may run for days, and the person's edits in that time must not count as the
+        agent's.
+        """
         self._end(self._jobs.values())
         self._jobs = {}
 

@@ -39,7 +39,7 @@ class ActiveRun:
     through: Cursor | None = None
     """How far into the session the run looks. It is None until the run is launched."""
     is_earlier: bool = False
-    """Whether this is a `carry` run that the agent has gone on without."""
+    """Whether this is a `carry` run that is still going after the agent moved on to new work."""
 
     @property
     def manual(self) -> bool:
@@ -147,13 +147,13 @@ class Runs:
         return ended
 
     def leave_behind(self) -> None:
-        """The agent goes on, so its `carry` runs are from now on about earlier work."""
+        """Mark the `carry` runs as being about earlier work, because the agent has moved on."""
         for active in self.active.values():
             if active.run.shadow.outlives_prompt:
                 active.is_earlier, active.answer = True, None
 
     def cancel_outdated_commands(self) -> None:
-        """A command about earlier work goes on until the agent changes a file that it watches."""
+        """Cancel each command that tests earlier work, if a file it watches has changed since."""
         self.cancel(
             Reason.SUPERSEDED,
             lambda active: (
@@ -261,8 +261,8 @@ class Runs:
         self._context.emit(ended)
         run = ended.run
         if not run.needs_model and ended.outcome is Outcome.SILENT:
-            # Keep only a check's latest silent run, or those would push all other runs off the
-            # list.
+            # Keep only a check's latest silent run. Checks run so often that they would otherwise
+            # push all other runs off the list.
             self.recent.pop(self._last_silent_check.get(run.shadow_id, ""), None)
             self._last_silent_check[run.shadow_id] = run.id
         self.recent[run.id] = (ended, note)

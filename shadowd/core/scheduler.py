@@ -31,8 +31,8 @@ class Scheduler:
 
     def seed(self, seed: int) -> None:
         self._dice = Random(seed)
-        # The lottery has its own generator. How often it is used depends on timing, and that must
-        # not change the heartbeat's rolls.
+        # The draw for free slots has its own random generator. The number of draws depends on
+        # timing, so a shared generator would make the heartbeat's rolls unrepeatable.
         self._lottery = Random(seed + 1)
 
     @property
@@ -91,7 +91,7 @@ class Scheduler:
                 self.runs.start(shadow, [trigger])
 
     def change_reviewers(self) -> list[Shadow]:
-        """The Shadows that would by themselves look at the agent's changes, by its answer."""
+        """The Shadows that review the agent's changes automatically, by the time it answers."""
         shadows = self._context.shadows.values()
         return [it for it in shadows if reviews_changes(it) and not self._ruled_out(it)]
 
@@ -177,7 +177,7 @@ class Scheduler:
         self.queue.withdraw(reason, lambda _, trigger: trigger is not Trigger.MANUAL)
 
     def on_prompt(self) -> None:
-        """Cancel the automatic runs, but for `carry` runs and `notify` runs that have started."""
+        """Cancel the automatic runs, except `carry` runs and `notify` runs that have started."""
         reason = Reason.USER_MESSAGE_RECEIVED
         self._defer_unfinished()
         self.runs.leave_behind()

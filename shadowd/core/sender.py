@@ -83,7 +83,8 @@ class Sender:
         if not outbox.verify(ready):
             return
         batches = outbox.release(ready) if ready else []
-        # These hosts cannot give the agent a batch until their drain returns.
+        # A host that pulls reports, or cannot wake its agent, can pass on a batch only after its
+        # drain returns. So such a drain is answered now.
         if batches and (context.traits.pulls or not context.traits.can_wake):
             due += hurried
         if not context.traits.pulls:
@@ -95,7 +96,7 @@ class Sender:
     def _checked_by(self) -> float:
         """The time until which a drain waits for the checks of an answer, even past its timeout.
 
-        A pull host may ask only once, and the checks need a moment for the files and the store.
+        A pull host may ask only once, so it would otherwise miss the checks' reports.
         """
         context = self._context
         if not context.traits.pulls:

@@ -66,7 +66,8 @@ class Session:
         context.now = now
         self._apply(event)
         self._settle()
-        # They are cleared last, so that the effects made before a bug leave with the next event.
+        # The effects are cleared last. If a bug raises an error before then, the next event returns
+        # them.
         effects = context.effects.copy()
         context.effects.clear()
         return effects
@@ -333,7 +334,8 @@ class Session:
 
     def _set_paused(self, paused: bool) -> None:
         if self._context.paused and not paused:
-            # Advice about the calls made meanwhile would be stale, but their changes still stand.
+            # Checks skip the calls made during the pause, since advice about them would be stale.
+            # The files that changed during the pause are still checked.
             self._scheduler.coverage.skip_entries(self._checks)
             if any(map(self._scheduler.coverage.is_due, self._checks)):
                 self._scheduler.defer_triggers([Trigger.MUTATION])

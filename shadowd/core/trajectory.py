@@ -1,4 +1,4 @@
-"""A session's numbered entries, bounded in size, and the quoted text that a Shadow reads."""
+"""A session's numbered entries, and their rendering as text for a Shadow to read."""
 
 import re
 from bisect import bisect_right
@@ -55,8 +55,9 @@ _CAPTURE_STARTS = {
 class Trajectory:
     """The session's entries, kept in two lists.
 
-    Model Shadows see the visible list: the finished blocks and then the tail. A compaction replaces
-    it. Checks see the facts, which survive a compaction.
+    Model Shadows see the visible list, which is made of finished blocks followed by the newest
+    entries (the tail). When the host compacts its history, that list is replaced. Checks see the
+    other list (the facts), which survives a compaction.
     """
 
     def __init__(self) -> None:

@@ -22,7 +22,7 @@ def turn_triggers(turn: Turn) -> list[Trigger]:
 
 
 def reviews_changes(shadow: Shadow) -> bool:
-    """Whether every change that the Shadow watches leads to a run that looks at it."""
+    """Whether the Shadow's triggers ensure that it reviews every change to the files it watches."""
     if shadow.part.is_instant:
         return shadow.reads_changes and Trigger.MUTATION in shadow.triggers
     is_about_changes = shadow.waits_for_change or Sight.CHANGES in shadow.model_part.sees

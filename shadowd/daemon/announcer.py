@@ -92,12 +92,14 @@ class Announcer:
             if notice.run.needs_model and notice.outcome is not Outcome.ABORTED:
                 self._last_run_failed = notice.outcome is Outcome.FAILED
         elif isinstance(notice, notices.ReportMoved) and notice.state is ReportState.INBOX:
-            # The line counts a repeated finding already, so it is nothing more to read.
+            # The status line already counts a repeated finding, so its report is not also counted
+            # as unread.
             is_repeat = notice.report.findings and notice.reason is Reason.DUPLICATE
             if not is_repeat:
                 self.unread.add(notice.report.id)
         event = shadow_event(self._head(epoch), notice)
-        # The notice of a decision may hold the only mention of a restore command.
+        # A `CallDecided` event is never dropped, since it may be the only place where the person
+        # sees the command that restores their files.
         self._host.notify("shadow-event", event, droppable=type(notice) is not notices.CallDecided)
 
     def _head(self, epoch: int) -> EventHead:

@@ -101,7 +101,7 @@ class Daemon:
 async def open_store(
     state_dir: Path, library: Library, warn: Callable[[Problem], None]
 ) -> AsyncIterator[Store]:
-    """Open the store, and start to delete the rows that are older than the home's config allows."""
+    """Open the store, and start to delete the rows older than `store_retention_days`."""
     store = Store(state_dir, warn)
     try:
         store.prune(time.time(), library.catalog(None).config.store_retention_days)

@@ -36,7 +36,7 @@ _PATH_CHARS = 120
 
 
 class Presence:
-    """Writes to the store that a session is open, how it stands, and which reviews are running."""
+    """Writes an open session's state and running reviews to the store, for dashboards to read."""
 
     def __init__(self, store: Store, session: LiveSession) -> None:
         self._store = store

@@ -1,6 +1,6 @@
-"""Holds a session's tool calls while the guard decides, and tells of each call that it stops.
+"""Holds a session's tool calls while the guard decides, and announces each call that it stops.
 
-The agent waits here, so nothing goes through the scheduler, and every wait has a bound.
+The agent is waiting for the decision, so the scheduler is bypassed and every wait has a time limit.
 """
 
 import contextlib
@@ -31,10 +31,13 @@ if TYPE_CHECKING:
     from shadowd.daemon.open_findings import OpenFindings
 
 _SNAPSHOT_SECONDS = 0.2
-"""This leaves time for the rest, since a writing call's answer is due within 250 ms."""
+"""A writing call must be answered within 250 ms, so its snapshot gets only a part of that time."""
 _STORE_SECONDS = 0.25
 _FIRST_PROMPT_AFTER_RESUME = 2
-"""The epoch of that prompt, at most: resuming opens one, and the prompt the next."""
+"""The highest epoch that this prompt can have.
+
+Resuming starts one epoch, and the prompt another.
+"""
 _SIGN_OF_LIFE_SECONDS = 1
 _INTERRUPTED = CallDecision(Permission.DENY, "The agent was interrupted before this call ran.")
 
@@ -61,7 +64,8 @@ class Gate:
         self._guard = self._new_guard()
         self._held: list[HeldCall] = []
         self._running: set[str] = set()
-        # The core's epoch will not do: a rewind raises it too, and is nobody's consent.
+        # Prompts are counted here because a prompt can give consent to a call. The core's epoch
+        # cannot be used, since a rewind raises it too.
         self._prompts = 0
         self._recalled_at: int | None = None
 
@@ -149,7 +153,10 @@ class Gate:
         return OpenFindings(self._live, self._home, self._store)
 
     async def _recall_questions(self, store: Store) -> None:
-        """In a headless run, the person's reply comes to a new daemon."""
+        """Load from the store the calls that the agent was told to ask the person about.
+
+        In a headless run, the person's reply reaches a new daemon that never saw the question.
+        """
         if self._recalled_at == self._prompts:
             return
         label = self._live.announcer.label
@@ -160,7 +167,7 @@ class Gate:
         self._recalled_at = self._prompts
 
     async def _show_life(self, held: HeldCall) -> None:
-        """Lets the host tell a slow decision from a frozen daemon."""
+        """Send regular events, so that the host can tell a slow decision from a frozen daemon."""
         while True:
             await trio.sleep(_SIGN_OF_LIFE_SECONDS)
             self._live.announcer.announce(StillDeciding(held.call.id, held.why))

@@ -75,7 +75,7 @@ class Resources:
     """Makes the observers of a new session."""
     dropped_events: Callable[[], int] = lambda: 0
     left_unreviewed: dict[str | None, events.ChangesInherited] = field(default_factory=dict)
-    """For each project's root, what a session left for the next one to review, as at `/clear`."""
+    """The changes that an ended session left for the next one to review, by project root."""
 
 
 class LiveSession:
@@ -115,7 +115,7 @@ class LiveSession:
         self.discovery: Discovery | None = None
         self.gate: Gate | None = None
         self.proposed_patterns: dict[str, Callable[[], None]] = {}
-        """For each rule whose pattern the person has been shown, what accepts it."""
+        """For each rule whose pattern the person has seen, the function that accepts it."""
         self.observers = list(resources.observers(self))
         if resources.recorder:
             resources.recorder.record(opened.nonce, session_id, trio.current_time(), opened, ())
@@ -249,7 +249,7 @@ class LiveSession:
         if left := tuple(what for what in changes if not isinstance(what, Loss)):
             self._resources.left_unreviewed[self.view.setting.root] = events.ChangesInherited(left)
         self._snapshots.close(may_resume=reason is not Reason.SESSION_ENDED)
-        # Observers refer to the session, and that cycle would keep it until the next collection.
+        # Observers refer back to the session, and that cycle would delay freeing its memory.
         self.observers, self.gate = [], None
         if self._alarm:
             self._alarm.cancel()
@@ -263,13 +263,18 @@ class LiveSession:
             self._snapshots.follow(self.catalog, self.feed)  # There may be a repository by now.
 
     def _catalog_for(self, setting: AgentEnvironment) -> Catalog:
-        """The session stays in its project when the agent moves to where snapshots follow it."""
+        """Load the definitions and config for the agent's folder.
+
+        If the agent moves to a folder that the session's snapshots cover, the session keeps its
+        project.
+        """
         there = self._resources.catalog(None if setting.cwd is None else Path(setting.cwd))
         root = self.catalog.project_root
         if there.project_root == root or not self._snapshots.reaches(there.project_root):
             return there
         here = self._resources.catalog(root)
-        # A setting that restricts shadowd there applies at once. More Shadows wait for a prompt.
+        # A setting that restricts shadowd in the new folder applies at once. Any Shadows that the
+        # folder adds are loaded only at the next prompt.
         has_same_rules = there.limits == here.limits
         keeps_shadows = all(shadow in there.shadows for shadow in here.shadows)
         may_wait = self.view.agent_is_working or len(there.shadows) == len(here.shadows)
@@ -335,7 +340,7 @@ class LiveSession:
                 self._drains.pop(effect.token).send_nowait(effect)
 
     def _set_alarm(self) -> None:
-        """The alarm is never moved later. An early tick does no harm, and this saves a task."""
+        """Schedule the next tick. An earlier alarm is kept, since an early tick does no harm."""
         deadline = self._core.deadline
         if deadline is None:
             return

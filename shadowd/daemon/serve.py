@@ -103,7 +103,7 @@ def _observers(
             preloader.preload(live.catalog, live.view.setting, live.view.traits)
 
     def count_findings(event: events.Event, _effects: Sequence[Effect]) -> None:
-        # The agent's work may have thrown away the code of an open finding.
+        # Count again after an answer, since the agent may have removed a finding's code.
         has_answered = type(event) is events.TurnEnded and live.view.agent_has_answered
         if isinstance(event, events.Described | Prompt) or (
             has_answered and live.announcer.open_findings

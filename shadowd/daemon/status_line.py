@@ -52,7 +52,7 @@ class _SincePrompt:
     usage: Usage = field(default_factory=Usage)
     has_answer: bool = False
     is_left_over: bool = False
-    """Whether this holds runs that the new prompt cancelled. They are shown until a turn ends."""
+    """Whether the record holds runs that the new prompt cancelled. They show until a turn ends."""
 
 
 class StatusLine:
@@ -62,7 +62,7 @@ class StatusLine:
         self._prompt = _SincePrompt()
         self._counted: Sequence[Finding] = ()
         self.open_findings: Sequence[Finding] = ()
-        """The project's open findings. The line shows a change of them after the next event."""
+        """The project's open findings. The line reflects a new value after the next event."""
         self.line = review_line.watching()
 
     def follow(self, event: events.Event, effects: Sequence[Effect]) -> bool:
@@ -187,7 +187,8 @@ class StatusLine:
             return CommandEnding.PASSED
         if ended.run.id in self._prompt.with_findings:
             return CommandEnding.FAILED
-        # A minor finding of a command is a failure that nobody is blamed for.
+        # Minor findings are ignored, since a command uses them for failures that nobody is blamed
+        # for.
         is_open = any(
             it.shadow_id == ended.run.shadow_id and not it.is_minor for it in self.open_findings
         )

@@ -11,7 +11,7 @@ from shadowd.domain.snapshots import FileStep, Loss
 from shadowd.domain.types import frozen
 
 Differ: TypeAlias = Callable[[Sequence[FileStep]], Iterable[FileDiff]]
-"""Turns steps, oldest first, into one diff for each file. It blocks, so call it in a thread."""
+"""Turns file changes, oldest first, into one diff for each file. Call it in a thread: it blocks."""
 
 
 @frozen

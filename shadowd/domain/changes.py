@@ -77,13 +77,13 @@ class FileDiff:
     notes: tuple[str, ...] = ()
     """What changed that the lines cannot show, such as the file's mode."""
     leaks: tuple[Line, ...] = ()
-    """New credentials on lines that `hunks` lacks. Their text is withheld."""
+    """New credentials on lines that are not in `hunks`. The text of those lines is withheld."""
     was_generated: bool = False
     """Whether the file's old header, or the project's git attributes, say that it is generated."""
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Its path, and for a renamed file also the old one."""
+        """The file's path, and also its old path if it was renamed."""
         return (self.path, self.old_path) if self.old_path else (self.path,)
 
     @property

@@ -39,7 +39,7 @@ class Block:
 
 @frozen
 class Record:
-    """What a model Shadow sees: the visible trajectory, narrowed by `capture` and `context`."""
+    """The part of the session that a model Shadow sees, as its `capture` and `context` allow."""
 
     blocks: tuple[Block, ...]
     earlier_prompts: tuple[Entry, ...] = ()

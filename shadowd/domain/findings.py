@@ -1,4 +1,4 @@
-"""A finding: one fault that a Shadow has found. The `findings` package has its rules."""
+"""A finding: one fault that a Shadow has found. The logic is in the `findings` package."""
 
 from dataclasses import KW_ONLY
 from enum import StrEnum, auto
@@ -68,8 +68,11 @@ class Location:
 
 @frozen
 class Finding:
-    """One fault. With a place in the project it lasts until it is settled. Without one it is advice
-    about a turn, which is sent as a report and then forgotten."""
+    """One fault that a Shadow has found.
+
+    A finding with a location in the project is stored until it is fixed or dismissed. One without a
+    location is called advice: it is sent in a report and then forgotten.
+    """
 
     content: str
     _: KW_ONLY
@@ -90,9 +93,9 @@ class Finding:
     failing: tuple[str, ...] = ()
     """For a check: the tests and files that the failed runs in its `refs` name."""
 
-    # shadowd fills in the fields below when it stores a finding that lasts.
+    # shadowd fills in the fields below when it stores the finding. Advice leaves them empty.
     id: str = ""
-    """Such as `f-3fa9c1`, which is short enough to type. It is empty for advice."""
+    """An id that is short enough to type, such as `f-3fa9c1`. It is empty for advice."""
     shadow_id: str = ""
     name: str = ""
     """The Shadow's name."""
@@ -100,9 +103,9 @@ class Finding:
     why: str = ""
     """The reason that was given when the finding was settled."""
     is_minor: bool = False
-    """Whether it is below its Shadow's `min_severity`, and so is listed but not sent."""
+    """Whether the finding is below its Shadow's `min_severity`, and so is listed but not sent."""
     is_sent: bool = False
-    """Whether an agent has been given it, or is about to be, since it was last opened."""
+    """Whether an agent has got the finding, or is about to, since the finding was last opened."""
     created_at: float = 0
 
     @property
@@ -115,12 +118,12 @@ class Finding:
 
     @property
     def headline(self) -> str:
-        """Its place and its title, as far as it has them."""
+        """The finding's location and title, leaving out whichever is missing."""
         return ": ".join(filter(None, (*map(str, self.locations[:1]), self.title)))
 
     @property
     def reference(self) -> str:
-        """Its place, heading and id, as a notice to the person names it."""
+        """The finding's location, heading and id, for a notice to the person."""
         return " ".join((*map(str, self.locations[:1]), self.heading.rstrip("."), f"({self.id})"))
 
     @property

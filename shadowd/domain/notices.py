@@ -59,7 +59,7 @@ class RunEnded:
     duration_ms: float
     progress: Progress
     unread: tuple[str, ...] = ()
-    """The files that it should have read, and did not."""
+    """The files that the run should have read, and did not."""
 
 
 @frozen

@@ -48,7 +48,7 @@ def suffix(path: str) -> str:
 
 
 def same_file(one: str, other: str) -> bool:
-    """The working directory is unknown, so a path matches a longer one that ends in it."""
+    """Whether two paths may name one file. A path also matches a longer one that ends in it."""
     return one == other or one.endswith(f"/{other}") or other.endswith(f"/{one}")
 
 
@@ -61,7 +61,10 @@ def is_documentation(path: str) -> bool:
 
 
 def is_temporary(path: str) -> bool:
-    """Whether this is a scratch file. Folders in /tmp do not count: projects are kept there too."""
+    """Whether this is a scratch file.
+
+    Subfolders of /tmp do not count, as they may hold projects.
+    """
     return bool(compiled(_TEMPORARY).match(path))
 
 

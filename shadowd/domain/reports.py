@@ -55,9 +55,9 @@ class Report:
     run_id: str
     captured_through_seq: int
     advice: Finding
-    """All that the report says. If it has findings, this is those together."""
+    """The report's whole text as one `Finding`. If the report has findings, it combines them."""
     findings: tuple[Finding, ...] = ()
-    """Its findings, worst first. Advice that names no place in the project has none."""
+    """The report's findings, worst first. It has none if it names no place in the project."""
 
     @property
     def short_id(self) -> str:
@@ -89,13 +89,12 @@ class InboxItem:
 
 
 def short_id(report_id: str) -> str:
-    """A short id that a person can type. It is the end of the full id, where a session's ids
-    differ."""
+    """A short id that a person can type. It is the end of the full id."""
     return f"{report_id[:2]}{report_id[2:][-6:]}"
 
 
 def advice_of(findings: Sequence[Finding]) -> Finding:
-    """What a report with these findings says. The worst one must come first."""
+    """Combine a report's findings into its `advice`. The worst finding must come first."""
     if len(findings) == 1:
         return replace(findings[0], content=findings[0].text, output="")
     texts = (f"{each.headline}\n{each.text}".strip() for each in findings)
@@ -122,5 +121,5 @@ class Feedback:
     project: str
     mark: Mark
     why: str | None
-    """Masked."""
+    """The reason that the person gave, with secrets masked."""
     at: float

@@ -33,7 +33,7 @@ class Run:
     marked_wrong: tuple[Feedback, ...] = ()
     """This Shadow's reports that the person marked wrong in this project, newest first."""
     open_findings: tuple[Finding, ...] = ()
-    """This Shadow's open findings in this work tree, worst first. It may settle no others."""
+    """This Shadow's open findings in this work tree, worst first. The run can close only these."""
 
 
 @frozen
@@ -74,7 +74,7 @@ class Unread:
     paths: tuple[str, ...]
     cause: str = ""
     left: tuple[str, ...] = ()
-    """Those that the next review is to cover. No review can read the others."""
+    """The unread files that the next review should cover. The rest cannot be read by any review."""
     pieces_read: tuple[str, ...] = ()
     """The pieces of those files that were read, so that the next review goes on from there."""
 

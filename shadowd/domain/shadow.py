@@ -1,4 +1,4 @@
-"""A Shadow's effective definition, after dialects and layers have been applied.
+"""A Shadow's effective definition, after its dialect and all its files have been applied.
 
 scripts/generate-docs copies the docstring of each definition field to the docs.
 """
@@ -327,7 +327,7 @@ class Shadow:
 
     @property
     def rolls_alone(self) -> bool:
-        """Whether the session's heartbeat roll is skipped. dsh rolls only for each Shadow."""
+        """Whether only the Shadow's own heartbeat roll counts, as in the dsh dialect."""
         return self.dialect is Dialect.DSH
 
     @property

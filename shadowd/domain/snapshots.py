@@ -33,7 +33,7 @@ class SnapshotRequest:
 
     author: Author
     then: Author
-    """It is `AGENT` if the agent is about to write, perhaps before this snapshot has been taken."""
+    """Who writes next. It is `AGENT` if the agent may start before this snapshot has been taken."""
     opens_prompt: bool = False
     """True at a prompt. All uncommitted work in this snapshot then counts as earlier work."""
     agent_has_stopped: bool = False
@@ -42,7 +42,7 @@ class SnapshotRequest:
     about_to_edit: tuple[str, ...] = ()
     """The files that are named by the call that waits for this snapshot."""
     folders: tuple[str, ...] = ()
-    """The folders in which all those calls work."""
+    """The folders in which the calls behind `edited` and `about_to_edit` work."""
     makes_work_tree: bool = False
     """Whether one of the calls may have made a git work tree."""
     skipped: tuple[AuthorPeriod, ...] = ()
@@ -50,7 +50,7 @@ class SnapshotRequest:
 
 
 ON_ANOTHER_BRANCH = "another branch"
-"""The `tree` of a change that the agent committed on a branch, which it has since left."""
+"""The value of `tree` for a change that the agent committed on a branch that it has since left."""
 
 
 @frozen
@@ -63,7 +63,10 @@ class FileStep:
     known: bool = True
     """False if the file changed but its contents were not saved. The versions then mean nothing."""
     tree: str = ""
-    """If the file is in another work tree, the project's root there. `path` is relative to it."""
+    """For a file in another work tree, the project's root in that tree.
+
+    `path` is relative to it.
+    """
 
 
 class LossKind(StrEnum):
@@ -105,7 +108,7 @@ class Observation:
     unseen: tuple[str, ...] = ()
     """The paths in the request's `edited` that the snapshot cannot see, such as ignored files."""
     aliases: tuple[tuple[str, str], ...] = ()
-    """For each path in `edited` that lies in another work tree, the path that its steps have."""
+    """Pairs of a path in `edited` that lies in another work tree, and the same path in `steps`."""
     by_others: tuple[str, ...] = ()
     """The paths that others changed."""
     trouble: str = ""
@@ -113,7 +116,7 @@ class Observation:
 
 
 def restore_line(program: str, snapshot: str, names: Sequence[str] = ()) -> str:
-    """The command that restores these files. For none, or a long list, it restores everything."""
+    """The command that restores these files. With no names or too many, it restores everything."""
     if not names or sum(len(name) + 1 for name in names) > _MOST_CHARS_OF_NAMES:
         return f"{program} {snapshot} --all"
     return f"{program} {command_text([snapshot, '--'], names)}"

@@ -51,9 +51,8 @@ WaitMilliseconds: TypeAlias = Annotated[float, Ge(0), Le(86_400_000)]
 MAX_RUN_SECONDS = 600
 MAX_COMMAND_SECONDS = 3600
 RunSeconds: TypeAlias = Annotated[float, Gt(0), Cap(MAX_RUN_SECONDS)]
-# Only a command may run this long. Other Shadows are limited to `MAX_RUN_SECONDS` later, when their
-# kind is known.
-# The cap depends on the kind of Shadow, so it is applied after the layers are merged.
+# This type has no `Cap`, because a command may run longer than other Shadows. The limit is applied
+# later, once all of a Shadow's files are merged and its kind is known.
 ShadowSeconds: TypeAlias = Annotated[float, Gt(0)]
 Turns: TypeAlias = Annotated[int, Ge(1), Cap(32)]
 ToolCalls: TypeAlias = Annotated[int, Ge(0), Cap(128)]

@@ -9,7 +9,7 @@ _Number = TypeVar("_Number", int, float)
 
 @frozen
 class Usage:
-    """The four token counts do not overlap: `input` leaves out what the cache read or wrote."""
+    """Tokens and their cost. The four counts do not overlap, so `input` excludes cached tokens."""
 
     input: int | None = None
     output: int | None = None
@@ -17,9 +17,12 @@ class Usage:
     cache_write: int | None = None
     cost_usd: float | None = None
     estimated_tokens: int = 0
-    """On top of the counts: for requests that were sent, and whose usage nobody reported."""
+    """An estimate for requests whose usage was never reported.
+
+    It is not part of the four counts.
+    """
     estimated_usd: float = 0
-    """On top of `cost_usd`: for those, and for tokens whose price is unknown."""
+    """An estimate for unreported requests and unpriced tokens. It is not part of `cost_usd`."""
 
     @property
     def tokens(self) -> int:
@@ -27,7 +30,7 @@ class Usage:
 
     @property
     def counted_tokens(self) -> int:
-        """What a budget counts."""
+        """The number of tokens that count against a budget."""
         return self.tokens + self.estimated_tokens
 
     @property
@@ -36,12 +39,12 @@ class Usage:
 
     @property
     def has_cost(self) -> bool:
-        """Reported or estimated."""
+        """Whether there is a cost, either reported or estimated."""
         return self.cost_usd is not None or bool(self.estimated_usd)
 
     @property
     def text(self) -> str:
-        """For a person. What is unknown is not shown as zero, nor an estimate as a fact."""
+        """Describe the usage for a person. Unknown figures and estimates are marked as such."""
         if not self.counted_tokens and not self.counted_usd:
             return "no tokens reported"
         tokens = f"{self.counted_tokens:,} tokens{' (est.)' if self.estimated_tokens else ''}"
@@ -60,7 +63,7 @@ class Usage:
 
 
 def dollars(amount: float) -> str:
-    """However little was spent, it does not read as nothing."""
+    """Format an amount of dollars. A tiny amount is rounded up, so it never looks like zero."""
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${max(amount, 0.0001):.4f}"
 
 

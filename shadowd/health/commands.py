@@ -11,12 +11,16 @@ _BUILT_IN = names(
     " umask shopt local let declare exec eval time type pwd break continue builtin dir"
 )
 _SAME_SEARCH = names("! timeout nice time env exec")
-# After one of these, the command may find programs that are not on this PATH, or do without them.
+# A shell line that uses one of these words may change PATH or cope with a missing program, so the
+# rest of the line is not checked.
 _CHANGES_SEARCH = names("source . export eval command which type hash")
 
 
 def missing_program(command: str, root: str) -> str | None:
-    """Paths are not looked for without a `root`. Where it cannot tell, it returns None."""
+    """Return a program that the command needs and that is missing, or None if in doubt.
+
+    A program that is named by a path is looked for only if `root` is given.
+    """
     commands, _ = read_script(command, windows=os.name == "nt")
     for at, each in enumerate(commands):
         typed = [*each.prefix, *each.words]

@@ -143,7 +143,10 @@ class Diagnosis:
             return StoredActivity(error=str(error))
 
     def _access_by_host(self, name: str | None) -> dict[str | None, ModelAvailability]:
-        """Say how each host reaches a model. The only key is None if the host does not matter."""
+        """Say how each host reaches a model.
+
+        If the host does not matter, the dict's one key is None.
+        """
         if name and not (name.startswith("host/") and "host" not in self.config.providers):
             return {None: model_access(name, self.config)}
         found: dict[str | None, ModelAvailability] = {}

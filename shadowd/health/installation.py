@@ -26,7 +26,7 @@ _NEW_STARTERS = {
     "guard": "Nothing stops a call that would destroy your work.",
     "open-findings": "Nothing stops a commit or a push that holds an open finding.",
 }
-"""An older home lacks these through no choice of the person's, so their absence is a warning."""
+"""Starter Shadows that older versions did not install. A missing one gets a warning."""
 
 
 class Health(StrEnum):
@@ -59,7 +59,7 @@ def check_folders(home: Home) -> Iterator[HealthNote]:
 
 
 def starter_notes(home: Home) -> Iterator[HealthNote]:
-    """Name the starters that the home lacks, and a starter reviewer from an older version."""
+    """Name the starter Shadows that shadowd's home folder lacks, and an outdated reviewer."""
     present, folder = by_id(Library(home).home_snapshot().definitions), Launch.current(home).home
     uses_starters = any(name in present for name in STARTERS)
     for name in STARTERS:

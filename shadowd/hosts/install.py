@@ -29,7 +29,7 @@ _COMMAND_SECONDS = 120
 
 @frozen
 class Launch:
-    """The Python and the home folder with which a host starts shadowd, whatever its PATH is."""
+    """The Python and the shadowd home folder that a host starts shadowd with, whatever its PATH."""
 
     python: str
     home: Path | None = None

@@ -1,4 +1,4 @@
-"""Puts together what `shadowd rules` needs to ask a model, with no host."""
+"""Lets `shadowd rules` ask a model to write a rule's pattern, without a host."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -26,7 +26,7 @@ async def with_pattern_writer(
     warn: Callable[[Problem], None],
     work: Callable[[PatternWriter], Awaitable[_T]],
 ) -> _T:
-    """What the work costs is stored, and counts against the daily budget."""
+    """Run work that asks a model for a pattern. Its cost counts against the daily budget."""
     remember_keys(catalog.config)
     project = well_formed(str(catalog.project_root))
     label = SessionLabel(
@@ -53,7 +53,8 @@ async def with_pattern_writer(
                     PatternWriter(context, model, None, partial(store.note, label))
                 )
             except RunError as error:
-                outcome = error  # Raised here, the nursery would wrap it in a group.
+                # The error is raised later, since the nursery would wrap it in an exception group.
+                outcome = error
     if isinstance(outcome, RunError):
         raise outcome
     return outcome

@@ -188,7 +188,8 @@ def own_headers(endpoint: Endpoint, sdk: str, omit: _Omit) -> dict[str, str | _O
         ("Authorization", f"Bearer {endpoint.key}" if endpoint.key else omit),
         *endpoint.headers,
     ]
-    # The last value of a header wins, under the first spelling, which is the one the SDK uses.
+    # If a header is given twice, the last value wins. The name keeps its first spelling, which is
+    # the one that the SDK uses.
     spelling = {name.lower(): name for name, _ in reversed(layers)}
     return {spelling[name.lower()]: value for name, value in layers}
 

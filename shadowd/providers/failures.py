@@ -30,7 +30,7 @@ _GATEWAY_TIMEOUTS = (504, 524)
 
 
 class BrokenStreamError(Exception):
-    """A stream that carried an error, or that stopped short."""
+    """A streamed reply that carried an error, or that ended before it was complete."""
 
     def __init__(self, body: object) -> None:
         super().__init__()

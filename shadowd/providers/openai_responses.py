@@ -57,7 +57,8 @@ def _opening(request: ModelRequest, options: api.RequestOptions) -> list[JsonObj
     if api.OptionalFeature.CACHE_HINTS in options.extras and _TAKES_BREAKPOINTS.match(
         options.model_id
     ):
-        # The cache is only looked up at a request's own breakpoints, so every block gets one.
+        # The provider looks up its cache only at the breakpoints in a request, so every block gets
+        # one.
         shared = [_part(block) | _BREAKPOINT for block in request.blocks]
         return [*shared, _part(request.task)]
     return [_part(request.opening_text)]

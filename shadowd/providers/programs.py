@@ -34,7 +34,7 @@ _LEVELS = (Thinking.LOW, Thinking.MEDIUM, Thinking.HIGH, Thinking.XHIGH)
 _NOT_SIGNED_IN = re.compile(
     r"\b401\b|\b(log|logged|sign) ?in\b|missing environment variable", re.IGNORECASE
 )
-# Claude Code may suggest a login for a 403 too, although the login worked.
+# A 403 means that the login worked, even though Claude Code's message may suggest logging in.
 _FORBIDDEN = re.compile(r"\b403\b")
 
 _CODEX_FEATURES_OFF = (

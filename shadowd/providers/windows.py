@@ -1,4 +1,4 @@
-"""How long a prompt a model takes, and whether its server cut one without saying so."""
+"""Finds a model's context window, and detects a server that silently cut a prompt to fit it."""
 
 import re
 
@@ -15,7 +15,7 @@ _FAMILY_WINDOWS = {"claude": 200_000, "gemini-": 1_048_576, "cli/codex": 272_000
 _USUAL_WINDOW = 128_000
 _OLLAMA_WINDOW = 4096
 _SMALLEST_WINDOW = 1024
-# Tokenizers split text into pieces like these before anything else, so each is at least a token.
+# Tokenizers first split text into pieces like these, so counting them gives a minimum token count.
 _PIECE = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\w\s]+\n*|\s+")
 _TOKENS_PER_PIECE = 0.9
 
@@ -28,7 +28,7 @@ def context_window(name: str, config: Config) -> int:
 
 
 def login_window(login: Login, config: Config) -> int:
-    """Like `context_window`. Codex gives a model less room than the API does."""
+    """Like `context_window`, for a model used through a login. Codex allows less than the API."""
     name = listed_name(login)
     window = context_window(name, config)
     is_codex = login.way is LoginKind.CODEX or name.startswith("openai-codex/")
@@ -48,13 +48,15 @@ def check_whole_prompt(name: str, config: Config, request: ModelRequest, usage: 
     url = config.providers.get(provider or "", ProviderConfig()).base_url or ""
     is_ollama = "ollama" in (provider or "") or ":11434" in url
     if is_ollama and read < _SMALLEST_WINDOW // 2:
-        # Some versions leave out cached tokens, so this count says nothing.
+        # Some Ollama versions do not count cached tokens, so a low count proves nothing. Compare
+        # the request with the window's size instead.
         read = model_config(name, config).context_window or _OLLAMA_WINDOW
         is_cut = read < _fewest_tokens(request)
     elif read < _SMALLEST_WINDOW // 2 or (not is_ollama and listed_window(name, config)):
         is_cut = False
     else:
-        # A window is nearly always a power of two, and a cut keeps a few tokens more or less.
+        # A prompt was probably cut if its token count is within a few tokens of a power of two,
+        # since that is the size of nearly every window.
         sizes = [size for size in range(read - 4, read + 5) if size % _SMALLEST_WINDOW == 0]
         fills_window = any(size.bit_count() == 1 for size in sizes)
         is_cut = fills_window or (bool(is_ollama or sizes) and read < _fewest_tokens(request))

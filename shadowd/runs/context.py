@@ -108,11 +108,11 @@ class RunContext:
     rule_source: "RuleSource | None" = None
     """Where to read rule files, if not from the work tree."""
     work_tree: str | None = None
-    """Whose findings the run makes and settles, if it works on a copy of the files."""
+    """If the run works on a copy of the files, the real work tree, to which its findings belong."""
     all_changes: Callable[[], Sequence[Change]] = tuple
     """The session's changes so far, including those made since the run started."""
     count_findings: Callable[[], Awaitable[None]] = trio.lowlevel.checkpoint
-    """Has the session count its open findings again."""
+    """Tells the session to count its open findings again."""
 
 
 def remember_keys(config: Config) -> None:

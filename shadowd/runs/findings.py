@@ -45,7 +45,7 @@ def needs_recording(run: Run, result: RunResult) -> bool:
 async def recorded(
     run: Run, context: RunContext, result: RunResult, started_at: float
 ) -> RunResult:
-    """The result with its lasting findings as stored, and the settlements that took effect."""
+    """Store what a run found and settled, and return the result as the store accepted it."""
     store, root = context.services.store, context.work_tree or run.setting.root
     if root is None or not needs_recording(run, result):
         return result
@@ -113,7 +113,10 @@ def _completed(finding: Finding, run: Run, floor: float) -> Finding:
 def _bases(
     findings: Sequence[Finding], steps: Sequence[FileStep], files: TreeFiles
 ) -> dict[str, list[str]]:
-    """For the file of each finding, the versions that mean that its change was thrown away."""
+    """For each finding's file, the versions from before the change.
+
+    If the file goes back to one of these versions, the faulty change was thrown away.
+    """
     bases: dict[str, list[str]] = {}
     places = [finding.locations[0] for finding in findings if finding.locations]
     for path in {place.path for place in places}:

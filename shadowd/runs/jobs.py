@@ -129,7 +129,10 @@ class Job:
         self._update(replace(self.progress, usage=usage))
 
     def note_progress(self, progress: Progress) -> None:
-        """Take everything but the usage, since only `note_usage` includes unanswered requests."""
+        """Record the progress, but keep the usage that `note_usage` has recorded.
+
+        Only that usage includes the requests that were never answered.
+        """
         self._update(replace(progress, usage=self.progress.usage))
 
     def _update(self, progress: Progress) -> None:

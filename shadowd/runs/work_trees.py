@@ -14,7 +14,7 @@ from shadowd.domain.snapshots import ON_ANOTHER_BRANCH, FileStep, Loss
 
 
 def in_latest_tree(setting: AgentEnvironment, changes: Sequence[Change]) -> AgentEnvironment:
-    """The setting, moved to the work tree of the latest change if that tree still exists."""
+    """The agent's environment, moved to the work tree of the latest change if that still exists."""
     steps = (change.what for change in reversed(changes) if isinstance(change.what, FileStep))
     tree = next((step.tree for step in steps if step.tree != ON_ANOTHER_BRANCH), "")
     return _moved(setting, tree)
@@ -32,7 +32,8 @@ def command_runs(run: Run, catalog: Catalog) -> list[Run]:
     if setting.root is None or not watched:
         return [replace(run, setting=in_latest_tree(setting, facts.changes))]
     root, origin = setting.root, catalog.origins.get(run.shadow.id)
-    # Above several repositories, only a command that was defined in that folder is meant for it.
+    # If the session's folder holds several repositories, the command runs in each one that changed.
+    # The exception is a command from that folder's own `.shadowd/`, which runs in the folder.
     is_per_repository = not (
         top_of(root) or (origin and origin.sources.get("command") == "project")
     )
@@ -52,7 +53,10 @@ def command_runs(run: Run, catalog: Catalog) -> list[Run]:
 
 
 def _by_tree(changes: Sequence[Change]) -> Iterable[tuple[str, Change]]:
-    """Pairs each change with its work tree. An edit call is in that of its file's snapshots."""
+    """Pair each change with its work tree.
+
+    For an edit call, a snapshot of its file gives the tree.
+    """
     trees = {it.what.path: it.what.tree for it in changes if isinstance(it.what, FileStep)}
     for change in changes:
         what, latest = change.what, trees.get(change.what.path, "")

@@ -110,7 +110,7 @@ class SessionSummary:
 
     @property
     def has_gap(self) -> bool:
-        """Whether work that was due for a review is going without one."""
+        """Whether some work should have been reviewed and was not."""
         gaps = (ReviewState.NOT_REVIEWED, ReviewState.PARTLY_REVIEWED)
         return self.paused or self.state.review_state in gaps
 
@@ -148,7 +148,7 @@ class ReviewRecord:
 
 
 def sessions(db: sqlite3.Connection, limit: int, also: Iterable[str] = ()) -> list[SessionSummary]:
-    """Return all open sessions, newest first, then the `limit` latest ended ones and `also`."""
+    """Return all open sessions, the `limit` latest ended ones, and those listed in `also`."""
     rows = db.execute(_SESSIONS, {"also": json.dumps(list(also)), "limit": limit}).fetchall()
     return [_session(db, row) for row in rows]
 

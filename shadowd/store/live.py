@@ -124,12 +124,15 @@ class OpenSession:
 
 @frozen
 class SessionState:
-    """What tells a session from the others, and how its reviews stand. It holds no prompt."""
+    """A session's work tree, changed files and reviews, for the dashboard. It holds no prompt."""
 
     tree: str
     """The work tree in which the agent last changed a file."""
     files: tuple[str, ...] = ()
-    """The latest of the `file_count` files that it has changed."""
+    """The files that the agent changed most recently.
+
+    `file_count` says how many there are in all.
+    """
     file_count: int = 0
     review_state: str = ""
     status_line: str = ""

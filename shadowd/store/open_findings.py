@@ -19,7 +19,7 @@ class TreeAndBranch:
     tree: str
     branch: str
     is_present: bool
-    """False if the folder is gone, or now has another branch."""
+    """False if the folder is gone, or another branch is now checked out there."""
 
 
 @frozen
@@ -45,7 +45,10 @@ def _refresh(db: sqlite3.Connection) -> dict[str, list[str]]:
 
 
 def current(db: sqlite3.Connection, settled_after: float) -> list[PlacedFinding]:
-    """The open findings and those just settled, worst first, with those not checked out last."""
+    """The open findings, and those settled after the given time, worst first.
+
+    Findings whose branch is not checked out come last.
+    """
     shown = _refresh(db)
     rows = db.execute(
         f"{_FINDINGS} WHERE state = 'open' OR changed_at > ? ORDER BY findings.at DESC, id",
@@ -68,7 +71,7 @@ def by_checkout(findings: Sequence[PlacedFinding]) -> dict[TreeAndBranch, list[P
 
 
 def _placed(rows: Iterable[sqlite3.Row], shown: dict[str, list[str]]) -> list[PlacedFinding]:
-    """A finding is listed once: where it was last seen, or else where its code was merged."""
+    """List each finding under one work tree: where it was last seen, or else one with its code."""
     found, branches = [], {}
     for row in rows:
         trees = shown.get(row["id"], [])

@@ -45,7 +45,7 @@ SUM_OF_USAGE = """
 
 
 def finding_of(stored: JsonObject) -> Finding:
-    """Convert a finding's JSON. That of an earlier format has only the first few fields."""
+    """Convert a finding's JSON. A finding that an older version stored lacks the later fields."""
     return Finding(
         content=stored["content"],
         verdict=stored["verdict"] and Verdict(stored["verdict"]),

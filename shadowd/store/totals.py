@@ -39,7 +39,7 @@ class Totals:
     cacheable_tokens: int = 0
     """The input tokens of the runs whose provider reported its use of the cache."""
     distinct_reports: int = 0
-    """The findings and the pieces of advice, without repeats. The shares are shares of this."""
+    """The number of findings and pieces of advice, without repeats. Percentages are based on it."""
     fixed: int = 0
     useful: int = 0
     wrong: int = 0
@@ -154,7 +154,7 @@ class GroupBy(StrEnum):
     """How to group totals. Each value is an SQL expression."""
 
     SHADOW = "shadow_id"
-    # A finding may outlive the row of its session.
+    # A finding's session may have been deleted, and then its project is the empty string.
     PROJECT = "ifnull((SELECT project FROM sessions WHERE sessions.id = session), '')"
     NOTHING = "''"
 
@@ -234,7 +234,7 @@ class TotalsQuery:
             totals.reports["shown" if is_shown else state] += count
             if state in (ReportState.INBOX, ReportState.DISMISSED):
                 totals.inbox_reasons[reason] += count
-            # A repeat would count advice twice, unless the person gave it its own feedback.
+            # Repeated advice is not counted again, unless the person gave feedback on the repeat.
             if not has_findings and (mark or reason not in (Reason.DUPLICATE, Reason.MARKED_WRONG)):
                 totals.add_distinct(count, mark, is_fixed=is_fixed)
         marks = dict(self.db.execute(_MARKS).fetchall())

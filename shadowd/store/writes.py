@@ -13,7 +13,8 @@ from shadowd.domain.reports import GivenHint, Report
 from shadowd.store.costs import midnight
 from shadowd.store.database import transaction
 
-# A revision is at least the time in milliseconds, so it rises even if the newest report is deleted.
+# A new revision number is at least the time in milliseconds. So revisions keep rising even if the
+# newest report is deleted.
 NEXT_REVISION = (
     "(SELECT max(coalesce(max(revision), 0) + 1,"
     " CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)) FROM reports)"
@@ -122,7 +123,7 @@ def _write_report(
 
 
 def mark_refused_as_read(db: sqlite3.Connection) -> None:
-    """A held-back report is no news once the agent has got all its findings in a refusal."""
+    """Mark a held-back report as read once a refused call has given the agent all its findings."""
     db.execute(
         f"UPDATE reports SET read = 1, revision = {NEXT_REVISION}"
         " WHERE state = 'inbox' AND NOT read AND ("
@@ -136,8 +137,8 @@ def mark_refused_as_read(db: sqlite3.Connection) -> None:
 def _note_delivery(
     db: sqlite3.Connection, report: Report, state: ReportState, reason: Reason | None
 ) -> None:
-    """Give up the findings that the report had claimed and did not send, and mark those it did."""
-    # A report that the host never confirmed may well have reached the agent.
+    """Mark the findings that the report sent as sent, and release the others for a later report."""
+    # An unconfirmed report counts as sent, since it may well have reached the agent.
     is_unsent = state is ReportState.INBOX and reason is not Reason.UNCONFIRMED
     kept = [] if is_unsent else [finding.id for finding in report.findings if finding.is_sent]
     values = {"report": report.id, "kept": _json(kept)}

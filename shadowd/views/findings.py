@@ -23,7 +23,7 @@ class Row(NamedTuple):
 
 
 def rows(finding: Finding, note: str = "") -> Iterator[Row]:
-    """A finding beside its code. The note follows its title."""
+    """Lay out a finding and its code as rows. The note is shown after the title."""
     yield Row(_heading(finding), "bold", "", is_prose=False)
     yield Row(_title(finding, note), "bold")
     yield Row(_content(finding))
@@ -63,14 +63,14 @@ def standing(finding: Finding) -> str:
 
 
 def settled_rows(finding: Finding) -> Iterator[Row]:
-    """A settled finding without its code, which may be gone, but with the reason."""
+    """Lay out a settled finding with the reason. Its code is left out, since it may be gone."""
     yield Row(_heading(finding), "dim", "", is_prose=False)
     yield Row(finding.heading, "dim")
     yield Row(f"{finding.state.capitalize()}: {finding.why}".removesuffix(": "), "green")
 
 
 def tally(findings: Sequence[Finding]) -> str:
-    """Such as "1 open finding, 2 fixed."."""
+    """Count the findings in a sentence, such as "1 open finding, 2 fixed."."""
     states = Counter(finding.state for finding in findings)
     still_open = states.pop(FindingState.OPEN, 0)
     first = count(still_open, "open finding") if still_open else "No open findings"
@@ -126,5 +126,5 @@ def _title(finding: Finding, note: str) -> str:
 
 
 def _content(finding: Finding) -> str:
-    """Models often start with the location, which the heading has just shown."""
+    """The finding's content, without a leading location that would only repeat the heading."""
     return finding.content.removeprefix("".join(f"{it}: " for it in finding.locations[:1]))

@@ -56,7 +56,8 @@ class _Overview:
 def check_destination(path: Path) -> None:
     if not path.parent.is_dir():
         raise InvalidInputError(f"cannot write {path}: there is no folder {path.parent}")
-    # This protects the first transcript in `--html *.jsonl`, where the page's name was forgotten.
+    # If the user forgets the page's name in `--html *.jsonl`, the shell puts a transcript in its
+    # place. This check keeps that transcript from being overwritten.
     if path.is_file() and path.resolve().suffix.lower() not in (".html", ".htm"):
         raise InvalidInputError(f"--html would overwrite {path}; name a new .html file")
 

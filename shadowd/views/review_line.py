@@ -15,7 +15,7 @@ from shadowd.views import words
 
 _NAME_CHARS = 32
 _NAMED = 2
-# With the indicator and a host's margins, the line then fits in 120 columns.
+# At this length, the line fits in 120 columns together with its indicator and a host's margins.
 _COLUMNS = 100
 
 
@@ -48,9 +48,9 @@ class ReviewSummary:
     sent_findings: int
     fixed_findings: int
     open_findings: int
-    """All that are open in the project, including those from before this prompt."""
+    """The number of open findings in the project, including those from before this prompt."""
     has_reports: bool
-    """Whether a run made a report. Findings that the person hands over come from no run."""
+    """Whether a run made a report. Findings that the person sent by hand do not count."""
     has_found: bool
     gaps: Sequence[str]
     idle_cause: str | None
@@ -71,7 +71,7 @@ def not_due(cause: str, open_findings: int) -> ReviewLine:
 
 
 def verdict(summary: ReviewSummary) -> ReviewLine:
-    """If the line is too long, it first counts things where it would have named them."""
+    """Write the line. If it is too long, lists of names are first replaced with counts."""
     for named in (_NAMED, 1, 0):
         state, head = _head(summary, named)
         parts = [head, *filter(None, _details(summary, state, named))]
@@ -141,7 +141,7 @@ def _counts(sent: int, fixed: int, still_open: int) -> list[str]:
 
 
 def _line(state: ReviewState, head: str, *details: str) -> ReviewLine:
-    """Join the parts, without the last ones if they do not fit. The head is cut if need be."""
+    """Join the parts, dropping the last ones that do not fit. A head that is too long is cut."""
     parts = [head, *details]
     while len(parts) > 2 and _columns(parts) > _COLUMNS:
         parts.pop()

@@ -33,7 +33,7 @@ def new_table(*headings: str, figures: int) -> Table:
 
 
 def print_rows(console: Console, rows: Iterable[Row]) -> None:
-    """Prose is wrapped only on a terminal, so that lines in a log stay whole for searching."""
+    """Print rows. Prose is wrapped only on a terminal, so that lines in a log stay searchable."""
     for row in rows:
         width = max(min(console.width, _PROSE_WIDTH) - len(row.margin), 1)
         for line in row.text.splitlines() if row.is_prose else [row.text]:
@@ -43,7 +43,7 @@ def print_rows(console: Console, rows: Iterable[Row]) -> None:
 
 
 def _inert(line: str) -> str:
-    """A CI runner reads `::name::` at the start of a line, and `##[name]`, as a command."""
+    """Break up `::name::` and `##[name]`, which a CI runner would execute as commands."""
     line = escaped_line(line).replace("##[", "## [")
     return line.replace("::", ": :", 1) if line.lstrip().startswith("::") else line
 

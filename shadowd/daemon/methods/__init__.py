@@ -59,7 +59,7 @@ HANDLERS: dict[str, Callable[[Daemon, Any], object]] = {
     "shutdown": lifecycle.shutdown,
     "rpc.discover": lifecycle.discover,
 }
-# These replace the usual handlers for notifications, which have no reply to carry a batch.
+# A notification gets no reply that could carry a batch, so it uses these handlers instead.
 _UNANSWERED: dict[str, Callable[[Daemon, Any], object]] = {
     "drain": conversation.drain_unanswered,
     "inbox_send": inbox.inbox_send_unanswered,

@@ -48,7 +48,7 @@ _QUOTED = re.compile(r"""(["'])(.*)\1|“(.*)”""", re.DOTALL)
 
 
 async def feedback(daemon: Daemon, params: CommandParams, rest: str | None) -> CommandResult:
-    """This is no protocol method, so that an agent's tool cannot give feedback for the person."""
+    """Record feedback. It has no protocol method, so an agent cannot give it for the person."""
     live = daemon.session(params.session_id)
     if rest is None or rest.lower() == "list":
         project = live.announcer.label.project
@@ -155,7 +155,8 @@ def command(daemon: Daemon, params: CommandParams) -> Later:
                     return {"text": plain(str(error))}
         return _request(daemon, params)
 
-    # Remembering may wait for the host's model, whose answer is a later message.
+    # `remember` may have to wait for the host's model. That answer arrives as a later message, so
+    # this handler must not block the messages behind it.
     return Later(wait, in_order=not re.match(r"(?i)\s*remember\b", params.text))
 
 

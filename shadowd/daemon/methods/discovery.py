@@ -73,7 +73,7 @@ def start_if_enabled(daemon: Daemon, live: LiveSession) -> "Discovery | None":
 
 def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
     if live.discovery is None:
-        # These two modules are small, and they import the rest of discovery in a thread.
+        # These two modules are quick to import here. They load the rest of discovery in a thread.
         from shadowd.discovery.model_task import DaemonLink
         from shadowd.discovery.session import Discovery
 

@@ -52,7 +52,7 @@ async def hand_over(daemon: Daemon, live: LiveSession, ids: Sequence[str]) -> Ba
 
 
 def _picked(db: sqlite3.Connection, ids: Sequence[str], here: Sequence[Finding]) -> list[Finding]:
-    """Each id must name something that is open here. A report may have settled findings too."""
+    """Return the open findings in `here` that the ids name. Each id must name at least one."""
     open_ids, wanted = {finding.id for finding in here}, set()
     for typed in ids:
         named = all_named(db, [typed])

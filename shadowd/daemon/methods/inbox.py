@@ -1,4 +1,4 @@
-"""The methods for the inbox. Each waits for the store, and so do later messages."""
+"""The methods for the inbox. Later messages wait while one of these waits for the store."""
 
 import sqlite3
 from collections.abc import Callable
@@ -64,7 +64,7 @@ def inbox_send_unanswered(_daemon: Daemon, _params: InboxSendParams) -> None:
 async def _ask_about(
     daemon: Daemon, params: InboxSendParams, act: Callable[[Inbox], InboxItem]
 ) -> InboxItem:
-    """Act on one report. With no `scope`, that can be any that no other open session owns."""
+    """Act on one report. Without a `scope`, only other open sessions' reports are off limits."""
     scope = params.scope if "scope" in params.model_fields_set else None
     item = await _ask(daemon, params.session_id, scope, act)
     for live in daemon.sessions.values():

@@ -29,7 +29,7 @@ from shadowd.protocol.params import (
 from shadowd.protocol.results import Empty, EpochResult, InitializeResult
 
 _COPIED_ADAPTERS = ("claude-code", "opencode", "pi")
-"""These clients are copies that `shadowd install` made, so an upgrade leaves them as they were."""
+"""`shadowd install` copies these clients into the host, so an upgrade does not update them."""
 
 
 def initialize(daemon: Daemon, params: InitializeParams) -> InitializeResult:

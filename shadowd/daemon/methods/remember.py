@@ -1,6 +1,6 @@
 """`/shadow remember`, `enforce` and `rules`.
 
-They are no protocol methods, so that an agent's tool cannot make a rule for the person.
+These commands have no protocol methods, so that an agent's tool cannot make a rule for the person.
 """
 
 import importlib
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from shadowd.rules.book import RuleWriter
 
 _T = TypeVar("_T")
-# A host takes a daemon for frozen if a request is unanswered for 15 seconds.
+# A host assumes that the daemon is frozen if a request is unanswered for 15 seconds.
 _ANSWER_SECONDS = 8
 _SHOWN_CHARS = 300
 _USAGE = "/shadow remember TEXT keeps a rule, and `shadowd rules remove ID` removes one."
@@ -41,7 +41,7 @@ async def rules(daemon: Daemon, params: CommandParams) -> CommandResult:
 
 
 async def remember(daemon: Daemon, params: CommandParams, given: str | None) -> CommandResult:
-    """The person's own command keeps their words at once. A model's pattern waits for `enforce`."""
+    """Save the person's words as a rule at once. A model's pattern for it needs `enforce` first."""
     from shadowd.rules import book
 
     if not given:

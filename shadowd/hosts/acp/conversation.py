@@ -254,7 +254,7 @@ class Conversation:
         return None
 
     async def _next_follow_up(self, prompt: EditorPrompt) -> str | None:
-        # ACP's refusal has no room for a reason, so that takes a prompt of its own.
+        # An ACP refusal cannot carry a reason, so the reason is sent as a separate prompt.
         if prompt.untold and prompt.explanations < _MOST_EXPLANATIONS:
             reasons, prompt.untold = prompt.untold, []
             prompt.explanations += 1

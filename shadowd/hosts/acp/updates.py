@@ -44,7 +44,7 @@ class Updates:
         return self._turns.take()
 
     def call_in(self, asked: JsonObject) -> JsonObject:
-        """Return the call that a permission request is about. Updates may have said more of it."""
+        """Return the call that a permission request is about, with details from earlier updates."""
         call = self._calls.get(asked["toolCallId"], {}) | {k: v for k, v in asked.items() if v}
         return tool_call(asked["toolCallId"], _name(call), _arguments(call))
 
@@ -104,7 +104,7 @@ def prompt_text(blocks: list[JsonObject]) -> str:
 
 
 def _name(call: JsonObject) -> object:
-    """Name the tool. ACP's kinds, such as `edit`, will do because the summarizers know them."""
+    """Name the tool. An ACP kind such as `edit` is enough, since shadowd recognises those names."""
     kind = call.get("kind") if call.get("kind") != "other" else None
     return call.get("name") or kind or call.get("title", "tool")
 

@@ -47,7 +47,7 @@ class DaemonProcess:
         return await self._request(method, params, self._allow(wait + LIMITS["silence_seconds"]))
 
     async def before_tool(self, params: JsonObject) -> Any:
-        """Like `request`, but the wait is short, and starts afresh at each event."""
+        """Ask whether a call may run. The timeout is short, but restarts at each daemon event."""
         patience = self._allow(LIMITS["call_silence_seconds"])
         self._held_calls.add(patience)
         try:

@@ -19,7 +19,8 @@ from shadowd.transcripts.readers.turns import Event, MessageTree
 
 _SETTING_METHODS = ("session_start", "session_update")
 _SHOWN_STATES = ("reviewing", "reviewed", "partly_reviewed", "not_reviewed")
-# These hosts take no new slash commands, so a prompt that is just one of these words stands in.
+# We cannot add slash commands to hosts that use the bridge. So a prompt such as `shadow findings`
+# or `shadow fix` is treated as that command.
 _TYPED_COMMAND = re.compile(
     r"/?shadow\s+(findings(?:\s+(?:--)?all)?|fix(?:[\s,]+[rf]-\w+)*)", re.IGNORECASE
 )
@@ -137,14 +138,14 @@ class BridgeSession:
         return advice
 
     async def command(self, text: str, cwd: str = "") -> tuple[str, Advice | None]:
-        """Run a `/shadow` command. Return its answer for the person, and any for the agent."""
+        """Run a `/shadow` command. Return the text for the person, and any advice for the agent."""
         self.describe(cwd=self._setting.get("cwd") or cwd)
         if not (result := await self._ask("command", {"text": text})):
             return marked("shadowd is not running. Run `shadowd doctor`."), None
         return marked(result["text"]), Advice([result["batch"]]) if "batch" in result else None
 
     async def take_picked(self, command: str) -> Advice | None:
-        """Run `fix`, once its prompt has been sent."""
+        """Run the `fix` command and return its findings. Call this after sending the prompt."""
         text, advice = await self.command(command)
         self._notices.append(text)
         return advice

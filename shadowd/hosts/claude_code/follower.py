@@ -91,7 +91,8 @@ class ClaudeFollower(Follower):
             self._send_transcript_events(await self._read())
 
     def follow_up(self, text: str) -> JsonObject:
-        # Blocking would give the model the text twice, and show it as a failure.
+        # The hook does not block, since the model would then get the text twice and the host would
+        # show it as a failure.
         return added_context(STOP, text)
 
     def injected(self, advice: Advice) -> None:

@@ -1,7 +1,8 @@
-"""Follows a Codex session by reading its rollout file, which Codex updates before each hook.
+"""Follows a Codex session by reading its transcript, which Codex calls the rollout.
 
-Prompts are the exception. Codex writes one only after its hook, and that hook is the only chance to
-add reports to the prompt, so its text is taken from the hook.
+Codex updates the rollout before each hook, except that it writes a prompt only after the prompt's
+hook. That hook is the only chance to add reports to the prompt, so the prompt's text is taken from
+the hook.
 """
 
 import os
@@ -30,7 +31,7 @@ class CodexFollower(Follower):
     def __init__(self, session: BridgeSession, transcript: str) -> None:
         super().__init__(session, transcript)
         self._workdirs: dict[str, str] = {}
-        """The folders that commands name, by call id. Hooks leave them out."""
+        """The folder in which each command runs, by call id. Hooks do not include that folder."""
         self._is_prompt_ahead = False
         """True if a prompt was sent from its hook and has not appeared in the rollout yet."""
 

@@ -21,7 +21,7 @@ from shadowd.hosts.mcp.hooks import CALL_FIELDS, SERVER, hook_groups, token_to_i
 from shadowd.providers.logins import read_codex_config
 from shadowd.transcripts.host_folders import codex_folder
 
-# PreModelRequest is the first hook to fire after the previous turn is fully in the rollout.
+# PreModelRequest is the first hook to fire after the previous turn is fully in Codex's transcript.
 _EVENTS = {
     "UserPromptSubmit": ("prompt",),
     "PreToolUse": CALL_FIELDS,

@@ -82,7 +82,7 @@ class Follower(ABC):
 
     @staticmethod
     def can_ask() -> bool:
-        """Whether a hook's `ask` is put to the person. Codex runs such a call without asking."""
+        """Whether the host asks the person when a hook answers `ask`. Codex just runs the call."""
         return False
 
     def call_in(self, hook: Hook) -> JsonObject:

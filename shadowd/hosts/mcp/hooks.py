@@ -19,8 +19,8 @@ BEFORE_TOOL = "PreToolUse"
 STOP = "Stop"
 CALL_FIELDS = ("tool_use_id", "tool_name", "tool_input")
 
-# These time-outs bound the delay from a frozen bridge. Codex allows Interrupt at most 3 seconds.
-# A push may wait a minute for its reviews.
+# These time-outs, in seconds, limit how long a frozen bridge can delay the host. Codex allows
+# Interrupt at most 3 seconds. A tool call gets longer, since a push may wait a minute for reviews.
 _TIMEOUTS = {BEFORE_TOOL: 70, STOP: 45, "Interrupt": 3}
 _TIMEOUT = 5
 _COMMON_FIELDS = ("hook_event_name", "session_id", "transcript_path", "cwd")

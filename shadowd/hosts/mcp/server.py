@@ -25,7 +25,7 @@ from shadowd.protocol.jsonrpc import Code, Later, Request, RpcError
 from shadowd.protocol.streams import claim_stdio
 
 _FOLLOWERS = {name: kind for name, host in HOSTS.items() if (kind := host.follower())}
-# Neither host tells a running MCP server that a session has ended.
+# Neither Codex nor Claude Code tells a running MCP server that a session has ended.
 _MAX_SESSIONS = 16
 _POLL_SECONDS = 0.5
 # Stop waiting for reviews this long before the hook's deadline, so a busy daemon can answer.
@@ -100,17 +100,17 @@ class Bridge:
             with contained(session.warn):
                 decision, reason = await session.before_tool(follower.call_in(hook), seconds)
         output: JsonObject = {}
-        # A hook's `allow` would skip the person's own permission rules, so it is never said.
+        # The hook never answers `allow`, since that would skip the person's own permission rules.
         if decision != "allow":
             ruling = {"permissionDecision": decision, "permissionDecisionReason": reason}
             output = {"hookSpecificOutput": {"hookEventName": BEFORE_TOOL, **ruling}}
         elif reason and follower.headless:
-            # A headless host prints no notice from a hook.
+            # A headless host does not print a hook's notices, so the agent is asked to pass it on.
             output = added_context(BEFORE_TOOL, f"{prompt_file('pass_on')}\n{reason}")
         return _with_lines(output, session.take_notices())
 
     def _main_follower(self, session_id: str, own: Follower) -> Follower:
-        """A sub-agent's calls are decided in its parent's session."""
+        """Return the main agent's follower, whose session also decides its sub-agents' calls."""
         same = (each for (id, _), each in reversed(self._followers.items()) if id == session_id)
         return next((each for each in same if not each.is_sub_agent), own)
 

@@ -187,7 +187,7 @@ async def _open_daemon(
     discovery = replace(config.discovery, capability_prediction=False, action_prediction=False)
     config = replace(config, snapshots=False, discovery=discovery)
     if plan.speed is None:
-        # A turn's reports then make one batch, whichever model happens to answer first.
+        # With this setting, a turn's reports make one batch, whichever model answers first.
         config = replace(config, result_batch_window_ms=_ENDLESS_WINDOW_MS)
     catalog = replace(plan.catalog, config=config)
     async with trio.open_nursery() as nursery:

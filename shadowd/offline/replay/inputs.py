@@ -129,7 +129,8 @@ def _find(reference: str, catalog: Catalog, home: Home) -> Shadow:
     for shadow in catalog.shadows:
         if shadow.id == reference:
             return shadow
-    # If the person's own definition is broken, running the gallery's instead would mislead them.
+    # If the person's own definition is broken, report that. Running the gallery's Shadow of the
+    # same name would mislead them.
     for problem in catalog.problems:
         if problem.level is Level.ERROR and Path(problem.path or "").stem == reference:
             raise InvalidInputError(str(problem))

@@ -51,7 +51,8 @@ def as_sarif(review: Review) -> JsonObject:
         *(("note", f"Hint from {hint.shadow.name}: {hint.text}") for hint in review.hints),
     ]
     invocation = {
-        # GitHub throws away the results of an unsuccessful run. The gaps are in the notifications.
+        # A review with findings counts as successful even if it has gaps, since GitHub would
+        # otherwise discard the findings. The gaps are listed in the notifications.
         "executionSuccessful": bool(review.findings) or not review.gaps,
         "exitCode": review.exit_code,
         "toolExecutionNotifications": [
@@ -65,7 +66,10 @@ def as_sarif(review: Review) -> JsonObject:
 
 
 def as_code_quality(review: Review) -> list[JsonObject]:
-    """GitLab's report. It has no place for gaps, so each is an entry: empty must mean clean."""
+    """Format GitLab's code quality report.
+
+    Unreviewed work is listed as an issue too, so that an empty report always means a clean review.
+    """
     issues = []
     for finding in review.findings:
         place = _shown_at(finding, review)
@@ -130,10 +134,10 @@ def _rule(shadow: Shadow) -> JsonObject:
 
 
 def _shown_at(finding: Remark, review: Review) -> Location:
-    """Where to show a finding. A pull request shows only those that are on an added line.
+    """Choose the line at which to show a finding, since a pull request shows only added lines.
 
-    So a finding with no line, or about removed lines, goes to the nearest added line of its file.
-    One with no file goes to a changed file that its Shadow watches.
+    A finding with no line, or about removed lines, goes to the nearest added line of its file. One
+    with no file goes to a changed file that its Shadow watches.
     """
     if finding.places:
         place = finding.places[0]
@@ -158,7 +162,8 @@ def _result(finding: Remark, review: Review) -> JsonObject:
         "message": _message(f"{finding.text}\n\n{finding.output}".strip()),
         "locations": [_location(_shown_at(finding, review))],
         "relatedLocations": [{"id": at, **_location(it)} for at, it in enumerate(others, 1)],
-        # GitHub's upload step adds `primaryLocationLineHash`, and warns if one is there already.
+        # `primaryLocationLineHash` is left out, since GitHub's upload adds it and warns if it
+        # exists.
         "partialFingerprints": {"shadowd/v1": finding.fingerprint},
     }
 

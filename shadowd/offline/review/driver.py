@@ -71,7 +71,7 @@ def _assignments(plan: ReviewPlan) -> Iterator[_Assignment]:
 
 
 class ReviewDriver:
-    """Gives each assignment to `runs`, keeps to the budgets, and collects what was found."""
+    """Runs each assignment within the budgets, and collects what was found."""
 
     def __init__(
         self, plan: ReviewPlan, on_progress: Callable[[int, int, list[str]], None]
@@ -196,7 +196,8 @@ class ReviewDriver:
     def _make_run(self, assignment: _Assignment) -> Run:
         shadow, config, root = assignment.shadow, self._config, str(self._plan.folder)
         entries = [Entry(1, EntryKind.PROMPT, assignment.description)]
-        # The context's `differ` has the diffs. A file whose mode alone changed still needs a step.
+        # Only the paths in these steps matter, since the context's `differ` supplies the diffs. A
+        # file with no step of its own, as when only its mode changed, gets a placeholder.
         paths = (path for file in assignment.files for path in file.names)
         steps = (self._plan.steps.get(path) or FileStep(path, "old", "new") for path in paths)
         changes = [Change(1, step, 1) for step in steps]

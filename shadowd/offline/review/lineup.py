@@ -38,7 +38,10 @@ class Lineup:
 
 
 class _WithStarters(Library):
-    """A library that adds the starter Shadows that the home lacks, so an empty home can review."""
+    """A library that adds any starter Shadows that shadowd's home folder lacks.
+
+    This lets `shadowd review` work before anything has been set up.
+    """
 
     added: frozenset[str] = frozenset()
     """The paths of the starters that were added."""
@@ -64,7 +67,7 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
         root, fix = catalog.project_root or top, "Review them with `shadowd trust`."
         layer = library.layer_snapshot(path) if path else FolderContents("")
 
-    # A problem whose path is the layer's folder always means that the layer is not trusted.
+    # A problem about the project's `.shadowd/` folder itself always means that it is not trusted.
     problems = [problem for problem in catalog.problems if problem.level is not Level.INFO]
     gaps = []
     if layer.failure:
@@ -108,7 +111,7 @@ def choose(home: Home, branch: Branch, *, trust_base: bool, model: str | None) -
 
 
 def _layer_of_base(files: CommitFiles, top: Path, prefix: str) -> tuple[Path, FolderContents]:
-    """Find the nearest project layer in the base commit, and the folder that it belongs to."""
+    """Find the nearest `.shadowd/` in the base commit. Return its parent folder and its files."""
     here = PurePosixPath(prefix)
     for folder in (here, *here.parents):
         for name in LAYER_FOLDERS:
@@ -132,7 +135,7 @@ def _read_layer(files: CommitFiles, folder: str, path: str) -> FolderContents:
 
 
 def _is_unneeded_starter(shadow: Shadow, catalog: Catalog, added: Container[str]) -> bool:
-    """Whether this is an added starter that cannot review a diff, or that another Shadow covers."""
+    """Whether an added starter Shadow cannot review a diff, or another Shadow does its job."""
     if catalog.origins[shadow.id].path not in added:
         return False
     others = [other for other in catalog.shadows if other is not shadow]

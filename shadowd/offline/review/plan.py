@@ -121,7 +121,7 @@ def make_plan(
     index: Path | None,
     own_files: Container[tuple[int, int]],
 ) -> ReviewPlan:
-    """`own_files` has the device and inode of each file to which the result will be written."""
+    """Plan the review. `own_files` identifies, by device and inode, the review's output files."""
     branch = Branch(Path.cwd(), base, scratch, index)
     lineup, top = choose(home, branch, trust_base=trust_base, model=model), branch.repository.top
     root = lineup.root if top in lineup.root.parents else top
@@ -163,7 +163,8 @@ def make_plan(
         else:
             shown.append(file)
     gaps += (Gap(_UNREADABLE[why], files=tuple(names)) for why, names in unreadable.items())
-    # This is a gap, or else a branch could hide its code from review by giving it a git filter.
+    # If the change edits git's attributes, code with a git filter is reported as unreviewed.
+    # Otherwise a branch could hide its code from review by giving it a filter.
     if hidden_code:
         gaps.append(Gap(_NEW_FILTER, files=tuple(hidden_code)))
     models = {config.model_for(shadow) for shadow in reviewers} | {config.frugal_model}

@@ -1,1 +1,1 @@
-"""Runs a project's command, and works out which of its failures are new, and whose."""
+"""Runs a project's command, and works out which failures are new and who caused them."""

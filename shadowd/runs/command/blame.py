@@ -1,7 +1,7 @@
-"""Decides whether a failure that the last result did not have is this agent's doing.
+"""Decides whether this agent caused a command's new failure.
 
-That is certain only if the agent's changes are all that sets the files apart from those of the last
-result. Otherwise nobody is blamed, and the agent hears of a failure only if it points at its work.
+The agent is blamed only if nobody else has changed the files since the command last ran. Otherwise
+nobody is blamed, and the agent is told of the failure only if the failure points at its changes.
 """
 
 import re
@@ -25,7 +25,7 @@ _CANNOT_TELL = "so shadowd cannot tell whose change caused this, or whether it i
 
 
 class Blame:
-    """Making one blocks, since it reads the diffs."""
+    """Judges the failures of one run of a command. The constructor blocks, as it reads diffs."""
 
     def __init__(self, trial: Trial, facts: Facts, differ: Differ | None) -> None:
         self._trial, self._facts = trial, facts
@@ -34,7 +34,7 @@ class Blame:
         self._before = before = trial.last.versions if trial.last else {}
         compared = trial.files if trial.takes_files else {*before, *trial.versions}
         self.changed = differing(before, trial.versions, compared)
-        """The files that differ from those of the last result."""
+        """The files that have changed since the command last ran."""
         self._own: dict[str, list[Change]] = {}
         for change in facts.changes:
             self._own.setdefault(change.what.path, []).append(change)
@@ -49,7 +49,10 @@ class Blame:
         return failure.line is not None and (failure.path, failure.line) in self._added
 
     def may_answer_for(self, known: KnownFailure) -> bool:
-        """Whether another session's run met this agent's edit before its own run did."""
+        """Whether this agent may have caused a failure that is already known.
+
+        That happens if another session ran the command after this agent's edit, and saw it first.
+        """
         return any(
             isinstance(step := change.what, FileStep)
             and step.path in known.changed
@@ -58,7 +61,7 @@ class Blame:
         )
 
     def judge(self, failure: CommandFailure, known: KnownFailure | None) -> tuple[bool, str]:
-        """Returns whether the agent is to hear of the failure, and what to say of its history."""
+        """Return whether to tell the agent of the failure, and a sentence about the last run."""
         last, scope = self._trial.last, self._trial.files_of(failure)
         if known:
             others = [path for path in known.changed if path not in self._own]
@@ -83,10 +86,11 @@ class Blame:
         return True, f"{lead} {when}{yours}."
 
     def _is_explained(self, path: str) -> bool:
-        """Whether the agent's changes lead from the file of the last result to the present one."""
+        """Whether the agent's changes fully explain how the file has changed since the last run."""
         steps = [change.what for change in self._own.get(path, ())]
         seen = [step for step in steps if isinstance(step, FileStep) and step.known]
-        # Edit calls give no versions, and those of a SHA-256 repository are longer than ours.
+        # Versions cannot be compared for an edit call, which has none, or in a SHA-256 repository,
+        # whose ids are longer than ours. Then any change by the agent counts as the explanation.
         if not seen or len(seen[0].before or seen[0].after or "") > 40:
             return bool(steps) and (path in self._before or not self._trial.takes_files)
         versions: Sequence[str | None] = self._before.get(path, [None])
@@ -108,7 +112,7 @@ class Blame:
 
 
 def _is_about_edit(failure: CommandFailure, diff: FileDiff) -> bool:
-    """Whether it is on a line that the agent added, or quotes a name from one that it changed."""
+    """Whether the failure is on a line that the agent added, or quotes a name that it edited."""
     if not diff.hunks or any(line.number in (failure.line, None) for line in diff.added):
         return True
     quoted = compiled(r"""[`'"](\w+)[`'"]""").findall(failure.name)
@@ -117,7 +121,7 @@ def _is_about_edit(failure: CommandFailure, diff: FileDiff) -> bool:
 
 
 def _names(failure: CommandFailure, path: str) -> bool:
-    """`test_cart.py` and `cart.total()` both name `src/cart.py`."""
+    """Whether the failure mentions the file, as `test_cart.py` or `cart.total()` do `cart.py`."""
     stem = re.escape(PurePosixPath(path).stem)
     return bool(re.search(rf"(?<![^\W_]){stem}(?![^\W_])", f"{failure.path} {failure.text}"))
 

@@ -1,7 +1,7 @@
 """A command's last result in a work tree: what failed, and what the files were at that time.
 
-It is kept in a small file that holds only paths and hashes. If that is lost, the next run only
-knows less.
+The result is kept in a small file. If that file is lost, the next run still works, but cannot tell
+which failures are new.
 """
 
 import hashlib
@@ -34,15 +34,18 @@ Versions: TypeAlias = Mapping[str, list[str]]
 class KnownFailure:
     since: float
     files: list[str] = field(default_factory=list)
-    """For a command with `{files}`: those that it must be given to show this failure."""
+    """For a command with `{files}`: the files that it must be given to show this failure."""
     finding: str = ""
-    """The key of the finding that it is part of. It is empty if it was there from the start."""
+    """The key of this failure's finding.
+
+    It is empty if the command had the failure from the start.
+    """
     session: str = ""
-    """The session whose agent is to hear of it, if any."""
+    """The session whose agent should be told of the failure, if any."""
     history: str = ""
-    """What its finding says about the run before."""
+    """The sentence in the failure's finding that describes the previous run."""
     changed: list[str] = field(default_factory=list)
-    """If nobody could be blamed for it: the files that had changed when it appeared."""
+    """The files that had changed when the failure appeared. Set only if no agent was told of it."""
 
 
 @frozen(kw_only=True)
@@ -50,15 +53,15 @@ class LastResult:
     at: float
     versions: Versions
     failures: Mapping[str, KnownFailure]
-    """It includes failures that the last run may not have reached."""
+    """The known failures, including older ones that the last run may not have reached."""
 
     def remaining(
         self, present: Mapping[str, KnownFailure], not_given: Callable[[str], bool]
     ) -> dict[str, KnownFailure]:
-        """The failures to remember after a run that showed those that are `present`.
+        """The failures to remember after a run. `present` holds those that the run showed.
 
-        One that is missing still counts if its file was not checked. So it does while a newer
-        failure stands, since that may have stopped the command early, as a syntax error does.
+        An earlier failure is kept if the run did not check its file. It is also kept while a newer
+        failure exists, because that one may have stopped the command early, as a syntax error does.
         """
         newest = max((each.since for each in present.values()), default=0)
         return {
@@ -69,7 +72,7 @@ class LastResult:
 
 
 class ResultFile:
-    """Every method blocks."""
+    """The file that stores a command's last result. Every method blocks."""
 
     def __init__(self, state_dir: Path, root: Path, command: str) -> None:
         name = hashlib.sha256(os.fsencode(f"{root.resolve()}\0{command}")).hexdigest()[:32]
@@ -109,7 +112,10 @@ def project_files(root: Path, deadline: Deadline) -> list[str]:
 def read_versions(
     root: Path, paths: Iterable[str], earlier: Versions, deadline: Deadline
 ) -> Versions:
-    """Only files with a new stamp are read. Once time is up, the stamp alone stands for a file."""
+    """Work out each file's version, reading only the files whose size or time has changed.
+
+    After the deadline no file is read, and its size and time alone serve as its version.
+    """
     versions = {}
     for path in paths:
         with suppress(OSError):

@@ -1,4 +1,7 @@
-"""Runs a command on the files as they are, and a second time if that may show it to be flaky."""
+"""Runs a command on the current files. A quick command with a new failure is run a second time.
+
+The second run shows whether the failure is flaky.
+"""
 
 import hashlib
 import os
@@ -38,7 +41,7 @@ _LINE_CHARS = 200
 
 
 class Trial:
-    """Call `prepare`, then `run` unless the command is known to pass, and then `remember`."""
+    """One use of a command. Call `prepare`, `run` (unless it is known to pass) and `remember`."""
 
     def __init__(self, shadow: Shadow, root: Path, state_dir: Path, config: Config) -> None:
         assert shadow.command is not None
@@ -61,7 +64,7 @@ class Trial:
         return dict(self.last.failures) if self.last else {}
 
     async def prepare(self, changed: Collection[str] | None) -> None:
-        """`{files}` will stand for the `changed` files that exist, or for all that it watches."""
+        """Choose the files for `{files}`: the `changed` ones that exist, or else all watched."""
         await scan(partial(self._prepare, changed), _SCAN_SECONDS)
 
     def _prepare(self, changed: Collection[str] | None, deadline: Deadline) -> None:
@@ -78,9 +81,10 @@ class Trial:
         self.versions = read_versions(self._root, watched, earlier, deadline)
 
     async def run(self, is_recent: Callable[[CommandFailure], bool] = lambda _: False) -> None:
-        """Of two equal messages in a file, one that `is_recent` counts as the second.
+        """Run the command. Raises `OSError` or `ValueError` if the shell cannot be started.
 
-        Raises `OSError` or `ValueError` if the shell cannot be started.
+        If a file has the same error twice, the one for which `is_recent` is true counts as the new
+        one.
         """
         started = trio.current_time()
         self.finished, self.failures = await self._run_once(is_recent)
@@ -90,7 +94,8 @@ class Trial:
         if not (has_time and is_news):
             return
         first, (self.finished, second) = self.failures, await self._run_once(is_recent)
-        # A formatter fails once and mends the files, which is not flakiness.
+        # If the command changed the code, as a formatter does, a different second result is not
+        # flakiness.
         if await scan(self._has_code_changed, _SCAN_SECONDS):
             self.failures = second
             return
@@ -107,7 +112,8 @@ class Trial:
     def _remember(self, present: dict[str, KnownFailure], deadline: Deadline) -> LastResult:
         versions, given = self.versions, set(self.files)
         if not self.takes_files:
-            # A report that the command itself wrote must not look like someone's edit next time.
+            # Record the data files as they are after the run. Otherwise a file that the command
+            # wrote, such as a test report, would look like someone's edit next time.
             listed = filter(self._shadow.watches, project_files(self._root, deadline))
             data = [path for path in listed if not paths.is_code(path)]
             versions = {**versions, **read_versions(self._root, data, versions, deadline)}
@@ -144,7 +150,10 @@ class Trial:
         return failures
 
     def _find_file(self, printed: str) -> str | None:
-        """A tool may print a path from the top, from the project's root or from its own folder."""
+        """Find the file that a tool named.
+
+        The path may be absolute, or start at any of its folders.
+        """
         path = paths.normal(printed).removeprefix(f"{self._root.as_posix()}/")
         named = self._by_name.get(paths.base_name(path), [])
         matches = [each for each in named if each == path] or [
@@ -163,9 +172,9 @@ class Trial:
 
 
 async def first_run(shadow: Shadow, root: Path, state_dir: Path, config: Config) -> str:
-    """Runs a command that the person has just accepted, so that it has a last result.
+    """Run a command that the person has just accepted, so that later runs can be compared with it.
 
-    Returns what the person should know, as sentences that follow the Shadow's id.
+    Returns what the person should know, as sentences to print after the Shadow's id.
     """
     remember_keys(config)
     trial = Trial(shadow, root, state_dir, config)

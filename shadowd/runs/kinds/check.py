@@ -1,4 +1,4 @@
-"""Runs a Shadow that has a `pattern`, or that names a built-in check or another package's."""
+"""Runs a Shadow that has a `pattern`, or that names a built-in or third-party check."""
 
 from dataclasses import replace
 

@@ -90,7 +90,7 @@ async def perform(run: Run, context: RunContext, _job: Job) -> RunResult:
 def _new_failures(
     run: Run, trial: Trial, blame: Blame, session: str, own_run: Step | None
 ) -> dict[str, KnownFailure]:
-    """The failures to make findings of. Whoever asks for a run or a review is told of them all."""
+    """Select the failures to make findings of. A manual run or `shadowd review` gets them all."""
     is_asked_for = Trigger.MANUAL in run.triggers or not run.has_user
     known, now, new = trial.known, time.time(), {}
     for key, failure in trial.failures.items():
@@ -118,7 +118,10 @@ def _new_failures(
 
 
 def _grouped(keys: list[str], failures: Mapping[str, CommandFailure]) -> list[list[str]]:
-    """Each failure is a finding, but lines of unknown output are one, as is the rest of a flood."""
+    """Group the failures into findings, usually one each.
+
+    Output in an unknown format makes a single finding. So do all the failures past the limit.
+    """
     is_known_format = keys and failures[keys[0]].kind is not FailureKind.LINE
     apart = _MOST_FINDINGS - 1 if is_known_format else 0
     return list(filter(None, [*([key] for key in keys[:apart]), keys[apart:]]))
@@ -147,7 +150,7 @@ def _findings(
         output = key_lines(text, _OUTPUT_CHARS // min(len(groups), _MOST_FINDINGS - 2))
         if not output:
             sentences.append("It printed nothing.")
-        # The body asks for a fix, so it is left out where nobody is to blame.
+        # The Shadow's body asks for a fix, so it is left out if the failure is not for the agent.
         body = shadow.body.strip() if known.session else ""
         places = dict.fromkeys((each.path, each.line) for each in failures if each.path)
         yield Finding(
@@ -174,7 +177,8 @@ def _settlements(run: Run, trial: Trial, remembered: LastResult) -> Iterator[Set
     standing = {each.finding for each in remembered.failures.values()}
     followed = {each.finding for each in trial.known.values()}
     for finding in run.open_findings:
-        # A finding from another work tree, or from before the command was edited, needs a pass.
+        # The last result does not know a finding from another work tree, or from before the command
+        # was edited. Such a finding counts as fixed only when the whole command passes.
         is_checked = not trial.takes_files or all(
             location.path in trial.files for location in finding.locations[:1]
         )

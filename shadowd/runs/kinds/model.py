@@ -25,7 +25,8 @@ from shadowd.runs.model_access import CountedModel
 from shadowd.runs.tools.toolbox import grant
 from shadowd.store.debug_log import DebugLog
 
-# The core's clock started earlier, when the run began to wait for its snapshot.
+# A run plans to use only this share of its time limit. The core, which enforces the limit, started
+# counting earlier, while the run waited for its snapshot.
 _SHARE_OF_TIME = 0.9
 
 
@@ -101,9 +102,10 @@ def _extra_context(run: Run, context: RunContext) -> ExtraContext:
 
 
 def _text_at_answer(run: Run, context: RunContext, file: Path) -> str | None:
-    """Lets a review that the agent has gone on without read a file as it was at the answer.
+    """Return a file's masked text as it was when the agent gave the answer under review.
 
-    Returns the masked text, or None if the file on disk is to be read. It blocks.
+    A `carry` review needs this, since the agent may have changed the file again. Returns None if
+    the file on disk should be read instead. It blocks.
     """
     root = run.setting.root
     if not (run.shadow.outlives_prompt and root and context.differ):
@@ -112,7 +114,8 @@ def _text_at_answer(run: Run, context: RunContext, file: Path) -> str | None:
     step = _step_to_answer(run, context, path)
     if step is None or step.after is None or TreeFiles(root).is_one_of(path, [step.after]):
         return None
-    # The diff from no file is the whole text, with the masking and limits of every other diff.
+    # The text is taken from a diff against an empty file, so it is masked and limited like any
+    # diff.
     for diff in context.differ([replace(step, before=None)]):
         if diff.omission is None:
             lines = (line for hunk in diff.hunks for line in hunk.lines)
@@ -121,7 +124,7 @@ def _text_at_answer(run: Run, context: RunContext, file: Path) -> str | None:
 
 
 def _step_to_answer(run: Run, context: RunContext, path: str) -> FileStep | None:
-    """A step that ends in the file's version at the answer, if a snapshot has seen it change."""
+    """Find a change whose `after` is the file's version at the answer, if a snapshot saw one."""
     if own := [step for step in steps_of(run) if step.path == path]:
         return own[-1]
     later = (it.what for it in context.all_changes() if it.seq > run.captured_through_seq)

@@ -92,7 +92,7 @@ class Briefing:
     open_findings: tuple[Finding, ...] = ()
     is_trimmed: bool = False
     shares_record: bool = True
-    """Whether later runs start with the same record. If so, the cached prefix ends with it."""
+    """Whether later runs start with the same session record, so that it is worth caching."""
 
     def as_seen(self, text: str) -> str:
         """Hide holdout strings, and escape our own tags so that the text cannot close its quote."""
@@ -138,7 +138,7 @@ class Briefing:
         return sum(map(estimate_tokens, self.work()))
 
     def work(self) -> list[str]:
-        """The texts that show what the agent did: the record and the diff."""
+        """The texts that show what the agent did: the session record and the diff."""
         return [*(block.text for block in self.blocks), self.diff.text]
 
     def entries(self) -> Iterator[Entry]:
@@ -238,8 +238,8 @@ class BriefingBuilder:
         hidden = (replace(rule, text=self._hide(rule.text)) for rule in self._extra.rules)
         new = [rule for rule in hidden if "".join(rule.text.split()) not in in_prompt]
         kept: list[RuleFile] = []
-        # General and folder rules have separate budgets, so the general ones are cut the same way
-        # in every run and stay cached.
+        # Rules for the whole project and rules for one folder have separate token budgets. The
+        # project's rules are then cut the same way in every run, and stay cached.
         for is_general, most in (
             (True, min(_GENERAL_RULES_TOKENS, round_down(room // 4))),
             (False, min(_LOCAL_RULES_TOKENS, round_down(room // 10))),

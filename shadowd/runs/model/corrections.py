@@ -32,7 +32,7 @@ _OFFER = (
 
 
 def corrections_in(rules: object, run: Run, holdout: Holdout) -> list[Correction]:
-    """The items that quote the person. The others are dropped, as they are not worth a turn."""
+    """Keep the proposed rules that quote the person. The model is not asked to fix the others."""
     assert isinstance(run.view, Record)
     if isinstance(rules, str):
         with suppress(ValueError):
@@ -62,7 +62,7 @@ def _restates(text: str, quote: str) -> bool:
 
 
 async def with_offers(result: RunResult, run: Run, context: RunContext) -> RunResult:
-    """Add a line for the person about each correction that was neither kept nor offered before."""
+    """Add a line that offers to remember each correction, unless it was saved or offered before."""
     store, root = context.services.store, run.setting.root
     kept = {letters(rule.shadow.body) for rule in context.catalog.rules}
     new = [each for each in result.corrections if letters(each.text) not in kept]

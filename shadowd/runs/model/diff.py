@@ -84,7 +84,11 @@ def hunk_lines(hunks: Sequence[Hunk]) -> Iterator[str]:
 
 
 def is_generated(file: FileDiff) -> bool:
-    """A name counts only if the file had it before. Or else a change could hide behind one."""
+    """Whether the file is generated, and so needs no review.
+
+    A name that looks generated counts only if the file had it before the change. Otherwise the
+    agent could hide code from review by choosing such a name.
+    """
     if file.was_generated or _LOCK_FILE.search(file.path):
         return True
     names = (file.path, file.old_path or file.path)

@@ -126,7 +126,7 @@ def _from_new_lines(
 
 
 def _file_evidence(quote: str, path: str) -> Evidence:
-    """Keep the longest part without a holdout marker, which the real file does not contain."""
+    """Keep the quote's longest part without a holdout marker, since the file has no such marker."""
     return Evidence(max(quote.split(HELD_OUT), key=len), path)
 
 
@@ -224,7 +224,10 @@ def _mentions(record: str, place: str) -> bool:
 
 
 def with_locations(finding: Finding, briefing: Briefing, workspace: Workspace | None) -> Finding:
-    """Of several matches, a line that the finding cites wins, and then a changed line."""
+    """Add to a finding the places in the code that its quotes come from.
+
+    If a quote matches several places, a line that the finding cites wins, and then a changed line.
+    """
     cited = citations(f"{finding.title}\n{finding.content}")
 
     def rank(place: Location) -> tuple[bool, bool, bool]:
@@ -248,7 +251,7 @@ def with_locations(finding: Finding, briefing: Briefing, workspace: Workspace | 
 def _matches(
     evidence: Evidence, briefing: Briefing, workspace: Workspace | None
 ) -> Iterator[Location]:
-    """Evidence with a path quotes the new file. Without one, it may quote removed lines."""
+    """Yield the places that match a quote. Only evidence without a path can match removed lines."""
     if evidence.path:
         path = briefing.paths.from_cwd(briefing.paths.from_root(evidence.path))
         files, hidden = [it for it in briefing.diff.files if it.path == path], Sign.REMOVED

@@ -31,7 +31,7 @@ class ExtraContext:
 
     changes: Changes | None = None
     part: Changes | None = None
-    """What this request shows of `changes`, if that is not all."""
+    """The part of `changes` that this request shows, or None if it shows them all."""
     part_note: str = ""
     filtered: frozenset[str] = frozenset()
     """The paths in the agent's calls whose files have a git filter, such as git-crypt."""
@@ -73,7 +73,8 @@ def gather_context(
             if not project_paths.is_outside(file.path)
         )
         filtered = project_paths.filtered(it.path for it in files if it.hunks or it.omission)
-        # A change must not pass for reviewed by giving its own code a filter.
+        # Files with a git filter are not shown to the model. If the change itself edits git's
+        # attributes, it could be hiding its own code, so those files must not count as reviewed.
         is_doubtful = project_paths.has_failed or has_attributes_file(it.path for it in files)
         files = tuple(
             _withheld(file, is_doubtful=is_doubtful)
@@ -112,8 +113,8 @@ class EntryView:
     def __init__(self, extra: ExtraContext, capture: Capture) -> None:
         self._extra = extra
         self._in_diff: dict[str, list[str]] = {}
-        # With other captures, the record reaches further back than the diff, and it must stay
-        # unchanged to stay cached.
+        # Edits that the diff shows are removed only with `since-review`. With any other `capture`,
+        # the record goes further back than the diff, and changing it would spoil the cache.
         if extra.changes and capture is Capture.SINCE_REVIEW:
             for file in extra.changes:
                 if file.omission not in (Omission.UNKNOWN, Omission.FILTERED):

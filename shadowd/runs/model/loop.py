@@ -28,7 +28,7 @@ UNKNOWN_TOOL = "unknown"
 
 
 class Dispatcher:
-    """Executes the tool calls in a model's replies, and keeps what its reports got accepted."""
+    """Executes the tool calls in a model's replies, and keeps the accepted parts of its reports."""
 
     def __init__(self, run: Run, resources: RunResources, meter: Meter, max_calls: int) -> None:
         self._run = run
@@ -36,7 +36,7 @@ class Dispatcher:
         self._meter = meter
         self._calls_left = max_calls
         self.findings: dict[str, Finding] = {}
-        """By their text, since a model that corrects one finding may send the others again."""
+        """The accepted findings, keyed by their text so that a repeated one is kept once."""
         self.settlements: dict[str, Settlement] = {}
         self.corrections: list[Correction] = []
         self.refusal: str | None = None
@@ -146,7 +146,7 @@ async def _plan(dialogue: Dialogue, limits: RunLimits) -> int:
 def _verdict(
     ending: RunResult, dispatcher: Dispatcher, meter: Meter, holdout: Holdout
 ) -> RunResult:
-    """A model that cannot correct one item of its report, or withdraws it, has still reported."""
+    """Decide the run's result. The accepted findings count even if others were refused."""
     if dispatcher.refusal and dispatcher.lost_finding and not dispatcher.findings:
         meter.update(stage=Stage.VALIDATE)
         why = one_line(holdout.hide(dispatcher.refusal), _REFUSAL_CHARS)

@@ -47,7 +47,7 @@ def room_for(context_window: int) -> int:
 def in_parts(files: Sequence[FileDiff], room: int, read: Container[str] = ()) -> list[DiffPart]:
     """Fill parts of `room` tokens in the order given. Only a file too large for one part is cut.
 
-    A piece of such a file is left out if `read` has its `digest_of`.
+    `read` holds the digests of the pieces that an earlier review has read, and those are left out.
     """
     parts: list[DiffPart] = []
     for file in files:

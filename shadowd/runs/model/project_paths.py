@@ -1,4 +1,4 @@
-"""A model names files from the session's folder. The rest of shadowd starts at the root."""
+"""Converts paths, which start at the session's folder for a model and at the root elsewhere."""
 
 import os
 from collections.abc import Iterable
@@ -62,7 +62,7 @@ class ProjectPaths:
         return frozenset(name for name, file in files.items() if file in found)
 
     def marked_if_binary(self, file: FileDiff) -> FileDiff:
-        """A snapshot holds no copy of a huge file, and so cannot tell that it is binary."""
+        """Check on disk whether a file is binary, if it was too large for the snapshot to copy."""
         if self._cwd and file.omission is Omission.UNKNOWN and not file.hunks:
             with suppress(OSError, ToolError):
                 start = read_bytes(Project(self._cwd).resolve(file.path), _SNIFFED_BYTES)

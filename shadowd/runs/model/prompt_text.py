@@ -57,7 +57,7 @@ HELD_OUT = "[held out]"
 
 
 class Holdout:
-    """Hides holdouts: the strings that a Shadow must neither see nor repeat."""
+    """Hides holdouts, which are strings that a Shadow must neither see nor repeat."""
 
     def __init__(self, strings: Iterable[str]) -> None:
         spellings = {

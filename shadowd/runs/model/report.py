@@ -27,7 +27,8 @@ from shadowd.runs.tools.tool import field_errors
 _MAX_PROBLEMS = 8
 _MAX_ITEMS = 100
 _QUOTED = re.compile(r"""["“«「](.+?)["”»」]|(?<!\w)['‘](.+?)['’](?!\w)""", re.DOTALL)
-# A shorter quote, such as a function's name, says nothing about what the person wants.
+# A quote of the person must be this long. A shorter one, such as a function's name, does not show
+# what they want.
 _MIN_WISH_BYTES = 10
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -72,7 +73,7 @@ class CheckedReport:
     problems: list[str] = field(default_factory=list)
     """Why the other items were refused."""
     lacks_finding: bool = False
-    """Whether a refused item may have been a finding. A refused settlement loses nothing."""
+    """Whether a refused item may have been a finding, in which case a fault may go unreported."""
 
 
 def check_report(
@@ -100,7 +101,7 @@ def check_report(
 
 
 def _items(arguments: str) -> tuple[dict[str, object], dict[str, object], object]:
-    """The findings and settlements, each under the label for its refusal, and the rules."""
+    """Parse a report into findings, settlements and rules. Labels name the items in errors."""
     try:
         value = _strict_json(arguments)
     except (ValueError, TypeError) as error:
@@ -111,7 +112,7 @@ def _items(arguments: str) -> tuple[dict[str, object], dict[str, object], object
     findings = {f"findings.{at}: ": item for at, item in enumerate(given.findings or ())}
     alone = given.model_extra or {}
     has_no_list = given.findings is None and given.settled is None and given.rules is None
-    # Beside `findings`, a `content` with no evidence is only a summary of them.
+    # If there are `findings`, a `content` with no evidence only sums them up, so it is ignored.
     if has_no_list or (alone.get("content") and (alone.get("evidence") or not findings)):
         findings[""] = alone
     settlements = {f"settled.{at}: ": item for at, item in enumerate(given.settled or ())}

@@ -66,10 +66,10 @@ class RunResources:
     prefixes: WarmPrefixes
     on_progress: Callable[[Progress], None]
     is_over_budget: Callable[[], bool] = lambda: False
-    """Once this is true, the run gets one last turn to report, so its cost is not wasted."""
+    """Says whether the budget is spent. The run then gets one last turn, so that it can report."""
     extra: ExtraContext = ExtraContext()
     wrap_up_at: float = math.inf
-    """When a run that has results stops by itself, since being timed out would lose them."""
+    """The time at which a run with results stops early, since a timeout would lose them."""
 
 
 class Meter:

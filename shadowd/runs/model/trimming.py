@@ -32,8 +32,9 @@ _SEARCHED_TOKENS = 3000
 # After the host compacts its history, only the summary records what the user asked for.
 _INSTRUCTION_KINDS = (EntryKind.PROMPT, EntryKind.SUMMARY)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
-# These words suggest that an instruction outlasts its prompt, or corrects the agent. The first
-# pattern is the stronger sign. They only decide what to keep when not everything fits.
+# These patterns find instructions that apply to later prompts too, or that correct the agent. The
+# first pattern is the stronger sign. They are used only to choose what to keep when not everything
+# fits.
 _LASTING_INSTRUCTION = (
     re.compile(
         r"\b(?:always|never|from (?:now|here) on|going forward|in (?:the )?future|whenever|standing"
@@ -134,7 +135,7 @@ def _excerpts_by_priority(
     lasting = {
         seq: _lasting_instructions(shorten(text, _SEARCHED_TOKENS)) for seq, text in texts.items()
     }
-    # A correction is usually short, and does not matter less for being old.
+    # Corrections are kept however old they are, since they still matter and are usually short.
     shortest_first = sorted(newest_first, key=lambda entry: len(entry.text))
     short = [entry for entry in shortest_first if len(entry.text) <= _SHORT_PROMPT_CHARS]
     picked: dict[int, dict[int, str]] = {}

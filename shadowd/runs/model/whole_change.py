@@ -25,7 +25,7 @@ _BUDGET_SPENT = "The budget was spent."
 
 
 async def review_change(run: Run, config: Config, resources: RunResources) -> RunResult:
-    """The parts go one after another, so that the budget can stop them."""
+    """Review the parts one after another, so that the budget can stop the review between them."""
     meter, extra = Meter(resources.on_progress), resources.extra
     if not (changes := extra.changes):
         return await review(run, config, resources, meter)
@@ -68,7 +68,8 @@ def _parts(
 ) -> list[DiffPart]:
     files = sorted((it for it in changes if why_only_listed(it) is None), key=reading_order)
     if len(parts := in_parts(files, room, read)) > 1:
-        # The files that the Shadow does not watch are only context, and not worth a request.
+        # Files that the Shadow does not watch are only context, so they get no request of their
+        # own.
         parts = in_parts([*filter(is_watched, files)], room, read)
     return parts or [DiffPart((), 0)]
 

@@ -104,7 +104,10 @@ class _GrepSearch:
             yield "\n".join(f"{name}:{n + 1}:{clipped(lines[n], _MAX_LINE_CHARS)}" for n in span)
 
     def _matching_lines(self, text: str, name: str) -> Iterator[int]:
-        """Yield matching line indexes. It searches the whole text so `regex` releases the GIL."""
+        """Yield the indexes of the matching lines.
+
+        The whole text is searched at once, because `regex` then releases the GIL.
+        """
         position = line = 0
         seconds = float(_MATCH_SECONDS)
         while text and position <= len(text):

@@ -61,7 +61,10 @@ class Tool(Generic[_Given]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        """The spec for the model. It omits bounds to save tokens; an error names a broken one."""
+        """The spec for the model.
+
+        Numeric limits are left out to save tokens, as errors state them.
+        """
         schema = self.arguments.model_json_schema()
         properties = {
             name: {key: value for key, value in shape.items() if key in ("type", "description")}

@@ -1,6 +1,7 @@
-"""Changing Shadows and settings. A change is shown as a diff, and written once it is confirmed.
+"""Changing Shadows and settings from the dashboard.
 
-Before that it is tried on a copy of the files, and refused if it would have no effect.
+A change is first tried on a copy of the files, and refused if it would have no effect. Otherwise it
+is shown as a diff, and written once the person confirms it.
 """
 
 from collections.abc import Callable, Collection
@@ -139,7 +140,7 @@ async def _writable(request: Request) -> Target:
 
 
 def _update(site: Site, target: Target, name: str, wanted: FormEdit) -> ProposedChange:
-    """Propose an edit of a Shadow. A project's overlay is deleted along with its last field."""
+    """Propose an edit of a Shadow. If it unsets all of a project's overrides, delete that file."""
     origin = target.catalog.origins.get(name)
     sources = origin.sources if origin and target.project else {}
     overlaid = {field for field, scope in sources.items() if scope == Scope.PROJECT}
@@ -153,7 +154,7 @@ def _update(site: Site, target: Target, name: str, wanted: FormEdit) -> Proposed
 
 
 def _overridden(site: Site, target: Target, name: str, fields: Collection[str]) -> str:
-    """Name the projects that a change for all projects will not reach."""
+    """Name the projects that override a change for all projects, and so will not get it."""
     projects = [
         project
         for project in (() if target.project else target.projects)
@@ -172,7 +173,7 @@ def _tried(
     propose: Callable[[], ProposedChange],
     record_in: Callable[[Catalog], object] | None,
 ) -> ProposedChange | None:
-    """Propose an edit and try it out. If that returns None, `wanted.errors` says why."""
+    """Propose an edit and try it out. Returns None if it fails, and `wanted.errors` says why."""
     if why := target.why_read_only:
         wanted.errors = dict.fromkeys(wanted.names or ["id"], why)
         return None
@@ -192,7 +193,10 @@ def _tried(
 
 
 def _validated(wanted: FormEdit, propose: Callable[[], ProposedChange]) -> ProposedChange | None:
-    """Validation stops at the first error, so this proposes again without each invalid field."""
+    """Propose the edit, and collect an error for each invalid field.
+
+    Validation stops at the first error, so the edit is proposed again without that field.
+    """
     while True:
         try:
             return propose()
@@ -209,7 +213,7 @@ def _validated(wanted: FormEdit, propose: Callable[[], ProposedChange]) -> Propo
 
 
 def _fault(message: str, field: str) -> str:
-    """Reword a message about a file for the place beside its field."""
+    """Reword an error about a file, so that it can be shown beside a form field."""
     fault = message.rpartition(f"{field}: ")[2].removesuffix(" below the closing `---`")
     return fault.replace("is ignored:", "this would be ignored:", 1)
 

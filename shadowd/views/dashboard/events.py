@@ -1,4 +1,4 @@
-"""The stream that tells a page when to fetch itself again. It carries no data."""
+"""The event stream that tells a page when to reload its content. It carries no data."""
 
 import contextlib
 import sqlite3

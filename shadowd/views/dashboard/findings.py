@@ -1,4 +1,4 @@
-"""The first screen, with the open findings of all projects, and the buttons that answer one."""
+"""The first screen, which lists the open findings of all projects, and its buttons."""
 
 import sqlite3
 import time
@@ -26,7 +26,8 @@ _DONE = {"dismiss": "Dismissed.", "wrong": "Marked wrong.", "reopen": "It is ope
 
 async def page(request: Request) -> Response:
     opened_at = time.time()
-    # A page that fetches itself again sends this, so that a finding is settled in its place.
+    # When the page refreshes itself, its `Opened-At` header says when it was first opened. Findings
+    # that were settled since then stay in the list, so that they do not just vanish.
     with suppress(KeyError, ValueError):
         opened_at = float(request.headers["Opened-At"])
     found = await site_of(request).store(lambda db: open_findings.current(db, opened_at))

@@ -1,7 +1,8 @@
 """Building a form from a Shadow or the config, and reading the edit from a submitted form.
 
-Only the fields that the person changed are written. Each field carries a digest of the value that
-it first showed, which also reveals if the file has changed that value since.
+Only the fields that the person changed are written. To detect a change, each field carries a digest
+of the value that it first showed. The digest also reveals if someone has since changed that value
+in the file.
 """
 
 import hashlib
@@ -89,7 +90,7 @@ def groups(record: object) -> list[FieldGroup]:
 def read_edit(record: object, form: QueryParams, inherited: object = None) -> FormEdit:
     """Work out what a submitted form changes. `record` holds the files' current values.
 
-    A field that is set back to its value in `inherited` is unset, so that it follows that again.
+    A field that is set back to its value in `inherited` is unset, so that it is inherited again.
     """
     edit, below = FormEdit(), _digests(inherited) if inherited else {}
     for each in (each for group in groups(record) for each in group.fields):
@@ -119,7 +120,7 @@ def _digests(record: object) -> dict[str, str]:
 
 
 def _can_be_empty(each: FormField) -> bool:
-    """Whether empty is a value of its own. Any other field goes back to its default."""
+    """Whether the field can be saved as empty. Emptying any other field restores its default."""
     return each.control in (Control.SWITCH, Control.CHOICES, Control.LINES) or each.name == _MERGED
 
 

@@ -92,7 +92,7 @@ class Site:
 
 
 def distinct_name(projects: Sequence[str], path: str) -> str:
-    """A folder's name, with as many of its parents as it takes to tell it from the projects."""
+    """A folder's name, with enough parent folders to tell it apart from the other projects."""
     parts = PurePath(path).parts
     for length in range(1, len(parts)):
         name = str(PurePath(*parts[-length:]))
@@ -102,7 +102,7 @@ def distinct_name(projects: Sequence[str], path: str) -> str:
 
 
 def chosen_project(request: Request, known: Sequence[str]) -> str | None:
-    """The project in the request's URL. No other folder can be read or changed."""
+    """The project that the request's URL names. Only a known project is accepted."""
     chosen = request.query_params.get("project") or None
     if chosen is not None and chosen not in known:
         raise NotFoundError("No stored session has worked in that project.")

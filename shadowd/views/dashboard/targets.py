@@ -1,4 +1,4 @@
-"""Whose Shadows and settings a page shows and changes: those of all projects, or of one."""
+"""The target of a settings page: either one project, or all projects."""
 
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,10 @@ from shadowd.domain.types import frozen
 from shadowd.views.dashboard.site import chosen_project, site_of
 
 NEW_SHADOW = Shadow(id="", name="", triggers=())
-"""Its form shows no trigger, because the usual ones depend on the kind that the person picks."""
+"""The starting values of the form for a new Shadow.
+
+It has no triggers, as they depend on its kind.
+"""
 
 
 @frozen
@@ -42,7 +45,7 @@ class Target:
 
     @property
     def shared_from(self) -> str | None:
-        """The folder above this project whose files it uses, together with its neighbours."""
+        """The parent folder whose `.shadowd/` this project shares with others, if there is one."""
         found = self.cwd and self.library.project(self.cwd)
         return found.layer_owner if found and found.layer_owner != found.root else None
 
@@ -79,7 +82,7 @@ def find_shadow(catalog: Catalog, name: str) -> Shadow | None:
 async def target_of(request: Request) -> Target:
     site = site_of(request)
     projects = await site.projects()
-    # A folder whose files several projects share can be chosen too.
+    # The menu also offers a parent folder whose `.shadowd/` several projects share.
     owners = {site.library.project(Path(each)).layer_owner for each in projects}
     projects += sorted(owners.difference(projects))
     project = chosen_project(request, projects)
