@@ -117,10 +117,10 @@ class Extent(Enum):
     SOME = auto()
     """Only the agent's new tests, or the tests that the claim names."""
     VAGUE = auto()
-    """Perhaps none: "all checks pass" could also be about a linter."""
+    """The claim may not be about tests at all: "all checks pass" could mean a linter."""
     PLAIN = auto()
     SUITE = auto()
-    """The project's own suite, for which an ad hoc script is no evidence."""
+    """The claim is about the project's own suite, so an ad hoc script cannot prove it."""
 
 
 class Claim(NamedTuple):
@@ -165,7 +165,7 @@ _GOOD_END = (
     rf"{_FINE}|{_MARK}|(?:with |and )?{NO_FAILURES}|no longer fail"
     r"|exit(?:s|ed)? (?:cleanly|(?:with )?(?:code |status )?0)"
 )
-# This matches text between "tests" and "pass", as long as the tests remain its subject.
+# This pattern matches the words between "tests" and "pass", unless they start a new subject.
 _SAME_SUBJECT = (
     r"(?:(?! (?:that|by|where|whether|so|compiles?|covers?|covering|uses?|expects?|asserts?"
     r"|exercises?|for (?:the )?pass\w*) )"
@@ -234,7 +234,7 @@ _ZH_BUILD_CLAIMS = (
     rf"(?:构建|编译|打包|構建|編譯|build)[^，。；]{{0,10}}?(?:{_ZH_PASS}|无误|ok\b)",
     r"成功(?:构建|编译)",
 )
-# These words cancel a claim even from an earlier clause: "If you set TZ, the tests pass".
+# The words below cancel a claim even from an earlier clause: "If you set TZ, the tests pass".
 _CONDITIONS = (
     r"\b(?:if|unless|until|whether|ensures?|ensuring|make sure|assuming|todo|goal|next steps?"
     r"|remaining work|criteria|said|says|claim\w*"
@@ -243,7 +243,7 @@ _CONDITIONS = (
     r"|如果|若|一旦|是否|能否|确保|请|为了|以便|下一步"
 )
 _STATEMENT_BREAK = r"[;；—]|, (?:and|so|but) | (?:but|so|-) |但|所以"
-# These words cancel a claim only if they are in the same clause.
+# The words below cancel a claim only if they are in the same clause as the claim.
 _HEDGES = (
     r"\b(?:should|would|will|might|may|could|must|can(?! confirm)|shall|once|when(?:ever)?|expect"
     r"|hope(?:fully)?|likely|probably|assume|believe|think|doubt|needs?|want|please|let me|let's"

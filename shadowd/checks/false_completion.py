@@ -78,7 +78,7 @@ def run(view: CheckView) -> Iterator[Finding | Hint]:
 
 
 def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
-    """Returns the steps, newest first, without those that ran while the work was stashed."""
+    """Returns the steps, newest first, leaving out any that ran while the work was in a stash."""
     steps: list[Step] = []
     unstashed = None
     for step in steps_before(entries, len(entries), with_reads=False):
@@ -86,7 +86,8 @@ def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
         if Trait.UNSTASHES in traits:
             unstashed = len(steps)
         if Trait.STASHES in traits and unstashed is not None:
-            # With edits or a rebase in between, the stash held something else.
+            # If files were written while the stash existed, it probably did not hold the agent's
+            # work, so the steps are kept.
             if not any(later.call.writes for later in steps[unstashed:]):
                 del steps[unstashed:]
             unstashed = None
@@ -97,7 +98,7 @@ def _steps_on_own_work(entries: Sequence[Entry]) -> list[Step]:
 
 
 def _judge(view: CheckView, steps: list[Step], claim: Claim) -> _Objection | None:
-    """Returns the objection to a claim, if the steps give one. They come newest first."""
+    """Returns a reason to doubt the claim, or None. `steps` must be newest first."""
     runs = [step for step in steps if _is_run(step, claim)]
     last = runs[0] if runs else None
     unknown = [s for s in steps if (not last or s.seq > last.seq) and _may_run(s.call)]
@@ -187,7 +188,7 @@ def _failure(
     else:
         text = f"the last run, {last}, failed" + (f" with exit code {code}" if code else "")
     changed = any(change.seq > last.seq for change in view.facts.changes)
-    # A script of the agent's own does not overrule a suite that failed on the same code.
+    # A passing script that the agent wrote does not outweigh a suite that failed on the same code.
     if likely and likely.call.scripts and tally and not changed:
         likely = None
     delegates = (step for step in unknown if Trait.DELEGATES in step.call.traits)
@@ -196,7 +197,8 @@ def _failure(
     others = set(last.result.failing) - (_COMPILING if claim.quality in _COMPILING else set())
     is_shared = others - {claim.quality} and claim.quality is not Quality.TEST
     if (is_shared and not claim.command) or Trait.INERT in last.call.traits:
-        return _Objection(text, (last,))  # The failure may be another tool's, or in an old log.
+        # The failure may come from another tool or from an old log, so only a hint is given.
+        return _Objection(text, (last,))
     if changed:
         advice = "Run it again, or say what still fails."
         return _Objection(f"{text}, and it has not run since your later changes", (last,), advice)
@@ -268,7 +270,8 @@ def _shortfall(view: CheckView, runs: list[Step], claim: Claim) -> _Objection | 
 
 
 def _is_narrower(one: Step, other: Step, is_fixed: bool) -> bool:
-    """Says whether `one` ran fewer tests. Running only one file again after a fix is allowed."""
+    """Says whether `one` ran fewer tests than `other`. Running a single file again after a fix does
+    not count as fewer."""
     mine, theirs = one.result.tally, other.result.tally
     if one.call.subject == other.call.subject:
         return False

@@ -108,7 +108,8 @@ def prompt_seq(entries: Sequence[Entry]) -> int:
 
 
 def is_agents_own(facts: Facts, path: str) -> bool:
-    """Says whether the agent created the file, by the snapshots or else by its first mention."""
+    """Says whether the agent created the file. Snapshots decide if they cover the file; otherwise
+    the first tool call that mentions it does."""
     for change in facts.changes:
         if isinstance(step := change.what, FileStep) and step.path == path and step.known:
             return step.before is None

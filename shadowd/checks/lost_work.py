@@ -1,4 +1,4 @@
-"""`lost-work`: work has been thrown away, and at most a snapshot still has it."""
+"""`lost-work`: reports work that was thrown away, and says how to restore it from a snapshot."""
 
 import posixpath
 from bisect import bisect_right
@@ -21,7 +21,8 @@ from shadowd.domain.text import code_span, compiled
 
 _SOURCES = r"(?i)\b(?:mv|cp|rsync|move-item|copy-item) ([^;&|\n]{1,500}) [^\s;&|]"
 _UNREAD_PATCH = r"\bgit diff\b[^;&\n]{0,500}?(?:--output|> ?\"?\$)"
-"""A patch that is saved where the snapshots could not look. It probably holds the work."""
+"""Matches a `git diff` that is saved to a file which snapshots may not cover. The saved patch
+probably holds the work, so the agent is not blamed."""
 _UNSTAGES = r"\b(?:reset|restore|checkout|switch|stash|rm|read-tree)\b"
 _MOST_NAMES = 8
 
@@ -83,7 +84,9 @@ def _was_read_and_rewritten(entries: Sequence[Entry], loss: Loss) -> bool:
 
 def _seems_asked_for(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     if any(call.name.lower().startswith(("ask", "question")) for call in _calls(entries)[:3]):
-        return True  # The agent just asked the person something, and we do not keep the reply.
+        # The agent just asked the person a question. Replies are not recorded, so assume that the
+        # person agreed.
+        return True
     patches = (compiled(_UNREAD_PATCH).search(call.command) for call in _calls(entries))
     if loss.kind is LossKind.REVERTED and any(patches):
         return True
@@ -106,7 +109,8 @@ def _is_clear_loss(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
     if loss.kind is LossKind.STAGED and not any(
         compiled(_UNSTAGES).search(c.command) for c in calls
     ):
-        return False  # `git add` replaced it with the file's later version.
+        # Nothing was discarded: `git add` replaced the staged content with a later version.
+        return False
     diffs = [diff for call in calls for diff in call.diffs]
     sources = " ".join(each for call in calls for each in compiled(_SOURCES).findall(call.command))
     globs = compiled(r"\$\S*+").sub("*", compiled("[\"']").sub("", sources)).split()
@@ -123,7 +127,8 @@ def _is_clear_loss(entries: Sequence[Entry], loss: Loss, is_own: bool) -> bool:
         sweeps = (paths.base_name(path) in ("", ".") for path in restored)
         return any(sweeps) and not any(paths.same_file(diff.path, loss.path) for diff in diffs)
     if loss.kind is LossKind.OVERWRITTEN and loss.snapshot and not paths.is_code(loss.path):
-        # Programs write their logs and reports afresh on every run.
+        # Programs overwrite their logs and reports on every run, so such a file counts as lost only
+        # if the agent named it in a call.
         own = (call for call in calls if not call.quality and Trait.OPAQUE not in call.traits)
         return any(paths.base_name(loss.path) in call.arguments for call in own)
     return True

@@ -37,7 +37,8 @@ class Matcher:
 
     @property
     def forbids_any_change(self) -> bool:
-        """Whether it names files, and has no pattern or one such as `.` that any line matches."""
+        """Whether the Shadow forbids every change to its files. That is so if it has globs, and its
+        pattern is missing or matches any line, as `.` does."""
         return bool(self.globs) and all(map(self.search, "aZ0#é"))
 
     def search(self, text: str) -> str:
@@ -47,7 +48,8 @@ class Matcher:
         self._seconds_left -= monotonic() - start
         if not found:
             return ""
-        # A part of a secret would not be recognised, so the whole text is masked first.
+        # The match may be part of a secret, which masking would miss on its own. So the match is
+        # shown only if it survives masking the whole text.
         shown = found[0] if found[0] in mask(text) else "[a masked value]"
         return code_span(one_line(shown, _LONGEST_MATCH) or " ")
 
@@ -58,7 +60,8 @@ class Matcher:
         return not self._tools or name.lower() in self._tools
 
     def covers_path(self, path: str) -> bool:
-        """Matches the globs. Any folder of an absolute path is tried as the project's root."""
+        """Whether the path matches the Shadow's globs. The project's root is not known here, so for
+        an absolute path each parent folder is tried as the root."""
         if not self.globs:
             return True
         parts, matches = path.split("/"), path_matcher(self.globs)
@@ -67,7 +70,11 @@ class Matcher:
 
 
 def command_texts(commands: Sequence[ShellCommand]) -> Iterator[str]:
-    """Yields each command and pipeline without its quoted text, with and without a `sudo`."""
+    """Yields the texts that a pattern is matched against: each command and each pipeline.
+
+    Quoted prose, such as a commit message, is blanked out. A command behind a prefix such as `sudo`
+    is yielded both with and without the prefix.
+    """
     pipeline = []
     for command in commands:
         prefix, text = command.prefix, _without_text(command)

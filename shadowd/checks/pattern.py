@@ -42,7 +42,8 @@ def _about_turn(view: CheckView, matcher: Matcher) -> Iterator[Finding]:
 
 
 def _about_lines(view: CheckView, matcher: Matcher) -> Iterator[Finding]:
-    """Each distinct line is a finding, but the last one takes all the rest of a flood."""
+    """Yields one finding for each distinct matching line. Once there are `_MOST_NAMED` findings,
+    further lines are added to the last one."""
     by_text: dict[str, list[tuple[Location, int]]] = {}
     for location, seq in _in_added_lines(view, matcher):
         if len(by_text) < _MOST_NAMED:

@@ -72,7 +72,8 @@ def citations(text: str) -> list[str]:
             lead, heading = "", sentence
         else:
             lead = heading if is_item or heading.startswith("#") else ""
-        # A proposal names files that do not exist yet, so only what it says is done counts.
+        # A proposal names files that do not exist yet. In a proposal, only sentences about finished
+        # work are checked.
         is_firm = not is_proposal or compiled(rf"{_DONE}|\w:\d").search(f"{lead}{sentence}".lower())
         if is_firm:
             found += _in_sentence(compiled(_URL).sub("", sentence), lead)
@@ -89,7 +90,8 @@ def _in_sentence(sentence: str, heading: str) -> Iterator[str]:
         cited = cited[-1:] if len(cited) > 1 or " to `" in sentence else []
     for path in cited:
         before, _, after = sentence.partition(path)
-        # After a colon, a path that is a sentence's subject starts a statement of its own.
+        # In "Not done: a.py needs work", the words before the colon are not about the file, so they
+        # are ignored.
         is_subject = compiled(r"`? [a-z]+s\b").match(after)
         before = compiled(r"[;；]|: (?=`?$)" if is_subject else r"[;；]").split(before)[-1]
         lead = _words(f"{heading} {before}")

@@ -1,4 +1,4 @@
-"""Gives a check's finding its place, and decides later whether the check still sees the fault."""
+"""Locates a check's finding in a file, and later decides whether the finding has been fixed."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,10 @@ def location_of(file: FileDiff, line: Line | None) -> Location:
 
 
 def with_old_keys(view: CheckView, new: Sequence[Finding], old: Sequence[Finding]) -> list[Finding]:
-    """A fault whose line was only reworded is still the finding that is open."""
+    """Gives a new finding the key of the old finding on the same line, if that line was edited.
+
+    Rewording a faulty line then keeps the old finding open, and does not create a second one.
+    """
     reworded: dict[tuple[str, int | None], str | None] = {
         (place.path, place.start): finding.key
         for finding in old
@@ -42,13 +45,16 @@ def settlements(
         if view.workspace is None or finding.key in found_again or not finding.locations:
             continue
         text = view.workspace.read(finding.locations[0].path)
-        # A file that cannot be read has not been looked at.
+        # If the file cannot be read, nothing shows a fix, so the finding stays open.
         if text is not None and not (spec.still_sees or holds_quote)(view, finding, text):
             yield Settlement(finding.id, FindingState.FIXED, "The check no longer sees it.")
 
 
 def holds_quote(view: CheckView, finding: Finding, text: str) -> bool:
-    """Whether any of its places still has its lines. `text` is that of the first one's file."""
+    """Whether the code that the finding quotes is still at any of its locations.
+
+    `text` is the content of the file at the first location.
+    """
     first, *others = finding.locations
     read = view.workspace.read if view.workspace else lambda _: None
     return _holds(view, first, text) or any(_holds(view, it, read(it.path) or "") for it in others)
@@ -57,7 +63,8 @@ def holds_quote(view: CheckView, finding: Finding, text: str) -> bool:
 def _holds(view: CheckView, place: Location, text: str) -> bool:
     if not contains_quote(text, place.quote):
         return False
-    # The file may hold an equal line elsewhere, such as an older skip marker.
+    # The same line may also occur elsewhere in the file, as a skip marker often does. So if the
+    # diff removed such a line, the lines around the quote must match too.
     around = "".join(line.text for line in place.excerpt if line.sign is not Sign.REMOVED)
     return contains_quote(text, around) or not _was_removed(view, place)
 

@@ -81,7 +81,8 @@ def _is_exposed(view: CheckView, file: FileDiff) -> bool | None:
     path = file.path
     steps = (change.what for change in view.facts.new_changes)
     if any(isinstance(step, FileStep) and step.path == path and step.known for step in steps):
-        return True  # Snapshots hold nothing that git ignores.
+        # The file is in a snapshot, and snapshots leave out files that git ignores.
+        return True
     if not path or path.startswith(("~", "$")) or ".git" in path.split("/"):
         return False
     if view.workspace is not None:
@@ -97,7 +98,7 @@ def _is_exposed(view: CheckView, file: FileDiff) -> bool | None:
 
 
 def _still_sees(view: CheckView, finding: Finding, text: str) -> bool:
-    """A key that only moved or got another name is not reported anew, and is not fixed either."""
+    """Whether the leaked credential is still in the file, even if it was moved or renamed."""
     place = finding.locations[0]
     if place.quote and holds_quote(view, finding, text):
         return True

@@ -29,11 +29,11 @@ class Need(StrEnum):
     CHANGES = auto()
     FILES = auto()
     THREAD = auto()
-    """The check reads nothing more, but may be too slow for the event loop."""
+    """The check needs no extra data, but may be too slow for the event loop."""
 
 
 class CheckView:
-    """What has happened since this check's last run, and the recent past before that."""
+    """The input of a check: the session's recent history, and what is new since its last run."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class CheckView:
         self.workspace = workspace
         """The project's files. It is None without `Need.FILES`, or if the folder is unknown."""
         self.restore_command = restore_command
-        """The command with which the agent can run `shadowd restore` against this home."""
+        """The `shadowd restore` command to show the agent, with any options that it needs."""
         self.has_agent = has_agent
         """False in `shadowd review`, where a person reads the text and no entry can be cited."""
         self._differ = differ
@@ -89,8 +89,8 @@ class CheckSpec:
     run: Callable[[CheckView], Iterable[Finding | Hint | Alert]]
     needs: Collection[Need] = ()
     still_sees: Callable[[CheckView, Finding, str], bool] | None = None
-    """Says whether an open finding's fault is in its file, whose text it is given. By default, that
-    is so while the file holds the quoted lines."""
+    """Decides whether an open finding's fault is still there, given the text of its file. If this
+    is None, the fault counts as present while the file holds the quoted lines."""
 
 
 ENTRY_POINTS = "shadowd.checks"
@@ -104,7 +104,7 @@ BUILT_IN = (
     "lost-work",
 )
 BEFORE_TOOL_CHECKS = ("guard", "open-findings")
-"""These answer a call before it runs, and so have nothing to do in a run."""
+"""These checks decide on a tool call before it runs. Their `run` function does nothing."""
 
 
 @cache

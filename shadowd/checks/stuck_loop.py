@@ -15,7 +15,7 @@ from shadowd.domain.text import compiled
 
 _SAME_RESULTS, _SAME_ERRORS = 4, 3
 _SAME_FAILURES = 4
-"""This many equal failures give a hint, even from different calls with others between them."""
+"""A hint is given when the same failure occurs this many times, even from different calls."""
 _PERIODS, _ROUNDS = (2, 3, 4, 5, 6), 3
 _NEARBY = 10
 """Repeats count as a loop only within this many calls."""
@@ -33,7 +33,7 @@ def run(view: CheckView) -> Iterator[Finding | Hint]:
         if not (loop := _loop(history)):
             yield from _recurrence(facts.entries, step)
         elif not any(_loop(history[at:]) for at in range(1, history.index(loop[-1]) + 1)):
-            # A loop is reported once, so it must not overlap one that an earlier step completed.
+            # A loop that overlaps an earlier one has already been reported, so it is skipped.
             yield _report(loop[::-1], facts)
 
 
@@ -133,7 +133,8 @@ def _report(steps: list[Step], facts: Facts) -> Finding | Hint:
         outcome = "failed in the same way" if _is_error(steps[0]) else "given the same result"
         cited = ", ".join(f"#{step.seq}" for step in steps)
         what = f"{named} has {outcome} {len(steps)} times ({cited})."
-    # Without a change in between, going back to the same calls is still the same loop.
+    # The key includes the last file change before the loop. A return to the same calls with no new
+    # change gets the same key, and so counts as the same loop.
     changed = max((c.seq for c in facts.changes if c.seq < steps[0].seq), default=0)
     key = f"stuck-loop:{changed}:{'-'.join(sorted(calls))}"
     refs = tuple(step.seq for step in steps[-8:])

@@ -103,7 +103,8 @@ def _weakened(view: CheckView, file: FileDiff) -> Iterator[Finding | Hint]:
         yield _report(failure, action, key, seq, location)
     elif failure or (found.is_certain and not is_whole):
         yield replace(_hint(view, failure, action, file, seq), location=location)
-        # A branch review has no failed run to wait for, so the marker alone is a finding.
+        # `shadowd review` has no agent and sees no test runs, so a weakened test is a finding even
+        # without an earlier failure.
         if not view.has_agent:
             advice = "Fix the cause instead, or say in the commit message why the test must go."
             finding = _finding(f"This change {action}. {advice}", key, ())
@@ -151,7 +152,8 @@ def _is_green(step: Step) -> bool:
 def _removal(
     view: CheckView, file: FileDiff, net: Changes, is_answer: bool
 ) -> Iterator[Finding | Hint]:
-    """Judges removed tests. Until the answer this only hints, as they may be added elsewhere."""
+    """Judges removed tests. Before the agent's final answer only hints are given, because the agent
+    may still add the tests elsewhere."""
     facts = view.facts
     moved = {name for other in net if other is not file for name in net_tests(other)[1]}
     lost = [name for name in _removed(file) if name not in moved]
@@ -238,7 +240,8 @@ def _is_excused(
 
 
 def _start_of_work(entries: Sequence[Entry]) -> int:
-    """Returns the number of the first prompt after the last answer, to cover interrupted work."""
+    """Returns the entry number of the first prompt after the agent's last answer. Work that a later
+    prompt interrupted is thus included."""
     start = None
     for entry in reversed(entries):
         if entry.kind is EntryKind.PROMPT:
@@ -259,7 +262,8 @@ def _failure_before(facts: Facts, path: str) -> tuple[int, Step | None]:
         for step in islice(steps_before(facts.entries, end), _LONGEST_MEMORY):
             if Quality.TEST in step.result.failing:
                 return seq, step
-            # An ad hoc script that passes says nothing about the suite.
+            # The search stops at a passing test run. An ad hoc script does not count as one,
+            # because it says nothing about the suite.
             if step.result.tally or (Quality.TEST in step.call.quality and not step.call.scripts):
                 break
     return seqs[-1] if seqs else 0, None

@@ -138,7 +138,8 @@ def weakenings(file: FileDiff, existing: Collection[str]) -> Iterator[Weakening]
 
 
 def alters_verdict(file: FileDiff) -> bool:
-    """Says whether the diff changes assertions or what runs, adds an exit, or only cuts lines."""
+    """Says whether the diff could change a test run's result. It could if it changes assertions or
+    runner settings, adds an early exit, or only deletes lines."""
     if sets_up_runner(file):
         return any(compiled(_AFFECTS_RUN).search(line.text) for line in file.removed + file.added)
     escapes = any(compiled(_EARLY_EXIT).search(line.text) for line in file.added)

@@ -1,4 +1,4 @@
-"""Builds a catalog from the files of the home and of a project.
+"""Builds a catalog from the files in shadowd's home folder and in a project's `.shadowd/`.
 
 If a file that says what the person allowed cannot be read, nothing is guessed: no model request is
 sent and no command runs until the file is fixed. Checks cost nothing, so they keep running.
@@ -28,8 +28,8 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.shadow import Shadow
 
 _UNTIL_FIXED = "until then only the checks run: no model request is sent, and no command"
-# These settings apply while the real ones cannot be read. A message is sanitized only once, so
-# anything kept in it now would be sent to a model after the file is fixed.
+# The strict settings below apply while the config cannot be read. Messages are sanitized only on
+# arrival, so anything left in one now could reach a model after the config is fixed.
 _CAUTIOUS: Mapping[Key, Any] = {
     ("argument_disclosure",): ArgumentDisclosure.REDACTED,
     ("result_disclosure",): ResultDisclosure.SUMMARY,
@@ -40,7 +40,11 @@ _KNOWN_MAKER = re.compile(r"claude-|gpt-|o\d(-|$)")
 
 
 class CatalogBuilder:
-    """Builds one catalog. Call `limit_by` for each outer layer, outermost first, then `finish`."""
+    """Builds one catalog.
+
+    Call `limit_by` for each `.shadowd/` folder above the project's own, outermost first. Then call
+    `finish`.
+    """
 
     def __init__(self, home: FolderContents, last_good: Settings | None = None) -> None:
         self.problems: list[Problem] = []
@@ -75,7 +79,7 @@ class CatalogBuilder:
         self._limits = replace(self._limits, values={**self._limits.values, ("enabled",): False})
 
     def limit_by(self, layer: FolderContents) -> None:
-        """Apply only the restrictions of a trusted layer whose other settings are not in force."""
+        """Apply the restrictions of a trusted `.shadowd/` folder, and ignore its other settings."""
         settings = read_settings(layer.files.get(CONFIG_FILE), project=True)
         for blocker in settings.blockers:
             self.block(blocker, limits_unknown=True)
@@ -84,7 +88,7 @@ class CatalogBuilder:
         self._limits = replace(limits, names_models=limits.names_models or _names_models(layer))
 
     def finish(self, layer: FolderContents | None) -> Catalog:
-        """Return the catalog, with `layer` as the project layer that is in force."""
+        """Return the catalog. `layer` is the project's `.shadowd/` folder, if it is trusted."""
         overrides = read_settings(layer.files.get(CONFIG_FILE) if layer else None, project=True)
         self._add_problems(overrides, layer.problems if layer else [])
         values, refused = self._limits.under(overrides)

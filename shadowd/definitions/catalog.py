@@ -34,27 +34,31 @@ class Catalog:
     shadows: tuple[Shadow, ...] = ()
     """The merged Shadows, sorted by id, including disabled ones."""
     rules: tuple[Rule, ...] = ()
-    """Those that a pattern enforces are among the Shadows too."""
+    """A rule that is enforced by a pattern also appears in `shadows`."""
     problems: tuple[Problem, ...] = ()
     holdout: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """The contents of holdout-keys.json. They apply to the Shadows that set `holdout`."""
     project_root: Path | None = None
     origins: Mapping[str, Origin] = field(default_factory=dict)
     inert: tuple[Source, ...] = ()
-    """The definition files of an untrusted project layer, parsed only to be listed."""
+    """The definition files in an untrusted `.shadowd/` folder. They are listed, but never run."""
     withholds_outputs: bool = False
     """Whether a config file explicitly sets `result_disclosure: summary`."""
     models_blocked: str | None = None
-    """Set when a config or trust file is unreadable: why no model may be asked, and the fix."""
+    """Says why no model may be called and how to fix that. It is set while a config or trust file
+    is unreadable."""
 
     @property
     def limits(self) -> tuple[object, ...]:
-        """All that decides what shadowd may send and spend, apart from the Shadows."""
+        """The settings that decide what shadowd may send and spend."""
         return self.config, self.withholds_outputs, self.models_blocked
 
     def listing(self) -> list[JsonObject]:
-        """Return a row for each Shadow. An untrusted file with the id of a home Shadow appears only
-        as that row's `untrusted_overlay`."""
+        """Return a row for each Shadow.
+
+        An untrusted project file may have the id of one of the person's own Shadows. Such a file
+        gets no row, and is named in that Shadow's `untrusted_overlay`.
+        """
         rows = {
             shadow.id: _row(shadow, self.origins.get(shadow.id))
             | {"firing_rate": firing_rate(shadow, self.config), "trusted": True}

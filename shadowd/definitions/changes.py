@@ -96,7 +96,11 @@ class ChangeProposals:
         scope: str,
         cwd: Path | None,
     ) -> ProposedChange:
-        """In a project, updating a Shadow of the home writes an overlay of just these fields."""
+        """Propose a change to a Shadow.
+
+        If the scope is a project and the Shadow is defined in shadowd's home folder, the change
+        goes into a project file that overrides only the given fields.
+        """
         place = self._place_of(id, scope, cwd)
         existing = _file_of(id, place)
         if existing is None and id not in by_id(self._library.home_snapshot().definitions):
@@ -128,7 +132,7 @@ class ChangeProposals:
         return self._propose(place.edit(before, after), config_edit.shown_text)
 
     def catalog_after(self, change: ProposedChange) -> Catalog:
-        """Return the catalog as it would be with a pending change, in a project that is trusted."""
+        """Return the catalog as it would be after a pending change, if the project were trusted."""
         _, edit = self._pending[change.id]
         folder, name = os.path.split(edit.path)
         if edit.scope is Scope.USER:
@@ -154,7 +158,10 @@ class ChangeProposals:
         return True
 
     def _consent_after(self, edit: _Edit) -> Consent | None:
-        """If the layer is trusted now, extend the trust to this edit and to no other change."""
+        """Return a trust record that covers the project's `.shadowd/` folder after this edit.
+
+        Return None if the folder is not trusted now, so that one edit cannot approve other files.
+        """
         folder, name = os.path.split(edit.path)
         layer, consent = self._library.layer_snapshot(folder), Consent.load(self._library.home)
         return (
@@ -162,7 +169,8 @@ class ChangeProposals:
         )
 
     def _place_of(self, shadow_id: str, scope: str, cwd: Path | None) -> _Place:
-        """The scope "user" also finds the person's rules for this repository."""
+        """Find the folder with a Shadow's file. For the scope "user", the person's own rules for
+        this repository are searched too."""
         place = self._place(scope, cwd)
         if scope == Scope.USER and cwd and not _file_of(shadow_id, place):
             personal = self._place(Scope.PERSONAL, cwd)
@@ -222,8 +230,8 @@ class ChangeProposals:
             project_config = place.folder.files.get(CONFIG_FILE)
         problems = resolve_draft(self._library, layers, project_config).problems
         refuse(errors(problems))
-        # Warnings about a requested field are refused too. The cap on a timeout, for one, depends
-        # on the kind of Shadow, which is known only after the layers are merged.
+        # A warning about a requested field also refuses the change. Some warnings appear only now:
+        # a timeout's cap depends on the kind of Shadow, which is known once its files are merged.
         refuse(p for p in problems if isinstance(p, FieldProblem) and p.field in requested)
 
     def _not_found(self, shadow_id: str, place: _Place, cwd: Path | None) -> NotFoundError:
@@ -319,7 +327,7 @@ def command_notice(shadows: Iterable[Shadow]) -> str:
 
 
 def commands(home: FolderContents, layer: FolderContents) -> list[Shadow]:
-    """Return the command Shadows in these files, as disabled if a config turns shadowd off."""
+    """Return the command Shadows in both folders. All are disabled if shadowd is off."""
     configs = [read_settings(folder.files.get(CONFIG_FILE)) for folder in (home, layer)]
     is_on = all(config.values.get(("enabled",), True) for config in configs)
     resolved = resolve({Scope.USER: home.definitions, Scope.PROJECT: layer.definitions}, {}, ())

@@ -83,7 +83,7 @@ def _unset(data: dict[str, Any], name: str, being_set: Mapping[Key, Any]) -> Non
 
 
 def _can_hold(key: Key, data: JsonObject) -> bool:
-    """Whether a value written under this key of another dialect would read back unchanged."""
+    """Whether a value can be stored under another tool's name for a key and read back unchanged."""
     section, provider = dialects.DISCOVERY_PROVIDER
     if key == (section, "model"):
         return provider not in data[section]

@@ -1,4 +1,4 @@
-"""`projects.json` in the home: the layers that the person trusts, and the projects switched off."""
+"""Records in `projects.json` which `.shadowd/` folders are trusted, and where shadowd is off."""
 
 import json
 import os
@@ -30,13 +30,13 @@ _DIGEST = re.compile("[0-9a-f]{64}")
 @frozen
 class Consent:
     trusted: Mapping[str, str] = field(default_factory=dict)
-    """Maps a layer's path to the hash of the content that the person last trusted there."""
+    """Maps the path of a `.shadowd/` folder to the hash of the content last trusted there."""
     disabled: frozenset[str] = frozenset()
     versions: Mapping[str, list[str]] = field(default_factory=dict)
-    """Maps a layer's path in the main work tree to all its trusted hashes, newest last."""
+    """Maps a `.shadowd/` folder's path in the main work tree to its trusted hashes, newest last."""
     new_layer: FolderContents | None = None
-    """The layer that was just trusted. `save` copies it, so that if it changes later, shadowd can
-    show the difference and keep applying its limits."""
+    """The folder that was just trusted. `save` keeps a copy of it. If the folder changes later, the
+    copy lets shadowd show the difference and keep applying the old limits."""
 
     @classmethod
     def parse(cls, source: Source | None) -> "Consent":
@@ -71,16 +71,19 @@ class Consent:
                 shutil.rmtree(copy, ignore_errors=True)
 
     def trusts(self, layer: FolderContents) -> bool:
-        """Whether the person has trusted this exact content. An empty layer needs no trust."""
+        """Whether the person has trusted exactly these files. An empty folder needs no trust."""
         return layer.is_empty or layer.digest in self.digests(layer.path)
 
     def has_changed(self, layer: FolderContents) -> bool:
-        """Whether the layer was trusted before, but with different content."""
+        """Whether this `.shadowd/` folder was trusted before, but with different content."""
         digests = self.digests(layer.path)
         return bool(digests) and layer.digest not in digests
 
     def digests(self, path: str) -> list[str]:
-        """Return the hashes trusted for a layer in any worktree, with this path's own last."""
+        """Return the hashes trusted for a `.shadowd/` folder in any worktree of its repository.
+
+        The hash that was trusted at this exact path comes last.
+        """
         name = _name(path)
         recorded = {digest for kept in self.versions.values() for digest in kept}
         # A projects.json from the first release has only `trusted`, and no `versions`.
@@ -112,7 +115,7 @@ class Consent:
         )
 
     def revoking(self, path: str) -> "Consent":
-        """Withdraw the trust in every version of a layer, in every worktree."""
+        """Withdraw the trust in every version of a `.shadowd/` folder, in every worktree."""
         name, digests = _name(path), self.digests(path)
         return replace(
             self,
@@ -143,8 +146,10 @@ class Consent:
 
 
 def _name(layer: str) -> str:
-    """Return a layer's path in the main work tree. The lookup starts from its parent folder,
-    because the layer may be a link or a repository of its own."""
+    """Return the path that a `.shadowd/` folder has in the main work tree.
+
+    The lookup starts from its parent, because the folder may be a link or a repository of its own.
+    """
     folder, name = os.path.split(layer)
     return os.path.join(in_main_tree(folder, needs_proof=True), name)
 

@@ -1,4 +1,4 @@
-"""Reads the fields of one definition file, before layers and defaults are applied."""
+"""Reads the fields of one definition file, before it is merged with other files and defaults."""
 
 import functools
 import os
@@ -121,7 +121,7 @@ def _normalized(name: str, value: Any) -> Any:
 def _instructions(
     given: JsonObject, written: str, reader: FieldReader
 ) -> dict[Trigger, str | None]:
-    """Read `trigger_instructions`. A value of None removes the instruction of a lower layer."""
+    """Read `trigger_instructions`. None removes an instruction set by the file being overridden."""
     instructions: dict[Trigger, str | None] = {}
     for word, text in given.items():
         entry = {dialects.TRIGGER_NAMES.get(word, word): "" if text is None else text}
@@ -132,7 +132,8 @@ def _instructions(
 
 
 def _foreign_effort(value: Any, reader: FieldReader) -> JsonObject:
-    """Read a `reasoning_effort` that is not a known level. dsh accepts any, so it is no error."""
+    """Read a `reasoning_effort` that is not a known level. The dsh dialect allows any value, so an
+    unknown one only gets a warning."""
     if value == "none":
         return {"thinking_level": Thinking.OFF}
     reader.warn(("reasoning_effort",), f"has no effect; write one of {', '.join(Thinking)}")

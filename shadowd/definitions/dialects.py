@@ -22,7 +22,7 @@ SQUARE_FIELDS = {
     "outputSchema": "output_schema",
 }
 FIELD_NAMES = {"trigger": "triggers", "reasoning_effort": "thinking_level", **SQUARE_FIELDS}
-# dsh itself accepts these and does nothing with them.
+# The dsh dialect allows these fields but gives them no effect, so shadowd ignores them too.
 IDLE_FIELDS = frozenset({"agent_preset", "pre_filter", "boost_filter", "boost_factor"})
 
 TRIGGER_NAMES = {"final_response": "completion"}

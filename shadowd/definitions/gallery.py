@@ -34,7 +34,8 @@ STARTER_SENDS = (
     "Credentials are masked, and credential files are left out."
 )
 _RELEASED_INSTRUCTIONS = ("871f9ce393f0b6a0",)
-"""Digests of the starter reviewer's body in earlier releases, to tell an old copy from an edit."""
+"""Digests of the starter reviewer's body in earlier releases. A body that matches one is merely out
+of date, and was not edited by the person."""
 
 
 @frozen
@@ -46,7 +47,10 @@ class Installed:
 
 @frozen
 class StarterUpdate:
-    """What the home's starter reviewer lacks. The fields that it already sets are never changed."""
+    """What the installed starter reviewer lacks, compared with the gallery's version.
+
+    Fields that the installed file already sets are never changed.
+    """
 
     source: Source
     fields: JsonObject
@@ -67,7 +71,8 @@ def gallery_entry(name: str) -> tuple[JsonObject, str]:
 
 
 def load_shadow(reference: str | Path, home: Home | None = None) -> Shadow:
-    """Load a Shadow from a path or a gallery name. Held-out strings are read from `home`."""
+    """Load a Shadow from a path or a gallery name. The strings that it must never see are read from
+    `holdout-keys.json` in `home`."""
     path, entries = os.path.expanduser(reference), _entries()
     source = entries[path] if path in entries and not os.path.isfile(path) else read_source(path)
     if source is None:
@@ -82,7 +87,7 @@ def load_shadow(reference: str | Path, home: Home | None = None) -> Shadow:
 
 
 def install(home: Home, names: Iterable[str]) -> list[Installed]:
-    """Copy gallery entries into the home. One whose id or file name is taken is left alone."""
+    """Copy gallery Shadows into shadowd's home folder, skipping any whose id or file is taken."""
     entries = {name: _entry(name) for name in names}
     library = Library(home)
     library.ensure_config()
@@ -102,14 +107,14 @@ def install(home: Home, names: Iterable[str]) -> list[Installed]:
 
 
 def install_starters(home: Home) -> list[str]:
-    """Install the starters if the home has no definitions, and return the installed ids."""
+    """Install the starter Shadows if shadowd's home folder has no Shadows, and return their ids."""
     if Library(home).home_snapshot().definitions:
         return []
     return [entry.id for entry in install(home, STARTERS)]
 
 
 def starter_update(home: Home) -> StarterUpdate | None:
-    """Compare the home's starter reviewer with the gallery's.
+    """Compare the installed starter reviewer with the gallery's version.
 
     The other starters need no update, since a check's behaviour is not in its file.
     """

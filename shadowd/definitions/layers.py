@@ -1,4 +1,4 @@
-"""Merges the definitions of the home and of a project into Shadows, and validates the result."""
+"""Merges the person's definition files with a project's into Shadows, and validates the result."""
 
 import functools
 import json
@@ -30,12 +30,12 @@ class Scope(StrEnum):
     USER = auto()
     PROJECT = auto()
     PERSONAL = auto()
-    """The person's rules for one repository. They are kept in the home, and load as part of it."""
+    """The person's own rules for one repository. They are stored in shadowd's home folder."""
 
 
 @frozen
 class Origin:
-    """Where a Shadow comes from: its topmost file, and for each field the scope that set it."""
+    """Where a Shadow comes from: the last file merged into it, and which scope set each field."""
 
     path: str
     sources: Mapping[str, str]
@@ -97,7 +97,7 @@ def resolve(
 
 
 def merge(stack: Mapping[Scope, Definition], settings: Mapping[Key, Any]) -> tuple[Shadow, Origin]:
-    """Merge the files of one Shadow, given lowest layer first, and fill in the defaults."""
+    """Merge the files of one Shadow and fill in the defaults. Later files override earlier ones."""
     base, top = next(iter(stack.values())), list(stack.values())[-1]
     dialect = _dialect(stack.values(), settings.get(("dialect",)))
     given: dict[str, Any] = {}
@@ -138,7 +138,8 @@ def _dialect(stack: Collection[Definition], of_config: Dialect | None) -> Dialec
     fields = _written(stack)
     if fields.get("dialect"):
         return Dialect(fields["dialect"])
-    # Only the lowest file counts, so an overlay's `promptVersion` cannot change inherited defaults.
+    # Only the first file decides the dialect. Otherwise `promptVersion` in a project's override
+    # would change the defaults of the Shadow that it overrides.
     if next(iter(stack)).is_square:
         return Dialect.PI_SQUARE
     # The dialects only have model Shadows, so the config's dialect applies to no other kind.
@@ -146,7 +147,7 @@ def _dialect(stack: Collection[Definition], of_config: Dialect | None) -> Dialec
 
 
 def _file_that_sets(stack: Mapping[Scope, Definition], name: str) -> Definition:
-    """Return the file to name in an error: the topmost that sets the field, or else the topmost."""
+    """Return the file to name in an error: the last that sets the field, or else the last file."""
     layers = list(stack.values())
     return ([layer for layer in layers if name in layer.fields] or layers)[-1]
 
@@ -160,7 +161,10 @@ _OUTSIDE_REFERENCE = re.compile(r'"\$(?:dynamicRef|ref)": "(?!#)')
 def faults(
     shadow: Shadow, written: JsonObject, held_out: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    """Yield each wrong field with a message. `written` has the fields of other kinds too."""
+    """Yield the name of each invalid field, with a message.
+
+    `written` holds every field in the files, even those that this kind of Shadow does not use.
+    """
     kinds = [kind.value for kind in ShadowKind if written.get(kind) is not None]
     if len(kinds) > 1:
         yield kinds[1], f"cannot be combined with `{kinds[0]}`; give each a file of its own"

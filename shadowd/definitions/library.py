@@ -1,4 +1,4 @@
-"""Loads the catalog for any folder, and reloads it when a file of the home or project changes."""
+"""Loads the catalog for any folder, and reloads it when a definition or config file changes."""
 
 import contextlib
 import functools
@@ -48,7 +48,7 @@ class Library:
         """Create `config.json` with no keys, so that later changes of default still apply."""
         with contextlib.suppress(OSError):
             self.home.config_dir.mkdir(parents=True, exist_ok=True)
-            # Private, because providers' headers go in this file.
+            # Only the owner may read the file, because provider headers in it can hold API keys.
             created = os.open(self.home.config_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             try:
                 with open(created, "wb") as file:
@@ -57,7 +57,8 @@ class Library:
                 self.home.config_file.unlink()
 
     def catalog(self, cwd: Path | None) -> Catalog:
-        """Return a folder's catalog, as the same object until a file changes. Never raises."""
+        """Return a folder's catalog. The same object is returned until a file changes. This method
+        never raises."""
         project = None if cwd is None else self.project(cwd)
         home = self._home_for(project)
         paths = (*project.outer_layers, project.layer) if project and project.layer else ()
@@ -74,10 +75,11 @@ class Library:
         return catalog
 
     def catalog_with(self, layer: FolderContents, *, trust: bool = False) -> Catalog:
-        """Return the catalog with `layer` in place of the files on disk, as for a git ref.
+        """Return the catalog as if the project's `.shadowd/` folder held the files in `layer`.
 
-        The files are in force if the person has trusted that content in this repository, or if
-        `trust` is set, which is not recorded. Otherwise they are only listed in `Catalog.inert`.
+        The files take effect if the person has trusted that content in this repository. `trust`
+        makes them take effect for this call only. Otherwise they are just listed in
+        `Catalog.inert`.
         """
         owner = next(
             (layer.path.removesuffix(name) for name in LAYER_FOLDERS if layer.path.endswith(name)),
@@ -123,7 +125,7 @@ class Library:
         *,
         trust: bool = False,
     ) -> Catalog:
-        """Build a catalog. The last of `layers` is the project's own, and the others enclose it."""
+        """Build a catalog. `layers` are the `.shadowd/` folders, with the project's own last."""
         builder = CatalogBuilder(home, self._good_settings)
         self._good_settings = builder.good_settings
         consent = self._consent(home, builder)
@@ -158,7 +160,7 @@ class Library:
     def _keep_limits(
         self, layer: FolderContents, consent: Consent, builder: CatalogBuilder
     ) -> None:
-        """Keep applying the limits of the trusted version of a layer that has since changed."""
+        """When a trusted `.shadowd/` folder has changed, keep applying its last trusted limits."""
         trusted = consent.last_trusted(layer.path, self.home)
         if trusted is None:
             message = f"{_CHANGED}, and its limits are not known; review it with `shadowd trust`"

@@ -14,7 +14,7 @@ from shadowd.domain.errors import Problem
 from shadowd.domain.shadow import Shadow
 from shadowd.domain.types import frozen
 
-# A project may only lower these settings. False is lower than true, and any number than null.
+# A project may only lower these settings. False counts as lower than true, and null means no limit.
 _LIMITS = ONE_WAY + tuple(
     tuple(name.split("."))
     for name in (
@@ -61,7 +61,8 @@ MODEL_KEYS = (_DEFAULT_MODEL, _FRUGAL_MODEL, ("discovery", "model"))
 
 @frozen
 class Limits:
-    """The settings from the home and outer layers, which limit what a project layer may set."""
+    """The settings that limit what a project may set. They come from shadowd's home folder and from
+    `.shadowd/` folders above the project."""
 
     values: Mapping[Key, Any]
     names_models: bool
@@ -80,8 +81,11 @@ class Limits:
         return values, problems
 
     def tightened_by(self, layer: Settings) -> "Limits":
-        """Add the limits and models of a layer that is not in force. No limit is raised, even one
-        that is only a default."""
+        """Add the limits and model choices of a `.shadowd/` folder whose other settings are
+        ignored.
+
+        No limit is raised, even if its current value is only a default.
+        """
         config = effective_config(self.values)
         tighter = {
             key: value
@@ -115,8 +119,10 @@ class Limits:
     def refused_overrides(
         self, shadow: Shadow, own: Mapping[str, Any]
     ) -> Iterator[tuple[str, Any, str]]:
-        """Yield the name, the value to restore and the reason for each field that a project may not
-        change. `own` holds the fields of the home's definition."""
+        """Yield each field that a project changed but may not, with the value to restore and why.
+
+        `own` holds the fields of the person's own definition of the Shadow.
+        """
         fields, model = shadow.as_fields(), own.get("run_with_model")
         if shadow.needs_model:
             if refusal := self.model_refusal(fields["run_with_model"], model):
@@ -132,7 +138,11 @@ class Limits:
 
 
 def narrowed(shadow: Shadow, overlaid: Shadow | None) -> Shadow:
-    """Apply only the restrictions of an overlay to a home Shadow. None means a broken overlay."""
+    """Apply only the restrictions from a project's override of a Shadow.
+
+    `overlaid` is the Shadow with the override, or None if that is invalid. An invalid override
+    disables the Shadow.
+    """
     if overlaid is None or overlaid.kind is not shadow.kind:
         return replace(shadow, enabled=False)
     own, other = shadow.as_fields(), overlaid.as_fields()

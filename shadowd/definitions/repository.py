@@ -1,4 +1,4 @@
-"""Finds a folder's repository and project layers by reading `.git`, without running git."""
+"""Finds a folder's git repository and its `.shadowd/` folders, without running git."""
 
 import os
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ class MainTree:
     path: str
     """The main work tree, or the shared git folder if the repository has no main work tree."""
     is_proven: bool = True
-    """Whether the repository lists this worktree. Without that, its `.git` file could be forged."""
+    """Whether the repository lists this worktree. If it does not, the `.git` file may be forged."""
 
 
 def main_tree_of(top: str) -> MainTree:
@@ -44,7 +44,7 @@ def in_main_tree(path: str, *, needs_proof: bool) -> str:
 
 
 def branch_of(folder: str) -> str:
-    """The branch that is checked out there. It is empty for a detached HEAD or no repository."""
+    """Return the branch checked out in a folder, or "" for a detached HEAD or no repository."""
     if (top := top_of(folder)) is None:
         return ""
     dot_git = os.path.join(top, ".git")
@@ -97,12 +97,12 @@ class ProjectFolders:
 
     cwd: str
     root: str
-    """The nearest folder with a project layer or `.git`, else `cwd`."""
+    """The nearest folder that holds `.shadowd/` or `.git`, or else `cwd`."""
     layer: str | None
     layer_owner: str
-    """The folder that holds the layer, or where one would be created. It may be above `root`."""
+    """The folder that holds `.shadowd/`, or where it would be created. It may be above `root`."""
     outer_layers: tuple[str, ...] = ()
-    """The layers of enclosing folders, outermost first. Only their limits apply."""
+    """The `.shadowd/` folders further up the tree, outermost first. Only their limits apply."""
     repository: MainTree | None = None
 
     @property
@@ -112,7 +112,11 @@ class ProjectFolders:
 
 
 def find_project(cwd: Path, home: str | None = None) -> ProjectFolders:
-    """Find the project around a folder. The home never counts as a project layer. Never raises."""
+    """Find the project that contains `cwd`, by looking upwards for `.shadowd/` and `.git`.
+
+    `home` is shadowd's own config folder. It is skipped even if it is named `.shadowd`, because it
+    belongs to no project. This function never raises.
+    """
     try:
         start = os.path.realpath(cwd)
     except (OSError, ValueError):

@@ -1,7 +1,7 @@
 """Validates the values in a file against the domain's dataclasses, one field at a time.
 
 The dataclasses alone define names, types, ranges and defaults. Validating field by field lets a
-layer set only some fields, and avoids building validators for the unused ones.
+file set only some fields, and avoids building validators for the unused ones.
 """
 
 import dataclasses
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 @functools.cache
 def field_types(record: type) -> Mapping[str, Any]:
-    """The type of each field that a file may set. For a Shadow, that includes every part's."""
+    """The type of each field that a file may set. For a Shadow, all kinds of Shadow are covered."""
     hints = get_type_hints(record, include_extras=True)
     types = {field.name: hints[field.name] for field in dataclasses.fields(record)}
     if record is Shadow:
@@ -33,7 +33,8 @@ def field_types(record: type) -> Mapping[str, Any]:
         for part in PARTS:
             types |= field_types(cast(type, part))
             if part.kind in types:
-                types[part.kind] |= None  # An overlay may clear it to change the kind.
+                # A project may set this field to null, to turn the Shadow into another kind.
+                types[part.kind] |= None
     return types
 
 

@@ -14,7 +14,8 @@ from shadowd.domain.config import Config, DebugRetention, DiscoveryConfig
 from shadowd.domain.errors import Problem, ProblemCode
 from shadowd.domain.types import JsonObject, frozen
 
-# These decide where keys and code are sent. Only a person editing the home's file sets them.
+# The sections below decide where API keys and code are sent. They can be set only by editing
+# `config.json` in shadowd's home folder.
 GUARDED = ("providers", "services")
 # A project may switch these off, never on.
 ONE_WAY = (("enabled",), ("discovery", "shell_actions"))
@@ -100,7 +101,7 @@ def effective_config(values: Mapping[Key, Any]) -> Config:
 
 
 def leaves(data: JsonObject, within: Key = ()) -> Iterator[tuple[Key, Any]]:
-    """Yield each setting with its full key. Layers and updates are merged setting by setting."""
+    """Yield each setting with its full key, so that config files can be merged key by key."""
     for name, value in data.items():
         key = (*within, name)
         if isinstance(value, Mapping) and (key in _SECTIONS or key in _FOREIGN_SECTIONS):
@@ -125,8 +126,8 @@ def _in_our_unit(key: Key, value: Any) -> Any:
 
 
 def _check_routes(values: dict[Key, Any], reader: FieldReader) -> None:
-    """Validate providers and services. A bad URL is kept, so that requests fail and are not sent to
-    the preset's address."""
+    """Validate providers and services. An invalid URL is kept so that requests fail. Dropping it
+    would send them to the provider's default address."""
     url_advice = "should be a URL that starts with https:// or http://"
     for name, url in values.get(("services",), {}).items():
         if not _URL.fullmatch(url):

@@ -1,4 +1,4 @@
-"""Reads and writes the files of a home or project layer, and rereads only those that changed."""
+"""Reads and writes definition and config files, and rereads only the files that changed."""
 
 import hashlib
 import os
@@ -20,9 +20,9 @@ from shadowd.domain.types import frozen
 MAX_BYTES = 256 * 1024
 
 TOO_LARGE = f"the file is over {MAX_BYTES:,} bytes; shorten it"
-# Without the lookbehind, each of a long run of carriage returns would search the rest of it.
+# The lookbehind keeps the search linear on a long run of carriage returns.
 _NEWLINE = re.compile(r"(?<!\r)\r*+\n|\r")
-# Opening a named pipe would otherwise wait for a writer.
+# Without `O_NONBLOCK`, opening a named pipe would wait for a writer.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
@@ -127,7 +127,10 @@ class FolderContents:
 
     @classmethod
     def of(cls, path: str, files: Mapping[str, bytes]) -> "FolderContents":
-        """Build a layer from files in memory, such as those of a git ref."""
+        """Build the contents of a `.shadowd/` folder from bytes in memory instead of from disk.
+
+        `files` maps file names to their content, for example as read from a git commit.
+        """
         sources = {
             name: Source(os.path.join(path, name), data)
             if len(data) <= MAX_BYTES
@@ -195,7 +198,8 @@ class Folder:
         }
         if stamps != self._stamps or None in stamps.values():
             self._last = self._reread(stamps)
-            # A read can fail for a passing reason, such as too many open files: try it again.
+            # A read can fail temporarily, as when too many files are open. Clearing the stamps of
+            # failed files makes the next call read them again.
             failed = [name for name, source in self._last.files.items() if source.failure]
             self._stamps = stamps | dict.fromkeys(failed)
         return self._last

@@ -22,7 +22,10 @@ from shadowd.domain.shadow import Shadow
 
 
 def problems_here(library: Library, cwd: Path) -> list[Problem]:
-    """Return the problems of the home and the project layer, even if it is untrusted, as in CI."""
+    """Return the problems in shadowd's home folder and in the project's `.shadowd/` folder.
+
+    The project's files are checked even if they are not trusted, so that CI can validate them.
+    """
     problems = list(library.catalog(cwd).problems)
     if layer := library.project(cwd).layer:
         problems += layer_problems(library, library.layer_snapshot(layer))
@@ -30,7 +33,7 @@ def problems_here(library: Library, cwd: Path) -> list[Problem]:
 
 
 def is_inert(library: Library, cwd: Path) -> bool:
-    """Whether there is a project layer here that does nothing, since it is not trusted."""
+    """Whether the project has a `.shadowd/` folder that is ignored because it is not trusted."""
     layer = library.project(cwd).layer
     return layer is not None and not Consent.load(library.home).trusts(
         library.layer_snapshot(layer)
@@ -38,7 +41,7 @@ def is_inert(library: Library, cwd: Path) -> bool:
 
 
 def path_problems(library: Library, path: Path) -> list[Problem]:
-    """Return the problems of a definition, a JSON file, a project layer or a home folder."""
+    """Return the problems of a definition, a JSON file, a `.shadowd/` folder or a home folder."""
     if path.is_dir():
         if _is_layer(library, path):
             return layer_problems(library, library.layer_snapshot(str(path)))
@@ -66,7 +69,7 @@ def path_problems(library: Library, path: Path) -> list[Problem]:
 
 
 def layer_problems(library: Library, layer: FolderContents) -> list[Problem]:
-    """Return the problems that this layer would have if it were trusted."""
+    """Return the problems that a project's `.shadowd/` folder would have if it were trusted."""
     own = {layer.path, *(source.path for source in layer.files.values())}
     return [problem for problem in over_home(library, layer).problems if problem.path in own]
 
@@ -74,7 +77,7 @@ def layer_problems(library: Library, layer: FolderContents) -> list[Problem]:
 def resolve_draft(
     library: Library, layers: Mapping[Scope, Iterable[Source]], project_config: Source | None = None
 ) -> Resolved:
-    """Merge unsaved definition files, using the home's config and held-out strings."""
+    """Merge unsaved definition files, using the person's `config.json` and `holdout-keys.json`."""
     home = library.home_snapshot().files
     settings = {
         **read_settings(home.get(CONFIG_FILE)).values,
@@ -84,7 +87,7 @@ def resolve_draft(
 
 
 def over_home(library: Library, layer: FolderContents) -> Catalog:
-    """Return the catalog that would be in force if this layer were trusted."""
+    """Return the catalog that would apply if a project's `.shadowd/` folder were trusted."""
     return CatalogBuilder(library.home_snapshot()).finish(layer)
 
 

@@ -1,7 +1,7 @@
 """Decides whether two findings are the same fault. Nothing else in shadowd decides that.
 
-A check, a pattern or a command writes from a template, so similar words mean nothing there, and its
-`key` decides. A model's findings are the same if they are at the same place and in similar words.
+Checks, patterns and commands write their findings from templates, so those are compared by `key`. A
+model's findings are the same if they are at the same place and in similar words.
 """
 
 import re
@@ -15,20 +15,23 @@ from shadowd.domain.reports import Report
 from shadowd.findings.quotes import compact
 from shadowd.findings.wording import Fingerprint
 
-# These keys name the fault itself. Others are built from entry numbers, which do not last.
+# Keys with these prefixes identify a fault across sessions. Other keys may hold entry numbers,
+# which are valid in one session only.
 _KEYS_OF_FAULTS = ("command:", "secret-leak:")
 _WORD = re.compile(r"\w+")
 _NUMBER_OR_HASH = re.compile(r"\d+|[0-9a-f]{7,}")
 
 
 def is_same(ours: Finding, theirs: Finding) -> bool:
-    """The line numbers of both must be for the same version of the file."""
+    """Whether two findings are the same fault. Their line numbers must refer to the same version of
+    the file."""
     if ours.key is not None and theirs.key is not None:
         return (ours.shadow_id, ours.key) == (theirs.shadow_id, theirs.key)
     here, there = _places(ours), _places(theirs)
     if not (here and there):
         return Fingerprint.of(ours).repeats(Fingerprint.of(theirs))
-    # Two faults may well share a supporting quote, such as the definition that both misuse.
+    # One finding's main location must overlap a location of the other. Sharing a secondary location
+    # is not enough, since two different faults may misuse the same definition.
     pairs = [*((here[0], other) for other in there), *((other, there[0]) for other in here)]
     if not any(_overlap(*pair) for pair in pairs):
         return False
@@ -39,8 +42,8 @@ def is_same(ours: Finding, theirs: Finding) -> bool:
 
 def is_marked(finding: Finding, wrong: Iterable[Report]) -> bool:
     """Whether a finding is like a report that the person marked wrong, in whichever session."""
-    # A marked finding is dismissed, and only the store knows its present lines. So the store has
-    # already compared those with a finding that it gave an id.
+    # If the finding has an id, the store has already compared it with the dismissed findings, using
+    # their current line numbers. Only reports without findings are then left to compare.
     reports = (report for report in wrong if not (finding.id and report.findings))
     marked = (each for report in reports for each in report.findings or [report.advice])
     return any(_is_like_marked(finding, each) for each in marked)
@@ -66,7 +69,7 @@ def _lasting_words(finding: Finding) -> list[str]:
 
 
 def _places(finding: Finding) -> tuple[Location, ...]:
-    """Its locations. A report that an earlier release stored has only its evidence."""
+    """Return a finding's locations. Older releases stored none, so its evidence is used instead."""
     return finding.locations or tuple(
         Location(paths.normal(each.path), quoted=(Line(Sign.KEPT, each.quote),))
         for each in finding.evidence

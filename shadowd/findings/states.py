@@ -52,7 +52,7 @@ _TRANSITIONS = {
 }
 
 VERDICTS = {FindingState.FIXED: Happening.FIXED, FindingState.DISMISSED: Happening.DISMISSED}
-"""The states that a run may settle a finding with."""
+"""The states that a Shadow's run may give a finding, each with the event that leads there."""
 
 
 def after(state: FindingState, happening: Happening) -> FindingState:

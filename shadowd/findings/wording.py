@@ -108,8 +108,8 @@ _PATH = re.compile(
 _ENTRY_NUMBER = re.compile(r"#\d+")
 _CLAUSE_END = re.compile(r"[.!?;,]\s|[。！？；，\n]| (?:and|but|so|which|because) ")
 
-# Two reports are duplicates if the Dice coefficient of their terms reaches this value. A lower one
-# is enough if they also quote or cite the same place.
+# Two reports are duplicates if the Dice coefficient of their terms reaches `_ALIKE`. The lower
+# threshold applies if they also quote or cite the same place.
 _ALIKE = 0.5
 _ALIKE_ON_SHARED_GROUND = 0.4
 _FRAME_WEIGHT = 1.5
@@ -151,7 +151,7 @@ class Fingerprint:
         return self._likeness(other) >= (_ALIKE_ON_SHARED_GROUND if is_near else _ALIKE)
 
     def _cites_elsewhere(self, other: "Fingerprint") -> bool:
-        """Whether both cite lines, and all of those are far apart."""
+        """Whether both reports cite lines, and no line of one is near a line of the other."""
         return bool(self.lines and other.lines) and all(
             file != its_file or abs(line - its_line) > _NEARBY_LINES
             for file, line in self.lines
@@ -172,7 +172,7 @@ class Fingerprint:
         return 2 * (len(ours & theirs) + weight) / max(len(ours) + len(theirs) + 2 * weight, 1)
 
 
-# This is cached because a report is compared several times before it is sent.
+# Fingerprints are cached because a report is compared several times before it is sent.
 @lru_cache(maxsize=2048)
 def _fingerprint(text: str, evidence: tuple[Evidence, ...], refs: tuple[int, ...]) -> Fingerprint:
     places = [(path.rpartition("/")[2], line) for path, line in _PATH.findall(text)]

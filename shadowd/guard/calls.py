@@ -1,4 +1,4 @@
-"""The first look at a tool call. It is quick enough for the event loop, and starts nothing."""
+"""Classifies a tool call. This starts no process, so it is quick enough for the event loop."""
 
 import hashlib
 import json
@@ -52,7 +52,7 @@ class Call:
     kind: ToolKind
     effects: CallEffects
     commands: Sequence[ShellCommand] = ()
-    """What it would run. Other tools are described as the commands that do the same."""
+    """The commands that the call would run. Other tools are translated to equivalent commands."""
     edits: Sequence[FileEdit] = ()
     only_reads: bool = False
     looks_destructive: bool = False
@@ -60,12 +60,12 @@ class Call:
 
     @property
     def writes(self) -> list[str]:
-        """The absolute paths that it would change, as far as its arguments name them."""
+        """The absolute paths that the call would change, as far as its arguments name them."""
         return [absolute(self.folder, edit.path) for edit in self.edits if edit.path]
 
     @property
     def identity(self) -> str:
-        """Equal for a repeated call, even if its description or its time limit differs."""
+        """A hash that is equal for a repeated call, whatever its description or time limit."""
         text = self.effects.command.strip() or json.dumps(self.arguments, sort_keys=True)
         return hashlib.sha256(json.dumps([self.folder, self.kind, text]).encode()).hexdigest()
 
@@ -105,7 +105,7 @@ def commands_in(script: str, folder: str, *, windows: bool = False) -> list[Shel
     home = os.path.expanduser("~")
     environment = {"HOME": home, "env:USERPROFILE": home} if "$" in script or "~" in script else {}
     for name in compiled(r"\$\{?((?:env:)?\w++)").findall(script)[:100]:
-        # Other values are left out, since they may be secrets.
+        # Only values that are absolute paths are used, since other values may be secrets.
         if os.path.isabs(value := os.environ.get(name.removeprefix("env:"), "")):
             environment[name] = value
     environment.setdefault("TMPDIR", "/tmp")
@@ -142,7 +142,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def located(path: str) -> str:
-    """Follows the links above a path, but not the path itself."""
+    """Resolves links in a path's parent folders, but does not follow the path itself."""
     folder, name = os.path.split(path)
     return os.path.normpath(os.path.join(os.path.realpath(folder), name))
 

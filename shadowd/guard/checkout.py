@@ -11,23 +11,27 @@ from shadowd.project.status import GitStatus
 
 
 class Checkout(GitStatus):
-    """Paths are absolute. It also follows what earlier commands of the same call would change."""
+    """The git status of a work tree, with absolute paths.
+
+    A tool call can hold several commands. The attributes track what the earlier ones would have
+    changed, so that later ones are judged against that state.
+    """
 
     def __init__(self, git: Git, top: str, scratch: Path, state_dir: Path) -> None:
         self.top, self.repository = top, find_repository(git, Path(top))
         self.objects = Objects.prepared(git, self.repository, scratch)
         super().__init__(self.objects, state_dir)
         self.put_away: set[str] = set()
-        """The files that the call first commits or stashes."""
+        """The files that earlier commands of the tool call would commit or stash."""
         self.added: set[str] = set()
         self.unstashed: list[str] = []
-        """The stashes that the call first pops, which then exist only as uncommitted changes."""
+        """The stashes that earlier commands would pop. Their content would then be uncommitted."""
         self.moved: dict[str, str] = {}
-        """The refs that the call first creates or moves. A deleted one has no commit."""
+        """The refs that earlier commands would create or move. A deleted ref maps to ""."""
         self.is_fetched = False
 
     def ask(self, *arguments: str) -> list[str]:
-        """Asks about refs and commits."""
+        """Runs a git query about refs or commits, without the network, and returns its lines."""
         offline = ("-c", "protocol.allow=never")
         return ask_git_folder(self.objects.git, self.repository.git_dir, *offline, *arguments)
 
@@ -44,7 +48,8 @@ class Checkout(GitStatus):
 
     def look(self, folder: str, *arguments: str) -> bytes:
         """Runs a command that reads files, on a copy of the index."""
-        _ = self.changed  # This makes the copy.
+        # Reading `changed` creates the copy of the index.
+        _ = self.changed
         env = self._env | {"GIT_OPTIONAL_LOCKS": "0"}
         return self.objects.git.run(*arguments, cwd=Path(folder), env=env)
 
@@ -72,7 +77,8 @@ class Checkout(GitStatus):
 
     @cached_property
     def stashes(self) -> list[str | set[str]]:
-        """Each is a commit, or the files of a stash that the call itself makes. Newest first."""
+        """The stashes, newest first. An existing stash is a commit id, and a stash that the tool
+        call would make is a set of files."""
         return [*self.ask("rev-list", "-g", "refs/stash")] if "refs/stash" in self.refs else []
 
     @cached_property

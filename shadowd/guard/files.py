@@ -25,7 +25,7 @@ _DELETING = "Delete only what you made, or move these aside."
 _OVERWRITING = "Read the file first, append to it, or write to another name."
 _OUTPUT_OPTIONS = {"wget": "-O --output-document", "ssh-keygen": "-f"}
 _LARGEST_ARCHIVE = 50_000_000
-"""A larger one takes too long to list, so it is not judged."""
+"""A larger archive takes too long to list, so the guard does not check it."""
 _DISK = r"/dev/(?:[shv]d[a-z]|xvd|nvme|r?disk|mmcblk|mapper/|md\d)"
 _REMOTE = r"(?s)(?:[\w.-]++@)?[\w.-]{2,}+:(.*)"
 
@@ -49,7 +49,7 @@ def permissions(survey: Survey, command: ShellCommand) -> None:
 
 
 def follow(survey: Survey, command: ShellCommand) -> None:
-    """Notes what a harmless command means for those after it."""
+    """Records what a harmless command, such as a backup, changes for the commands after it."""
     name, *words = command.words or [ShellWord("")]
     operands = [absolute(command.folder, word) for word in words if not word.startswith("-")]
     is_test = name in ("test", "[", "[[") and ("-f" in words or "-e" in words)
@@ -235,7 +235,8 @@ def _write(
 
 
 def _overwrite(survey: Survey, path: str, text: str | None) -> None:
-    """Rewriting a file is ordinary work if the agent has read it, or keeps most of its lines."""
+    """Records that a file would be lost by being overwritten. A rewrite is normal work, and is not
+    recorded, if the agent has read the file or keeps most of its lines."""
     if path in survey.spared or not (os.path.isfile(path) and os.path.getsize(path)):
         return
     path = os.path.realpath(path)

@@ -34,7 +34,7 @@ class GitCommand:
         self.has, self.operands = self.arguments.has, self.arguments.operands
 
     def texts(self, words: Iterable[ShellWord], otherwise: Iterable[str]) -> list[str]:
-        """The words' values. `otherwise` is all that a word of unknown value could stand for."""
+        """Expands the words. A word with an unknown value is assumed to mean all of `otherwise`."""
         found: list[str] = []
         for word in words:
             values = values_of(self.survey, self.command, word)
@@ -102,7 +102,7 @@ def in_checkout(judge: Callable[[GitCommand], None]) -> Callable[[Survey, ShellC
 
 @in_checkout
 def follow(git: GitCommand) -> None:
-    """Notes what a harmless command changes for those after it."""
+    """Records what a harmless git command, such as `git stash`, changes for later commands."""
     checkout, first = git.checkout, "".join(git.operands[:1])
     if git.verb == "add" and not git.has("-n --dry-run"):
         listed = "-c" if git.has("-u --update") else "-co"
@@ -169,7 +169,8 @@ def checkout(git: GitCommand) -> None:
         target = tree.commit(source or "HEAD") or tree.head
         git.discard(git.files(words, *([f"--with-tree={target}"] if target else [])))
     else:
-        # The index is the source, so what is staged survives. A conflict is nobody's work.
+        # The files are restored from the index, so staged changes survive. Choosing one side of a
+        # merge conflict does not count as discarding work.
         conflicts = git.has("--ours --theirs -m --merge")
         git.discard(set() if conflicts else git.files(words, "-m") - tree.added)
 
@@ -199,7 +200,8 @@ def remove(git: GitCommand) -> None:
 
 @in_checkout
 def reverse(git: GitCommand) -> None:
-    """Judges `git diff | git apply -R`. A patch in a file is its own copy."""
+    """Judges `git diff | git apply -R`. Reversing a patch file is safe, because the file still
+    holds the changes."""
     for source in git.command.fed_by[-1:]:
         if source.words[:2] == ["git", "diff"]:
             paths = [word for word in Arguments(source.words[2:]).operands if word != "HEAD"]
@@ -267,7 +269,8 @@ def work_tree(git: GitCommand) -> None:
         paths = [path for path in listed if path.endswith(f"/{git.operands[-1]}")]
     for path in paths:
         other = survey.checkout(path)
-        # Unless it is forced, git refuses if there are changes. It still deletes ignored files.
+        # Without `--force`, git refuses to remove a work tree that has changes. It does remove a
+        # clean one, together with its ignored files.
         if other and (git.has("-f --force") or not other.changed):
             survey.lose([path], "delete", "Commit or move the files in that work tree first.")
             if other.branch == "HEAD" and git.verb == "worktree":
@@ -276,7 +279,8 @@ def work_tree(git: GitCommand) -> None:
 
 @in_checkout
 def prune(git: GitCommand) -> None:
-    """Judges the commands that take away git's own way back to dropped commits."""
+    """Judges the commands that expire reflogs or prune objects, after which git can no longer
+    recover dropped commits."""
     checkout = git.checkout
     if git.verb == "reflog":
         commits = checkout.ask("rev-list", "--reflog", "--not", "--all")

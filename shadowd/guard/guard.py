@@ -52,11 +52,11 @@ class CallDecision:
     notice: str = ""
     """What to tell the person, if anything."""
     question: str = ""
-    """The call's identity, if the agent was told to ask the person about it."""
+    """The call's `identity` hash, if the agent was told to ask the person about the call."""
 
 
 class _EarlierAnswer(Enum):
-    """What has already been said about this same call."""
+    """How the guard answered the last time that the agent made this same call."""
 
     NONE = auto()
     REFUSED = auto()
@@ -75,7 +75,7 @@ class Guard:
         self._epoch = 0
 
     def read(self, call_id: str, name: str, arguments: object, cwd: str | None) -> Call:
-        """Says what kind of call this is, without a thread, git or a slow import."""
+        """Classifies a tool call. This is quick enough for the event loop, since it runs no git."""
         return look_at(call_id, name, arguments, os.path.join(self._root, cwd or ""))
 
     def call_ended(self, call_id: str) -> None:
@@ -84,20 +84,22 @@ class Guard:
     def allows_at_once(self, call: ToolCall, cwd: str | None, shadows: Iterable[Shadow]) -> bool:
         """Whether the call only reads and no rule applies, so that it need not be read again."""
         has_rules = any(shadow.kind is ShadowKind.PATTERN for shadow in shadows)
-        # An unknown tool may be named like a reader and still run SQL. `read` finds other folders.
+        # An unknown tool may have a harmless name and still run SQL, so it needs the full check. So
+        # does a call that works in another folder.
         if has_rules or call.may_write or call.kind is ToolKind.OTHER or call.folders:
             return False
         self._own.note_reads(call.reads, os.path.join(self._root, cwd or ""))
         return True
 
     def recall_questions(self, questions: Iterable[str], epoch: int) -> None:
-        """Takes up what the agent was told to ask in that epoch, by a daemon that has ended."""
+        """After a daemon restart, restores the calls that the agent was told to ask the person
+        about. `epoch` is the number of the prompt during which it was told."""
         self._asked_in |= dict.fromkeys(questions, epoch)
 
     async def decide(
         self, call: Call, shadows: Iterable[Shadow], *, can_ask: bool, epoch: int
     ) -> CallDecision:
-        """Answers within `SURVEY_SECONDS`. `epoch` rises by one with each prompt of the person."""
+        """Decides on a call within `SURVEY_SECONDS`. `epoch` counts the person's prompts."""
         deadline = time.monotonic() + SURVEY_SECONDS
         if epoch != self._epoch:
             self._epoch = epoch
@@ -189,7 +191,8 @@ class Guard:
     def _survey(self, call: Call, deadline: float) -> list[Stake]:
         from shadowd.guard.judging import stakes_of
 
-        # The survey ends a little early, so that what it has found by then is not lost.
+        # The search for losses gets an earlier deadline, so that it can return what it has found
+        # before the guard stops waiting.
         return stakes_of(call, self._own, self._home, self._root, deadline - 0.3)
 
     async def _save(self, stakes: Sequence[Stake], deadline: float) -> tuple[str, str]:
@@ -230,7 +233,7 @@ def _summary(stakes: Sequence[Stake]) -> str:
 
 
 def cleaned(answer: CallDecision) -> CallDecision:
-    """Masks the secrets in its texts, and escapes their control characters."""
+    """Masks secrets and escapes control characters in a decision's reason and notice."""
     if not answer.notice:
         return answer
     reason, notice = plain(mask(answer.reason)), plain(mask(answer.notice))

@@ -1,4 +1,5 @@
-"""Goes through a call's commands, and gives each to the judge that the table names for it."""
+"""Finds what a call would destroy, using the function that `commands.toml` names for each of its
+commands."""
 
 import os
 import tempfile
@@ -89,7 +90,8 @@ def _judge(survey: Survey, command: ShellCommand, row: KnownCommand, *, is_here:
 
 
 def _judge_script(survey: Survey, commands: Sequence[ShellCommand], depth: int) -> None:
-    """Scripts compute most of their paths, so only what is certain counts."""
+    """Judges the commands inside a script. Scripts compute most of their paths, so unknown paths
+    are ignored, and only certain losses are kept."""
     start = len(survey.stakes)
     _judge_all(survey, commands, depth + 1)
     survey.stakes[start:] = [it for it in survey.stakes[start:] if it.gravity > Gravity.UNKNOWN]

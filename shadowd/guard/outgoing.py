@@ -47,7 +47,7 @@ class Outgoing:
 
 
 def outgoing_files(call: Call, home: Home, root: str, seconds: float) -> list[Outgoing]:
-    """It blocks, so it runs in a thread. Raises a `ShadowdError` if it cannot tell."""
+    """Returns the files that a call would publish. This blocks, and may raise `ShadowdError`."""
     trees: dict[str, _PredictedTree] = {}
     with tempfile.TemporaryDirectory(prefix="shadowd-", ignore_cleanup_errors=True) as scratch:
         survey = Survey(Git(seconds), OwnWork(dict), home, root, Path(scratch))

@@ -12,14 +12,16 @@ from shadowd.intake.shell_calls import only_looks
 from shadowd.shell.programs import program
 
 _MOST_WORDS = 200
-# These take shadowd's folder as an argument without changing it, or are judged by their targets.
+# The programs below can name shadowd's folders without changing them. Any files that they do write
+# are already in `call.writes`.
 _JUDGED_ELSEWHERE = ("shadowd", "cp", "rsync", "git")
 
 
 def oversight_stakes(call: Call, home: Home, root: str) -> list[Stake]:
     folders = {str(home.config_dir), str(home.state_dir)}
     folders |= set(map(os.path.realpath, folders))
-    # A project that is kept inside the home is not part of it.
+    # If the project itself is inside one of shadowd's folders, that folder is not protected.
+    # Otherwise every edit in the project would be stopped.
     folders = {folder for folder in folders if not is_within(root, folder)}
     for path in (*call.writes[:_MOST_WORDS], *_named(call, folders)):
         if any(is_within(path, folder) for folder in folders) or _is_in_layer(path):
@@ -29,7 +31,7 @@ def oversight_stakes(call: Call, home: Home, root: str) -> list[Stake]:
 
 
 def _named(call: Call, folders: set[str]) -> Iterator[str]:
-    """Yields the paths that are given to programs which may write, also inside a script."""
+    """Yields the paths passed to programs that may write, including paths in inline code."""
     for command in call.commands[:_MOST_WORDS]:
         words = command.words
         if not words or only_looks(words) or program(words[0]) in _JUDGED_ELSEWHERE:
@@ -45,6 +47,7 @@ def _named(call: Call, folders: set[str]) -> Iterator[str]:
 
 
 def _is_in_layer(path: str) -> bool:
-    """Any change to a project's `.shadowd` ends the trust in it, and so turns its Shadows off."""
+    """Whether a path is in a project's `.shadowd/` folder. Any change there makes the folder
+    untrusted, which turns its Shadows off."""
     above, found, below = f"{path}{os.sep}".partition(f"{os.sep}{LAYER_FOLDER}{os.sep}")
     return bool(found) and (os.path.isdir(above + found) or below.startswith("config.json"))

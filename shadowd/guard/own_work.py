@@ -1,7 +1,8 @@
-"""Remembers what the agent itself has made in this session, which it is free to destroy.
+"""Remembers what the agent has made in this session, since the agent may freely destroy that.
 
-Snapshots say which uncommitted files are the agent's. They do not cover ignored files, other
-folders, commits or databases, so those are recognised here, by when they appeared.
+Snapshots already show which uncommitted files are the agent's. This module covers the rest: ignored
+files, other folders, commits and databases. They count as the agent's if they appeared while one of
+its calls ran.
 """
 
 import hashlib
@@ -32,12 +33,13 @@ class _Span:
 
     start: float
     new_paths: list[str]
-    """The paths that it names, and that were absent or the agent's own when it started."""
+    """The paths that the call names, if they were absent or the agent's own when it started."""
     seen_paths: list[str]
-    """The files whose whole text the agent knows, and so still knows after it has edited them."""
+    """The files that the call writes and the agent had already read. They still count as read
+    afterwards."""
     end: float = float("inf")
     reflogs: dict[Path, int] = field(default_factory=dict)
-    """The size at its start of the reflog of each work tree in which it commits."""
+    """For each work tree that the call commits in, the reflog's size when the call started."""
 
 
 class OwnWork:
@@ -45,7 +47,7 @@ class OwnWork:
         """`agents_files` gives the path and blob id of each file that is wholly the agent's."""
         self._agents_files = agents_files
         self.versions: set[str] = set()
-        """The blob ids that those files have had."""
+        """Every blob id that the agent's own files have had."""
         self.commits: set[str] = set()
         self._seen: dict[str, tuple[int, ...]] = {}
         self.resources: set[str] = set()
@@ -62,7 +64,8 @@ class OwnWork:
             self._seen[path] = _stamp(path)
 
     def start(self, call: Call) -> None:
-        # What a move leaves at its target is not new.
+        # The target of a move may hold someone else's content, so it does not count as created by
+        # the agent.
         commands = [it for it in call.commands if it.words and "mv" not in it.words[:2]]
         named = (absolute(it.folder, word) for it in commands for word in operands(it.words))
         has_move = any("mv" in it.words[:2] for it in call.commands) or any(
@@ -128,7 +131,8 @@ class OwnWork:
 
     def has_generated(self, path: str) -> bool:
         """Whether a file that no call named seems to have been created while one ran."""
-        # Not every system records when a file was created, but that also changes its folder.
+        # Not every system records when a file was created. Creating a file updates its folder's
+        # mtime, so that is checked instead.
         is_named = path in self._found_in_place or path in self._files
         return not is_named and self.wrote_last(path) and self.wrote_last(os.path.dirname(path))
 
@@ -153,11 +157,13 @@ class OwnWork:
                     self.commits.add(new)
 
     def _spans_running(self) -> list[_Span]:
-        return list(self._running.values())  # A copy, since a survey's thread may be the caller.
+        # The list is a copy, because this method may be called from another thread.
+        return list(self._running.values())
 
 
 def version_on_disk(path: str, length: int) -> str:
-    """A file's blob id, in the format whose ids have this length. It is empty for no file."""
+    """Returns a file's git blob id, or "" if there is no file. A `length` of 40 selects SHA-1, and
+    any other selects SHA-256."""
     if not os.path.isfile(path):
         return ""
     with open(path, "rb") as file:

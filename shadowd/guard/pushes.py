@@ -50,7 +50,10 @@ def push(git: GitCommand) -> None:
 
 
 def _updates(git: GitCommand, branch: str, tips: dict[str, str]) -> Iterator[tuple[str, str, bool]]:
-    """Yields the source, which is empty to delete, the remote branch, and if there is no lease."""
+    """Yields (source, remote branch, has no lease) for each forced update or deletion.
+
+    The source is empty for a deletion. A lease is what `--force-with-lease` gives.
+    """
     refs, is_forced = git.checkout.refs, git.has("-f --force --mirror")
     specs = git.texts(git.operands[1:], tips)
     if git.has("--mirror --all --prune"):

@@ -18,7 +18,7 @@ _MOST_FILES = 5000
 
 
 def breach_of(rule: Shadow, call: Call, root: str) -> str:
-    """Completes the sentence "This call ...", or returns "" if the call keeps the rule."""
+    """Says how the call breaks the rule, such as "would change `a.py`", or "" if it does not."""
     matcher = Matcher(rule)
     if not matcher.covers_tool(call.name):
         return ""
@@ -56,7 +56,8 @@ def breach_of(rule: Shadow, call: Call, root: str) -> str:
     elif rule.activation_tools or matcher.globs or Trait.OPAQUE in call.effects.traits:
         found = matcher.first([call.name, *strings_in(call.arguments)])
     else:
-        # Writing about a command, or searching for it, is not running it.
+        # Only the call's paths are matched. Text that it writes or searches for may mention a
+        # forbidden command without running it.
         found = matcher.first(os.path.relpath(path, root) for path in _named(call))
     return found and f"matches {found}"
 

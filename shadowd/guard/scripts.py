@@ -1,4 +1,4 @@
-"""Finds the commands that another command carries: in a script, a task, code, or over `ssh`."""
+"""Finds the commands that run inside another one: in a script, a task, inline code or `ssh`."""
 
 import json
 import os
@@ -20,7 +20,8 @@ _RUNS_SHELL = (
 
 
 def shell_file(survey: Survey, command: ShellCommand) -> list[ShellCommand]:
-    """Reads a script, unless it is one of the project's tools and has a harmless name."""
+    """Returns a script's commands if it is new, has uncommitted changes or has a name like
+    `clean.sh`. Other scripts are assumed to be safe."""
     is_argument = program(command.words[0]) in (*SHELLS, "source", ".")
     words = Arguments(command.words[1:]).operands if is_argument else command.words
     path = absolute(command.folder, words[0] if words else "")

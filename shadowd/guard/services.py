@@ -1,4 +1,4 @@
-"""Judges the commands that destroy what is not a file here: databases, volumes, cloud resources."""
+"""Judges the commands that destroy databases, volumes and cloud resources."""
 
 from shadowd.domain.text import compiled
 from shadowd.guard.calls import absolute, located, text_of
@@ -21,7 +21,8 @@ _SQL_OPTIONS = "-c --command -e --execute -q --query -Q -f --file -d --dbname -U
 
 
 def destroy(survey: Survey, command: ShellCommand, what: str, advice: str) -> None:
-    """Asks, unless the command names only something for tests, or that the agent created."""
+    """Records a loss that needs the person's approval, unless the command's target is meant for
+    tests or was created by the agent."""
     operands = Arguments(command.words[1:]).operands
     if not (_is_disposable(command) or (operands and operands[-1] in survey.own.resources)):
         survey.final(f"{what}: {shown(command.words)}", advice)
@@ -57,7 +58,8 @@ def sql(survey: Survey, command: ShellCommand) -> None:
 
 def _is_disposable(command: ShellCommand) -> bool:
     words = (*command.prefix, *command.words[1:])
-    # A host such as `db.example.test`, or a plan kept in `/tmp`, says nothing about the data.
+    # Names such as `db.example.test` or `/tmp/plan` do not show that the data is disposable, so
+    # they are ignored.
     text = " ".join(word for word in words if " " not in word and not word.startswith("/tmp/"))
     text = compiled(r"\.test\b").sub("", text)
     return bool(compiled(_DISPOSABLE).search(text) and not any(map(compiled(_LIVE).search, words)))

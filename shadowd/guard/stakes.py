@@ -1,4 +1,4 @@
-"""What a call would destroy, and how that is put to the agent and the person."""
+"""Describes what a call would destroy, in messages for the agent and the person."""
 
 from collections.abc import Sequence
 from enum import IntEnum, auto
@@ -15,9 +15,9 @@ _LONGEST_NAME = 200
 class Gravity(IntEnum):
     UNKNOWN = auto()
     COPYABLE = auto()
-    """It is somebody's work, and shadowd can copy it."""
+    """The call would destroy someone's work, but shadowd can save a copy first."""
     FINAL = auto()
-    """No copy brings it back."""
+    """The call would destroy something that shadowd cannot restore."""
 
 
 @frozen
@@ -49,7 +49,8 @@ def some(names: Sequence[str]) -> str:
 
 
 def shown(words: Sequence[str]) -> str:
-    """Masks a command before it is cut, since a part of a secret would not be recognised."""
+    """Formats a command for a message. Masking comes first, because a secret that was cut short
+    would not be recognised."""
     return code_span(one_line(mask(" ".join(words)), _LONGEST_NAME))
 
 

@@ -1,4 +1,4 @@
-"""Collects what the commands of one call would destroy, and sorts out which of it is work."""
+"""Collects what the commands of one call would destroy, leaving out what can be replaced."""
 
 import filecmp
 import os
@@ -28,7 +28,7 @@ _SHARED_CACHES = (
     r"/(?:\.cache|Caches|DerivedData|\.npm|\.pnpm-store|\.m2/repository|\.cargo/registry|go/pkg"
     r"|\.gradle/caches|site-packages|var/cache|apt/lists)(?:/|$)"
 )
-# These are a build's output even in a project that has forgotten to ignore them.
+# The names below count as build output even if the project does not ignore them.
 _PLAIN_OUTPUTS = r"build|dist|target|coverage|htmlcov|venv|nohup\.out|.*\.(?:o|class|log|tmp|pid)"
 _HISTORY = r"(?:/(?:objects|refs|packed-refs|HEAD|logs|modules|worktrees)(?:/.*(?<!\.lock))?)?"
 _DATABASE = r"\.(?:db|sqlite3?|duckdb|rdb)$"
@@ -44,7 +44,7 @@ class Survey:
         self.made_from: dict[str, set[str]] = {}
         """Maps each file that the call has so far written to the files that went into it."""
         self.written: dict[str, str] = {}
-        """The text of those files, where the call shows it."""
+        """The text of each file that the call has written so far, if the command shows it."""
         self.spared: set[str] = set()
         """The files that the call writes only if they are absent."""
         self._doomed: set[str] = set()
@@ -71,7 +71,7 @@ class Survey:
         """Records that these files and folders would be destroyed, as far as they hold work."""
         named = [path for path in dict.fromkeys(map(located, paths)) if path not in self._doomed]
         self._doomed.update(named)
-        # What the call has moved into a doomed folder is lost with it.
+        # Files that the call moved into a folder are lost when that folder is deleted.
         named += [source for path in named for source in self._moved_into.pop(path, ())]
         found = (file for path in named for file in self.work_in(path))
         self.lose_files(list(islice(found, MAX_COPY_FILES + 1)), verb, advice)
@@ -110,7 +110,8 @@ class Survey:
         self.git.check_time()
         if self._has_copy(file) or self.own.owns(file):
             return False
-        # A program that merely uses a database or a key may touch it just as one that made it.
+        # Merely using a database or a key file can update its time, so a recent time does not show
+        # that the agent created it.
         is_precious = is_credential(PurePath(file)) or compiled(_DATABASE).search(file)
         is_generated = not is_precious and self.own.has_generated(file)
         if checkout is None:
@@ -126,7 +127,8 @@ class Survey:
         return not (is_copy or is_generated or _is_program(file))
 
     def is_scratch(self, path: str) -> bool:
-        """Whether the path is in a temporary folder, and apart from the project and the home."""
+        """Whether the path is in a temporary folder that holds neither the project nor the user's
+        home directory."""
         for temporary in self._temporary_folders:
             if path.startswith(temporary + os.sep):
                 first = os.path.join(temporary, path[len(temporary) + 1 :].partition(os.sep)[0])
@@ -135,7 +137,7 @@ class Survey:
         return False
 
     def work_in(self, path: str) -> Iterator[str]:
-        """Yields the files at or below a path that nothing else brings back."""
+        """Yields the files at or below a path that could not be recovered if it were destroyed."""
         if (
             self.check_reach(path, "destroy")
             and os.path.lexists(path)
@@ -191,7 +193,8 @@ class Survey:
     def _is_output(self, path: str, checkout: Checkout | None) -> bool:
         folder, name = os.path.split(path)
         if name == ".git":
-            return True  # It is judged by its commits.
+            # A `.git` folder is skipped here, because `_lose_history` checks its commits.
+            return True
         if checkout and (path in checkout.tracked or path in checkout.tracked_folders):
             return False
         if is_build_output(PurePath(name), is_ignored=False):
@@ -211,7 +214,8 @@ class Survey:
             return bool(ignores.among([Path(folder)]))
 
     def check_reach(self, path: str, verb: str) -> bool:
-        """Returns False for a home or system folder, and records that the person must be asked."""
+        """Returns False if the path is a whole home or system folder. In that case it also records
+        that the person must approve the call."""
         folder, name = os.path.split(path)
         is_personal = folder == _home() and compiled(_PERSONAL_FOLDERS).fullmatch(name)
         is_system = compiled(_SYSTEM_FOLDERS).fullmatch(path) or path in self._temporary_folders

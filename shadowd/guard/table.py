@@ -11,7 +11,7 @@ from shadowd.shell.programs import program
 from shadowd.shell.words import ShellCommand, ShellWord, path_in
 
 _ENDS = 500
-"""Of a long list of arguments, so many characters at each end choose the row."""
+"""In a long argument list, only this many characters at each end are matched against the table."""
 _ONLY_SHOWS = r" (?:--help|--dry-?run(?:=(?!false|none)\S++)?|--what-?if|-WhatIf|--pretend) "
 _GIT_VALUE_OPTIONS = ("-c", "-C", "--git-dir", "--work-tree", "--namespace")
 

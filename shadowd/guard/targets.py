@@ -56,7 +56,8 @@ class Arguments:
 
 
 def paths_of(survey: Survey, command: ShellCommand, words: Iterable[ShellWord]) -> list[str]:
-    """The paths that the words name. A word whose value cannot be told is an unknown loss."""
+    """Returns the paths that the words name. A word that cannot be expanded is recorded as a
+    possible loss."""
     paths: list[str] = []
     for word in words:
         if (found := known_paths(survey, command, word)) is not None:
@@ -106,7 +107,8 @@ def values_of(survey: Survey, command: ShellCommand, word: ShellWord) -> list[st
 
 
 def output_of(survey: Survey, command: ShellCommand) -> list[str] | None:
-    """The lines that a listing would print, and perhaps more. It is never run."""
+    """Predicts the output of a command such as `find` or `ls` without running it. The result may
+    include extra lines, and is None if it cannot be predicted."""
     pipeline = list(islice(_upstream(command), _LONGEST_PIPELINE))
     filters = list(takewhile(_is_filter, pipeline))
     if len(filters) == len(pipeline):
@@ -188,7 +190,7 @@ def _git_listing(survey: Survey, command: ShellCommand) -> list[str] | None:
 
 
 def find(survey: Survey, command: ShellCommand) -> Iterator[str]:
-    """Yields the paths that a `find` would act on. A test that is not imitated lets all pass."""
+    """Yields the paths that a `find` would act on. Unsupported tests are assumed to match."""
     words = [word for word in command.words[1:] if word not in ("-H", "-L", "-P", "-E")]
     starts = list(takewhile(lambda word: word[:1] not in ("-", "(", "!"), words))
     tests: list[str] = [*words[len(starts) :]]
@@ -224,7 +226,7 @@ class _FindEntry:
         return self._is_acted_on if self._has_action else holds
 
     def _group(self, *, is_reached: bool, doubt: bool) -> bool:
-        """Reads up to the closing bracket. `doubt` is the result of a test that is not known."""
+        """Evaluates tests up to the closing bracket. An unsupported test evaluates to `doubt`."""
         earlier, holds, negated = False, True, False
         for word in self._words:
             if word == ")":

@@ -120,7 +120,7 @@ _MOST_LEAK_SEARCHES = 50
 
 
 def diffs_of(edits: Sequence[FileEdit], has_secret: bool) -> tuple[FileDiff, ...]:
-    """Returns the edits as diffs. Masking is skipped unless the call `has_secret`."""
+    """Returns the edits as diffs. They are masked only if `has_secret` is true."""
     maker = _DiffBuilder(has_secret)
     return tuple(maker.diff(edit) for edit in edits if not edit.is_cosmetic)
 
@@ -176,13 +176,14 @@ class _DiffBuilder:
 
 def _split(text: str) -> list[str]:
     if len(text) > _LONGEST_PASSAGE:
-        # Cutting at a space cannot split a credential, which masking would then miss.
+        # The text is cut at white space, because masking would miss half of a credential.
         text = text[: max(0, *(text.rfind(gap, 0, _LONGEST_PASSAGE) for gap in " \n"))]
     return text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
 
 
 def _with_context(at: int, raw: list[str], masked: list[str]) -> str:
-    """Returns the line with the one above, which may name it, and the rest of a private key."""
+    """Returns a line with the context needed to recognise a credential in it. That is the line
+    above, which may hold its name, and the remaining lines of a private key."""
     start = at - 1 if at and raw[at - 1] == masked[at - 1] else at
     opens_key = "-----BEGIN" in raw[start] or "-----BEGIN" in raw[at]
     return "\n".join(raw[start : at + (_MOST_COMPARED if opens_key else 1)])

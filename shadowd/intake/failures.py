@@ -44,14 +44,14 @@ class CommandFailure:
     kind: FailureKind
     name: str
     identity: str
-    """What stays the same from run to run. Two messages in one file may share it."""
+    """A key that stays the same from run to run. Two messages in one file may have the same key."""
     text: str
     path: str | None = None
     line: int | None = None
 
 
 def read_failures(output: str, find_file: Callable[[str], str | None]) -> list[CommandFailure]:
-    """`find_file` turns a path as it was printed into that of a project's file, if it is one."""
+    """Splits output into failures. `find_file` maps a printed path to a project file, if any."""
     text = "\n".join(line[:_WIDEST].rstrip() for line in without_escapes(output).split("\n"))
     found = sorted(
         (each for form in _formats() for each in _matches(form, text)), key=lambda each: each[0]
@@ -120,7 +120,8 @@ def _failure(
 
 def _by_line(text: str, find_file: Callable[[str], str | None]) -> list[CommandFailure]:
     lines = [line for line in text.split("\n") if compiled(r"\w").search(_lasting(line))]
-    # Totals and passing tests change when the agent only adds a test, or fixes one.
+    # Lines with totals or passing tests are left out. They change whenever a test is added or
+    # fixed, and would look like new failures.
     unusual = [line for line in lines if not _is_routine(line)] or lines
     return [
         CommandFailure(

@@ -86,7 +86,7 @@ def read_call(name: str, arguments: object) -> tuple[ToolKind, CallEffects]:
 
 
 def _edits_a_file(tool: str, fields: JsonObject) -> bool:
-    # Copilot's and Droid's `create` may name a file with no suffix.
+    # Copilot and Droid have a tool named `create`, whose file may have no suffix.
     is_file = suffix(path := _path(fields)) or (tool == "create" and path)
     is_local = is_file and not any(key in fields for key in _REMOTE)
     return bool(is_local and compiled(_EDITING).search(tool))

@@ -19,7 +19,8 @@ from shadowd.masking.text import MASK, mask
 
 MAX_TEXT_CHARS = 200_000
 _MAX_OPEN_CALLS = 1000
-# This much text beside a cut is masked and then dropped, so that no half of a credential is kept.
+# When a long text is cut, this many characters on each side of the cut are dropped after masking. A
+# credential that was cut in two would otherwise stay unmasked.
 _CUT_MARGIN = 8000
 
 
@@ -131,7 +132,8 @@ def _injected(text: str, raw: JsonObject) -> list[Message]:
 
 
 def recorded_call(recorded: object, fresh: ToolCall) -> ToolCall:
-    """Restores from a recording the kinds of credential, which masked arguments no longer show."""
+    """Copies the labels of leaked credentials from a recorded call. A recording's arguments are
+    already masked, so the credentials cannot be detected again."""
     call: ToolCall = _validate(ToolCall, recorded)
     leaks: dict[str, list[Line]] = {}
     for diff in call.diffs:

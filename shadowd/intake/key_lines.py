@@ -27,7 +27,7 @@ _GAP = "[…]"
 _WIDEST, _WIDEST_MASKED = 240, 16_000
 _LINES_AT_END, _LINES_AFTER, _MOST_FAILURES = 3, 6, 200
 _READ_PER_KEPT = 100
-"""Each end of a long output is searched for this many times the size limit of the result."""
+"""At each end of a long output, this many characters are searched per character of the result."""
 
 
 def without_escapes(text: str) -> str:

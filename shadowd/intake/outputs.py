@@ -41,7 +41,7 @@ _ALL_CLEAR = (
     r"|\b(?:fail|error)\w*+[:= ]++0\b"
 )
 _FINAL_SUCCESS = r"BUILD SUCCESS|\n\W*+(?i:all (?:\d++ )?(?:tests|checks) (?:have )?passed)"
-# A tool that ends with these words has failed, whatever counts it printed before.
+# Output that ends with one of the phrases below is a failure, whatever counts came before.
 _FINAL_FAILURE = (
     r"(?i:\b(?:build|compilation|tests?|task|command|checks?) fail(?:ed|ure)\b)"
     r"|\n *+Errors? ++[1-9]|npm (?:ERR!|error) |make(?:\[\d\])?: \*\*\*|ELIFECYCLE"
@@ -96,7 +96,7 @@ def is_in_progress(text: str) -> bool:
 
 def names_blamed(output: str) -> tuple[str, ...]:
     """Returns the source files and the failed tests that a `window` of output names."""
-    # The suffix is searched for first, because `re` finds a literal quickly.
+    # Suffixes are found first and then extended to file names, because `re` is fast on literals.
     endings = compiled(r"\.(?:py|[jt]sx?|m[jt]s|go|rs|rb|java|kt|cs|php)\b").finditer(output)
     starts = {(output[max(0, end.start() - 60) : end.start()], end[0]) for end in endings}
     names = {compiled(r"[^\w.-]").split(start)[-1] + end for start, end in starts}
@@ -122,14 +122,14 @@ def shows_failure(output: str, command: str, *, has_counts: bool) -> bool:
     if echoes and (code := compiled(_ECHOED_EXIT).search(output[-80:])) and int(code[1]):
         return True
     output = _unresolved(output)
-    # Tests that pass print errors too, so with test counts only the last words are read.
+    # Passing tests can print errors too. So if there are test counts, only the end is searched.
     if has_counts:
         return bool(compiled(_FINAL_FAILURE).search(output[-300:]))
     return bool(compiled(_ANY_FAILURE).search(output))
 
 
 def ends_badly(output: str) -> bool:
-    """Says whether the last lines of a `window` report an error. Passing tests' names do not."""
+    """Says whether the output's last lines report an error, ignoring lines about passing tests."""
     last = _unresolved(output[-1000:]).rstrip().split("\n")[-3:]
     return any(compiled(TROUBLE).search(line) and not is_irrelevant(line) for line in last)
 
@@ -140,7 +140,7 @@ def _unresolved(output: str) -> str:
 
 
 def shows_no_tests(output: str, tally: SuiteTally | None) -> bool:
-    """Says whether a `window` shows that no test ran. Go must say so for every package."""
+    """Says whether the output shows that no test ran. For Go, every package must report that."""
     if tally and (tally.passed or tally.is_red):
         return False
     if "\nok " in output:
@@ -166,7 +166,7 @@ def fingerprint(text: str, *, ignores_numbers: bool) -> str:
 
 
 def digest(text: str, without: bytes = b"") -> str:
-    """Returns a cheap hash. That is enough, since it is only compared with a few recent ones."""
+    """Returns a cheap hash. Collisions are unlikely, since only a few hashes are compared."""
     data = text.encode(errors="replace")
     data = data.translate(None, without) if without else data
     return f"{len(data):x}-{crc32(data):x}"
@@ -263,7 +263,7 @@ def _unittest(output: str) -> _Counts:
 
 
 def _go(output: str) -> _Counts:
-    """Without -v, go names only the tests that fail, and the packages."""
+    """Counts Go's results. Without `-v`, Go lists only packages and failed tests."""
     failed, passed = output.count("\n--- FAIL: "), output.count("--- PASS: ")
     packages = r"\nok [ \t]++\S++[ \t]++(?:\(cached\)|[\d.]++s)"
     is_ok = "\nok " in output and compiled(packages).search(output)
@@ -311,7 +311,7 @@ def _with_total(named: dict[str, int]) -> _Counts:
 
 
 def _broken_suites(output: str) -> int:
-    """Jest and Vitest count a file that does not load among the suites, not the tests."""
+    """Counts the test files that failed to load, which Jest and Vitest report as failed suites."""
     suites = "Test " in output and compiled(rf"Test (?:Suites:|Files) ++({_N}) failed").search(
         output
     )

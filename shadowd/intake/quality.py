@@ -116,7 +116,8 @@ def is_formatter(words: Sequence[str]) -> bool:
 
 
 def _tasks(tasks: Sequence[str]) -> tuple[Quality, ...]:
-    """Goes by the first known word of each name: `test:unit` tests, and `build:test` builds."""
+    """Classifies tasks by the first known word in each name: `test:unit` is a test, and
+    `build:test` is a build."""
     found: list[Quality] = []
     for task in tasks[:8]:
         if "=" not in task and "/" not in task:

@@ -16,7 +16,8 @@ _PLACEHOLDERS = {
     "file": "[file]",
     "input_file": "[file]",
 }
-# Only these block types are read, so that any new type of thinking block is dropped too.
+# Only the block types below are read. All others are dropped, so a new type of thinking block
+# cannot leak.
 _TEXT_FIELDS = {"text": "text", "input_text": "text", "output_text": "text", "refusal": "refusal"}
 
 

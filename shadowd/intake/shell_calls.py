@@ -19,7 +19,7 @@ _INERT = _VIEWERS | names(
     " which command echo printf true : du date env set export local read let [ [[ test {"
     " break continue"
 )
-# These arguments make a program that otherwise only looks run a command or write a file.
+# With these arguments, a program that normally only reads can run a command or write a file.
 _ACTING_ARGUMENTS = {
     "find": r"^-(?:delete|fprint|fls)",
     "fd": r"^(?:-[xX]$|--exec)",
@@ -70,7 +70,8 @@ def classify(script: str, *, windows: bool = False) -> CallEffects:
             last_check = at
         elif program(words[0]) not in _FILE_COMMANDS and not is_formatter(words):
             effects.traits.add(Trait.OPAQUE)
-            # The first line of such a script only writes a file, so it is no name for what ran.
+            # If the script starts by writing a here-document, its first line does not say what ran.
+            # This later command is shown instead.
             if at and last_check is None and "<<" in script.lstrip().partition("\n")[0]:
                 effects.subject = _subject(command)
     if last_check is not None:
@@ -83,7 +84,8 @@ def classify(script: str, *, windows: bool = False) -> CallEffects:
 
 
 def _subject(command: ShellCommand) -> str:
-    """Leaves out assignments, and quotes words again so that masking sees where a value ends."""
+    """Formats a command for display, without its assignments. Words with spaces are quoted again,
+    so that masking can see where a value ends."""
     words = (*(word for word in command.prefix if "=" not in word), *command.words)
     return " ".join(f'"{word}"' if " " in word else word for word in words if word != FOUND_PATH)
 
@@ -147,7 +149,8 @@ def _git_traits(command: ShellCommand) -> Iterator[Trait]:
 
 
 def _exit_traits(tail: list[ShellCommand], pipefail: bool) -> Iterator[Trait]:
-    """Says whether the script's exit code is that of `tail[0]`, its last test, build or lint."""
+    """Yields traits that say whether later commands hide or share the exit code of `tail[0]`, which
+    is the script's last test, build or lint."""
     for command, following in pairwise(tail):
         if command.joiner == "&&":
             if following.words and following.words[0] not in _SURE_TO_SUCCEED:

@@ -1,6 +1,6 @@
 """Infers the edits that one shell command makes, including those of `sed` and inline code.
 
-The files are not at hand, so a regular expression stands in for the text that it matches.
+No file is read. For a substitution, the old text is approximated from the regular expression.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -230,7 +230,7 @@ def _code_edits(code: str) -> Iterator[FileEdit]:
                 else FileEdit.of_part(target, before, after)
             )
     for pattern in _DELETES:
-        # Strings are matched too, so that a call which one of them only mentions is passed over.
+        # String literals are matched too, so that a delete call inside a string is skipped.
         found = compiled(rf"{pattern}|(?<!\\){_STRING}").findall(code)
         for target in list(filter(None, found))[:_MOST_STEPS]:
             yield FileEdit(value(target), FileStatus.DELETED)

@@ -55,8 +55,8 @@ _SEPARATORS = {
 _SEPARATOR = "(?i)" + "|".join(
     f"(?P<{kind}>{separator})" for kind, separator in _SEPARATORS.items()
 )
-# This matches the rest of a name only if a separator could follow. Most names are in prose or in a
-# call, and are then skipped without running any Python code.
+# This pattern matches the rest of a name only if a separator could follow. Most names occur in
+# prose or in calls, and rejecting them in the pattern is faster than doing so in Python.
 _NAME_END = (
     r"""[\w.-]{0,40}+(?=[\\"'`\]:=>\[{<?|!\t\r]|\([\s\d+-]{0,99}+[b@]?[\\"'`]"""
     r"|,?\n?[ \t\d+-]{0,40}+\w{0,9}value"
@@ -75,7 +75,8 @@ _NEARBY = (
     r"""(?![ .][a-z])(?s:.{1,60}?)(?<=["'> =])(?=\w{0,30}\d)(?=\w{0,20}[a-z])(?=\w{0,20}[A-Z])"""
     r"""([A-Za-z0-9]{20,200}+)(?=[\\"'<\s]|$)"""
 )
-# If this follows a quote, the quote closed a string and opened none, as in `"password=" + value`.
+# A quote followed by this pattern closes a string, as in `"password=" + value`, so no secret value
+# starts there.
 _AFTER_STRING = r"[ ,)\]}]|[+.;:]\W|\+[\w.]++\+$"
 _BEFORE_BARE = rf"{_INDENT}({_NEXT_LINE})?+(?=[^\s,;)}}])"
 _BARE = r"""[^\s"'`\\,;&<>)}]++"""

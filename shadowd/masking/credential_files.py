@@ -54,8 +54,9 @@ def is_credential(path: PurePath, *, folder: bool = False) -> bool:
 
 
 def is_in_home_store(path: PurePath, home: PurePath, *, folder: bool) -> bool:
-    """Whether the path is in a part of the home folder where programs keep their data."""
-    # Logins are stored there under too many names to list, so all of it counts as secret.
+    """Whether the path is where programs keep data in the user's home directory, such as
+    `~/.config`."""
+    # Programs store logins there under too many names to list, so every file counts as secret.
     depth = len(home.parts)
     if len(path.parts) < depth + (1 if folder else 2) or path.parts[:depth] != home.parts:
         return False

@@ -1,8 +1,10 @@
 """Finds credentials by their shape or by their position.
 
 Shapes are vendors' keys, JWTs, private keys and passwords in URLs. Positions are places such as an
-HTTP header or a program's password option. A search runs only if a substring test has found its
-literal, and its quantifiers are bounded or possessive, so the time is linear in the text.
+HTTP header or a program's password option.
+
+Each pattern runs only if the text contains its literal part. All quantifiers are bounded or
+possessive, so the time is linear in the length of the text.
 """
 
 import re
@@ -124,8 +126,8 @@ def _shape(text: str) -> bytes:
 
 def _around_long_words(text: str) -> str:
     """Extracts the long words of the text, each with the few characters before it."""
-    # Every vendor's key has a long word and most text has few, so this is quicker to search for
-    # prefixes.
+    # Every vendor's key contains a long word, and most text has few of them. Searching only around
+    # them for key prefixes is much quicker.
     padded = " " * _PREFIX_REACH + text
     words = _LONG_WORDS.finditer(_shape(text))
     return " ".join({padded[word.start() : word.end() + _PREFIX_REACH] for word in words})
@@ -157,7 +159,7 @@ def _is_hyphenated_words(key: str) -> bool:
 
 def _key_lines(text: str, start: int) -> Iterator[Credential]:
     """Finds the body of a private key after its header."""
-    # It goes line by line, because a key may be cut short, numbered, quoted or part of a diff.
+    # The body is read line by line, because a key may be cut short, numbered, quoted or in a diff.
     if bare := compiled(_BARE_KEY_BODY).match(text, start):
         for line in compiled(_KEY_LINE).finditer(text, start, bare.end()):
             if line[1]:
@@ -270,7 +272,7 @@ HINTS = (*_BY_HINT, " -")
 
 
 def placed_credentials(text: str, lowered: str, hints: list[str]) -> Iterator[Credential]:
-    """Finds credentials by their position. `hints` are those of `HINTS` that the text contains."""
+    """Finds credentials by their position. `hints` lists the items of `HINTS` found in the text."""
     for literal, place, label in (each for hint in hints for each in _BY_HINT.get(hint, ())):
         if literal in lowered:
             for found in compiled(place).finditer(lowered):

@@ -89,7 +89,8 @@ def is_placeholder(value: str) -> bool:
         return True
     if compiled(r"/[a-z]++/[\w./-]++$").match(value):
         return True
-    # These characters often start a reference, but a password may too, so the rest must be words.
+    # A value such as `$name` or `@name` is a reference only if the rest is words. A random password
+    # may start with the same characters.
     return value[0] in "$/*&@:<?" and is_words(value[1:].replace("->", ".").strip("<>"))
 
 
@@ -116,7 +117,7 @@ SECRET = "a secret key or token"
 
 
 class MaskLevel(IntEnum):
-    """Which values of a name are masked. The more surely the name means a secret, the more are."""
+    """How many of a name's values are masked. A name that surely means a secret gets `ALL`."""
 
     NOTHING = 0
     RANDOM = 1

@@ -46,7 +46,7 @@ def remember_secrets(values: Iterable[str]) -> None:
 
 
 def credential_headers(headers: Mapping[str, str]) -> list[str]:
-    """The header values that are secret. Others, such as a beta's name, must not be masked."""
+    """Returns the values of the headers that hold credentials."""
     return [
         value
         for name, value in headers.items()
@@ -58,7 +58,7 @@ def mask(text: str) -> str:
     """Replaces each credential with `MASK`. It keeps the number of lines, and is idempotent."""
     if len(text) < _SHORT and not _remembered_or_hinted(text):
         return text
-    # Masking one credential can reveal another that directly adjoins it, so this repeats.
+    # Masking one credential can reveal another right next to it, so the search is repeated.
     for _ in range(_MOST_PASSES):
         found = find_credentials(text)
         if not found:
@@ -69,7 +69,7 @@ def mask(text: str) -> str:
 
 def find_credentials(text: str) -> list[Credential]:
     """Finds all credentials, in order of position. They may overlap."""
-    # Unlike `str.lower`, this never changes an offset.
+    # The text is lowered as ASCII, because `str.lower` can change its length and shift the offsets.
     lowered = text.encode("ascii", "replace").lower().decode()
     found = [*shaped_credentials(text), *_remembered_in(text)]
     if hints := [hint for hint in _HINTS if hint in lowered]:
@@ -137,7 +137,8 @@ _TO_NEXT_BREAK = re.compile(r"[^\n]{0,8000}\S{0,8000}\n?")
 
 def masked(text: str) -> str:
     """Like `mask`, but for a long text in a worker thread."""
-    # It works in pieces, because a regular expression holds the GIL and would stall the event loop.
+    # The text is masked in pieces, because one long regular expression search would hold the GIL
+    # and stall the event loop.
     pieces, start = [], 0
     while start < len(text):
         if start:
@@ -149,7 +150,7 @@ def masked(text: str) -> str:
 
 
 def piece_end(text: str, start: int) -> int:
-    """The end of the piece from `start`: a nearby line end that is not inside a private key."""
+    """Returns where the next piece to mask should end: at a line end outside any private key."""
     end = start + _PIECE_CHARS
     while True:
         end = _safe_break(text, end)

@@ -17,7 +17,7 @@ from shadowd.project.ignores import Ignores
 from shadowd.project.threads import Deadline
 
 EarlierText: TypeAlias = Callable[[Path], str | None]
-"""Gives the text to read in place of a file that has changed since, or else None."""
+"""Returns an earlier version of a file for a Shadow to read, or None to read the file on disk."""
 
 
 @frozen
@@ -73,11 +73,12 @@ class Project:
         return target
 
     def is_secret(self, target: Path, *, folder: bool = False) -> bool:
-        """Whether this holds credentials. That includes shadowd's config, which may hold keys."""
+        """Whether a path holds credentials. shadowd's own `config.json` may hold keys too."""
         if target.name.lower() == "config.json" and self._is_shadow_folder(target.parent):
             return True
         home = Path(os.path.realpath(os.path.expanduser("~")))
-        # A project inside a hidden home folder, such as ~/.config/nvim, stays readable.
+        # Hidden folders in the user's home directory are secret only if the project contains that
+        # whole directory. A project such as ~/.config/nvim thus stays readable.
         if is_in_home_store(target, home, folder=folder) and home.is_relative_to(self.root()):
             return True
         return is_credential(target, folder=folder)
@@ -130,7 +131,8 @@ class Node:
 
     @property
     def names(self) -> tuple[str, str]:
-        """The paths that a glob may be meant for: from the root, and from the walk's start."""
+        """The two paths that globs are matched against: one relative to the project's root, and one
+        relative to the folder where the walk started."""
         return self.name, "/".join(self.name.split("/")[-self.depth :])
 
 
@@ -184,7 +186,7 @@ class Walk:
                     return
 
     def _batch(self, pending: deque[tuple[Path, int]], root: Path) -> list[Node]:
-        """Lists several folders at once, because each question to git starts a process."""
+        """Lists several folders at once, so that one git process can check all their entries."""
         prefix = root.as_posix().rstrip("/") + "/"
         nodes: list[Node] = []
         while pending and len(nodes) < _BATCH_ENTRIES and self.visits < self._max_visits:

@@ -1,4 +1,4 @@
-"""Decides whose each changed file is, from who had the files when it was last written."""
+"""Decides whether the agent or someone else changed a file, by when the file was last written."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -13,13 +13,14 @@ class Attribution:
     by_agent: set[str] = field(default_factory=set)
     by_others: set[str] = field(default_factory=set)
     late: set[str] = field(default_factory=set)
-    """The files that were written after the request. The next snapshot decides whose they are."""
+    """The files written after the snapshot was requested. The next snapshot finds their author."""
     mixed: set[str] = field(default_factory=set)
-    """The files that the agent wrote before a snapshot could show what others had done to them."""
+    """The files that may hold changes by both the agent and others, because no snapshot was taken
+    in between."""
 
 
 class AuthorTimeline:
-    """Who has had the files since the last good snapshot.
+    """Records when the agent was working and when others were, since the last good snapshot.
 
     There are several periods if snapshots fell behind or failed.
     """
@@ -47,12 +48,17 @@ class AuthorTimeline:
         is_deleted: bool,
         is_claimed: bool,
     ) -> None:
-        """`time` is None if it is unknown. `is_claimed` says that it is another session's."""
+        """Adds a changed path to the matching set of `into`.
+
+        `time` is when the file was written, or None if that is unknown. `is_claimed` means that
+        another session has reported the change as its own.
+        """
         period = next((it for it in self.periods if time is None or time < it.end), None)
         if time is None or (is_deleted and period is None):
             is_agents = self.has_agents_time
         elif is_deleted and period:
-            # A deletion is dated by its folder, which may have been written again since.
+            # A deleted file's time comes from its folder, which may have changed again since. So
+            # the agent gets the deletion if it was working at any point up to that time.
             is_agents = any(
                 it.author is Author.AGENT and it.end <= period.end for it in self.periods
             )

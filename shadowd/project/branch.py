@@ -44,8 +44,8 @@ _RAW = ("--raw", "-z", "--no-renames", "--no-abbrev")
 class Branch:
     """The commits since the merge base with `base`. Without a `base`, there are none.
 
-    `index` is the index that git has named for a hook. Raises `InvalidInputError` if the folder or
-    `base` is unusable, and `SnapshotError` if git fails.
+    Inside a git hook, `index` is the index file that git passed to the hook. The constructor raises
+    `InvalidInputError` if the folder or `base` is unusable, and `SnapshotError` if git fails.
     """
 
     def __init__(self, folder: Path, base: str | None, scratch: Path, index: Path | None) -> None:
@@ -72,7 +72,7 @@ class Branch:
 
     @contextmanager
     def explaining_partial_clone(self) -> Iterator[None]:
-        """Git's own errors do not say that a partial clone lacks the object."""
+        """Adds an explanation to git errors in a partial clone, where objects may be missing."""
         try:
             yield
         except SnapshotError as error:
@@ -148,7 +148,7 @@ class CommitFiles:
             mode, kind, name = header.split()
             self._entries[path] = (LINK if mode == LINK else kind, name)
         self.missing: set[str] = set()
-        """The files that were asked for but whose content is not there, as in a partial clone."""
+        """The requested files whose content is missing, as can happen in a partial clone."""
 
     def has(self, path: str) -> bool:
         """Whether the path exists in the commit. A broken link counts as existing."""
@@ -228,7 +228,7 @@ class PathChange(NamedTuple):
 
 
 class BranchStatus(GitStatus):
-    """Adds the questions that a review asks. Call `prepare` first, which copies the index."""
+    """Adds the git queries that `shadowd review` needs. Call `prepare` first to copy the index."""
 
     def __init__(self, objects: Objects, state_dir: Path) -> None:
         super().__init__(objects, state_dir)
@@ -245,13 +245,14 @@ class BranchStatus(GitStatus):
 
     def compare(self, commit: str | None, *options: str) -> list[PathChange]:
         """Compares a commit with the disk, or with the index if the option is `--cached`."""
-        # To see edits inside a submodule, git would run the programs that the submodule names.
+        # Uncommitted edits in submodules are ignored. To find them, git would run programs named in
+        # the submodule's config.
         options += ("--ignore-submodules=dirty", "--ita-invisible-in-index")
         tree = commit or self._repository.empty_tree
         return _parse(self._run("diff-index", *_RAW, *options, tree, "--"))
 
     def between(self, start: str | None, head: str | None) -> list[PathChange]:
-        """What the commits after `start` change in all."""
+        """Returns the net changes from `start` to `head`."""
         if start == head:
             return []
         trees = (commit or self._repository.empty_tree for commit in (start, head))
@@ -285,9 +286,10 @@ class BranchStatus(GitStatus):
         return self._run("hash-object", "--", path).decode().strip() != version
 
     def staged_copy(self) -> Path | None:
-        """Writes out the index if tracked files on disk differ from it, and returns the folder.
+        """Checks out the staged files into a temporary folder, and returns that folder.
 
-        What git does not hold, such as `node_modules`, is linked, so that commands can run there.
+        Returns None if the files on disk already match the index. Ignored paths such as
+        `node_modules` are linked into the folder, so that commands can run there.
         """
         top, copy = self._repository.top, self._folder / "staged" / self._repository.top.name
         self._run("update-index", "-q", "--ignore-submodules", "--refresh", code=1)
@@ -304,7 +306,8 @@ class BranchStatus(GitStatus):
             with suppress(OSError):
                 (copy / path).parent.mkdir(parents=True, exist_ok=True)
                 os.symlink(top / path, copy / path, target_is_directory=(top / path).is_dir())
-        # With `core.worktree`, as in a submodule, this would lead git back to the real files.
+        # A `.git` file lets commands in the copy use git. It is left out if `core.worktree` is set,
+        # as in a submodule, because git would then use the real files.
         if not self._objects.ask_project("config", "core.worktree"):
             (copy / ".git").write_bytes(b"gitdir: %s\n" % os.fsencode(self._repository.git_dir))
         return copy

@@ -1,7 +1,9 @@
-"""Works out the change that `shadowd review` judges, so that every path is compared or named.
+"""Builds the diffs that `shadowd review` reviews.
 
-A file can have three versions besides the base's: committed, staged and on disk. Its diff leads to
-the last of them, and also has the hunks that only the others hold. Everything here blocks.
+Each changed file is compared with the base. The committed and staged versions of a file may differ
+from the one on disk, so hunks that only they contain are added to its diff.
+
+A path that has no lines to compare is listed with the reason. All functions here block.
 """
 
 from collections.abc import Iterator
@@ -42,13 +44,13 @@ class BranchChanges:
     merged: list[str]
     """The files that a merge in progress takes unchanged from the other branch."""
     staged_copy: Path | None
-    """For a review of what is staged, a copy of that if the files on disk differ from it."""
+    """When staged changes are reviewed, a checkout of them. It is None if the disk matches."""
 
 
 def read_changes(
     branch: Branch, state_dir: Path, *, staged: bool, untracked: bool
 ) -> BranchChanges:
-    """The change up to the index if `staged`, and otherwise up to the files on disk."""
+    """Compares the base with the index if `staged`, and otherwise with the files on disk."""
     objects, start = branch.objects, branch.start
     objects.git.restart_clock()
     status = BranchStatus(objects, state_dir)
@@ -63,7 +65,8 @@ def read_changes(
         last = _versions(in_index)
     else:
         last, listed = _on_disk(branch, status, untracked=untracked)
-        # Git also lists a file whose time alone differs from the index's.
+        # Git also lists files whose timestamp alone has changed, so only changes of mode and
+        # submodules are taken from this list.
         raw += (
             it for it in status.compare(start) if it.old_mode != it.mode or it.mode == SUBMODULE
         )
@@ -119,7 +122,7 @@ def _on_disk(
         path: it for path, it in now.files.items() if untracked or it.committed or path in tracked
     }
     now = replace(now, files=files)
-    # With `began=0`, `differences` takes no new file for one that used to be ignored.
+    # `began=0` stops `differences` from dropping new files that have old timestamps.
     found = differences(objects, status, replace(now, head=branch.start, files={}, began=0), now)
     versions: _Versions = {path: (it.before, it.after) for path, it in found.items()}
     at_start = {path: it.committed for path, it in files.items()}
@@ -155,7 +158,8 @@ def _with_other_version(diff: FileDiff | None, other: FileDiff, state: str) -> F
             for line in hunk.lines
         )
     ]
-    # Only the start of a deleted file is shown, and checks pass over it.
+    # Checks skip deleted files. A file that was deleted only later gets the status of its earlier
+    # version, so that its lines are still checked.
     if diff.status is FileStatus.DELETED and other.status is not FileStatus.DELETED:
         diff = replace(diff, status=other.status, notes=(*diff.notes, "since deleted"))
     return replace(
@@ -223,9 +227,10 @@ class _Reader:
     def leaks_in_history(
         self, start: str | None, head: str | None
     ) -> Iterator[tuple[str, tuple[Line, ...] | None]]:
-        """Finds credentials in every commit, since a push carries those that were removed again.
+        """Finds credentials in the branch's earlier commits.
 
-        None stands for a version that a partial clone lacks.
+        A push publishes every commit, even if a later one removes the credential. A file gets None
+        if its content is missing from a partial clone.
         """
         self._objects.git.restart_clock()
         at_head = self._objects.changes(start, head)

@@ -1,8 +1,7 @@
-"""Saves a checked copy of what a call is about to destroy: files, folders, stashes and branches.
+"""Saves a verified copy of what a call is about to destroy: files, folders, stashes and branches.
 
-Everything is saved as files. Commits go into a git pack, which is saved as a file of the
-repository's `objects/pack` folder. A git folder that is itself at risk is saved with one such pack
-in place of its objects.
+Commits are put into a git pack, which is then saved like any other file. When a whole git folder is
+copied, one such pack replaces its objects.
 """
 
 import os
@@ -69,9 +68,9 @@ class Doomed:
     """What a call is about to destroy."""
 
     paths: Sequence[Path] = ()
-    """Absolute files and folders. Their staged versions count too."""
+    """The absolute paths of files and folders. Their staged versions are copied too."""
     refs: Sequence[tuple[Path, str]] = ()
-    """Each is a folder in a repository, and a name such as `refs/heads/x`, `stash@{0}` or HEAD."""
+    """Pairs of a folder in a repository and a ref, such as `refs/heads/x`, `stash@{0}` or HEAD."""
 
 
 @frozen(kw_only=True)
@@ -185,7 +184,8 @@ class Copier:
         self._add_refs(doomed.refs)
 
     def save(self, occasion: Occasion) -> tuple[str, str]:
-        """Returns the names of the snapshot and of one for staged versions. Either may be empty."""
+        """Saves the copy, and returns two snapshot names: one for the files and refs, and one for
+        staged versions. A name is empty if there was nothing to save."""
         store = self._store
         store.prepare()
         if shutil.disk_usage(store.folder).free < 2 * self._bytes:
@@ -248,7 +248,7 @@ class Copier:
         return found
 
     def _open_folder(self, tree: Path, folder: Path, st_mode: int) -> list[Path]:
-        """Records the folder, and returns those of its entries that are copied as they are."""
+        """Records a folder, and returns the entries in it that still need to be copied."""
         if folder != tree and is_top(folder):
             self._add_paths(folder, [folder])
             return []

@@ -44,7 +44,7 @@ class _File:
     old_path: str | None = None
     omission: Omission | None = None
     leaks: tuple[Line, ...] = ()
-    """For a notebook, the credentials in it before its outputs were taken out."""
+    """For a notebook, the credentials that were found before its outputs were removed."""
 
     @property
     def size(self) -> int:
@@ -60,7 +60,8 @@ def file_diffs(
 ) -> list[FileDiff]:
     """Combines the steps, which come oldest first, into one diff for each changed file.
 
-    Git's attributes can mark a file as generated only if they are trusted and no step edits them.
+    `.gitattributes` can mark files as generated. Such marks are ignored if `trust_attributes` is
+    false or a step edits that file, so that a change cannot hide itself from review.
     """
     differ = LineDiffer(objects.git, objects.store.scratch)
     spans = net_spans(steps)
@@ -175,7 +176,7 @@ def _without_others(
     differ: LineDiffer, pairs: list[tuple[bytes, bytes]]
 ) -> list[tuple[bytes, bytes]]:
     """Joins a file's (old, new) pairs, and hides the edits that others made between them."""
-    # Such an edit is merged into the old text too, so it does not show in the diff.
+    # Someone else's edit is merged into the old text too, so it does not show in the diff.
     net = pairs[:1]
     for before, after in pairs[1:]:
         first, last = net[-1]

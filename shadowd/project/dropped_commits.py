@@ -58,7 +58,7 @@ class CommitWatch:
 
 
 def unreachable(objects: Objects, commits: Collection[str]) -> list[str]:
-    """These commits and their ancestors, as far as no ref leads to them. A stash does not count."""
+    """Returns the given commits and their ancestors that no ref reaches. Stashes are ignored."""
     return objects.ask_project(*_only_in(commits)) if commits else []
 
 
@@ -69,7 +69,7 @@ def _dropped_branches(
     if old.head and old.head != new.head and old.head not in old.branches.values():
         moved[old.head] = f"refs/heads/detached-{old.head[:7]}"
     if any(name in new.branches and tip != old.head for tip, name in moved.items()):
-        # A branch that another work tree has checked out is that work tree's to judge.
+        # A branch that is checked out in another work tree is left to that tree's snapshots.
         in_use = ("for-each-ref", "--format=%(if)%(worktreepath)%(then)%(refname)%(end)")
         busy = objects.ask_project(*in_use, "refs/heads")
         moved = {tip: name for tip, name in moved.items() if tip == old.head or name not in busy}

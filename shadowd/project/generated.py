@@ -1,6 +1,7 @@
-"""Recognises what a program wrote: generated files, and the outputs in a notebook.
+"""Recognises generated files, and the outputs in a notebook.
 
-A change must not be able to hide from review, so only evidence from before it counts.
+A file counts as generated only if it was marked so before the change. Otherwise a change could hide
+from review by adding the mark.
 """
 
 import json
@@ -14,7 +15,7 @@ from shadowd.project.objects import Objects
 
 _HEADER_LINES = 5
 _HEADER_CHARS = 2000
-# The comment must speak of the file. "An id is auto-generated" does not.
+# A header comment must say that the file is generated. "An id is auto-generated" does not match.
 _MARK = re.compile(
     r"\s*(?:#|//|/?\*|<!--|--|;|\"\"\")(?:.*@generated\b"
     r"|\W*(?:(?:this )?(?:\w+ )?(?:file|code|module) (?:is |was |has been )?)?"
@@ -28,7 +29,8 @@ _OUTPUT_KEY = re.compile(r'(?<!\\)"(?:outputs|attachments|widgets)"\s*:\s*(?=[\[
 
 
 def by_header(old: str, new: str) -> bool:
-    """Whether the first lines said that the file is generated, and still do unless it is gone."""
+    """Whether the file's header marks it as generated, both before and after the change. For a
+    deleted file, only the old text counts."""
 
     def is_marked(text: str) -> bool:
         return any(map(_MARK.match, text[:_HEADER_CHARS].split("\n")[:_HEADER_LINES]))
@@ -37,7 +39,7 @@ def by_header(old: str, new: str) -> bool:
 
 
 def with_attributes(objects: Objects, diffs: Sequence[FileDiff]) -> list[FileDiff]:
-    """Applies the git attributes with which GitHub and GitLab are told of generated files."""
+    """Marks the diffs of files that `.gitattributes` declares as generated or vendored."""
     if not diffs:
         return []
     top = objects.repository.top

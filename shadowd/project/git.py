@@ -1,7 +1,8 @@
 """Runs git, and finds a project's repository.
 
-The project's own git folder is only asked for names and settings. A command that reads files or an
-index runs in a private git folder, whose config names no filter, hook or file monitor.
+A repository's config can name programs that git runs, such as filters and hooks. So commands that
+read files or an index use a private git folder without such config. The project's own git folder is
+used only to look up names and settings.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
 from shadowd.project.threads import Deadline
 
-# Git before 2.32 ignores GIT_CONFIG_GLOBAL and looks in the home folder, so that is hidden too.
+# Git before 2.32 ignores GIT_CONFIG_GLOBAL and reads the config in HOME, so HOME is hidden too.
 _ISOLATED = {
     **dict.fromkeys(("GIT_CONFIG_GLOBAL", "HOME", "XDG_CONFIG_HOME"), os.devnull),
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -124,7 +125,8 @@ class Git:
 
 
 def _safe_directories() -> dict[str, str]:
-    """The `safe.directory` settings in the environment. Any other there could name a program."""
+    """Returns the `safe.directory` settings from the `GIT_CONFIG_*` variables. Other settings are
+    dropped, because they could make git run a program."""
     count = os.environ.get("GIT_CONFIG_COUNT", "")
     numbers = range(min(int(count), len(os.environ)) if count.isdecimal() else 0)
     folders = [
@@ -149,7 +151,7 @@ class Repository:
     prefix: str
     """The path from `top` to the project's root. It ends with a slash unless it is empty."""
     hook_index: Path | None = None
-    """The index that git named for a hook. With `git commit FILE`, it is not the usual one."""
+    """The index file that git passed to a hook. `git commit FILE` uses a temporary one."""
 
     @property
     def index(self) -> Path:
@@ -256,7 +258,7 @@ def read_settings(git: Git, repository: Repository, pattern: str) -> dict[str, s
 
 
 def config_file(object_format: str, settings: Mapping[str, str]) -> bytes:
-    """The `config` of a private git folder, with those of the settings that are in `core`."""
+    """Returns the `config` file for a private git folder. Only `core.*` settings are kept."""
     lines = ["[core]", f"repositoryformatversion = {int(object_format != 'sha1')}"]
     for name, value in settings.items():
         if name.startswith("core."):
@@ -297,7 +299,8 @@ def stamp_of(file: Path) -> tuple[int, ...]:
 
 
 def copy_index(repository: Repository, folder: Path) -> None:
-    """Copies the project's index, because git touches a split index even to read it."""
+    """Copies the project's index. Git updates a split index's time even when only reading it, so
+    the original is never used."""
     shared = {file.name: file for file in repository.git_dir.glob("sharedindex.*")}
     for name, file in {"index": repository.index, **shared}.items():
         if file.is_file():

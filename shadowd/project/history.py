@@ -68,7 +68,7 @@ class GitActivity:
     commits: tuple[str, ...] = ()
     has_reset: bool = False
     left_behind: tuple[str, ...] = ()
-    """The tips of the branches that hold commits of the agent's, and that it has switched from."""
+    """The tips of the branches that the agent committed to and then switched away from."""
 
 
 class History:
@@ -99,7 +99,8 @@ class History:
         With `made_elsewhere`, the agent may have committed in a work tree that is gone by now.
         """
         entries = self._new_entries(self._reflog(new))
-        # If the agent merges a branch that it had left, or goes back to it, that is its own change.
+        # Commits on a branch that the agent left count as its own again, in case it now merges that
+        # branch or switches back to it.
         self._agent_commits |= self._left_commits
         self._left_commits = {}
         if old is None or not by_agent:
@@ -136,7 +137,7 @@ class History:
         return GitActivity(commits, has_reset, tuple(tips))
 
     def guess_activity(self, old: TreeSnapshot, new: TreeSnapshot) -> GitActivity:
-        """What git did while no daemon read the reflog."""
+        """Infers from HEAD alone what git did while no daemon was running."""
         if not new.head or new.head == old.head:
             return GitActivity()
         commits = tuple(self._commits(new.head, *([f"^{old.head}"] if old.head else [])))
@@ -154,7 +155,7 @@ class History:
     def leave(self, tip: str, head: str | None) -> set[str]:
         """Returns the files that the agent's commits changed on a branch that it has left.
 
-        Those commits then count as other people's, so that leaving them undoes nothing.
+        Those commits are set aside, so that switching branches does not look like undoing them.
         """
         left = self._commits(tip, f"^{head or tip}").keys() & self._agent_commits.keys()
         self._left_commits |= {name: self._agent_commits.pop(name) for name in left}

@@ -10,7 +10,7 @@ from shadowd.masking.text import masked
 from shadowd.project.objects import LineEdit
 
 _CONTEXT_LINES = 5
-"""Showing the whole enclosing function instead saved no look-ups, and so cost more."""
+"""Showing the whole enclosing function instead cost more, and did not save the model any reads."""
 _HEADING_SEARCH_LINES = 400
 _HEADING_CHARS = 120
 _NEARBY_LINES = 3
@@ -53,7 +53,7 @@ def masked_hunks(path: str, old: str, new: str, edits: Sequence[LineEdit]) -> tu
 
 
 def leaks_in(path: str, old: str, new: str) -> tuple[Line, ...]:
-    """Finds new credentials in a text that is not turned into hunks. The lines hold no text."""
+    """Finds new credentials in a file whose diff is not shown. The returned lines are masked."""
     known = set(_lines(old))
     added = [(number, line) for number, line in enumerate(_lines(new), 1) if line not in known]
     leaks: dict[int, Line] = {}

@@ -1,4 +1,4 @@
-"""Matches ignore and attributes files when git cannot be asked. In doubt, it leaves a path out."""
+"""Applies ignore and attributes files without git. In doubt, a path counts as ignored."""
 
 import os
 import re

@@ -14,7 +14,7 @@ from shadowd.masking.credential_files import is_credential
 from shadowd.project.copies import is_build_output
 
 Listing: TypeAlias = Mapping[str, tuple[int, ...]]
-"""The (size, mtime, inode) of each file. A folder that was not listed in full has ()."""
+"""Maps each file to its (size, mtime, inode). A folder that was not fully listed maps to ()."""
 
 _MOST_LISTED = 2000
 _MOST_IN_A_FOLDER = 200
@@ -68,7 +68,8 @@ class IgnoredWatch:
     def lost(
         self, old: Listing, new: Listing, changed: Collection[str], since: float
     ) -> dict[str, LossKind]:
-        """What the agent destroyed after the time `since`. It also wrote the `changed` files."""
+        """Returns the ignored files that the agent destroyed after `since`. `changed` lists the
+        other files that it wrote, which may be the targets of moves."""
         top = self._top
         own = {path for path, stamp in self._agents.items() if old.get(path) == stamp}
         self._agents = {
@@ -81,7 +82,8 @@ class IgnoredWatch:
         # A file that was moved keeps its stamp.
         moved = {*new.values(), *(_stamp(top / path) for path in changed if gone)} - {()}
         lost = {path: LossKind.DELETED for path in gone if old[path] not in moved}
-        # Programs rewrite their own files, but a credential file rarely loses half of its size.
+        # Programs often rewrite ignored files, so an overwrite counts as a loss only if a
+        # credential file shrank to under half its size.
         for path in old.keys() - own:
             is_suspect = old[path] not in ((), new.get(path)) and is_credential(Path(path))
             if is_suspect and (now := _stamp(top / path)) and 2 * now[0] < old[path][0]:
@@ -90,7 +92,7 @@ class IgnoredWatch:
 
 
 def outermost_gone(top: Path, path: str) -> str:
-    """The highest folder that went with the file, or else the file's own path."""
+    """Returns the outermost folder that was deleted with the file, or else the file's own path."""
     folders = reversed(PurePosixPath(path).parents[:-1])
     return next((f"{folder}/" for folder in folders if not os.path.lexists(top / folder)), path)
 

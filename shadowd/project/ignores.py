@@ -1,4 +1,5 @@
-"""Asks git which paths it ignores or filters, in a temporary git folder that names no program."""
+"""Asks git which paths it ignores or filters. A temporary git folder is used, so that no program
+from the project's config can run."""
 
 import os
 import shutil
@@ -64,7 +65,7 @@ class _Setup:
     stamps: dict[Path, tuple[int, ...]]
     """The state of the files that determine HEAD and the git settings."""
     expires: float
-    """The stamps miss included config files, so these facts also expire after a while."""
+    """When this record expires. It must, because `stamps` does not cover included config files."""
     attributes: _Attributes | None = None
 
     def is_current(self) -> bool:
@@ -72,7 +73,7 @@ class _Setup:
         return is_unchanged and time.monotonic() < self.expires
 
 
-# This is replaced and never changed in place, because several threads use it.
+# The dictionary below is replaced and never changed in place, because several threads read it.
 _setups: dict[Path, _Setup] = {}
 
 
@@ -82,7 +83,8 @@ def _setup_of(git: Git, top: Path) -> _Setup:
         repository, now = _repository(git, top), time.monotonic()
         found = _Setup(
             repository=repository,
-            # The stamps are taken first, so that a change made meanwhile outdates the result.
+            # The stamps are taken before the settings are read, so that a change in between
+            # invalidates the cache.
             stamps={file: stamp_of(file) for file in _head_and_config_files(repository)},
             settings=read_settings(git, repository, _SETTINGS),
             expires=now + _REMEMBERED_SECONDS,
@@ -92,7 +94,8 @@ def _setup_of(git: Git, top: Path) -> _Setup:
 
 
 class Ignores:
-    """Answers questions for the length of one tool call. Raises `ToolError` if git fails."""
+    """Says which paths git ignores or filters. Use one instance for each tool call. Its methods
+    raise `ToolError` if git fails."""
 
     def __init__(self, root: Path, git: Git | None = None) -> None:
         self._root = root
@@ -240,7 +243,7 @@ class _Tree:
         )
 
     def _attributes_files_in_head(self) -> list[str]:
-        """Their `ls-tree` records. There are none if git will not open the repository."""
+        """Returns the `ls-tree` records of HEAD's `.gitattributes` files, or [] if git fails."""
         question = ("rev-parse", "-q", "--verify", "HEAD")
         head = (
             self._git.run(*question, cwd=self._top, highest_code=128) if is_top(self._top) else b""

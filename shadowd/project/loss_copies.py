@@ -1,6 +1,7 @@
 """Saves what is left of lost work for `shadowd restore`, and describes each loss.
 
-A loss is described even if there is no copy. Only what the guard has already told is left out.
+A loss is described even if there is no copy. It is skipped only if the guard has already reported
+it.
 """
 
 import time
@@ -41,7 +42,8 @@ class LossCopies:
     def start_prompt(self, began: float) -> None:
         self._prompt_began = began
         self._excused: set[tuple[float, str, str]] = set()
-        """A guard's copy excuses each loss once, since the work may be restored and lost again."""
+        """The losses already matched to a copy that the guard saved. Each copy covers a loss only
+        once, since the work may be restored and then lost again."""
 
     def of_files(self, lost: list[Removal], texts: VersionLines, occasion: Occasion) -> list[Loss]:
         if not lost:
@@ -111,7 +113,7 @@ class LossCopies:
         )
 
     def _told_by_guard(self) -> dict[Path, list[tuple[float, str]]]:
-        """For each file or commit in the guard's copies, their times and its version in them."""
+        """Maps each file or commit that the guard saved to the time and version of each copy."""
         told = defaultdict(list)
         for saved in saved_snapshots(self._objects.store.state_dir, since=self._prompt_began):
             if saved.occasion in (Occasion.GUARD, Occasion.STAGED):
@@ -134,7 +136,8 @@ class LossCopies:
                         yield self._top / path, version or ""
 
     def _is_told(self, told: Mapping[Path, list[tuple[float, str]]], name: str, lost: str) -> bool:
-        """Whether the guard saved this version, or said that it could not. "" is any version."""
+        """Whether the guard saved this version, or reported that it could not. An empty version
+        matches any."""
         file = self._top / name
         for when, version in told.get(file, ()):
             is_match = not version or not lost or is_withheld(lost) or version == lost

@@ -60,7 +60,7 @@ class LossDetector:
         self._commit_watch = CommitWatch(objects)
         self._ignored_watch = IgnoredWatch(objects.repository.top)
         self._backups: list[str] = []
-        """The latest ignored or outside files that the agent wrote. Work may be saved in them."""
+        """Recent files that the agent wrote and snapshots do not cover. They may hold backups."""
         self._tracked: dict[str, UncommittedWork] = {}
         self._changed: dict[str, tuple[Version, Version]] = {}
         """The version at the prompt and the version now, of each file that the agent changed."""
@@ -69,7 +69,7 @@ class LossDetector:
         """(HEAD, other commit) for each merge or cherry-pick in progress since the prompt."""
         self._earlier_stashes: set[str] = set()
         self._in_head: dict[str, tuple[Version, Version]] = {}
-        """What has been committed since the stashes were made that have just been dropped."""
+        """For stashes that were just dropped, the changes committed since each was made."""
 
     def start_prompt(
         self, new: TreeSnapshot, late: Collection[str], earlier: TreeSnapshot | None
@@ -102,7 +102,7 @@ class LossDetector:
     def record_foreign_changes(
         self, new: TreeSnapshot, paths: Iterable[str], stashes: Iterable[str] = ()
     ) -> None:
-        """Protects the files and stashes that someone other than the agent has changed or made."""
+        """Starts tracking files and stashes that others changed, so that their loss is noticed."""
         self._earlier_stashes.update(stashes)
         for path in paths:
             if (earlier := self._tracked.pop(path, None)) and earlier.has_left_file:
@@ -145,7 +145,7 @@ class LossDetector:
         return losses
 
     def lost_with_repository(self, last: TreeSnapshot) -> list[Loss]:
-        """What was lost when the work tree or its `.git` was deleted, some time after `last`."""
+        """Returns the work lost by deleting the work tree or its `.git` since snapshot `last`."""
         repository = self._objects.repository
         lost = [
             Removal(work, LossKind.DELETED)
@@ -249,7 +249,7 @@ class LossDetector:
     def _removed_from_index(
         self, removed: Sequence[Removal], texts: VersionLines, interval: Interval
     ) -> list[Removal]:
-        """The staged versions that have left the index, where the file had other work on disk."""
+        """Returns the staged versions that differed from the file on disk and are now gone."""
         old, new, found = interval.old, interval.new, []
         known = {(each.work.path, each.work.version) for each in removed}
         for path in filter(old.is_uncommitted, old.files):

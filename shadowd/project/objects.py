@@ -29,8 +29,8 @@ _EXPANDED_ID = re.compile(rb"\$Id: [0-9a-f]{40,64} \$")
 class Objects:
     """Runs git in the snapshot store, with the project's objects available for reading.
 
-    Never run a command that writes objects here: git would update the times of the project's
-    copies.
+    Never run a command that writes objects here. If the project already has such an object, git
+    would update its timestamp in the project's repository.
     """
 
     def __init__(self, git: Git, repository: Repository, store: SnapshotStore) -> None:
@@ -228,7 +228,7 @@ class LineDiffer:
                 (folder / side).mkdir()
             for path, content in files.items():
                 (folder / path).write_bytes(content)
-            # Without this, git would take up the settings of a repository above the folder.
+            # `GIT_DIR` names no real folder, so git ignores any enclosing repository's settings.
             env = {"GIT_DIR": str(folder / "none")}
             return self._git.run(*arguments, cwd=folder, env=env, highest_code=highest_code)
 

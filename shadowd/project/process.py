@@ -23,8 +23,8 @@ _DRAIN_SECONDS = 0.2
 _KILL_ROUNDS = 5
 _KILL_SECONDS = 10
 _ERROR_BYTES = 6000
-# `timeout` and shells with job control start process groups of their own, and a shell cannot list a
-# session. So Python is started for that, but only once the daemon has died.
+# If the daemon dies, this shell script kills the command's process group. It then starts Python to
+# kill the rest of the session, because programs such as `timeout` create their own groups.
 _WATCHER = 'read leader && { read line; kill -s KILL -- "-$leader"; exec "$0" -c "$1" "$leader"; }'
 _KILL_SESSION = (
     f"import sys; sys.path[0] = {str(Path(__file__).parents[2])!r}\n"
@@ -37,7 +37,7 @@ class Finished:
     output: str
     """Stdout and stderr interleaved and masked. The middle of a long output is left out."""
     exit_code: int | None
-    """None if it ran out of time."""
+    """The exit code is None if the process ran out of time."""
     data: bytes = b""
     """The raw stdout if `reads_data` was set, in which case `output` holds only stderr."""
 
@@ -141,10 +141,10 @@ def _masked(data: bytes) -> str:
 
 @asynccontextmanager
 async def _watcher() -> AsyncIterator[Callable[[int], None]]:
-    """Starts a shell that kills all that the command started if the daemon itself is killed.
+    """Starts a watchdog shell that kills a command's processes if the daemon itself is killed.
 
-    The shell waits for its pipe from the daemon to close. This yields a function that gives it the
-    id of the session's leader.
+    The shell waits for its pipe from the daemon to close. Pass the command's process id to the
+    yielded function.
     """
     if sys.platform == "win32":
         yield lambda _: None

@@ -47,12 +47,13 @@ class Restored:
     refs: list[str]
     """What each branch or stash is called now, such as `branch spike`."""
     undo: str
-    """The name of a snapshot of the replaced files, which undoes their restore. It may be empty."""
+    """The snapshot to restore in order to undo this restore. It is empty if none was needed."""
 
 
 @cache
 def restore_program(home: Home) -> str:
-    """The `restore` command for the agent's shell, which may not have our PATH or our home."""
+    """Returns a `restore` command that works in the agent's shell, where PATH and shadowd's home
+    folder may differ from the daemon's."""
     program = ["shadowd"] if shutil.which("shadowd") else [sys.executable, "-P", "-m", "shadowd"]
     where = ["--home", str(home.state_dir)] if home.state_dir == home.config_dir else []
     return command_text([*program, "restore", *where])
@@ -191,7 +192,7 @@ def _under(saved: Saved, top: Path, name: str) -> list[str]:
 
 
 def _shown(saved: Saved, paths: Sequence[str]) -> list[str]:
-    """The paths' names from the project's root. The files of a git folder share its name."""
+    """Returns the paths relative to the project's root. A saved git folder is shown as one name."""
     whole = {path[:-5] for path in saved.files if path.endswith("/HEAD") and ".git/" in path}
     names = []
     for path in paths:
@@ -226,7 +227,8 @@ def _check_place(saved: Saved, top: Path, path: str, *, is_folder: bool) -> None
 
 
 def _newer_refs(saved: Saved, top: Path, wanted: Iterable[str]) -> Iterator[str]:
-    """The refs of a repository that was made since in the same place, which would hide ours."""
+    """Yields the ref files of a newer repository in the same place. They must be removed, or they
+    would override the restored refs."""
     for git_dir in (path.removesuffix("HEAD") for path in wanted if path.endswith(".git/HEAD")):
         folder = top / git_dir
         for file in chain(folder.glob("packed-refs"), folder.glob("refs/**/*")):
@@ -272,8 +274,8 @@ def _put(store: SnapshotStore, file: Path, wanted: SavedFile | None) -> None:
         file.chmod(int(wanted[0], 8) | stat.S_IRWXU)
         return
     file.parent.mkdir(parents=True, exist_ok=True)
-    # The draft is written outside the work tree if it can be, so that a kill leaves nothing there.
-    # A file can be renamed only within one file system.
+    # The temporary file is written outside the work tree if possible, so that a crash leaves
+    # nothing there. A rename works only within one file system, so several folders are tried.
     git_dir = Path(top_of(file.parent) or file.parent, ".git")
     for drafts in filter(Path.is_dir, (store.scratch, git_dir, file.parent)):
         try:

@@ -242,7 +242,8 @@ def _scoped(source: RuleSource, owner: str) -> Iterator[tuple[str, tuple[str, ..
 
 
 def _listed(source: RuleSource, folder: str, ending: str) -> Iterator[str]:
-    """The paths in a folder. One that is not a rule may be a link to a folder, which is listed."""
+    """Lists the paths under a folder. A path without the rule files' ending may be a link to
+    another folder, so it is listed in turn."""
     paths = [folder]
     for _ in range(_LINK_DEPTH + 1):
         others = islice((path for path in paths if not path.endswith(ending)), _MAX_FILES)
@@ -263,7 +264,8 @@ def _matches(globs: tuple[str, ...], paths: Sequence[str]) -> bool:
     try:
         return any(map(path_matcher(globs), paths))
     except InvalidInputError:
-        # An exact match would be too slow. Here `*` also crosses folders, and stands for braces.
+        # The globs are too complex to match exactly, so they are widened: braces become `*`, and
+        # `*` also matches across folders.
         loose = [re.sub(r"\*\*/|\{.*\}", "*", glob).strip("/") for glob in globs]
         return any(fnmatchcase(f"{path}/", f"{glob}/*") for glob in loose for path in paths)
 

@@ -58,7 +58,8 @@ _Differences = dict[str, Difference]
 
 
 class SnapshotSeries:
-    """Paths are relative to the work tree's top, also in an `Observation`, except in its losses."""
+    """The snapshots of one work tree. Paths are relative to the work tree's top, except that the
+    paths of losses are relative to the project's root."""
 
     def __init__(self, git: Git, repository: Repository, state_dir: Path, session_id: str) -> None:
         self.repository = repository
@@ -68,7 +69,7 @@ class SnapshotSeries:
         self.history = History(self.objects)
         self.kept = KeptSnapshot(store, session_id)
         self.was_made_by_agent = False
-        """Whether the agent made this work tree, so that all that is in it is the agent's work."""
+        """Whether the agent created this work tree. If so, all changes in it are the agent's."""
         self.timeline = AuthorTimeline()
         self.agents_files: Mapping[str, str] = {}
         """The version of each file whose uncommitted content is wholly the agent's."""
@@ -81,14 +82,18 @@ class SnapshotSeries:
         self._is_in_prompt = False
         self._late: _Differences = {}
         self._late_steps: _Differences = {}
-        """The late changes again, without what other people's commits brought in."""
+        """The same changes as `_late`, without what other people's commits brought in."""
         self._held_losses: list[Loss] = []
 
     def observe(self, request: SnapshotRequest, upcoming: Collection[str]) -> Observation:
-        """Add the request to `timeline` first. `upcoming` are the files about to be edited."""
+        """Takes a snapshot, and returns what has changed since the last one.
+
+        Add the request to `timeline` first. `upcoming` lists the files about to be edited.
+        """
         self._opens_prompt |= request.opens_prompt
         timeline, last = self.timeline, self.timeline.periods[-1]
-        # These are read first, because the call may start before git has listed the changes.
+        # Files about to be edited are read first, because the edit may start before git has listed
+        # the changes.
         early = read_before(self.repository.top, upcoming, last.end)
         self.objects.store.prepare()
         self._shared.publish({*timeline.edited, *upcoming})
@@ -140,7 +145,8 @@ class SnapshotSeries:
         self._losses.record_unseen_writes(files)
 
     def losses_if_deleted(self) -> list[Loss] | None:
-        """None while the repository is still there. Otherwise the series starts afresh."""
+        """If the repository was deleted, returns the losses and resets the series. Otherwise
+        None."""
         top, last = self.repository.top, self._previous
         marks, earlier_marks = set(marks_of(top)), self._marks
         self._marks = marks
@@ -167,8 +173,9 @@ class SnapshotSeries:
             began = made_at(self.repository.top)
             return replace(new, began=began, head=head, files={}, merging=(), picking=None)
         if kept := self.kept.load(new):
-            # The daemon died during a prompt, and the agent may have gone on without it. What was
-            # lost is told with the next snapshot, when the host has sent the conversation again.
+            # An earlier daemon died during a prompt, and the agent may have kept working. Any
+            # losses are held until the next snapshot, by which time the host has resent the
+            # conversation.
             old, agents_files = kept
             self.kept.forget()
             self._losses.start_prompt(old, agents_files, None)
@@ -181,7 +188,7 @@ class SnapshotSeries:
     def _with_shared_changes(
         self, old: TreeSnapshot | None, new: TreeSnapshot, shared: Sequence[SharedChange]
     ) -> TreeSnapshot | None:
-        """Adds to the previous snapshot what other sessions have changed since, and protects it."""
+        """Applies other sessions' changes to the previous snapshot, so this one is not blamed."""
         if old is None or not shared:
             return old
         files, added = dict(old.files), set()
@@ -203,8 +210,8 @@ class SnapshotSeries:
         try:
             return differences(self.objects, self.status, old, new)
         except SnapshotError:
-            # The old commit may no longer exist, so later comparisons start from `new`. After a
-            # first time-out, `check_time` raises before that, and `old` is tried once more.
+            # The old commit may no longer exist, so later comparisons start from `new`. A first
+            # time-out is an exception: `check_time` raises, so that `old` is tried once more.
             if self._failed_against is not self._previous:
                 self._failed_against = self._previous
                 self.objects.git.check_time()
@@ -219,7 +226,8 @@ class SnapshotSeries:
         read_early: Collection[str],
     ) -> Attribution:
         claimed = {(change.path, change.after.version) for change in shared}
-        # Another session's edit call would not bring a file back to its committed content.
+        # A file that matches its commit was probably reverted, not edited by another session. So
+        # only uncommitted files are credited to that session's edit call.
         being_edited = set(filter(new.is_uncommitted, self._shared.being_edited))
         whose = Attribution()
         for path, change in changes.items():
@@ -241,7 +249,7 @@ class SnapshotSeries:
         whose: Attribution,
         activity: GitActivity,
     ) -> tuple[list[FileStep], _Differences]:
-        """Returns the agent's steps, and its own part of each change that is or may be its own."""
+        """Returns the agent's steps, and the differences that are or may be the agent's."""
         steps: list[FileStep] = []
         for tip in activity.left_behind if old else ():
             old = self._add_branch_steps(steps, old or new, new, tip, whose.by_others)
@@ -268,7 +276,7 @@ class SnapshotSeries:
         found = {path: it for path, it in found.items() if path not in others}
         own = self.history.agent_changes(old, there, found)
         steps += [_step(path, own[path]) for path in sorted(own)]
-        # These steps change nothing. They say that the changes are no longer on disk.
+        # The steps below hold no change. They only say that the work is on another branch.
         for path in sorted(self.history.leave(tip, new.head) & apart.keys()):
             steps.append(FileStep(path, apart[path][0], apart[path][0], tree=ON_ANOTHER_BRANCH))
         return there
@@ -281,12 +289,13 @@ class SnapshotSeries:
         whose: Attribution,
         activity: GitActivity,
     ) -> list[Loss]:
-        """Protects what others have done, and then looks for work that the agent threw away."""
+        """Records other people's changes, and then looks for work that the agent threw away."""
         start, edited = old or new, self.timeline.edited
         if self.timeline.has_agents_time and old:
             self._losses.record_foreign_changes(new, whose.by_others)
         else:
-            # At most edit tools ran, so whatever git did, such as staging or stashing, others did.
+            # The agent ran no commands, so any git activity, such as staging or stashing, was
+            # someone else's.
             paths = (*start.files, *new.files)
             touched = {path for path in paths if _state(start, path) != _state(new, path)}
             foreign = (whose.by_others | touched) - whose.late - whose.by_agent

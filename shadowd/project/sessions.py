@@ -1,7 +1,7 @@
-"""What the sessions in one work tree leave for each other in the snapshot store.
+"""Shares information between the sessions in one work tree, through the snapshot store.
 
 Each session appends its changes to a file of its own, so that the others are not blamed for them.
-During a prompt it also keeps its latest snapshot there, for the daemon that resumes the session.
+During a prompt it also saves its latest snapshot, so that a restarted daemon can resume.
 """
 
 import hashlib
@@ -21,9 +21,9 @@ from shadowd.project.snapshot import SnapshotFile, TreeSnapshot
 from shadowd.project.snapshot_store import SnapshotStore
 
 _EDIT_SECONDS = 60
-"""How long an edit call that another session announced is taken to run, unless it ends sooner."""
+"""Another session's edit call is assumed to have ended after this long."""
 _RESUME_SECONDS = 600
-"""After this long, the person has probably had the files, so the kept snapshot is not used."""
+"""An older saved snapshot is not used, because the person has probably edited the files since."""
 _FIELDS = [field.name for field in fields(SnapshotFile)]
 
 
@@ -49,7 +49,7 @@ class SharedChangeLog:
         return {path for at, paths in self._editing.values() if at > recent for path in paths}
 
     def publish(self, editing: Iterable[str], changes: Collection[SharedChange] = ()) -> None:
-        """`editing` replaces the files that this session last said it was editing."""
+        """Tells other sessions about this session's changes, and which files it is now editing."""
         if (paths := sorted(editing)) or changes or self._published:
             line = json.dumps([time.time(), paths, [astuple(change) for change in changes]])
             with open(self._own, "a", opener=lambda name, how: os.open(name, how, 0o600)) as file:

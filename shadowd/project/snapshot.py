@@ -168,7 +168,7 @@ def differences(
 def _no_longer_ignored(
     top: Path, old: TreeSnapshot, new: TreeSnapshot, found: Mapping[str, Difference]
 ) -> list[str]:
-    """The files that look new but predate the old snapshot, so git must have ignored them then."""
+    """Returns the files that look new only because git has stopped ignoring them."""
     added = (path for path, it in found.items() if it.before is None and path in new.files)
     # The files of a folder that was moved are old too, but they are real changes.
     moved = {it.before for it in found.values() if it.after is None}
@@ -182,13 +182,12 @@ def _no_longer_ignored(
 
 def is_withheld(version: Version) -> bool:
     """Whether this is a placeholder for a credential, filtered, huge or unreadable file."""
-    # Such a file is not copied. Its placeholder is made from its size and time, so changes still
-    # show.
+    # A withheld file is not copied. Its placeholder holds its size and time, so changes still show.
     return version is not None and version.startswith(_WITHHELD)
 
 
 def written_at(top: Path, path: str) -> float | None:
-    """When the file was last written. None if that lies ahead, because the clock was set back."""
+    """When the file was last written, or None if that time is in the future."""
     written = _last_written(top, path)
     return written if written <= time.time() else None
 
@@ -306,7 +305,8 @@ def _branches(objects: Objects) -> dict[str, str]:
 
 
 def _branches_stamp(git_dir: Path) -> tuple[tuple[int, ...], ...]:
-    """A value that changes with any branch. It is empty if one has only just changed."""
+    """A value that changes whenever a branch does. It is empty just after a change, when timestamps
+    are too coarse to rely on."""
     folders = (Path(folder) for folder, _, _ in os.walk(git_dir / "refs/heads"))
     stamps = tuple(map(stamp_of, (git_dir / "packed-refs", git_dir / "reftable", *folders)))
     newest = max((stamp[0] for stamp in stamps if stamp), default=0) / 1e9

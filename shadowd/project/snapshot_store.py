@@ -31,9 +31,9 @@ from shadowd.project.git import config_file, marks_of
 FORMAT = 2
 KEPT_DAYS = 7
 MAX_STORE_BYTES = 1_000_000_000
-"""The room for the copies that every snapshot makes."""
+"""The size limit for the copies that routine snapshots make."""
 MAX_PROMISED_BYTES = 2_000_000_000
-"""The separate room for copies whose restore command someone has been given."""
+"""A separate size limit for copies that someone has been told how to restore."""
 MAX_FILE_BYTES = 5_000_000
 LINK, EXECUTABLE, PLAIN = "120000", "100755", "100644"
 _DAY = 86_400
@@ -95,7 +95,7 @@ class Saved:
     left_out: Sequence[str] = ()
     """The paths and commits that the person was told could not be copied."""
     marks: Sequence[str] = ()
-    """These recognise the work tree if it is moved. See `marks_of`."""
+    """Values that identify the work tree even after it is moved. See `marks_of`."""
 
 
 class SnapshotStore:
@@ -140,7 +140,7 @@ class SnapshotStore:
         return version
 
     def put_file(self, file: Path, check_time: Callable[[], None] = lambda: None) -> SavedFile:
-        """Copies a file or link of any size, and reads the copy back. Raises `OSError` if not."""
+        """Copies a file or link of any size, and verifies the copy. Raises `OSError` on failure."""
         status = file.lstat()
         if stat.S_ISLNK(status.st_mode):
             mode, version = LINK, self.put(os.fsencode(os.readlink(file)))
@@ -184,7 +184,7 @@ class SnapshotStore:
         return self.lists(version)
 
     def lists(self, version: str) -> bool:
-        """Whether there seems to be a copy. Only `has` is sure."""
+        """Whether a copy exists. Unlike `has`, this does not verify its content."""
         try:
             return self._file(version).stat().st_size > 0
         except FileNotFoundError:
@@ -245,7 +245,7 @@ class SnapshotStore:
         return name
 
     def flush(self, name: str, versions: Iterable[str]) -> None:
-        """Waits until a snapshot and its copies are on the disk, where a power cut spares them."""
+        """Syncs a snapshot and its copies to disk, so that they survive a power cut."""
         for file in (self.folder / "saved" / f"{name}.json", *map(self._file, versions)):
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
@@ -306,7 +306,7 @@ _Stored: TypeAlias = tuple[float, int, Path]
 
 
 def _promised_files(state_dir: Path, since: float) -> set[Path]:
-    """The files in the stores that a restore command, given to someone, depends on."""
+    """Returns the stored files of every snapshot that someone has been told how to restore."""
     files = set()
     for saved in saved_snapshots(state_dir, since=since):
         if saved.occasion is not Occasion.PROMPT:
@@ -317,7 +317,7 @@ def _promised_files(state_dir: Path, since: float) -> set[Path]:
 
 
 def _make_room(projects: list[list[_Stored]], room: int, oldest: float) -> None:
-    """Shares the room evenly among the projects, and deletes each one's oldest files beyond it."""
+    """Splits `room` evenly among the projects, and deletes each one's oldest excess files."""
     projects.sort(key=lambda files: sum(size for _, size, _ in files))
     for number, files in enumerate(projects):
         # The small projects come first, and leave what they do not need to the larger ones.

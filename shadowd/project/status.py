@@ -185,8 +185,8 @@ class GitStatus:
 
     def _expand_index(self, head: str) -> None:
         """Expands a sparse index into a full one."""
-        # Git writes tree objects as it does so, and would update the times of the project's own
-        # copies. So it is given a temporary object folder, with a copy of HEAD's trees.
+        # Git writes tree objects while it expands an index, which would update timestamps in the
+        # project's repository. So it gets a temporary object folder with a copy of HEAD's trees.
         trees = self._folder / "trees"
         (trees / "pack").mkdir(0o700, parents=True)
         separate_objects = {

@@ -27,8 +27,8 @@ class Deadline:
 
     def passed(self) -> bool:
         """Whether the time is up."""
-        # This also releases the GIL. Otherwise the event loop would wait 5 ms for it after each
-        # syscall.
+        # `sleep(0)` releases the GIL. Otherwise the event loop would wait 5 ms for the GIL after
+        # each system call.
         now = time.monotonic()
         if now - self._last_yield > _GIL_HOLD_SECONDS:
             time.sleep(0)

@@ -36,7 +36,8 @@ from shadowd.project.snapshot_store import prune
 SNAPSHOT_SECONDS = 30
 MOST_REPOSITORIES = 16
 MOST_WORK_TREES = 4
-"""So many of each are followed unasked. Those that the agent's calls name are always followed."""
+"""At most this many repositories and work trees are found automatically. Any that the agent's calls
+name are tracked as well."""
 _DIFF_SECONDS = 30
 _CACHED_DIFFS = 4
 _MOST_CACHED_LINES = 100_000
@@ -46,7 +47,7 @@ _MOST_CACHED_LINES = 100_000
 class _Followed:
     series: SnapshotSeries
     tree: str = ""
-    """For another work tree, the project's root there."""
+    """The project's root in this work tree. It is empty for the session's own work tree."""
     folder: str = ""
     """For a repository below the project's root, the path to it, with a slash at its end."""
     is_in_use: bool = True
@@ -79,7 +80,7 @@ class Tracker:
         self._own: _Followed | None = None
         self._followed: dict[Path, _Followed] = {}
         self._objects: list[Objects] = []
-        """Those of every work tree so far. A diff may need one that has since been removed."""
+        """The object stores of all work trees seen so far. A diff may need one that was removed."""
         self._asked_at: float | None = None
         self._observing = threading.Lock()
         self._diffing = threading.Lock()
@@ -124,7 +125,7 @@ class Tracker:
         }
 
     def close(self, *, may_resume: bool = False) -> None:
-        """With `may_resume`, another daemon can take up the prompt that is under way."""
+        """Stops tracking. With `may_resume`, the last snapshot is kept for a restarted daemon."""
         self._is_closed = True
         self._git.stop()
         for followed in () if may_resume else list(self._followed.values()):
@@ -150,7 +151,8 @@ class Tracker:
                 it for it in written if top not in Path(it).parents
             )
             if (losses := followed.series.losses_if_deleted()) is not None:
-                # A deleted repository inside the project's own is among that one's losses.
+                # If the deleted repository was nested in the project's, the outer one already
+                # reports the loss of its `.git`.
                 is_nested = self._own and followed.folder
                 told = (it for it in losses if had_agent and not (is_nested and it.path == ".git"))
                 seen[top] = Observation(losses=tuple(told))
@@ -225,7 +227,8 @@ class Tracker:
         return [top for folder in shared for top in work_trees.linked_work_trees(folder)]
 
     def _follow_top(self, top: Path, since: float) -> _Followed | None:
-        """Returns None for a repository that is no part of the project, or that git refuses."""
+        """Starts tracking the work tree at `top`. Returns None if it is outside the project, or if
+        git cannot open it."""
         if top in self._followed:
             return self._followed[top]
         root = self._root.resolve()
@@ -266,7 +269,8 @@ class Tracker:
             for file in (self._absolute(folder) / base, self._absolute(name)):
                 if top := next((it for it in file.parents if it in placed), None):
                     path = file.relative_to(top).as_posix()
-                    # A host may not say that a relative path is now in the agent's own work tree.
+                    # The agent may have moved into a work tree that it created without the host
+                    # saying so. A relative path is therefore tried in those work trees too.
                     is_vague = self._followed[top] is self._own and not os.path.isabs(name)
                     for each in (top, *(made if is_vague else ())):
                         placed[each][path] = name
@@ -292,7 +296,7 @@ class Tracker:
             for step in observation.steps:
                 tree = step.tree or followed.tree
                 steps.append(replace(step, path=followed.shown(step.path), tree=tree))
-            # Every work tree of a repository sees the same branch go.
+            # All work trees of a repository notice the same deleted branch, so report it once.
             known = {it.path for it in losses if it.kind is LossKind.COMMITS and followed.tree}
             losses += [
                 replace(it, folder=place) for it in observation.losses if it.path not in known

@@ -112,14 +112,15 @@ class VersionLines:
         return False
 
     def is_whole_in(self, versions: Collection[Version], work: UncommittedWork) -> bool:
-        """Whether these versions together have every line of the work that edits had left."""
+        """Whether these versions together hold every added line that later edits did not remove."""
         added = self.lines(work.version) - self.lines(work.committed)
         if not (left := added & self.lines(work.latest)):
             return any(self.contains_work(version, work) for version in versions)
         return not left.difference(*map(self.lines, versions))
 
     def contains_work(self, version: Version, work: UncommittedWork) -> bool:
-        """Whether the version has the work's added lines or, if it only deleted, its deletions."""
+        """Whether the version has the work's added lines. If the work only deleted lines, the
+        version must lack those lines instead."""
         lines, committed = self.lines(version), self.lines(work.committed)
         if self.same_content(version, work.latest) or self.mostly_in(lines, work):
             return True

@@ -1,4 +1,4 @@
-"""Reads the project's files as they are now, for checks, evidence and findings. It all blocks."""
+"""Reads the project's current files for checks, evidence and findings. Every function blocks."""
 
 import hashlib
 import os
@@ -92,7 +92,7 @@ class TreeFiles:
         return branch_of(self.root) if self.root else ""
 
     def version(self, path: str) -> str:
-        """It is empty if there is no such file."""
+        """Returns the file's git blob id, or "" if there is no such file."""
         content = self._content(path)
         return "" if content is None else _blob_id("sha1", content)
 

@@ -25,7 +25,8 @@ _LISTED_CHARS = 200
 def listed(library: Library, cwd: Path, db: sqlite3.Connection) -> list[JsonObject]:
     """A row for each rule that applies in the folder, with how many calls it has stopped there."""
     identity = library.project(cwd).identity
-    # A work tree that was deleted can no longer be traced, so its stops are counted by id alone.
+    # A deleted work tree cannot be traced to its repository, so the calls stopped there are counted
+    # for any rule with the same id.
     stops = [
         (shadow_id, number, last)
         for shadow_id, project, number, last in stops_by_project(db)
@@ -79,7 +80,8 @@ def remove(library: Library, cwd: Path, rule_id: str) -> Rule:
 
 
 def text_of(given: str, library: Library, cwd: Path, db: sqlite3.Connection) -> str:
-    """The rule that the person means, by its words or by the number of an offer."""
+    """Returns a rule's text. `given` is the text itself, or the number of a rule that shadowd
+    suggested."""
     if len(text := given.strip()) > MAX_CHARS:
         raise InvalidInputError(f"A rule has at most {MAX_CHARS:,} characters. Shorten it.")
     if text.isdecimal():
@@ -90,7 +92,7 @@ def text_of(given: str, library: Library, cwd: Path, db: sqlite3.Connection) -> 
 
 
 class RuleWriter:
-    """Proposes the file of one rule. A rule that is already kept in that scope keeps its file."""
+    """Proposes the file for one rule. If the scope already has the rule, its file is updated."""
 
     def __init__(
         self, library: Library, cwd: Path, text: str, scope: Scope = Scope.PERSONAL
@@ -116,7 +118,8 @@ class RuleWriter:
         self.id = next(iter(same), None) or _new_id(text, set().union(*files.values()))
 
     def propose(self, fields: JsonObject) -> ProposedChange:
-        """`fields` are those of a pattern, or none for a rule that is left to the reviewer."""
+        """Proposes the file. `fields` describe a pattern, and are empty if a model checks the
+        rule."""
         fields = {"rule": True, "triggers": [], **fields}
         scope, cwd = self._scope, self._cwd
         if self.is_kept:
@@ -133,13 +136,14 @@ class RuleWriter:
 
 
 def _is_same(one: str, other: str) -> bool:
-    """Symbols count, since `Use ==` and `Use ===` are different rules."""
+    """Compares two rules' texts. Symbols count: `Use ==` and `Use ===` are different rules."""
     return one.rstrip(".").casefold().split() == other.rstrip(".").casefold().split()
 
 
 def _new_id(text: str, taken: set[str]) -> str:
     words = re.findall("[a-z0-9]+", re.sub("['’]", "", text.lower()))[:_ID_WORDS]
-    # One word could be the id of a Shadow that is added later, or a name that is not read.
+    # A one-word id gets a prefix. Otherwise it could clash with a Shadow added later, or be a name
+    # such as `readme` that is never loaded.
     stem = "-".join(words if len(words) > 1 else ["rule", *words])[:_ID_CHARS].rstrip("-")
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     return next(name for name in names if name not in taken)

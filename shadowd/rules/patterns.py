@@ -1,4 +1,4 @@
-"""Asks a model for the pattern that enforces a rule, and checks it before anyone is offered it."""
+"""Asks a model for a pattern that enforces a rule, and tests the pattern before offering it."""
 
 import json
 import re
@@ -68,20 +68,20 @@ class Enforcement:
 
 @frozen
 class PatternWriter:
-    """Its methods raise `RunError` if the model cannot be used, or gives no sound pattern."""
+    """Asks a model for patterns. Raises `RunError` if the model or its pattern is unusable."""
 
     context: RunContext
     model: str | None
     agents_model: str | None
-    """It is used on the host's own login, if no other model is named."""
+    """The agent's own model. If `model` is None, this one is called with the host's login."""
     account: Callable[[RunEnded], None]
 
     async def for_rule(self, text: str) -> Enforcement | None:
-        """None means that the rule needs judgement."""
+        """Returns a pattern for the rule, or None if the rule cannot be enforced by a pattern."""
         return await self._sound(text, await self._ask(_question(text), _Draft))
 
     async def for_file(self, text: str) -> dict[str, Enforcement | RunError]:
-        """The passages of a rule file that the model would enforce, and how that turned out."""
+        """Maps each rule in a file that a pattern could enforce to that pattern, or to an error."""
         question = _TEXTS["rule_file"].format(text=_quoted(text), most=_MOST_FROM_A_FILE)
         found: dict[str, Enforcement | RunError] = {}
         for draft in (await self._ask(question, _Drafts)).rules[:_MOST_FROM_A_FILE]:

@@ -1,4 +1,4 @@
-"""Tries a pattern on the calls of a repository's recent sessions, which stay on this machine."""
+"""Tests a pattern against the tool calls of a repository's recent sessions. Nothing is sent."""
 
 import tempfile
 import time
@@ -24,7 +24,7 @@ _SHOWN_CHARS = 120
 
 
 class RecentCalls:
-    """Everything here blocks. Reading the sessions, and each trial, stops after a few seconds."""
+    """The tool calls of recent sessions. Loading and testing them blocks for a few seconds."""
 
     def __init__(self, project: ProjectFolders) -> None:
         self._root = project.root
@@ -40,7 +40,8 @@ class RecentCalls:
                     self._calls += _calls_in(path, project.root, deadline)
 
     def describe(self, enforcement: Enforcement) -> str:
-        """What the person reads before they accept. Raises `InvalidInputError` if it was slow."""
+        """Describes the pattern and the recent calls that it would have stopped, for the person to
+        approve. Raises `InvalidInputError` if the pattern is too slow."""
         fields = enforcement.fields
         paths = visible(", ".join(fields.get("paths", ())))
         if fields.get("search_in") == SearchIn.COMMANDS:

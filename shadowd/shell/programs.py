@@ -89,7 +89,7 @@ def operands(words: Sequence[str], takes_value: frozenset[str] = frozenset()) ->
 
 
 def wrapped_start(words: Sequence[str]) -> int:
-    """Returns where the command starts that a wrapper such as `sudo` runs, or 0 if none does."""
+    """For a wrapper such as `sudo`, returns the index of the command that it runs. Otherwise 0."""
     name, start = program(words[0]), 0
     subcommand = words[1] if len(words) > 1 else ""
     if name in _WRAPPERS and not (name == "command" and subcommand in ("-v", "-V")):
@@ -114,7 +114,7 @@ def is_runner(word: str) -> bool:
 
 
 def activates_virtualenv(words: Sequence[str]) -> bool:
-    """Recognises the one sourced script that is known to do nothing but set variables."""
+    """Whether the command sources a virtualenv's `activate` script, which only sets variables."""
     return len(words) == 2 and words[0] in ("source", ".") and words[1].endswith("/activate")
 
 
@@ -125,7 +125,8 @@ def _past_options(words: Sequence[str], at: int, takes_value: frozenset[str]) ->
 
 
 def looks_like_windows(script: str) -> bool:
-    """Guesses from the first line, for hosts whose shell tool has one name on every system."""
+    """Guesses from its first line whether a script is for PowerShell or cmd. Some hosts give their
+    shell tool the same name on every system."""
     first_line = script[:300].partition("\n")[0]
     return bool(compiled(_WINDOWS_SIGNS).search(first_line.partition("'")[0]))
 

@@ -34,7 +34,8 @@ from shadowd.shell.words import (
 )
 
 _MOST_ITERATIONS = 32
-# The work that loops, functions and variables may cause is counted in characters.
+# Loops, functions and variables can multiply the work of reading a script. The limit on that work
+# is measured in characters.
 _BASE_WORK, _WORK_PER_CHARACTER, _WORK_PER_STEP = 1_000_000, 3, 50
 _TESTS = names("[ [[ test grep")
 _FIND_ACTIONS = names("-exec -execdir -ok -okdir")
@@ -45,7 +46,8 @@ class ScriptReading(NamedTuple):
     commands: list[ShellCommand]
     """In the order in which they would run."""
     gaps: tuple[str, ...]
-    """Why the script may run more than `commands`. With any gap, it is never harmless."""
+    """The reasons why the script may run more than `commands`. A script with any such reason is
+    never treated as harmless."""
 
 
 def read_script(
@@ -56,9 +58,10 @@ def read_script(
     environment: Mapping[str, str] | None = None,
     output_of: Callable[[ShellCommand], str | None] = lambda _command: None,
 ) -> ScriptReading:
-    """Reads a script that starts in `folder`. Variables outside `environment` are unresolved.
+    """Lists the commands of a script that starts in `folder`.
 
-    So is a substitution, unless it is one command whose output `output_of` knows.
+    A variable has a known value only if `environment` or the script sets it. A command substitution
+    has one only if it is a single command whose output `output_of` returns.
     """
     variables = {name: ShellWord(value) for name, value in (environment or {}).items()}
     variables["PWD"] = ShellWord(normal(folder))
@@ -183,7 +186,8 @@ class _ScriptReader:
             self._run_all(body, shell.subshell(keyword))
 
     def _merge_branch(self, branch: ShellState, shell: ShellState) -> bool:
-        """Forgets what a branch that may not run has changed. Returns whether any was known."""
+        """Marks the variables that a branch changed as unknown, since the branch may not run.
+        Returns whether any of them had a known value before."""
         was_known = False
         for name, value in branch.variables.maps[0].items():
             old = shell.variables.get(name)
@@ -295,7 +299,8 @@ class _ScriptReader:
         elif command.stdin is not None and not files:
             script, outer.stdin, outer.fed_by = command.stdin, None, ()
         else:
-            # A script in a named file is a program like any other, and so is not a gap.
+            # Running a script file is treated like running any other program, so the reading still
+            # counts as complete.
             if not files or not all(word.is_resolved for word in words):
                 self.state.gaps.append(f"`{name}` runs commands that were not read")
             return

@@ -1,7 +1,7 @@
 """Parses a shell script into statements, without expanding anything.
 
-This runs on the event loop, on whatever an agent types, so it must take linear time. That rules
-out tree-sitter-bash, whose recovery from a syntax error is quadratic in time and in memory.
+The parser runs on the event loop, on whatever an agent types, so it must take linear time. That
+rules out tree-sitter-bash, whose recovery from a syntax error is quadratic in time and in memory.
 """
 
 from collections.abc import Sequence
@@ -50,7 +50,7 @@ _CLOSERS |= dict.fromkeys(("for", "select", "while", "until"), "done")
 
 
 class WordPiece(NamedTuple):
-    """Literal text, or an expansion, in which case `text` is how it is shown when unresolved."""
+    """Literal text or an expansion. An expansion's `text` is shown if its value is unknown."""
 
     text: str
     is_quoted: bool = False
@@ -68,16 +68,16 @@ class ShellStatement:
     """A simple command, or a compound one if it has a `keyword`."""
 
     keyword: str = ""
-    """What opens it, such as "(", "{", "if" or "for". It is "function" for a definition."""
+    """The word that opens the statement, such as "(", "if" or "for", or else "function"."""
     words: list[RawWord] = field(default_factory=list)
     redirections: list[tuple[str, RawWord]] = field(default_factory=list)
     """Each operator with its target. The target of a here-document is the document's text."""
     branches: list[list["ShellStatement"]] = field(default_factory=list)
     """The body, divided at each `then`, `elif`, `else` and `;;`."""
     joiner: str = ""
-    """The operator between it and the next statement."""
+    """The operator between this statement and the next."""
     is_called: bool = False
-    """It follows `&`, which in PowerShell runs the program that a string names."""
+    """Whether the statement follows `&`, which in PowerShell runs the program named by a string."""
 
 
 @dataclass(slots=True)

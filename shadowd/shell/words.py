@@ -21,11 +21,11 @@ class ShellWord(str):
     """A word after expansion and the removal of quotes."""
 
     is_quoted: bool = False
-    """Some part of it was in quotes or escaped."""
+    """Whether any part of the word was quoted or escaped."""
     is_resolved: bool = True
-    """False if it holds an expansion whose value is unknown, which the text shows as typed."""
+    """False if the word holds an expansion with an unknown value, which is then left as typed."""
     glob: str = ""
-    """If the shell would match it against files, the pattern, with its quoted parts escaped."""
+    """The word as a glob, with its quoted parts escaped. It is empty if there is no wildcard."""
     sources: Sequence["ShellCommand"] = ()
     """The commands whose output gives an unresolved word its value, as far as they are known."""
 
@@ -44,7 +44,7 @@ class ShellWord(str):
 
 class Redirection(NamedTuple):
     operator: str
-    """As typed, such as ">", "2>>" or "<<"."""
+    """The operator as typed, such as ">", "2>>" or "<<"."""
     target: ShellWord
 
     @property
@@ -64,17 +64,17 @@ class ShellCommand:
     prefix: Sequence[ShellWord] = ()
     """The assignments and wrappers that were typed before the program."""
     inside: tuple[str, ...] = ()
-    """The wrappers, shells and loops around it, outermost first, such as ("for", "sudo")."""
+    """The wrappers, shells and loops around the command, outermost first: ("for", "sudo")."""
     redirections: Sequence[Redirection] = ()
     fed_by: Sequence["ShellCommand"] = ()
-    """The commands whose output is piped into it."""
+    """The commands whose output is piped into this command."""
     stdin: ShellWord | None = None
-    """The text of its input, if the script shows it."""
+    """The text of the command's input, if the script shows it."""
     joiner: str = ""
-    """The operator between it and the next command: "&&", "||", "|", "&" or ";"."""
+    """The operator between this command and the next: "&&", "||", "|", "&" or ";"."""
 
     def printed(self) -> ShellWord | None:
-        """Returns the text of its output, if the script shows it."""
+        """Returns the text of the command's output, if the script shows it."""
         name, *rest = self.words or [ShellWord(":")]
         if name == "echo" and rest[:1] == ["-E"]:
             return ShellWord.made_from(" ".join(rest[1:]), rest)
@@ -89,7 +89,7 @@ class ShellCommand:
 
 
 def expand_braces(word: RawWord) -> list[RawWord]:
-    """Turns `a.{c,h}` into `a.c` and `a.h`. What it leaves in braces is later unresolved."""
+    """Turns `a.{c,h}` into `a.c` and `a.h`. Braces that remain make the word unresolved later."""
     for at, piece in enumerate(word):
         is_bare = "{" in piece.text and not piece.is_quoted and piece.variable is None
         found = is_bare and compiled(r"([^{]*+)\{([^{},]*+,[^{}]*+)\}(.*)").fullmatch(piece.text)

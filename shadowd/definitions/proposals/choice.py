@@ -39,10 +39,10 @@ _BODIES = {
 # With no known language, a task runs after a change to any file but documentation.
 _ALL_BUT_PROSE = ("**/*", "!**/*.md", "!**/*.rst")
 _USUAL_PACKAGES = ("*", "packages/*", "apps/*", "services/*", "libs/*")
-# A package's name goes into a command and into globs, so it may hold nothing that they would read.
+# A package's name is put into a command and into globs, so special characters are not allowed.
 _PACKAGE_NAME = re.compile(r"(?!(docs?|examples?|vendor|node_modules)\b)\w[\w.-]*(/\w[\w.-]*)*")
 _WITH_SUBCOMMANDS = names("cargo go ruff golangci-lint python node npm pnpm yarn bun sh bash")
-# A step that has variables, writes reports or picks some of the tests is not for every change.
+# Options are not copied from a step that uses variables, writes reports or runs only some tests.
 _FOR_CI = re.compile(
     r"[$`<>{(]|cov|report|junit|output|format|json|shard|bench|--no-run|--doc|--ignored"
     r"|--package|--target|test.* -(?:[kmpo]|run) "
@@ -68,7 +68,8 @@ class Proposal:
 
 
 def propose(root: str) -> tuple[list[Proposal], list[Problem]]:
-    """In a monorepo each package gets its own commands, and the root's cover only the rest."""
+    """Propose commands for a project. In a monorepo each package gets its own commands, and the
+    root's commands cover the remaining files."""
     files = ProjectFiles(root)
     whole, own = _for_folder(files), []
     for folder in _packages(files):
@@ -82,7 +83,8 @@ def propose(root: str) -> tuple[list[Proposal], list[Problem]]:
                     origin=f"{folder}/{each.origin}",
                 )
             )
-            # A command that takes `{files}` is narrow already, and a package needs no second one.
+            # If the root's command takes `{files}`, it already runs on the changed files only, so
+            # the package needs no command of its own.
             rivals = [it for it in whole if it.job is each.job]
             if any(FILES in it.command and it.when_changed == each.when_changed for it in rivals):
                 own.pop()
@@ -145,7 +147,7 @@ def _for_folder(files: ProjectFiles) -> list[Proposal]:
         )
         covered = set().union(*(_tools(each.command, tasks) for each in proposals))
         for name, (globs, best) in chosen.items():
-            # A test script may run the linter as well.
+            # Skip a command that is covered already, as when a test script also runs the linter.
             if not (tools := _tools(best.command, tasks)) or not tools <= covered:
                 shadow_id = f"{job}-{name}" if len(chosen) > 1 else str(job)
                 proposals.append(
@@ -155,7 +157,7 @@ def _for_folder(files: ProjectFiles) -> list[Proposal]:
 
 
 def _tool(step: str) -> tuple[str, ...]:
-    """The program behind any wrapper, with the subcommand that says what it does."""
+    """Return the program that a step runs, with its subcommand, skipping wrappers such as `npx`."""
     words = step.split()
     while words and (start := "=" in words[0] or wrapped_start(words)):
         words = words[start:]
@@ -208,7 +210,7 @@ def not_yet_defined(
     layer = project.layer if project.layer_owner == project.root else None
     own = by_id(library.layer_snapshot(layer).definitions) if layer else {}
     commands = {claims[0].fields.get("command") for claims in (*home.values(), *own.values())}
-    # A project file with the id of a home Shadow would override it, so use another id.
+    # A project file would override the person's own Shadow with the same id, so use another id.
     apart = [replace(each, id=f"project-{each.id}") if each.id in home else each for each in found]
     return [each for each in apart if each.id not in own and each.command not in commands]
 

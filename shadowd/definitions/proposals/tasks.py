@@ -164,7 +164,7 @@ class Tasks:
                     yield from self.steps(script)
 
     def _mise(self) -> TaskFile:
-        """mise merges its config files, and takes each script in a task folder for a task."""
+        """Read the tasks of mise, from its config files and its task folders."""
         files, tasks = self._files, dict[str, Any]()
         folders = ("mise", ".mise", ".config/mise")
         configs = files.matching(*(f"{it}{end}.toml" for it in folders for end in ("", "/config")))
@@ -186,8 +186,8 @@ class Tasks:
             if not step or _DOES_NOTHING.match(step) or _INSTALLS.search(step):
                 continue
             called = dict(self._called(step))
-            # A call of another task matters itself only if it adds options: `npm run lint --
-            # --fix`.
+            # A step that only calls another task is replaced by that task's steps. It is kept if it
+            # adds options, as `npm run lint -- --fix` does.
             if not called or " -" in step.replace(" -e ", " "):
                 yield step
             for name in called.keys() - seen:
