@@ -1,5 +1,8 @@
-"""The check `open-findings`: a push waits for its reviews, and a commit or a push that holds an
-open finding is refused once."""
+"""The `open-findings` check, which looks at the agent's commits and pushes.
+
+A push first waits for its changes to be reviewed. A commit or a push that contains the code of an
+open finding is refused once, and goes through if the agent repeats it.
+"""
 
 import os
 import sqlite3
@@ -39,12 +42,12 @@ _LONGEST_ERROR = 200
 
 
 class _Where(Enum):
-    """Where a call holds a finding. The finding stops one call for each of these."""
+    """Where a call would publish a finding's code. A finding is refused once for each place."""
 
     COMMIT = auto()
     PUSH = auto()
     HISTORY = auto()
-    """It is a secret that one of the pushed commits adds, and a later one removes."""
+    """The finding is a secret that one of the pushed commits adds, and a later one removes."""
 
 
 class OpenFindings:
@@ -104,7 +107,7 @@ class OpenFindings:
             self._live.feed(events.CallReleased(held.masked, held.cwd))
 
     async def _await_reviews(self, held: "HeldCall", noun: str, pushed: Collection[str]) -> None:
-        """Each Shadow is started at most once, so one that fails is not tried again."""
+        """Wait until the pushed files are reviewed. A Shadow that fails is not started again."""
         seconds = self._view.config.push_wait_seconds
         end = min(trio.current_time() + seconds, held.deadline - _SECONDS_TO_ANSWER)
         asked: set[str] = set()
@@ -170,7 +173,7 @@ class OpenFindings:
     # Judging the findings.
 
     async def _findings_in(self, trees: Sequence[Outgoing]) -> list[tuple[Finding, _Where]]:
-        """The findings that the call holds, worst first."""
+        """The findings whose code the call would commit or push, worst first."""
         found: dict[str, tuple[Finding, _Where]] = {}
         for outgoing in trees:
             for root in self._roots_for(outgoing.top):
@@ -183,7 +186,7 @@ class OpenFindings:
         return sorted(found.values(), key=lambda each: worst_first(each[0]))
 
     def _roots_for(self, top: str) -> list[str]:
-        """A finding's paths start at the session's folder, or at the work tree of its run."""
+        """The folders in this repository that a finding's paths may be relative to."""
         roots = {self._view.setting.root, self._live.work_setting.root, top}
         return [it for it in roots if it and top_of(os.path.realpath(it)) in (None, top)]
 
@@ -211,7 +214,7 @@ class OpenFindings:
         return [finding for finding in chosen if not finding.is_minor]
 
     async def _secrets_in_history(self, outgoing: Outgoing, root: str) -> list[Finding]:
-        """Any other fault does no harm in an old commit."""
+        """Find secrets in the commits to be pushed. Other faults do no harm in an old commit."""
         if not (outgoing.commits and self._store):
             return []
         secrets = await self._store.query(lambda db: ProjectFindings(db, root).secrets())
@@ -220,7 +223,7 @@ class OpenFindings:
         )
 
     def _is_news(self, finding: Finding, where: _Where) -> bool:
-        """A fault that has come back after a fix is not marked as sent."""
+        """Whether the finding should stop the call: it has not yet, or it came back after a fix."""
         return (finding.id, where) not in self._refused or (
             finding.id in self._given and not finding.is_sent
         )

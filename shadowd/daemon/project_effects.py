@@ -127,8 +127,8 @@ class Snapshots:
 
     async def _observe(self, effect: TakeSnapshot, asked_at: float, root: Path) -> Observation:
         if self._tracker is None:
-            # This avoids `load`, which may be busy with an SDK while the agent makes its first
-            # edit.
+            # The module is not imported through `load`, which may be busy with an SDK when the
+            # agent makes its first edit.
             module = await trio.to_thread.run_sync(
                 importlib.import_module, "shadowd.project.tracker", abandon_on_cancel=True
             )
@@ -141,7 +141,7 @@ class Snapshots:
         return await trio.to_thread.run_sync(observe, abandon_on_cancel=True)
 
     def _may_follow(self, top: Path) -> bool:
-        """The tracker calls this in its thread."""
+        """Whether the repository at `top` allows snapshots. The tracker's thread calls this."""
         return _allows_snapshots(trio.from_thread.run_sync(self._catalog, top))
 
 
@@ -152,9 +152,9 @@ def _allows_snapshots(catalog: Catalog) -> bool:
 async def answer_probe(
     reports: Sequence[Report], setting: AgentEnvironment, store: Store | None, feed: _Feed
 ) -> None:
-    """Tell the core what still holds of these reports, and claim their findings for them.
+    """Tell the core which reports still match the files, and reserve their findings for sending.
 
-    A report that cannot be checked in time counts as stale, which safely sends it to the inbox.
+    A report that cannot be checked in time counts as stale, so it goes to the inbox.
     """
     answer = events.Probed(tuple(report.id for report in reports))
     try:

@@ -124,5 +124,5 @@ def _quoted(word: str) -> str:
 
 
 def shadow_label(shadow_id: str, name: str) -> str:
-    """A Shadow goes by its name. A list of Shadows adds the id, which commands and files use."""
+    """The Shadow's name for a list, followed by its id, which commands and files use."""
     return f"{name} ({shadow_id})" if name and name != shadow_id else shadow_id

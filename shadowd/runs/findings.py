@@ -67,7 +67,7 @@ async def recorded(
             started_at=started_at,
             bases=bases,
         )
-        # A report that was marked wrong before it had findings still rules out its repeats.
+        # Dismiss the findings that repeat a report marked wrong, even one that had no findings.
         wrong = [it.report for it in feedback.given(db, root, Mark.WRONG, feedback.MAX_IN_FORCE)]
         stored = [
             (is_marked(it, wrong) and move(db, it, Happening.DISMISSED)) or it for it in stored

@@ -18,14 +18,14 @@ from shadowd.store.findings import ProjectFindings
 
 
 class FolderFindings:
-    """Its methods do what those of `ProjectFindings` do."""
+    """Offers the methods of `ProjectFindings` across all the repositories in a folder."""
 
     def __init__(self, db: sqlite3.Connection, root: str) -> None:
         below = [] if top_of(root) else repositories_below(Path(root))
         self._projects = {
             f"{top.relative_to(root).as_posix()}/": ProjectFindings(db, str(top)) for top in below
         } | {"": ProjectFindings(db, root)}
-        """Each is under the prefix of its paths. The folder itself comes last, and has the rest."""
+        """Each repository's findings, by its path prefix. The folder itself comes last."""
 
     def listed(self, *, settled_too: bool = False) -> list[Finding]:
         found = [
@@ -82,7 +82,7 @@ class FolderFindings:
 def claim(
     db: sqlite3.Connection, root: str, report_id: str, findings: Iterable[Finding]
 ) -> list[Finding]:
-    """Claims each finding in the work tree below `root` in which it was made, or else in `root`."""
+    """Reserve findings for a report, each in its own work tree if that lies below `root`."""
     claimed = []
     for finding in findings:
         row = db.execute("SELECT tree, paths FROM findings WHERE id = ?", (finding.id,)).fetchone()
