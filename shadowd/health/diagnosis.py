@@ -28,6 +28,7 @@ from shadowd.health.installation import (
 from shadowd.health.models import AGENTS_MODEL, ModelAvailability, model_access
 from shadowd.hosts.install import Launch
 from shadowd.hosts.registry import HOSTS
+from shadowd.intake.shapes import well_formed
 from shadowd.project.work_trees import repositories_below
 from shadowd.providers.prices import cost, unpriced_warning
 from shadowd.store import activity
@@ -128,16 +129,17 @@ class Diagnosis:
         ]
 
     def _read_store(self) -> StoredActivity:
+        project = well_formed(self.root)
         try:
             with reading(self._home.state_dir) as db:
                 return StoredActivity(
                     today=activity.spent_today(db),
-                    today_here=activity.spent_today(db, self.root),
-                    last_session=activity.last_session(db, self.root),
-                    failures=activity.failures(db, self.root),
-                    inbox=activity.inbox_count(db, self.root),
+                    today_here=activity.spent_today(db, project),
+                    last_session=activity.last_session(db, project),
+                    failures=activity.failures(db, project),
+                    inbox=activity.inbox_count(db, project),
                     open_findings=len(FolderFindings(db, self.root).listed()) if self.root else 0,
-                    is_paused=activity.is_paused(db, self._home.state_dir, self.root),
+                    is_paused=activity.is_paused(db, self._home.state_dir, project),
                 )
         except (ShadowdError, OSError) as error:
             return StoredActivity(error=str(error))

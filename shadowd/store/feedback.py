@@ -12,6 +12,7 @@ from shadowd.domain.findings import Finding, FindingState
 from shadowd.domain.reports import Feedback, Mark
 from shadowd.findings.states import Happening
 from shadowd.intake.intake import clean_text
+from shadowd.intake.shapes import well_formed
 from shadowd.store import findings
 from shadowd.store.database import FILE_NAME, transaction
 from shadowd.store.inbox import full_id
@@ -99,7 +100,7 @@ def given(
         f"{_ALL} WHERE (:project IS NULL OR repository = :repository OR project = :project)"
         " AND (:mark IS NULL OR mark = :mark) ORDER BY at DESC LIMIT :most",
         {
-            "project": project,
+            "project": project and well_formed(project),
             "repository": project and _repository(project),
             "mark": mark,
             "most": most,
@@ -124,7 +125,7 @@ def _move_findings(
 
 
 def _repository(project: str) -> str:
-    return project and in_main_tree(project, needs_proof=True)
+    return project and well_formed(in_main_tree(project, needs_proof=True))
 
 
 def _find(db: sqlite3.Connection, report_id: str) -> sqlite3.Row:

@@ -21,6 +21,7 @@ from shadowd.domain.snapshots import FileStep
 from shadowd.findings.identity import is_same
 from shadowd.findings.quotes import contains_quote, relocated
 from shadowd.findings.states import VERDICTS, Happening, after
+from shadowd.intake.shapes import well_formed
 from shadowd.project.workspace import TreeFiles
 from shadowd.store.database import transaction
 from shadowd.store.inbox import full_id
@@ -57,7 +58,9 @@ class ProjectFindings:
     def __init__(self, db: sqlite3.Connection, root: str) -> None:
         self._db = db
         self._files = TreeFiles(root)
-        self._repository = self._files.repository
+        # SQLite takes only valid text, and a folder's name may be any bytes.
+        self._repository = well_formed(self._files.repository)
+        self._tree = well_formed(root)
 
     def listed(self, *, settled_too: bool = False, changed: Collection[str] = ()) -> list[Finding]:
         """The open findings that show here, worst first, and then the settled ones, newest first.
@@ -164,7 +167,7 @@ class ProjectFindings:
         bases: Mapping[str, Sequence[str]],
     ) -> Finding:
         files, now = self._files, time.time()
-        new = _StoredFinding(self._relocated(finding), files.root, files.branch, "", [], now)
+        new = _StoredFinding(self._relocated(finding), self._tree, files.branch, "", [], now)
         if new.path is not None:
             new.version, new.bases = files.version(new.path), list(bases.get(new.path, ()))
         old = self._repeated_by(new.finding)
@@ -217,7 +220,7 @@ class ProjectFindings:
     def _refresh(self, row: _StoredFinding, changed: Collection[str] = ()) -> bool:
         """Compare an open or gone finding with the files. Returns whether it shows here."""
         files, before = self._files, replace(row)
-        is_own_tree = row.tree == files.root
+        is_own_tree = row.tree == self._tree
         if row.path is None:
             return is_own_tree
         quote = row.finding.locations[0].quote
@@ -243,7 +246,7 @@ class ProjectFindings:
             if version != row.version:
                 row.finding = self._relocated(row.finding)
             if is_own_tree or row.finding.state is FindingState.GONE:
-                row.tree, row.branch, row.version = files.root, files.branch, version
+                row.tree, row.branch, row.version = self._tree, files.branch, version
                 if row != before:
                     self._save(row)
         row.finding = move(self._db, row.finding, happening) or row.finding

@@ -7,6 +7,7 @@ from shadowd.domain.errors import NotFoundError
 from shadowd.domain.host import SessionLabel
 from shadowd.domain.reports import Correction
 from shadowd.domain.text import letters
+from shadowd.intake.shapes import well_formed
 from shadowd.store.database import transaction
 from shadowd.store.writes import session_key
 
@@ -17,6 +18,7 @@ def new_offers(
     db: sqlite3.Connection, repository: str, session: str, corrections: Sequence[Correction]
 ) -> dict[int, str]:
     """Number the corrections, but for those whose prompt or text has led to an offer before."""
+    repository = well_formed(repository)
     offers: dict[int, str] = {}
     with transaction(db):
         rows = db.execute("SELECT prompt, text FROM offers WHERE repository = ?", [repository])
@@ -32,7 +34,7 @@ def new_offers(
 
 def offered(db: sqlite3.Connection, repository: str, number: str) -> str:
     query = "SELECT text FROM offers WHERE repository = ? AND number = ?"
-    for (text,) in db.execute(query, (repository, number)):
+    for (text,) in db.execute(query, (well_formed(repository), number)):
         return str(text)
     raise NotFoundError("No offer in this repository has that number. Write the rule out instead.")
 

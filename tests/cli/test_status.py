@@ -123,8 +123,18 @@ def test_a_file_that_cannot_be_read_is_an_obstacle_and_no_crash(run, home, name,
 
 
 def test_a_folder_outside_git(run, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes").mkdir()
+    monkeypatch.chdir(tmp_path / "notes")
     assert obstacles(run, "snapshots")[0]["fix"] == "git init"
+
+    Repository.create(tmp_path / "notes" / "api", {"a.py": "x = 1\n"})
+    assert obstacles(run, "snapshots") == []
+
+
+def test_a_project_whose_name_is_not_utf8(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(Repository.create(tmp_path / os.fsdecode(b"caf\xe9"), {"a.py": ""}).path)
+    assert obstacles(run, "snapshots") == []
+    assert "caf" in run("status")
 
 
 def test_it_tells_of_a_real_sessions_cost_pause_and_failure(run, home, spawn):

@@ -1,5 +1,6 @@
 """A finding's life in the real process, on a real repository."""
 
+import os
 import re
 import threading
 from dataclasses import replace
@@ -138,6 +139,14 @@ def test_a_small_finding_is_listed_and_a_wrong_one_hides_only_its_own_line(work,
     host.call("command", text=f"feedback {report_id} wrong")
     host.call("command", text=f"feedback {small['id']} withdraw")
     assert [each["id"] for each in host.call("findings_list")["findings"]] == [small["id"]]
+
+
+def test_a_finding_lasts_in_a_project_whose_name_is_not_utf8(work, server, spawn, tmp_path):
+    repository = Repository.create(tmp_path / os.fsdecode(b"caf\xe9"), FILES)
+    work = Working(spawn(cwd=repository.path), repository).prompt().write("stats.py", FAULTY)
+    server.script = finds(EMPTY)
+    work.answer()
+    assert (listed(work.host), sent(work.host)) == ([("Empty list", "open")], ["Empty list"])
 
 
 def test_a_finding_shows_only_where_its_code_is(work, server, tmp_path):
