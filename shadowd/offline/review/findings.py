@@ -103,7 +103,9 @@ def _is_in_change(finding: Finding, files: Sequence[FileDiff]) -> bool:
 def _identified(remarks: Iterable[Remark]) -> Iterator[Remark]:
     """Gives each remark a fingerprint that stays the same if its line moves or it is reworded."""
     seen: Counter[str] = Counter()
-    for remark in sorted(remarks, key=lambda it: [(p.path, p.start or 0) for p in it.places[:1]]):
+    # An open finding keeps its number when a new one is made at the same place.
+    old_first = sorted(remarks, key=lambda it: not it.is_old)
+    for remark in sorted(old_first, key=lambda it: [(p.path, p.start or 0) for p in it.places[:1]]):
         known = [remark.shadow.id]
         # A command fails as a whole, whichever of its complaints comes first.
         for place in remark.places[: remark.shadow.command is None]:

@@ -64,6 +64,9 @@ def test_sarif_has_what_code_scanning_needs_to_show_a_finding(repo, model, home)
 
 def test_a_fingerprint_outlasts_moved_lines_and_other_words(repo, model, home):
     def found(code, script):
+        # Each job in CI starts without a store, so only the fingerprint links two reviews.
+        for file in home.path.glob("store.sqlite3*"):
+            file.unlink()
         repo.write({"my app.py": code})
         model.script = script
         (result,) = sarif(home, repo)["runs"][0]["results"]
@@ -73,6 +76,22 @@ def test_a_fingerprint_outlasts_moved_lines_and_other_words(repo, model, home):
     moved, second = found(f"import os\n\n{CODE}", quoting("Dead code.", "    y = 1\n    return"))
     assert (line, moved, first) == (6, 8, second)
     assert found(CODE, quoting("Not used.", "def b(x):"))[1] != first
+
+
+def test_an_open_finding_keeps_its_fingerprint_beside_a_repeat_or_another_fault(repo, model, home):
+    def found(code, script):
+        repo.write({"my app.py": code})
+        model.script = script
+        results = sarif(home, repo)["runs"][0]["results"]
+        return {each["partialFingerprints"]["shadowd/v1"]: each["message"] for each in results}
+
+    (first,) = found(CODE, quoting("The variable is never used.", "y = 1"))
+    moved, longer = f"import os\n\n{CODE}", "    y = 1\n    return"
+    assert list(found(moved, quoting("This variable is not used.", longer))) == [first]
+
+    both = found(moved, quoting("It divides by zero.", longer))
+    assert "used" in both.pop(first)["text"]
+    assert ["divides by zero" in each["text"] for each in both.values()] == [True]
 
 
 def test_findings_get_their_own_lines_even_if_those_read_alike(repo, model, review):
