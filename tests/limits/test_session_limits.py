@@ -101,7 +101,8 @@ def test_a_batch_is_cut_visibly_at_8000_characters(home, host):
     host.prompt()
     host.answer("Done.")
     batch = host.report()
-    assert (len(batch["text"]), batch["reports"][0]["content"]) == (8000, body)
+    assert len(batch["text"]) == 8000
+    assert batch["reports"][0]["content"].startswith(f"{body}\n\nFound `Done` in ")
     assert "[… cut]" in batch["text"]
 
 

@@ -54,15 +54,6 @@ def test_grep_gives_100_matches_of_300_characters(use, put):
     assert use("grep", pattern="x", path="wide") == f"wide:1:{'x' * 300}\nwide:2:{'x' * 300}{cut}"
 
 
-def test_grep_gives_up_after_two_files_in_which_it_backtracks(use, put):
-    # No single line of the second file takes long.
-    put({"1": "a" * 80 + "!", "2": ("a" * 24 + "!\n") * 800, "3": "a"})
-    found = use("grep", pattern="^(?:(a|aa)+$|a)", limit=1000)
-    assert "backtracks too much in 1, 2." in found
-    assert "Not all files were searched" in found
-    assert "\n3:1:a" not in found
-
-
 @pytest.mark.parametrize(
     ("tool", "arguments", "limit", "note"),
     [("find", {"pattern": "*"}, 200, "stopped early"), ("ls", {}, 500, "more entries")],

@@ -230,6 +230,17 @@ async def test_one_slow_file_does_not_cost_the_other_matches(granted, put):
     assert found.startswith("b.txt:1:aaa\n[The pattern backtracks too much in a.min.js.")
 
 
+async def test_grep_gives_up_after_two_files_in_which_it_backtracks(granted, put, monkeypatch):
+    # Each file gets a second of CPU. On a busy machine, the search's own time would end first.
+    monkeypatch.setattr("shadowd.runs.tools.grep._SECONDS", 120)
+    # No single line of the second file takes long.
+    put({"1": "a" * 80 + "!", "2": ("a" * 24 + "!\n") * 800, "3": "a"})
+    found = await granted().ok("grep", pattern="^(?:(a|aa)+$|a)", limit=1000)
+    assert "backtracks too much in 1, 2." in found
+    assert "Not all files were searched" in found
+    assert "\n3:1:a" not in found
+
+
 @pytest.mark.parametrize(("tool", "note"), [("grep", "Not all files"), ("find", "stopped early")])
 @pytest.mark.parametrize(("seconds", "is_cut"), [(9.9, False), (10.1, True)])
 async def test_a_search_is_given_ten_seconds(
