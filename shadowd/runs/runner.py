@@ -2,7 +2,8 @@
 
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from types import ModuleType
 
@@ -29,9 +30,8 @@ _NEEDS_THE_PERSON = (
     Reason.REQUIRED_TOOL_MISSING,
     Reason.SHADOW_TIMEOUT,
 )
-# After a result with no findings, a command goes on to the next work tree. `REPORT` then means that
-# it had only old failures. Of several such outcomes, the run gets the one that is listed last.
-_WITHOUT_NEWS = (Outcome.NOT_RELEVANT, Outcome.SILENT, Outcome.REPORT)
+# Of the outcomes in several work trees, a run gets the one that is listed last.
+_COMPLETED = (Outcome.NOT_RELEVANT, Outcome.SILENT, Outcome.REPORT)
 _modules: dict[ShadowKind, ModuleType] = {}
 
 
@@ -45,20 +45,32 @@ async def perform(run: Run, context: RunContext, job: Job) -> RunResult:
         # An instant kind is quick to import, and must not queue behind the loading of an SDK.
         is_ready = run.shadow.part.is_instant or kind in _modules
         module = _module(kind) if is_ready else await load(partial(_module, kind))
-        result = RunResult(Outcome.NOT_RELEVANT)
+        results = []
         for each in command_runs(run, context.catalog) if run.shadow.part.tests_files else [run]:
             started_at, given = time.time(), await with_open_findings(each, context)
             latest = await module.perform(given, context, job)
-            latest = await recorded(given, context, latest, started_at)
-            if latest.findings or latest.outcome not in _WITHOUT_NEWS:
-                return latest
-            result = max(latest, result, key=lambda it: _WITHOUT_NEWS.index(it.outcome))
-        return result
+            results.append(await recorded(given, context, latest, started_at))
+        return _combined(results)
 
     try:
         return await job.attempt(work)
     except RunError as error:
         return job.result_of(error)
+
+
+def _combined(results: Sequence[RunResult]) -> RunResult:
+    """One result for a command's runs in several work trees. A failed run outweighs the others."""
+    failed = [result for result in results if result.outcome not in _COMPLETED]
+    worst = next(iter(failed), None) or max(
+        results,
+        key=lambda result: _COMPLETED.index(result.outcome),
+        default=RunResult(Outcome.NOT_RELEVANT),
+    )
+    return replace(
+        worst,
+        findings=tuple(finding for result in results for finding in result.findings),
+        settlements=tuple(settled for result in results for settled in result.settlements),
+    )
 
 
 def _module(kind: ShadowKind) -> ModuleType:

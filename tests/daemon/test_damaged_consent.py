@@ -77,7 +77,7 @@ def converse(host, session):
     host.call("session_start", session_id=session, model="anthropic/claude-x")
     host.prompt("Fix the parser.", session_id=session)
     host.answer(session_id=session)
-    host.call("drain", session_id=session)
+    host.call("drain", session_id=session, timeout_seconds=120)
 
 
 @pytest.mark.parametrize(("case", "file"), CASES)

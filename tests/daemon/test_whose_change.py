@@ -246,6 +246,16 @@ def test_an_old_failure_in_one_repository_leaves_the_next_tested(home, project, 
     assert any(f" in {project / 'web'}." in report for report in work.told)
 
 
+def test_new_failures_in_two_repositories_are_both_told(home, project, spawn):
+    home.shadow("tests", command=TESTS)
+    for name in ("api", "web"):
+        Repository.create(project / name, FILES)
+    work = Working(spawn(), Repository(project))
+    work.prompt().delegate({"api/cart.py": BROKEN, "web/cart.py": BROKEN}).answer()
+    told = "".join(work.told)
+    assert all(f" in {project / name}." in told for name in ("api", "web")), told
+
+
 def test_a_repository_that_appears_in_the_folder_is_followed(project, spawn, model):
     work = Working(spawn(), Repository(project)).prompt().answer()
     Repository.create(project / "api", FILES)
