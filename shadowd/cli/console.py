@@ -39,8 +39,9 @@ here_option = click.option(
 
 def _this_project(home: Home) -> str:
     from shadowd.definitions.library import Library
+    from shadowd.intake.shapes import well_formed
 
-    return Library(home).project(Path.cwd()).root
+    return well_formed(Library(home).project(Path.cwd()).root)
 
 
 def print_json(data: object) -> None:

@@ -135,6 +135,7 @@ def test_a_project_whose_name_is_not_utf8(run, tmp_path, monkeypatch):
     monkeypatch.chdir(Repository.create(tmp_path / os.fsdecode(b"caf\xe9"), {"a.py": ""}).path)
     assert obstacles(run, "snapshots") == []
     assert "caf" in run("status")
+    assert "empty" in run("inbox", "--here")
 
 
 def test_it_tells_of_a_real_sessions_cost_pause_and_failure(run, home, spawn):
