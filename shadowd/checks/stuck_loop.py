@@ -60,7 +60,8 @@ def _failure(step: Step) -> str:
     if call.kind is ToolKind.EDIT:
         return f"edit:{call.writes}"
     if Trait.INERT in call.traits:
-        return call.digest  # All empty searches fail alike, so the call itself is the key.
+        # Searches that find nothing have the same output, so the call tells them apart.
+        return call.digest
     tests = sorted(name for name in result.blamed if "." not in name)
     if result.tally and result.tally.failed and result.blamed:
         return f"{result.tally.failed}:{tests or result.blamed}"

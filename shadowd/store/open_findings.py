@@ -32,7 +32,7 @@ class PlacedFinding:
 
 
 def _refresh(db: sqlite3.Connection) -> dict[str, list[str]]:
-    """Compare the findings with the files. Returns the work trees in which each open one shows."""
+    """Check the findings against the files. Map each open finding's id to its work trees."""
     trees = db.execute(
         "SELECT tree FROM findings WHERE state IN ('open', 'gone')"
         " UNION SELECT repository FROM findings WHERE state = 'open'"

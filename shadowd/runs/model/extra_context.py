@@ -113,8 +113,8 @@ class EntryView:
     def __init__(self, extra: ExtraContext, capture: Capture) -> None:
         self._extra = extra
         self._in_diff: dict[str, list[str]] = {}
-        # Edits that the diff shows are removed only with `since-review`. With any other `capture`,
-        # the record goes further back than the diff, and changing it would spoil the cache.
+        # With `since-review`, an edit is left out of the conversation if the diff shows it. Other
+        # captures also send older entries, and changing those would spoil the provider's cache.
         if extra.changes and capture is Capture.SINCE_REVIEW:
             for file in extra.changes:
                 if file.omission not in (Omission.UNKNOWN, Omission.FILTERED):

@@ -1,8 +1,9 @@
 """Claude Code's session files, and its `--output-format stream-json`.
 
-A model call is one row for each content block, with tool results in between, so a turn is over
-only when something else begins. Rows are read in file order: parallel tool calls make the
-`parentUuid` tree fork all the time, and only a fork that abandons a prompt is a rewind.
+Claude Code writes one model reply as several rows, one for each content block, with tool results
+between them. So a turn ends only when the next reply or prompt begins. Rows are read in file order
+instead of by following `parentUuid`, because parallel tool calls also fork that tree. A fork counts
+as a rewind only if it drops a prompt.
 """
 
 import re

@@ -295,7 +295,7 @@ class Turns:
             self.emit("history", {"reason": "branch", "messages": self.context.move_to(position)})
 
     def rewind(self, row: JsonObject, *, before: int) -> bool:
-        """Branch at the row's `parentUuid` and return True, if it is earlier than `before`."""
+        """If the row's parent comes before `before`, branch there. Return whether it branched."""
         self.end_turn()
         if "parentUuid" not in row:
             return False
