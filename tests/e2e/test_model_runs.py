@@ -36,14 +36,20 @@ def edit(host):
 
 @pytest.mark.parametrize("api", APIS)
 class TestEachApi:
-    def test_a_shadow_reads_a_file_and_steers_or_follows_up(self, host, server):
+    def test_a_shadow_reads_a_file_and_steers_or_follows_up(self, host, server, project):
         server.script = read_then_report
-        for act, delivery in (edit, "steer"), (type(host).answer, "follow_up"):
+        for act, delivery, fault in (
+            (edit, "steer", "return a - b - 1"),
+            (type(host).answer, "follow_up", "return b - a"),
+        ):
+            # Each round has a fault of its own, since an open finding is not sent again.
+            with (project / "calc.py").open("a") as file:
+                file.write(f"def {delivery}(a, b):\n    {fault}\n")
             host.prompt()
             act(host)
             batch = host.report()
             assert batch["delivery"] == delivery
-            assert batch["reports"][0]["evidence"][0]["quote"].strip() == "return a - b"
+            assert batch["reports"][0]["evidence"][0]["quote"].strip() == fault
             finished = host.event("run_finished")
             assert (finished["tools"], finished["usage"]["input"]) == ({"read": 1}, 200)
 
