@@ -56,12 +56,13 @@ class _File:
 
 
 def file_diffs(
-    objects: Objects, steps: Sequence[FileStep], *, trust_attributes: bool = True
+    objects: Objects, steps: Sequence[FileStep], *, trust_attributes: bool = True, prefix: str = ""
 ) -> list[FileDiff]:
     """Combines the steps, which come oldest first, into one diff for each changed file.
 
     `.gitattributes` can mark files as generated. Such marks are ignored if `trust_attributes` is
-    false or a step edits that file, so that a change cannot hide itself from review.
+    false or a step edits that file, so that a change cannot hide itself from review. The steps'
+    paths start at the folder `prefix` of the work tree.
     """
     differ = LineDiffer(objects.git, objects.store.scratch)
     spans = net_spans(steps)
@@ -74,7 +75,7 @@ def file_diffs(
     )
     diffs = sorted(_compare(differ, files), key=lambda diff: diff.path)
     if trust_attributes and not has_attributes_file(step.path for step in steps):
-        return generated.with_attributes(objects, diffs)
+        return generated.with_attributes(objects, diffs, prefix)
     return diffs
 
 

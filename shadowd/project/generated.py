@@ -5,6 +5,7 @@ from review by adding the mark.
 """
 
 import json
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,20 +39,26 @@ def by_header(old: str, new: str) -> bool:
     return is_marked(old) and (not new or is_marked(new))
 
 
-def with_attributes(objects: Objects, diffs: Sequence[FileDiff]) -> list[FileDiff]:
-    """Marks the diffs of files that `.gitattributes` declares as generated or vendored."""
+def with_attributes(
+    objects: Objects, diffs: Sequence[FileDiff], prefix: str = ""
+) -> list[FileDiff]:
+    """Marks the diffs of files that `.gitattributes` declares as generated or vendored.
+
+    Their paths start at the folder `prefix` of the work tree.
+    """
     if not diffs:
         return []
     top = objects.repository.top
+    names = {f"./{posixpath.normpath(prefix + diff.path)}": diff.path for diff in diffs}
     output = objects.git.run(
         *("check-attr", "-z", "--stdin", *_ATTRIBUTES),
         cwd=top,
         env=objects.env | {"GIT_WORK_TREE": str(top)},
-        stdin=joined([f"./{diff.path}" for diff in diffs]),
+        stdin=joined(list(names)),
     )
     fields = split(output)
     answers = zip(fields[::3], fields[2::3], strict=True)
-    marked = {name[2:] for name, value in answers if value in ("set", "true")}
+    marked = {names[name] for name, value in answers if value in ("set", "true")}
     return [replace(diff, was_generated=True) if diff.path in marked else diff for diff in diffs]
 
 

@@ -328,7 +328,10 @@ class Tracker:
             for folder in (each.store.objects, each.repository.common_dir / "objects")
         }
         objects.env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = os.pathsep.join(folders)
-        return file_diffs(objects, steps)
+        # Outside a repository, one repository's attributes must not hide the files of another.
+        return file_diffs(
+            objects, steps, trust_attributes=self._own is not None, prefix=first.repository.prefix
+        )
 
     def _cached_lines(self) -> int:
         files = (file for diffs in self._diffs.values() for file in diffs)

@@ -221,6 +221,24 @@ def test_paths_start_at_the_projects_root(repo, track):
     assert list(session.changes()) == ["../b.py", "m.py"]
 
 
+def test_a_project_below_the_top_gets_the_attributes_of_its_own_files(repo, track):
+    repo.commit({"app/g.py": "", ".gitattributes": "/g.py linguist-generated\n"})
+    session = track(repo.path / "app")
+    repo.write({"app/g.py": "a = 1\n", "g.py": "a = 2\n"})
+    session.turn("g.py", "../g.py")
+    assert session.changes() == {"../g.py": ["+a = 2"], "g.py": ["+a = 1"]}
+    assert [diff.path for diff in session.diffs() if diff.was_generated] == ["../g.py"]
+
+
+def test_one_repositorys_attributes_hide_no_file_of_another(tmp_path, track):
+    Repository.create(tmp_path / "all" / "api", {".gitattributes": "*.py linguist-generated\n"})
+    web = Repository.create(tmp_path / "all" / "web", {"w.py": ""})
+    session = track(tmp_path / "all")
+    web.write({"w.py": "w = 1\n"})
+    session.turn("web/w.py")
+    assert [(diff.path, diff.was_generated) for diff in session.diffs()] == [("web/w.py", False)]
+
+
 def test_an_edit_that_the_snapshot_before_the_prompts_took_in_is_the_agents(repo, track):
     session = track(repo.path, prompt=False)
     at = moment()
