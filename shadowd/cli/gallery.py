@@ -175,7 +175,7 @@ def explain_cost(home: Home, *, with_privacy: bool, host: str | None = None) -> 
     if with_privacy:
         click.echo(STARTER_SENDS)
     click.echo(
-        f"It reviews each answer that follows a change, with {payer}.\n"
+        f"`{STARTER_REVIEW}` reviews each answer that follows a change, with {payer}.\n"
         f"A review makes 1 to {requests} requests: at 10,000 tokens and $3 a million, each is\n"
         "$0.03 before any cache discount."
     )

@@ -106,8 +106,8 @@ def _check_launch(host: Host, launch: Launch, home: Home) -> Iterator[HealthNote
         yield HealthNote(topic, f"It starts another shadowd, in {launch.python}.", fix)
     elif plan.steps:
         message = (
-            f"The adapter is out of date, damaged or disabled ({plan.steps[0]}). It may not ask "
-            "before a call runs (before_tool), which the guard and your rules need."
+            "The adapter is out of date, damaged or disabled, so the guard and your rules may "
+            f"stop nothing. The repair's first step is: {plan.steps[0]}"
         )
         yield HealthNote(topic, message, fix, Health.ERROR)
     else:

@@ -106,7 +106,10 @@ async def _propose_pattern(
         )
         change = writer.propose(enforcement.fields)
     except ShadowdError as error:
-        return f"The reviewer holds the agent to it. No pattern was made: {error}"
+        return (
+            f"The reviewer holds the agent to it. No pattern was made: {error}\n"
+            "To try for a pattern again, repeat the command."
+        )
     live.proposed_patterns[writer.id] = partial(writer.confirm, change)
     return f"{shown}\nTo accept the pattern, type /shadow enforce {writer.id}"
 
