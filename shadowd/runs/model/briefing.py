@@ -19,7 +19,7 @@ from shadowd.domain.types import frozen
 from shadowd.masking.text import mask
 from shadowd.project.rule_files import RuleFile
 from shadowd.runs.model.diff import Diff, render_diff, shown_path
-from shadowd.runs.model.extra_context import EntryView, ExtraContext
+from shadowd.runs.model.extra_context import EntryView, ExtraContext, writes_credentials
 from shadowd.runs.model.project_paths import ProjectPaths
 from shadowd.runs.model.prompt_text import (
     REPORT_TOOL,
@@ -206,7 +206,9 @@ class BriefingBuilder:
     def brief(self, room: int) -> Briefing:
         """Build a briefing of at most about `room` tokens. This is slow, so call it in a thread."""
         extra, blocks, base = self._extra, self._record.blocks, self._base
-        alters_entries = extra.outputs or extra.filtered or extra.changes is not None
+        entries = (entry for block in blocks for entry in block.entries)
+        has_extras = extra.outputs or extra.filtered or extra.changes is not None
+        alters_entries = has_extras or writes_credentials(entries)
         show = EntryView(extra, self._capture) if alters_entries else None
         for_prompts = min(_EARLIER_PROMPTS_TOKENS, round_down(room // 8))
         earlier = in_brief(self._record.earlier_prompts, for_prompts, self._hide)

@@ -131,7 +131,7 @@ class EntryView:
             result = replace(result, excerpt=result.key_lines)
         if not self._extra.filtered.isdisjoint(_written(call)):
             call = replace(call, shown=_placeholder(_written(call), "edit_filtered"))
-        elif self._extra.changes is not None and (shown := self._without_edits(call)):
+        elif shown := self._without_edits(call):
             call = replace(call, shown=shown)
         return Entry(entry.seq, entry.kind, call=call, result=result)
 
@@ -151,6 +151,11 @@ class EntryView:
         alike = self._in_diff.get(paths.base_name(path), ())
         same = (other for other in alike if paths.same_file(path, other.replace("../", "")))
         return max(same, key=lambda other: (other == path, len(other)), default=None)
+
+
+def writes_credentials(entries: Iterable[Entry]) -> bool:
+    written = {path for entry in entries if entry.call for path in entry.call.writes}
+    return any(map(holds_credentials, written))
 
 
 def _written(call: ToolCall) -> list[str]:

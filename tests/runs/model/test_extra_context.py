@@ -140,6 +140,11 @@ def test_credential_lock_and_generated_files_are_only_listed(brief):
     assert all(f"=== {file.path} (" in text for file in files)
 
 
+def test_a_shadow_that_sees_no_diff_is_not_shown_what_went_into_a_credential_file(brief):
+    text = sent(brief([], [edit(1, ".env", "plum"), edit(2, "b.py", "pear")], ()))
+    assert (".env" in text, "plum" in text, "pear" in text) == (True, False, True)
+
+
 @pytest.mark.parametrize("sees", [(), tuple(Sight)])
 def test_an_edit_call_shows_nothing_of_a_file_with_a_git_filter(brief, tmp_path, sees):
     Repository.create(tmp_path).add_filter("*.txt")
