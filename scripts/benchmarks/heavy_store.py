@@ -104,11 +104,7 @@ def measure():
             yield command, *_run(heavy, *command.split())
         project = Path(folder, "project").resolve()
         add_findings(heavy, project)
-        request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "findings_list"})
-        (project / "request").write_text(f"{request}\n")
-        with open(project / "request") as stdin:
-            listing = _run(heavy, "serve", cwd=project, stdin=stdin)
-        yield "findings_list, 200 open of 2,000, with the daemon's start", *listing
+        yield "findings, with 200 open of 2,000", *_run(heavy, "findings", cwd=project)
         yield "report --session", *_run(heavy, "report", "--session", "s1000", *page)
         yield "report", *_run(heavy, "report", *page)
         generate(long, sessions=3, turns=20_000)

@@ -137,10 +137,11 @@ def hosts():
 
 
 def store():
+    limits = {"findings": 1, "stats": 2, "inbox": 2, "report --session": 2}
     for what, seconds, megabytes in heavy_store.measure():
-        timed = what.startswith(("stats", "inbox", "report --session"))
-        target = "< 2 s, < 200 MB" if timed else "< 200 MB"
-        met = megabytes < 200 and (seconds < 2 or not timed)
+        limit = next((it for start, it in limits.items() if what.startswith(start)), None)
+        target = f"< {limit} s, < 200 MB" if limit else "< 200 MB"
+        met = megabytes < 200 and (not limit or seconds < limit)
         yield f"a store of 90 days: {what}", f"{seconds:.1f} s, {megabytes:.0f} MB", target, met
 
 

@@ -9,7 +9,6 @@ from shadowd.cli.console import home_option, json_option, print_json
 from shadowd.definitions.home import Home
 from shadowd.definitions.library import Library
 from shadowd.domain.findings import Finding, FindingState
-from shadowd.protocol.reports import finding_data
 from shadowd.store import feedback
 from shadowd.store.database import reading
 from shadowd.store.findings import all_named
@@ -59,6 +58,8 @@ def findings_command(
     if action:
         ring(home.state_dir)
     if as_json:
+        from shadowd.protocol.reports import finding_data
+
         print_json({"findings": [finding_data(finding) for finding in found]})
     elif action:
         undo = "shadowd findings reopen" if action == "dismiss" else ""

@@ -53,8 +53,16 @@ def gather_context(
 ) -> ExtraContext:
     view, sees, project_paths = run.view, run.shadow.model_part.sees, ProjectPaths(run.setting)
     assert isinstance(view, Record)
-    calls = [entry.call for block in view.blocks for entry in block.entries if entry.call]
-    named = (path for call in calls for path in (*call.reads, *_written(call)))
+    entries = [entry for block in view.blocks for entry in block.entries]
+    calls = [entry.call for entry in entries if entry.call]
+    # Looking a path up is slow, so a file that was only read matters only if its output is shown.
+    quoting = (
+        entry.call
+        for entry in entries
+        if entry.call and entry.result and (entry.result.excerpt or entry.result.key_lines)
+    )
+    named = [path for call in quoting for path in call.reads]
+    named += (path for call in calls for path in _written(call))
     extra = ExtraContext(
         filtered=project_paths.filtered(named),
         outputs=Sight.OUTPUTS in sees and not withholds_outputs,
@@ -159,6 +167,8 @@ def writes_credentials(entries: Iterable[Entry]) -> bool:
 
 
 def _written(call: ToolCall) -> list[str]:
+    if not (call.writes or call.diffs):
+        return []
     return [*dict.fromkeys((*call.writes, *(diff.path for diff in call.diffs)))]
 
 
