@@ -91,8 +91,9 @@ def _discovery(daemon: Daemon, live: LiveSession) -> "Discovery":
 
 async def _spent(daemon: Daemon, live: LiveSession) -> Decision | None:
     spending = daemon.services.spending
-    if live.catalog.config.daily_budget_usd is not None and spending.is_stale:
-        await spending.refresh()
+    if live.catalog.config.daily_budget_usd is not None:
+        if spending.is_stale:
+            await spending.refresh()
         live.feed(events.SpentToday(spending.today))
     return live.view.spent_budget
 
