@@ -26,8 +26,7 @@ with atheris.instrument_imports(include=["shadowd"]):
     from shadowd.domain.host import AgentEnvironment
     from shadowd.domain.shadow import Capture, Context, Shadow
     from shadowd.intake.intake import Intake
-    from shadowd.protocol import framing
-    from shadowd.protocol.framing import Framer
+    from shadowd.protocol.framing import Framer, decode, encode, is_too_deep
     from shadowd.protocol.jsonrpc import RpcError, read_request
     from shadowd.protocol.params import HostMessage
     from shadowd.transcripts.records import Records
@@ -45,10 +44,10 @@ def framing(data):
     for frame in [frame for chunk in chunks for frame in framer.feed(chunk)] + framer.finish():
         with contextlib.suppress(RpcError):
             if isinstance(frame, bytes):
-                value = framing.decode(frame)
-                if not framing.is_too_deep(value):
+                value = decode(frame)
+                if not is_too_deep(value):
                     json.dumps(value, ensure_ascii=False).encode()
-                    framing.encode(read_request(value).id)
+                    encode(read_request(value).id)
 
 
 def intake(data):
@@ -56,7 +55,7 @@ def intake(data):
     sanitizer, trajectory, work = Intake(), Trajectory(), ChangeLog(print)
     for line in data.split(b"\n"):
         try:
-            raws = [HostMessage.model_validate(framing.decode(line)).model_dump()]
+            raws = [HostMessage.model_validate(decode(line)).model_dump()]
         except (RpcError, ValidationError, ValueError):
             text = line.decode(errors="replace").replace("\\n", "\n")
             call = {"name": "bash", "arguments": {"command": text}}
@@ -70,7 +69,7 @@ def intake(data):
             with contextlib.suppress(InvalidInputError):
                 for message in sanitizer.sanitize(raw, CONFIG, keeps_outputs=True):
                     for entry in trajectory.add(message):
-                        work.hear(entry, AgentEnvironment())
+                        work.record_call(entry, AgentEnvironment())
     facts = replace(trajectory.facts(0), changes=work.log, new_changes=work.log)
     for check in CHECKS:
         list(spec_for(check.check).run(CheckView(check, [Trigger.COMPLETION], facts)))
