@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import sqlite3
 import sys
 import time
@@ -83,6 +84,9 @@ def set_up(home, server):
         heartbeat_probability=1,
         push_wait_seconds=30,
     )
+    # The starter outlives its session, so with its own limit a stalled review would seem a leak.
+    starter = home.path / "change-review.md"
+    starter.write_text(re.sub(r"timeout_seconds: \d+", "timeout_seconds: 4", starter.read_text()))
     Finder.install(home)
     for name, fields in COMMANDS.items():
         home.shadow(name, **fields)
@@ -196,7 +200,9 @@ def audit(received, home):
             finished[event["run_id"]] += 1
             wrong["crashed run"] += event["reason"] == "INTERNAL_ERROR"
             if event["outcome"] == "report":
-                states[event["run_id"]] = None
+                # A command with only old failures ends like this too, and makes no report.
+                if event["shadow_id"] not in COMMANDS:
+                    states[event["run_id"]] = None
                 reporters[event["shadow_id"]] += 1
     with contextlib.closing(sqlite3.connect(home.path / FILE_NAME)) as db:
         states |= dict(db.execute("SELECT run_id, state FROM reports"))
