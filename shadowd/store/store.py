@@ -155,6 +155,9 @@ class Store:
                 self._persist(partial(self._answer, job))
             elif job is None:
                 break
+            # Another query may wait behind the next notice, and must not wait for more notices.
+            if not isinstance(job, _Note) and not self._jobs.empty():
+                self._urgent.set()
         self._db.close()
         if self._lock:
             self._lock.release()
